@@ -1,0 +1,61 @@
+"""The exceptions that countfit raises on purpose, and the phrases their messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class CountfitError(Exception):
+    """Base of every error raised on purpose."""
+
+
+class FormulaError(CountfitError, ValueError):
+    """The formula, or a name in it, can't be used."""
+
+
+class DataError(CountfitError, ValueError):
+    """The data can't be used as they are."""
+
+
+class OptionError(CountfitError, ValueError):
+    """An argument has no meaning, or none for this model."""
+
+
+class ConvergenceError(CountfitError):
+    """No maximum of the likelihood was found."""
+
+
+def listing(items: Iterable[Any], most: int = 5, total: int | None = None) -> str:
+    """The first few items, and how many of `total` are not shown."""
+    items = list(items)
+    shown = [_shortened(str(item)) for item in items[:most]]
+    rest = (len(items) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def rows_phrase(labels: Sequence[Any], total: int | None = None) -> str:
+    """ "row 3" or "rows 3, 8, 9", by the labels of the user's index."""
+    count = len(labels) if total is None else total
+    return f"row{'s' if count != 1 else ''} {listing(labels[:5], total=count)}"
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence with the nearest valid name, if one is near, and one that lists the valid names."""
+    by_folded = {str(option).casefold(): str(option) for option in valid}
+    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    guess = f"Did you mean {by_folded[nearest[0]]!r}? " if nearest else ""
+    return f"{guess}Choose from: {listing(by_folded.values(), most=25) or '(none)'}."
+
+
+def require_choice(argument: str, value: object, valid: Iterable[str]) -> None:
+    valid = tuple(valid)
+    if not isinstance(value, str) or value not in valid:
+        raise OptionError(f"{argument}={value!r} is not available. {suggestion(str(value), valid)}")
+
+
+def _shortened(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
