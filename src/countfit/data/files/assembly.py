@@ -1,0 +1,120 @@
+"""Batches of text cells to a checked DataFrame."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from countfit.data.files import stray_rows
+from countfit.data.files.cells import Batch, CellError, trimmed
+from countfit.data.files.frames import to_frame, to_series
+from countfit.data.files.names import Request, Selected, select
+from countfit.data.files.numerals import standardized
+from countfit.data.files.values import read_column
+from countfit.errors import DataError, listing
+
+_ROWS_WORTH_THREADS = 50_000
+
+
+@dataclass
+class _Gathered:
+    """The kept columns of all batches, and what is needed to say where a row came from."""
+
+    origin: str
+    chunks: dict[int, list[pa.Array]]
+    lines: list[range | NDArray[np.int64]] = field(default_factory=list)
+    labelled: list[NDArray[np.intp]] = field(default_factory=list)
+    rows: int = 0
+
+    def add(self, batch: Batch) -> None:
+        for position, chunks in self.chunks.items():
+            chunks.extend(batch.columns[position].chunks)
+        self.lines.append(batch.lines)
+        self.labelled.append(self.rows + stray_rows.total_labels(batch))
+        self.rows += len(batch.lines)
+
+    def place(self, row: int) -> str:
+        for lines in self.lines:
+            if row < len(lines):
+                break
+            row -= len(lines)
+        return f"{self.origin} {lines[row]}"
+
+
+def assemble(
+    batches: Iterable[Batch],
+    header: Sequence[str],
+    request: Request,
+    decimal: str | None,
+    file: str,
+    unit: str,
+) -> pd.DataFrame:
+    """`unit` is what the batches' line numbers count: "line" or "row"."""
+    selected = select(header, request, file)
+    required = [column.position for column in selected if column.required]
+    has_row_names = len(header) > 1 and not header[0]
+    if has_row_names and not request.everything:
+        selected.append(Selected(0, "", False))
+    gathered = _Gathered(f"{file}, {unit}", {column.position: [] for column in selected})
+    for batch in batches:
+        gathered.add(batch)
+        if len(gathered.lines) == 1:
+            stray_rows.refuse_units_row(batch, required, gathered.place)
+    if not gathered.rows:
+        raise DataError(f"{file} has a header ({listing(filter(None, header))}) but no rows below it.")
+
+    problems: dict[str, str] = {}
+    series = _convert_all(selected, gathered, decimal, problems)
+    used = [column.name for column in selected if column.required]
+    numbers = {name: series[name].to_numpy() for name in used if series[name].dtype in (np.int64, np.float64)}
+    labelled = np.concatenate(gathered.labelled)
+    stray_rows.refuse_totals(numbers, labelled, batch.row(-1), gathered.rows, gathered.place)
+    stray_rows.refuse_note(batch, required, gathered.place(gathered.rows - 1))
+    for name in used:
+        if name in problems:
+            raise DataError(problems[name])
+
+    row_names = None
+    for column in selected:
+        if not header[column.position]:
+            values = series[column.name]
+            if column.position == 0 and values.is_unique and not values.hasnans:
+                row_names = pd.Index(values.array)
+            if not column.name or values.isna().all() or (column.position == 0 and row_names is not None):
+                del series[column.name]
+    ordered_problems = {name: problems[name] for name in series if name in problems}
+    frame = to_frame(series, gathered.rows, header, ordered_problems)
+    if row_names is not None:
+        frame.index = row_names
+    return frame
+
+
+def _convert_all(
+    selected: Sequence[Selected], gathered: _Gathered, decimal: str | None, problems: dict[str, str]
+) -> dict[str, pd.Series]:
+    """A column that can't be read stays text, and its message is added to `problems`."""
+
+    def convert(column: Selected) -> pd.Series:
+        cells = pa.chunked_array(gathered.chunks.pop(column.position), pa.string())
+        try:
+            values = read_column(cells, decimal)[1]
+        except CellError as error:
+            values = trimmed(cells)
+            row = pc.index(values, error.cell).as_py()
+            place = gathered.place(row if row >= 0 else pc.index(standardized(cells), error.cell).as_py())
+            problems[column.name] = (
+                f"{place}: {listing([repr(error.cell)])} in column {column.name!r} {error.cause}"
+            )
+        del cells
+        return to_series(values)
+
+    names = [column.name for column in selected]
+    if gathered.rows < _ROWS_WORTH_THREADS:
+        return dict(zip(names, map(convert, selected), strict=True))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return dict(zip(names, pool.map(convert, selected), strict=True))

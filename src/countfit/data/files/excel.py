@@ -1,0 +1,170 @@
+"""Excel workbooks: choose the sheet, and read its cells as text so that they get a text file's checks."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countfit.data.files import header as headers
+from countfit.data.files.assembly import assemble
+from countfit.data.files.cells import Batch, matching, trimmed
+from countfit.data.files.names import Request, folded, tidy_name
+from countfit.data.files.source import Source
+from countfit.errors import DataError, OptionError, listing, suggestion
+from countfit.extras import require
+
+MOST_EMPTY_CELLS = 50_000_000
+
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+_CELL_REFERENCE = re.compile(rb"""\sr=["']([A-Za-z]+)(\d+)["'][^<>/]*>""")
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """A sheet's rows that aren't empty, the first of them as lists, and the header's place among those."""
+
+    name: str
+    cells: Batch
+    sample: list[list[str]]
+    header: int
+
+
+def read_workbook(source: Source, request: Request, sheet: str | int | None) -> pd.DataFrame:
+    fastexcel = require("fastexcel", "excel", "Reading Excel files")
+    content = source.read()
+    try:
+        if content.startswith(b"PK"):
+            _check_size(content, source)
+        book = fastexcel.read_excel(content)
+        chosen = _choose_sheet(book, sheet, request.wanted, source.name)
+        body = _exact_body(book, chosen)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise source.damaged("an Excel workbook without a password", error) from error
+    file = f"{source.name}, sheet {chosen.name!r}"
+    names = chosen.sample[chosen.header]
+    headers.require_names(names, request.wanted, f"{file}, row {chosen.cells.lines[chosen.header]}")
+    batches = [body] if len(body.lines) else []
+    return assemble(batches, [tidy_name(name) for name in names], request, None, file, "row")
+
+
+def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], file: str) -> _Sheet:
+    names = book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, sheet, file)]
+    best: list[str] = []
+    chosen, best_merit = None, (-1, False, False)
+    for name in names:
+        loaded = _load(book, name, "string")
+        if (found := _find_table(loaded, wanted)) is None:
+            continue
+        row, body = found.sample[found.header], found.sample[found.header + 1 :]
+        is_table = sum(map(bool, row)) > 1 and any(headers.is_value(c) for cells in body for c in cells)
+        merit = (headers.count_matches(row, wanted), loaded.visible == "visible", is_table)
+        if merit > best_merit:
+            chosen, best_merit, best = found, merit, []
+        if merit == best_merit:
+            best.append(name)
+    if chosen is None:
+        raise DataError(f"{file} has nothing in {listing(map(repr, names))}. Name a sheet that has data.")
+    if len(best) > 1 and (best_merit[0] or not wanted):
+        raise DataError(
+            f"{file} has the data in several sheets: {listing(map(repr, best))}. Name one with `sheet`."
+        )
+    return chosen
+
+
+def _sheet_name(names: list[str], sheet: str | int, file: str) -> str:
+    if not isinstance(sheet, str) and 0 <= sheet < len(names):
+        return names[sheet]
+    for name in sorted(names, key=lambda name: name != sheet):
+        if folded(name) == folded(str(sheet)):
+            return name
+    raise OptionError(f"{file} has no sheet {sheet!r}. {suggestion(str(sheet), names)}")
+
+
+def _load(book: Any, name: str, dtype: str) -> Any:
+    # skip_rows=0 keeps empty rows at the top, so that row numbers are the sheet's.
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
+    if not loaded.width or not loaded.height:
+        return None
+    table, errors = loaded.to_arrow_with_errors()
+    columns = [column.cast(pa.string()) for column in table.columns]
+    spelled: dict[int, list[str | None]] = {}
+    for error in errors.errors if errors else ():
+        row, position = error.offset_position
+        if position not in spelled:
+            spelled[position] = columns[position].to_pylist()
+        kind = re.search(r"Error\((\w+)\)", error.detail)
+        name = kind[1] if kind else "Value"
+        spelled[position][row] = _ERRORS.get(name, f"#{name.upper()}!")
+    for position, column in spelled.items():
+        columns[position] = pa.array(column, pa.string())
+    filled = reduce(pc.or_, (pc.fill_null(pc.match_substring_regex(c, r"\S"), False) for c in columns))
+    cells = Batch([pa.chunked_array([column]) for column in columns], range(1, table.num_rows + 1))
+    cells = cells.filter(filled.to_numpy(zero_copy_only=False))
+    first = [column[: headers.SAMPLE_ROWS].to_pylist() for column in cells.columns]
+    sample = [[(cell or "").strip() for cell in row] for row in zip(*first, strict=True)]
+    return _Sheet(loaded.name, cells, sample, headers.find_header(sample, wanted)) if sample else None
+
+
+def _exact_body(book: Any, sheet: _Sheet) -> Batch:
+    """The rows below the header, with stored numbers in full: as text, fastexcel keeps nine decimals."""
+    body = sheet.cells.filter(np.arange(len(sheet.cells.lines)) > sheet.header)
+    rows = pa.array(np.asarray(body.lines) - 1)
+    floats = _load(book, sheet.name, "float").to_arrow().take(rows)
+    # Read as truth values, text cells are null, which tells the number 7 from the text 007.
+    truths = _load(book, sheet.name, "boolean").to_arrow().take(rows)
+    columns = []
+    for text, number, truth in zip(body.columns, floats.columns, truths.columns, strict=True):
+        is_number = pc.and_(truth.is_valid(), pc.fill_null(matching(text, r"-?[\d.]+"), False))
+        exact = number.cast(pa.string())
+        exact = pc.if_else(matching(text, r"-?[1-9]\d{9,14}"), text, exact)  # Arrow would give an exponent
+        if 2 * pc.sum(is_number, min_count=0).as_py() > len(text) - trimmed(text).null_count:
+            # A fourth decimal shows that the point in 1.234 separates no thousands.
+            exact = pc.replace_substring_regex(exact, r"(\.\d{3})$", r"\10")
+        columns.append(pc.if_else(is_number, exact, text))
+    return Batch(columns, body.lines)
+
+
+def _check_size(content: bytes, source: Source) -> None:
+    """fastexcel allocates the whole rectangle of a sheet, and ends the process if it can't."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        if not any(member.filename.startswith("xl/") for member in members):
+            raise DataError(
+                f"{source.name} is a zip archive but not an Excel workbook. Unpack it, or save as CSV."
+            )
+        source.check_unpacked_size(sum(member.file_size for member in members))
+        for member in members:
+            if not member.filename.endswith(".xml"):
+                continue
+            width = height = count = 0
+            with archive.open(member) as stream:
+                tail = b""
+                while block := stream.read(2**22):
+                    found = _CELL_REFERENCE.findall(tail + block)
+                    tail = block[-200:]
+                    if found:
+                        letters, numbers = map(set, zip(*found, strict=True))
+                        width = max(width, *map(_column_number, letters))
+                        height = max(height, *(int(number[:12]) for number in numbers))
+                        count += len(found)
+            if width * height - count > MOST_EMPTY_CELLS:
+                raise DataError(
+                    f"{source.name} has a sheet of {height:,} rows and {width:,} columns that is nearly "
+                    f"empty; the limit is {MOST_EMPTY_CELLS:,} empty cells. Delete those far from the table."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters[:8].upper(), 0)

@@ -1,0 +1,173 @@
+"""How a text file is laid out, found from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+from countfit.data.files import header as headers
+from countfit.data.files.decoding import find_encoding, open_text
+from countfit.data.files.names import tidy_name
+from countfit.data.files.numerals import plain_pattern, usual_decimal
+from countfit.data.files.source import Source
+from countfit.data.files.splitting import SPACES, OpenQuoteError, Record, Span, aligned_spans, cut, records
+from countfit.errors import DataError
+
+LONGEST_LINE = 2**22
+
+_SEPARATORS = ("\t", ";", ",", "|", SPACES)
+_SAMPLE_CHARACTERS = 2**18
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is needed to parse any part of a text file.
+
+    `decimal` settles numbers such as 1.234 and 1,234, and is None where the file gives no clue.
+    `skip` counts the lines up to the end of the header. `names` has one entry for each cell of a usual
+    row, "" where the header has none. `spans` are the columns of space-aligned text, if it lines up.
+    """
+
+    encoding: str
+    separator: str
+    decimal: str | None
+    skip: int
+    names: tuple[str, ...]
+    spans: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The sample as one separator splits it."""
+
+    separator: str
+    header: Record
+    body: list[Record]
+    names: list[str]
+    spans: tuple[Span, ...]
+    fitting: int
+
+
+def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
+    encoding = find_encoding(source)
+    with open_text(source, encoding) as text:
+        lines = _first_lines(text, source.name)
+    if lines and (declared := re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0].rstrip("\n"), re.IGNORECASE)):
+        separators, lines[0] = [declared[1]], "\n"
+    else:
+        separators = [separator for separator in _SEPARATORS if _may_separate(separator, lines)]
+    trials = [trial for separator in separators if (trial := _try(lines, separator, wanted))]
+    if not trials:
+        raise DataError(f"{source.name} is empty, or its first line opens a quote that is never closed.")
+    best = max(trials, key=lambda trial: _merit(trial, wanted))
+    if best.separator == SPACES and not _is_table(best, wanted):  # a single column
+        best = _try(lines, "\t", wanted) or best
+    headers.require_names(best.header.cells, wanted, f"{source.name}, line {best.header.first + 1}")
+    decimal = usual_decimal((cell for record in best.body for cell in record.cells), best.separator)
+    names = tuple(map(tidy_name, best.names))
+    return Layout(encoding, best.separator, decimal, best.header.last + 1, names, best.spans)
+
+
+def read_line(text: IO[str], file: str) -> str:
+    line = text.readline(LONGEST_LINE + 1)
+    if len(line) > LONGEST_LINE:
+        raise DataError(f"{file} has a line of over {LONGEST_LINE:,} characters. Save it as Parquet.")
+    return line
+
+
+def _first_lines(text: IO[str], file: str) -> list[str]:
+    lines: list[str] = []
+    size = filled = 0
+    while filled < headers.SAMPLE_ROWS and (size < _SAMPLE_CHARACTERS or len(lines) < 10):
+        if not (line := read_line(text, file)):
+            break
+        lines.append(line)
+        size += len(line)
+        filled += not line.isspace()
+    return lines
+
+
+def _may_separate(separator: str, lines: list[str]) -> bool:
+    holding = [line for line in lines if separator in line]
+    if separator == "," and holding and holding[0] != lines[0]:
+        return not all(
+            re.fullmatch(plain_pattern(","), line.strip()) for line in holding
+        )  # one column of 1,5
+    return bool(holding) or separator == SPACES
+
+
+def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | None:
+    if separator == SPACES:
+        # Keeps the columns in place, where dropping a "#" cell would not.
+        lines = [
+            re.sub(r"^#(?= )", " ", line) if at + 1 < len(lines) else line for at, line in enumerate(lines)
+        ]
+    rows = []
+    with suppress(OpenQuoteError):  # the sample may end inside a cell; the parser reports real ones
+        for record in records(lines, separator):
+            if headers.extent(record.cells):
+                rows.append(record)
+    if not rows:
+        return None
+    at = headers.find_header([record.cells for record in rows], wanted)
+    header, body = rows[at], rows[at + 1 :]
+    names = headers.uncommented(header.cells)
+    if separator == SPACES and (spans := _spans(lines, header, body)):
+        return _Trial(separator, header, body, cut(lines[header.first], spans) or names, spans, len(body))
+    if _has_row_names(lines, separator, names, body):
+        names = ["", *names]
+    named = headers.extent(names)
+    fitting = [
+        len(row.cells) for row in body if named <= len(row.cells) and not "".join(row.cells[len(names) :])
+    ]
+    width = Counter(fitting).most_common(1)[0][0] if fitting else len(names)
+    return _Trial(separator, header, body, (names + [""] * width)[:width], (), len(fitting))
+
+
+def _merit(trial: _Trial, wanted: Sequence[str]) -> tuple[int, ...]:
+    matches = headers.count_matches(trial.names, wanted)
+    fits = 2 * trial.fitting >= len(trial.body)
+    is_table = _is_table(trial, wanted)
+    # Splitting at decimal commas makes a row of data look like the header, with names such as "5;2".
+    wordy = not any(name[:1].isdigit() for name in trial.names)
+    delimited = trial.separator != SPACES
+    # Commas inside the labels of aligned text don't outrank its header, which comes before them.
+    orderly = delimited or (bool(trial.spans) and len(trial.body) > 2)
+    evidence = (matches * fits, fits and is_table, matches, is_table, wordy, orderly)
+    return (*evidence, -trial.header.first, delimited, len(trial.names))
+
+
+def _is_table(trial: _Trial, wanted: Sequence[str]) -> bool:
+    if headers.extent(trial.names) < 2:
+        return False
+    if trial.separator != SPACES or trial.header.first == 0 or headers.count_matches(trial.names, wanted):
+        return True
+    # Any sentence splits at spaces, so skipping lines for it takes some numbers.
+    return any(headers.is_value(cell) for record in trial.body for cell in record.cells)
+
+
+def _spans(lines: list[str], header: Record, body: list[Record]) -> tuple[Span, ...]:
+    if not body:
+        return ()
+    spans = aligned_spans(lines[header.first], [lines[record.first] for record in body])
+    usual = Counter(len(record.cells) for record in body).most_common(1)[0][0]
+    last = lines[body[-1].first]
+    cut_short = bool(spans) and len(last) <= spans[-1][0] and not last.endswith("\n")
+    names = cut(lines[header.first], spans)
+    if names is None or cut_short or not all(names[1:]) or len(spans) < min(usual, len(header.cells)):
+        return ()
+    return spans
+
+
+def _has_row_names(lines: list[str], separator: str, names: list[str], body: list[Record]) -> bool:
+    """R's write.table gives every row a name, and the header no cell above them."""
+    longer = [record for record in body if len(record.cells) == len(names) + 1]
+    return (
+        2 * len(longer) > len(body)
+        and any(record.cells[-1].strip() for record in longer)
+        and len({record.cells[0] for record in longer}) == len(longer)
+        # Unquoted, the extra cell of a comma-separated row is as likely to be half of a number.
+        and (separator != "," or all(lines[record.first].startswith('"') for record in longer))
+    )

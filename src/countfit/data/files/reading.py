@@ -1,0 +1,60 @@
+"""The entry points: recognise a file's format and hand it to its reader."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from countfit.data.files.names import Request
+from countfit.data.files.source import FileLike, open_source
+from countfit.errors import FormulaError, OptionError, suggestion
+
+
+def read(
+    path: FileLike, columns: Iterable[str] | None = None, sheet: str | int | None = None
+) -> pd.DataFrame:
+    """Read a table from a path or a binary file object.
+
+    `columns` are the names to read. They locate the header and the separator, and come back in the
+    order and spelling given. `sheet` is a workbook's sheet, by name or by position from 0.
+    """
+    if columns is None:
+        return _read(path, Request(everything=True, strict=True), sheet)
+    request = Request(_distinct(columns))
+    frame = _read(path, request, sheet)
+    for name in request.wanted:
+        if name not in frame.columns:
+            raise FormulaError(f"The file has no column {name!r}. {suggestion(name, frame.attrs['header'])}")
+    return frame
+
+
+def read_table(
+    path: FileLike, wanted: Iterable[str], sheet: str | int | None = None, everything: bool = False
+) -> pd.DataFrame:
+    """Read those of the `wanted` columns that the file has, and with `everything` all the others too.
+
+    `attrs["header"]` lists the file's columns. A column that wasn't wanted and can't be read comes back as
+    text, and `attrs["problems"]` maps its name to the message to raise if it is used after all.
+    """
+    return _read(path, Request(_distinct(wanted), everything), sheet)
+
+
+def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))
+
+
+def _read(path: FileLike, request: Request, sheet: str | int | None) -> pd.DataFrame:
+    # The readers are imported here so that importing countfit loads none of their libraries.
+    source = open_source(path)
+    if source.format == "excel":
+        from countfit.data.files.excel import read_workbook
+
+        return read_workbook(source, request, sheet)
+    if sheet is not None:
+        raise OptionError(f"{source.name} is not an Excel workbook, so it has no sheets. Leave out `sheet`.")
+    if source.format == "text":
+        from countfit.data.files.text import read_text
+
+        return read_text(source, request)
+    from countfit.data.files.typed import read_typed
+
+    return read_typed(source, request)

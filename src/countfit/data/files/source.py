@@ -1,0 +1,124 @@
+"""A file's bytes, which can be opened any number of times, and its format."""
+
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+from countfit.errors import DataError, OptionError
+
+FileLike = str | os.PathLike[str] | IO[bytes]
+
+ALWAYS_UNPACKED_BYTES = 256 * 2**20
+MOST_EXPANSION = 200
+
+_SIGNATURES = {
+    "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",
+    "arrow": rb"ARROW1\x00",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sav": rb"\$FL[23]",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """`content` is the path of an ordinary file, or all the bytes of one that can be read only once."""
+
+    name: str
+    content: Path | bytes
+    gzipped: bool = False
+    format: str = "text"
+
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The unpacked bytes."""
+        content = self.content
+        with (
+            _reporting(self.name),
+            io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream,
+        ):
+            yield io.BufferedReader(_Unpacking(stream, self)) if self.gzipped else stream
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    def check_unpacked_size(self, unpacked: int) -> None:
+        if unpacked > ALWAYS_UNPACKED_BYTES and unpacked > MOST_EXPANSION * self.size:
+            raise DataError(
+                f"{self.name} unpacks to over {ALWAYS_UNPACKED_BYTES // 2**20} MB and over {MOST_EXPANSION} "
+                "times its own size, which is the limit. If you trust it, save it as an uncompressed CSV."
+            )
+
+    def damaged(self, kind: str, error: BaseException) -> DataError:
+        cause = str(error).strip().partition("\n")[0]
+        return DataError(f"{self.name} can't be read as {kind} ({cause}). Export or copy it again.")
+
+
+def open_source(file: FileLike) -> Source:
+    """Formats are told by their first bytes, since suffixes are often wrong and streams have none."""
+    source = _locate(file)
+    if source.read(2) == b"\x1f\x8b":
+        source = replace(source, gzipped=True)
+    start = source.read(32)
+    if not start:
+        raise DataError(f"{source.name} is empty. Export or copy it again.")
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, start):
+            return Source(source.name, source.read() if source.gzipped else source.content, format=name)
+    return source
+
+
+def _locate(file: FileLike) -> Source:
+    if isinstance(file, str | os.PathLike):
+        name = os.fsdecode(file)
+        path = Path(os.path.expanduser(name))
+        with _reporting(name):
+            return Source(name, path if path.is_file() else path.read_bytes())
+    if isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
+        raise OptionError(f"Expected a path or a file opened in binary mode, not {type(file).__name__}.")
+    label = getattr(file, "name", None)
+    name = label if isinstance(label, str) else "The input"
+    with _reporting(name):
+        return Source(name, file.read())
+
+
+@contextmanager
+def _reporting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise DataError(f"There is no file {name}. Check the name and the working folder.") from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{name} is damaged or cut short ({error}). Export or copy it again.") from error
+    except OSError as error:
+        raise DataError(f"{name} can't be read ({error.strerror or error}). Name a readable file.") from error
+
+
+class _Unpacking(io.RawIOBase):
+    """Gzip that stops at the limit on expansion; the size in its trailer can't be trusted."""
+
+    def __init__(self, packed: IO[bytes], source: Source) -> None:
+        self._stream = gzip.GzipFile(fileobj=packed, mode="rb")
+        self._source = source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer)
+        self._source.check_unpacked_size(self._stream.tell())
+        return count

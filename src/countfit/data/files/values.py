@@ -1,0 +1,141 @@
+"""Text cells to values. A column's `Form` is chosen once, and converts any batch of its cells."""
+
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countfit.data.files import numerals
+from countfit.data.files.cells import CellError, all_match, first_match, matching, trimmed
+from countfit.data.files.dates import choose_date_format, to_dates
+
+_TRUE = ["true", "t", "wahr", "vrai", "verdadero", "vero", "waar"]
+_FALSE = ["false", "f", "falsch", "faux", "falso", "onwaar"]
+_SPREADSHEET_ERROR = r"#(?:N/A|NV|[A-Z/0]{3,}[!?]|#{3,})|Err:5\d\d"
+_EXACT_IN_A_FLOAT = 2**53
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a column is written. Text has a `decimal` if it is mostly numbers, which are then respelled."""
+
+    kind: Literal["number", "boolean", "date", "text"]
+    decimal: str | None = None
+    date_format: str = ""
+
+
+def read_column(cells: pa.ChunkedArray, decimal: str | None) -> tuple[Form, pa.ChunkedArray]:
+    """The form that fits every cell, and the values. `decimal` is the layout's. Raises `CellError`."""
+    # The first cells only suggest a form, which spares numbers the search for distinct cells.
+    first = numerals.standardized(cells[:200].combine_chunks()).drop_null()
+    with suppress(CellError):
+        mark = numerals.choose_decimal(first, decimal)
+        if mark and (mark == decimal or first_match(first, ".*[.,].*")) and not numerals.is_code(first):
+            form = Form("number", mark)
+            if (values := convert(cells, form)) is not None:
+                return form, values
+    for form in (choose_form(pc.unique(cells), decimal), Form("text")):
+        if (values := convert(cells, form)) is not None:
+            break
+    return form, values
+
+
+def choose_form(distinct: pa.Array, decimal: str | None) -> Form:
+    """The form of a column with these distinct cells. Raises `CellError` rather than guess."""
+    words = trimmed(distinct).drop_null()
+    if not len(words):
+        return Form("number", decimal or ".")
+    _refuse_damage(words)
+    spelled = numerals.standardized(words)
+    if mark := numerals.choose_decimal(spelled, decimal):
+        return Form("text") if numerals.is_code(spelled) else Form("number", mark)
+    numerals.refuse_accounting_signs(spelled)
+    if _is_boolean(words):
+        return Form("boolean")
+    if date_format := choose_date_format(words):
+        return Form("date", date_format=date_format)
+    return Form("text", _decimal_of_most(spelled, decimal))
+
+
+def convert(cells: pa.ChunkedArray, form: Form) -> pa.ChunkedArray | None:
+    """The cells' values, or None if one doesn't fit the form. Numbers are int64 if all are, else float64."""
+    if form.kind == "number":
+        return _numbers(cells, form.decimal or ".")
+    distinct = pc.unique(cells).drop_null()
+    words = trimmed(distinct)
+    if form.kind == "boolean":
+        lowered = pc.utf8_lower(words)
+        known = pc.is_in(lowered, pa.array(_TRUE + _FALSE))
+        values = pc.if_else(known, pc.is_in(lowered, pa.array(_TRUE)), None)
+    elif form.kind == "date":
+        values = to_dates(words, form.date_format)
+    else:
+        _refuse_damage(words)
+        values = _texts(words, form.decimal)
+        if values.equals(distinct):
+            return cells
+    if values.null_count > words.null_count:
+        return None
+    return values.take(pc.index_in(cells, distinct))
+
+
+def _numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    chunks = []
+    for chunk in cells.chunks:
+        if (numbers := numerals.to_numbers(chunk, decimal)) is None:
+            return None
+        chunks.append(numbers)
+    if all(chunk.type == pa.int64() for chunk in chunks):
+        return pa.chunked_array(chunks, pa.int64())
+    values = pa.chunked_array([chunk.cast(pa.float64(), safe=False) for chunk in chunks])
+    if (pc.max(values).as_py() or 0) > _EXACT_IN_A_FLOAT:
+        spelled = numerals.standardized(pc.unique(cells)).drop_null()
+        return None if numerals.is_code(spelled) else values
+    return values
+
+
+def _is_boolean(words: pa.Array) -> bool:
+    if not all_match(words, f"(?i:{'|'.join(_TRUE + _FALSE)})"):
+        return False
+    # F alone is more likely to be "female", and t and f in lower case are as likely to be labels.
+    letters = {word for word in words.to_pylist() if len(word) == 1}
+    return not letters or (letters <= {"T", "F"} and len(words) > 1)
+
+
+def _texts(words: pa.Array, decimal: str | None) -> pa.Array:
+    if decimal:
+        spelled = numerals.standardized(words)
+        is_number = matching(spelled, numerals.number_pattern(decimal))
+        words = pc.if_else(is_number, numerals.respelled(spelled, decimal), words)
+    if pc.all(pc.string_is_ascii(words), min_count=0).as_py():
+        return words
+    # macOS stores an accent as a character of its own, which would split a level in two.
+    return pa.array([word and unicodedata.normalize("NFC", word) for word in words.to_pylist()], pa.string())
+
+
+def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
+    """So that "1,5" and "<0,5" is seen downstream as numbers with a stray cell, and not as two labels."""
+    counts = {mark: pc.sum(matching(spelled, numerals.number_pattern(mark))).as_py() for mark in ".,"}
+    mark = max(counts, key=lambda mark: (counts[mark], mark == usual))
+    if 2 * counts[mark] <= len(spelled):
+        return None
+    numbers = spelled.filter(matching(spelled, numerals.number_pattern(mark)))
+    if numerals.is_code(numbers):
+        return None
+    return numerals.choose_decimal(numbers, usual)
+
+
+def _refuse_damage(words: pa.Array) -> None:
+    if cell := first_match(words.filter(pc.less(words, "F")), _SPREADSHEET_ERROR):
+        raise CellError(
+            cell, "is a spreadsheet error. Correct the cell, or empty it if the value is missing."
+        )
+    garbled = words.filter(pc.match_substring(words, "\ufffd"))
+    if len(garbled):
+        raise CellError(
+            garbled[0].as_py(),
+            "has a character that isn't in the encoding of the rest of the file. Retype it; save as UTF-8.",
+        )
