@@ -66,6 +66,8 @@ def test_layouts_give_the_clean_table(parse, name, columns):
             {"name": ["Lee, A", "Smith, B", "Wu, C"], "y": [1, 2, 3]},
         ),
         ("y  city\n1  New York\n2  Rome", {"y": [1, 2], "city": ["New York", "Rome"]}),
+        ("y  diet\n1  a b c d\n2  efg h i\n", {"y": [1, 2], "diet": ["a b c d", "efg h i"]}),
+        ("Cases seen\n\nsite   y\nnorth  1\nsouth  2\n", {"site": ["north", "south"], "y": [1, 2]}),
         ("g   y\nlong_name 1\nb   2\n", {"g": ["long_name", "b"], "y": [1, 2]}),
     ],
 )

@@ -12,7 +12,16 @@ from countfit.data.files.decoding import find_encoding, open_text
 from countfit.data.files.names import tidy_name
 from countfit.data.files.numerals import plain_pattern, usual_decimal
 from countfit.data.files.source import Source
-from countfit.data.files.splitting import SPACES, OpenQuoteError, Record, Span, aligned_spans, cut, records
+from countfit.data.files.splitting import (
+    SPACES,
+    OpenQuoteError,
+    Record,
+    Span,
+    aligned_spans,
+    cut,
+    is_flush,
+    records,
+)
 from countfit.errors import DataError
 
 LONGEST_LINE = 2**22
@@ -112,6 +121,8 @@ def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | No
     if not rows:
         return None
     at = headers.find_header([record.cells for record in rows], wanted)
+    if separator == SPACES:
+        at = _aligned_header(lines, rows, at, wanted)
     header, body = rows[at], rows[at + 1 :]
     names = headers.uncommented(header.cells)
     if separator == SPACES and (spans := _spans(lines, header, body)):
@@ -159,6 +170,25 @@ def _spans(lines: list[str], header: Record, body: list[Record]) -> tuple[Span, 
     if names is None or cut_short or not all(names[1:]) or len(spans) < min(usual, len(header.cells)):
         return ()
     return spans
+
+
+def _aligned_header(lines: list[str], rows: list[Record], at: int, wanted: Sequence[str]) -> int:
+    """Counting words misleads: a title may have as many as the header, and a row with long labels more."""
+    is_set_apart = at + 2 < len(rows) and rows[at + 1].first > rows[at].last + 1
+    if is_set_apart and not headers.count_matches(rows[at].cells, wanted):
+        words_above_values = any(map(headers.is_value, rows[at + 2].cells)) and "NA" not in rows[at + 1].cells
+        if words_above_values and _heads_columns(lines, rows[at + 1 :]):
+            return at + 1
+    return next((above for above in range(min(at, 10)) if _heads_columns(lines, rows[above:])), at)
+
+
+def _heads_columns(lines: list[str], rows: list[Record]) -> bool:
+    """Whether the first row is words that line up exactly with columns below them."""
+    if any(map(headers.is_value, rows[0].cells)):
+        return False
+    spans = _spans(lines, rows[0], rows[1:])
+    table = [lines[row.first] for row in rows]
+    return len(spans) > 1 and all(is_flush(table, [span], 0) or is_flush(table, [span], -1) for span in spans)
 
 
 def _has_row_names(lines: list[str], separator: str, names: list[str], body: list[Record]) -> bool:

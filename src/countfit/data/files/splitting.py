@@ -68,7 +68,7 @@ def aligned_spans(header: str, body: Sequence[str]) -> tuple[Span, ...]:
     pieces = list(zip(edges[::2], edges[1::2], strict=True))
     whole = [named[start:end].any() and used[start:end].any() for start, end in pieces]
     columns = list(compress(pieces, whole))
-    flush_left, flush_right = (_flush([header, *body], columns, side) for side in (0, -1))
+    flush_left, flush_right = (is_flush([header, *body], columns, side) for side in (0, -1))
     # A piece with no name or no values is a word of its neighbour's: "New York" or "age group".
     spans: list[Span] = []
     joins_next = False
@@ -86,7 +86,7 @@ def aligned_spans(header: str, body: Sequence[str]) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _flush(lines: Sequence[str], columns: Sequence[Span], side: int) -> bool:
+def is_flush(lines: Sequence[str], columns: Sequence[Span], side: int) -> bool:
     """Whether all cells reach their column's first (0) or last (-1) character."""
     cells = (line[start:end].rstrip("\n").ljust(end - start) for start, end in columns for line in lines)
     return all(cell.isspace() or not cell[side].isspace() for cell in cells)
