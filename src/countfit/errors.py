@@ -25,6 +25,10 @@ class ConvergenceError(CountfitError):
     """No maximum of the likelihood was found."""
 
 
+class CountfitWarning(UserWarning):
+    """Part of a result has no value, for the reason given."""
+
+
 def listing(items: Iterable[Any], most: int = 5, total: int | None = None) -> str:
     """The first few items, and how many of `total` are not shown."""
     items = list(items)
@@ -43,12 +47,12 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
-def suggestion(name: str, valid: Iterable[str]) -> str:
+def suggestion(name: str, valid: Iterable[str], most: int = 25) -> str:
     """A sentence with the nearest valid name, if one is near, and one that lists the valid names."""
     by_folded = {str(option).casefold(): str(option) for option in valid}
     nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
     guess = f"Did you mean {by_folded[nearest[0]]!r}? " if nearest else ""
-    return f"{guess}Choose from: {listing(by_folded.values(), most=25) or '(none)'}."
+    return f"{guess}Choose from: {listing(by_folded.values(), most) or '(none)'}."
 
 
 def require_choice(argument: str, value: object, valid: Iterable[str]) -> None:

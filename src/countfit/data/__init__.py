@@ -1,0 +1,1 @@
+"""Tables of columns, from data frames, arrays and files."""

@@ -1,0 +1,1 @@
+"""Does the model fit? Each check is a function of an Estimate."""

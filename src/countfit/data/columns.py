@@ -1,0 +1,146 @@
+"""A column as the rest of the library sees it: a NumPy array, or a factor of integer codes."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from countfit.errors import DataError
+from countfit.numerics.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Row i has the level `levels[codes[i]]`, or is missing where the code is -1.
+
+    `declared` says that the user asked for categories, so that they aren't second-guessed, and
+    `chosen_reference` that the first level was asked for by name.
+    """
+
+    codes: Array
+    levels: tuple[Any, ...]
+    declared: bool = False
+    chosen_reference: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Array | slice) -> "Factor":
+        return replace(self, codes=self.codes[rows])
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [level_key(level) for level in self.levels]
+
+    def relevelled(self, positions: Sequence[int] | Array, levels: Sequence[Any]) -> "Factor":
+        """Old level j becomes `levels[positions[j]]`, or missing where that position is -1."""
+        lookup = np.append(positions, -1).astype(np.min_scalar_type(-len(levels) - 1))
+        return Factor(lookup[self.codes], tuple(levels), self.declared)
+
+    def to_pandas(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.codes, pd.Index(self.levels))
+
+
+Column: TypeAlias = Array | Factor
+
+
+def level_key(level: Any) -> str:
+    """What makes two levels the same: 65, 65.0 and "65" are, in training and in new data."""
+    if isinstance(level, str):
+        return level
+    if isinstance(level, int | float | np.number | np.bool_) and float(level).is_integer():
+        return str(int(level))
+    return str(level)
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def as_column(values: Any, name: str) -> Column:
+    """A pandas Series or array, a NumPy array or a list, without a copy where it holds plain numbers."""
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        categorical = values if isinstance(values, pd.Categorical) else values.array
+        return _tidied(Factor(categorical.codes, tuple(dtype.categories.tolist()), declared=True))
+    if np.ma.isMaskedArray(values) or not isinstance(dtype, np.dtype):
+        return _from_pandas(pd.Series(values), name)
+    array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
+    if array.ndim != 1:
+        raise DataError(f"The column {name!r} has the shape {array.shape}; it must have one value per row.")
+    return array if dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
+
+
+def as_numbers(column: Array) -> Array:
+    """Float64, with dates as days since 1970 and durations as days."""
+    if column.dtype.kind == "M":
+        column = column - np.datetime64(0, "s")
+    if column.dtype.kind == "m":
+        return column / np.timedelta64(1, "D")
+    return column.astype(np.float64, copy=False)
+
+
+def as_factor(column: Column) -> Factor:
+    """The column as declared categories; numbers and dates are sorted."""
+    if isinstance(column, Factor):
+        return Factor(column.codes, column.levels, declared=True)
+    codes, values = pd.factorize(column, sort=True)
+    if values.dtype.kind in "Mm":
+        levels = pd.Index(values).astype(str).tolist()
+    elif values.dtype.kind == "f" and np.all((values == np.floor(values)) & (np.abs(values) < 2.0**63)):
+        levels = values.astype(np.int64).tolist()
+    else:
+        levels = values.tolist()
+    return Factor(codes.astype(np.min_scalar_type(-len(levels) - 1)), tuple(levels), declared=True)
+
+
+def missing_mask(column: Column) -> Array:
+    return column.codes < 0 if isinstance(column, Factor) else pd.isna(column)
+
+
+def _from_pandas(series: pd.Series, name: str) -> Column:
+    if isinstance(series.dtype, pd.ArrowDtype):
+        import pyarrow
+
+        series = pyarrow.chunked_array(pyarrow.array(series.array)).to_pandas()
+        return as_column(series, name)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind in ("integer", "boolean") and not series.hasnans:
+        return np.array(series.tolist()) if series.dtype == object else series.to_numpy()
+    if kind in ("integer", "boolean", "floating", "mixed-integer-float", "decimal", "empty"):
+        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind in ("datetime64", "datetime", "date"):
+        return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
+    if kind in ("timedelta64", "timedelta"):
+        return pd.to_timedelta(series).to_numpy()
+    if kind == "categorical":
+        return as_column(series, name)
+    try:
+        if kind == "complex":
+            raise TypeError
+        codes, values = pd.factorize(series)
+    except TypeError:
+        raise DataError(
+            f"The column {name!r} holds neither real numbers nor text. Convert it to one."
+        ) from None
+    texts = (
+        value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        for value in values.tolist()
+    )
+    return _tidied(Factor(codes, tuple(texts)))
+
+
+def _tidied(factor: Factor) -> Factor:
+    """Merge levels that differ only in surrounding spaces or Unicode form. A blank is missing."""
+    cleaned = [tidy(level) if isinstance(level, str) else level for level in factor.levels]
+    levels = [level for level in dict.fromkeys(cleaned) if level != ""]
+    if not factor.declared:
+        levels.sort()
+    elif tuple(levels) == factor.levels:
+        return factor
+    position = {level: j for j, level in enumerate(levels)}
+    return factor.relevelled([position.get(level, -1) for level in cleaned], levels)

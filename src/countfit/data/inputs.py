@@ -1,0 +1,95 @@
+"""Whatever a user passes as `data`, as a Table."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_column
+from countfit.data.table import Table
+from countfit.errors import DataError
+
+# From pandas 3 on, an edit to a frame copies the data first, so a shallow copy never changes.
+COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+
+
+def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table:
+    """`wanted` gives the names that the caller expects, which tell a file's header from its title."""
+    if isinstance(data, pd.DataFrame):
+        return _from_pandas(data)
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        from countfit.data.files import read_table
+
+        return _from_pandas(read_table(data, list(wanted()), everything=True))
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _from_mapping({name: data[name] for name in data.dtype.names})
+    return _from_other_frame(data)
+
+
+def _from_pandas(frame: pd.DataFrame) -> Table:
+    frame = frame.copy(deep=False)
+    labels = frame.columns.tolist()
+    names = [str(label) for label in labels]
+
+    def fetch(name: str) -> Column:
+        if names.count(name) > 1:
+            raise DataError(
+                f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others."
+            )
+        return as_column(frame[labels[names.index(name)]], name)
+
+    return Table(names, len(frame), fetch, lambda: frame.index, mutable=not COPY_ON_WRITE)
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
+    columns = {str(name): values for name, values in mapping.items()}
+    lengths = {name: len(values) for name, values in columns.items() if pd.api.types.is_list_like(values)}
+    length = max(lengths.values(), default=1 if columns else 0)
+    if len(set(lengths.values())) > 1:
+        short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+        raise DataError(
+            f"The column {short!r} has {lengths[short]:,} values and {long!r} has {length:,}. "
+            "Give every column one value per row."
+        )
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError("The Series in the dict have different indexes. Align them in a DataFrame first.")
+
+    def fetch(name: str) -> Column:
+        return as_column(columns[name] if name in lengths else np.full(length, columns[name]), name)
+
+    return Table(list(columns), length, fetch, (lambda: indexes[0]) if indexes else None, mutable=True)
+
+
+def _from_other_frame(data: Any) -> Table:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            f"data can't be of type {type(data).__name__}. Pass a pandas, polars or Arrow table, a dict of "
+            "arrays or a file's path; for a ready matrix, use cf.fit_arrays."
+        )
+    # A polars frame can have its columns replaced in place, but never edited.
+    frame = frame.select(nw.all())
+
+    def fetch(name: str) -> Column:
+        series = frame.get_column(name)
+        if series.dtype.is_numeric() and not series.dtype.is_decimal():
+            return series.to_numpy()
+        column = as_column(series.to_pandas(), name)
+        if isinstance(column, Factor) and series.dtype == nw.Categorical and frame.implementation.is_polars():
+            # These levels come in order of appearance; polars itself sorts them as text.
+            order = sorted(column.levels)
+            return column.relevelled(pd.Index(order).get_indexer(column.levels), order)
+        return column
+
+    return Table(frame.columns, len(frame), fetch)

@@ -1,0 +1,134 @@
+"""Named columns of equal length, converted on first use and guarded against later edits."""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_column
+from countfit.errors import DataError, FormulaError, rows_phrase, suggestion
+from countfit.numerics.types import Array
+
+# Arrays that their owner could edit are copied up to this size, and checksummed beyond it.
+COPIED_BYTES = 400_000
+
+
+class Table:
+    """`fetch(name)` gives a column; `mutable` says that its owner could edit it in place."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        length: int,
+        fetch: Callable[[str], Column],
+        index: Callable[[], pd.Index] | None = None,
+        mutable: bool = False,
+    ) -> None:
+        self.names, self.length = names, length
+        self._fetch, self._index, self._mutable = fetch, index, mutable
+        # Columns that were checked together, as those of one matrix are.
+        self.known_finite: frozenset[str] = frozenset()
+        self._columns: dict[str, Column] = {}
+        self._guarded: list[tuple[str, Array, int]] = []
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._name_set
+
+    def __getitem__(self, name: str) -> Column:
+        if (column := self._columns.get(name)) is None:
+            self.require([name])
+            column = self._fetch(name)
+            self._columns[name] = column = self.guard(name, column) if self._mutable else column
+        return column
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(self.length) if self._index is None else self._index()
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._name_set:
+                raise FormulaError(f"There is no column {name!r} in the data. {suggestion(name, self.names)}")
+
+    def take(self, rows: Array | slice) -> "Table":
+        length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
+        return self._derived(self.names, length, lambda name: self[name][rows], lambda: self.index[rows])
+
+    def with_columns(self, columns: Mapping[str, Column]) -> "Table":
+        names = [*self.names, *(name for name in columns if name not in self)]
+        table = self._derived(
+            names,
+            self.length,
+            lambda name: columns[name] if name in columns else self[name],
+            lambda: self.index,
+        )
+        table.known_finite = self.known_finite - columns.keys()
+        return table
+
+    def with_array(self, name: str, values: Any) -> "Table":
+        """This table with a user's number, or values by row. A Series with these labels is aligned."""
+        if np.ndim(values) == 0:
+            values = np.full(self.length, values)
+        if isinstance(values, pd.Series) and not values.index.equals(self.index):
+            if values.index.is_unique and self.index.isin(values.index).all():
+                values = values.reindex(self.index)
+            elif not values.index.equals(pd.RangeIndex(len(values))):
+                raise DataError(
+                    f"The index of {name} differs from the data's. Align it, or give a column name."
+                )
+        if np.ndim(values) != 1 or len(values) != self.length:
+            raise DataError(
+                f"{name} has the shape {np.shape(values)}, but the data have {self.length:,} rows."
+            )
+        return self.with_columns({name: self.guard(name, as_column(values, name))})
+
+    def to_pandas(self, names: Iterable[str]) -> pd.DataFrame:
+        columns = {name: self[name] for name in names}
+        plain = {name: c.to_pandas() if isinstance(c, Factor) else c for name, c in columns.items()}
+        return pd.DataFrame(plain, index=self.index)
+
+    def where(self, mask: Array) -> str:
+        """The rows of `mask`, in words."""
+        rows = np.flatnonzero(mask)
+        return rows_phrase(self.index[rows[:5]].tolist(), len(rows))
+
+    def guard(self, name: str, column: Column) -> Column:
+        if isinstance(column, Factor):
+            return Factor(column.codes.copy(), column.levels, column.declared)
+        if column.nbytes <= COPIED_BYTES:
+            return column.copy()
+        self._guarded.append((name, column, _checksum(column)))
+        return column
+
+    def verify(self) -> None:
+        """Results are computed on demand from the user's own arrays, so those must not have changed."""
+        for name, column, checksum in self._guarded:
+            if _checksum(column) != checksum:
+                raise DataError(
+                    f"{name!r} has been edited since the model was fitted. Fit it again, or fit a copy."
+                )
+
+    @cached_property
+    def _name_set(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    def _derived(
+        self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index]
+    ) -> "Table":
+        table = Table(names, length, fetch, index)
+        table._guarded = self._guarded
+        return table
+
+
+def _checksum(array: Array) -> int:
+    """Wrapping sums of the bits, down and across a grid, so that a swap or a sort shows too."""
+    bits = array.view(f"u{array.itemsize}") if array.itemsize <= 8 else array.astype(float).view("u8")
+    rest = bits[:0]
+    if bits.ndim == 1:
+        whole = len(bits) // 1021 * 1021
+        bits, rest = bits[:whole].reshape(-1, 1021), bits[whole:]
+    sums = [bits.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
+    return zlib.crc32(b"".join(part.tobytes() for part in (*sums, rest)))

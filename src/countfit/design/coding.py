@@ -1,0 +1,101 @@
+"""Which columns a predictor has: each term's factors are coded just fully enough to span it once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+from math import prod
+from typing import Any
+
+from countfit.formula.terms import Term
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A factor has `levels`, the first being the reference. A numeric variable has a suffix per column.
+
+    A sparse matrix has at most `entries` in a row.
+    """
+
+    key: str
+    label: str
+    levels: tuple[Any, ...] | None = None
+    suffixes: tuple[str, ...] = ("",)
+    entries: int | None = None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A product of variables. A factor that isn't `full` has no column for its reference level.
+
+    The first variable's columns vary fastest.
+    """
+
+    term: Term
+    variables: tuple[Variable, ...]
+    full: tuple[bool, ...]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [
+            len(variable.suffixes) if variable.levels is None else len(variable.levels) - (not full)
+            for variable, full in zip(self.variables, self.full, strict=True)
+        ]
+
+    @cached_property
+    def size(self) -> int:
+        return prod(self.sizes)
+
+    @cached_property
+    def has_factor(self) -> bool:
+        return any(variable.levels is not None for variable in self.variables)
+
+    def names(self) -> list[str]:
+        labels = [_labels(variable, full) for variable, full in zip(self.variables, self.full, strict=True)]
+        return [":".join(reversed(parts)) or "Intercept" for parts in product(*reversed(labels))]
+
+
+def code_terms(terms: Sequence[Term], variables: Mapping[str, Variable]) -> list[Piece]:
+    """A term spans the contrasts of every subset of its factors. It keeps those that no earlier term did."""
+    spanned: set[frozenset[str]] = set()
+    pieces = []
+    for term in terms:
+        factors = [node.key for node in term.variables if variables[node.key].levels is not None]
+        numeric = term.keys - set(factors)
+        subsets = [subset for size in range(len(factors) + 1) for subset in combinations(factors, size)]
+        new = [subset for subset in subsets if numeric | set(subset) not in spanned]
+        spanned.update(numeric | set(subset) for subset in new)
+        for coding in _merged(new):
+            keys = [node.key for node in term.variables if node.key in numeric or node.key in coding]
+            full = tuple(coding.get(key, True) for key in keys)
+            pieces.append(Piece(term, tuple(variables[key] for key in keys), full))
+    return [piece for piece in pieces if piece.size]
+
+
+def _merged(subsets: list[tuple[str, ...]]) -> list[dict[str, bool]]:
+    """Contrasts of a factor beside the same product without it are that factor's full coding."""
+    codings: list[dict[str, bool]] = []
+    for subset in subsets:
+        coding = dict.fromkeys(subset, False)
+        while match := next(
+            (
+                (shorter, extra)
+                for shorter in codings
+                if len(shorter) == len(coding) - 1 and shorter.items() <= coding.items()
+                for extra in coding.keys() - shorter.keys()
+                if not coding[extra]
+            ),
+            None,
+        ):
+            codings.remove(match[0])
+            coding[match[1]] = True
+        codings.append(coding)
+    return codings
+
+
+def _labels(variable: Variable, full: bool) -> list[str]:
+    if variable.levels is None:
+        return [variable.label + suffix for suffix in variable.suffixes]
+    if full:
+        return [f"{variable.label}[{level}]" for level in variable.levels]
+    return [f"{variable.label}[T.{level}]" for level in variable.levels[1:]]

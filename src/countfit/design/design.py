@@ -1,0 +1,150 @@
+"""The frozen design: levels, knots and centres, learned once from the training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+from math import prod
+
+import numpy as np
+
+from countfit.design.coding import Piece, Variable, code_terms
+from countfit.design.layout import Layout, SparseLayout
+from countfit.design.screening import Survey
+from countfit.design.spec import Spec
+from countfit.errors import DataError, listing
+from countfit.families import Family
+from countfit.formula.bases import State
+from countfit.formula.terms import Side
+from countfit.numerics.types import Array
+
+MOST_COEFFICIENTS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A layout for each of the family's predictors. Their columns, in turn, are the P coefficients.
+
+    The engine's columns are the user's, divided by `units` (powers of two by variable, only for extreme
+    sizes) and less `centres`. `to_user` and `from_user` convert between the two.
+    """
+
+    spec: Spec
+    roles: tuple[str, ...]
+    layouts: tuple[Layout, ...]
+    variables: Mapping[str, Variable]
+    states: dict[str, State]
+    response_levels: tuple[object, ...] | None = None
+    groups: Mapping[str, Variable] = field(default_factory=dict)
+    units: Mapping[str, float] = field(default_factory=dict)
+    centres: Array | None = None
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each predictor's coefficients."""
+        return [
+            slice(*ends) for ends in pairwise(accumulate((layout.size for layout in self.layouts), initial=0))
+        ]
+
+    @property
+    def size(self) -> int:
+        return self.spans[-1].stop
+
+    def names(self, family: Family) -> list[str]:
+        layouts = zip(family.parts, self.layouts, strict=True)
+        return [part.prefix + name for part, layout in layouts for name in layout.names]
+
+    @property
+    def intercepts(self) -> list[int | None]:
+        """The position of each predictor's intercept."""
+        return [
+            span.start if layout.has_intercept else None
+            for layout, span in zip(self.layouts, self.spans, strict=True)
+        ]
+
+    @cached_property
+    def scales(self) -> Array:
+        """What each column was divided by."""
+        pieces = [piece for layout in self.layouts for piece in layout.pieces]
+        each = [prod(self.units.get(variable.key, 1.0) for variable in piece.variables) for piece in pieces]
+        return np.repeat(np.array(each, dtype=float), [piece.size for piece in pieces])
+
+    def to_user(self, coefficients: Array, rescale: bool = True) -> Array:
+        """The user's coefficients from the engine's, along the last axis."""
+        result = np.array(coefficients, dtype=float)
+        if self.centres is not None:
+            for layout, span in zip(self.layouts, self.spans, strict=True):
+                if layout.has_intercept:
+                    result[..., span.start] -= coefficients[..., span] @ self.centres[span]
+        return result / self.scales if rescale and self.units else result
+
+    def from_user(self, functionals: Array) -> Array:
+        """Linear functions of the user's coefficients, as functions of the engine's, along the last axis."""
+        result = functionals / self.scales
+        if self.centres is not None:
+            for layout, span in zip(self.layouts, self.spans, strict=True):
+                if layout.has_intercept:
+                    result[..., span] -= functionals[..., span.start, None] * self.centres[span]
+        return result
+
+    def to_slots(self, coefficients: Array) -> list[Array]:
+        """Coefficients, along the last axis, as each predictor's `Matrix` wants them."""
+        placed = []
+        for layout, span in zip(self.layouts, self.spans, strict=True):
+            placed.append(np.zeros((*coefficients.shape[:-1], layout.width)))
+            placed[-1][..., layout.slots] = coefficients[..., span]
+        return placed
+
+
+def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]) -> Design:
+    """The design before its columns are centred."""
+    variables = {
+        key: Variable(
+            key, node.label, survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key)
+        )
+        for key, node in spec.variables.items()
+    }
+    groups = {node.key: Variable(node.key, node.label, survey.group_levels[node.key]) for node in spec.groups}
+    roles = tuple(part.role for part in family.parts)
+    # Levels such as 1 and True are equal, but name different columns.
+    described = tuple(variables.values()), tuple(type(v.levels[0]) for v in variables.values() if v.levels)
+    pieces = [_pieces(spec.sides[role], *described) for role in roles]
+    _check_size([piece for each in pieces for piece in each], survey.rows)
+    layouts = tuple(
+        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows))
+        for role, p in zip(roles, pieces, strict=True)
+    )
+    response_levels = survey.levels.get(spec.response.key) if spec.response else None
+    return Design(spec, roles, layouts, variables, states, response_levels, groups)
+
+
+@lru_cache(maxsize=128)
+def _pieces(side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...]) -> list[Piece]:
+    return code_terms(side.terms, {variable.key: variable for variable in variables})
+
+
+@lru_cache(maxsize=128)
+def _layout(side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...], use_codes: bool) -> Layout:
+    pieces = _pieces(side, variables, kinds)
+    sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
+    return SparseLayout(side.terms, pieces) if sparse else Layout(side.terms, pieces, use_codes)
+
+
+def _codes_pay(pieces: list[Piece], rows: int) -> bool:
+    """Below this, dense indicator columns take less time than loading the compiled kernels."""
+    indicators = sum(piece.size for piece in pieces if piece.has_factor)
+    return rows * indicators * (1 + indicators / 60) > 1_500_000
+
+
+def _check_size(pieces: list[Piece], rows: int) -> None:
+    if (size := sum(piece.size for piece in pieces)) <= MOST_COEFFICIENTS:
+        return
+    largest = max(pieces, key=lambda piece: piece.size)
+    factors = [f"{v.label!r} has {len(v.levels):,} levels" for v in largest.variables if v.levels]
+    cause = (
+        f"{listing(factors)} in {rows:,} rows. Is an ID column being used as a factor? " if factors else ""
+    )
+    raise DataError(
+        f"The model has {size:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. {cause}"
+        "Take out terms; or give a factor with many levels as absorb=, or as a random effect (1 | g)."
+    )

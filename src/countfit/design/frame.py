@@ -1,0 +1,169 @@
+"""A table's rows, evaluated for one model: which of them can be used, and with what values."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from countfit.data.columns import Factor, as_factor, as_numbers, missing_mask
+from countfit.data.dirt import describe_text
+from countfit.data.sparse import SparseColumns
+from countfit.data.table import Table
+from countfit.design.spec import Spec
+from countfit.errors import DataError, FormulaError
+from countfit.formula.bases import Columns, Sample, State
+from countfit.formula.evaluate import Evaluator, Value
+from countfit.formula.syntax import Node
+from countfit.numerics.threads import ordered_map
+from countfit.numerics.types import Array
+
+# Transformed columns are kept up to this size; further ones are computed again for each block.
+KEPT_BYTES = 64_000_000
+THREADED_ROWS = 50_000
+
+
+@dataclass
+class Frame:
+    """`values` are by expression, over all rows of the table. `left_out` counts rows by the reason."""
+
+    spec: Spec
+    table: Table
+    states: dict[str, State]
+    values: dict[str, Any] = field(default_factory=dict)
+    suffixes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    groups: dict[str, Factor] = field(default_factory=dict)
+    excluded: Array | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+    missing_in: Counter[str] = field(default_factory=Counter)
+    # Expressions that aren't finite throughout, with the rows where they have no value.
+    doubtful: list[tuple[Node, Array]] = field(default_factory=list)
+
+    def value(self, node: Node, rows: Array | slice) -> Value:
+        if (kept := self.values.get(node.key)) is not None:
+            return kept[rows]
+        return _as_predictor(Evaluator(self.table.take(rows), self.states).column(node))
+
+    def numbers(self, node: Node) -> Array:
+        """An expression that must be one numeric column."""
+        value = self.values[node.key]
+        if isinstance(value, Factor):
+            raise DataError(
+                f"{node.label!r} must be numeric, but it is text. {describe_text(value, self.table)} "
+                "Make it numeric, with NaN for missing values."
+            )
+        if not isinstance(value, np.ndarray):
+            raise FormulaError(f"{node.label[:60]} must be one column here, but it makes several.")
+        return value
+
+    def used(self) -> Array | None:
+        """The positions of the usable rows; None for all."""
+        return None if self.excluded is None else np.flatnonzero(~self.excluded)
+
+    def among_used(self, mask: Array) -> Array:
+        return mask if self.excluded is None else mask & ~self.excluded
+
+    def exclude(self, mask: Array, reason: str) -> None:
+        if count := np.count_nonzero(self.among_used(mask)):
+            self.left_out[reason] += int(count)
+            self.excluded = mask if self.excluded is None else self.excluded | mask
+
+    def refuse(self, mask: Array, node: Node, problem: str, remedy: str) -> None:
+        if (bad := self.among_used(mask)).any():
+            value = self.values.get(node.key)
+            example = f" ({value[bad.argmax()]:.15g})" if isinstance(value, np.ndarray) else ""
+            raise DataError(f"{node.label!r} {problem} in {self.table.where(bad)}{example}. {remedy}")
+
+
+@np.errstate(all="ignore")
+def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bool = False) -> Frame:
+    """Rows with a missing value are excluded. With `learn`, transforms add what they learn to `states`."""
+    frame = Frame(spec, table, states)
+
+    def teacher(node: Node, values: Array) -> Sample:
+        freq = spec.inputs.get("freq")
+        repeats = None if freq is None else Evaluator(table, states).column(freq)
+        return Sample(values, as_numbers(repeats) if isinstance(repeats, np.ndarray) else None)
+
+    evaluator = Evaluator(table, states, teacher if learn else None)
+    budget, doubtful, plain = KEPT_BYTES, [], []
+    for node in spec.nodes:
+        raw = evaluator.column(node)
+        value = frame.values[node.key] = _as_predictor(raw)
+        if spec.groups and any(node.key == group.key for group in spec.groups):
+            if isinstance(raw, Columns):
+                raise FormulaError(f"{node.label[:60]} makes several columns, so it can't label groups.")
+            frame.groups[node.key] = as_factor(raw)
+        if isinstance(value, Columns | SparseColumns):
+            frame.suffixes[node.key] = value.suffixes
+        if node.kind == "name" or isinstance(value, Factor):
+            plain.append(node)
+        elif not _surely_finite(value):
+            doubtful.append(node)
+        elif node.key in spec.variables and not _has_other_role(spec, node):
+            budget -= (value.values if isinstance(value, Columns) else value).nbytes
+            if budget < 0:
+                del frame.values[node.key]
+    unchecked = [node for node in plain if node.label not in table.known_finite]
+    mapper = ordered_map if table.length > THREADED_ROWS else map
+    finite = mapper(_surely_finite, [frame.values[node.key] for node in unchecked])
+    doubtful += [node for node, fine in zip(unchecked, finite, strict=True) if not fine]
+    if doubtful:
+        _exclude_missing(frame, doubtful)
+    return frame
+
+
+def _has_other_role(spec: Spec, node: Node) -> bool:
+    others = [*spec.inputs.values(), *(offset for nodes in spec.offsets.values() for offset in nodes)]
+    return any(other.key == node.key for other in others)
+
+
+def _as_predictor(value: Value) -> Value:
+    return as_numbers(value) if isinstance(value, np.ndarray) and value.dtype.kind in "Mm" else value
+
+
+def _surely_finite(value: Value | SparseColumns) -> bool:
+    if isinstance(value, SparseColumns):
+        return True
+    if isinstance(value, Factor):
+        return bool(value.codes.min(initial=0) >= 0)
+    if isinstance(value, Columns):
+        value = value.values
+    # One quick pass: the sum is finite only if every term is.
+    return value.dtype.kind != "f" or bool(-np.inf < np.add.reduce(value, axis=None) < np.inf)
+
+
+def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:
+    """A value is missing if a column that it is made from is. Otherwise the expression is at fault."""
+    table = frame.table
+    for node in nodes:
+        value = frame.values[node.key]
+        absent = np.isnan(value.values).any(axis=0) if isinstance(value, Columns) else missing_mask(value)
+        blank = np.zeros(table.length, dtype=bool)
+        for name in filter(table.__contains__, node.names):
+            here = missing_mask(table[name]) & absent
+            if count := np.count_nonzero(here):
+                frame.missing_in[name] = int(count)
+            blank |= here
+        frame.exclude(blank, "missing")
+        frame.doubtful.append((node, absent))
+
+
+def check_defined(frame: Frame) -> None:
+    """Refuse the undefined and infinite values in rows that are to be used. An offset may be -inf."""
+    offsets = {node.key for node in frame.spec.offsets["mean"]} - frame.spec.variables.keys()
+    for node, absent in frame.doubtful:
+        value = frame.values[node.key]
+        if isinstance(value, Factor):
+            frame.refuse(absent, node, "has no level", "Make the levels or the breaks cover every value.")
+            continue
+        frame.refuse(absent, node, "is undefined", "Change the expression, or drop those rows.")
+        infinite = np.isinf(value.values).any(axis=0) if isinstance(value, Columns) else np.isinf(value)
+        if node.key in offsets and isinstance(value, np.ndarray):
+            infinite &= value > 0
+        remedy = (
+            "Correct those values, or make them NaN."
+            if node.kind == "name"
+            else "Change it, or drop those rows."
+        )
+        frame.refuse(infinite, node, "is infinite", remedy)

@@ -1,0 +1,159 @@
+"""Where a predictor's columns sit in a block, and how a block is filled from the variables' values."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from countfit.design.coding import Piece
+from countfit.design.matrix import Coded, Matrix
+from countfit.formula.terms import Term
+from countfit.numerics.types import Array
+
+# A factor with this few columns is quicker as dense columns than as codes.
+ALWAYS_DENSE = 1
+
+
+class Layout:
+    """The columns of one predictor. `slots[j]` is the place of column j in its `Matrix`.
+
+    Values come by variable: an array (m,) or (k, m) if numeric, and codes (m,) for a factor.
+    """
+
+    def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool) -> None:
+        self.terms, self.pieces = terms, pieces
+        starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
+        self.size: int = starts.pop()
+        self.spans = [slice(start, start + piece.size) for start, piece in zip(starts, pieces, strict=True)]
+        self.has_intercept = bool(pieces) and not pieces[0].variables
+        self.constant = self.size == self.has_intercept
+        self.slots = np.empty(self.size, dtype=np.intp)
+        self.dense: list[tuple[Piece, int]] = []
+        self.coded: list[_CodedPiece] = []
+        self.dense_size = self.coded_size = 0
+        for piece, span in zip(pieces, self.spans, strict=True):
+            if use_codes and piece.has_factor and piece.size > ALWAYS_DENSE:
+                self.coded.append(_CodedPiece(piece, span, self.coded_size))
+                self.coded_size += self.coded[-1].slot_count
+            else:
+                self.dense.append((piece, self.dense_size))
+                self.slots[span] = self.dense_size + np.arange(piece.size)
+                self.dense_size += piece.size
+        for coded in self.coded:
+            self.slots[coded.span] = self.dense_size + coded.column_slots
+        self.coded.sort(key=lambda coded: not coded.numeric)
+        self.width = self.dense_size + self.coded_size
+        self.entries = sum(coded.entries for coded in self.coded)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for piece in self.pieces for name in piece.names()]
+
+    @cached_property
+    def centrable(self) -> Array:
+        """The purely numeric columns, where an intercept can take up their shifts."""
+        flags = [self.has_intercept and bool(p.variables) and not p.has_factor for p in self.pieces]
+        return np.repeat(np.array(flags, dtype=bool), [piece.size for piece in self.pieces])
+
+    def columns_of(self, term: Term) -> Array:
+        spans = [span for piece, span in zip(self.pieces, self.spans, strict=True) if piece.term is term]
+        return np.array([j for span in spans for j in range(span.start, span.stop)], dtype=np.intp)
+
+    def build(self, values: Mapping[str, Any], rows: int, centres: Sequence[float] | None = None) -> Matrix:
+        """`centres` has a shift for each dense slot."""
+        dense = np.empty((self.dense_size, rows))
+        for piece, at in self.dense:
+            if not piece.variables:
+                dense[at] = 1.0
+                continue
+            columns = _dense_columns(piece, values)
+            if centres is None or piece.has_factor:
+                dense[at : at + piece.size] = columns
+            elif piece.size == 1:
+                np.subtract(columns.reshape(-1), centres[at], out=dense[at], dtype=np.float64)
+            else:
+                np.subtract(
+                    columns, np.array(centres[at : at + piece.size])[:, None], out=dense[at : at + piece.size]
+                )
+        if not self.coded:
+            return Matrix(dense, None, self.constant)
+        slots = np.empty((self.entries, rows), dtype=np.uint16)
+        numbers = np.empty((sum(coded.entries for coded in self.coded if coded.numeric), rows))
+        at = 0
+        for coded in self.coded:
+            coded.fill(values, slots[at : at + coded.entries], numbers[at : at + coded.entries])
+            at += coded.entries
+        return Matrix(dense, Coded(slots, numbers, self.coded_size))
+
+
+class SparseLayout(Layout):
+    """A user's sparse matrix, whose entries go to the kernels as those of factors do."""
+
+    def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece]) -> None:
+        super().__init__(terms, pieces, use_codes=False)
+        (self.variable,) = pieces[-1].variables
+        self.dense_size, self.coded_size = int(self.has_intercept), pieces[-1].size
+        self.entries = 2 * (self.variable.entries or 0)
+        self.centrable = np.zeros(self.size, dtype=bool)
+
+    def build(self, values: Mapping[str, Any], rows: int, centres: Sequence[float] | None = None) -> Matrix:
+        return Matrix(
+            np.ones((self.dense_size, rows)), Coded(*values[self.variable.key].padded(), self.coded_size)
+        )
+
+
+class _CodedPiece:
+    """One entry per numeric column, whose slot is the cell of the factors. Reference cells share a spare slot."""
+
+    def __init__(self, piece: Piece, span: slice, first_slot: int) -> None:
+        self.span, self.first_slot = span, first_slot
+        is_factor = [variable.levels is not None for variable in piece.variables]
+        self.factors = [
+            (variable.key, size, int(not full))
+            for variable, size, full in zip(piece.variables, piece.sizes, piece.full, strict=True)
+            if variable.levels is not None
+        ]
+        self.numeric = [variable.key for variable in piece.variables if variable.levels is None]
+        cells = int(np.prod([size for _, size, _ in self.factors]))
+        self.spare = int(any(skipped for _, _, skipped in self.factors))
+        self.entries, self.stride = piece.size // cells, cells + self.spare
+        self.slot_count = self.entries * self.stride
+        indices = np.unravel_index(np.arange(piece.size), piece.sizes, order="F")
+        cell, entry, steps = np.zeros(piece.size, np.intp), np.zeros(piece.size, np.intp), [1, 1]
+        for index, size, factor in zip(indices, piece.sizes, is_factor, strict=True):
+            (cell if factor else entry)[:] += index * steps[factor]
+            steps[factor] *= size
+        self.column_slots = first_slot + entry * self.stride + self.spare + cell
+
+    def fill(self, values: Mapping[str, Any], slots: Array, numbers: Array) -> None:
+        cell = values[self.factors[0][0]]
+        if len(self.factors) > 1:
+            cell, inside, step = np.int32(self.spare), True, 1
+            for key, size, skipped in self.factors:
+                index = values[key].astype(np.int32) - skipped
+                cell, inside, step = cell + index * step, inside & (index >= 0), step * size
+            cell = cell * inside
+        for j, row in enumerate(slots):
+            np.add(cell, self.first_slot + j * self.stride, out=row, dtype=np.uint16, casting="unsafe")
+        if self.numeric:
+            numbers[:] = _row_products([values[key] for key in self.numeric])
+
+
+def _dense_columns(piece: Piece, values: Mapping[str, Any]) -> Array:
+    parts = [
+        values[v.key]
+        if v.levels is None
+        else values[v.key] == np.arange(int(not full), len(v.levels))[:, None]
+        for v, full in zip(piece.variables, piece.full, strict=True)
+    ]
+    return _row_products(parts)
+
+
+def _row_products(parts: Sequence[Array]) -> Array:
+    """Every product of one column from each part, the first part varying fastest."""
+    result = parts[0]
+    for part in parts[1:]:
+        outer = np.multiply(np.atleast_2d(part)[:, None], np.atleast_2d(result), dtype=np.float64)
+        result = outer.reshape(len(outer) * outer.shape[1], -1)
+    return result

@@ -1,0 +1,82 @@
+"""From a table to the rows of a model: for training, and for prediction under a frozen design."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.data.table import Table
+from countfit.design.design import Design, lay_out
+from countfit.design.frame import check_defined, evaluate_frame
+from countfit.design.rows import MemoryRows
+from countfit.design.screening import Survey, check_exposure, require_rows, screen
+from countfit.design.spec import Spec
+from countfit.errors import DataError, listing
+from countfit.families import Family
+from countfit.formula.bases import State
+
+CENTRING_ROWS = 1_000
+ORDINARY_SIZES = (1e-20, 1e20)
+
+
+def training_rows(spec: Spec, table: Table, family: Family) -> tuple[MemoryRows, Family, Survey]:
+    """The rows, the family for their response's levels, and what was found on the way."""
+    states: dict[str, State] = {}
+    frame = evaluate_frame(spec, table, states, learn=True)
+    survey = screen(frame, family)
+    require_rows(survey)
+    family = for_response(spec, family, survey)
+    rows = MemoryRows(lay_out(spec, family, survey, states), frame, frame.used())
+    return rows.with_design(centred(rows)), family, survey
+
+
+def for_response(spec: Spec, family: Family, survey: Survey) -> Family:
+    assert spec.response is not None
+    if (levels := survey.levels.get(spec.response.key)) is None:
+        return family
+    found = f"The response {spec.response.label!r} has the level{'s' * (len(levels) > 1)} {listing(levels)}"
+    if family.response == "proportion" and len(levels) != 2:
+        remedy = 'For more, use family="multinomial".' if len(levels) > 2 else "Code it as 0 and 1."
+        raise DataError(f"{found}, but the {family.name} family needs two. {remedy}")
+    if not 2 <= len(levels) <= family.most_categories:
+        raise DataError(f"{found}, but the {family.name} family needs from 2 to {family.most_categories}.")
+    return family.with_categories(levels)
+
+
+def centred(rows: MemoryRows) -> Design:
+    """The design with centres and units from a sample. Cross-products of uncentred columns lose digits."""
+    sample = rows.sample(CENTRING_ROWS)
+    design = rows.design
+    values = sample.values(slice(None) if sample.positions is None else sample.positions)
+    units = {}
+    for key, value in values.items():
+        if (
+            isinstance(value, np.ndarray)
+            and value.dtype.kind == "f"
+            and not ORDINARY_SIZES[0] < (size := float(np.abs(value).max()) or 1.0) < ORDINARY_SIZES[1]
+        ):
+            units[key] = 2.0 ** np.floor(np.log2(size))
+            values[key] = value / units[key]
+    centres = np.zeros(design.size)
+    for layout, span in zip(design.layouts, design.spans, strict=True):
+        if layout.centrable.any():
+            columns = layout.build(values, sample.count).dense[layout.slots[layout.centrable]]
+            means = columns.sum(axis=1) / sample.count
+            # A column near zero is left alone, so that its zeros stay exact.
+            offset = 1.1 * means * means * sample.count > np.einsum("jm,jm->j", columns, columns)
+            centres[span][layout.centrable] = means * offset
+    return replace(design, units=units, centres=centres if centres.any() else None)
+
+
+def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
+    """The complete rows of new data. `spec` is the design's own, or one from its `for_prediction`."""
+    frame = evaluate_frame(spec, table, design.states)
+    check_defined(frame)
+    for key, node in spec.variables.items():
+        variable = design.variables[key]
+        if variable.levels is None and key in frame.values and key not in frame.suffixes:
+            frame.numbers(node)
+    for node in (*spec.inputs.values(), *(node for nodes in spec.offsets.values() for node in nodes)):
+        frame.numbers(node)
+    if exposure := spec.inputs.get("exposure"):
+        check_exposure(frame, exposure)
+    return MemoryRows(design, frame, frame.used())

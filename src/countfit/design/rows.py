@@ -1,0 +1,217 @@
+"""The rows of a model as blocks. Every pass over the data is a `fold` over these."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Factor, as_factor, level_key
+from countfit.design.design import Design
+from countfit.design.frame import Frame
+from countfit.design.matrix import Matrix
+from countfit.errors import DataError, listing, rows_phrase
+from countfit.families import Outcome
+from countfit.formula.bases import Columns
+from countfit.formula.syntax import Node
+from countfit.numerics.threads import ordered_map
+from countfit.numerics.types import Array
+
+Result = TypeVar("Result")
+
+# A block's dense columns should stay in cache, yet each NumPy call must outlast a change of thread.
+BLOCK_CELLS = 700_000
+BLOCK_ROWS = (4_000, 40_000)
+UNTHREADED_CELLS = 300_000
+KEPT_CELLS = 3_000_000
+
+
+@dataclass
+class Block:
+    """A matrix and an offset for each predictor. `start` is the block's place among the rows."""
+
+    matrices: Sequence[Matrix]
+    offsets: Sequence[Array | None]
+    outcome: Outcome
+    groups: Mapping[str, Array] = field(default_factory=dict)
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.outcome.y)
+
+
+def summed(first: Any, second: Any) -> Any:
+    """The sum of two numbers or arrays, or of two tuples of them."""
+    if isinstance(first, tuple):
+        return tuple(summed(a, b) for a, b in zip(first, second, strict=True))
+    return None if first is None else first + second
+
+
+class Rows:
+    """A source of blocks. Results are combined in row order, so they don't depend on the threads."""
+
+    design: Design
+    count: int
+
+    def fold(
+        self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed
+    ) -> Result:
+        raise NotImplementedError
+
+    def sample(self, size: int) -> "MemoryRows":
+        """About `size` rows, spread over all of them; the same ones each time."""
+        raise NotImplementedError
+
+    def describe(self, positions: Array, total: int) -> str:
+        """Some of the rows, in words."""
+        raise NotImplementedError
+
+    def verify(self) -> None:
+        """Raise if the data have changed since the fit."""
+
+    def collect(self, function: Callable[[Block], Array]) -> Array:
+        """Per-row results, joined along their last axis."""
+        return np.concatenate(self.fold(lambda block: [function(block)], list.__iadd__), axis=-1)
+
+
+class MemoryRows(Rows):
+    """The rows of `frame` at `positions`, which may repeat; None is all of them."""
+
+    def __init__(self, design: Design, frame: Frame, positions: Array | None) -> None:
+        self.design, self.frame, self.positions = design, frame, positions
+        self.count = frame.table.length if positions is None else len(positions)
+        spec = frame.spec
+        self._codes = {
+            key: self._recoded(node, frame.values[key], design.variables[key].levels)
+            for key, node in spec.variables.items()
+            if design.variables[key].levels is not None
+        }
+        self._groups = {
+            node.key: self._recoded(
+                node, frame.groups[node.key], design.groups[node.key].levels, strict=False
+            )
+            for node in spec.groups
+        }
+        self._y = None if spec.response is None else frame.values[spec.response.key]
+        if spec.response is not None and design.response_levels is not None:
+            self._y = self._recoded(spec.response, self._y, design.response_levels)
+        self._kept: list[Block] | None = None
+
+    def fold(
+        self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed
+    ) -> Result:
+        if self._kept is None:
+            if self.count * self._cells_per_row > KEPT_CELLS:
+                return reduce(combine, ordered_map(lambda span: function(self.block(span)), self._spans()))
+            self._kept = list(ordered_map(self.block, self._spans()))
+        if len(self._kept) == 1:
+            with np.errstate(all="ignore"):
+                return function(self._kept[0])
+        return reduce(combine, ordered_map(function, self._kept))
+
+    def sample(self, size: int) -> "MemoryRows":
+        if size >= self.count:
+            return self
+        # One row from each stretch, at a place that no period in the data can follow.
+        jitter = np.random.default_rng(size).random(size)
+        return self.take(((np.arange(size) + jitter) * (self.count / size)).astype(np.intp))
+
+    def take(self, rows: Array) -> "MemoryRows":
+        other = self.with_design(self.design)
+        other.positions, other.count = rows if self.positions is None else self.positions[rows], len(rows)
+        return other
+
+    def with_design(self, design: Design) -> "MemoryRows":
+        """The same rows under a design with the same variables."""
+        other = copy(self)
+        other.design, other._kept = design, None
+        for derived in ("_centres", "_cells_per_row"):
+            vars(other).pop(derived, None)
+        return other
+
+    def describe(self, positions: Array, total: int) -> str:
+        return rows_phrase(self.index[positions[:5]].tolist(), total)
+
+    def verify(self) -> None:
+        self.frame.table.verify()
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.table.index if self.positions is None else self.frame.table.index[self.positions]
+
+    def values(self, rows: Array | slice) -> dict[str, Any]:
+        """Each variable at these rows of the table, as `Layout.build` wants it."""
+        values = {}
+        for key, node in self.frame.spec.variables.items():
+            value = self._codes[key][rows] if key in self._codes else self.frame.value(node, rows)
+            value = value.values if isinstance(value, Columns) else value
+            values[key] = value / self.design.units[key] if key in self.design.units else value
+        return values
+
+    def block(self, span: slice) -> Block:
+        design, spec = self.design, self.frame.spec
+        rows = span if self.positions is None else self.positions[span]
+        size = span.stop - span.start
+
+        def numbers(node: Node | None) -> Any:
+            return None if node is None else self.frame.values[node.key][rows].astype(np.float64, copy=False)
+
+        values = self.values(rows)
+        built = {layout: layout.build(values, size, centres) for layout, centres in self._centres.items()}
+        offsets = [
+            sum(map(numbers, spec.offsets[role])) if spec.offsets[role] else None for role in design.roles
+        ]
+        inputs = spec.inputs
+        outcome = Outcome(np.zeros(0), numbers(inputs.get("exposure")), numbers(inputs.get("trials")))
+        outcome.weight = None if "trials" in inputs else numbers(inputs.get("weights"))
+        outcome.freq = numbers(inputs.get("freq"))
+        if self._y is None:
+            outcome.y = np.zeros(size)
+        elif isinstance(self._y, Columns):
+            successes, failures = self._y.values[:, rows]
+            outcome.trials = successes + failures
+            outcome.y = successes / outcome.trials
+        else:
+            outcome.y = self._y[rows].astype(np.float64, copy=False)
+        groups = {key: codes[rows] for key, codes in self._groups.items()}
+        return Block([built[layout] for layout in design.layouts], offsets, outcome, groups, span.start)
+
+    @cached_property
+    def _centres(self) -> dict[Any, list[float] | None]:
+        """Each distinct layout's shifts, by slot."""
+        design = self.design
+        if design.centres is None:
+            return dict.fromkeys(design.layouts)
+        return {a: b.tolist() for a, b in zip(design.layouts, design.to_slots(design.centres), strict=True)}
+
+    @cached_property
+    def _cells_per_row(self) -> int:
+        return 8 + sum(layout.dense_size + layout.entries for layout in set(self.design.layouts))
+
+    def _spans(self) -> list[slice]:
+        size = min(max(BLOCK_CELLS // self._cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])
+        # Each block returns a P x P matrix, which must not outweigh its rows.
+        size = max(size, min(self.design.size**2 // 16, 10 * BLOCK_CELLS // self._cells_per_row))
+        blocks = (
+            1 if self.count * self._cells_per_row <= UNTHREADED_CELLS else 2 * -(-self.count // (2 * size))
+        )
+        blocks = min(blocks, max(self.count, 1))
+        return [slice(self.count * j // blocks, self.count * (j + 1) // blocks) for j in range(blocks)]
+
+    def _recoded(self, node: Node, value: Any, levels: Any, strict: bool = True) -> Array:
+        """Codes among the design's levels. Another level is an error if `strict`, and otherwise -1."""
+        factor = value if isinstance(value, Factor) else as_factor(value)
+        if factor.levels == levels:
+            return factor.codes
+        position = {level_key(level): j for j, level in enumerate(levels)}
+        codes = factor.relevelled([position.get(key, -1) for key in factor.keys], levels).codes
+        if strict and (unseen := self.frame.among_used(codes < 0)).any():
+            found = listing(repr(factor.levels[code]) for code in np.unique(factor.codes[unseen]))
+            raise DataError(
+                f"{node.label!r} has {found} in {self.frame.table.where(unseen)}, which the fit never saw. "
+                f"Its levels are {listing(levels, 12)}. Recode or drop those rows."
+            )
+        return codes

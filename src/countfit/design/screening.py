@@ -1,0 +1,190 @@
+"""The rules on responses, weights and exposures, which decide the rows that a fit uses."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from countfit.data.columns import Factor, as_factor
+from countfit.data.dirt import check_text
+from countfit.data.sparse import SparseColumns
+from countfit.design.frame import Frame, check_defined
+from countfit.errors import DataError, FormulaError, counted, listing
+from countfit.families import Family
+from countfit.formula.bases import Columns
+from countfit.formula.syntax import Node
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+REASONS = {
+    "missing": "a missing value",
+    "zero_weight": "a weight, a frequency or a number of trials of zero",
+    "zero_exposure": "no exposure and no events",
+}
+
+
+@dataclass
+class Survey:
+    """What the design must know of the used rows. `levels` are those that occur, by expression."""
+
+    rows: int
+    nobs: float
+    levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    group_levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    suffixes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    entries: dict[str, int] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)
+    missing_in: Counter[str] = field(default_factory=Counter)
+    fractional: int = 0
+
+    def notes(self, response: str, family: Family) -> list[Note]:
+        notes = []
+        for reason, count in self.left_out.items():
+            columns = listing(f"{name}: {n:,}" for name, n in self.missing_in.most_common())
+            detail = f" ({columns})" if reason == "missing" else ""
+            verb = "is" if count == 1 else "are"
+            notes.append(
+                Note(reason, f"{counted(count, 'row')} with {REASONS[reason]} {verb} left out{detail}.")
+            )
+        if self.fractional:
+            message = (
+                f"{response!r} doesn't give a whole count in {counted(self.fractional, 'row')}. The estimates "
+                f"hold, but errors and AIC assume counts; consider quasi{family.name}."
+            )
+            notes.append(Note("noninteger", message))
+        return notes
+
+
+def screen(frame: Frame, family: Family) -> Survey:
+    """Exclude the rows that carry no information, and refuse values that the family can't have."""
+    spec = frame.spec
+    assert spec.response is not None
+    for name in ("weights", "freq"):
+        if node := spec.inputs.get(name):
+            values = frame.numbers(node)
+            frame.refuse(
+                values < 0, node, "is negative", f"No {name} value can be; correct it, or drop those rows."
+            )
+            frame.exclude(values == 0, "zero_weight")
+    if node := spec.inputs.get("freq"):
+        values = frame.numbers(node)
+        frame.refuse(
+            values % 1 > 0,
+            node,
+            "is not a whole number",
+            "freq repeats rows; for other weights, use weights=.",
+        )
+    y = _response(frame, spec.response, family)
+    _screen_exposure(frame, family, y)
+    check_defined(frame)
+    survey = Survey(0, 0, suffixes=frame.suffixes, left_out=frame.left_out, missing_in=frame.missing_in)
+    if y is not None:
+        for mask, problem, remedy in family.refusals(y):
+            frame.refuse(mask, spec.response, problem, remedy)
+        survey.fractional = _count_fractional(frame, spec.response, family, y)
+    used = frame.used()
+    survey.rows = survey.nobs = frame.table.length if used is None else len(used)
+    if node := spec.inputs.get("freq"):
+        survey.nobs = int(frame.numbers(node)[slice(None) if used is None else used].sum(dtype=np.float64))
+    for node in (spec.response, *spec.variables.values()):
+        if isinstance(value := frame.values.get(node.key), Factor):
+            survey.levels[node.key] = _levels_used(frame, node, value, used)
+        elif isinstance(value, SparseColumns):
+            survey.entries[node.key] = int(np.diff(value.matrix.indptr).max(initial=0))
+    for node in spec.groups:
+        survey.group_levels[node.key] = _levels_used(frame, node, frame.groups[node.key], used)
+    return survey
+
+
+def require_rows(survey: Survey) -> None:
+    if not survey.rows:
+        causes = [
+            f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.left_out.items()
+        ]
+        worst = (
+            f" Most missing values are in {survey.missing_in.most_common(1)[0][0]!r}."
+            if survey.missing_in
+            else ""
+        )
+        detail = f"all were left out ({'; '.join(causes)}).{worst}" if causes else "the table is empty."
+        raise DataError(f"No row can be used: {detail}")
+
+
+def _response(frame: Frame, node: Node, family: Family) -> Array | None:
+    """The response if it is one numeric column; other forms are checked here."""
+    value = frame.values[node.key]
+    if family.response == "category" and not isinstance(value, Columns):
+        frame.values[node.key] = value if isinstance(value, Factor) else as_factor(value)
+        return None
+    if family.response == "proportion" and isinstance(value, Factor):
+        return None
+    if not isinstance(value, Columns):
+        return frame.numbers(node)
+    if family.response != "proportion" or len(value.values) != 2:
+        raise FormulaError(
+            f"The response {node.label[:60]} has several columns. Only cbind(successes, failures) may, "
+            'with family="binomial" or "quasibinomial".'
+        )
+    frame.refuse(
+        (value.values < 0).any(axis=0), node, "is negative", "It needs the successes, then the failures."
+    )
+    frame.exclude(value.values.sum(axis=0) == 0, "zero_weight")
+    return None
+
+
+def _screen_exposure(frame: Frame, family: Family, y: Array | None) -> None:
+    empty = []
+    if node := frame.spec.inputs.get("exposure"):
+        empty.append((node, check_exposure(frame, node) == 0))
+    for offset in (node for nodes in frame.spec.offsets.values() for node in nodes):
+        frame.numbers(offset)
+    doubtful = {node.key for node, _ in frame.doubtful}
+    for node in frame.spec.offsets["mean"]:
+        if node.key in doubtful:
+            empty.append((node, frame.numbers(node) == -np.inf))
+            if family.link.name != "log" or y is None:
+                frame.refuse(empty[-1][1], node, "is infinite", "Correct those values, or drop those rows.")
+    for node, mask in empty:
+        if y is not None and mask.any():
+            remedy = "Events can't occur without exposure: correct one or the other, or drop those rows."
+            frame.refuse(mask & (y != 0), node, "gives no exposure, yet the response isn't zero,", remedy)
+            frame.exclude(mask, "zero_exposure")
+
+
+def check_exposure(frame: Frame, node: Node) -> Array:
+    exposure = frame.numbers(node)
+    remedy = "An exposure is a time or a size, not its logarithm; give a logarithm as offset=."
+    frame.refuse(exposure < 0, node, "is negative", remedy)
+    return exposure
+
+
+def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int:
+    if family.quasi or not family.takes_fractions or y.dtype.kind != "f":
+        return 0
+    if family.response == "count":
+        return int(np.count_nonzero(frame.among_used(y != np.floor(y))))
+    if (weights := frame.spec.inputs.get("weights")) is None:
+        remedy = 'Give the numbers of trials as weights=, write cbind(successes, failures), or use "quasibinomial".'
+        frame.refuse((y > 0) & (y < 1), node, "is a proportion of an unknown total", remedy)
+        return 0
+    successes = y * frame.numbers(weights)
+    return int(np.count_nonzero(frame.among_used((y < 1) & (np.abs(successes - np.rint(successes)) > 1e-3))))
+
+
+def _levels_used(frame: Frame, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:
+    size = len(factor.levels)
+    # A glance usually finds every level, and spares counting them all.
+    step = max(1, len(factor) // (200 * size + 1)) | 1
+    for rows in (slice(None, None, step), slice(None))[step == 1 :]:
+        counts = np.bincount(factor.codes[rows if used is None else used[rows]], minlength=size)
+        if everything := counts.all():
+            break
+    if factor.chosen_reference and not counts[0] and counts.any():
+        raise DataError(
+            f"In {node.label[:60]}, the reference level {factor.levels[0]!r} doesn't occur in the rows used. "
+            f"Choose from: {listing(factor.levels[1:], 12)}."
+        )
+    if not factor.declared:
+        check_text(node.label, factor, frame.table, np.flatnonzero(counts))
+    return factor.levels if everything else tuple(factor.levels[j] for j in np.flatnonzero(counts))

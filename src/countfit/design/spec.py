@@ -1,0 +1,46 @@
+"""Everything that a model reads from the data, as expressions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from countfit.formula.syntax import Node
+from countfit.formula.terms import Side
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """`sides` are by the role of the predictor. `inputs` may hold "exposure", "offset", "weights" and "freq",
+    and "trials" where the weights are those of a binomial proportion.
+
+    `groups` are columns that only label the rows, such as clusters.
+    """
+
+    response: Node | None
+    sides: Mapping[str, Side]
+    inputs: Mapping[str, Node] = field(default_factory=dict)
+    groups: Sequence[Node] = ()
+
+    @cached_property
+    def variables(self) -> dict[str, Node]:
+        return {key: node for side in self.sides.values() for key, node in side.variables.items()}
+
+    @cached_property
+    def offsets(self) -> dict[str, tuple[Node, ...]]:
+        given = (self.inputs["offset"],) if "offset" in self.inputs else ()
+        return {role: side.offsets + given * (role == "mean") for role, side in self.sides.items()}
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every expression, once."""
+        offsets = [node for nodes in self.offsets.values() for node in nodes]
+        every = [self.response, *self.variables.values(), *offsets, *self.inputs.values(), *self.groups]
+        return list({node.key: node for node in every if node is not None}.values())
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names that the expressions mention."""
+        return list(dict.fromkeys(name for node in self.nodes for name in node.names))
+
+    def for_prediction(self, inputs: Mapping[str, Node], groups: Sequence[Node] = ()) -> "Spec":
+        return Spec(None, self.sides, inputs, groups)

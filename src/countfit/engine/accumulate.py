@@ -1,0 +1,92 @@
+"""The one pass over the rows: per-row derivatives in eta become a gradient and an information in z."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block, Rows
+from countfit.engine.basis import Basis, linear_predictors
+from countfit.families.outcome import product
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+RowTerms: TypeAlias = Callable[[Block, list[PerRow]], Jet]
+
+
+class Sums(NamedTuple):
+    """The information is minus the second derivative. What wasn't asked for is empty."""
+
+    value: float
+    gradient: Array
+    information: Array
+
+
+def accumulate(
+    rows: Rows, basis: Basis, z: Array, terms: RowTerms, order: int = 2, weighted: bool = True
+) -> Sums:
+    """Sum `terms(block, eta)` over the rows, each times its multiplier if `weighted`."""
+    coefficients = basis.to_slots(z)
+    spans = basis.slot_spans
+
+    def of_block(block: Block) -> tuple[float, Array | None, Array | None]:
+        matrices = basis.extend(block)
+        jet = terms(block, linear_predictors(matrices, coefficients, block))
+        return sum_jet(jet, matrices, spans, block.outcome.multiplier if weighted else None, order)
+
+    value, gradient, hessian = rows.fold(of_block)
+    return Sums(
+        float(value),
+        _NOTHING if gradient is None else basis.gather(gradient),
+        _NOTHING if hessian is None else -basis.gather(hessian),
+    )
+
+
+def sum_jet(
+    jet: Jet, matrices: Sequence[Matrix], spans: Sequence[slice], weights: Array | None, order: int
+) -> tuple[float, Array | None, Array | None]:
+    """One block's value, gradient and Hessian, by slot."""
+    width, rows = spans[-1].stop, matrices[0].dense.shape[1]
+    value = 0.0
+    gradient = np.zeros(width) if order >= 1 else None
+    hessian = np.zeros((width, width)) if order >= 2 else None
+    for key, term in jet.items():
+        term = product(term, weights)
+        if not getattr(term, "ndim", 0):
+            term = np.full(rows, term)
+        if not key:
+            value = np.add.reduce(term)
+        elif len(key) == 1 and gradient is not None:
+            gradient[spans[key[0]]] = matrices[key[0]].transposed_times(term)
+        elif len(key) == 2 and hessian is not None:
+            k, j = key
+            hessian[spans[k], spans[j]] = part = matrices[k].cross(matrices[j], term)
+            if k != j:
+                hessian[spans[j], spans[k]] = part.T
+    return value, gradient, hessian
+
+
+def gram(
+    rows: Rows, basis: Basis, weights: RowTerms, z: Array | None = None, weighted: bool = False
+) -> Array:
+    """X' W X in z, where `weights` gives each row's K x K matrix as the second derivatives of a jet."""
+    return -accumulate(
+        rows, basis, np.zeros(len(basis)) if z is None else z, weights, 2, weighted
+    ).information
+
+
+def reach(rows: Rows, basis: Basis) -> Array:
+    """(K, F): how far a unit change in each coordinate can move each predictor."""
+
+    def of_block(block: Block) -> Array:
+        return np.concatenate([matrix.reach() for matrix in basis.extend(block)])
+
+    by_slot = rows.fold(of_block, np.maximum)
+    apart = np.zeros((len(basis.slot_spans), len(by_slot)))
+    for row, span in zip(apart, basis.slot_spans, strict=True):
+        row[span] = by_slot[span]
+    return apart if basis.plain else np.array([basis.gather(row) for row in apart])
+
+
+_NOTHING = np.zeros(0)

@@ -1,0 +1,160 @@
+"""Linear programs over one constraint per row, solved on a working set to which passes add the violators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.errors import ConvergenceError
+from countfit.numerics.linear import row_and_null_space
+from countfit.numerics.types import Array
+
+WORKING_ROWS = 400
+MOST_ROUNDS = 200
+ZERO = 1e-10
+
+
+class Cone:
+    """The directions c with A c >= 0, where `constraints(block)` gives a block's rows of A, shape (k, r)."""
+
+    def __init__(self, rows: Rows, constraints: Callable[[Block], Array], dimension: int) -> None:
+        self.rows, self.constraints = rows, constraints
+        self.batch = batch = WORKING_ROWS + 2 * dimension
+        found = rows.fold(
+            lambda block: _spread(distinct(constraints(block)), batch + 1),
+            lambda a, b: _spread(distinct(np.vstack([a, b])), batch + 1),
+        )
+        self.complete = len(found) <= batch
+        # Columns of very different sizes would defeat the solver's tolerances.
+        self.units = np.array([np.median(np.abs(c[c != 0])) if c.any() else 1.0 for c in found.T])
+        self.working = _unit_rows(found / self.units)
+
+    def interior(self) -> tuple[Array, Array]:
+        """A direction that is strictly inside every constraint that any is, and a basis (rows) of the cone's span."""
+        span = np.eye(self.working.shape[1])
+        for _ in range(MOST_ROUNDS):
+            active = self._seen(span)
+            if np.linalg.matrix_rank(active, tol=ZERO) == len(active) if active.size else True:
+                inside = np.linalg.pinv(active).sum(axis=1) @ span if active.size else np.zeros(span.shape[1])
+            else:
+                inside, tight = _most_strict(active)
+                inside = inside @ span
+                if tight.any():
+                    span = row_and_null_space(active[tight])[1] @ span
+                    inside = (span @ inside) @ span
+            if not len(span):
+                return inside / self.units, span
+
+            def shortfall(found: Array, span: Array = span, inside: Array = inside) -> Array:
+                size = np.abs(found @ span.T).max(axis=1)
+                return np.where(size > ZERO, 1e-3 * size - found @ inside, 0.0)
+
+            if not self._add_violators(shortfall):
+                return inside / self.units, span / self.units
+        raise _undecided()
+
+    def edges(self, inside: Array, span: Array, functionals: Array) -> tuple[Array, Array]:
+        """Edges on which each functional (rows) is extreme, and the directions that no constraint sees."""
+        span, inside, functionals = span * self.units, inside * self.units, functionals / self.units
+        seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
+        active = distinct(self._seen(seen))
+        if not len(seen) or (self.complete and len(active) == len(seen)):
+            return (np.linalg.inv(active).T @ seen if len(seen) else seen) / self.units, unseen / self.units
+        # Small moves around the interior make the edges span the cone, whatever the functionals.
+        room = 0.5 * (self.working @ inside)[self.working @ inside > ZERO].min() / np.sqrt(len(inside))
+        found = [inside + side * min(room, 1e-3) * axis for axis in seen for side in (-1, 1)]
+        section = active.mean(axis=0)
+        objectives = distinct(_unit_rows(functionals @ seen.T))
+        found += [
+            self._extreme(side * objective, seen, section) for objective in objectives for side in (-1, 1)
+        ]
+        return np.array(found) / self.units, unseen / self.units
+
+    def _extreme(self, objective: Array, span: Array, section: Array) -> Array:
+        for _ in range(MOST_ROUNDS):
+            active = self._seen(span)
+            edge = (
+                solve_program(objective, A_ub=-active, b_ub=np.zeros(len(active)), A_eq=[section], b_eq=[1.0])
+                @ span
+            )
+            if not self._add_violators(lambda found, edge=edge: -(found @ edge) - 1e-8 * np.abs(edge).max()):
+                return edge
+        raise _undecided()
+
+    def _seen(self, span: Array) -> Array:
+        return _unit_rows(self.working @ span.T, ZERO)
+
+    def _add_violators(self, shortfall: Callable[..., Array]) -> bool:
+        if self.complete:
+            return False
+        constraints, units, batch = self.constraints, self.units, self.batch
+
+        def worst(found: Array) -> Array:
+            missing = shortfall(found)
+            return most_violated(found, missing, batch)
+
+        found = self.rows.fold(
+            lambda block: worst(_unit_rows(constraints(block) / units)), lambda a, b: worst(np.vstack([a, b]))
+        )
+        before = len(self.working)
+        self.working = distinct(np.vstack([self.working, found]))
+        return len(self.working) > before
+
+
+def most_violated(constraints: Array, shortfall: Array, count: int) -> Array:
+    """The distinct rows that fall short by most."""
+    short = np.flatnonzero(shortfall > 0)
+    return distinct(constraints[short[np.argsort(-shortfall[short], kind="stable")]], scaled=False)[:count]
+
+
+def distinct(matrix: Array, scaled: bool = True) -> Array:
+    """The rows that aren't zero, nor repeats (positive multiples, if `scaled`) of an earlier one."""
+    matrix = matrix[matrix.any(axis=1)]
+    shapes = _unit_rows(matrix) if scaled else matrix
+    fingerprints = shapes @ np.sqrt(np.arange(2.0, matrix.shape[1] + 2) + np.pi)
+    return matrix[
+        np.sort(np.unique(fingerprints.round(13) if scaled else fingerprints, return_index=True)[1])
+    ]
+
+
+def solve_program(objective: Array, bounds: Any = (None, None), **constraints: Any) -> Array:
+    """The minimizer, by HiGHS."""
+    from scipy.optimize import linprog
+
+    for method, tolerance in (("highs", 1e-9), ("highs-ipm", 1e-7)):
+        options = {"primal_feasibility_tolerance": tolerance, "dual_feasibility_tolerance": tolerance}
+        result = linprog(objective, bounds=bounds, method=method, options=options, **constraints)
+        if result.status == 0:
+            return np.asarray(result.x)
+    raise _undecided()
+
+
+def _most_strict(constraints: Array) -> tuple[Array, Array]:
+    """Maximize the sum of min(A c, 1): the direction, and the rows that stay at zero."""
+    from scipy import sparse
+
+    count, dimension = constraints.shape
+    solution = solve_program(
+        np.concatenate([np.zeros(dimension), -np.ones(count)]),
+        bounds=[(None, None)] * dimension + [(0, 1)] * count,
+        A_ub=sparse.hstack([sparse.csr_array(-constraints), sparse.eye_array(count)]),
+        b_ub=np.zeros(count),
+    )
+    return solution[:dimension], solution[dimension:] < 0.5
+
+
+def _unit_rows(matrix: Array, negligible: float = 0.0) -> Array:
+    sizes = np.abs(matrix).max(axis=1, initial=0.0)
+    return matrix[sizes > negligible] / sizes[sizes > negligible, None]
+
+
+def _spread(matrix: Array, count: int) -> Array:
+    return matrix if len(matrix) <= count else matrix[np.linspace(0, len(matrix) - 1, count).astype(int)]
+
+
+def _undecided() -> ConvergenceError:
+    return ConvergenceError(
+        "The data are so close to separation that it can't be decided whether the estimates exist. "
+        'Take out sparse terms, or use penalty="firth".'
+    )

@@ -1,0 +1,108 @@
+"""Estimates that lie at infinity, or that the data leave open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.design.rows import Block
+from countfit.numerics.types import Array, PerRow
+
+# Directions are scaled to move a predictor by at most one, so less than this is rounding.
+STILL = 1e-11
+# The edges of the cone come from a linear program, which is less exact.
+STILL_EDGE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """The likelihood rises without end along every direction of a cone.
+
+    `directions` (r, P) has one from the cone's interior, then its edges. Along `flat` (f, P) the
+    likelihood doesn't change at all. `sizes` (P,) is how large each of the user's columns gets. The
+    coefficients at `void` belong to a part that has vanished from the model.
+    """
+
+    directions: Array
+    flat: Array
+    sizes: Array
+    void: tuple[int, ...] = ()
+
+    @classmethod
+    def none(cls, size: int) -> "Limit":
+        nothing = np.zeros((0, size))
+        return cls(nothing, nothing, np.ones(size))
+
+    def __bool__(self) -> bool:
+        return bool(len(self.directions) or len(self.flat))
+
+    def extended(
+        self, directions: Array | None = None, flat: Array | None = None, sizes: Array | None = None
+    ) -> "Limit":
+        sizes = self.sizes if sizes is None else sizes
+        directions = self.directions if directions is None else normalized(directions, sizes)
+        return Limit(
+            directions, self.flat if flat is None else np.vstack([self.flat, normalized(flat, sizes)]), sizes
+        )
+
+    def signs(self, design: Design, functionals: Array | None = None) -> Array:
+        """For linear functions (q, P) of the user's coefficients: 0 if finite, the sign if infinite, else NaN.
+
+        Without `functionals`, for the coefficients themselves.
+        """
+
+        def rates(directions: Array) -> Array:
+            user = design.to_user(directions, rescale=False)
+            user = np.where(np.abs(user) * self.sizes > STILL_EDGE / 10, user, 0.0) / design.scales
+            if functionals is None:
+                return user
+            result = user @ functionals.T
+            return np.where(np.abs(result) > STILL_EDGE * (np.abs(user) @ np.abs(functionals.T)), result, 0.0)
+
+        moving = rates(self.directions)
+        up, down = (moving > 0).any(axis=0), (moving < 0).any(axis=0)
+        unknown = (up & down) | rates(self.flat).any(axis=0)
+        void = np.isin(np.arange(design.size), self.void)
+        unknown |= void if functionals is None else functionals[:, void].any(axis=1)
+        return np.where(unknown, np.nan, 1.0 * up - down)
+
+    def with_part_gone(self, span: slice, side: int) -> "Limit":
+        """The limit in which this predictor's intercept alone takes every row, old or new, to `side`."""
+        intercept = np.zeros(len(self.sizes))
+        intercept[span.start] = side
+        directions, flat = self.directions.copy(), self.flat.copy()
+        directions[:, span] = flat[:, span] = 0.0
+        directions[0] += intercept
+        return Limit(
+            np.vstack([directions, intercept]),
+            flat,
+            self.sizes,
+            (*self.void, *range(span.start + 1, span.stop)),
+        )
+
+    def undetermined(self, design: Design, block: Block) -> Array:
+        """(K, m): the new rows whose predictor depends on which of the equally good limits is taken."""
+        up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
+        both_ways = np.vstack([self.directions, self.flat, -self.flat])
+        for start in range(0, len(both_ways), 32):
+            for k, placed in enumerate(design.to_slots(both_ways[start : start + 32])):
+                if placed.any():
+                    rates = block.matrices[k].times(placed)
+                    up[k] |= (rates > STILL_EDGE).any(axis=0)
+                    down[k] |= (rates < -STILL_EDGE).any(axis=0)
+        return up & down
+
+
+def normalized(directions: Array, sizes: Array) -> Array:
+    total = np.abs(directions) @ sizes
+    return directions / np.where(total > 0, total, 1.0)[:, None]
+
+
+def drift_of(block: Block, direction: Sequence[Array]) -> list[PerRow]:
+    """How fast each predictor moves along a direction that is given by slot."""
+    rates = [
+        matrix.times(placed) if placed.any() else 0.0
+        for matrix, placed in zip(block.matrices, direction, strict=True)
+    ]
+    return [rate * (np.abs(rate) > STILL) for rate in rates]

@@ -1,0 +1,149 @@
+"""Newton's method with step control. It knows neither the family nor the design."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from countfit.engine.accumulate import Sums
+from countfit.errors import ConvergenceError
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+Objective: TypeAlias = Callable[[Array], Sums]
+
+# The last step is taken without another pass, so what remains of the error is about the square of this.
+STEP_TOLERANCE = 1e-6
+MOST_ITERATIONS = 300
+FIRST_STEP_LIMIT = 8.0
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """How to judge steps in z without regard to units.
+
+    `reach` turns a step into the change that it can make in a linear predictor, and `limited` is the same
+    for just the predictors whose steps are capped. `tick` is the size of one row's log-likelihood.
+    """
+
+    reach: Array
+    limited: Array
+    tick: float = 1.0
+
+
+@dataclass
+class Iterate:
+    """A point, with the Newton step from it. `decrement` is twice the gain that the step predicts."""
+
+    z: Array
+    sums: Sums
+    step: Array
+    decrement: float
+    size: float
+    factor: Array | None  # of the information, unless that needed a ridge
+    converged: bool = False
+    # For how many iterations the steps have not been shrinking, and have been leaving the domain.
+    persisted: int = 0
+    blocked: int = 0
+
+
+def maximize(objective: Objective, z: Array, gauge: Gauge) -> Iterate:
+    """The last iterate, whose `z + step` is the maximum."""
+    for count, iterate in enumerate(iterates(objective, z, gauge)):
+        if iterate.converged:
+            return iterate
+        if count == MOST_ITERATIONS:
+            break
+    raise ConvergenceError("The fit didn't converge. Try a simpler model.")
+
+
+def iterates(objective: Objective, z: Array, gauge: Gauge, sums: Sums | None = None) -> Iterator[Iterate]:
+    """Climb until the caller stops, or until no step helps. Outside its domain the objective is -inf."""
+    sums = objective(z) if sums is None else sums
+    if not _is_finite(sums):
+        return
+    previous: Iterate | None = None
+    limit, blocked = FIRST_STEP_LIMIT, 0
+    while True:
+        now = _newton_step(z, sums, gauge)
+        now.blocked = blocked
+        if previous is not None:
+            now.persisted = previous.persisted + 1 if now.size > 0.5 * previous.size else 0
+        now.converged = _has_converged(now, previous, gauge)
+        yield now
+        step = _hastened(now, previous, gauge)
+        length = (np.abs(step) * gauge.limited).max(initial=0.0) if now.size * 3 > limit else 0.0
+        shrink = limit / length if length > limit else 1.0
+        found = _search(objective, now, step * shrink, gauge)
+        if found is None and step is not now.step:
+            found = _search(objective, now, now.step * shrink, gauge)
+        if found is None:
+            return
+        z, sums, share, left_domain = found
+        blocked = blocked + 1 if left_domain else 0
+        if shrink < 1 and share == 1:
+            limit *= 4
+        previous = now
+
+
+def _newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
+    factor = linear.cholesky(sums.information)
+    if factor is None:
+        step = linear.ridge_solve(sums.information, sums.gradient)
+    else:
+        step = linear.solve(factor, sums.gradient)
+    size = float(np.maximum.reduce(np.abs(step) * gauge.reach, initial=0.0))
+    return Iterate(z, sums, step, float(np.dot(sums.gradient, step)), size, factor)
+
+
+def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool:
+    if now.size < STEP_TOLERANCE:
+        return True
+    if previous is None or not now.persisted or now.decrement > 1e-9 * gauge.tick:
+        return False
+    # Steps that no longer shrink and keep turning are rounding error.
+    turned = np.dot(now.step * gauge.reach, previous.step * gauge.reach) <= 0
+    return bool(turned and (now.size < 1e-3 or now.decrement < 1e-20 * gauge.tick))
+
+
+def _hastened(now: Iterate, previous: Iterate | None, gauge: Gauge) -> Array:
+    """Down an exponential's tail, Newton repeats the same step. Those coordinates take three at once."""
+    if previous is None or not now.persisted:
+        return now.step
+    repeated = np.abs(now.step - previous.step) < 0.1 * np.abs(now.step)
+    moving = np.abs(now.step) * gauge.limited
+    if not (repeated & (moving > 0.5)).any() or (~repeated & (moving > 0.3)).any():
+        return now.step
+    hastened = np.where(repeated, 3 * now.step, now.step)
+    return hastened if np.dot(now.sums.gradient, hastened) > 0 else now.step
+
+
+def _search(
+    objective: Objective, now: Iterate, step: Array, gauge: Gauge
+) -> tuple[Array, Sums, float, bool] | None:
+    """Back off along the step until it gains: the point, its sums, the share taken, and if it left the domain."""
+    value = now.sums.value
+    slope = float(np.dot(now.sums.gradient, step))
+    noise = 1e-12 * abs(value) + 1e-9 * gauge.tick
+    share, left_domain = 1.0, False
+    for attempt in range(60):
+        z = now.z + share * step
+        sums = objective(z)
+        gain = sums.value - value
+        if _is_finite(sums):
+            if gain >= 1e-4 * share * slope:
+                return z, sums, share, left_domain
+            # Where the gain is lost in the value's rounding, the slope still shows an overshoot.
+            if gain >= -noise and np.dot(sums.gradient, step) >= -0.9 * slope:
+                return z, sums, share, left_domain
+        else:
+            left_domain = True
+        share *= 0.5 if attempt < 4 else 0.2
+    return None
+
+
+def _is_finite(sums: Sums) -> bool:
+    return bool(
+        -np.inf < sums.value + np.add.reduce(sums.information, axis=None) + sums.gradient.sum() < np.inf
+    )

@@ -1,0 +1,110 @@
+"""A likelihood to maximize: a family on some rows, over a basis, perhaps at a limit or on a boundary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.engine.accumulate import Sums, accumulate
+from countfit.engine.basis import Basis, linear_predictors
+from countfit.engine.limits import Limit, drift_of
+from countfit.families import Family
+from countfit.families.links import Link
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Everything about a problem but its rows, so that it can be saved, or sent to where the rows are.
+
+    `unit` is a typical size of the first predictor, for links under which it has units. A predictor within
+    `snap` of the end of its domain is on it, and held there. `barrier` weights a term that keeps it off.
+    """
+
+    family: Family
+    basis: Basis
+    limit: Limit
+    unit: float = 1.0
+    snap: float = 0.0
+    barrier: float = 0.0
+
+    def predictors(self, block: Block, z: Array) -> list[PerRow]:
+        """eta at z, with any limit taken. It is NaN outside the link's domain."""
+        return self.settle(block, linear_predictors(self.basis.extend(block), self.basis.to_slots(z), block))
+
+    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        """The same from the finite part of eta."""
+        if self._drift is not None:
+            eta = self.family.at_limit(eta, drift_of(block, self._drift))
+        if self.edges:
+            value = eta[0]
+            for side, edge in self.edges:
+                slack = side * (edge - value)
+                value = np.where(
+                    slack > self.snap, value, np.where(slack >= -self.snap, self._inside(side, edge), np.nan)
+                )
+            eta = [value[()], *eta[1:]]
+        return eta
+
+    def terms(self, block: Block, eta: list[PerRow], order: int = 2, expected: bool = False) -> Jet:
+        """Each row's log-likelihood and its derivatives, from the finite part of eta."""
+        family, obs = self.family, block.outcome
+        eta = self.settle(block, eta)
+        jet = family.derivatives(obs, eta, 1 if expected else order)
+        if expected:
+            jet = jet | family.expected(obs, eta)
+        for side, edge in self.edges:
+            jet = self._at_edge(block, jet, eta, side, edge, order)
+        return jet
+
+    def evaluate(self, rows: Rows, z: Array, order: int = 2, expected: bool = False) -> Sums:
+        return accumulate(rows, self.basis, z, partial(self.terms, order=order, expected=expected), order)
+
+    @cached_property
+    def edges(self) -> list[tuple[int, float]]:
+        """The finite ends of the first predictor's domain, each with its side: -1 for the lower."""
+        return edges_of(self.family)
+
+    @cached_property
+    def _drift(self) -> Sequence[Array] | None:
+        return self.basis.design.to_slots(self.limit.directions[0]) if len(self.limit.directions) else None
+
+    def _inside(self, side: int, edge: float) -> float:
+        """What stands for the edge, where the logarithms of the mean don't exist."""
+        return _just_inside(self.family.link, side, edge)
+
+    def _at_edge(self, block: Block, jet: Jet, eta: list[PerRow], side: int, edge: float, order: int) -> Jet:
+        slack = side * (edge - eta[0])
+        on_edge = eta[0] == self._inside(side, edge)
+        if np.any(on_edge):
+            # A row can be on the edge only if its likelihood has no pole there.
+            slope = jet[(0,)] if order else self.family.derivatives(block.outcome, eta, 1)[(0,)]
+            value = np.where(on_edge & (np.abs(slope * slack) > 1e-12), -np.inf, jet[()])
+            erased = 1 if self.snap else 2
+            jet = {key: np.where(on_edge, 0.0, v) if key.count(0) >= erased else v for key, v in jet.items()}
+            jet[()] = value
+        if self.barrier:
+            # log(slack / (slack + unit)) is bounded above, so it rewards no flight to infinity.
+            near, far = 1 / slack, 1 / (slack + self.unit)
+            wall = [-np.log1p(self.unit * near), side * (far - near), far * far - near * near][: order + 1]
+            jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in wall]))
+        return jet
+
+
+def edges_of(family: Family) -> list[tuple[int, float]]:
+    part = family.parts[0]
+    return (
+        [(side, edge) for side, edge in zip((-1, 1), part.domain, strict=True) if np.isfinite(edge)]
+        if part.bounded
+        else []
+    )
+
+
+def _just_inside(link: Link, side: int, edge: float) -> float:
+    if edge:
+        return float(np.nextafter(edge, -side * np.inf))
+    return -side * (1e-50 if link.name == "sqrt" else 1e-100)

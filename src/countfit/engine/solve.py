@@ -1,0 +1,117 @@
+"""Fit a family to some rows: set the aliased columns aside, find starts, and climb from each."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.engine import newton, starts
+from countfit.engine.accumulate import gram
+from countfit.engine.aliasing import identify, is_sound
+from countfit.engine.basis import Basis
+from countfit.engine.boundary import climb_within
+from countfit.engine.climb import Optimum, Scales
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.engine.separation import column_sizes
+from countfit.errors import ConvergenceError
+from countfit.families import Family
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """What every fit of one family to the same rows shares, so that refits start cheaply.
+
+    `basis` spans the coefficients that aren't aliased. `aliased` are the others' positions, and the flat
+    directions of `aliases` are those that change no row.
+    """
+
+    chain: list[Rows]
+    family: Family
+    basis: Basis
+    aliased: Array
+    aliases: Limit
+    scales: Scales
+    levels: list[float]
+    unit: float
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def prepare(cls, rows: Rows, family: Family) -> "Solver":
+        chain = starts.samples(rows)
+        weights = partial(_mattering, family)
+        basis, aliases, aliased = Basis.whole(rows.design), Limit.none(rows.design.size), np.zeros(0, np.intp)
+        # Columns that a sample can tell apart need no pass over all the rows.
+        for glance in chain:
+            matrix = gram(glance, basis, weights)
+            if is_sound(glance, basis, matrix):
+                break
+        else:
+            basis, null, aliased = identify(rows, basis, weights, matrix)
+            aliases = (
+                aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
+            )
+        obs, offsets = starts.pooled_outcome(chain[0])
+        weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
+        scales = Scales(glance, family.typical_information(obs), weight)
+        unit = abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
+        return cls(
+            chain, family, basis, aliased, aliases, scales, starts.constants(family, obs, offsets), unit
+        )
+
+    @property
+    def rows(self) -> Rows:
+        return self.chain[-1]
+
+    @np.errstate(all="ignore")
+    def solve(self, basis: Basis | None = None, start: Array | None = None, scoring: bool = False) -> Optimum:
+        """The supremum over `basis`, a subspace of this one's. A warm `start` is a z in it.
+
+        With `scoring`, Fisher's steps lead the way, and Newton's only settle the last digits.
+        """
+        basis = self.basis if basis is None else basis
+        likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+        if start is not None:
+            try:
+                return self._climb(
+                    likelihood, starts.inside_domain(self.rows, likelihood, start, self.scales), scoring
+                )
+            except ConvergenceError:
+                pass
+        flat = starts.flat_start(self.scales.glance, likelihood, self.levels)
+        flat = starts.inside_domain(self.rows, likelihood, flat, self.scales)
+        points = starts.candidates(self.chain, likelihood, flat, self.scales)
+        found: list[Optimum] = []
+        for z in points:
+            try:
+                found.append(self._climb(likelihood, z, scoring))
+            except ConvergenceError:
+                if z is points[-1] and not found and z is flat:
+                    raise
+        if not found:
+            return self._climb(likelihood, flat, scoring)
+        highest = max(optimum.value for optimum in found)
+        return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
+
+    def _climb(self, likelihood: Likelihood, z: Array, scoring: bool) -> Optimum:
+        steps = 0
+        if scoring:
+            objective = partial(likelihood.evaluate, self.rows, expected=True)
+            for steps, now in enumerate(
+                islice(newton.iterates(objective, z, self.scales.gauge(likelihood)), 25)
+            ):
+                if now.blocked:
+                    break
+                z = now.z
+                if now.converged or now.persisted >= 3:
+                    break
+        optimum = climb_within(self.rows, likelihood, z, self.scales)
+        return replace(optimum, iterations=optimum.iterations + steps) if steps else optimum
+
+
+def _mattering(family: Family, block: Block, eta: list[PerRow]) -> Jet:
+    return {(k, k): 1.0 * margin.matters for k, margin in enumerate(family.margins(block.outcome))}

@@ -1,0 +1,154 @@
+"""Where Newton's method sets out: constant predictors, improved on ever larger samples of the rows."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.engine import newton
+from countfit.engine.accumulate import Sums, accumulate, reach
+from countfit.engine.boundary import least_slack, valid_start
+from countfit.engine.climb import Scales
+from countfit.engine.newton import Gauge
+from countfit.engine.problem import Likelihood
+from countfit.families import Family, Outcome
+from countfit.numerics import linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+SAMPLE_GROWTH = 8
+SMALLEST_SAMPLE = 2_500
+SAMPLE_PER_COEFFICIENT = 30
+# A weak pull towards the start keeps a sample's estimates finite where it lacks a level or its events.
+SAMPLE_RIDGE = 0.1
+
+
+def samples(rows: Rows) -> list[Rows]:
+    """Ever larger samples, the last being all the rows."""
+    chain = [rows]
+    least = max(SMALLEST_SAMPLE, SAMPLE_PER_COEFFICIENT * rows.design.size)
+    while chain[0].count >= 4 * least:
+        chain.insert(0, chain[0].sample(max(chain[0].count // SAMPLE_GROWTH, least)))
+    return chain
+
+
+def pooled_outcome(rows: Rows) -> tuple[Outcome, list[Array | None]]:
+    """The outcome and the offsets of a sample, in one piece."""
+
+    def joined(parts: tuple[Array | None, ...]) -> Array | None:
+        return None if parts[0] is None else np.concatenate(parts)
+
+    blocks = rows.fold(lambda block: [(block.outcome, list(block.offsets))], list.__add__)
+    if len(blocks) == 1:
+        return blocks[0]
+    fields = zip(
+        *((o.y, o.exposure, o.trials, o.weight, o.freq, *offsets) for o, offsets in blocks), strict=True
+    )
+    y, *rest = map(joined, fields)
+    assert y is not None
+    return Outcome(y, *rest[:4]), rest[4:]
+
+
+def constants(family: Family, obs: Outcome, offsets: list[Array | None]) -> list[float]:
+    """The family's starting constants, less what the offsets already give."""
+    start = family.start(obs)
+    for k, (part, offset) in enumerate(zip(family.parts, offsets, strict=True)):
+        if offset is not None and part.link.name == "log":
+            start[k] -= offset.max() + np.log(obs.average(np.exp(offset - offset.max())))
+        elif offset is not None:
+            start[k] -= obs.average(offset)
+    return start
+
+
+def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
+    """The point whose predictors, without their offsets, are nearest to these constants."""
+    basis, design = likelihood.basis, likelihood.basis.design
+    if basis.plain and all(layout.has_intercept for layout in design.layouts):
+        z = np.zeros(len(basis))
+        z[[span.start for span in design.spans]] = levels
+        return z
+
+    def distance(block: Block, eta: list[PerRow]) -> Jet:
+        jet: Jet = {}
+        for k, (level, offset) in enumerate(zip(levels, block.offsets, strict=True)):
+            jet[(k,)], jet[k, k] = level - eta[k] + (0.0 if offset is None else offset), -1.0
+        return jet
+
+    sums = accumulate(rows, basis, np.zeros(len(basis)), distance, weighted=False)
+    factor = linear.cholesky(
+        sums.information + 1e-10 * np.diag(np.maximum(sums.information.diagonal(), 1e-100))
+    )
+    return (
+        linear.ridge_solve(sums.information, sums.gradient)
+        if factor is None
+        else linear.solve(factor, sums.gradient)
+    )
+
+
+def inside_domain(
+    rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, safe: Array | None = None
+) -> Array:
+    """z, or a valid point near it; towards `safe`, if that is known to be valid."""
+    if not likelihood.edges:
+        return z
+    for _ in range(1 if safe is None else 8):
+        if least_slack(rows, likelihood, z) > 1e-6 * likelihood.unit:
+            return z
+        z = z if safe is None else (z + safe) / 2
+    if safe is not None:
+        return safe
+    return valid_start(rows, likelihood, z, reach(scales.glance, likelihood.basis).max(axis=0))
+
+
+def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: Scales) -> list[Array]:
+    """Starts for the fit to all rows, which end `chain`: one for each maximum that might be the highest."""
+    pilots = likelihood.family.pilots()
+    if len(chain) == 1 and not pilots:
+        return [flat]
+    gauge = scales.gauge(likelihood)
+    points = [
+        _approach(chain[0], replace(likelihood, family=pilot), flat, flat, gauge, 1.0)[0] for pilot in pilots
+    ]
+    points.append(flat)
+    for rows, larger in zip(chain, chain[1:], strict=False):
+        # One more step would gain less than the sample's own error, unless maxima are to be compared.
+        enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
+        found = [_approach(rows, likelihood, z, flat, gauge, enough) for z in points]
+        found.sort(key=lambda each: -each[1])
+        points = []
+        for z, value, information in found:
+            in_reach = value > found[0][1] - 2 * np.sqrt(rows.count) * scales.tick
+            if not points or (
+                in_reach and all((z - p) @ information @ (z - p) > scales.tick for p in points)
+            ):
+                points.append(z)
+        points = [inside_domain(larger, likelihood, z, scales, flat) for z in points]
+    return (
+        [inside_domain(chain[-1], likelihood, z, scales, flat) for z in points] if len(chain) == 1 else points
+    )
+
+
+def _approach(
+    rows: Rows, likelihood: Likelihood, z: Array, centre: Array, gauge: Gauge, enough: float
+) -> tuple[Array, float, Array]:
+    """Climb the ridged likelihood until the decrement is `enough`: the point, its value and the information."""
+    ridge = SAMPLE_RIDGE * gauge.tick * gauge.limited**2
+
+    def ridged(point: Array) -> Sums:
+        value, gradient, information = likelihood.evaluate(rows, point)
+        pull = ridge * (point - centre)
+        return Sums(value - pull @ (point - centre) / 2, gradient - pull, information + np.diag(ridge))
+
+    best = (z, -np.inf, np.zeros((len(z), len(z))))
+    for now in islice(newton.iterates(ridged, z, gauge), 30):
+        if (
+            now.factor is not None
+            and now.decrement < enough * gauge.tick
+            and np.abs(now.step * gauge.limited).max(initial=0) < 2
+        ):
+            return now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information
+        best = now.z, now.sums.value, now.sums.information
+        if now.converged or now.blocked >= 3:
+            break
+    return best

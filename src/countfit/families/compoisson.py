@@ -1,0 +1,110 @@
+"""The Conway-Maxwell-Poisson in its mean (Huang's form): P(y) is proportional to lambda^y / y!^nu.
+
+The second predictor is log(nu). Above one, the counts are under-dispersed.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from countfit.families.base import Eta, Refusal
+from countfit.families.counts import LogMeanFamily
+from countfit.families.outcome import Outcome
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+LARGEST_COUNT = 1e7
+# Beyond this nu, the distribution sits on the two counts next to its mean.
+LARGEST_NU = 1e4
+
+
+class Moments(NamedTuple):
+    """With d = y - mu, and e the residual of log(y!) on y."""
+
+    log_lambda: Array
+    log_norm: Array  # of the terms, each relative to that at floor(mu)
+    variance: Array
+    mean_log_factorial: Array  # relative to that at floor(mu)
+    slope: Array  # of log(y!) on y
+    ddd: Array
+    dde: Array
+    dee: Array
+    ee: Array
+
+
+class ConwayMaxwellPoisson(LogMeanFamily):
+    name = "compoisson"
+    label = "Conway-Maxwell-Poisson"
+    extra = ("nu",)
+    analytic_order = 2
+    variance_formula = "about mu / nu"
+    dispersion_title = "log(nu)"
+
+    def refusals(self, y: Array) -> Iterator[Refusal]:
+        yield from super().refusals(y)
+        yield (
+            y > LARGEST_COUNT,
+            "is over 10 million",
+            "That is the limit of compoisson; use genpoisson or negbin.",
+        )
+
+    def loglik(self, obs: Outcome, eta: Eta) -> Array:
+        return self.jet(obs, eta, 0)[()]
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        nu, m = self._moments(obs, mu, eta)
+        value, log_factorial = _log_probability(obs, mu, nu, m)
+        d = obs.y - mu
+        standard = d / m.variance
+        residual = log_factorial - m.mean_log_factorial - m.slope * d
+        ratio = mu / m.variance
+        jet = {
+            (): value,
+            (0,): d * ratio,
+            (1,): -nu * residual,
+            (0, 0): ratio * (d - mu - d * ratio * m.ddd / m.variance),
+            (0, 1): nu * ratio * standard * m.dde,
+            (1, 1): -nu * residual - nu * nu * (standard * m.dee + m.ee),
+        }
+        return {key: derivative for key, derivative in jet.items() if len(key) <= order}
+
+    def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        mu = self.mu(obs, eta)
+        nu, m = self._moments(obs, mu, eta)
+        return (np.exp(_log_probability(obs.with_y(y), mu, nu, m)[0]) for y in count())
+
+    def boundary(self, k: int, side: int) -> str | None:
+        if k != 1:
+            return None
+        if side > 0:
+            return "nu is infinite: each count is one of the two next to its mean."
+        return "nu is 0: the counts are as dispersed as compoisson allows, which is geometric. negbin may fit better."
+
+    def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        mu = self.mu(obs, eta)
+        nu, m = self._moments(obs, mu, eta)
+        slope = self.link.log_inverse(eta[0], 1)[1]
+        return jets.outer({0: mu * slope}, -1 / m.variance) | {(1, 1): -nu * nu * m.ee}
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        return self._moments(obs, self.mu(obs, eta), eta)[1].variance
+
+    def _moments(self, obs: Outcome, mu: PerRow, eta: Eta) -> tuple[PerRow, Moments]:
+        from countfit.numerics.compoisson_series import moments
+
+        nu = np.minimum(np.exp(eta[1]), LARGEST_NU)
+        mu, each_nu = (np.array(np.broadcast_to(value, obs.y.shape)) for value in (mu, nu))
+        # A wild trial step must fail quickly, and not sum an endless series.
+        mu[~(mu < 100 * LARGEST_COUNT)] = np.nan
+        return nu, Moments(*moments(mu, each_nu))
+
+
+def _log_probability(obs: Outcome, mu: PerRow, nu: PerRow, m: Moments) -> tuple[Array, Array]:
+    """log P(y), and log(y!) relative to that at floor(mu)."""
+    centre = np.floor(mu)
+    log_factorial = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1)
+    return m.log_lambda * (obs.y - centre) - nu * log_factorial - m.log_norm, log_factorial

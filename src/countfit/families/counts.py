@@ -1,0 +1,133 @@
+"""What all distributions on 0, 1, 2, ... share: their checks, and sums over the possible counts."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count, islice
+
+import numpy as np
+
+from countfit.errors import OptionError
+from countfit.families.base import Eta, Family, Part, Refusal
+from countfit.families.links import LINKS
+from countfit.families.outcome import Outcome, product
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+MOST_TERMS = 200_000
+
+
+class CountFamily(Family):
+    """A distribution of counts. What a subclass doesn't give in closed form is summed from `loglik`."""
+
+    def refusals(self, y: Array) -> Iterator[Refusal]:
+        yield y < 0, "is negative", "A count can't be; if that is a code for missing, make it NaN."
+        if not self.takes_fractions and y.dtype.kind == "f":
+            yield (
+                y != np.floor(y),
+                "is not a whole number",
+                (
+                    f"The {self.name} family needs counts. For a rate, give the count and exposure=; "
+                    'for other amounts, use family="quasipoisson".'
+                ),
+            )
+
+    def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        """P(Y = 0), P(Y = 1) and so on in every row, without end."""
+        return (np.exp(self.loglik(obs.with_y(y), eta)) for y in count())
+
+    def support(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
+        """Each possible count in turn with its probability, until no row has any left."""
+        total = previous = np.zeros(obs.y.shape)
+        for y, probability in islice(
+            enumerate(self.probabilities(obs, eta)), self.smallest_count, MOST_TERMS
+        ):
+            yield obs.with_y(y), probability
+            total = total + probability
+            spent = (probability <= 1e-15 * total) & (probability <= previous) & (total > 0.5)
+            if np.all(spent | np.isnan(total)):
+                return
+            previous = probability
+        raise OptionError(
+            f"This needs a sum over all counts, and the fitted {self.name} distribution reaches past "
+            f"{MOST_TERMS:,}. Use poisson or negbin for counts this large."
+        )
+
+    def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        total: Jet = {}
+        for at, probability in self.support(obs, eta):
+            gradient = jets.slopes(self.derivatives(at, eta, 1))
+            possible = {k: np.where(probability > 0, value, 0.0) for k, value in gradient.items()}
+            total = jets.added(total, jets.outer(possible, -probability))
+        return total
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        mean = self.mean(obs, eta)[()]
+        return sum(probability * (at.y - mean) ** 2 for at, probability in self.support(obs, eta))
+
+    def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        total = np.zeros(obs.y.shape)
+        last = obs.y.max(initial=0)
+        for at, probability in self.support(obs, eta):
+            if not upper and at.y[:1] > last:
+                break
+            total += probability * ((at.y > obs.y) == upper)
+        return np.minimum(total, 1.0)
+
+    def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        left = rng.random(obs.y.shape)
+        y = np.full(obs.y.shape, float(self.smallest_count))
+        for at, probability in self.support(obs, eta):
+            y = np.where((left > 0) & (probability > 0), at.y, y)
+            left -= probability
+            if not (left > 0).any():
+                break
+        return y
+
+    def quantile(self, obs: Outcome, eta: Eta, probability: PerRow, upper: bool = False) -> Array:
+        """The least count whose `tail` has reached `probability`, by bisection."""
+
+        def reached(y: Array) -> Array:
+            tail = self.tail(obs.with_y(y), eta, upper)
+            return ~(tail > probability) if upper else ~(tail < probability)
+
+        low = np.full(obs.y.shape, self.smallest_count - 1.0)
+        high = low + 2
+        while not (done := reached(high) | (high > 2.0**52)).all():
+            low, high = np.where(done, low, high), np.where(done, high, 2 * high + 1)
+        while (high - low > 1).any():
+            middle = np.ceil((low + high) / 2)
+            done = reached(middle)
+            low, high = np.where(done, low, middle), np.where(done, middle, high)
+        return high
+
+
+class LogMeanFamily(CountFamily):
+    """Counts whose likelihood is written once, in log(mu), and carried to the link by the chain rule."""
+
+    dispersion_title = ""
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        ratio = "rate ratio" if self.link.name == "log" else None
+        mean = Part("mean", self.link, ratio=ratio, mean_range=self.mean_range)
+        dispersion = Part("dispersion", LINKS["log"], "dispersion:", self.dispersion_title)
+        return (mean, dispersion) if self.extra else (mean,)
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        """The jet with log(mu) as variable 0. `log_rate` is log(mu / exposure)."""
+        raise NotImplementedError
+
+    def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet:
+        """The same for log P(Y = 0), exact in relative terms even where that is nearly zero."""
+        raise NotImplementedError
+
+    def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        if self.link.name == "log":
+            return self.log_mean_jet(obs, product(np.exp(eta[0]), obs.exposure), eta[0], eta, order)
+        inner = self.link.log_inverse(eta[0], order)
+        return jets.substituted(self.log_mean_jet(obs, self.mu(obs, eta), inner[0], eta, order), inner)
+
+    def zero_jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        jet = self.log_mean_zero_jet(self.mu(obs, eta), eta, order)
+        return jet if self.link.name == "log" else jets.substituted(jet, self.link.log_inverse(eta[0], order))

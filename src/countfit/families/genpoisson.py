@@ -1,0 +1,61 @@
+"""Consul's generalized Poisson in its mean, with Var = phi^2 mu. The second predictor is log(phi)."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from countfit.families.base import Eta
+from countfit.families.counts import LogMeanFamily
+from countfit.families.outcome import Outcome
+from countfit.notes import Note
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+
+class GeneralizedPoisson(LogMeanFamily):
+    name = "genpoisson"
+    label = "generalized Poisson"
+    extra = ("phi",)
+    analytic_order = 2
+    variance_formula = "phi^2 mu"
+    dispersion_title = "log(phi)"
+    has_caveats = True
+    advice = ' Strong under-dispersion leaves this family without a maximum; family="compoisson" has one.'
+
+    def loglik(self, obs: Outcome, eta: Eta) -> Array:
+        mu = self.mu(obs, eta)
+        return (
+            self.log_mean_jet(obs, mu, np.log(mu), eta, 0)[()] - obs.tabulate(lambda y: [gammaln(y + 1)])[0]
+        )
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        y, shrink = obs.y, np.exp(-eta[1])
+        own, gap = shrink * mu, shrink * (mu - y)
+        centre = y + gap
+        inner = {(0,): own, (1,): -gap, (0, 0): own, (0, 1): -own, (1, 1): gap}
+        inner = {key: value for key, value in inner.items() if len(key) <= order}
+        # At y = 0 the logarithms cancel exactly, so they are left out.
+        positive = y > 0
+        power = np.maximum(y - 1, 0.0)
+        safe = np.where(positive, centre, 1.0)
+        value = positive * (log_rate - eta[1]) + power * np.log(safe) - centre
+        function = [np.where(safe > 0, value, -np.inf), power / safe - 1, -power / (safe * safe)]
+        jet = jets.composed(function, inner, order)
+        return jets.added(jet, {(0,): 1.0 * positive, (1,): -1.0 * positive}) if order else jet
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        return np.exp(2 * eta[1]) * self.mu(obs, eta)
+
+    def start(self, obs: Outcome) -> list[float]:
+        return [super().start(obs)[0], 0.1]
+
+    def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:
+        phi, mu = np.exp(eta[1]), self.mu(obs, eta)
+        # Consul's condition: under-dispersion cuts the support, and the cut must leave counts to 4.
+        if not np.any((mu > 1e-50) & (mu < 4 * (1 - phi))):
+            return []
+        message = (
+            "The under-dispersion is so strong for the smaller means that the generalized Poisson's "
+            'probabilities no longer add to one there. Use family="compoisson".'
+        )
+        return [Note("improper", message)]

@@ -1,0 +1,208 @@
+"""Negative binomial families: NB2, with Var = mu + alpha mu^2, and NB1, with Var = mu (1 + alpha).
+
+The second predictor is log(theta), for theta = 1 / alpha. The formulas are in u = (y - mu) / (shape + mu),
+which lets them pass smoothly into the Poisson's as the shape grows.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+from scipy import special
+
+from countfit.errors import OptionError
+from countfit.families.base import Eta
+from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.families.outcome import Outcome
+from countfit.numerics.jets import Jet
+from countfit.numerics.special import (
+    LARGE_SHAPE,
+    half_deviance,
+    log1pmx,
+    rising_excess,
+    saturated_poisson,
+    stirling_error,
+)
+from countfit.numerics.types import Array, PerRow
+
+
+class NegativeBinomial(LogMeanFamily):
+    name = "negbin"
+    label = "negative binomial"
+    analytic_order = 3
+    variance_formula = "mu + alpha mu^2"
+    dispersion_title = "log(theta)"
+    has_deviance = True
+
+    def __init__(self, link: str | None = None, theta: float | None = None) -> None:
+        super().__init__(link)
+        if theta is not None and not (isinstance(theta, int | float | np.number) and theta > 0):
+            raise OptionError(f"theta must be a positive number, not {theta!r}. Leave it out to estimate it.")
+        self.theta = None if theta is None else min(float(theta), 1e100)
+        self.extra = ("theta",) if theta is None else ()
+
+    def shape(self, mu: PerRow, eta: Eta) -> PerRow:
+        """The shape of the gamma distribution that mixes the Poisson means."""
+        return np.exp(eta[1]) if self.theta is None else self.theta
+
+    def loglik(self, obs: Outcome, eta: Eta) -> Array:
+        mu = self.mu(obs, eta)
+        shape = self.shape(mu, eta)
+
+        def saturated(y: Array) -> list[Array]:
+            gammas = stirling_error(y + shape) - stirling_error(shape) - 0.5 * np.log1p(y / shape)
+            return [saturated_poisson(y) + gammas]
+
+        best = (obs.tabulate(saturated) if isinstance(shape, float) else saturated(obs.y))[0]
+        return best - _half_deviance(obs.y, mu, shape)
+
+    def deviance(self, obs: Outcome, eta: Eta) -> Array:
+        mu = self.mu(obs, eta)
+        return 2 * _half_deviance(obs.y, mu, self.shape(mu, eta))
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        y, shape = obs.y, self.shape(mu, eta)
+        shape_order = order if self.extra else 0
+        if isinstance(shape, float):
+            large = shape > LARGE_SHAPE
+            gammas = obs.tabulate(lambda count: rising_excess(count, shape, shape_order))
+        else:
+            large = shape.max(initial=0.0) > LARGE_SHAPE
+            gammas = rising_excess(y, shape, shape_order)
+        inverse = 1 / (mu + shape)
+        total = y + shape
+        u, ratio = (y - mu) * inverse, total * inverse
+        if large:
+            bend = log1pmx(u, ratio)
+            log_ratio = np.where(ratio < 2, bend + u, np.log(ratio))
+        else:
+            log_ratio = np.log(ratio)
+            bend = log_ratio - u
+        jet: Jet = {(): gammas[0] + total * log_ratio + y * (log_rate - 1)}
+        if order == 0:
+            return jet
+        jet[(0,)] = score = shape * u
+        if self.extra:
+            jet[(1,)] = shape_score = shape * (gammas[1] + bend)
+        if order == 1:
+            return jet
+        p = mu * inverse
+        jet[0, 0] = curvature = -shape * p * ratio
+        if self.extra:
+            jet[0, 1] = score * p
+            squared = score * score / total
+            shape_curvature = shape * shape * gammas[2] + squared
+            jet[1, 1] = shape_score + shape_curvature
+        if order == 3:
+            q = shape * inverse
+            jet[0, 0, 0] = curvature * (q - p)
+            if self.extra:
+                jet[0, 0, 1] = curvature * (p - q) - shape * p * q
+                jet[0, 1, 1] = score * p * (p - q)
+                third = shape**3 * gammas[3] - squared * (2 * q + shape / total)
+                jet[1, 1, 1] = shape_score + 3 * shape_curvature + third
+        return jet
+
+    def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet:
+        shape = self.shape(mu, eta)
+        p, q = mu / (mu + shape), shape / (mu + shape)
+        jet: Jet = {(): -shape * np.log1p(mu / shape), (0,): -shape * p, (0, 0): -shape * p * q}
+        if self.extra and order:
+            jet[(1,)] = shape * log1pmx(-p, q)
+            jet[0, 1] = -shape * p * p
+            jet[1, 1] = jet[(1,)] - jet[0, 1]
+        return {key: value for key, value in jet.items() if len(key) <= order}
+
+    def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        mu = self.mu(obs, eta)
+        slope = self.link.log_inverse(eta[0], 1)[1]
+        jet: Jet = {(0, 0): -mu / (1 + mu / self.shape(mu, eta)) * slope * slope}
+        if self.extra:
+            # As in glm.nb: theta is orthogonal to the mean, and keeps its observed information.
+            jet[1, 1] = self.jet(obs, eta, 2)[1, 1]
+        return jet
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        mu = self.mu(obs, eta)
+        return mu + mu * (mu / self.shape(mu, eta))
+
+    def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        mu = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
+        shape = self.shape(mu, eta)
+        at_zero, log_step, rising = -shape * np.log1p(mu / shape), np.log(mu / (1 + mu / shape)), 0.0
+        yield np.exp(at_zero)
+        for y in count(1):
+            rising = rising + np.log((1 + (y - 1) / shape) / y)
+            yield np.exp(at_zero + y * log_step + rising)
+
+    def boundary(self, k: int, side: int) -> str | None:
+        if k != 1 or not self.extra:
+            return None
+        if side > 0:
+            return "alpha is 0 (theta is infinite): there is no overdispersion, so this is the Poisson form of the model."
+        return "theta is 0 (alpha is infinite): the positive counts follow the logarithmic series."
+
+    def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        mu = self.mu(obs, eta)
+        # SciPy's incomplete beta function fails at a shape of 1e100, and 1e20 is as Poisson.
+        shape = np.minimum(self.shape(mu, eta), 1e20)
+        p, q, above = mu / (mu + shape), shape / (mu + shape), np.maximum(np.floor(obs.y) + 1, 1e-300)
+        direct, mirrored = (
+            (special.betainc, special.betaincc) if upper else (special.betaincc, special.betainc)
+        )
+        near_one = np.broadcast_to(p > 0.999, obs.y.shape)
+        result = direct(above, shape, p)
+        return np.where(near_one, mirrored(shape, above, q), result) if near_one.any() else result
+
+    def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        mu = self.mu(obs, eta)
+        shape = self.shape(mu, eta)
+        return rng.poisson(rng.standard_gamma(shape, obs.y.shape) * (mu / shape)).astype(float)
+
+    def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
+        if self.theta is not None:
+            return {"theta": (self.theta, np.nan), "alpha": (1 / self.theta, np.nan)}
+        theta, alpha = np.exp(constants[0]), np.exp(-constants[0])
+        return {"theta": (theta, theta), "alpha": (alpha, -alpha)}
+
+    def start(self, obs: Outcome) -> list[float]:
+        start = super().start(obs)
+        if self.extra:
+            mean = obs.average(obs.y) or 1.0
+            excess = obs.average((obs.y - mean) ** 2) - mean
+            # The predictors will explain some of the spread, so start above the crude estimate.
+            shape = min(max(2 * mean * mean / excess, 0.05), 10.0) if excess > 0 else 10.0
+            start[1] = float(np.log(shape / self.shape(mean, [0.0, 0.0])))
+        return start
+
+
+class NegativeBinomial1(NegativeBinomial):
+    """The shape is mu * theta."""
+
+    name = "negbin1"
+    label = "negative binomial (NB1)"
+    analytic_order = 2
+    variance_formula = "mu (1 + alpha)"
+    has_deviance = False
+    expected = CountFamily.expected
+
+    def __init__(self, link: str | None = None) -> None:
+        super().__init__(link)
+
+    def shape(self, mu: PerRow, eta: Eta) -> PerRow:
+        return np.clip(mu * np.exp(eta[1]), 1e-120, 1e120)
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        jet = super().log_mean_jet(obs, mu, log_rate, eta, order)
+        if order >= 1:
+            jet[(0,)] = jet[(0,)] + jet[(1,)]
+        if order >= 2:
+            cross = jet[0, 1] + jet[1, 1]
+            jet[0, 0], jet[0, 1] = jet[0, 0] + jet[0, 1] + cross, cross
+        return jet
+
+
+def _half_deviance(y: Array, mu: PerRow, shape: PerRow) -> Array:
+    ratio = (y + shape) / (mu + shape)
+    excess = shape * ((y - mu) / (mu + shape))
+    return half_deviance(y, mu * ratio, excess) + half_deviance(shape, shape * ratio, -excess)

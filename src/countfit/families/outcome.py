@@ -1,0 +1,67 @@
+"""What a family sees of a block of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.numerics.types import Array, PerRow
+
+
+@dataclass
+class Outcome:
+    """Arrays of shape (m,). `None` stands for all ones.
+
+    A binomial `y` is a proportion of `trials`, and a multinomial one the number of its level. `weight` is
+    the prior weight, and `freq` the number of rows that each row stands for.
+    """
+
+    y: Array
+    exposure: Array | None = None
+    trials: Array | None = None
+    weight: Array | None = None
+    freq: Array | None = None
+
+    @cached_property
+    def precision(self) -> Array | None:
+        """What divides the variance of one observation: its prior weight times its trials."""
+        return product(self.weight, self.trials)
+
+    @cached_property
+    def multiplier(self) -> Array | None:
+        """What multiplies the row's term in the log-likelihood."""
+        return product(self.precision, self.freq)
+
+    def with_y(self, y: PerRow) -> "Outcome":
+        return replace(self, y=np.broadcast_to(np.asarray(y, dtype=float), self.y.shape))
+
+    def take(self, rows: Array | slice) -> "Outcome":
+        optional = (self.exposure, self.trials, self.weight, self.freq)
+        return Outcome(self.y[rows], *(None if values is None else values[rows] for values in optional))
+
+    def average(self, values: Array) -> float:
+        weights = self.multiplier
+        return float(values.sum() / len(values) if weights is None else values @ weights / weights.sum())
+
+    def tabulate(self, function: Callable[[Array], list[Array]]) -> list[Array]:
+        """`function(y)`, evaluated once per distinct count where that is less work."""
+        if self._lookup is None:
+            return function(self.y)
+        counts, positions = self._lookup
+        return [values.take(positions) for values in function(counts)]
+
+    @cached_property
+    def _lookup(self) -> tuple[Array, Array] | None:
+        largest = self.y.max(initial=0.0)
+        if not largest < len(self.y):
+            return None
+        positions = self.y.astype(np.intp)
+        return (np.arange(largest + 1), positions) if (positions == self.y).all() else None
+
+
+def product(first: PerRow | None, second: PerRow | None) -> PerRow:
+    """The product of two factors, either of which may be `None` for one."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first * second

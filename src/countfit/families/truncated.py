@@ -1,0 +1,120 @@
+"""Any count family, given that the count is positive."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from countfit.families.base import Eta, Margin, Part, Refusal
+from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.families.links import FAR
+from countfit.families.outcome import Outcome
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+# Below this log(theta), the mean and theta act only through their ratio: the logarithmic series.
+LOG_SERIES = -8.0
+
+
+class Wrapper(CountFamily):
+    """A family made from a base family, whose predictors come first."""
+
+    analytic_order = 2
+
+    def __init__(self, name: str, base: LogMeanFamily) -> None:
+        self.name, self.base, self.link, self.extra = name, base, base.link, base.extra
+        self.variance_formula, self.label = base.variance_formula, self.label.format(base.label)
+
+    def boundary(self, k: int, side: int) -> str | None:
+        return self.base.boundary(k, side)
+
+    def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
+        return self.base.parameters(constants)
+
+
+class Truncated(Wrapper):
+    label = "zero-truncated {}"
+    smallest_count = 1
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        mean, *rest = self.base.parts
+        reading = "Effects are on the mean before truncation. That of the positive counts moves by less."
+        return (replace(mean, reading=reading), *rest)
+
+    def refusals(self, y: Array) -> Iterator[Refusal]:
+        yield from super().refusals(y)
+        yield (
+            y == 0,
+            "is zero",
+            f"In {self.name}, a zero can't occur. Use a hurdle family, or drop the zeros.",
+        )
+
+    def loglik(self, obs: Outcome, eta: Eta) -> Array:
+        return np.where(obs.y > 0, self.base.loglik(obs, eta) - np.log(self._positive(obs, eta)), -np.inf)
+
+    def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        return jets.added(self.base.jet(obs, eta, order), self._correction(obs, eta, order))
+
+    def mean(self, obs: Outcome, eta: Eta) -> Jet:
+        before, correction = self.base.mean(obs, eta), self._correction(obs, eta, 1)
+        factor = np.exp(correction[()])
+        mean = np.maximum(before[()] * factor, 1.0)
+        return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
+
+    def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        positive = self._positive(obs, eta)
+        yield np.zeros(obs.y.shape)
+        yield from (
+            probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None)
+        )
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        mu, positive = self.base.mu(obs, eta), self._positive(obs, eta)
+        return np.maximum((self.base.variance(obs, eta) + mu * mu) / positive - (mu / positive) ** 2, 0.0)
+
+    def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        above = np.where(obs.y < 1, 1.0, self.base.tail(obs, eta, upper=True) / self._positive(obs, eta))
+        if upper:
+            return above
+        zero = np.exp(self.base.zero_jet(obs, eta, 0)[()])
+        below = np.maximum(self.base.tail(obs, eta) - zero, 0.0) / (1 - np.minimum(zero, 0.5))
+        return np.where(obs.y < 1, 0.0, np.where(zero < 0.5, below, 1 - above))
+
+    def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        y = self.base.sample(obs, eta, rng)
+        zeros = np.flatnonzero(y == 0)
+        rest = [value[zeros] if np.ndim(value) else value for value in eta]
+        y[zeros] = self.quantile(obs.take(zeros), rest, rng.random(len(zeros)), upper=True)
+        return y
+
+    def start(self, obs: Outcome) -> list[float]:
+        return self.base.start(obs.with_y(obs.y - 0.5))
+
+    def margins(self, obs: Outcome, eta: Eta | None = None) -> list[Margin]:
+        if eta is None or not self.extra or self.link.name != "log":
+            return super().margins(obs)
+        tied = 1.0 * (eta[1] < LOG_SERIES)
+        return [Margin({0: 1.0, 1: -tied}, {0: 1.0}), Margin({1: 1.0}, {0: tied, 1: 1.0})]
+
+    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
+        moved = super().at_limit(eta, drift)
+        if self.extra and self.link.name == "log" and np.any(vanishing := (drift[1] < 0) & (drift[0] < 0)):
+            # Both vanish, so their ratio is what must be kept, or sent to its own limit.
+            gap = np.where(np.isclose(drift[0], drift[1], rtol=1e-6, atol=0), 0.0, drift[0] - drift[1])
+            log_ratio = np.where(gap == 0, eta[0] - eta[1], np.sign(gap) * FAR / 4)
+            moved[0] = np.where(vanishing, log_ratio - FAR, moved[0])[()]
+        return moved
+
+    def _positive(self, obs: Outcome, eta: Eta) -> PerRow:
+        return -np.expm1(self.base.zero_jet(obs, eta, 0)[()])
+
+    def _correction(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        """The jet of -log P(Y > 0)."""
+        log_zero = self.base.zero_jet(obs, eta, order)
+        positive = -np.expm1(log_zero[()])
+        odds = np.exp(log_zero[()]) / positive
+        return jets.composed([-np.log(positive), odds, odds / positive], log_zero, order)

@@ -1,0 +1,170 @@
+"""Zero-inflated and hurdle models over any count family. The last predictor is that of a zero."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.errors import require_choice
+from countfit.families.base import Eta, Family, Margin, Part
+from countfit.families.binomial import bernoulli_series
+from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.families.links import LINKS, Series
+from countfit.families.outcome import Outcome
+from countfit.families.truncated import Truncated, Wrapper
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+ZERO_LINKS = ("logit", "probit", "cloglog", "cauchit")
+
+
+class TwoPart(Wrapper):
+    """A zero with probability pi, and otherwise a draw from `counts`."""
+
+    # How to read the count part's table, and what the zero part is the chance of.
+    count_reading: str
+    zero_event: str
+
+    def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:
+        super().__init__(name, base)
+        require_choice("zero_link", zero_link or "logit", ZERO_LINKS)
+        self.zero_link = LINKS[zero_link or "logit"]
+        self.counts: CountFamily = base
+        self.zero_at = len(base.parts)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        mean, *rest = self.base.parts
+        ratio = "odds ratio" if self.zero_link.name == "logit" else None
+        reading = f"A positive estimate makes {self.zero_event} more likely, and so lowers the overall mean."
+        title = f"Zero part: the chance of {self.zero_event}, {self.zero_link.name} link"
+        zero = Part("zero", self.zero_link, "zero:", title, ratio, (0.0, 1.0), reading)
+        return (replace(mean, title="Count part", reading=self.count_reading), *rest, zero)
+
+    def loglik(self, obs: Outcome, eta: Eta) -> Array:
+        (log_pi,), (log_rest,) = self._log_chances(eta, 0)
+        counted = log_rest + self.counts.loglik(obs, eta[:-1])
+        return np.where(obs.y == 0, np.logaddexp(log_pi, counted), counted)
+
+    def mean(self, obs: Outcome, eta: Eta) -> Jet:
+        log_rest, slope = self._log_chances(eta, 1)[1]
+        jet = jets.scaled(self.counts.mean(obs, eta[:-1]), np.exp(log_rest))
+        return jet | {(self.zero_at,): jet[()] * slope}
+
+    def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        pi, rest = self._chances(eta)
+        counts = self.counts.probabilities(obs, eta[:-1])
+        yield pi + rest * next(counts)
+        yield from (rest * probability for probability in counts)
+
+    def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        pi, rest = self._chances(eta)
+        return rest * (self.counts.variance(obs, eta[:-1]) + pi * self.counts.mean(obs, eta[:-1])[()] ** 2)
+
+    def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        pi, rest = self._chances(eta)
+        return pi * ((obs.y < 0) == upper) + rest * self.counts.tail(obs, eta[:-1], upper)
+
+    def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        zero = rng.random(obs.y.shape) < self._chances(eta)[0]
+        # The count part is unconstrained, and may be absurd, where a zero is certain.
+        tame = [np.where(zero, 1.0, value) for value in eta[:-1]]
+        return np.where(zero, 0.0, self.counts.sample(obs, tame, rng))
+
+    def start(self, obs: Outcome) -> list[float]:
+        positive = obs.y > 0
+        counts = self.base.start(obs.take(positive) if positive.any() else obs)
+        return [*counts, float(self.zero_link(min(max(self._zero_share(obs), 0.02), 0.98)))]
+
+    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
+        return [*self.counts.at_limit(eta[:-1], drift[:-1]), super().at_limit(eta, drift)[-1]]
+
+    def _zero_share(self, obs: Outcome) -> float:
+        return obs.average(1.0 * (obs.y == 0))
+
+    def _log_chances(self, eta: Eta, order: int) -> tuple[Series, Series]:
+        return self.zero_link.log_odds_parts(eta[-1], order)
+
+    def _chances(self, eta: Eta) -> tuple[PerRow, PerRow]:
+        (log_pi,), (log_rest,) = self._log_chances(eta, 0)
+        return np.exp(log_pi), np.exp(log_rest)
+
+
+class Hurdle(TwoPart):
+    label = "hurdle {}"
+    count_reading = "Effects are on the positive counts' mean before truncation, and not on the overall mean."
+    zero_event = "a zero"
+    repeats_terms = True
+
+    def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:
+        super().__init__(name, base, zero_link)
+        self.counts = Truncated(name, base)
+
+    def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        positive = obs.y > 0
+        counts = self.counts.jet(obs, eta[:-1], order)
+        crossing = bernoulli_series(1.0 - positive, *self._log_chances(eta, order))
+        crossed = {key: np.where(positive, value, 0.0) for key, value in counts.items()}
+        return jets.added(crossed, jets.of_one(crossing, self.zero_at))
+
+    def margins(self, obs: Outcome, eta: Eta | None = None) -> list[Margin]:
+        counts = self.counts.margins(obs, None if eta is None else eta[:-1])
+        zero = Margin({self.zero_at: 1.0}, {self.zero_at: 1.0})
+        return [*(replace(margin, matters=obs.y > 0) for margin in counts), zero]
+
+
+class Inflated(TwoPart):
+    label = "zero-inflated {}"
+    count_reading = (
+        "Effects are on the mean of rows that aren't structural zeros. For a term that isn't in the zero part, "
+        "a ratio also holds for the overall mean."
+    )
+    zero_event = "a structural zero"
+
+    def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        log_pi, log_rest = self._log_chances(eta, order)
+        counts = self.base.jet(obs, eta[:-1], order)
+        counted = log_rest[0] + counts[()]
+        # Only a zero can be structural; elsewhere that branch gets a weight that underflows to nothing.
+        structural = log_pi[0] - 1e300 * (obs.y > 0)
+        higher = np.maximum(structural, counted)
+        first = np.exp(np.maximum(structural - higher, -600.0))
+        second = np.exp(np.maximum(counted - higher, -600.0))
+        total = first + second
+        value = higher + np.log(total)
+        if order == 0:
+            return {(): value}
+        share, rest = first / total, second / total
+        jet = {key: derivative * rest for key, derivative in counts.items() if key}
+        for n in range(1, order + 1):
+            jet[(self.zero_at,) * n] = share * log_pi[n] + rest * log_rest[n]
+        if order == 2:
+            gap = jets.slopes(counts) | {self.zero_at: log_rest[1] - log_pi[1]}
+            jet = jets.added(jet, jets.outer(gap, np.where(obs.y > 0, 0.0, share * rest)))
+        jet[()] = value
+        return jet
+
+    def boundary(self, k: int, side: int) -> str | None:
+        if (k, side) == (self.zero_at, -1):
+            return "There is no zero inflation: the count part accounts for all the zeros, and is the whole model."
+        return super().boundary(k, side)
+
+    def pilots(self) -> list[Family]:
+        # The two readings of the zeros that local maxima come from: all structural, and none.
+        return [Hurdle(self.name, self.base, self.zero_link.name), _Uninflated(self)]
+
+    def _zero_share(self, obs: Outcome) -> float:
+        return super()._zero_share(obs) / 2
+
+
+class _Uninflated(Hurdle):
+    """The base family, beside a zero part that is held near a small probability."""
+
+    def __init__(self, model: Inflated) -> None:
+        super().__init__(model.name, model.base, model.zero_link.name)
+
+    def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        held = bernoulli_series(np.full(obs.y.shape, 0.05), *self._log_chances(eta, order))
+        return jets.added(self.base.jet(obs, eta[:-1], order), jets.of_one(held, self.zero_at))

@@ -1,0 +1,208 @@
+"""Transforms that learn something from the training data: polynomials, splines and standardizing.
+
+Each is a pair: `learn_*` turns the training values into a state that JSON can hold, and `apply_*` turns
+any values into columns with it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from countfit.numerics.types import Array
+
+State: TypeAlias = dict[str, Any]
+MOST_COLUMNS = 200
+CHUNK = 16_000
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Several columns from one call, shape (k, m), with what follows the call in each one's name."""
+
+    values: Array
+    suffixes: tuple[str, ...]
+
+    @classmethod
+    def numbered(cls, values: Array) -> "Columns":
+        return cls(values, tuple(f"[{j + 1}]" for j in range(len(values))))
+
+    def __getitem__(self, rows: Array | slice) -> "Columns":
+        return Columns(self.values[:, rows], self.suffixes)
+
+
+class Sample:
+    """The training values of one variable, each `freq` times. Transforms learn only through these methods."""
+
+    def __init__(self, values: Array, freq: Array | None) -> None:
+        kept = np.isfinite(values) if freq is None else np.isfinite(values) & (freq > 0)
+        if not kept.any():
+            raise ValueError("its values are all missing")
+        self.values, self.freq = values[kept], None if freq is None else freq[kept]
+
+    def total(self, function: Callable[[Array], Array]) -> float:
+        terms = function(self.values)
+        return float(terms.sum() if self.freq is None else terms @ self.freq)
+
+    def range(self) -> tuple[float, float]:
+        return float(self.values.min()), float(self.values.max())
+
+    def quantiles(self, shares: Array, low: float = -np.inf, high: float = np.inf) -> list[float]:
+        """R's default quantiles, of the values from `low` to `high`."""
+        inside = (self.values >= low) & (self.values <= high)
+        if not inside.any():
+            raise ValueError("no value lies between its boundary knots")
+        if self.freq is None:
+            return np.quantile(self.values[inside], shares).tolist()
+        order = np.argsort(self.values[inside])
+        values, ends = self.values[inside][order], self.freq[inside][order].cumsum()
+        rank = np.asarray(shares) * (ends[-1] - 1)
+        below, above = (
+            values[np.minimum(np.searchsorted(ends, r, "right"), len(ends) - 1)]
+            for r in (rank // 1, -(-rank // 1))
+        )
+        return (below + rank % 1 * (above - below)).tolist()
+
+    def mean(self) -> float:
+        return self.total(lambda x: x) / self.total(np.ones_like)
+
+    def deviation(self, about: float) -> float:
+        return float(
+            np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, 1e-300))
+        )
+
+
+def learn_scale(sample: Sample, center: float = True, scale: float = True) -> State:
+    middle = sample.mean() if center is True else float(center)
+    spread = sample.deviation(middle) if scale is True else float(scale or 1)
+    if not spread > 0:
+        raise ValueError("the values don't vary")
+    return {"center": middle, "scale": spread}
+
+
+def apply_scale(x: Array, state: State) -> Array:
+    return (x - state["center"]) / state["scale"]
+
+
+def learn_poly(sample: Sample, degree: float = 1, raw: bool = False) -> State:
+    """The three-term recurrence of R's orthonormal polynomials."""
+    degree = _whole(degree, "degree", 1)
+    if raw:
+        return {"degree": degree}
+    state: State = {"centers": [], "norms": [float(np.sqrt(sample.total(np.ones_like)))]}
+    for _ in range(degree):
+        state["centers"].append(sample.total(lambda x: x * _orthonormal(x, state)[-1] ** 2))
+        state["norms"].append(1.0)
+        state["norms"][-1] = float(np.sqrt(sample.total(lambda x: _orthonormal(x, state)[-1] ** 2)))
+        if not state["norms"][-1] > 1e-7 * state["norms"][1]:
+            raise ValueError("the degree must be less than the number of distinct values")
+    return state
+
+
+def apply_poly(x: Array, state: State) -> Columns:
+    if "degree" in state:
+        return Columns.numbered(np.cumprod(np.broadcast_to(x, (state["degree"], len(x))), axis=0))
+    return Columns.numbered(np.array(_orthonormal(x, state)[1:]))
+
+
+def _orthonormal(x: Array, state: State) -> list[Array]:
+    norms = state["norms"]
+    columns = [np.zeros(1), np.full(len(x), 1 / norms[0])]
+    for j, center in enumerate(state["centers"]):
+        columns.append(((x - center) * columns[-1] - norms[j] * columns[-2]) / norms[j + 1])
+    return columns[1:]
+
+
+def learn_bs(
+    sample: Sample,
+    df: float | None = None,
+    knots: Any = None,
+    degree: float = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+) -> State:
+    degree = _whole(degree, "degree", 1)
+    state = _knots(sample, df, knots, degree + bool(intercept), Boundary_knots)
+    return state | {"degree": degree, "intercept": bool(intercept), "natural": False}
+
+
+def learn_ns(
+    sample: Sample,
+    df: float | None = None,
+    knots: Any = None,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+) -> State:
+    state = _knots(sample, df, knots, 1 + bool(intercept), Boundary_knots)
+    return state | {"degree": 3, "intercept": bool(intercept), "natural": True}
+
+
+def apply_spline(x: Array, state: State) -> Columns:
+    """Beyond the boundary a natural spline goes on straight, and a B-spline as its last polynomial."""
+    from scipy.interpolate import BSpline, PPoly
+
+    (low, high), degree = state["boundary"], state["degree"]
+    # On a unit interval, so that the result doesn't depend on the column's units.
+    inner = (np.array(state["knots"]) - low) / (high - low)
+    knots = np.concatenate([np.zeros(degree + 1), inner, np.ones(degree + 1)])
+    mixture = np.eye(len(knots) - degree - 1)[:, 0 if state["intercept"] else 1 :]
+    if state["natural"]:
+        curvature = BSpline(knots, mixture, degree)([0.0, 1.0], nu=2)
+        mixture = mixture @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+    spline = BSpline(knots, mixture, degree)
+    # As polynomial pieces it is evaluated several times faster. The first and last are the two tails.
+    breaks = np.unique(knots)
+    starts = np.array([0.0, *breaks])
+    pieces = np.array([spline(starts, nu=n) / np.prod(np.arange(1, n + 1)) for n in range(degree, -1, -1)])
+    if state["natural"]:
+        pieces[:-2, [0, -1]] = 0.0
+    polynomial = PPoly.construct_fast(pieces, np.array([*starts, 2.0]))
+    columns = np.empty((mixture.shape[1], len(x)))
+    for start in range(0, len(x), CHUNK):
+        columns[:, start : start + CHUNK] = polynomial((x[start : start + CHUNK] - low) / (high - low)).T
+    return Columns.numbered(columns)
+
+
+def _knots(sample: Sample, df: float | None, knots: Any, without_knots: int, boundary: Any) -> State:
+    low, high = sample.range() if boundary is None else sorted(float(value) for value in boundary)
+    if not -np.inf < low < high < np.inf:
+        raise ValueError("the values don't vary")
+    if knots is not None:
+        inner = sorted(np.atleast_1d(np.asarray(knots, dtype=float)).tolist())
+        if not all(low < knot < high for knot in inner) or len(inner) > MOST_COLUMNS:
+            raise ValueError(f"give at most {MOST_COLUMNS} knots, all between {low:g} and {high:g}")
+    else:
+        count = 0 if df is None else _whole(df, "df", without_knots) - without_knots
+        inner = sample.quantiles(np.arange(1, count + 1) / (count + 1), low, high) if count else []
+        # As R does, move knots that fall on a boundary an eighth of the way to the next distinct knot.
+        others = [knot for knot in inner if low < knot < high]
+        if inner and not others:
+            raise ValueError("too many values are tied to place the knots; lower df, or give knots=")
+        moved = {low: low + (others[0] - low) / 8, high: high - (high - others[-1]) / 8} if others else {}
+        inner = [moved.get(knot, knot) for knot in inner]
+    return {"boundary": [low, high], "knots": inner}
+
+
+def _whole(value: float, name: str, least: int) -> int:
+    if not (least <= value <= MOST_COLUMNS and value == int(value)):
+        raise ValueError(f"{name} must be a whole number from {least} to {MOST_COLUMNS}")
+    return int(value)
+
+
+def _summary(statistic: Callable[[Sample], float]) -> tuple[Callable[..., State], Callable[..., Any]]:
+    return lambda sample, na_rm=True: {"value": statistic(sample)}, lambda x, state: state["value"]
+
+
+LEARNED: dict[str, tuple[Callable[..., State], Callable[..., Any]]] = {
+    "poly": (learn_poly, apply_poly),
+    "bs": (learn_bs, apply_spline),
+    "ns": (learn_ns, apply_spline),
+    "scale": (learn_scale, apply_scale),
+    "center": (lambda sample: learn_scale(sample, scale=False), apply_scale),
+    "mean": _summary(Sample.mean),
+    "sd": _summary(lambda sample: sample.deviation(sample.mean())),
+    "median": _summary(lambda sample: sample.quantiles(np.array([0.5]))[0]),
+    "min": _summary(lambda sample: sample.range()[0]),
+    "max": _summary(lambda sample: sample.range()[1]),
+}

@@ -1,0 +1,235 @@
+"""A parser for the part of R's expression syntax that formulas use. Nothing is ever passed to `eval`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from countfit.errors import FormulaError
+
+LONGEST_FORMULA = 100_000
+DEEPEST_NESTING = 50
+
+TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+      | (?P<name>(?:[^\W\d]|\.)[\w.\u0300-\u036f\u0900-\u0dff]*)
+      | `(?P<quoted>[^`]+)`
+      | (?P<text>"[^"]*"|'[^']*')
+      | (?P<operator>\*\*|%in%|%%|%/%|\|\||&&|[<>=!]=|[-+*/^:~|&!<>=(),\[\]])
+      | (?P<other>\S)
+    )""",
+    re.VERBOSE,
+)
+# R's precedences. Only ^ groups to the right.
+BINDING = {
+    "~": 1,
+    "|": 2,
+    "||": 2,
+    "&": 3,
+    "&&": 3,
+    "+": 6,
+    "-": 6,
+    "*": 7,
+    "/": 7,
+    ":": 9,
+    "^": 11,
+    "**": 11,
+}
+BINDING |= dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), 5) | dict.fromkeys(("%in%", "%%", "%/%"), 8)
+PREFIX_BINDING = {"~": 1, "!": 4, "-": 10, "+": 10}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`kind` is "number", "name", "text", "call", "operator", "group" or "sum".
+
+    `value` is the literal, or the name of the column, function or operator. A sum holds a whole chain of
+    additions, so that a long formula isn't a deep one; its value is the sign of each argument.
+    """
+
+    kind: str
+    value: str
+    spelling: str
+    arguments: tuple["Node", ...] = ()
+    keywords: tuple[tuple[str, "Node"], ...] = ()
+    depth: int = field(init=False)
+    # The same for every spacing of the same expression.
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "depth", 1 + max((child.depth for child in self.children), default=0))
+        inner = [child.key for child in self.arguments] + [f"{k}={v.key}" for k, v in self.keywords]
+        literal = {"name": f"`{self.value}`", "text": repr(self.value), "number": self.value}
+        object.__setattr__(self, "key", literal.get(self.kind, f"{self.value}({','.join(inner)})"))
+
+    @property
+    def children(self) -> tuple["Node", ...]:
+        return (*self.arguments, *(value for _, value in self.keywords))
+
+    @cached_property
+    def label(self) -> str:
+        """How results spell it."""
+        return self.value if self.kind == "name" else " ".join(self.spelling.split())
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names in it that may be columns, in order."""
+        return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def is_operator(self, *operators: str) -> bool:
+        return self.kind == "operator" and self.value in operators
+
+    def is_call(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
+
+def column_node(name: str) -> Node:
+    return Node("name", name, quoted(name))
+
+
+def quoted(name: str) -> str:
+    """The name as a formula must spell it."""
+    match = TOKEN.fullmatch(name)
+    return name if match and match["name"] == name else f"`{name}`"
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Node:
+    if len(text) > LONGEST_FORMULA:
+        raise FormulaError(
+            f"The formula has {len(text):,} characters; the limit is {LONGEST_FORMULA:,}. "
+            "Write . for all other columns, or use cf.fit_arrays."
+        )
+    parser = _Parser(text)
+    node = parser.expression(0, 0)
+    parser.expect("end")
+    return node
+
+
+class _Token(NamedTuple):
+    kind: str
+    value: str
+    start: int
+    end: int
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
+        self.tokens = [_token(match) for match in TOKEN.finditer(text.rstrip())]
+        self.tokens.append(_Token("end", "", len(text), len(text)))
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.at]
+
+    def expression(self, binding: int, depth: int) -> Node:
+        self.check_depth(depth)
+        start = self.next.start
+        left = self.operand(depth)
+        while BINDING.get(operator := self.next.kind, 0) > binding:
+            if operator in ("+", "-"):
+                signs, items = "+", [left]
+                while self.next.kind in ("+", "-"):
+                    signs += self.advance().kind
+                    items.append(self.expression(BINDING["+"], depth + 1))
+                left = self.node("sum", signs, start, items)
+            else:
+                self.advance()
+                operator = "^" if operator == "**" else operator
+                right = self.expression(BINDING[operator] - (operator == "^"), depth + 1)
+                left = self.node("operator", operator, start, [left, right])
+        return left
+
+    def operand(self, depth: int) -> Node:
+        token = self.next
+        if token.kind not in ("number", "name", "quoted", "text", "(", "[", *PREFIX_BINDING):
+            raise self.unexpected("a name or a number")
+        self.advance()
+        if token.kind in PREFIX_BINDING:
+            inner = self.expression(PREFIX_BINDING[token.kind], depth + 1)
+            return self.node("operator", token.kind, token.start, [inner])
+        if token.kind == "(":
+            inner = self.expression(0, depth + 1)
+            self.expect(")")
+            return self.node("group", "", token.start, [inner])
+        if token.kind == "[":
+            return self.call("c", token.start, "]", depth)
+        if token.kind == "name" and self.next.kind == "(":
+            self.advance()
+            return self.call(token.value, token.start, ")", depth)
+        return self.node("name" if token.kind == "quoted" else token.kind, token.value, token.start, [])
+
+    def call(self, function: str, start: int, closing: str, depth: int) -> Node:
+        arguments, keywords = [], []
+        while self.next.kind != closing:
+            if self.next.kind == "name" and self.tokens[self.at + 1].kind == "=":
+                name = self.advance().value
+                self.advance()
+                keywords.append((name, self.expression(1, depth + 1)))
+            else:
+                arguments.append(self.expression(1, depth + 1))
+            if self.next.kind != ",":
+                break
+            self.advance()
+        self.expect(closing)
+        if function == "Q" and len(arguments) == 1 and arguments[0].kind == "text":
+            return self.node("name", arguments[0].value, start, [])
+        return self.node("call", function, start, arguments, keywords)
+
+    def node(
+        self,
+        kind: str,
+        value: str,
+        start: int,
+        arguments: list[Node],
+        keywords: list[tuple[str, Node]] | None = None,
+    ) -> Node:
+        spelling = self.text[start : self.tokens[self.at - 1].end]
+        node = Node(kind, value, spelling, tuple(arguments), tuple(keywords or ()))
+        self.check_depth(node.depth)
+        return node
+
+    def advance(self) -> _Token:
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def expect(self, kind: str) -> None:
+        if self.next.kind != kind:
+            raise self.unexpected("an operator such as +" if kind == "end" else repr(kind))
+        self.advance()
+
+    def unexpected(self, wanted: str) -> FormulaError:
+        token = self.next
+        found = "its end" if token.kind == "end" else repr(self.text[token.start : token.end][:30])
+        before = self.text[max(token.start - 30, 0) : token.start].strip()
+        place = f"after {before!r}" if before else "at its start"
+        hint = " Put a name with spaces or symbols in backticks: `two words`." if token.kind != "end" else ""
+        return FormulaError(f"The formula needs {wanted} {place}, but has {found}.{hint}")
+
+    @staticmethod
+    def check_depth(depth: int) -> None:
+        if depth > DEEPEST_NESTING:
+            raise FormulaError(
+                f"The formula is nested more than {DEEPEST_NESTING} deep. Compute that term as a column first."
+            )
+
+
+def _token(match: re.Match[str]) -> _Token:
+    kind = match.lastgroup or "other"
+    value = match[kind]
+    start = match.start(kind) - (kind == "quoted")
+    if kind == "operator":
+        kind = value
+    elif kind == "text":
+        value = value[1:-1]
+    elif kind == "number":
+        value = value.rstrip("L")
+    return _Token(kind, value, start, match.end())

@@ -1,0 +1,260 @@
+"""Wilkinson's algebra: a parsed formula, expanded into the terms of each of its parts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from countfit.errors import FormulaError
+from countfit.formula.syntax import TOKEN, Node, column_node, parse
+
+MOST_TERMS = 5_000
+HIGHEST_INTERACTION = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A product of variables; of none, the intercept."""
+
+    variables: tuple[Node, ...] = ()
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(node.key for node in self.variables)
+
+    @cached_property
+    def label(self) -> str:
+        return ":".join(node.label for node in self.variables) or "Intercept"
+
+    def times(self, other: "Term") -> "Term":
+        variables = (*self.variables, *(node for node in other.variables if node.key not in self.keys))
+        if len(variables) > HIGHEST_INTERACTION:
+            raise FormulaError(
+                f"A term multiplies more than {HIGHEST_INTERACTION} variables, which is the limit. "
+                "Keep to lower orders, as in (a + b + c)^2."
+            )
+        return Term(variables)
+
+
+INTERCEPT = Term()
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """`(terms | group)`. The group is a product of variables. With `||`, the effects are independent."""
+
+    terms: tuple[Term, ...]
+    group: Term
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """What one linear predictor depends on. Terms are in order of their degree."""
+
+    terms: tuple[Term, ...]
+    offsets: tuple[Node, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+
+    @cached_property
+    def variables(self) -> dict[str, Node]:
+        terms = [*self.terms, *(term for effect in self.random for term in effect.terms)]
+        return {node.key: node for term in terms for node in term.variables}
+
+
+CONSTANT = Side((INTERCEPT,))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    response: Node | None
+    mean: Side
+    zero: Side | None
+
+
+def expand(text: str, columns: Iterable[str] = ()) -> Formula:
+    """`columns` are what a dot may stand for; those in the response are left out."""
+    if not isinstance(text, str):
+        raise FormulaError(f'The formula must be text such as "y ~ x", not a {type(text).__name__}.')
+    return _expand(text, tuple(columns) if "." in parse(text).names else ())
+
+
+def updated(old: str, new: str) -> str:
+    """As in R's `update`, a dot in `new` stands for the same part of `old`."""
+    if "." not in parse(new).names and _split(parse(new))[0] is not None:
+        return new
+    before, after = _split(parse(old)), _split(parse(new))
+    parts = []
+    for was, now in zip(before, after, strict=True):
+        previous = "1" if was is None else was.spelling
+        if now is None:
+            parts.append(None if was is None else previous)
+        elif now.spelling == "." or now.spelling.startswith((". +", ". -")):
+            parts.append(previous + _substitute(now.spelling[1:], previous))
+        else:
+            parts.append(_substitute(now.spelling, previous))
+    return f"{parts[0] or ''} ~ {parts[1]}" + (f" | {parts[2]}" if parts[2] else "")
+
+
+def _substitute(text: str, previous: str) -> str:
+    return TOKEN.sub(lambda match: f"{match[0][:-1]}({previous})" if match["name"] == "." else match[0], text)
+
+
+def _split(root: Node) -> tuple[Node | None, Node, Node | None]:
+    if not root.is_operator("~"):
+        raise FormulaError(f'The formula {root.label[:60]!r} has no ~. Write it as "response ~ terms".')
+    *left, right = root.arguments
+    mean, zero = right.arguments if right.is_operator("|") else (right, None)
+    return (left[0] if left else None), mean, zero
+
+
+@lru_cache(maxsize=256)
+def _expand(text: str, columns: tuple[str, ...]) -> Formula:
+    response, mean, zero = _split(parse(text))
+    if response is not None and response.kind not in ("name", "call", "group"):
+        raise FormulaError(
+            f"The response must be one column or one call, not {response.label[:60]!r}. For arithmetic, write "
+            "I(...); for a rate, give the count and exposure=; for a proportion, cbind(successes, failures)."
+        )
+    dot = [name for name in columns if response is None or name not in response.names]
+    formula = Formula(response, _Algebra(dot).side(mean), None if zero is None else _Algebra(dot).side(zero))
+    if response is not None and response.key in formula.mean.variables:
+        raise FormulaError(f"The response {response.label!r} is also among the predictors. Take it out.")
+    return formula
+
+
+class _Algebra:
+    """Expands one side. Offsets and random effects are lifted out as they are met."""
+
+    def __init__(self, dot: Sequence[str]) -> None:
+        self.dot = dot
+        self.intercept = True
+        self.offsets: list[Node] = []
+        self.random: list[RandomTerm] = []
+
+    def side(self, node: Node) -> Side:
+        terms = sorted(self.terms(node, added=True), key=lambda term: len(term.variables))
+        return Side((*[INTERCEPT] * self.intercept, *terms), tuple(self.offsets), tuple(self.random))
+
+    def terms(self, node: Node, added: bool | None = None) -> list[Term]:
+        """`added` is whether the node is added or subtracted, and None inside a product."""
+        if node.kind == "sum" or node.is_operator("+", "-"):
+            return self.sum(node, added)
+        if node.kind == "group":
+            (inner,) = node.arguments
+            return (
+                self.random_effects(inner, added)
+                if inner.is_operator("|", "||")
+                else self.terms(inner, added)
+            )
+        if node.kind == "number" and float(node.value) in (0, 1):
+            if added is not None:
+                self.intercept = added == (float(node.value) == 1)
+            return []
+        if node.is_call("offset"):
+            return self.offset(node, added)
+        if node.kind == "name" and node.spelling == ".":
+            return _distinct(Term((column_node(name),)) for name in self.dot)
+        if node.kind in ("name", "call"):
+            return [Term((node,))]
+        if node.is_operator("^"):
+            return self.power(node)
+        if node.is_operator(":", "*", "/", "%in%"):
+            return self.product(node)
+        if node.is_operator("|", "||", "~"):
+            raise FormulaError(
+                f"The formula has a {node.value} too many in {node.label[:60]!r}. The form is "
+                "y ~ count terms | zero terms, and a random effect goes in parentheses: (1 | g)."
+            )
+        remedy = (
+            "Put a column's name in backticks, not quotes."
+            if node.kind == "text"
+            else "Put arithmetic in I(...)."
+        )
+        raise FormulaError(f"{node.label[:60]} is not a term. {remedy}")
+
+    def sum(self, node: Node, added: bool | None) -> list[Term]:
+        terms: dict[frozenset[str], Term] = {}
+        for sign, item in zip(node.value, node.arguments, strict=True):
+            for term in self.terms(item, None if added is None else added == (sign == "+")):
+                if sign == "+":
+                    terms.setdefault(term.keys, term)
+                else:
+                    terms.pop(term.keys, None)
+            _check_count(len(terms))
+        return list(terms.values())
+
+    def product(self, node: Node) -> list[Term]:
+        left, right = (self.terms(argument) for argument in node.arguments)
+        if node.value == "/":
+            return _distinct([*left, *_crossed([_merged(left)], right)])
+        if node.value == "%in%":
+            return _crossed(left, [_merged(right)])
+        if not (left and right):
+            raise FormulaError(f"{node.label[:60]} is not a term. Put arithmetic in I(...).")
+        return (
+            _crossed(left, right) if node.value == ":" else _distinct([*left, *right, *_crossed(left, right)])
+        )
+
+    def power(self, node: Node) -> list[Term]:
+        base, exponent = node.arguments
+        if exponent.kind != "number" or not float(exponent.value).is_integer() or float(exponent.value) < 1:
+            raise FormulaError(
+                f"In {node.label[:60]}, ^ needs a whole number. For a power, write I({node.label[:60]})."
+            )
+        terms = first = self.terms(base)
+        if len(first) == 1:
+            # R reads x^2 as x, which is never what was meant.
+            raise FormulaError(f"In a formula, ^ crosses terms. For a power, write I({node.label[:60]}).")
+        for _ in range(min(int(float(exponent.value)), len(first)) - 1):
+            terms = _distinct([*terms, *_crossed(terms, first)])
+        return terms
+
+    def offset(self, node: Node, added: bool | None) -> list[Term]:
+        if added is None or len(node.arguments) != 1 or node.keywords:
+            raise FormulaError(
+                f"{node.label[:60]} must have one argument and stand alone: y ~ x + offset(log(t))."
+            )
+        self.offsets = [offset for offset in self.offsets if offset.key != node.arguments[0].key]
+        self.offsets.extend(node.arguments * added)
+        return []
+
+    def random_effects(self, bar: Node, added: bool | None) -> list[Term]:
+        effects, grouping = (_Algebra(self.dot).side(node) for node in bar.arguments)
+        groups = [term for term in grouping.terms if term.variables]
+        nested = any(side.random or side.offsets for side in (effects, grouping))
+        if added is None or nested or not groups or not effects.terms:
+            raise FormulaError(
+                f"({bar.label[:60]}) must stand alone, in a form like (1 | g) or (1 + x | a/b)."
+            )
+        for group in groups:
+            same = [term.keys for term in effects.terms], group.keys
+            self.random = [r for r in self.random if ([term.keys for term in r.terms], r.group.keys) != same]
+            self.random.extend([RandomTerm(effects.terms, group, bar.value == "|")] * added)
+        return []
+
+
+def _merged(terms: Iterable[Term]) -> Term:
+    merged = INTERCEPT
+    for term in terms:
+        merged = merged.times(term)
+    return merged
+
+
+def _crossed(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+    return _distinct(a.times(b) for a in left for b in right)
+
+
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    distinct: dict[frozenset[str], Term] = {}
+    for count, term in enumerate(terms):
+        distinct.setdefault(term.keys, term)
+        _check_count(max(len(distinct), count // 20))
+    return list(distinct.values())
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_TERMS:
+        raise FormulaError(
+            f"The formula expands to more than {MOST_TERMS:,} terms, which is the limit. "
+            "Use fewer variables or lower-order interactions."
+        )

@@ -1,0 +1,1 @@
+"""The immutable Estimate: fitting it, and what it says about rows."""

@@ -1,0 +1,102 @@
+"""A ready design matrix as a table and a formula, so that it takes the same path as any other data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import as_column
+from countfit.data.inputs import as_table
+from countfit.data.sparse import SparseColumns
+from countfit.data.table import Table
+from countfit.design.design import MOST_COEFFICIENTS
+from countfit.errors import DataError
+from countfit.formula.syntax import quoted
+from countfit.model.estimate import Estimate
+
+SPARSE_NAME = "x"
+# A sparse matrix up to this size is simply made dense.
+DENSIFIED_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Arrays:
+    formula: str
+    table: Table
+
+
+def as_arrays(matrix: Any, y: Any) -> Arrays:
+    table = matrix_table(matrix)
+    names = table.names
+    if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2):
+        columns = list(np.asarray(y).T)
+    else:
+        columns = [y]
+    responses = ["y"] if len(columns) == 1 else ["successes", "failures"]
+    responses = [name if name not in table else f"{name} (response)" for name in responses]
+    for name, values in zip(responses, columns, strict=True):
+        if np.ndim(values) == 0:
+            raise DataError("y must have one value for each row of X.")
+        table = table.with_array(name, values if isinstance(matrix, pd.DataFrame) else _unlabelled(values))
+    left = quoted(responses[0]) if len(columns) == 1 else f"cbind({', '.join(map(quoted, responses))})"
+    return Arrays(f"{left} ~ {'+'.join(['0', *map(quoted, names)])}", table)
+
+
+def as_new_data(estimate: Estimate, data: Any) -> Any:
+    """A matrix for prediction, in the form that the fit had; other data as they are."""
+    if not (
+        hasattr(data, "tocsr")
+        or isinstance(data, list)
+        or (isinstance(data, np.ndarray) and not data.dtype.names)
+    ):
+        return data
+    variables = [estimate.design.variables[key] for key in estimate.design.spec.sides["mean"].variables]
+    sparse = any(variable.entries is not None for variable in variables)
+    names = [variable.label + suffix for variable in variables for suffix in variable.suffixes]
+    if names != [f"x{j}" for j in range(len(names))]:
+        raise DataError(
+            "This fit has named columns, so new data must be a table with them, and not a bare matrix."
+        )
+    if (shape := np.shape(data))[1:] != (len(names),):
+        raise DataError(f"The fit has {len(names)} columns, but the shape of the new matrix is {shape}.")
+    return matrix_table(data, sparse)
+
+
+def matrix_table(matrix: Any, sparse: bool | None = None) -> Table:
+    """Columns are named x0, x1, ..., or as a DataFrame names them. `sparse` forces the form."""
+    if isinstance(matrix, pd.DataFrame):
+        return as_table(matrix)
+    is_sparse = hasattr(matrix, "tocsr")
+    if not is_sparse:
+        try:
+            matrix = np.asarray(matrix)
+            matrix = matrix if matrix.dtype.kind in "fiub" else matrix.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise DataError(
+                f"X must be a matrix of numbers ({error}). For a table with text, use cf.fit."
+            ) from None
+    if matrix.ndim != 2:
+        raise DataError(
+            f"X must have two dimensions, but its shape is {matrix.shape}. For one column, use X[:, None]."
+        )
+    rows, size = matrix.shape
+    if size > MOST_COEFFICIENTS:
+        raise DataError(f"X has {size:,} columns; the limit is {MOST_COEFFICIENTS:,}. Is it transposed?")
+    if sparse is None:
+        sparse = is_sparse and rows * size > DENSIFIED_CELLS
+    if sparse:
+        columns: Any = SparseColumns.of(matrix)
+        return Table([SPARSE_NAME], rows, lambda name: columns)
+    matrix = matrix.toarray() if is_sparse else matrix
+    names = [f"x{j}" for j in range(size)]
+    table = Table(names, rows, lambda name: as_column(guarded[:, int(name[1:])], name))
+    guarded = table.guard("X", matrix)
+    with np.errstate(all="ignore"):
+        if np.isfinite(matrix.sum()):
+            table.known_finite = frozenset(names)
+    return table
+
+
+def _unlabelled(values: Any) -> Any:
+    return values.reset_index(drop=True) if isinstance(values, pd.Series) else values

@@ -1,0 +1,129 @@
+"""The fitted distribution of each row: its probabilities, their totals, and draws from it."""
+
+from collections.abc import Mapping
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.rows import Block
+from countfit.errors import OptionError
+from countfit.families import Eta, Outcome
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.model.scene import scene
+from countfit.model.statistics import flushed
+from countfit.numerics.types import Array
+
+MOST_CELLS = 300_000_000
+MOST_COUNTS = 100_000
+
+
+def require_distribution(estimate: Estimate, what: str) -> None:
+    if estimate.family.quasi:
+        raise OptionError(
+            f"The {estimate.family.name} family gives only a mean and a variance, and {what} needs a distribution. "
+            "Fit a full family, such as negbin or negbin1 for counts."
+        )
+
+
+def require_whole(argument: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{argument} must be a whole number from {least}, not {value!r}.")
+    return int(value)
+
+
+def probabilities(estimate: Estimate, data: Any, up_to: int | None, given: Mapping[str, Any]) -> pd.DataFrame:
+    family, spec = estimate.family, estimate.design.spec
+    values = _values(estimate, up_to, "probabilities()")
+    has_trials = spec.response is not None and (spec.response.is_call("cbind") or "trials" in spec.inputs)
+    view = scene(estimate, data, given, response=has_trials)
+    _check_size(view.rows.count, len(values), "a smaller up_to")
+    table = view.collect(
+        lambda block, eta: flushed(
+            np.array(list(islice(family.probabilities(block.outcome, eta), len(values))))
+        )
+    )
+    return pd.DataFrame(table.T, view.index, values, copy=False)
+
+
+def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
+    family = estimate.family
+    values = _values(estimate, up_to, "marginal()")
+    size = len(values)
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs = block.outcome
+        weights = product(product(obs.weight, obs.freq), np.ones(len(block)))
+        observed = np.bincount(np.minimum(whole_counts(obs), size).astype(np.intp), weights, size + 1)[:size]
+        return np.array(
+            [observed, [np.dot(p, weights) for p in islice(family.probabilities(obs, eta), size)]]
+        )
+
+    observed, expected = estimate.fold(of_block)
+    whole = (observed == np.rint(observed)).all()
+    return pd.DataFrame(
+        {"observed": observed.astype(np.int64) if whole else observed, "expected": flushed(expected)}, values
+    )
+
+
+def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
+    """A column for each of n draws. A row with a frequency is drawn that many times."""
+    require_distribution(estimate, "simulate()")
+    family, n = estimate.family, require_whole("n", n, 1)
+    _check_size(estimate.nobs, n, "a smaller n")
+    rows = scene(estimate).rows
+    if "freq" in estimate.design.spec.inputs:
+        rows = rows.take(
+            np.repeat(np.arange(rows.count), rows.collect(lambda b: b.outcome.freq).astype(np.intp))
+        )
+    entropy, scale = seed_sequence(seed).entropy, estimate.scale
+    response = estimate.design.spec.response
+    as_counts = response is not None and response.is_call("cbind")
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        rng = np.random.default_rng([entropy, block.start])
+        draws = np.array([family.sample(block.outcome, eta, rng, scale) for _ in range(n)])
+        return np.rint(draws * block.outcome.trials) if as_counts else draws
+
+    draws = estimate.collect(of_block, rows).T
+    if (levels := estimate.design.response_levels) is not None:
+        draws = np.array(levels)[draws.astype(np.intp)]
+    elif family.response != "real" and (draws == np.rint(draws)).all():
+        draws = draws.astype(np.int64)
+    return pd.DataFrame(draws, rows.index, copy=False)
+
+
+def seed_sequence(seed: int | None) -> Any:
+    """None asks for fresh randomness."""
+    return np.random.SeedSequence(None if seed is None else require_whole("seed", seed, 0))
+
+
+def whole_counts(obs: Outcome) -> Array:
+    """The counts, or a binomial's successes."""
+    return np.rint(product(obs.y, obs.trials))
+
+
+def _values(estimate: Estimate, up_to: int | None, what: str) -> pd.Index:
+    """The outcomes to tabulate: the levels, or the counts from 0."""
+    family = estimate.family
+    require_distribution(estimate, what)
+    if family.response == "real":
+        raise OptionError(f"{what} is for counts and categories, and the {family.name} family is continuous.")
+    if family.categories:
+        return pd.Index(family.categories)
+    last = estimate.largest_count if up_to is None else require_whole("up_to", up_to, 0)
+    if last > MOST_COUNTS:
+        raise OptionError(
+            f"{what} would list {last + 1:,} counts; the limit is {MOST_COUNTS:,}. Give a smaller up_to."
+        )
+    return pd.RangeIndex(last + 1)
+
+
+def _check_size(rows: float, columns: int, remedy: str) -> None:
+    if rows * columns > MOST_CELLS:
+        raise OptionError(
+            f"That would be a table of {rows:,} x {columns:,} numbers; the limit is {MOST_CELLS:,}. Give {remedy}."
+        )

@@ -1,0 +1,280 @@
+"""A fitted model. Every test, check and plot is a function of one of these."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.design.rows import Block, Rows, summed
+from countfit.engine.climb import Optimum
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.engine.solve import Solver
+from countfit.errors import DataError
+from countfit.families import Eta, Family
+from countfit.model import statistics
+from countfit.model.covariance import covariance_of
+from countfit.model.options import Options
+from countfit.notes import Note
+from countfit.numerics.types import Array, PerRow
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What only a fit with its rows has."""
+
+    data: Any
+    solver: Solver
+    optimum: Optimum
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The finite part is z in `likelihood.basis`, and `likelihood.limit` has any directions of divergence.
+
+    Arrays over the P coefficients include constant dispersion parameters; `shown` picks those of `coef`.
+    Everything is computed on first use.
+    """
+
+    formula: str
+    options: Options
+    likelihood: Likelihood
+    z: Array
+    aliased: Array
+    aliases: Limit
+    nobs: float
+    iterations: int
+    notes: tuple[Note, ...]
+    training: Training | None
+
+    @property
+    def family(self) -> Family:
+        return self.likelihood.family
+
+    @property
+    def design(self) -> Design:
+        return self.likelihood.basis.design
+
+    # The rows
+
+    @property
+    def trained(self) -> Training:
+        if self.training is None:
+            raise DataError("This needs the rows of the fit, which a model file doesn't hold.")
+        self.training.solver.rows.verify()
+        return self.training
+
+    @property
+    def rows(self) -> Rows:
+        return self.trained.solver.rows
+
+    def fold(
+        self, function: Callable[[Block, Eta], Result], combine: Callable[[Result, Result], Result] = summed
+    ) -> Result:
+        """Combine `function(block, eta)` over the training rows."""
+        return self.rows.fold(self._at_estimates(function), combine)
+
+    def collect(self, function: Callable[[Block, Eta], Array], rows: Rows | None = None) -> Array:
+        """`function(block, eta)` for every row, along the last axis."""
+        return (self.rows if rows is None else rows).collect(self._at_estimates(function))
+
+    def _at_estimates(self, function: Callable[[Block, Eta], Result]) -> Callable[[Block], Result]:
+        likelihood, z = self.likelihood, self.z
+        return lambda block: function(block, likelihood.predictors(block, z))
+
+    # The coefficients
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.design.names(self.family)
+
+    @cached_property
+    def constants(self) -> list[int]:
+        """The positions of the dispersion parameters that are constant, and so not among the coefficients."""
+        design = self.design
+        return [
+            span.start
+            for role, layout, span in zip(design.roles, design.layouts, design.spans, strict=True)
+            if role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
+        ]
+
+    @cached_property
+    def shown(self) -> Array:
+        return np.array([j for j in range(self.design.size) if j not in self.constants], dtype=np.intp)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
+        values = self.design.to_user(self.likelihood.basis.point(self.z))
+        if self.likelihood.snap:
+            values[
+                np.abs(values) * self.likelihood.limit.sizes * self.design.scales < self.likelihood.snap
+            ] = 0.0
+        if self.likelihood.limit:
+            signs = self.likelihood.limit.signs(self.design)
+            values[signs != 0] = signs[signs != 0] * np.inf
+        values[self.aliased] = np.nan
+        return values
+
+    @cached_property
+    def covariance(self) -> Array:
+        """(F, F), of z."""
+        return covariance_of(self)
+
+    @cached_property
+    def errors(self) -> Array:
+        """(P,)"""
+        errors = np.sqrt(self._unscaled_vcov.diagonal())
+        return errors / self.design.scales if self.design.units else errors
+
+    @cached_property
+    def vcov(self) -> Array:
+        """(P, P), of the user's coefficients."""
+        with np.errstate(all="ignore"):
+            return self._unscaled_vcov / self.design.scales / self.design.scales[:, None]
+
+    def combination(self, functionals: Array) -> tuple[Array, Array]:
+        """The estimates and covariance of linear functions (q, P) of the user's coefficients.
+
+        A function that diverges is infinite, and one that the data leave open is NaN; neither has a variance.
+        """
+        basis, inner = self.likelihood.basis, self.design.from_user(functionals)
+        values, slopes = inner @ basis.point(self.z), basis.pull(inner)
+        signs = self.likelihood.limit.signs(self.design, functionals) + self.aliases.signs(
+            self.design, functionals
+        )
+        values[signs != 0] = signs[signs != 0] * np.inf
+        return values, _blanked(slopes @ self.covariance @ slopes.T, signs != 0)
+
+    def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
+        """The delta-method variance of a per-row quantity with these derivatives in the predictors."""
+        return variance_by_row(self.likelihood.basis.extend(block), self._slot_covariance, slopes)
+
+    @cached_property
+    def parameters(self) -> dict[str, tuple[float, float]]:
+        """Constant dispersion parameters, such as theta and alpha, each with its standard error."""
+        if len(self.constants) < len(self.family.extra):
+            return {}
+        values = self.coefficients[self.constants]
+        errors = self.errors[self.constants].tolist() or [np.nan]
+        described = self.family.parameters(values.tolist())
+        # Either each parameter has a predictor of its own, or all are forms of the same one.
+        errors = errors if len(errors) == len(described) else errors[:1] * len(described)
+        return {
+            name: (float(value), float(abs(slope)) * error)
+            for (name, (value, slope)), error in zip(described.items(), errors, strict=True)
+        }
+
+    # The fit as a whole
+
+    @property
+    def parameter_count(self) -> int:
+        return self.design.size - len(self.aliased) + self.family.free_scale
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - len(self.shown) + sum(j not in self.constants for j in self.aliased.tolist())
+
+    @property
+    def scale_is_estimated(self) -> bool:
+        return isinstance(self.options.scale_rule(self.family), str)
+
+    @property
+    def df(self) -> float | None:
+        """Of the t distribution in tests and intervals; None for the normal."""
+        return self.df_resid if self.scale_is_estimated else None
+
+    @cached_property
+    def scale(self) -> float:
+        rule = self.options.scale_rule(self.family)
+        if not isinstance(rule, str):
+            return rule
+        total = self.pearson_chi2 if rule == "pearson" else self.deviance
+        return total / self.df_resid if total is not None and self.df_resid > 0 else np.nan
+
+    @cached_property
+    def deviance(self) -> float | None:
+        return statistics.deviance(self.rows, self.likelihood, self.z) if self.family.has_deviance else None
+
+    @cached_property
+    def null_deviance(self) -> float | None:
+        return (
+            statistics.null_deviance(self.trained.solver, self.likelihood, self.z)
+            if self.family.has_deviance
+            else None
+        )
+
+    @cached_property
+    def pearson_chi2(self) -> float | None:
+        return statistics.pearson_chi2(self.rows, self.likelihood, self.z)
+
+    @cached_property
+    def largest_count(self) -> int:
+        """The largest count, or number of trials, among the rows."""
+
+        def of_block(block: Block) -> float:
+            obs = block.outcome
+            return float(obs.y.max() if of_counts else 1 if obs.trials is None else obs.trials.max())
+
+        of_counts = self.family.response == "count"
+        return round(self.rows.fold(of_block, max))
+
+    @cached_property
+    def loglik(self) -> float | None:
+        if self.family.quasi:
+            return None
+        return statistics.loglik(
+            self.rows, self.likelihood, self.z, self.deviance if self.family.free_scale else None
+        )
+
+    @property
+    def aic(self) -> float | None:
+        return None if self.loglik is None else 2 * self.parameter_count - 2 * self.loglik
+
+    @property
+    def bic(self) -> float | None:
+        return (
+            None if self.loglik is None else float(np.log(self.nobs)) * self.parameter_count - 2 * self.loglik
+        )
+
+    @cached_property
+    def _unscaled_vcov(self) -> Array:
+        """Before `design.scales` divide it, which might overflow."""
+        matrix, basis = self.covariance, self.likelihood.basis
+        for _ in range(2):
+            matrix = self.design.to_user(basis.direction(matrix), rescale=False).T
+        if basis.plain:
+            return matrix
+        undefined = ~np.isfinite(self.coefficients)
+        if self.likelihood.snap:
+            # A coefficient that the boundary holds still has no Wald error.
+            undefined |= (
+                np.abs(matrix.diagonal()) * self.likelihood.limit.sizes**2 < (100 * self.likelihood.snap) ** 2
+            )
+        return _blanked(matrix, undefined)
+
+    @cached_property
+    def _slot_covariance(self) -> dict[tuple[int, int], Array]:
+        return self.likelihood.basis.spread(self.covariance)
+
+
+def variance_by_row(
+    matrices: Any, covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]
+) -> Array:
+    """`covariance` is by pair of predictors, over the slots of the extended `matrices`."""
+    total = 0.0
+    for (k, j), part in covariance.items():
+        if k in slopes and j in slopes:
+            # Two predictors may share a matrix, yet their cross-covariance isn't symmetric.
+            part = (part + part.T) / 2 if matrices[k] is matrices[j] else part
+            total = total + (1 + (k != j)) * slopes[k] * slopes[j] * matrices[k].quadratic(matrices[j], part)
+    return np.maximum(total, 0.0)
+
+
+def _blanked(matrix: Array, undefined: Array) -> Array:
+    return np.where(undefined | undefined[:, None], np.nan, matrix)

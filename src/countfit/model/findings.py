@@ -1,0 +1,127 @@
+"""Notes on what a fit ran into: aliased columns, separation and boundaries."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.engine.climb import Optimum
+from countfit.engine.limits import drift_of
+from countfit.engine.problem import Likelihood
+from countfit.engine.solve import Solver
+from countfit.errors import counted, listing
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+
+class Marked(NamedTuple):
+    """How many rows are marked, and the first few."""
+
+    total: int
+    first: Array
+
+
+def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
+    """The notes, and the optimum with any part that has vanished marked as gone."""
+    family, notes = solver.family, []
+    if len(solver.aliased):
+        names = solver.basis.design.names(family)
+        aliased = [names[j] for j in np.sort(solver.aliased)]
+        message = (
+            f"{listing(aliased, 8)} can't be estimated, being empty or a combination of earlier columns, and "
+            f"{'is' if len(aliased) == 1 else 'are'} NaN. The rest is the fit without {'it' if len(aliased) == 1 else 'them'}."
+        )
+        notes.append(Note("aliased", message))
+    if optimum.likelihood.limit:
+        optimum, found = _limit_notes(solver, optimum)
+        notes += found
+    likelihood, z = optimum.likelihood, optimum.z
+    if likelihood.snap and (marked := solver.rows.fold(partial(_on_edge, likelihood, z), _both)).total:
+        message = (
+            f"The maximum is on the edge of what the {family.link.name} link allows: the mean is at its limit in "
+            f"{solver.rows.describe(marked.first, marked.total)}. Standard errors hold those rows there."
+        )
+        notes.append(Note("boundary", message))
+    if family.has_caveats:
+        caveats = solver.rows.fold(
+            lambda block: family.caveats(block.outcome, likelihood.predictors(block, z)), list.__add__
+        )
+        notes += dict.fromkeys(caveats)
+    return optimum, notes
+
+
+def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
+    rows, family, design, limit = solver.rows, solver.family, solver.basis.design, optimum.likelihood.limit
+    names = np.array(design.names(family), dtype=object)
+    direction = design.to_slots(limit.directions[:1].sum(axis=0))
+
+    def gone(block: Block, chosen: list[int], side: int = 0) -> Marked:
+        rates = [np.broadcast_to(drift_of(block, direction)[k], len(block)) for k in chosen]
+        return _marked(block, np.any([side * rate > 0 if side else rate != 0 for rate in rates], axis=0))
+
+    notes, separated = [], []
+    for k, (part, span) in enumerate(zip(family.parts, design.spans, strict=True)):
+        if not (limit.directions[:, span].any() or limit.flat[:, span].any()):
+            continue
+        for side in (-1, 1):
+            meaning = family.boundary(k, side)
+            if meaning and rows.fold(partial(gone, chosen=[k], side=side), _both).total == rows.count:
+                notes.append(Note("boundary", meaning))
+                if design.layouts[k].has_intercept and not design.layouts[k].constant:
+                    limit = limit.with_part_gone(span, side)
+                break
+        else:
+            separated.append(k)
+    signs = limit.signs(design)
+    for code, chosen in (
+        ("separation", [k for k in separated if family.parts[k].role != "dispersion"]),
+        ("boundary", [k for k in separated if family.parts[k].role == "dispersion"]),
+    ):
+        if chosen:
+            own = np.concatenate([np.arange(design.size)[design.spans[k]] for k in chosen])
+            marked = rows.fold(partial(gone, chosen=chosen), _both)
+            where = rows.describe(marked.first, marked.total) if marked.total else ""
+            notes.append(_limit_note(code, names[own], signs[own], where))
+    return replace(optimum, likelihood=replace(optimum.likelihood, limit=limit)), notes
+
+
+def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
+    infinite = [
+        f"{name} is {'+' if sign > 0 else '-'}inf"
+        for name, sign in zip(names, signs, strict=True)
+        if abs(sign) == 1
+    ]
+    unknown = names[np.isnan(signs)]
+    left_open = (
+        f" The data leave {counted(len(unknown), 'estimate')} open, as NaN: {listing(unknown)}."
+        * bool(len(unknown))
+    )
+    if not where:
+        return Note(
+            "undetermined", f"Several sets of estimates fit equally well.{left_open} Use a simpler model."
+        )
+    cause = "fit is perfect or at its limit" if code == "separation" else "dispersion is at its limit"
+    found = f", so {listing(infinite)}" if infinite else ""
+    return Note(
+        code,
+        f"The {cause} in {where}{found}.{left_open} The other estimates are their exact limits. "
+        "For the infinite ones, use likelihood-ratio tests and profile intervals, or merge sparse levels.",
+    )
+
+
+def _on_edge(likelihood: Likelihood, z: Array, block: Block) -> Marked:
+    eta = np.broadcast_to(likelihood.predictors(block, z)[0], len(block))
+    return _marked(
+        block, np.any([np.abs(eta - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0)
+    )
+
+
+def _marked(block: Block, mask: Array) -> Marked:
+    positions = np.flatnonzero(mask)
+    return Marked(len(positions), block.start + positions[:5])
+
+
+def _both(first: Marked, second: Marked) -> Marked:
+    return Marked(first.total + second.total, np.concatenate([first.first, second.first])[:5])

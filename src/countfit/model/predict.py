@@ -1,0 +1,123 @@
+"""Predictions with standard errors, and intervals that stay in range."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.rows import Block
+from countfit.engine.limits import drift_of
+from countfit.errors import OptionError, require_choice
+from countfit.families import Eta, Family, Outcome
+from countfit.families.links import LINKS
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.model.scene import scene
+from countfit.model.statistics import flushed
+from countfit.numerics import jets
+from countfit.numerics.reference import critical_value
+from countfit.numerics.types import Array, PerRow
+
+KINDS = ("mean", "link", "rate", "zero", "count")
+COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
+
+
+def fitted(estimate: Estimate) -> pd.Series | pd.DataFrame:
+    """The mean of each used row; for a multinomial, each level's probability."""
+    view = scene(estimate)
+    return per_row(
+        estimate.family, view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta)), view.index
+    )
+
+
+def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
+    mean = estimate.family.mean(obs, eta)[()]
+    mean = mean if np.ndim(mean) else np.full(len(obs.y), mean)
+    return _at_limits(estimate, mean)
+
+
+def per_row(family: Family, values: Array, index: pd.Index) -> pd.Series | pd.DataFrame:
+    if values.ndim == 1:
+        return pd.Series(values, index, copy=False)
+    return pd.DataFrame(values.T, index, list(family.categories), copy=False)
+
+
+def predict(estimate: Estimate, data: Any, kind: str, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
+    family = estimate.family
+    require_choice("kind", kind, KINDS)
+    roles = [part.role for part in family.parts]
+    if kind == "zero" and "zero" not in roles:
+        raise OptionError(
+            f"The {family.name} family has no zero part. For P(Y = 0), use probabilities(up_to=0)."
+        )
+    if kind == "count" and family.response != "count":
+        raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
+    reach = critical_value(level, estimate.df)
+    view = scene(estimate, data, given, exposure=kind in ("mean", "count"))
+    means = [k for k, role in enumerate(roles) if role == "mean"]
+    linked = kind in ("link", "zero", "count") or family.mean_is_linked
+    chosen = [roles.index("zero")] if kind == "zero" else means if linked else list(range(len(roles)))
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs = block.outcome if kind in ("mean", "count") else replace(block.outcome, exposure=None)
+        if not linked:
+            return _of_whole_distribution(estimate, block, obs, eta, reach)
+        each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
+        return np.stack(each, axis=1) if family.categories else each[0]
+
+    values = view.collect(of_block, chosen)
+    if values.ndim == 2:
+        return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
+    levels = family.categories[-values.shape[1] :]
+    index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
+    return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
+
+
+def _through_link(
+    estimate: Estimate, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, reach: float
+) -> Array:
+    """(4, m) for a quantity that depends on predictor k alone."""
+    part, limit = estimate.family.parts[k], estimate.likelihood.limit
+    error = np.sqrt(estimate.variance_by_row(block, {k: 1.0}))
+    centre = np.broadcast_to(eta[k], error.shape)
+    drift: PerRow = 0.0
+    if len(limit.directions):
+        drift = drift_of(block, estimate.design.to_slots(limit.directions[0]))[k]
+        error = np.where(drift == 0, error, np.nan)
+    low, high = centre - reach * error, centre + reach * error
+    if on_link_scale:
+        return np.array(
+            [_at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high]
+        )
+    if part.link.name == "inverse":
+        # The mean falls as eta rises, and has no bound where the interval holds zero.
+        low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)
+    elif part.bounded:
+        low, high = np.clip(low, *part.domain), np.clip(high, *part.domain)
+    value, slope = part.link.inverse(centre, 1)
+    result = np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
+    result[0] = _at_limits(estimate, result[0])
+    if len(limit.directions):
+        result[2:, np.isnan(error)] = np.nan
+    return product(result, obs.exposure if part.role == "mean" else None)
+
+
+def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
+    """(4, m) or (4, levels, m), by the delta method on a scale where the mean has no bounds."""
+    family = estimate.family
+    jet = family.mean(obs, eta)
+    error = np.sqrt(estimate.variance_by_row(block, jets.slopes(jet)))
+    mean = _at_limits(estimate, np.broadcast_to(jet[()], error.shape))
+    floor = family.smallest_count
+    link = LINKS[{"count": "log", "real": "identity"}.get(family.response, "logit")]
+    centre = link(mean - floor)
+    error = np.where(np.isfinite(centre), error, np.nan)
+    spread = reach * error / link.inverse(centre, 1)[1]
+    return np.array([mean, error, *(floor + link.inverse(centre + side * spread)[0] for side in (-1, 1))])
+
+
+def _at_limits(estimate: Estimate, values: Array) -> Array:
+    likelihood = estimate.likelihood
+    return flushed(values) if likelihood.limit or likelihood.snap else values

@@ -1,0 +1,121 @@
+"""The rows that a per-row result is about: the fit's own, or new data under its design."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.inputs import as_table
+from countfit.design.prepare import new_rows
+from countfit.design.rows import Block, MemoryRows
+from countfit.errors import CountfitWarning, DataError, OptionError, rows_phrase, suggestion
+from countfit.families import Eta
+from countfit.formula.functions import CONSTANTS
+from countfit.formula.syntax import Node
+from countfit.model.estimate import Estimate
+from countfit.model.specify import argument_column, with_inputs
+from countfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Scene:
+    estimate: Estimate
+    rows: MemoryRows
+    is_new: bool
+
+    @property
+    def index(self) -> pd.Index:
+        """New data keep all their rows; the fit has only those that it used."""
+        return self.rows.frame.table.index if self.is_new else self.rows.index
+
+    def collect(
+        self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None
+    ) -> Array:
+        """`function(block, eta)` along the last axis, NaN in rows where the model gives no value.
+
+        `predictors` are those that the function depends on; all by default.
+        """
+        if not self.is_new:
+            return self.estimate.collect(function, self.rows)
+        estimate = self.estimate
+        chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            unknown = np.broadcast_to(np.isnan(eta[0]) & (0 in chosen), len(block))
+            for limit in (estimate.likelihood.limit, estimate.aliases):
+                unknown = (
+                    unknown | limit.undetermined(estimate.design, block)[chosen].any(axis=0)
+                    if limit
+                    else unknown
+                )
+            values = function(block, eta)
+            return np.where(unknown, np.nan, values) if unknown.any() else values
+
+        values = estimate.collect(of_block, self.rows)
+        self._warn(np.isnan(values).all(axis=tuple(range(values.ndim - 1))))
+        if self.rows.positions is None:
+            return values
+        whole = np.full((*values.shape[:-1], self.rows.frame.table.length), np.nan)
+        whole[..., self.rows.positions] = values
+        return whole
+
+    def _warn(self, unknown: Array) -> None:
+        if unknown.any():
+            causes = []
+            if self.estimate.likelihood.edges:
+                causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
+            if self.estimate.likelihood.limit or self.estimate.aliases:
+                causes.append("it depends on estimates that the data leave open (see the fit's notes)")
+            where = rows_phrase(self.rows.index[unknown][:5].tolist(), int(unknown.sum()))
+            reason = " or ".join(causes) or "the predictors are too extreme"
+            warnings.warn(f"The result is NaN in {where}: {reason}.", CountfitWarning, stacklevel=5)
+
+
+def scene(
+    estimate: Estimate,
+    data: Any = None,
+    given: Mapping[str, Any] | None = None,
+    exposure: bool = True,
+    response: bool = False,
+) -> Scene:
+    """`given` replaces inputs such as the exposure. New data need that, and the response, only if asked."""
+    given = {name: value for name, value in (given or {}).items() if value is not None}
+    if data is None:
+        if given:
+            raise OptionError(f"{next(iter(given))}= applies to new data; pass the data as well.")
+        rows = estimate.rows
+        if not isinstance(rows, MemoryRows):
+            raise OptionError("A result for every row needs the rows in memory. Pass the data in pieces.")
+        return Scene(estimate, rows, is_new=False)
+    trained = estimate.design.spec
+    needed = ["offset", *["exposure"] * exposure, *["trials"] * response]
+    inputs = {name: trained.inputs[name] for name in needed if name in trained.inputs and name not in given}
+    for name in given.keys() - trained.inputs.keys() - {"exposure"}:
+        raise OptionError(f"The fit has no {name}, so new data can't have one.")
+    spec = trained.for_prediction(inputs)
+    spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
+    table = as_table(
+        data, lambda: [*spec.columns, *(value for value in given.values() if isinstance(value, str))]
+    )
+    for name, node in inputs.items():
+        _require_input(name, node, table.names)
+    table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
+    return Scene(
+        estimate, new_rows(estimate.design, replace(spec, inputs=inputs | replaced), table), is_new=True
+    )
+
+
+def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:
+    columns = list(columns)
+    for column in node.names:
+        if column in columns or column in CONSTANTS:
+            continue
+        rate = ' For a rate per unit, use kind="rate".' if name == "exposure" else ""
+        if column == argument_column(name):
+            raise DataError(f"The fit's {name} was given as values, so new data need {name}= too.{rate}")
+        raise DataError(
+            f"The new data lack {column!r}, the fit's {name}.{rate} {suggestion(column, columns)}"
+        )

@@ -1,0 +1,87 @@
+"""From a formula and options to the expressions that a model reads."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from countfit.data.table import Table
+from countfit.design.spec import Spec
+from countfit.errors import FormulaError
+from countfit.families import Family
+from countfit.formula.syntax import Node, column_node, parse
+from countfit.formula.terms import CONSTANT, Side, expand
+from countfit.model.options import INPUTS, Options
+
+
+def wanted_names(formula: str, options: Options) -> list[str]:
+    """The column names that the user has written, for finding the header of a file."""
+    expand(formula)
+    names = [
+        *parse(formula).names,
+        *(parse(options.dispersion).names if isinstance(options.dispersion, str) else ()),
+    ]
+    for text in (getattr(options, name) for name in INPUTS):
+        if isinstance(text, str):
+            names += [text, *_names_in(text)]
+    return [name for name in dict.fromkeys(names) if name != "."]
+
+
+def with_inputs(table: Table, given: dict[str, Any]) -> tuple[Table, dict[str, Node]]:
+    """Each input as an expression. One that was given as values becomes a column named like its argument."""
+    inputs = {}
+    for name, value in given.items():
+        if isinstance(value, str):
+            inputs[name] = parse(value) if value not in table and _names_in(value) else column_node(value)
+        elif value is not None:
+            table = table.with_array(argument_column(name), value)
+            inputs[name] = column_node(argument_column(name))
+    return table, inputs
+
+
+def argument_column(name: str) -> str:
+    return f"{name}="
+
+
+def specify(
+    formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]
+) -> Spec:
+    """`columns` are those of the data. A dot leaves out the ones that options name."""
+    taken = {name for node in inputs.values() for name in node.names}
+    others = [name for name in columns if name not in taken]
+    parsed = expand(formula, others)
+    if parsed.response is None:
+        raise FormulaError(f'The formula {formula[:60]!r} has no response. Write it as "y ~ terms".')
+    sides = {"mean": parsed.mean}
+    if family.extra:
+        rest = [name for name in others if name not in parsed.response.names]
+        sides["dispersion"] = CONSTANT if options.dispersion is None else _one_sided(options.dispersion, rest)
+    if any(part.role == "zero" for part in family.parts):
+        sides["zero"] = parsed.zero or (Side(parsed.mean.terms) if family.repeats_terms else CONSTANT)
+    elif parsed.zero:
+        raise FormulaError(
+            f"The {family.name} family has no zero part, so its formula can't have a |. Use zip, zinb or a hurdle "
+            "family; a random effect goes in parentheses, as in (1 | g)."
+        )
+    if any(side.random for side in sides.values()):
+        raise FormulaError("Random effects such as (1 | g) aren't supported. Enter the group as a factor.")
+    if family.response == "category" and (parsed.mean.offsets or "offset" in inputs):
+        raise FormulaError(f"An offset has no meaning in the {family.name} family. Take it out.")
+    if family.response == "proportion" and "weights" in inputs and not parsed.response.is_call("cbind"):
+        inputs = inputs | {"trials": inputs["weights"]}
+    return Spec(parsed.response, sides, inputs)
+
+
+def _one_sided(text: str, columns: list[str]) -> Side:
+    parsed = expand(text, columns)
+    if parsed.response is not None or parsed.zero is not None:
+        raise FormulaError(f'dispersion must be a one-sided formula such as "~ site", not {text[:60]!r}.')
+    return parsed.mean
+
+
+def _names_in(text: str) -> tuple[str, ...]:
+    """The names in an expression such as "log(pop)"; none if the text can only be a column's name."""
+    if not any(symbol in text for symbol in "(*/"):
+        return ()
+    try:
+        return parse(text).names
+    except FormulaError:
+        return ()

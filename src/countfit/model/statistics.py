@@ -1,0 +1,94 @@
+"""Sums over the rows that describe a fit as a whole. They take any point of any likelihood, for refits too."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.engine.basis import Basis
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.engine.solve import Solver
+from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.numerics.types import Array
+
+# What the finite stand-ins for infinity leave of a zero.
+NOTHING = 1e-80
+
+
+def flushed(values: Array) -> Array:
+    return np.where(np.abs(values) < NOTHING, 0.0, values)
+
+
+def pearson_residuals(family: Family, obs: Outcome, eta: Eta) -> Array:
+    """Zero in a row that is at its limit, with no variance left."""
+    gap = family.observed(obs) - family.mean(obs, eta)[()]
+    variance = family.variance(obs, eta)
+    residuals = np.where(
+        (variance < 1e-15) & (np.abs(gap) < 1e-15) & (not family.free_scale), 0.0, gap / np.sqrt(variance)
+    )
+    return residuals if obs.precision is None else residuals * np.sqrt(obs.precision)
+
+
+def pearson_chi2(rows: Rows, likelihood: Likelihood, z: Array) -> float | None:
+    def of_block(block: Block) -> float:
+        residuals = pearson_residuals(likelihood.family, block.outcome, likelihood.predictors(block, z))
+        return float(product(residuals * residuals, block.outcome.freq).sum())
+
+    try:
+        return rows.fold(of_block)
+    except OptionError:  # a user's family need not define a variance
+        return None
+
+
+def deviance(rows: Rows, likelihood: Likelihood, z: Array) -> float:
+    def of_block(block: Block) -> float:
+        each = likelihood.family.deviance(block.outcome, likelihood.predictors(block, z))
+        return float(product(each, block.outcome.multiplier).sum())
+
+    total = rows.fold(of_block)
+    return float(flushed(np.float64(total))) if likelihood.limit else total
+
+
+def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float | None = None) -> float:
+    """With all constants. A family with a free scale takes that from `total_deviance`."""
+    family, scale = likelihood.family, 1.0
+    if total_deviance is not None:
+        if total_deviance == 0:
+            return np.inf
+        scale = family.likelihood_scale(total_deviance, *rows.fold(_sizes))
+
+    def of_block(block: Block) -> float:
+        each = family.row_loglik(block.outcome, likelihood.predictors(block, z), scale)
+        return float(product(each, block.outcome.freq).sum())
+
+    return float(flushed(np.float64(rows.fold(of_block))))
+
+
+def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
+    """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
+    design = likelihood.basis.design
+    held = np.repeat(
+        [role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts]
+    )
+    origin = likelihood.basis.point(z) * held
+    if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
+        origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
+    intercepts = [j for j in design.intercepts if j is not None and not held[j]]
+    basis = Basis(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
+    null = replace(likelihood, basis=basis, limit=Limit.none(design.size), snap=0.0)
+    try:
+        optimum = solver.solve(basis) if intercepts else None
+    except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
+        return np.nan
+    if optimum is None:
+        return deviance(solver.rows, null, np.zeros(0))
+    return deviance(solver.rows, optimum.likelihood, optimum.z)
+
+
+def _sizes(block: Block) -> tuple[float, float]:
+    """The number of observations, and their total weight."""
+    obs, ones = block.outcome, np.ones(len(block))
+    return float(product(ones, obs.freq).sum()), float(product(ones, obs.multiplier).sum())

@@ -1,0 +1,1 @@
+"""Special functions, derivative algebra and linear algebra. Nothing here knows about models."""

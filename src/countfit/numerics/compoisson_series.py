@@ -1,0 +1,80 @@
+"""The series of the Conway-Maxwell-Poisson distribution, summed outwards from its mean."""
+
+import math
+
+import numba
+import numpy as np
+
+from countfit.numerics.types import Array
+
+MOST_TERMS = 100_000
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def moments(mu: Array, nu: Array) -> Array:
+    """Solve for each row's log(lambda), and give the fields of `compoisson.Moments` as rows."""
+    result = np.full((9, len(mu)), np.nan)
+    log_factorials = np.array([math.lgamma(k + 1.0) for k in range(512)])
+    sums = np.empty(9)
+    for i in range(len(mu)):
+        if not (mu[i] > 0 and nu[i] >= 0):
+            continue
+        # The mean grows with log(lambda), and these are the geometric's and a safe upper value.
+        low = math.log(mu[i] / (1 + mu[i])) - 1e-9
+        high = low + nu[i] * math.log(mu[i] + 2) + 2e-9
+        log_lambda = min(max(low + nu[i] * math.log1p(mu[i]), low), high)
+        for _ in range(200):
+            if not _sum(mu[i], nu[i], log_lambda, log_factorials, sums):
+                high, log_lambda = log_lambda, (low + log_lambda) / 2
+                continue
+            shift, spread = sums[1] / sums[0], sums[2] / sums[0]
+            variance = spread - shift * shift
+            step = -math.log1p(shift / mu[i]) * (mu[i] + shift) / variance
+            if abs(shift) <= 1e-13 * mu[i] or high - low <= 4e-16 * abs(log_lambda):
+                _finish(log_lambda, sums, result[:, i])
+                break
+            low, high = (low, log_lambda) if shift > 0 else (log_lambda, high)
+            log_lambda += step
+            if not low < log_lambda < high:
+                log_lambda = (low + high) / 2
+    return result
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: Array) -> bool:
+    """Sum the terms times 1, d, dd, c, dc, cc, ddd, ddc and dcc, for d = k - mu and c = log(k!/centre!)."""
+    centre = math.floor(mu)
+    at_centre = math.lgamma(centre + 1.0)
+    # A wide bell far from zero is summed exactly by every few terms, as in the trapezoid rule.
+    stride = max(1.0, math.floor(math.sqrt(mu / max(nu, 1e-300)) / 2)) if mu * nu > 100 else 1.0
+    sums[:] = 0.0
+    for direction in (stride, -stride):
+        k = centre if direction > 0 else centre - stride
+        for count in range(MOST_TERMS + 1):
+            if k < 0:
+                break
+            c = (log_factorials[int(k)] if k < len(log_factorials) else math.lgamma(k + 1.0)) - at_centre
+            term = stride * math.exp(log_lambda * (k - centre) - nu * c)
+            if count == MOST_TERMS or not term < 1e250:
+                return False
+            d = k - mu
+            td, tc = term * d, term * c
+            for j, value in enumerate(
+                (term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)
+            ):
+                sums[j] += value
+            if count > 1 and td * d <= 1e-17 * sums[2]:
+                break
+            k += direction
+    return True
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _finish(log_lambda: float, sums: Array, out: Array) -> None:
+    _, _, dd, c, dc, cc, ddd, ddc, dcc = sums / sums[0]
+    slope = dc / dd
+    centred_ddc = ddc - c * dd
+    out[0], out[1], out[2], out[3], out[4], out[5] = log_lambda, math.log(sums[0]), dd, c, slope, ddd
+    out[6] = centred_ddc - slope * ddd
+    out[7] = dcc - 2 * c * dc - 2 * slope * centred_ddc + slope * slope * ddd
+    out[8] = cc - c * c - slope * dc

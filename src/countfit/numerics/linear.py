@@ -1,0 +1,92 @@
+"""Factorizations of information matrices. None of them depends on the scale of a column."""
+
+import numpy as np
+from scipy.linalg import lapack, qr
+
+from countfit.numerics.types import Array
+
+# A column is delicate if taking out the earlier ones magnifies rounding errors by more than this.
+DELICATE = 1e7
+PANEL = 128
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower factor; None unless the matrix is positive definite."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    return None if failed else factor
+
+
+def solve(factor: Array, right: Array) -> Array:
+    return lapack.dpotrs(factor, right, lower=True)[0] if len(right) else right
+
+
+def inverse_factor(factor: Array) -> Array:
+    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+
+
+def inverse(factor: Array) -> Array:
+    root = inverse_factor(factor)
+    return np.dot(root.T, root)
+
+
+def amplification(factor: Array, diagonal: Array) -> float:
+    """About the condition number of the factored matrix, once it is scaled to this diagonal."""
+    root = inverse_factor(factor)
+    return float(np.dot(root * root, diagonal).max(initial=1.0))
+
+
+def scaled_spectrum(matrix: Array, diagonal: Array) -> tuple[Array, Array]:
+    """Eigenvalues at this diagonal's scale, with vectors v (rows) for which v' matrix v is the eigenvalue."""
+    unit = 1 / np.sqrt(np.where(diagonal > 1e-280, diagonal, 1.0))
+    values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
+    return values, vectors.T * unit
+
+
+def ridge_solve(matrix: Array, right: Array) -> Array:
+    """Solve with just the ridge along each eigenvector that makes its curvature positive.
+
+    Mirroring a negative curvature keeps the step's length sensible, and leaves the other directions exact.
+    """
+    values, vectors = scaled_spectrum(matrix, np.abs(matrix.diagonal()))
+    return ((vectors @ right) / np.maximum(np.abs(values), 1e-12)) @ vectors
+
+
+def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
+    """Take the columns in order, and set aside each that is `skipped`, or delicate at these squared `norms`.
+
+    Returns their positions, and for each the combination that is its residual on the earlier, sound columns.
+    """
+    size = len(gram)
+    orthonormal = np.zeros((0, size))
+    positions, residuals = [], []
+    for start in range(0, size, PANEL):
+        stop = min(start + PANEL, size)
+        panel = np.eye(stop - start, size, start) - (gram[start:stop] @ orthonormal.T) @ orthonormal
+        inner = panel[:, :stop] @ gram[:stop, :stop] @ panel[:, :stop].T
+        sound = []
+        for j, row in enumerate(panel):
+            pivot = inner[j, j]
+            if skipped[start + j] or not pivot * DELICATE > (row * row) @ norms:
+                positions.append(start + j)
+                residuals.append(row.copy())
+                continue
+            shares = inner[j + 1 :, j] / pivot
+            panel[j + 1 :] -= np.outer(shares, row)
+            inner[j + 1 :, j + 1 :] -= np.outer(shares, inner[j, j + 1 :])
+            sound.append(row / np.sqrt(pivot))
+        orthonormal = np.vstack([orthonormal, *sound])
+    return np.array(positions, dtype=np.intp), np.array(residuals).reshape(-1, size)
+
+
+def row_and_null_space(matrix: Array, tolerance: float = 1e-10) -> tuple[Array, Array]:
+    """Orthonormal bases, as rows, for a matrix whose rows have sizes near one."""
+    if not matrix.size:
+        return np.zeros((0, matrix.shape[1])), np.eye(matrix.shape[1])
+    _, values, vectors = np.linalg.svd(matrix, full_matrices=len(matrix) < matrix.shape[1])
+    rank = np.count_nonzero(values > tolerance)
+    return vectors[:rank], vectors[rank:]
+
+
+def pivot_columns(matrix: Array) -> Array:
+    """One column for each of these independent rows, on which they are best told apart."""
+    return qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]

@@ -1,0 +1,75 @@
+"""Pieces of log-likelihoods, in forms that keep their digits for huge counts and near limits."""
+
+import numpy as np
+from scipy.special import digamma, gammaln, zeta
+
+from countfit.numerics.types import PerRow
+
+LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+# Beyond this, differences of log-gamma functions cancel, and three terms of Stirling's series are exact.
+LARGE_SHAPE = 300.0
+
+
+def log1pmx(change: PerRow, ratio: PerRow) -> PerRow:
+    """log(1 + change) - change, where `ratio` is 1 + change computed without cancellation."""
+    series = change * change * (-1 / 2 + change * (1 / 3 + change * (-1 / 4 + change * (1 / 5 - change / 6))))
+    size = np.abs(change)
+    return np.where(size < 1e-3, series, np.where(size < 0.5, np.log1p(change), np.log(ratio)) - change)
+
+
+def half_deviance(count: PerRow, mean: PerRow, excess: PerRow) -> PerRow:
+    """count log(count / mean) - excess, where excess is count - mean. It is never negative."""
+    change = -excess / count
+    logarithm = np.where(np.abs(change) < 0.5, np.log1p(change), np.log(mean / count))
+    return np.where(count > 0, np.maximum(count * (change - logarithm), 0.0), mean)
+
+
+def stirling_error(x: PerRow) -> PerRow:
+    """lgamma(x) less Stirling's approximation to it."""
+    inverse = 1 / x
+    series = inverse * (1 / 12 - inverse * inverse * (1 / 360 - inverse * inverse / 1260))
+    return np.where(x > 50, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
+
+
+def saturated_poisson(count: PerRow) -> PerRow:
+    """log P(Y = count) for a Poisson variable whose mean is that count."""
+    return np.where(count > 0, -0.5 * np.log(count) - LOG_ROOT_TWO_PI - stirling_error(count), 0.0)
+
+
+def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    """T = F(count + shape) - F(shape), for F(x) = lgamma(x) - x log x + x, and its derivatives in shape.
+
+    This is what remains of the negative binomial's gamma functions once their large terms are taken out.
+    """
+    if isinstance(shape, float):
+        return (_rising_series if shape > LARGE_SHAPE else _rising_direct)(count, shape, order)
+    large = shape > LARGE_SHAPE
+    direct = _rising_direct(count, shape, order)
+    if not large.any():
+        return direct
+    return [np.where(large, *pair) for pair in zip(_rising_series(count, shape, order), direct, strict=True)]
+
+
+def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    total = count + shape
+    growth = np.log(total / shape)
+    terms = [gammaln(total) - gammaln(shape) - total * growth + count * (1 - np.log(shape))]
+    if order >= 1:
+        terms.append(digamma(total) - digamma(shape) - growth)
+    if order >= 2:
+        terms.append(zeta(2, total) - zeta(2, shape) + count / (total * shape))
+    if order >= 3:
+        terms.append(2 * (zeta(3, shape) - zeta(3, total)) + 1 / (total * total) - 1 / (shape * shape))
+    return terms
+
+
+def _rising_series(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    a, b = 1 / shape, 1 / (count + shape)
+    gap = count * a * b  # a - b, without the cancellation
+    terms = [
+        -0.5 * np.log1p(count * a) - gap / 12 + (a**3 - b**3) / 360,
+        gap * (1 / 2 + (a + b) / 12) - (a**4 - b**4) / 120,
+        -gap * ((a + b) / 2 + (a * a + a * b + b * b) / 6) + (a**5 - b**5) / 30,
+        gap * (a * a + a * b + b * b) + (a**4 - b**4) / 2 - (a**6 - b**6) / 6,
+    ]
+    return terms[: order + 1]

@@ -1,0 +1,92 @@
+"""An ordered map over a shared thread pool, with BLAS held to one thread meanwhile."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from countfit.errors import OptionError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_lock = threading.Lock()
+_holders = 0
+_limit: Any = None
+
+
+def thread_count() -> int:
+    if setting := os.environ.get("COUNTFIT_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise OptionError(
+                f"COUNTFIT_THREADS is {setting!r}; set it to a whole number from 1, or unset it."
+            )
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # The interpreter lock is held between NumPy calls, which leaves little for more threads to gain.
+    return min(cores, 8)
+
+
+def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Results in the order of `items`, few of which are held at a time. Overflow is the caller's to detect."""
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    if len(items) < 2 or hasattr(_worker, "busy"):
+        yield from map(quietly, items)
+        return
+    threads = thread_count()
+    with single_threaded_blas():
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(_pool(threads).submit(quietly, item))
+                if len(pending) > 3 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Idle BLAS threads spin, and would take the cores from ours. The last holder restores the setting."""
+    global _holders, _limit
+    with _lock:
+        if not _holders:
+            _limit = _controller().limit(limits=1, user_api="blas")
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.restore_original_limits()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "countfit", initializer=lambda: setattr(_worker, "busy", True))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,36 @@
+"""Numbers and users' labels as they are printed."""
+
+import math
+import unicodedata
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """At least `digits` significant digits, and never an exponent for ordinary sizes."""
+    if value is None or math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "inf" if value > 0 else "-inf"
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def fixed(value: float | None, decimals: int = 2) -> str:
+    """For likelihoods and test statistics, whose differences matter and not their ratios."""
+    return f"{value:.{decimals}f}" if value is not None and abs(value) < 1e12 else number(value)
+
+
+def p_text(value: float) -> str:
+    return "<0.0001" if value < 1e-4 else fixed(value, 4)
+
+
+def printable(text: object) -> str:
+    """Control characters are shown as escapes, so that a label can't act on a terminal."""
+    return "".join(
+        c.encode("unicode_escape").decode()
+        if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or "\u202a" <= c <= "\u202e"
+        else c
+        for c in str(text)
+    )

@@ -1,0 +1,121 @@
+"""What the summary of a fit says, apart from how it is laid out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.errors import counted
+from countfit.families import Part
+from countfit.model.estimate import Estimate
+from countfit.model.wald import labels, wald_table
+from countfit.notes import Note
+from countfit.report.numbers import fixed, number, p_text
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table whose first column holds labels, with a sentence on how to read it."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    reading: str = ""
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    model: list[tuple[str, str]]
+    sections: list[Section]
+    statistics: list[tuple[str, str]]
+    notes: list[str]
+
+
+def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
+    family = estimate.family
+    sections = [
+        _section(estimate, part, span)
+        for part, span in zip(family.parts, estimate.design.spans, strict=True)
+        if span.start < span.stop and span.start not in estimate.constants
+    ]
+    title = f"{family.title}, {family.link.name} link"
+    return Summary(
+        title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes]
+    )
+
+
+def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
+    design, options = estimate.design, estimate.options
+    yield "Formula", " ".join(estimate.formula.split())
+    if options.dispersion:
+        yield "Dispersion", options.dispersion
+    for name, node in design.spec.inputs.items():
+        if name != "trials":
+            title = "Frequencies" if name == "freq" else name.capitalize()
+            yield title, node.label if isinstance(getattr(options, name), str) else "as given"
+    if (levels := design.response_levels) and not estimate.family.categories:
+        yield "Event", f"{levels[1]} (against {levels[0]})"
+    yield "Observations", f"{estimate.nobs:,}"
+    reduced = {
+        variable.key: variable
+        for layout in design.layouts
+        for piece in layout.pieces
+        for variable, full in zip(piece.variables, piece.full, strict=True)
+        if not full
+    }
+    if references := [f"{v.label} = {v.levels[0]}" for v in reduced.values() if v.levels]:
+        yield "Reference levels", ", ".join(references)
+
+
+def _section(estimate: Estimate, part: Part, span: slice) -> Section:
+    names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
+    table = wald_table(estimate.coefficients[span], estimate.errors[span], labels(names), estimate.df)
+    header = ["", "estimate", "std. error", "z" if estimate.df is None else "t", "p"]
+    header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
+    rows = []
+    for name, (value, error, statistic, p, low, high) in zip(names, table.to_numpy(), strict=True):
+        if part.ratio:
+            with np.errstate(over="ignore"):
+                ratio, low, high = np.exp([value, low, high])
+        cells = [number(error), fixed(statistic), p_text(p)] if np.isfinite(error) else [""] * 3
+        interval = f"{number(low)} to {number(high)}" if np.isfinite(error) else ""
+        rows.append([name, number(value), *cells, *([number(ratio)] if part.ratio else []), interval])
+    return Section(part.title, header, rows, part.reading)
+
+
+def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
+    family, df = estimate.family, estimate.df_resid
+    if family.variance_formula:
+        scaled = estimate.scale_is_estimated or estimate.scale != 1
+        formula = (
+            f"scale * ({family.variance_formula})"
+            if "+" in family.variance_formula
+            else f"scale * {family.variance_formula}"
+        )
+        label = "Variance" if family.mean_is_linked else "Count variance"
+        yield label, formula.removesuffix(" * 1") if scaled else family.variance_formula
+    for name, (value, error) in estimate.parameters.items():
+        held = " (fixed)" if estimate.options.theta else ""
+        yield name, number(value) + (f" (std. error {number(error)})" if np.isfinite(error) else held)
+    if estimate.scale_is_estimated or estimate.scale != 1:
+        source = {"pearson": "Pearson X2 / df", "deviance": "deviance / df"}.get(
+            str(estimate.options.scale_rule(family)), "as given"
+        )
+        yield "Scale", f"{number(estimate.scale)} ({source})"
+    if estimate.deviance is not None:
+        yield "Deviance", f"{_total(estimate.deviance)} on {df:,} df"
+    if estimate.pearson_chi2 is not None and not family.categories:
+        per_df = f" ({number(estimate.pearson_chi2 / df, 3)} per df)" if df > 0 else ""
+        yield "Pearson X2", f"{_total(estimate.pearson_chi2)} on {df:,} df{per_df}"
+    if estimate.loglik is not None:
+        yield (
+            "Log-likelihood",
+            f"{fixed(estimate.loglik)} with {counted(estimate.parameter_count, 'parameter')}",
+        )
+        yield "AIC, BIC", f"{fixed(estimate.aic)}, {fixed(estimate.bic)}"
+    yield "Standard errors", estimate.options.errors_in_words()
+
+
+def _total(value: float) -> str:
+    return fixed(value) if value >= 10 else number(value)
