@@ -2,6 +2,7 @@
 
 from countfit import datasets
 from countfit.api.fit import Fit, fit, fit_arrays
+from countfit.data.files import read
 from countfit.errors import (
     ConvergenceError,
     CountfitError,
@@ -29,4 +30,5 @@ __all__ = [
     "datasets",
     "fit",
     "fit_arrays",
+    "read",
 ]

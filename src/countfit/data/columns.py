@@ -124,13 +124,8 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
             raise TypeError
         codes, values = pd.factorize(series)
     except TypeError:
-        raise DataError(
-            f"The column {name!r} holds neither real numbers nor text. Convert it to one."
-        ) from None
-    texts = (
-        value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        for value in values.tolist()
-    )
+        raise DataError(f"The column {name!r} holds neither real numbers nor text. Convert it to one.") from None
+    texts = (value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist())
     return _tidied(Factor(codes, tuple(texts)))
 
 

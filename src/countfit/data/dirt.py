@@ -10,9 +10,8 @@ from countfit.data.table import Table
 from countfit.errors import DataError, listing
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?%?")
-MISSING_MARK = re.compile(
-    r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.*|[<>]=? ?[\d.,]+", re.IGNORECASE
-)
+MISSING_MARK = re.compile(r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.*|[<>]=? ?[\d.,]+", re.IGNORECASE)
+CODE = re.compile(r"0[0-9]+")
 MANY_NUMBERS = 10
 
 
@@ -21,6 +20,8 @@ def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -
     levels = [factor.levels[j] for j in occurring]
     words = [level for level in levels if not NUMBER.fullmatch(level)]
     numbers = len(levels) - len(words)
+    # A leading zero shows that digits are labels, as in postal codes.
+    numbers *= not any(CODE.fullmatch(level) for level in levels)
     marks_only = numbers >= 5 and words and all(MISSING_MARK.fullmatch(word) for word in words)
     if marks_only or (numbers >= MANY_NUMBERS and not_numbers(factor).mean() <= 0.3):
         raise DataError(

@@ -21,10 +21,12 @@ def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table:
         return _from_pandas(data)
     if isinstance(data, Table):
         return data
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
         from countfit.data.files import read_table
 
-        return _from_pandas(read_table(data, list(wanted()), everything=True))
+        frame = read_table(data, list(wanted()), everything=True)
+        problems, frame.attrs = frame.attrs["problems"], {}
+        return _from_pandas(frame, problems)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -32,16 +34,17 @@ def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table:
     return _from_other_frame(data)
 
 
-def _from_pandas(frame: pd.DataFrame) -> Table:
+def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:
+    """`problems` has a message for each column of a file that couldn't be read."""
     frame = frame.copy(deep=False)
     labels = frame.columns.tolist()
     names = [str(label) for label in labels]
 
     def fetch(name: str) -> Column:
+        if problems and name in problems:
+            raise DataError(problems[name])
         if names.count(name) > 1:
-            raise DataError(
-                f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others."
-            )
+            raise DataError(f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others.")
         return as_column(frame[labels[names.index(name)]], name)
 
     return Table(names, len(frame), fetch, lambda: frame.index, mutable=not COPY_ON_WRITE)

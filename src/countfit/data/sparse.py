@@ -23,9 +23,7 @@ class SparseColumns:
         matrix.sum_duplicates()
         if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
             rows = np.unique(np.searchsorted(matrix.indptr, bad, "right") - 1)
-            raise DataError(
-                f"X has a missing or infinite value in {rows_phrase(rows.tolist())}. Drop those rows."
-            )
+            raise DataError(f"X has a missing or infinite value in {rows_phrase(rows.tolist())}. Drop those rows.")
         return cls(matrix)
 
     @property

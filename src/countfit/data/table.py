@@ -76,13 +76,9 @@ class Table:
             if values.index.is_unique and self.index.isin(values.index).all():
                 values = values.reindex(self.index)
             elif not values.index.equals(pd.RangeIndex(len(values))):
-                raise DataError(
-                    f"The index of {name} differs from the data's. Align it, or give a column name."
-                )
+                raise DataError(f"The index of {name} differs from the data's. Align it, or give a column name.")
         if np.ndim(values) != 1 or len(values) != self.length:
-            raise DataError(
-                f"{name} has the shape {np.shape(values)}, but the data have {self.length:,} rows."
-            )
+            raise DataError(f"{name} has the shape {np.shape(values)}, but the data have {self.length:,} rows.")
         return self.with_columns({name: self.guard(name, as_column(values, name))})
 
     def to_pandas(self, names: Iterable[str]) -> pd.DataFrame:
@@ -107,9 +103,7 @@ class Table:
         """Results are computed on demand from the user's own arrays, so those must not have changed."""
         for name, column, checksum in self._guarded:
             if _checksum(column) != checksum:
-                raise DataError(
-                    f"{name!r} has been edited since the model was fitted. Fit it again, or fit a copy."
-                )
+                raise DataError(f"{name!r} has been edited since the model was fitted. Fit it again, or fit a copy.")
 
     @cached_property
     def _name_set(self) -> frozenset[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -42,9 +43,7 @@ class Design:
     @cached_property
     def spans(self) -> list[slice]:
         """Each predictor's coefficients."""
-        return [
-            slice(*ends) for ends in pairwise(accumulate((layout.size for layout in self.layouts), initial=0))
-        ]
+        return [slice(*ends) for ends in pairwise(accumulate((layout.size for layout in self.layouts), initial=0))]
 
     @property
     def size(self) -> int:
@@ -58,8 +57,7 @@ class Design:
     def intercepts(self) -> list[int | None]:
         """The position of each predictor's intercept."""
         return [
-            span.start if layout.has_intercept else None
-            for layout, span in zip(self.layouts, self.spans, strict=True)
+            span.start if layout.has_intercept else None for layout, span in zip(self.layouts, self.spans, strict=True)
         ]
 
     @cached_property
@@ -99,20 +97,17 @@ class Design:
 def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]) -> Design:
     """The design before its columns are centred."""
     variables = {
-        key: Variable(
-            key, node.label, survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key)
-        )
+        key: Variable(key, node.label, survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key))
         for key, node in spec.variables.items()
     }
     groups = {node.key: Variable(node.key, node.label, survey.group_levels[node.key]) for node in spec.groups}
     roles = tuple(part.role for part in family.parts)
     # Levels such as 1 and True are equal, but name different columns.
-    described = tuple(variables.values()), tuple(type(v.levels[0]) for v in variables.values() if v.levels)
+    described: Any = tuple(variables.values()), tuple(type(v.levels[0]) for v in variables.values() if v.levels)
     pieces = [_pieces(spec.sides[role], *described) for role in roles]
     _check_size([piece for each in pieces for piece in each], survey.rows)
     layouts = tuple(
-        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows))
-        for role, p in zip(roles, pieces, strict=True)
+        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows)) for role, p in zip(roles, pieces, strict=True)
     )
     response_levels = survey.levels.get(spec.response.key) if spec.response else None
     return Design(spec, roles, layouts, variables, states, response_levels, groups)
@@ -141,9 +136,7 @@ def _check_size(pieces: list[Piece], rows: int) -> None:
         return
     largest = max(pieces, key=lambda piece: piece.size)
     factors = [f"{v.label!r} has {len(v.levels):,} levels" for v in largest.variables if v.levels]
-    cause = (
-        f"{listing(factors)} in {rows:,} rows. Is an ID column being used as a factor? " if factors else ""
-    )
+    cause = f"{listing(factors)} in {rows:,} rows. Is an ID column being used as a factor? " if factors else ""
     raise DataError(
         f"The model has {size:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. {cause}"
         "Take out terms; or give a factor with many levels as absorb=, or as a random effect (1 | g)."

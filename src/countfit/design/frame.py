@@ -16,7 +16,7 @@ from countfit.formula.bases import Columns, Sample, State
 from countfit.formula.evaluate import Evaluator, Value
 from countfit.formula.syntax import Node
 from countfit.numerics.threads import ordered_map
-from countfit.numerics.types import Array
+from countfit.numerics.types import Array, PerRow
 
 # Transformed columns are kept up to this size; further ones are computed again for each block.
 KEPT_BYTES = 64_000_000
@@ -68,7 +68,7 @@ class Frame:
             self.left_out[reason] += int(count)
             self.excluded = mask if self.excluded is None else self.excluded | mask
 
-    def refuse(self, mask: Array, node: Node, problem: str, remedy: str) -> None:
+    def refuse(self, mask: PerRow, node: Node, problem: str, remedy: str) -> None:
         if (bad := self.among_used(mask)).any():
             value = self.values.get(node.key)
             example = f" ({value[bad.argmax()]:.15g})" if isinstance(value, np.ndarray) else ""
@@ -138,7 +138,7 @@ def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:
     table = frame.table
     for node in nodes:
         value = frame.values[node.key]
-        absent = np.isnan(value.values).any(axis=0) if isinstance(value, Columns) else missing_mask(value)
+        absent: PerRow = np.isnan(value.values).any(axis=0) if isinstance(value, Columns) else missing_mask(value)
         blank = np.zeros(table.length, dtype=bool)
         for name in filter(table.__contains__, node.names):
             here = missing_mask(table[name]) & absent
@@ -161,9 +161,5 @@ def check_defined(frame: Frame) -> None:
         infinite = np.isinf(value.values).any(axis=0) if isinstance(value, Columns) else np.isinf(value)
         if node.key in offsets and isinstance(value, np.ndarray):
             infinite &= value > 0
-        remedy = (
-            "Correct those values, or make them NaN."
-            if node.kind == "name"
-            else "Change it, or drop those rows."
-        )
+        remedy = "Correct those values, or make them NaN." if node.kind == "name" else "Change it, or drop those rows."
         frame.refuse(infinite, node, "is infinite", remedy)

@@ -73,9 +73,7 @@ class Layout:
             elif piece.size == 1:
                 np.subtract(columns.reshape(-1), centres[at], out=dense[at], dtype=np.float64)
             else:
-                np.subtract(
-                    columns, np.array(centres[at : at + piece.size])[:, None], out=dense[at : at + piece.size]
-                )
+                np.subtract(columns, np.array(centres[at : at + piece.size])[:, None], out=dense[at : at + piece.size])
         if not self.coded:
             return Matrix(dense, None, self.constant)
         slots = np.empty((self.entries, rows), dtype=np.uint16)
@@ -98,9 +96,8 @@ class SparseLayout(Layout):
         self.centrable = np.zeros(self.size, dtype=bool)
 
     def build(self, values: Mapping[str, Any], rows: int, centres: Sequence[float] | None = None) -> Matrix:
-        return Matrix(
-            np.ones((self.dense_size, rows)), Coded(*values[self.variable.key].padded(), self.coded_size)
-        )
+        slots, numbers = values[self.variable.key].padded()
+        return Matrix(np.ones((self.dense_size, rows)), Coded(slots, numbers, self.coded_size))
 
 
 class _CodedPiece:
@@ -142,9 +139,7 @@ class _CodedPiece:
 
 def _dense_columns(piece: Piece, values: Mapping[str, Any]) -> Array:
     parts = [
-        values[v.key]
-        if v.levels is None
-        else values[v.key] == np.arange(int(not full), len(v.levels))[:, None]
+        values[v.key] if v.levels is None else values[v.key] == np.arange(int(not full), len(v.levels))[:, None]
         for v, full in zip(piece.variables, piece.full, strict=True)
     ]
     return _row_products(parts)

@@ -49,9 +49,7 @@ class Matrix:
         top = np.dot(self.dense, vector)
         if (coded := self.coded) is None:
             return top
-        return np.concatenate(
-            [top, _kernels().transposed_times(coded.slots, coded.values, vector, coded.size)]
-        )
+        return np.concatenate([top, _kernels().transposed_times(coded.slots, coded.values, vector, coded.size)])
 
     def cross(self, other: "Matrix", weights: Array) -> Array:
         """X' W Z"""
@@ -75,9 +73,7 @@ class Matrix:
             ).T
         if mine and theirs:
             corner = np.zeros((mine.size, theirs.size))
-            _kernels().cross_coded(
-                mine.slots, mine.values, theirs.slots, theirs.values, weights, corner, same
-            )
+            _kernels().cross_coded(mine.slots, mine.values, theirs.slots, theirs.values, weights, corner, same)
             result[q:, r:] = corner + corner.T if same else corner
         return result
 
@@ -94,9 +90,7 @@ class Matrix:
                 result += np.einsum("jm,jm->m", other.times(only_coded), self.dense)
             if mine := self.coded:
                 corner = np.ascontiguousarray(matrix[q:, r:])
-                _kernels().add_quadratic(
-                    mine.slots, mine.values, theirs.slots, theirs.values, corner, result, same
-                )
+                _kernels().add_quadratic(mine.slots, mine.values, theirs.slots, theirs.values, corner, result, same)
         return result
 
     def reach(self) -> Array:

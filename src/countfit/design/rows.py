@@ -1,8 +1,9 @@
 """The rows of a model as blocks. Every pass over the data is a `fold` over these."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from countfit.errors import DataError, listing, rows_phrase
 from countfit.families import Outcome
 from countfit.formula.bases import Columns
 from countfit.formula.syntax import Node
-from countfit.numerics.threads import ordered_map
+from countfit.numerics.threads import ordered_map, single_threaded_blas
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
@@ -27,6 +28,8 @@ BLOCK_CELLS = 700_000
 BLOCK_ROWS = (4_000, 40_000)
 UNTHREADED_CELLS = 300_000
 KEPT_CELLS = 3_000_000
+# From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.
+THREADED_FACTORING = 1_500
 
 
 @dataclass
@@ -56,9 +59,7 @@ class Rows:
     design: Design
     count: int
 
-    def fold(
-        self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed
-    ) -> Result:
+    def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
         raise NotImplementedError
 
     def sample(self, size: int) -> "MemoryRows":
@@ -77,6 +78,13 @@ class Rows:
         return np.concatenate(self.fold(lambda block: [function(block)], list.__iadd__), axis=-1)
 
 
+def blas_held(rows: Rows) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread between the passes of a threaded fit as well."""
+    size = rows.design.size
+    large = rows.count * (size + 8) > UNTHREADED_CELLS
+    return single_threaded_blas() if large and size < THREADED_FACTORING else nullcontext()
+
+
 class MemoryRows(Rows):
     """The rows of `frame` at `positions`, which may repeat; None is all of them."""
 
@@ -90,19 +98,16 @@ class MemoryRows(Rows):
             if design.variables[key].levels is not None
         }
         self._groups = {
-            node.key: self._recoded(
-                node, frame.groups[node.key], design.groups[node.key].levels, strict=False
-            )
+            node.key: self._recoded(node, frame.groups[node.key], design.groups[node.key].levels, strict=False)
             for node in spec.groups
         }
         self._y = None if spec.response is None else frame.values[spec.response.key]
         if spec.response is not None and design.response_levels is not None:
             self._y = self._recoded(spec.response, self._y, design.response_levels)
         self._kept: list[Block] | None = None
+        self._outcome: Outcome | None = None
 
-    def fold(
-        self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed
-    ) -> Result:
+    def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
         if self._kept is None:
             if self.count * self._cells_per_row > KEPT_CELLS:
                 return reduce(combine, ordered_map(lambda span: function(self.block(span)), self._spans()))
@@ -122,7 +127,23 @@ class MemoryRows(Rows):
     def take(self, rows: Array) -> "MemoryRows":
         other = self.with_design(self.design)
         other.positions, other.count = rows if self.positions is None else self.positions[rows], len(rows)
+        other._outcome = None if self._outcome is None else self._outcome.take(rows)
         return other
+
+    def with_outcome(self, outcome: Outcome) -> "MemoryRows":
+        """The same predictors with another response or other weights, given for all these rows."""
+        other = copy(self)
+        other._outcome = outcome
+        if self._kept is not None:
+            other._kept = [replace(b, outcome=outcome.take(slice(b.start, b.start + len(b)))) for b in self._kept]
+        return other
+
+    def repeated(self) -> "MemoryRows":
+        """With each row as many times as its frequency says."""
+        if self.outcome().freq is None:
+            return self
+        rows = self.take(np.repeat(np.arange(self.count), np.asarray(self.outcome().freq, dtype=np.intp)))
+        return rows.with_outcome(replace(rows.outcome(), freq=None))
 
     def with_design(self, design: Design) -> "MemoryRows":
         """The same rows under a design with the same variables."""
@@ -146,38 +167,44 @@ class MemoryRows(Rows):
         """Each variable at these rows of the table, as `Layout.build` wants it."""
         values = {}
         for key, node in self.frame.spec.variables.items():
-            value = self._codes[key][rows] if key in self._codes else self.frame.value(node, rows)
+            value: Any = self._codes[key][rows] if key in self._codes else self.frame.value(node, rows)
             value = value.values if isinstance(value, Columns) else value
             values[key] = value / self.design.units[key] if key in self.design.units else value
         return values
 
+    def outcome(self, span: slice | None = None) -> Outcome:
+        """Of the rows in `span`; of all by default."""
+        span = span or slice(0, self.count)
+        if self._outcome is not None:
+            return self._outcome.take(span)
+        rows, inputs = self._in_table(span), self.frame.spec.inputs
+        exposure, trials, weight, freq = (
+            self._numbers(inputs[name], rows) if name in inputs else None
+            for name in ("exposure", "trials", "weights", "freq")
+        )
+        if isinstance(self._y, Columns):
+            successes, failures = self._y.values[:, rows]
+            return Outcome(successes / (successes + failures), exposure, successes + failures, weight, freq)
+        y = np.zeros(span.stop - span.start) if self._y is None else self._y[rows].astype(np.float64, copy=False)
+        return Outcome(y, exposure, trials, weight if trials is None else None, freq)
+
     def block(self, span: slice) -> Block:
-        design, spec = self.design, self.frame.spec
-        rows = span if self.positions is None else self.positions[span]
-        size = span.stop - span.start
-
-        def numbers(node: Node | None) -> Any:
-            return None if node is None else self.frame.values[node.key][rows].astype(np.float64, copy=False)
-
+        design, rows = self.design, self._in_table(span)
         values = self.values(rows)
+        size = span.stop - span.start
         built = {layout: layout.build(values, size, centres) for layout, centres in self._centres.items()}
         offsets = [
-            sum(map(numbers, spec.offsets[role])) if spec.offsets[role] else None for role in design.roles
+            reduce(np.add, (self._numbers(node, rows) for node in nodes)) if nodes else None
+            for nodes in map(self.frame.spec.offsets.__getitem__, design.roles)
         ]
-        inputs = spec.inputs
-        outcome = Outcome(np.zeros(0), numbers(inputs.get("exposure")), numbers(inputs.get("trials")))
-        outcome.weight = None if "trials" in inputs else numbers(inputs.get("weights"))
-        outcome.freq = numbers(inputs.get("freq"))
-        if self._y is None:
-            outcome.y = np.zeros(size)
-        elif isinstance(self._y, Columns):
-            successes, failures = self._y.values[:, rows]
-            outcome.trials = successes + failures
-            outcome.y = successes / outcome.trials
-        else:
-            outcome.y = self._y[rows].astype(np.float64, copy=False)
         groups = {key: codes[rows] for key, codes in self._groups.items()}
-        return Block([built[layout] for layout in design.layouts], offsets, outcome, groups, span.start)
+        return Block([built[layout] for layout in design.layouts], offsets, self.outcome(span), groups, span.start)
+
+    def _in_table(self, span: slice) -> Array | slice:
+        return span if self.positions is None else self.positions[span]
+
+    def _numbers(self, node: Node, rows: Array | slice) -> Array:
+        return np.asarray(self.frame.values[node.key][rows], dtype=np.float64)
 
     @cached_property
     def _centres(self) -> dict[Any, list[float] | None]:
@@ -195,9 +222,7 @@ class MemoryRows(Rows):
         size = min(max(BLOCK_CELLS // self._cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block returns a P x P matrix, which must not outweigh its rows.
         size = max(size, min(self.design.size**2 // 16, 10 * BLOCK_CELLS // self._cells_per_row))
-        blocks = (
-            1 if self.count * self._cells_per_row <= UNTHREADED_CELLS else 2 * -(-self.count // (2 * size))
-        )
+        blocks = 1 if self.count * self._cells_per_row <= UNTHREADED_CELLS else 2 * -(-self.count // (2 * size))
         blocks = min(blocks, max(self.count, 1))
         return [slice(self.count * j // blocks, self.count * (j + 1) // blocks) for j in range(blocks)]
 

@@ -44,9 +44,7 @@ class Survey:
             columns = listing(f"{name}: {n:,}" for name, n in self.missing_in.most_common())
             detail = f" ({columns})" if reason == "missing" else ""
             verb = "is" if count == 1 else "are"
-            notes.append(
-                Note(reason, f"{counted(count, 'row')} with {REASONS[reason]} {verb} left out{detail}.")
-            )
+            notes.append(Note(reason, f"{counted(count, 'row')} with {REASONS[reason]} {verb} left out{detail}."))
         if self.fractional:
             message = (
                 f"{response!r} doesn't give a whole count in {counted(self.fractional, 'row')}. The estimates "
@@ -63,9 +61,7 @@ def screen(frame: Frame, family: Family) -> Survey:
     for name in ("weights", "freq"):
         if node := spec.inputs.get(name):
             values = frame.numbers(node)
-            frame.refuse(
-                values < 0, node, "is negative", f"No {name} value can be; correct it, or drop those rows."
-            )
+            frame.refuse(values < 0, node, "is negative", f"No {name} value can be; correct it, or drop those rows.")
             frame.exclude(values == 0, "zero_weight")
     if node := spec.inputs.get("freq"):
         values = frame.numbers(node)
@@ -99,14 +95,8 @@ def screen(frame: Frame, family: Family) -> Survey:
 
 def require_rows(survey: Survey) -> None:
     if not survey.rows:
-        causes = [
-            f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.left_out.items()
-        ]
-        worst = (
-            f" Most missing values are in {survey.missing_in.most_common(1)[0][0]!r}."
-            if survey.missing_in
-            else ""
-        )
+        causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.left_out.items()]
+        worst = f" Most missing values are in {survey.missing_in.most_common(1)[0][0]!r}." if survey.missing_in else ""
         detail = f"all were left out ({'; '.join(causes)}).{worst}" if causes else "the table is empty."
         raise DataError(f"No row can be used: {detail}")
 
@@ -126,9 +116,7 @@ def _response(frame: Frame, node: Node, family: Family) -> Array | None:
             f"The response {node.label[:60]} has several columns. Only cbind(successes, failures) may, "
             'with family="binomial" or "quasibinomial".'
         )
-    frame.refuse(
-        (value.values < 0).any(axis=0), node, "is negative", "It needs the successes, then the failures."
-    )
+    frame.refuse((value.values < 0).any(axis=0), node, "is negative", "It needs the successes, then the failures.")
     frame.exclude(value.values.sum(axis=0) == 0, "zero_weight")
     return None
 

@@ -23,9 +23,7 @@ class Sums(NamedTuple):
     information: Array
 
 
-def accumulate(
-    rows: Rows, basis: Basis, z: Array, terms: RowTerms, order: int = 2, weighted: bool = True
-) -> Sums:
+def accumulate(rows: Rows, basis: Basis, z: Array, terms: RowTerms, order: int = 2, weighted: bool = True) -> Sums:
     """Sum `terms(block, eta)` over the rows, each times its multiplier if `weighted`."""
     coefficients = basis.to_slots(z)
     spans = basis.slot_spans
@@ -67,13 +65,9 @@ def sum_jet(
     return value, gradient, hessian
 
 
-def gram(
-    rows: Rows, basis: Basis, weights: RowTerms, z: Array | None = None, weighted: bool = False
-) -> Array:
+def gram(rows: Rows, basis: Basis, weights: RowTerms, z: Array | None = None, weighted: bool = False) -> Array:
     """X' W X in z, where `weights` gives each row's K x K matrix as the second derivatives of a jet."""
-    return -accumulate(
-        rows, basis, np.zeros(len(basis)) if z is None else z, weights, 2, weighted
-    ).information
+    return -accumulate(rows, basis, np.zeros(len(basis)) if z is None else z, weights, 2, weighted).information
 
 
 def reach(rows: Rows, basis: Basis) -> Array:
@@ -82,7 +76,7 @@ def reach(rows: Rows, basis: Basis) -> Array:
     def of_block(block: Block) -> Array:
         return np.concatenate([matrix.reach() for matrix in basis.extend(block)])
 
-    by_slot = rows.fold(of_block, np.maximum)
+    by_slot = rows.fold(of_block, lambda a, b: np.maximum(a, b))
     apart = np.zeros((len(basis.slot_spans), len(by_slot)))
     for row, span in zip(apart, basis.slot_spans, strict=True):
         row[span] = by_slot[span]

@@ -33,9 +33,7 @@ def is_sound(rows: Rows, basis: Basis, matrix: Array) -> bool:
     return factor is not None and linear.amplification(factor, _sizes(rows, basis, matrix)) < linear.DELICATE
 
 
-def identify(
-    rows: Rows, basis: Basis, weights: RowTerms, matrix: Array | None = None
-) -> tuple[Basis, Array, Array]:
+def identify(rows: Rows, basis: Basis, weights: RowTerms, matrix: Array | None = None) -> tuple[Basis, Array, Array]:
     """Split the basis into a sound one, and the directions (n, P) that move no weighted row.
 
     Also returns the positions in `basis` that those directions replace: of collinear ones, the later.
@@ -49,9 +47,7 @@ def identify(
     if not len(basis.vectors) and is_sound(rows, basis, matrix):
         return basis, null[0], dropped[0]
     is_whole = (
-        len(basis) == design.size
-        and not len(basis.vectors)
-        and np.array_equal(basis.columns, np.arange(len(basis)))
+        len(basis) == design.size and not len(basis.vectors) and np.array_equal(basis.columns, np.arange(len(basis)))
     )
     column_norms = _uncentred_norms(basis, matrix if is_whole else gram(rows, Basis.whole(design), weights))
     own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
@@ -106,6 +102,4 @@ def _uncentred_norms(basis: Basis, whole: Array) -> Array:
 def _cleaned(directions: Array, norms: Array) -> Array:
     """Without the entries that are only rounding. An empty column's entry is exact."""
     sizes = np.abs(directions) * norms
-    return np.where(
-        (sizes > 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)) | (norms == 0), directions, 0.0
-    )
+    return np.where((sizes > 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)) | (norms == 0), directions, 0.0)

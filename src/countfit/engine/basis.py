@@ -13,6 +13,7 @@ import numpy as np
 from countfit.design.design import Design
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
+from countfit.numerics.linear import pivot_columns
 from countfit.numerics.types import Array, PerRow
 
 
@@ -62,6 +63,37 @@ class Basis:
         result = functionals[..., self.columns]
         result[..., self.columns < 0] = functionals @ self.vectors.T
         return result
+
+    def coordinates(self, point: Array) -> Array:
+        """The z of a point that lies in this basis's span."""
+        gap, explicit = point - self.origin, self.columns < 0
+        z = gap[self.columns]
+        if explicit.any():
+            others = np.ones(len(gap), dtype=bool)
+            others[self.columns[~explicit]] = False
+            vectors = self.vectors[:, others]
+            sizes = np.abs(vectors).max(axis=0) + 1e-300
+            z[explicit] = np.linalg.lstsq((vectors / sizes).T, gap[others] / sizes, rcond=1e-300)[0]
+            z[~explicit] -= (z[explicit] @ self.vectors)[self.columns[~explicit]]
+        return z
+
+    def restricted(self, functionals: Array, targets: Array, reach: Array) -> "Basis":
+        """The subspace on which these independent functions (q, P) of the coefficients equal `targets`."""
+        slopes = self.pull(functionals)
+        scaled = slopes / reach
+        pivots = pivot_columns(scaled / np.abs(scaled).max(axis=1, keepdims=True))
+        solved = np.linalg.solve(slopes[:, pivots], np.column_stack([slopes, targets - functionals @ self.origin]))
+        free = np.ones(len(self), dtype=bool)
+        free[pivots] = False
+        z = np.zeros(len(self))
+        z[pivots] = solved[:, -1]
+        coupled = np.flatnonzero(free & (np.abs(solved[:, :-1]) * reach[pivots, None] > 1e-14 * reach).any(axis=0))
+        basis = self
+        if len(coupled):
+            combinations = np.eye(len(self))[coupled]
+            combinations[:, pivots] = -solved[:, coupled].T
+            basis = self.replaced(coupled, combinations)
+        return basis.select(free).moved_to(self.point(z))
 
     def select(self, kept: Array) -> "Basis":
         """The directions of the mask `kept`."""
@@ -133,7 +165,7 @@ class Basis:
         return self.design.spans if self.plain else self._places[2]
 
     @cached_property
-    def _concerned(self) -> list[Array]:
+    def _concerned(self) -> list[PerRow]:
         return [self.vectors[:, span].any(axis=1) for span in self.design.spans]
 
     @cached_property
@@ -146,9 +178,7 @@ class Basis:
         """Pairs of a coordinate and a slot that it fills, by coordinate; and each predictor's slots."""
         explicit = np.flatnonzero(self.columns < 0)
         coordinates, slots, spans, at = [], [], [], 0
-        for layout, span, concerned in zip(
-            self.design.layouts, self.design.spans, self._concerned, strict=True
-        ):
+        for layout, span, concerned in zip(self.design.layouts, self.design.spans, self._concerned, strict=True):
             leading = explicit[concerned]
             own = np.flatnonzero((self.columns >= span.start) & (self.columns < span.stop))
             coordinates += [leading, own]
@@ -167,9 +197,7 @@ class Basis:
         return np.concatenate([part for leading, own in placed for part in (np.zeros(len(leading)), own)])
 
 
-def linear_predictors(
-    matrices: Sequence[Matrix], coefficients: Sequence[Array], block: Block
-) -> list[PerRow]:
+def linear_predictors(matrices: Sequence[Matrix], coefficients: Sequence[Array], block: Block) -> list[PerRow]:
     return [
         matrix.times(placed) if offset is None else matrix.times(placed) + offset
         for matrix, placed, offset in zip(matrices, coefficients, block.offsets, strict=True)

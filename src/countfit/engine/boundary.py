@@ -64,9 +64,7 @@ def least_slack(rows: Rows, likelihood: Likelihood, z: Array) -> float:
     def of_block(block: Block) -> float:
         eta = linear_predictors(block.matrices, placed, block)[0]
         gone = False if drifting is None else np.abs(block.matrices[0].times(drifting)) > SNAP
-        return min(
-            float(np.min(np.where(gone, np.inf, side * (edge - eta)))) for side, edge in likelihood.edges
-        )
+        return min(float(np.min(np.where(gone, np.inf, side * (edge - eta)))) for side, edge in likelihood.edges)
 
     return rows.fold(of_block, min)
 

@@ -60,9 +60,7 @@ class Scales:
             total = np.maximum.reduce(extent)
             return Gauge(total, total, self.tick)
         limited = extent[1:].max(axis=0, initial=0.0)
-        return Gauge(
-            np.maximum(extent[0] * (RELATIVE_STRICTNESS / likelihood.unit), limited), limited, self.tick
-        )
+        return Gauge(np.maximum(extent[0] * (RELATIVE_STRICTNESS / likelihood.unit), limited), limited, self.tick)
 
 
 def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optimum:
@@ -106,8 +104,7 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
 
 def _is_delicate(now: Iterate) -> bool:
     return (
-        now.factor is None
-        or linear.amplification(now.factor, now.sums.information.diagonal()) > 10 * linear.DELICATE
+        now.factor is None or linear.amplification(now.factor, now.sums.information.diagonal()) > 10 * linear.DELICATE
     )
 
 
@@ -145,9 +142,7 @@ def _rebase(rows: Rows, likelihood: Likelihood, z: Array) -> tuple[Likelihood, A
     return None if better is None else (replace(likelihood, basis=better[0]), better[1])
 
 
-def _leave_flats(
-    rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge
-) -> tuple[Likelihood, Array] | None:
+def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge) -> tuple[Likelihood, Array] | None:
     """At a stationary point, step off a saddle, or set aside the directions without curvature."""
     basis = likelihood.basis
     # Under a bounded link a row can be linear in eta, and then only its slope shows the scale.

@@ -66,18 +66,13 @@ class Cone:
         found = [inside + side * min(room, 1e-3) * axis for axis in seen for side in (-1, 1)]
         section = active.mean(axis=0)
         objectives = distinct(_unit_rows(functionals @ seen.T))
-        found += [
-            self._extreme(side * objective, seen, section) for objective in objectives for side in (-1, 1)
-        ]
+        found += [self._extreme(side * objective, seen, section) for objective in objectives for side in (-1, 1)]
         return np.array(found) / self.units, unseen / self.units
 
     def _extreme(self, objective: Array, span: Array, section: Array) -> Array:
         for _ in range(MOST_ROUNDS):
             active = self._seen(span)
-            edge = (
-                solve_program(objective, A_ub=-active, b_ub=np.zeros(len(active)), A_eq=[section], b_eq=[1.0])
-                @ span
-            )
+            edge = solve_program(objective, A_ub=-active, b_ub=np.zeros(len(active)), A_eq=[section], b_eq=[1.0]) @ span
             if not self._add_violators(lambda found, edge=edge: -(found @ edge) - 1e-8 * np.abs(edge).max()):
                 return edge
         raise _undecided()
@@ -113,9 +108,7 @@ def distinct(matrix: Array, scaled: bool = True) -> Array:
     matrix = matrix[matrix.any(axis=1)]
     shapes = _unit_rows(matrix) if scaled else matrix
     fingerprints = shapes @ np.sqrt(np.arange(2.0, matrix.shape[1] + 2) + np.pi)
-    return matrix[
-        np.sort(np.unique(fingerprints.round(13) if scaled else fingerprints, return_index=True)[1])
-    ]
+    return matrix[np.sort(np.unique(fingerprints.round(13) if scaled else fingerprints, return_index=True)[1])]
 
 
 def solve_program(objective: Array, bounds: Any = (None, None), **constraints: Any) -> Array:

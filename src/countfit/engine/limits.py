@@ -42,9 +42,7 @@ class Limit:
     ) -> "Limit":
         sizes = self.sizes if sizes is None else sizes
         directions = self.directions if directions is None else normalized(directions, sizes)
-        return Limit(
-            directions, self.flat if flat is None else np.vstack([self.flat, normalized(flat, sizes)]), sizes
-        )
+        return Limit(directions, self.flat if flat is None else np.vstack([self.flat, normalized(flat, sizes)]), sizes)
 
     def signs(self, design: Design, functionals: Array | None = None) -> Array:
         """For linear functions (q, P) of the user's coefficients: 0 if finite, the sign if infinite, else NaN.
@@ -102,7 +100,6 @@ def normalized(directions: Array, sizes: Array) -> Array:
 def drift_of(block: Block, direction: Sequence[Array]) -> list[PerRow]:
     """How fast each predictor moves along a direction that is given by slot."""
     rates = [
-        matrix.times(placed) if placed.any() else 0.0
-        for matrix, placed in zip(block.matrices, direction, strict=True)
+        matrix.times(placed) if placed.any() else 0.0 for matrix, placed in zip(block.matrices, direction, strict=True)
     ]
     return [rate * (np.abs(rate) > STILL) for rate in rates]

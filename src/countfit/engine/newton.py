@@ -119,9 +119,7 @@ def _hastened(now: Iterate, previous: Iterate | None, gauge: Gauge) -> Array:
     return hastened if np.dot(now.sums.gradient, hastened) > 0 else now.step
 
 
-def _search(
-    objective: Objective, now: Iterate, step: Array, gauge: Gauge
-) -> tuple[Array, Sums, float, bool] | None:
+def _search(objective: Objective, now: Iterate, step: Array, gauge: Gauge) -> tuple[Array, Sums, float, bool] | None:
     """Back off along the step until it gains: the point, its sums, the share taken, and if it left the domain."""
     value = now.sums.value
     slope = float(np.dot(now.sums.gradient, step))
@@ -144,6 +142,4 @@ def _search(
 
 
 def _is_finite(sums: Sums) -> bool:
-    return bool(
-        -np.inf < sums.value + np.add.reduce(sums.information, axis=None) + sums.gradient.sum() < np.inf
-    )
+    return bool(-np.inf < sums.value + np.add.reduce(sums.information, axis=None) + sums.gradient.sum() < np.inf)

@@ -41,16 +41,12 @@ class _Probe:
         margins = family.margins(obs, eta)
         now = _value(family, obs, eta)
         allowed = [[self._levels_off(obs, eta, now, margin, side) for side in (-1, 1)] for margin in margins]
-        sides = [
-            (1 * up - down) * margin.matters for (down, up), margin in zip(allowed, margins, strict=True)
-        ]
+        sides = [(1 * up - down) * margin.matters for (down, up), margin in zip(allowed, margins, strict=True)]
         # Where each margin is idle only because another is far out, those that are far out must stay so.
         stranded = ~np.any(sides, axis=0)
         for j, ((down, up), margin) in enumerate(zip(allowed, margins, strict=True)):
             position = sum(weight * eta[k] for k, weight in margin.contrast.items())
-            sides[j] = sides[j] + (stranded & down & up & margin.matters & (np.abs(position) > 2)) * np.sign(
-                position
-            )
+            sides[j] = sides[j] + (stranded & down & up & margin.matters & (np.abs(position) > 2)) * np.sign(position)
         held = [~down & ~up & margin.matters for (down, up), margin in zip(allowed, margins, strict=True)]
         return margins, sides, held
 

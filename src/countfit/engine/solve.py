@@ -1,14 +1,14 @@
 """Fit a family to some rows: set the aliased columns aside, find starts, and climb from each."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
 
 from countfit.design.rows import Block, Rows
-from countfit.engine import newton, starts
-from countfit.engine.accumulate import gram
+from countfit.engine import accumulate, newton, starts
 from countfit.engine.aliasing import identify, is_sound
 from countfit.engine.basis import Basis
 from countfit.engine.boundary import climb_within
@@ -47,53 +47,56 @@ class Solver:
         basis, aliases, aliased = Basis.whole(rows.design), Limit.none(rows.design.size), np.zeros(0, np.intp)
         # Columns that a sample can tell apart need no pass over all the rows.
         for glance in chain:
-            matrix = gram(glance, basis, weights)
+            matrix = accumulate.gram(glance, basis, weights)
             if is_sound(glance, basis, matrix):
                 break
         else:
             basis, null, aliased = identify(rows, basis, weights, matrix)
-            aliases = (
-                aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
-            )
+            aliases = aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
         obs, offsets = starts.pooled_outcome(chain[0])
         weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
         scales = Scales(glance, family.typical_information(obs), weight)
         unit = abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
-        return cls(
-            chain, family, basis, aliased, aliases, scales, starts.constants(family, obs, offsets), unit
-        )
+        return cls(chain, family, basis, aliased, aliases, scales, starts.constants(family, obs, offsets), unit)
 
     @property
     def rows(self) -> Rows:
         return self.chain[-1]
 
+    @cached_property
+    def reach(self) -> Array:
+        """How far a unit change in each coordinate of `basis` can move a predictor."""
+        return np.asarray(accumulate.reach(self.scales.glance, self.basis).max(axis=0))
+
     @np.errstate(all="ignore")
-    def solve(self, basis: Basis | None = None, start: Array | None = None, scoring: bool = False) -> Optimum:
+    def solve(
+        self, basis: Basis | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+    ) -> Optimum:
         """The supremum over `basis`, a subspace of this one's. A warm `start` is a z in it.
 
-        With `scoring`, Fisher's steps lead the way, and Newton's only settle the last digits.
+        A family with local maxima tries its own starts as well, unless `explore` is off. With `scoring`,
+        Fisher's steps lead the way, and Newton's only settle the last digits.
         """
         basis = self.basis if basis is None else basis
         likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+        found: list[Optimum] = []
         if start is not None:
-            try:
-                return self._climb(
-                    likelihood, starts.inside_domain(self.rows, likelihood, start, self.scales), scoring
-                )
-            except ConvergenceError:
-                pass
+            with suppress(ConvergenceError):
+                start = starts.inside_domain(self.rows, likelihood, start, self.scales)
+                found.append(self._climb(likelihood, start, scoring))
+            if found and not (explore and self.family.pilots()):
+                return found[0]
         flat = starts.flat_start(self.scales.glance, likelihood, self.levels)
         flat = starts.inside_domain(self.rows, likelihood, flat, self.scales)
         points = starts.candidates(self.chain, likelihood, flat, self.scales)
-        found: list[Optimum] = []
-        for z in points:
+        for z in points if points[-1] is flat else [*points, flat]:
+            if z is flat and z is not points[-1] and found:
+                break
             try:
                 found.append(self._climb(likelihood, z, scoring))
             except ConvergenceError:
-                if z is points[-1] and not found and z is flat:
+                if z is flat and not found:
                     raise
-        if not found:
-            return self._climb(likelihood, flat, scoring)
         highest = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
 
@@ -101,14 +104,10 @@ class Solver:
         steps = 0
         if scoring:
             objective = partial(likelihood.evaluate, self.rows, expected=True)
-            for steps, now in enumerate(
-                islice(newton.iterates(objective, z, self.scales.gauge(likelihood)), 25)
-            ):
-                if now.blocked:
+            for now in islice(newton.iterates(objective, z, self.scales.gauge(likelihood)), 25):
+                if now.blocked or now.converged or now.persisted >= 3:
                     break
-                z = now.z
-                if now.converged or now.persisted >= 3:
-                    break
+                z, steps = now.z, steps + 1
         optimum = climb_within(self.rows, likelihood, z, self.scales)
         return replace(optimum, iterations=optimum.iterations + steps) if steps else optimum
 

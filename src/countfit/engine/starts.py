@@ -1,7 +1,8 @@
 """Where Newton's method sets out: constant predictors, improved on ever larger samples of the rows."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
 from countfit.engine.boundary import least_slack, valid_start
 from countfit.engine.climb import Scales
-from countfit.engine.newton import Gauge
+from countfit.engine.newton import Gauge, Objective
 from countfit.engine.problem import Likelihood
 from countfit.families import Family, Outcome
 from countfit.numerics import linear
@@ -36,15 +37,13 @@ def samples(rows: Rows) -> list[Rows]:
 def pooled_outcome(rows: Rows) -> tuple[Outcome, list[Array | None]]:
     """The outcome and the offsets of a sample, in one piece."""
 
-    def joined(parts: tuple[Array | None, ...]) -> Array | None:
+    def joined(parts: tuple[PerRow, ...]) -> Array | None:
         return None if parts[0] is None else np.concatenate(parts)
 
     blocks = rows.fold(lambda block: [(block.outcome, list(block.offsets))], list.__add__)
     if len(blocks) == 1:
         return blocks[0]
-    fields = zip(
-        *((o.y, o.exposure, o.trials, o.weight, o.freq, *offsets) for o, offsets in blocks), strict=True
-    )
+    fields = zip(*((o.y, o.exposure, o.trials, o.weight, o.freq, *offsets) for o, offsets in blocks), strict=True)
     y, *rest = map(joined, fields)
     assert y is not None
     return Outcome(y, *rest[:4]), rest[4:]
@@ -76,19 +75,13 @@ def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array
         return jet
 
     sums = accumulate(rows, basis, np.zeros(len(basis)), distance, weighted=False)
-    factor = linear.cholesky(
-        sums.information + 1e-10 * np.diag(np.maximum(sums.information.diagonal(), 1e-100))
-    )
+    factor = linear.cholesky(sums.information + 1e-10 * np.diag(np.maximum(sums.information.diagonal(), 1e-100)))
     return (
-        linear.ridge_solve(sums.information, sums.gradient)
-        if factor is None
-        else linear.solve(factor, sums.gradient)
+        linear.ridge_solve(sums.information, sums.gradient) if factor is None else linear.solve(factor, sums.gradient)
     )
 
 
-def inside_domain(
-    rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, safe: Array | None = None
-) -> Array:
+def inside_domain(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, safe: Array | None = None) -> Array:
     """z, or a valid point near it; towards `safe`, if that is known to be valid."""
     if not likelihood.edges:
         return z
@@ -101,54 +94,72 @@ def inside_domain(
     return valid_start(rows, likelihood, z, reach(scales.glance, likelihood.basis).max(axis=0))
 
 
+class _Approach(NamedTuple):
+    z: Array
+    value: float
+    information: Array
+
+
 def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: Scales) -> list[Array]:
     """Starts for the fit to all rows, which end `chain`: one for each maximum that might be the highest."""
     pilots = likelihood.family.pilots()
     if len(chain) == 1 and not pilots:
         return [flat]
     gauge = scales.gauge(likelihood)
-    points = [
-        _approach(chain[0], replace(likelihood, family=pilot), flat, flat, gauge, 1.0)[0] for pilot in pilots
-    ]
+    piloted = [_ridged(chain[0], replace(likelihood, family=pilot), flat, gauge) for pilot in pilots]
+    points = [inside_domain(chain[0], likelihood, _approach(f, flat, gauge, 1.0).z, scales, flat) for f in piloted]
     points.append(flat)
-    for rows, larger in zip(chain, chain[1:], strict=False):
+    for rows, larger in pairwise(chain):
         # One more step would gain less than the sample's own error, unless maxima are to be compared.
         enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
-        found = [_approach(rows, likelihood, z, flat, gauge, enough) for z in points]
-        found.sort(key=lambda each: -each[1])
-        points = []
-        for z, value, information in found:
-            in_reach = value > found[0][1] - 2 * np.sqrt(rows.count) * scales.tick
-            if not points or (
-                in_reach and all((z - p) @ information @ (z - p) > scales.tick for p in points)
-            ):
-                points.append(z)
-        points = [inside_domain(larger, likelihood, z, scales, flat) for z in points]
-    return (
-        [inside_domain(chain[-1], likelihood, z, scales, flat) for z in points] if len(chain) == 1 else points
-    )
+        objective = _ridged(rows, likelihood, flat, gauge)
+        found = _contenders([_approach(objective, z, gauge, enough) for z in points], rows.count, gauge.tick)
+        if larger is chain[-1] and not likelihood.edges:
+            found = [_on_gradients(larger, likelihood, each, rows.count, gauge) for each in found]
+        points = [inside_domain(larger, likelihood, each.z, scales, flat) for each in found]
+    return points
 
 
-def _approach(
-    rows: Rows, likelihood: Likelihood, z: Array, centre: Array, gauge: Gauge, enough: float
-) -> tuple[Array, float, Array]:
-    """Climb the ridged likelihood until the decrement is `enough`: the point, its value and the information."""
+def _contenders(found: list[_Approach], rows: int, tick: float) -> list[_Approach]:
+    """The distinct maxima that aren't lower than the highest by more than sampling could explain."""
+    best, *others = sorted(found, key=lambda each: -each.value)
+    kept = [best]
+    for each in others:
+        distinct = all((each.z - other.z) @ each.information @ (each.z - other.z) > tick for other in kept)
+        if distinct and each.value > best.value - 2 * np.sqrt(rows) * tick:
+            kept.append(each)
+    return kept
+
+
+def _on_gradients(rows: Rows, likelihood: Likelihood, start: _Approach, sampled: int, gauge: Gauge) -> _Approach:
+    """The first steps on all rows can borrow the sample's information, which is most of a pass's cost."""
+    information = start.information * (rows.count / sampled)
+
+    def objective(z: Array) -> Sums:
+        return likelihood.evaluate(rows, z, order=1)._replace(information=information)
+
+    return _approach(objective, start.z, gauge, sampled / max(len(start.z), 1), most=3)
+
+
+def _ridged(rows: Rows, likelihood: Likelihood, centre: Array, gauge: Gauge) -> Objective:
     ridge = SAMPLE_RIDGE * gauge.tick * gauge.limited**2
 
-    def ridged(point: Array) -> Sums:
-        value, gradient, information = likelihood.evaluate(rows, point)
-        pull = ridge * (point - centre)
-        return Sums(value - pull @ (point - centre) / 2, gradient - pull, information + np.diag(ridge))
+    def objective(z: Array) -> Sums:
+        value, gradient, information = likelihood.evaluate(rows, z)
+        pull = ridge * (z - centre)
+        return Sums(value - pull @ (z - centre) / 2, gradient - pull, information + np.diag(ridge))
 
-    best = (z, -np.inf, np.zeros((len(z), len(z))))
-    for now in islice(newton.iterates(ridged, z, gauge), 30):
-        if (
-            now.factor is not None
-            and now.decrement < enough * gauge.tick
-            and np.abs(now.step * gauge.limited).max(initial=0) < 2
-        ):
-            return now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information
-        best = now.z, now.sums.value, now.sums.information
+    return objective
+
+
+def _approach(objective: Objective, z: Array, gauge: Gauge, enough: float, most: int = 30) -> _Approach:
+    """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
+    best = _Approach(z, -np.inf, np.eye(len(z)))
+    for now in islice(newton.iterates(objective, z, gauge), most):
+        modest = now.factor is not None and np.abs(now.step * gauge.limited).max(initial=0) < 2
+        if modest and now.decrement < enough * gauge.tick:
+            return _Approach(now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information)
+        best = _Approach(now.z, now.sums.value, now.sums.information)
         if now.converged or now.blocked >= 3:
             break
     return best

@@ -51,9 +51,7 @@ class Binomial(Family):
         if obs.trials is None:
             return self.jet(obs, eta, 0)[()]
         trials, successes = obs.trials, obs.y * obs.trials
-        best = (
-            saturated_poisson(successes) + saturated_poisson(trials - successes) - saturated_poisson(trials)
-        )
+        best = saturated_poisson(successes) + saturated_poisson(trials - successes) - saturated_poisson(trials)
         return best - trials * self.deviance(obs, eta) / 2
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:

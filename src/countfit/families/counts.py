@@ -39,9 +39,7 @@ class CountFamily(Family):
     def support(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
         """Each possible count in turn with its probability, until no row has any left."""
         total = previous = np.zeros(obs.y.shape)
-        for y, probability in islice(
-            enumerate(self.probabilities(obs, eta)), self.smallest_count, MOST_TERMS
-        ):
+        for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, MOST_TERMS):
             yield obs.with_y(y), probability
             total = total + probability
             spent = (probability <= 1e-15 * total) & (probability <= previous) & (total > 0.5)

@@ -24,9 +24,7 @@ class GeneralizedPoisson(LogMeanFamily):
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
         mu = self.mu(obs, eta)
-        return (
-            self.log_mean_jet(obs, mu, np.log(mu), eta, 0)[()] - obs.tabulate(lambda y: [gammaln(y + 1)])[0]
-        )
+        return self.log_mean_jet(obs, mu, np.log(mu), eta, 0)[()] - obs.tabulate(lambda y: [gammaln(y + 1)])[0]
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
         y, shrink = obs.y, np.exp(-eta[1])

@@ -227,6 +227,5 @@ def _logarithm(series: Series) -> Series:
 
 
 LINKS: dict[str, Link] = {
-    link.name: link
-    for link in (Log(), Identity(), Sqrt(), Inverse(), Logit(), Probit(), Cloglog(), Cauchit())
+    link.name: link for link in (Log(), Identity(), Sqrt(), Inverse(), Logit(), Probit(), Cloglog(), Cauchit())
 }

@@ -139,7 +139,9 @@ class NegativeBinomial(LogMeanFamily):
         if k != 1 or not self.extra:
             return None
         if side > 0:
-            return "alpha is 0 (theta is infinite): there is no overdispersion, so this is the Poisson form of the model."
+            return (
+                "alpha is 0 (theta is infinite): there is no overdispersion, so this is the Poisson form of the model."
+            )
         return "theta is 0 (alpha is infinite): the positive counts follow the logarithmic series."
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
@@ -147,9 +149,7 @@ class NegativeBinomial(LogMeanFamily):
         # SciPy's incomplete beta function fails at a shape of 1e100, and 1e20 is as Poisson.
         shape = np.minimum(self.shape(mu, eta), 1e20)
         p, q, above = mu / (mu + shape), shape / (mu + shape), np.maximum(np.floor(obs.y) + 1, 1e-300)
-        direct, mirrored = (
-            (special.betainc, special.betaincc) if upper else (special.betaincc, special.betainc)
-        )
+        direct, mirrored = (special.betainc, special.betaincc) if upper else (special.betaincc, special.betainc)
         near_one = np.broadcast_to(p > 0.999, obs.y.shape)
         result = direct(above, shape, p)
         return np.where(near_one, mirrored(shape, above, q), result) if near_one.any() else result
@@ -170,8 +170,8 @@ class NegativeBinomial(LogMeanFamily):
         if self.extra:
             mean = obs.average(obs.y) or 1.0
             excess = obs.average((obs.y - mean) ** 2) - mean
-            # The predictors will explain some of the spread, so start above the crude estimate.
-            shape = min(max(2 * mean * mean / excess, 0.05), 10.0) if excess > 0 else 10.0
+            # This ignores what the predictors explain, so it errs low, where the likelihood is concave.
+            shape = min(max(mean * mean / excess, 0.05), 10.0) if excess > 0 else 10.0
             start[1] = float(np.log(shape / self.shape(mean, [0.0, 0.0])))
         return start
 

@@ -33,7 +33,7 @@ class Poisson(LogMeanFamily):
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
         minus_mu = -mu
-        jet = {(): obs.y * log_rate + minus_mu}
+        jet: Jet = {(): obs.y * log_rate + minus_mu}
         if order >= 1:
             jet[(0,)] = obs.y + minus_mu
         if order >= 2:

@@ -68,9 +68,7 @@ class Truncated(Wrapper):
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         positive = self._positive(obs, eta)
         yield np.zeros(obs.y.shape)
-        yield from (
-            probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None)
-        )
+        yield from (probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None))
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         mu, positive = self.base.mu(obs, eta), self._positive(obs, eta)

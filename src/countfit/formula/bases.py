@@ -59,8 +59,7 @@ class Sample:
         values, ends = self.values[inside][order], self.freq[inside][order].cumsum()
         rank = np.asarray(shares) * (ends[-1] - 1)
         below, above = (
-            values[np.minimum(np.searchsorted(ends, r, "right"), len(ends) - 1)]
-            for r in (rank // 1, -(-rank // 1))
+            values[np.minimum(np.searchsorted(ends, r, "right"), len(ends) - 1)] for r in (rank // 1, -(-rank // 1))
         )
         return (below + rank % 1 * (above - below)).tolist()
 
@@ -68,9 +67,7 @@ class Sample:
         return self.total(lambda x: x) / self.total(np.ones_like)
 
     def deviation(self, about: float) -> float:
-        return float(
-            np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, 1e-300))
-        )
+        return float(np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, 1e-300)))
 
 
 def learn_scale(sample: Sample, center: float = True, scale: float = True) -> State:

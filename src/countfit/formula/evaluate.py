@@ -59,9 +59,7 @@ class Evaluator:
         except CountfitError:
             raise
         except TextAsNumber as error:
-            culprit = next(
-                (n for n, v in zip(node.arguments, arguments, strict=True) if v is error.factor), node
-            )
+            culprit = next((n for n, v in zip(node.arguments, arguments, strict=True) if v is error.factor), node)
             raise DataError(
                 f"{node.label[:60]} needs numbers, but {culprit.label!r} is text. "
                 f"{describe_text(error.factor, self.table)} Make it numeric, with NaN for missing values."
@@ -72,9 +70,7 @@ class Evaluator:
 
     def _setting(self, node: Node) -> Any:
         """In `raw = T`, T is true even if the data have such a column."""
-        return (
-            CONSTANTS[node.value] if node.kind == "name" and node.value in ("T", "F") else self._value(node)
-        )
+        return CONSTANTS[node.value] if node.kind == "name" and node.value in ("T", "F") else self._value(node)
 
     def _function(self, node: Node) -> Callable[..., Any]:
         if node.kind == "sum":
@@ -94,9 +90,7 @@ class Evaluator:
             )
         return FUNCTIONS[name]
 
-    def _transform(
-        self, node: Node, name: str, x: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def _transform(self, node: Node, name: str, x: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         learn, apply = LEARNED[name]
         x = numbers(x)
         settings = (*arguments, *keywords.values())
@@ -110,11 +104,7 @@ class Evaluator:
 
 def _check_levels_exist(node: Node, column: Any, wanted: Any) -> None:
     """A misspelt level would give a column of zeros."""
-    if (
-        isinstance(column, Factor)
-        and isinstance(wanted, str | tuple)
-        and (unknown := unknown_levels(column, wanted))
-    ):
+    if isinstance(column, Factor) and isinstance(wanted, str | tuple) and (unknown := unknown_levels(column, wanted)):
         raise DataError(
             f"In {node.label[:60]}, the data have no level {unknown}. They have {listing(column.levels, 12)}."
         )

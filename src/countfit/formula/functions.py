@@ -70,22 +70,16 @@ def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_low
         end = 0 if right else -1
         codes[x == edges[end]] = end % len(marks)
         marks[end] = ["[", "]"]
-    names = [
-        f"{a}{low:.15g},{high:.15g}{b}" for (a, b), (low, high) in zip(marks, pairwise(edges), strict=True)
-    ]
+    names = [f"{a}{low:.15g},{high:.15g}{b}" for (a, b), (low, high) in zip(marks, pairwise(edges), strict=True)]
     codes[(codes >= len(names)) | np.isnan(x)] = -1
     return factor(Factor(codes, tuple(names)), tuple(names), labels=labels)
 
 
 def interaction(*columns: Any) -> Factor:
     def crossed(a: Factor, b: Factor) -> Factor:
-        cells = np.where(
-            (a.codes < 0) | (b.codes < 0), np.nan, a.codes + len(a.levels) * b.codes.astype(float)
-        )
+        cells = np.where((a.codes < 0) | (b.codes < 0), np.nan, a.codes + len(a.levels) * b.codes.astype(float))
         found, size = as_factor(cells), len(a.levels)
-        return Factor(
-            found.codes, tuple(f"{a.levels[c % size]}.{b.levels[c // size]}" for c in found.levels), True
-        )
+        return Factor(found.codes, tuple(f"{a.levels[c % size]}.{b.levels[c // size]}" for c in found.levels), True)
 
     return reduce(crossed, map(factor, columns))
 
@@ -101,9 +95,7 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     test = numbers(test)
     if isinstance(yes, str) and isinstance(no, str) and np.ndim(test):
         levels = sorted({yes, no})
-        return Factor(
-            np.where(np.isnan(test), -1, np.where(test, levels.index(yes), levels.index(no))), tuple(levels)
-        )
+        return Factor(np.where(np.isnan(test), -1, np.where(test, levels.index(yes), levels.index(no))), tuple(levels))
     return np.where(np.isnan(test), np.nan, np.where(test, numbers(yes), numbers(no)))[()]
 
 
@@ -130,9 +122,7 @@ def combine(*values: Any) -> tuple[Any, ...]:
 
 def sequence(start: Any, stop: Any) -> tuple[float, ...]:
     if np.ndim(numbers(start)) or np.ndim(numbers(stop)) or not 0 <= stop - start <= 10_000:
-        raise ValueError(
-            "inside a call, a:b counts up from a to b, by at most 10,000; for a product, write a*b"
-        )
+        raise ValueError("inside a call, a:b counts up from a to b, by at most 10,000; for a product, write a*b")
     return tuple(np.arange(start, stop + 1e-9).tolist())
 
 
@@ -187,9 +177,7 @@ def _compare_text(function: Callable[..., Any], left: Any, right: Any) -> Any:
         return _logical(function)(left, np.array([right], dtype="datetime64[s]"))
     column, value = (right, left) if isinstance(right, Factor) else (left, right)
     if function not in (operator.eq, operator.ne) or isinstance(value, Factor | np.ndarray):
-        raise (
-            TextAsNumber(column) if isinstance(column, Factor) else TypeError("it compares numbers with text")
-        )
+        raise (TextAsNumber(column) if isinstance(column, Factor) else TypeError("it compares numbers with text"))
     same = is_in(column, value)
     return same if function is operator.eq else 1 - same
 
@@ -205,7 +193,7 @@ def unknown_levels(value: Any, wanted: Any) -> str:
 
 
 _ARITHMETIC = {"*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod, "%/%": np.floor_divide}
-_COMPARISONS = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
+_COMPARISONS: dict[str, Any] = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 _COMPARISONS |= {"==": operator.eq, "!=": operator.ne}
 _COMPARISONS |= dict.fromkeys(("&", "&&"), np.logical_and) | dict.fromkeys(("|", "||"), np.logical_or)
 OPERATORS: dict[str, Callable[..., Any]] = {

@@ -141,11 +141,7 @@ class _Algebra:
             return self.sum(node, added)
         if node.kind == "group":
             (inner,) = node.arguments
-            return (
-                self.random_effects(inner, added)
-                if inner.is_operator("|", "||")
-                else self.terms(inner, added)
-            )
+            return self.random_effects(inner, added) if inner.is_operator("|", "||") else self.terms(inner, added)
         if node.kind == "number" and float(node.value) in (0, 1):
             if added is not None:
                 self.intercept = added == (float(node.value) == 1)
@@ -165,11 +161,7 @@ class _Algebra:
                 f"The formula has a {node.value} too many in {node.label[:60]!r}. The form is "
                 "y ~ count terms | zero terms, and a random effect goes in parentheses: (1 | g)."
             )
-        remedy = (
-            "Put a column's name in backticks, not quotes."
-            if node.kind == "text"
-            else "Put arithmetic in I(...)."
-        )
+        remedy = "Put a column's name in backticks, not quotes." if node.kind == "text" else "Put arithmetic in I(...)."
         raise FormulaError(f"{node.label[:60]} is not a term. {remedy}")
 
     def sum(self, node: Node, added: bool | None) -> list[Term]:
@@ -191,9 +183,7 @@ class _Algebra:
             return _crossed(left, [_merged(right)])
         if not (left and right):
             raise FormulaError(f"{node.label[:60]} is not a term. Put arithmetic in I(...).")
-        return (
-            _crossed(left, right) if node.value == ":" else _distinct([*left, *right, *_crossed(left, right)])
-        )
+        return _crossed(left, right) if node.value == ":" else _distinct([*left, *right, *_crossed(left, right)])
 
     def power(self, node: Node) -> list[Term]:
         base, exponent = node.arguments
@@ -211,9 +201,7 @@ class _Algebra:
 
     def offset(self, node: Node, added: bool | None) -> list[Term]:
         if added is None or len(node.arguments) != 1 or node.keywords:
-            raise FormulaError(
-                f"{node.label[:60]} must have one argument and stand alone: y ~ x + offset(log(t))."
-            )
+            raise FormulaError(f"{node.label[:60]} must have one argument and stand alone: y ~ x + offset(log(t)).")
         self.offsets = [offset for offset in self.offsets if offset.key != node.arguments[0].key]
         self.offsets.extend(node.arguments * added)
         return []
@@ -223,9 +211,7 @@ class _Algebra:
         groups = [term for term in grouping.terms if term.variables]
         nested = any(side.random or side.offsets for side in (effects, grouping))
         if added is None or nested or not groups or not effects.terms:
-            raise FormulaError(
-                f"({bar.label[:60]}) must stand alone, in a form like (1 | g) or (1 + x | a/b)."
-            )
+            raise FormulaError(f"({bar.label[:60]}) must stand alone, in a form like (1 | g) or (1 + x | a/b).")
         for group in groups:
             same = [term.keys for term in effects.terms], group.keys
             self.random = [r for r in self.random if ([term.keys for term in r.terms], r.group.keys) != same]

@@ -29,10 +29,7 @@ class Arrays:
 def as_arrays(matrix: Any, y: Any) -> Arrays:
     table = matrix_table(matrix)
     names = table.names
-    if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2):
-        columns = list(np.asarray(y).T)
-    else:
-        columns = [y]
+    columns = list(np.asarray(y).T) if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2) else [y]
     responses = ["y"] if len(columns) == 1 else ["successes", "failures"]
     responses = [name if name not in table else f"{name} (response)" for name in responses]
     for name, values in zip(responses, columns, strict=True):
@@ -46,18 +43,14 @@ def as_arrays(matrix: Any, y: Any) -> Arrays:
 def as_new_data(estimate: Estimate, data: Any) -> Any:
     """A matrix for prediction, in the form that the fit had; other data as they are."""
     if not (
-        hasattr(data, "tocsr")
-        or isinstance(data, list)
-        or (isinstance(data, np.ndarray) and not data.dtype.names)
+        hasattr(data, "tocsr") or isinstance(data, list) or (isinstance(data, np.ndarray) and not data.dtype.names)
     ):
         return data
     variables = [estimate.design.variables[key] for key in estimate.design.spec.sides["mean"].variables]
     sparse = any(variable.entries is not None for variable in variables)
     names = [variable.label + suffix for variable in variables for suffix in variable.suffixes]
     if names != [f"x{j}" for j in range(len(names))]:
-        raise DataError(
-            "This fit has named columns, so new data must be a table with them, and not a bare matrix."
-        )
+        raise DataError("This fit has named columns, so new data must be a table with them, and not a bare matrix.")
     if (shape := np.shape(data))[1:] != (len(names),):
         raise DataError(f"The fit has {len(names)} columns, but the shape of the new matrix is {shape}.")
     return matrix_table(data, sparse)
@@ -73,13 +66,9 @@ def matrix_table(matrix: Any, sparse: bool | None = None) -> Table:
             matrix = np.asarray(matrix)
             matrix = matrix if matrix.dtype.kind in "fiub" else matrix.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise DataError(
-                f"X must be a matrix of numbers ({error}). For a table with text, use cf.fit."
-            ) from None
+            raise DataError(f"X must be a matrix of numbers ({error}). For a table with text, use cf.fit.") from None
     if matrix.ndim != 2:
-        raise DataError(
-            f"X must have two dimensions, but its shape is {matrix.shape}. For one column, use X[:, None]."
-        )
+        raise DataError(f"X must have two dimensions, but its shape is {matrix.shape}. For one column, use X[:, None].")
     rows, size = matrix.shape
     if size > MOST_COEFFICIENTS:
         raise DataError(f"X has {size:,} columns; the limit is {MOST_COEFFICIENTS:,}. Is it transposed?")
@@ -91,7 +80,7 @@ def matrix_table(matrix: Any, sparse: bool | None = None) -> Table:
     matrix = matrix.toarray() if is_sparse else matrix
     names = [f"x{j}" for j in range(size)]
     table = Table(names, rows, lambda name: as_column(guarded[:, int(name[1:])], name))
-    guarded = table.guard("X", matrix)
+    guarded: Any = table.guard("X", matrix)
     with np.errstate(all="ignore"):
         if np.isfinite(matrix.sum()):
             table.known_finite = frozenset(names)

@@ -24,7 +24,5 @@ def inverse_information(estimate: "Estimate") -> Array:
         with np.errstate(all="ignore"):
             information = estimate.likelihood.evaluate(estimate.rows, estimate.z, expected=True).information
     if (factor := linear.cholesky(information)) is None or not np.isfinite(factor.diagonal().sum()):
-        raise OptionError(
-            'The expected information is singular at these estimates. Use information="observed".'
-        )
+        raise OptionError('The expected information is singular at these estimates. Use information="observed".')
     return linear.inverse(factor)

@@ -42,9 +42,7 @@ def probabilities(estimate: Estimate, data: Any, up_to: int | None, given: Mappi
     view = scene(estimate, data, given, response=has_trials)
     _check_size(view.rows.count, len(values), "a smaller up_to")
     table = view.collect(
-        lambda block, eta: flushed(
-            np.array(list(islice(family.probabilities(block.outcome, eta), len(values))))
-        )
+        lambda block, eta: flushed(np.array(list(islice(family.probabilities(block.outcome, eta), len(values)))))
     )
     return pd.DataFrame(table.T, view.index, values, copy=False)
 
@@ -58,9 +56,7 @@ def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
         obs = block.outcome
         weights = product(product(obs.weight, obs.freq), np.ones(len(block)))
         observed = np.bincount(np.minimum(whole_counts(obs), size).astype(np.intp), weights, size + 1)[:size]
-        return np.array(
-            [observed, [np.dot(p, weights) for p in islice(family.probabilities(obs, eta), size)]]
-        )
+        return np.array([observed, [np.dot(p, weights) for p in islice(family.probabilities(obs, eta), size)]])
 
     observed, expected = estimate.fold(of_block)
     whole = (observed == np.rint(observed)).all()
@@ -74,21 +70,10 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     require_distribution(estimate, "simulate()")
     family, n = estimate.family, require_whole("n", n, 1)
     _check_size(estimate.nobs, n, "a smaller n")
-    rows = scene(estimate).rows
-    if "freq" in estimate.design.spec.inputs:
-        rows = rows.take(
-            np.repeat(np.arange(rows.count), rows.collect(lambda b: b.outcome.freq).astype(np.intp))
-        )
-    entropy, scale = seed_sequence(seed).entropy, estimate.scale
+    rows = scene(estimate).rows.repeated()
+    draws = estimate.draw(rows, generator(seed), n)
     response = estimate.design.spec.response
-    as_counts = response is not None and response.is_call("cbind")
-
-    def of_block(block: Block, eta: Eta) -> Array:
-        rng = np.random.default_rng([entropy, block.start])
-        draws = np.array([family.sample(block.outcome, eta, rng, scale) for _ in range(n)])
-        return np.rint(draws * block.outcome.trials) if as_counts else draws
-
-    draws = estimate.collect(of_block, rows).T
+    draws = (np.rint(draws * rows.outcome().trials) if response and response.is_call("cbind") else draws).T
     if (levels := estimate.design.response_levels) is not None:
         draws = np.array(levels)[draws.astype(np.intp)]
     elif family.response != "real" and (draws == np.rint(draws)).all():
@@ -96,9 +81,9 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     return pd.DataFrame(draws, rows.index, copy=False)
 
 
-def seed_sequence(seed: int | None) -> Any:
+def generator(seed: int | None) -> np.random.Generator:
     """None asks for fresh randomness."""
-    return np.random.SeedSequence(None if seed is None else require_whole("seed", seed, 0))
+    return np.random.default_rng(None if seed is None else require_whole("seed", seed, 0))
 
 
 def whole_counts(obs: Outcome) -> Array:
@@ -116,9 +101,7 @@ def _values(estimate: Estimate, up_to: int | None, what: str) -> pd.Index:
         return pd.Index(family.categories)
     last = estimate.largest_count if up_to is None else require_whole("up_to", up_to, 0)
     if last > MOST_COUNTS:
-        raise OptionError(
-            f"{what} would list {last + 1:,} counts; the limit is {MOST_COUNTS:,}. Give a smaller up_to."
-        )
+        raise OptionError(f"{what} would list {last + 1:,} counts; the limit is {MOST_COUNTS:,}. Give a smaller up_to.")
     return pd.RangeIndex(last + 1)
 
 

@@ -1,14 +1,14 @@
 """A fitted model. Every test, check and plot is a function of one of these."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.design.rows import Block, Rows, summed
+from countfit.design.rows import Block, Rows, blas_held, summed
 from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
@@ -19,6 +19,7 @@ from countfit.model import statistics
 from countfit.model.covariance import covariance_of
 from countfit.model.options import Options
 from countfit.notes import Note
+from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
 
 Result = TypeVar("Result")
@@ -87,6 +88,53 @@ class Estimate:
         likelihood, z = self.likelihood, self.z
         return lambda block: function(block, likelihood.predictors(block, z))
 
+    # Refits, which reuse the design and start warm
+
+    def restricted(
+        self, functionals: Array, targets: Array, near: "Estimate | None" = None, explore: bool = True
+    ) -> "Estimate":
+        """The fit on which independent functions (q, P) of the user's coefficients equal `targets`.
+
+        It starts from `near`, or from this fit. `explore` is as in `Solver.solve`.
+        """
+        solver, inner = self.trained.solver, self.design.from_user(functionals)
+        with np.errstate(all="ignore"), blas_held(solver.rows):
+            basis = solver.basis.restricted(inner, targets, solver.reach)
+            start = _start_under(near or self, inner, targets)
+            optimum = solver.solve(basis, None if start is None else basis.coordinates(start), explore=explore)
+        return self._at(solver, optimum)
+
+    def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "Estimate":
+        """The same model on other rows of the same design, such as a resample."""
+        with blas_held(rows):
+            solver = Solver.prepare(rows, family or self.family)
+            is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
+            start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
+            optimum = solver.solve(start=start, explore=explore)
+        return replace(self._at(solver, optimum), aliased=solver.aliased, aliases=solver.aliases)
+
+    def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
+        """(n, rows): responses drawn from the fitted model, as the family sees them."""
+        family, scale, entropy = self.family, self.scale, int(rng.integers(2**62))
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            own = np.random.default_rng([entropy, block.start])
+            return np.array([family.sample(block.outcome, eta, own, scale) for _ in range(n)])
+
+        return self.collect(of_block, rows)
+
+    @property
+    def is_interior(self) -> bool:
+        """Whether the maximum is an ordinary one: finite, unique and off every boundary."""
+        return not (self.likelihood.limit or self.likelihood.snap)
+
+    def _at(self, solver: Solver, optimum: Optimum) -> "Estimate":
+        assert self.training is not None
+        training = Training(self.training.data, solver, optimum)
+        return replace(
+            self, likelihood=optimum.likelihood, z=optimum.z, iterations=optimum.iterations, notes=(), training=training
+        )
+
     # The coefficients
 
     @cached_property
@@ -112,9 +160,7 @@ class Estimate:
         """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
         values = self.design.to_user(self.likelihood.basis.point(self.z))
         if self.likelihood.snap:
-            values[
-                np.abs(values) * self.likelihood.limit.sizes * self.design.scales < self.likelihood.snap
-            ] = 0.0
+            values[np.abs(values) * self.likelihood.limit.sizes * self.design.scales < self.likelihood.snap] = 0.0
         if self.likelihood.limit:
             signs = self.likelihood.limit.signs(self.design)
             values[signs != 0] = signs[signs != 0] * np.inf
@@ -145,9 +191,7 @@ class Estimate:
         """
         basis, inner = self.likelihood.basis, self.design.from_user(functionals)
         values, slopes = inner @ basis.point(self.z), basis.pull(inner)
-        signs = self.likelihood.limit.signs(self.design, functionals) + self.aliases.signs(
-            self.design, functionals
-        )
+        signs = self.likelihood.limit.signs(self.design, functionals) + self.aliases.signs(self.design, functionals)
         values[signs != 0] = signs[signs != 0] * np.inf
         return values, _blanked(slopes @ self.covariance @ slopes.T, signs != 0)
 
@@ -204,9 +248,7 @@ class Estimate:
     @cached_property
     def null_deviance(self) -> float | None:
         return (
-            statistics.null_deviance(self.trained.solver, self.likelihood, self.z)
-            if self.family.has_deviance
-            else None
+            statistics.null_deviance(self.trained.solver, self.likelihood, self.z) if self.family.has_deviance else None
         )
 
     @cached_property
@@ -222,15 +264,14 @@ class Estimate:
             return float(obs.y.max() if of_counts else 1 if obs.trials is None else obs.trials.max())
 
         of_counts = self.family.response == "count"
-        return round(self.rows.fold(of_block, max))
+        largest: float = self.rows.fold(of_block, max)
+        return round(largest)
 
     @cached_property
     def loglik(self) -> float | None:
         if self.family.quasi:
             return None
-        return statistics.loglik(
-            self.rows, self.likelihood, self.z, self.deviance if self.family.free_scale else None
-        )
+        return statistics.loglik(self.rows, self.likelihood, self.z, self.deviance if self.family.free_scale else None)
 
     @property
     def aic(self) -> float | None:
@@ -238,9 +279,7 @@ class Estimate:
 
     @property
     def bic(self) -> float | None:
-        return (
-            None if self.loglik is None else float(np.log(self.nobs)) * self.parameter_count - 2 * self.loglik
-        )
+        return None if self.loglik is None else float(np.log(self.nobs)) * self.parameter_count - 2 * self.loglik
 
     @cached_property
     def _unscaled_vcov(self) -> Array:
@@ -253,9 +292,7 @@ class Estimate:
         undefined = ~np.isfinite(self.coefficients)
         if self.likelihood.snap:
             # A coefficient that the boundary holds still has no Wald error.
-            undefined |= (
-                np.abs(matrix.diagonal()) * self.likelihood.limit.sizes**2 < (100 * self.likelihood.snap) ** 2
-            )
+            undefined |= np.abs(matrix.diagonal()) * self.likelihood.limit.sizes**2 < (100 * self.likelihood.snap) ** 2
         return _blanked(matrix, undefined)
 
     @cached_property
@@ -263,9 +300,20 @@ class Estimate:
         return self.likelihood.basis.spread(self.covariance)
 
 
-def variance_by_row(
-    matrices: Any, covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]
-) -> Array:
+def _start_under(estimate: Estimate, functionals: Array, targets: Array) -> Array | None:
+    """The maximum under the constraints if the likelihood were quadratic; None where that is no guide."""
+    assert estimate.training is not None
+    basis, factor = estimate.likelihood.basis, linear.cholesky(estimate.training.optimum.information)
+    if not estimate.is_interior or factor is None:
+        return None
+    point, slopes = basis.point(estimate.z), basis.pull(functionals)
+    moves = linear.solve(factor, slopes.T)
+    if (inner := linear.cholesky(slopes @ moves)) is None or not np.abs(slopes).max(axis=1).min() > 1e-9:
+        return point
+    return point + basis.direction(moves @ linear.solve(inner, targets - functionals @ point))
+
+
+def variance_by_row(matrices: Any, covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]) -> Array:
     """`covariance` is by pair of predictors, over the slots of the extended `matrices`."""
     total = 0.0
     for (k, j), part in covariance.items():

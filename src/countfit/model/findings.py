@@ -30,8 +30,8 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
         names = solver.basis.design.names(family)
         aliased = [names[j] for j in np.sort(solver.aliased)]
         message = (
-            f"{listing(aliased, 8)} can't be estimated, being empty or a combination of earlier columns, and "
-            f"{'is' if len(aliased) == 1 else 'are'} NaN. The rest is the fit without {'it' if len(aliased) == 1 else 'them'}."
+            f"NaN for {listing(aliased, 8)}: such a column is empty, or a combination of earlier ones, and can't be "
+            "estimated. The rest is the fit without it."
         )
         notes.append(Note("aliased", message))
     if optimum.likelihood.limit:
@@ -62,7 +62,7 @@ def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]
         return _marked(block, np.any([side * rate > 0 if side else rate != 0 for rate in rates], axis=0))
 
     notes, separated = [], []
-    for k, (part, span) in enumerate(zip(family.parts, design.spans, strict=True)):
+    for k, span in enumerate(design.spans):
         if not (limit.directions[:, span].any() or limit.flat[:, span].any()):
             continue
         for side in (-1, 1):
@@ -89,19 +89,14 @@ def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]
 
 def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
     infinite = [
-        f"{name} is {'+' if sign > 0 else '-'}inf"
-        for name, sign in zip(names, signs, strict=True)
-        if abs(sign) == 1
+        f"{name} is {'+' if sign > 0 else '-'}inf" for name, sign in zip(names, signs, strict=True) if abs(sign) == 1
     ]
     unknown = names[np.isnan(signs)]
-    left_open = (
-        f" The data leave {counted(len(unknown), 'estimate')} open, as NaN: {listing(unknown)}."
-        * bool(len(unknown))
+    left_open = f" The data leave {counted(len(unknown), 'estimate')} open, as NaN: {listing(unknown)}." * bool(
+        len(unknown)
     )
     if not where:
-        return Note(
-            "undetermined", f"Several sets of estimates fit equally well.{left_open} Use a simpler model."
-        )
+        return Note("undetermined", f"Several sets of estimates fit equally well.{left_open} Use a simpler model.")
     cause = "fit is perfect or at its limit" if code == "separation" else "dispersion is at its limit"
     found = f", so {listing(infinite)}" if infinite else ""
     return Note(
@@ -113,9 +108,7 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
 
 def _on_edge(likelihood: Likelihood, z: Array, block: Block) -> Marked:
     eta = np.broadcast_to(likelihood.predictors(block, z)[0], len(block))
-    return _marked(
-        block, np.any([np.abs(eta - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0)
-    )
+    return _marked(block, np.any([np.abs(eta - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0))
 
 
 def _marked(block: Block, mask: Array) -> Marked:

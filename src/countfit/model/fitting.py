@@ -1,11 +1,10 @@
 """Fit a formula to data."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from countfit.data.inputs import as_table
 from countfit.design.prepare import training_rows
-from countfit.design.rows import UNTHREADED_CELLS, Rows
+from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
 from countfit.engine.solve import Solver
 from countfit.families import Family, make_family
@@ -13,10 +12,6 @@ from countfit.model.estimate import Estimate, Training
 from countfit.model.findings import examine
 from countfit.model.options import INPUTS, Options
 from countfit.model.specify import specify, wanted_names, with_inputs
-from countfit.numerics.threads import single_threaded_blas
-
-# From here on, factoring the information gains more from BLAS's threads than their spinning costs.
-THREADED_FACTORING = 1_500
 
 
 def fit_model(formula: str, data: Any, options: Options) -> Estimate:
@@ -29,9 +24,7 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
     return fit_rows(formula, options, rows, family, survey, source)
 
 
-def fit_rows(
-    formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any
-) -> Estimate:
+def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:
     """`data` is what a later `update` fits to."""
     with blas_held(rows):
         solver = Solver.prepare(rows, family)
@@ -49,10 +42,3 @@ def fit_rows(
         notes=(*survey.notes(rows.design.spec.response.label, family), *notes),
         training=Training(data, solver, optimum),
     )
-
-
-def blas_held(rows: Rows) -> AbstractContextManager[None]:
-    """Holds BLAS to one thread between the passes of a threaded fit as well."""
-    size = rows.design.size
-    large = rows.count * (size + 8) > UNTHREADED_CELLS
-    return single_threaded_blas() if large and size < THREADED_FACTORING else nullcontext()

@@ -33,12 +33,9 @@ class Options:
         if isinstance(self.scale, str):
             require_choice("scale", self.scale, ("pearson", "deviance"))
         elif self.scale is not None and (
-            isinstance(self.scale, bool)
-            or not (isinstance(self.scale, Real) and 0 < float(self.scale) < float("inf"))
+            isinstance(self.scale, bool) or not (isinstance(self.scale, Real) and 0 < float(self.scale) < float("inf"))
         ):
-            raise OptionError(
-                f'scale must be "pearson", "deviance" or a positive number, not {self.scale!r}.'
-            )
+            raise OptionError(f'scale must be "pearson", "deviance" or a positive number, not {self.scale!r}.')
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
@@ -73,9 +70,7 @@ class Options:
         if self.scale == "deviance" and not family.has_deviance:
             raise OptionError(f'The {family.name} family has no deviance; use scale="pearson".')
         if self.dispersion is not None and not family.extra:
-            reason = (
-                "theta is fixed" if self.theta else f"the {family.name} family has no dispersion parameter"
-            )
+            reason = "theta is fixed" if self.theta else f"the {family.name} family has no dispersion parameter"
             raise OptionError(f"dispersion= can't be used, as {reason}. Use it with negbin, for example.")
         if self.exposure is not None and family.response in ("proportion", "category"):
             raise OptionError(
@@ -83,9 +78,7 @@ class Options:
                 'in a time t, use family="binomial", link="cloglog" and offset(log(t)).'
             )
         if isinstance(self.scale, str) and family.response == "category":
-            raise OptionError(
-                "A multinomial's scale can't be estimated from single responses. Give a number."
-            )
+            raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
 
 
 NAMES = tuple(field.name for field in fields(Options))

@@ -27,9 +27,7 @@ COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 def fitted(estimate: Estimate) -> pd.Series | pd.DataFrame:
     """The mean of each used row; for a multinomial, each level's probability."""
     view = scene(estimate)
-    return per_row(
-        estimate.family, view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta)), view.index
-    )
+    return per_row(estimate.family, view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta)), view.index)
 
 
 def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
@@ -49,9 +47,7 @@ def predict(estimate: Estimate, data: Any, kind: str, level: float, given: Mappi
     require_choice("kind", kind, KINDS)
     roles = [part.role for part in family.parts]
     if kind == "zero" and "zero" not in roles:
-        raise OptionError(
-            f"The {family.name} family has no zero part. For P(Y = 0), use probabilities(up_to=0)."
-        )
+        raise OptionError(f"The {family.name} family has no zero part. For P(Y = 0), use probabilities(up_to=0).")
     if kind == "count" and family.response != "count":
         raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
     reach = critical_value(level, estimate.df)
@@ -88,9 +84,7 @@ def _through_link(
         error = np.where(drift == 0, error, np.nan)
     low, high = centre - reach * error, centre + reach * error
     if on_link_scale:
-        return np.array(
-            [_at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high]
-        )
+        return np.array([_at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
     if part.link.name == "inverse":
         # The mean falls as eta rises, and has no bound where the interval holds zero.
         low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)

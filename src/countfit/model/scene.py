@@ -17,7 +17,7 @@ from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
 from countfit.model.specify import argument_column, with_inputs
-from countfit.numerics.types import Array
+from countfit.numerics.types import Array, PerRow
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,7 @@ class Scene:
         """New data keep all their rows; the fit has only those that it used."""
         return self.rows.frame.table.index if self.is_new else self.rows.index
 
-    def collect(
-        self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None
-    ) -> Array:
+    def collect(self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None) -> Array:
         """`function(block, eta)` along the last axis, NaN in rows where the model gives no value.
 
         `predictors` are those that the function depends on; all by default.
@@ -46,11 +44,7 @@ class Scene:
         def of_block(block: Block, eta: Eta) -> Array:
             unknown = np.broadcast_to(np.isnan(eta[0]) & (0 in chosen), len(block))
             for limit in (estimate.likelihood.limit, estimate.aliases):
-                unknown = (
-                    unknown | limit.undetermined(estimate.design, block)[chosen].any(axis=0)
-                    if limit
-                    else unknown
-                )
+                unknown = unknown | limit.undetermined(estimate.design, block)[chosen].any(axis=0) if limit else unknown
             values = function(block, eta)
             return np.where(unknown, np.nan, values) if unknown.any() else values
 
@@ -62,7 +56,7 @@ class Scene:
         whole[..., self.rows.positions] = values
         return whole
 
-    def _warn(self, unknown: Array) -> None:
+    def _warn(self, unknown: PerRow) -> None:
         if unknown.any():
             causes = []
             if self.estimate.likelihood.edges:
@@ -97,15 +91,11 @@ def scene(
         raise OptionError(f"The fit has no {name}, so new data can't have one.")
     spec = trained.for_prediction(inputs)
     spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
-    table = as_table(
-        data, lambda: [*spec.columns, *(value for value in given.values() if isinstance(value, str))]
-    )
+    table = as_table(data, lambda: [*spec.columns, *(value for value in given.values() if isinstance(value, str))])
     for name, node in inputs.items():
         _require_input(name, node, table.names)
     table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
-    return Scene(
-        estimate, new_rows(estimate.design, replace(spec, inputs=inputs | replaced), table), is_new=True
-    )
+    return Scene(estimate, new_rows(estimate.design, replace(spec, inputs=inputs | replaced), table), is_new=True)
 
 
 def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:
@@ -116,6 +106,4 @@ def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:
         rate = ' For a rate per unit, use kind="rate".' if name == "exposure" else ""
         if column == argument_column(name):
             raise DataError(f"The fit's {name} was given as values, so new data need {name}= too.{rate}")
-        raise DataError(
-            f"The new data lack {column!r}, the fit's {name}.{rate} {suggestion(column, columns)}"
-        )
+        raise DataError(f"The new data lack {column!r}, the fit's {name}.{rate} {suggestion(column, columns)}")

@@ -41,9 +41,7 @@ def argument_column(name: str) -> str:
     return f"{name}="
 
 
-def specify(
-    formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]
-) -> Spec:
+def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
     """`columns` are those of the data. A dot leaves out the ones that options name."""
     taken = {name for node in inputs.values() for name in node.names}
     others = [name for name in columns if name not in taken]

@@ -12,13 +12,13 @@ from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
-from countfit.numerics.types import Array
+from countfit.numerics.types import Array, PerRow
 
 # What the finite stand-ins for infinity leave of a zero.
 NOTHING = 1e-80
 
 
-def flushed(values: Array) -> Array:
+def flushed(values: PerRow) -> Array:
     return np.where(np.abs(values) < NOTHING, 0.0, values)
 
 
@@ -49,7 +49,7 @@ def deviance(rows: Rows, likelihood: Likelihood, z: Array) -> float:
         return float(product(each, block.outcome.multiplier).sum())
 
     total = rows.fold(of_block)
-    return float(flushed(np.float64(total))) if likelihood.limit else total
+    return float(flushed(total)) if likelihood.limit else total
 
 
 def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float | None = None) -> float:
@@ -64,15 +64,13 @@ def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float |
         each = family.row_loglik(block.outcome, likelihood.predictors(block, z), scale)
         return float(product(each, block.outcome.freq).sum())
 
-    return float(flushed(np.float64(rows.fold(of_block))))
+    return float(flushed(rows.fold(of_block)))
 
 
 def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
     """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.basis.design
-    held = np.repeat(
-        [role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts]
-    )
+    held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
     origin = likelihood.basis.point(z) * held
     if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
         origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())

@@ -59,9 +59,7 @@ def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: A
                 return False
             d = k - mu
             td, tc = term * d, term * c
-            for j, value in enumerate(
-                (term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)
-            ):
+            for j, value in enumerate((term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)):
                 sums[j] += value
             if count > 1 and td * d <= 1e-17 * sums[2]:
                 break

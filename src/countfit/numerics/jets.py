@@ -65,9 +65,7 @@ def substituted(jet: Jet, inner: Sequence[PerRow]) -> Jet:
     return result
 
 
-def differenced(
-    function: Callable[[Sequence[PerRow]], Jet], at: Sequence[PerRow], steps: Sequence[PerRow]
-) -> Jet:
+def differenced(function: Callable[[Sequence[PerRow]], Jet], at: Sequence[PerRow], steps: Sequence[PerRow]) -> Jet:
     """The jet of `function`, one order higher, by five-point differences of its highest order."""
     jet = function(at)
     highest = [key for key in jet if len(key) == max(map(len, jet))]

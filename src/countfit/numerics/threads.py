@@ -25,9 +25,7 @@ _limit: Any = None
 def thread_count() -> int:
     if setting := os.environ.get("COUNTFIT_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
-            raise OptionError(
-                f"COUNTFIT_THREADS is {setting!r}; set it to a whole number from 1, or unset it."
-            )
+            raise OptionError(f"COUNTFIT_THREADS is {setting!r}; set it to a whole number from 1, or unset it.")
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # The interpreter lock is held between NumPy calls, which leaves little for more threads to gain.

@@ -40,9 +40,7 @@ def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
         if span.start < span.stop and span.start not in estimate.constants
     ]
     title = f"{family.title}, {family.link.name} link"
-    return Summary(
-        title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes]
-    )
+    return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
 
 
 def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:

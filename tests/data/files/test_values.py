@@ -40,9 +40,7 @@ def test_cells(parse, cells, separator, expected):
     pd.testing.assert_series_equal(parse(table(cells, separator))["x"], pd.Series(expected, name="x"))
 
 
-@pytest.mark.parametrize(
-    ("late", "expected"), [("2.5", 2.5), ("n/a", "n/a"), ("007", "007"), ("1,200", 1200)]
-)
+@pytest.mark.parametrize(("late", "expected"), [("2.5", 2.5), ("n/a", "n/a"), ("007", "007"), ("1,200", 1200)])
 def test_types_come_from_every_row(parse, late, expected):
     assert parse(table(["3"] * 2000 + [late]))["x"].iloc[-1] == expected
 

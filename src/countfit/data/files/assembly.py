@@ -107,9 +107,7 @@ def _convert_all(
             values = trimmed(cells)
             row = pc.index(values, error.cell).as_py()
             place = gathered.place(row if row >= 0 else pc.index(standardized(cells), error.cell).as_py())
-            problems[column.name] = (
-                f"{place}: {listing([repr(error.cell)])} in column {column.name!r} {error.cause}"
-            )
+            problems[column.name] = f"{place}: {listing([repr(error.cell)])} in column {column.name!r} {error.cause}"
         del cells
         return to_series(values)
 

@@ -34,9 +34,7 @@ _TIMES = {
 
 def choose_date_format(distinct: pa.Array) -> str | None:
     """The one format under which all these cells are dates, if there is one."""
-    if all_match(distinct, f"{_ISO_DATE}(?:{_ISO_TIME})?") or all_match(
-        distinct, _ISO_DATE + _ISO_TIME + _ZONE
-    ):
+    if all_match(distinct, f"{_ISO_DATE}(?:{_ISO_TIME})?") or all_match(distinct, _ISO_DATE + _ISO_TIME + _ZONE):
         return _only_reading(distinct, [_ISO])
     first = distinct[0].as_py()
     for day, formats in _DAYS.items():

@@ -74,9 +74,7 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
     if chosen is None:
         raise DataError(f"{file} has nothing in {listing(map(repr, names))}. Name a sheet that has data.")
     if len(best) > 1 and (best_merit[0] or not wanted):
-        raise DataError(
-            f"{file} has the data in several sheets: {listing(map(repr, best))}. Name one with `sheet`."
-        )
+        raise DataError(f"{file} has the data in several sheets: {listing(map(repr, best))}. Name one with `sheet`.")
     return chosen
 
 
@@ -141,9 +139,7 @@ def _check_size(content: bytes, source: Source) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
         if not any(member.filename.startswith("xl/") for member in members):
-            raise DataError(
-                f"{source.name} is a zip archive but not an Excel workbook. Unpack it, or save as CSV."
-            )
+            raise DataError(f"{source.name} is a zip archive but not an Excel workbook. Unpack it, or save as CSV.")
         source.check_unpacked_size(sum(member.file_size for member in members))
         for member in members:
             if not member.filename.endswith(".xml"):

@@ -101,18 +101,14 @@ def _first_lines(text: IO[str], file: str) -> list[str]:
 def _may_separate(separator: str, lines: list[str]) -> bool:
     holding = [line for line in lines if separator in line]
     if separator == "," and holding and holding[0] != lines[0]:
-        return not all(
-            re.fullmatch(plain_pattern(","), line.strip()) for line in holding
-        )  # one column of 1,5
+        return not all(re.fullmatch(plain_pattern(","), line.strip()) for line in holding)  # one column of 1,5
     return bool(holding) or separator == SPACES
 
 
 def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | None:
     if separator == SPACES:
         # Keeps the columns in place, where dropping a "#" cell would not.
-        lines = [
-            re.sub(r"^#(?= )", " ", line) if at + 1 < len(lines) else line for at, line in enumerate(lines)
-        ]
+        lines = [re.sub(r"^#(?= )", " ", line) if at + 1 < len(lines) else line for at, line in enumerate(lines)]
     rows = []
     with suppress(OpenQuoteError):  # the sample may end inside a cell; the parser reports real ones
         for record in records(lines, separator):
@@ -130,9 +126,7 @@ def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | No
     if _has_row_names(lines, separator, names, body):
         names = ["", *names]
     named = headers.extent(names)
-    fitting = [
-        len(row.cells) for row in body if named <= len(row.cells) and not "".join(row.cells[len(names) :])
-    ]
+    fitting = [len(row.cells) for row in body if named <= len(row.cells) and not "".join(row.cells[len(names) :])]
     width = Counter(fitting).most_common(1)[0][0] if fitting else len(names)
     return _Trial(separator, header, body, (names + [""] * width)[:width], (), len(fitting))
 

@@ -78,6 +78,4 @@ def _match(header: Sequence[str], wanted: Sequence[str], file: str) -> dict[int,
 
 def _repeated(file: str, name: str, positions: list[int], header: Sequence[str]) -> DataError:
     columns = listing(f"{at + 1} ({header[at]!r})" for at in positions)
-    return DataError(
-        f"{file} has more than one column named {name!r}: columns {columns}. Rename all but one."
-    )
+    return DataError(f"{file} has more than one column named {name!r}: columns {columns}. Rename all but one.")

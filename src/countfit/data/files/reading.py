@@ -9,9 +9,7 @@ from countfit.data.files.source import FileLike, open_source
 from countfit.errors import FormulaError, OptionError, suggestion
 
 
-def read(
-    path: FileLike, columns: Iterable[str] | None = None, sheet: str | int | None = None
-) -> pd.DataFrame:
+def read(path: FileLike, columns: Iterable[str] | None = None, sheet: str | int | None = None) -> pd.DataFrame:
     """Read a table from a path or a binary file object.
 
     `columns` are the names to read. They locate the header and the separator, and come back in the

@@ -12,9 +12,7 @@ from countfit.data.files.cells import Batch, Place, matching
 from countfit.data.files.header import is_value
 from countfit.errors import DataError, listing
 
-_TOTAL = (
-    r"(?:grand |sub-? ?)?totals?|totaal|totale|totalt|sum|summe|summa|gesamt|insgesamt|i alt|合計|合计|итого"
-)
+_TOTAL = r"(?:grand |sub-? ?)?totals?|totaal|totale|totalt|sum|summe|summa|gesamt|insgesamt|i alt|合計|合计|итого"
 _SUMMARY = rf"(?i)\s*(?:{_TOTAL}|mean|average)\s*:?\s*"
 _ANY_TOTAL = rf"(?i)\s*(?:(?:.* )?(?:{_TOTAL})(?:[ :].*)?|all(?: .*)?|both(?: .*)?|overall|mean|average)\s*"
 _STRAY_VALUE = re.compile(r"[<>≤≥~#]|[-+]?\d+(?![\d/ ])|(?:n/?a|n\.a\.|nd|nan|null|-?inf\w*)$", re.IGNORECASE)
@@ -41,14 +39,8 @@ def refuse_note(last: Batch, required: Sequence[int], place: str) -> None:
     filled = [position for position, cell in enumerate(row) if cell]
     if len(row) > 1 and len(filled) == 1 and filled[0] in required:
         cell = row[filled[0]]
-        if (
-            not is_value(cell)
-            and not _STRAY_VALUE.match(cell)
-            and _all_values(last.columns[filled[0]][:-1][:3])
-        ):
-            raise DataError(
-                f"{place} looks like a note under the table ({_shown(row)}), not data. Delete it."
-            )
+        if not is_value(cell) and not _STRAY_VALUE.match(cell) and _all_values(last.columns[filled[0]][:-1][:3]):
+            raise DataError(f"{place} looks like a note under the table ({_shown(row)}), not data. Delete it.")
 
 
 def total_labels(batch: Batch) -> NDArray[np.intp]:

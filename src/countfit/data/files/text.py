@@ -109,9 +109,7 @@ def _without_empty_rows(batch: Batch, block: str, separator: str) -> Batch:
     return batch.filter(keep)
 
 
-def _parse_any(
-    block: str, following: Iterator[str], layout: Layout, first_line: int, source: Source
-) -> _Parsed:
+def _parse_any(block: str, following: Iterator[str], layout: Layout, first_line: int, source: Source) -> _Parsed:
     """In Python. A quoted cell that runs past the block draws in the `following` blocks."""
     lines = io.StringIO(block).readlines()
 

@@ -38,9 +38,7 @@ def _read_columnar(source: Source, request: Request) -> pd.DataFrame:
             for column in selected:
                 name = stored[column.position]
                 repeat = stored[: column.position].count(name)
-                columns[column.name] = to_series(
-                    table.column(table.schema.get_all_field_indices(name)[repeat])
-                )
+                columns[column.name] = to_series(table.column(table.schema.get_all_field_indices(name)[repeat]))
     except (pa.ArrowException, OSError) as error:
         raise source.damaged(f"a {source.format.capitalize()} file", error) from error
     return to_frame(columns, table.num_rows, header)
@@ -74,9 +72,7 @@ def _read_statistical(source: Source, request: Request) -> pd.DataFrame:
 
 def _catalog(data: Path) -> Path | None:
     """SAS keeps value labels in a file of their own."""
-    return next(
-        filter(Path.is_file, (data.with_suffix(".sas7bcat"), data.with_name("formats.sas7bcat"))), None
-    )
+    return next(filter(Path.is_file, (data.with_suffix(".sas7bcat"), data.with_name("formats.sas7bcat"))), None)
 
 
 def _labelled(values: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
@@ -94,7 +90,5 @@ def _labelled(values: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
     names = [labels[code].strip() for code in codes]
     # Two codes with one label are still two levels.
     shared = pd.Index(names).duplicated(keep=False)
-    names = [
-        f"{name} ({code})" if same else name for name, code, same in zip(names, codes, shared, strict=True)
-    ]
+    names = [f"{name} ({code})" if same else name for name, code, same in zip(names, codes, shared, strict=True)]
     return pd.Series(pd.Categorical(values, categories=codes).rename_categories(names))

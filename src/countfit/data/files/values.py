@@ -130,9 +130,7 @@ def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
 
 def _refuse_damage(words: pa.Array) -> None:
     if cell := first_match(words.filter(pc.less(words, "F")), _SPREADSHEET_ERROR):
-        raise CellError(
-            cell, "is a spreadsheet error. Correct the cell, or empty it if the value is missing."
-        )
+        raise CellError(cell, "is a spreadsheet error. Correct the cell, or empty it if the value is missing.")
     garbled = words.filter(pc.match_substring(words, "\ufffd"))
     if len(garbled):
         raise CellError(
