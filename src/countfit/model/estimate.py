@@ -17,6 +17,7 @@ from countfit.errors import DataError
 from countfit.families import Eta, Family
 from countfit.model import statistics
 from countfit.model.covariance import covariance_of
+from countfit.model.leverage import Leverage, covariance_by_row
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics import linear
@@ -200,6 +201,11 @@ class Estimate:
         return variance_by_row(self.likelihood.basis.extend(block), self._slot_covariance, slopes)
 
     @cached_property
+    def leverage(self) -> Leverage:
+        """`collect(leverage)` gives each row's hat value."""
+        return Leverage.at(self.rows, self.likelihood, self.z)
+
+    @cached_property
     def parameters(self) -> dict[str, tuple[float, float]]:
         """Constant dispersion parameters, such as theta and alpha, each with its standard error."""
         if len(self.constants) < len(self.family.extra):
@@ -318,9 +324,7 @@ def variance_by_row(matrices: Any, covariance: Mapping[tuple[int, int], Array], 
     total = 0.0
     for (k, j), part in covariance.items():
         if k in slopes and j in slopes:
-            # Two predictors may share a matrix, yet their cross-covariance isn't symmetric.
-            part = (part + part.T) / 2 if matrices[k] is matrices[j] else part
-            total = total + (1 + (k != j)) * slopes[k] * slopes[j] * matrices[k].quadratic(matrices[j], part)
+            total = total + (1 + (k != j)) * slopes[k] * slopes[j] * covariance_by_row(matrices[k], matrices[j], part)
     return np.maximum(total, 0.0)
 
 

@@ -29,6 +29,15 @@ def inverse(factor: Array) -> Array:
     return np.dot(root.T, root)
 
 
+def generalized_inverse(matrix: Array) -> Array:
+    """The inverse of a semi-definite matrix within the directions that have any curvature."""
+    if (factor := cholesky(matrix)) is not None and amplification(factor, matrix.diagonal()) < 1e12:
+        return inverse(factor)
+    values, vectors = scaled_spectrum(matrix, matrix.diagonal())
+    kept = values > 1e-12
+    return (vectors[kept].T / values[kept]) @ vectors[kept]
+
+
 def amplification(factor: Array, diagonal: Array) -> float:
     """About the condition number of the factored matrix, once it is scaled to this diagonal."""
     root = inverse_factor(factor)

@@ -1,0 +1,66 @@
+"""Each row's leverage: its share of the expected information, with any dispersion parameter held."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block, Rows
+from countfit.engine.accumulate import accumulate
+from countfit.engine.problem import Likelihood
+from countfit.families import Eta
+from countfit.families.outcome import product
+from countfit.numerics import linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+
+@dataclass(frozen=True, eq=False)
+class Leverage:
+    """A function for `Estimate.fold` and `collect`: `leverage(block, eta)` is the hat value of each row.
+
+    With several predictors it is the trace of the row's block of the hat matrix, so that the values still add
+    to the number of coefficients. A row with a frequency gets the value of one of its copies.
+    `inverse` (F, F) is the inverse of the information behind them, in z and at a scale of one.
+    """
+
+    likelihood: Likelihood
+    inverse: Array
+    by_slot: dict[tuple[int, int], Array]
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def at(cls, rows: Rows, likelihood: Likelihood, z: Array) -> Self:
+        """This takes one pass over the rows."""
+        information = accumulate(rows, likelihood.basis, z, partial(_curvatures, likelihood)).information
+        inverse = linear.generalized_inverse(information)
+        return cls(likelihood, inverse, likelihood.basis.spread(inverse))
+
+    def __call__(self, block: Block, eta: Eta) -> Array:
+        matrices, total = self.likelihood.basis.extend(block), np.zeros(len(block))
+        for (k, j), curvature in _expected(self.likelihood, block, eta).items():
+            total -= (1 + (k != j)) * curvature * covariance_by_row(matrices[k], matrices[j], self.by_slot[k, j])
+        return product(total, block.outcome.precision)
+
+
+def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array:
+    """Between two predictors, in every row, from the covariance of their slots."""
+    # Two predictors may share a matrix, yet their cross-covariance isn't symmetric.
+    return first.quadratic(second, (covariance + covariance.T) / 2 if first is second else covariance)
+
+
+def _curvatures(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
+    return _expected(likelihood, block, likelihood.settle(block, eta))
+
+
+def _expected(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
+    family = likelihood.family
+    jet = family.expected(block.outcome, eta)
+    jet = {key: value for key, value in jet.items() if all(family.parts[k].role != "dispersion" for k in key)}
+    if likelihood.snap:
+        # A row on the edge of the link's domain is held there, and its weight is infinite.
+        held = np.any([np.abs(eta[0] - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0)
+        jet = {key: np.where(held, 0.0, value) if 0 in key else value for key, value in jet.items()}
+    return jet
