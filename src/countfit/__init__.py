@@ -1,34 +1,53 @@
 """Regression on counts and rates: fit the model, test it, check it, explain it."""
 
-from countfit import datasets
-from countfit.api.fit import Fit, fit, fit_arrays
-from countfit.data.files import read
-from countfit.errors import (
-    ConvergenceError,
-    CountfitError,
-    CountfitWarning,
-    DataError,
-    FormulaError,
-    OptionError,
-)
-from countfit.families import CountFamily, Family
-from countfit.notes import Note
-from countfit.version import __version__
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ConvergenceError",
-    "CountFamily",
-    "CountfitError",
-    "CountfitWarning",
-    "DataError",
-    "Family",
-    "Fit",
-    "FormulaError",
-    "Note",
-    "OptionError",
-    "__version__",
-    "datasets",
-    "fit",
-    "fit_arrays",
-    "read",
-]
+from countfit.version import __version__ as __version__
+
+# Names are imported on first use, so that `countfit --help` needn't wait for pandas and SciPy.
+# A new one goes in this table, and below it for type checkers.
+_HOMES = {
+    "ConvergenceError": "errors",
+    "CountFamily": "families",
+    "CountfitError": "errors",
+    "CountfitWarning": "errors",
+    "DataError": "errors",
+    "Family": "families",
+    "Fit": "api.fit",
+    "FormulaError": "errors",
+    "Note": "notes",
+    "OptionError": "errors",
+    "datasets": "datasets",
+    "fit": "api.fit",
+    "fit_arrays": "api.fit",
+    "read": "data.files",
+}
+
+if TYPE_CHECKING:
+    from countfit import datasets as datasets
+    from countfit.api.fit import Fit as Fit
+    from countfit.api.fit import fit as fit
+    from countfit.api.fit import fit_arrays as fit_arrays
+    from countfit.data.files import read as read
+    from countfit.errors import ConvergenceError as ConvergenceError
+    from countfit.errors import CountfitError as CountfitError
+    from countfit.errors import CountfitWarning as CountfitWarning
+    from countfit.errors import DataError as DataError
+    from countfit.errors import FormulaError as FormulaError
+    from countfit.errors import OptionError as OptionError
+    from countfit.families import CountFamily as CountFamily
+    from countfit.families import Family as Family
+    from countfit.notes import Note as Note
+else:
+    __all__ = [*_HOMES, "__version__"]
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'countfit' has no attribute {name!r}")
+        module = import_module(f"countfit.{_HOMES[name]}")
+        globals()[name] = value = module if name == _HOMES[name] else getattr(module, name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__
