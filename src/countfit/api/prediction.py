@@ -18,14 +18,16 @@ class Prediction(Numbers):
         *,
         exposure: Any = None,
         offset: Any = None,
+        per: float | None = None,
     ) -> pd.DataFrame:
         """`estimate`, `std_error`, `conf_low` and `conf_high` for each row of `data`, or of the fit.
 
         `kind` is "mean", "rate" (per unit of exposure), "link" (without the exposure), "zero" (the zero part's
         probability) or "count" (the count part's mean). `exposure` and `offset` replace the fit's columns.
+        `per=100_000` shows a rate for that many units.
         """
         given = {"exposure": exposure, "offset": offset}
-        return predict.predict(self._estimate, as_new_data(self._estimate, data), kind, level, given)
+        return predict.predict(self._estimate, as_new_data(self._estimate, data), kind, level, given, per)
 
     def probabilities(
         self, data: Any = None, up_to: int | None = None, *, exposure: Any = None, offset: Any = None

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Factor, as_factor, level_key
+from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame
 from countfit.design.matrix import Matrix
@@ -34,13 +35,17 @@ THREADED_FACTORING = 1_500
 
 @dataclass
 class Block:
-    """A matrix and an offset for each predictor. `start` is the block's place among the rows."""
+    """A matrix and an offset for each predictor. `start` is the block's place among the rows.
+
+    `source` is the table that it was built from, and its rows there, so that it can be rebuilt with changes.
+    """
 
     matrices: Sequence[Matrix]
     offsets: Sequence[Array | None]
     outcome: Outcome
     groups: Mapping[str, Array] = field(default_factory=dict)
     start: int = 0
+    source: tuple[Table, Array | slice] | None = None
 
     def __len__(self) -> int:
         return len(self.outcome.y)
@@ -198,7 +203,8 @@ class MemoryRows(Rows):
             for nodes in map(self.frame.spec.offsets.__getitem__, design.roles)
         ]
         groups = {key: codes[rows] for key, codes in self._groups.items()}
-        return Block([built[layout] for layout in design.layouts], offsets, self.outcome(span), groups, span.start)
+        matrices = [built[layout] for layout in design.layouts]
+        return Block(matrices, offsets, self.outcome(span), groups, span.start, (self.frame.table, rows))
 
     def _in_table(self, span: slice) -> Array | slice:
         return span if self.positions is None else self.positions[span]

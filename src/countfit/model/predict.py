@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import pandas as pd
 from countfit.design.rows import Block
 from countfit.engine.limits import drift_of
 from countfit.errors import OptionError, require_choice
-from countfit.families import Eta, Family, Outcome
-from countfit.families.links import LINKS
+from countfit.families import Eta, Family, Outcome, Part
+from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
 from countfit.model.scene import scene
@@ -42,7 +43,19 @@ def per_row(family: Family, values: Array, index: pd.Index) -> pd.Series | pd.Da
     return pd.DataFrame(values.T, index, list(family.categories), copy=False)
 
 
-def predict(estimate: Estimate, data: Any, kind: str, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
+def rate_unit(per: float | None) -> float:
+    """How many units of exposure a rate is shown for."""
+    if per is not None and (isinstance(per, bool) or not (isinstance(per, Real) and 0 < float(per) < np.inf)):
+        raise OptionError(f"per must be a positive number, as in per=100_000, not {per!r}.")
+    return 1.0 if per is None else float(per)
+
+
+def predict(
+    estimate: Estimate, data: Any, kind: str, level: float, given: Mapping[str, Any], per: float | None = None
+) -> pd.DataFrame:
+    unit = rate_unit(per)
+    if per is not None and kind != "rate":
+        raise OptionError('per= is the unit of a rate. Add kind="rate".')
     family = estimate.family
     require_choice("kind", kind, KINDS)
     roles = [part.role for part in family.parts]
@@ -64,6 +77,8 @@ def predict(estimate: Estimate, data: Any, kind: str, level: float, given: Mappi
         return np.stack(each, axis=1) if family.categories else each[0]
 
     values = view.collect(of_block, chosen)
+    if per is not None:
+        values = values * unit
     if values.ndim == 2:
         return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
     levels = family.categories[-values.shape[1] :]
@@ -82,20 +97,26 @@ def _through_link(
     if len(limit.directions):
         drift = drift_of(block, estimate.design.to_slots(limit.directions[0]))[k]
         error = np.where(drift == 0, error, np.nan)
-    low, high = centre - reach * error, centre + reach * error
     if on_link_scale:
+        low, high = centre - reach * error, centre + reach * error
         return np.array([_at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
+    result = from_link_scale(part, centre, error, reach)
+    result[0] = _at_limits(estimate, result[0])
+    if len(limit.directions):
+        result[2:, np.isnan(error)] = np.nan
+    return product(result, obs.exposure if part.role == "mean" else None)
+
+
+def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Array:
+    """(4, m): the mean with its standard error and its interval, from a predictor and its standard error."""
+    low, high = centre - reach * error, centre + reach * error
     if part.link.name == "inverse":
         # The mean falls as eta rises, and has no bound where the interval holds zero.
         low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)
     elif part.bounded:
         low, high = np.clip(low, *part.domain), np.clip(high, *part.domain)
     value, slope = part.link.inverse(centre, 1)
-    result = np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
-    result[0] = _at_limits(estimate, result[0])
-    if len(limit.directions):
-        result[2:, np.isnan(error)] = np.nan
-    return product(result, obs.exposure if part.role == "mean" else None)
+    return np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
 
 
 def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
@@ -104,8 +125,16 @@ def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: 
     jet = family.mean(obs, eta)
     error = np.sqrt(estimate.variance_by_row(block, jets.slopes(jet)))
     mean = _at_limits(estimate, np.broadcast_to(jet[()], error.shape))
-    floor = family.smallest_count
-    link = LINKS[{"count": "log", "real": "identity"}.get(family.response, "logit")]
+    return from_response_scale(family, mean, error, reach)
+
+
+def unbounding_link(family: Family) -> Link:
+    return LINKS[{"count": "log", "real": "identity"}.get(family.response, "logit")]
+
+
+def from_response_scale(family: Family, mean: Array, error: Array, reach: float) -> Array:
+    """(4, ...): a mean and its standard error, with an interval that stays in the family's range."""
+    floor, link = family.smallest_count, unbounding_link(family)
     centre = link(mean - floor)
     error = np.where(np.isfinite(centre), error, np.nan)
     spread = reach * error / link.inverse(centre, 1)[1]
