@@ -21,6 +21,7 @@ _HOMES = {
     "datasets": "datasets",
     "fit": "api.fit",
     "fit_arrays": "api.fit",
+    "load": "api.loading",
     "read": "data.files",
 }
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from countfit.api.fit import Fit as Fit
     from countfit.api.fit import fit as fit
     from countfit.api.fit import fit_arrays as fit_arrays
+    from countfit.api.loading import load as load
     from countfit.data.files import read as read
     from countfit.errors import ConvergenceError as ConvergenceError
     from countfit.errors import CountfitError as CountfitError

@@ -1,5 +1,6 @@
 """The one result type, and the functions that make it."""
 
+import os
 from typing import Any
 
 from countfit.api.checking import Checking
@@ -24,6 +25,13 @@ class Fit(Prediction, Inference, Checking):
         formula = estimate.formula if formula is None else updated(estimate.formula, formula)
         data = estimate.trained.data if data is None else data
         return Fit(fit_model(formula, data, estimate.options.changed(options)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its rows, as a JSON file for `cf.load`."""
+        from countfit.model.saving.document import write_document
+        from countfit.model.saving.sections import write_sections
+
+        write_document(path, write_sections(self._estimate, self.notes))
 
     def __repr__(self) -> str:
         return summary_text(summarize(self._estimate, self.notes))

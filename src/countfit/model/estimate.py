@@ -67,7 +67,10 @@ class Estimate:
     @property
     def trained(self) -> Training:
         if self.training is None:
-            raise DataError("This needs the rows of the fit, which a model file doesn't hold.")
+            raise DataError(
+                "This needs the rows of the fit, which a model file doesn't hold. Supply them with "
+                "cf.load(path, data=...); to predict for new rows, pass those."
+            )
         self.training.solver.rows.verify()
         return self.training
 

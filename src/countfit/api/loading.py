@@ -1,0 +1,67 @@
+"""A fit from a model file."""
+
+import os
+from typing import Any
+
+from countfit.api.fit import Fit
+from countfit.data.files.source import FileLike
+from countfit.errors import DataError, FormulaError, OptionError
+from countfit.families import Family
+from countfit.model.arrays import as_arrays
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.model.saving.document import Entry, read_document, write_document
+from countfit.model.saving.sections import read_sections, require_same_fit
+from countfit.model.saving.settings import Unsaved
+from countfit.notes import Note
+
+
+class SavedFit(Fit):
+    """A fit without its rows."""
+
+    def __init__(self, estimate: Estimate, sections: dict[str, Any]) -> None:
+        super().__init__(estimate)
+        self._sections = sections
+
+    @property
+    def notes(self) -> list[Note]:
+        """What you must know about this fit, as it was found when the rows were there."""
+        return list(self._estimate.notes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_document(path, self._sections)
+
+
+def load(path: FileLike, data: Any = None, family: Family | type[Family] | None = None, **values: Any) -> Fit:
+    """Open a file that `Fit.save` wrote. Nothing in it is run as code.
+
+    data: the rows that the model was fitted to, for tests, checks and plots; `(X, y)` for `fit_arrays`. The model
+        is fitted to them again, and they are refused unless they give the same fit.
+    family: your own `Family`, if the fit had one.
+    values: with `data`, options such as `exposure=` that the fit was given as values and not by name.
+    """
+    root = read_document(path)
+    saved = _read(root, family)
+    for name in values:
+        if data is None or not isinstance(getattr(saved.options, name, None), Unsaved):
+            raise OptionError(f"cf.load takes {name}= only with data=, and only if the fit was given it as values.")
+    if data is None:
+        return SavedFit(saved, root.value)
+    if isinstance(data, tuple) and len(data) == 2:
+        data = as_arrays(*data).table
+    refit = fit_model(saved.formula, data, saved.options.changed(values))
+    require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
+    return Fit(refit)
+
+
+def _read(root: Entry, family: Family | type[Family] | None) -> Estimate:
+    try:
+        return read_sections(root, family)
+    except (FormulaError, OptionError, DataError) as error:
+        if root.file in str(error):
+            raise
+        raise type(error)(f"The model in {root.file} can't be used. {error}") from None
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        if family is not None:
+            raise
+        raise root.damaged(f"its parts don't fit together ({error})") from error

@@ -1,0 +1,164 @@
+"""The JSON of a model file: its version and checksum, and fields that are checked as they are read."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from countfit.data.files.source import open_source
+from countfit.data.writing import replacing
+from countfit.errors import DataError, OptionError
+from countfit.numerics.types import Array
+from countfit.version import __version__
+
+FORMAT = "countfit model"
+VERSION = 1
+# Enough for the covariance of the most coefficients that a model may have.
+MOST_BYTES = 400_000_000
+# Each takes far more memory than its two bytes, and a model has a few for each coefficient.
+MOST_CONTAINERS = 1_000_000
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON can hold it. Non-finite numbers are the strings "inf", "-inf" and "nan"."""
+    if isinstance(value, np.ndarray | np.generic):
+        finite = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
+        return value.tolist() if finite else plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def write_document(path: str | os.PathLike[str], sections: Mapping[str, Any]) -> None:
+    content = plain({"format": FORMAT, "version": VERSION, "written_by": __version__, **sections})
+    text = _laid_out(content | {"checksum": checksum(content)}) + "\n"
+    if len(text) > MOST_BYTES:
+        raise OptionError(f"The model file would be over {MOST_BYTES // 10**6} MB, the limit. Save a smaller model.")
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def checksum(content: Mapping[str, Any]) -> str:
+    """Of the values, whatever their spacing and the order of their names."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def read_document(path: Any) -> "Entry":
+    """The sections of a file that is whole, and in a version that this release knows."""
+    source = open_source(path)
+    foreign = DataError(f"{source.name} is not a countfit model file. Make one with fit.save, or countfit fit --save.")
+    if not source.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        raise foreign
+    text = source.read(MOST_BYTES + 1) if source.size <= MOST_BYTES else b""
+    if not 0 < len(text) <= MOST_BYTES or text.count(b"[") + text.count(b"{") > MOST_CONTAINERS:
+        raise DataError(
+            f"{source.name} is too large for a model file: the limits are {MOST_BYTES // 10**6} MB and "
+            f"{MOST_CONTAINERS:,} lists and objects. Is it the right file?"
+        )
+    try:
+        content = json.loads(text)
+        is_whole = content.pop("checksum", None) == checksum(content)
+    except (ValueError, RecursionError) as error:
+        raise source.damaged("a model file", error) from None
+    if content.pop("format", None) != FORMAT:
+        raise foreign
+    root = Entry(content, source.name)
+    if (version := root["version"].whole(1)) > VERSION:
+        raise DataError(
+            f"{source.name} is in format {version}, from a newer countfit; this one ({__version__}) reads formats "
+            f"up to {VERSION}. Upgrade countfit."
+        )
+    if not is_whole:
+        raise root.damaged("its checksum doesn't match, so it has been changed since it was saved")
+    return Entry({name: value for name, value in content.items() if name not in ("version", "written_by")}, root.file)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value in a model file. Each way of reading it checks its type and shape."""
+
+    value: Any
+    file: str
+    place: str = ""
+
+    def damaged(self, problem: str) -> DataError:
+        where = f"{self.place[:80]} " if self.place else ""
+        return DataError(f"The model file {self.file} is damaged: {where}{problem}. Copy or save it again.")
+
+    def __getitem__(self, name: str) -> "Entry":
+        """A field that is left out is null."""
+        return Entry(self._of(dict, "an object").get(name), self.file, f"{self.place}.{name}".lstrip("."))
+
+    def __iter__(self) -> Iterator["Entry"]:
+        return (Entry(item, self.file, f"{self.place}[{j}]") for j, item in enumerate(self._of(list, "a list")))
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    def fields(self) -> dict[str, "Entry"]:
+        return {name: self[name] for name in self._of(dict, "an object")}
+
+    def text(self) -> str:
+        return str(self._of(str, "text"))
+
+    def texts(self) -> list[str]:
+        return [item.text() for item in self]
+
+    def flag(self) -> bool:
+        return bool(self._of(bool, "true or false"))
+
+    def whole(self, least: int = 0, most: int = 2**63) -> int:
+        if type(self.value) is not int or not least <= self.value <= most:
+            raise self.damaged(f"must be a whole number from {least}" + f" to {most}" * (most < 2**63))
+        return self.value
+
+    def number(self) -> float:
+        return float(self.array(finite=False))
+
+    def levels(self) -> tuple[Any, ...]:
+        levels = tuple(self._of(list, "a list"))
+        if not levels or not all(isinstance(level, str | int | float) for level in levels):
+            raise self.damaged("must list texts or numbers")
+        return levels
+
+    def array(self, *shape: int | None, finite: bool = True) -> Array:
+        """Numbers in nested lists of these lengths. The first may be None, for any."""
+        try:
+            values = np.array(self.value if self else "", dtype=float)
+        except (TypeError, ValueError, OverflowError):
+            raise self.damaged("must hold numbers only") from None
+        if len(shape) > 1 and self.value == []:
+            values = values.reshape(0, *(length or 0 for length in shape[1:]))
+        if values.ndim != len(shape) or any(a not in (None, b) for a, b in zip(shape, values.shape, strict=True)):
+            raise self.damaged(f"has the shape {values.shape}, which doesn't suit the model")
+        if finite and not np.isfinite(values).all():
+            raise self.damaged("must be finite")
+        return values
+
+    def positions(self, size: int, least: int = 0) -> Array:
+        return np.array([item.whole(least, size - 1) for item in self], dtype=np.intp)
+
+    def _of(self, kind: type, description: str) -> Any:
+        if not isinstance(self.value, kind):
+            raise self.damaged(f"must be {description}")
+        return self.value
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """One field, or one row of a table, to a line."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(name)}: {_laid_out(item, inner)}" for name, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], list | dict):
+        return "[\n" + ",\n".join(inner + json.dumps(item) for item in value) + f"\n{indent}]"
+    return json.dumps(value)

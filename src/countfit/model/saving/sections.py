@@ -1,0 +1,122 @@
+"""An `Estimate` as the sections of a model file, and back."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from countfit.errors import DataError, OptionError, listing
+from countfit.families import Family
+from countfit.model.estimate import Estimate
+from countfit.model.saving.document import Entry
+from countfit.model.saving.settings import check_own_family, read_settings, write_settings
+from countfit.model.saving.solution import read_solution, read_symmetric, write_solution
+from countfit.model.saving.variables import read_design, write_variables
+from countfit.notes import Note
+
+# A subclass of Estimate adds a section of its own: {its class's name: the section's}. The module here that is
+# named like the section has `write(estimate) -> dict` and `read(entry, plain: Estimate) -> Estimate`.
+EXTENSIONS: dict[str, str] = {}
+SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
+SECTIONS |= {"variables", "transforms", "centres", "solution", *EXTENSIONS.values()}
+# What an Estimate would compute from its rows.
+SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
+
+
+def write_sections(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
+    rows = zip(estimate.names, estimate.coefficients, estimate.errors, strict=True)
+    statistics = {"rows": estimate.rows.count, "nobs": estimate.nobs, "iterations": estimate.iterations}
+    statistics |= {name: getattr(estimate, name) for name in SUMS}
+    if estimate.family.response in ("count", "proportion"):
+        statistics["largest_count"] = estimate.largest_count
+    sections = {
+        "formula": estimate.formula,
+        **write_settings(estimate),
+        "coefficients": [{"name": name, "estimate": value, "std_error": error} for name, value, error in rows],
+        "statistics": statistics,
+        "notes": [{"code": note.code, "message": note.message} for note in notes],
+        **write_variables(estimate),
+        "solution": write_solution(estimate),
+    }
+    if type(estimate) is not Estimate:
+        if (name := EXTENSIONS.get(type(estimate).__name__)) is None:
+            raise OptionError("This kind of fit can't be saved. Keep its table(), or fit it again when you need it.")
+        sections[name] = _extension(name, "write")(estimate)
+    return sections
+
+
+def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
+    """An estimate without rows. `own` is the user's family, if the fit had one."""
+    if unknown := sorted(root.fields().keys() - SECTIONS):
+        raise DataError(
+            f"{root.file} has parts that this countfit doesn't know ({listing(unknown)}). Upgrade countfit."
+        )
+    options, family = read_settings(root, own)
+    design, family = read_design(root, options, family)
+    check_own_family(root, family)
+    statistics = root["statistics"]
+    estimate = Estimate(
+        formula=root["formula"].text(),
+        options=options,
+        nobs=statistics["nobs"].whole(1),
+        iterations=statistics["iterations"].whole(),
+        notes=tuple(Note(note["code"].text(), note["message"].text()) for note in root["notes"]),
+        training=None,
+        **read_solution(root["solution"], design, family),
+    )
+    for name in EXTENSIONS.values():
+        if root[name]:
+            estimate = _extension(name, "read")(root[name], estimate)
+    # These take the place of cached properties, which are then never computed.
+    known = vars(estimate)
+    known |= {name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS}
+    known["covariance"] = read_symmetric(root["solution"]["covariance"], len(estimate.z))
+    if family.response in ("count", "proportion"):
+        known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
+    _check_coefficients(root["coefficients"], estimate)
+    return estimate
+
+
+def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> None:
+    """Rows are taken to be the same, in any order, if they give the same fit to within the solver's error."""
+
+    def refusal(difference: str) -> DataError:
+        return DataError(
+            f"These are not the rows that {file} was fitted to: {difference}. Pass the original data; "
+            "to fit the same model to other data, use cf.load(path).update(data=...)."
+        )
+
+    if (rows, saved.nobs) != (refit.rows.count, refit.nobs):
+        raise refusal(f"it used {saved.nobs:,} observations in {rows:,} rows, and these have {refit.nobs:,}")
+    if saved.names != refit.names:
+        raise refusal(f"the coefficients differ ({listing(sorted(set(saved.names) ^ set(refit.names)))})")
+    for name in ("loglik", "deviance", "pearson_chi2"):
+        before, now = getattr(saved, name), getattr(refit, name)
+        tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
+        if None not in (before, now) and not np.isclose(before, now, tolerance, 1e-9, equal_nan=True):
+            raise refusal(f"its {name} is {before:.9g}, and these give {now:.9g}")
+    slack = 1e-4 * np.nan_to_num(saved.errors, posinf=0.0)
+    same = np.isclose(saved.coefficients, refit.coefficients, 1e-7, slack)
+    same |= ~np.isfinite(saved.coefficients) & ~np.isfinite(refit.coefficients)
+    same &= np.isclose(saved.errors, refit.errors, 1e-4, 1e-9 * np.nan_to_num(abs(saved.coefficients)), equal_nan=True)
+    if not same.all():
+        raise refusal(f"they give another estimate or error of {saved.names[same.argmin()]!r}")
+
+
+def _check_coefficients(entry: Entry, estimate: Estimate) -> None:
+    """The file states what its other parts must give, so no release can read it as another model."""
+    stated = list(entry)
+    if [each["name"].text() for each in stated] != estimate.names:
+        raise entry.damaged("are not those of the formula")
+    with np.errstate(all="ignore"):
+        for name, derived in (("estimate", estimate.coefficients), ("std_error", estimate.errors)):
+            values = np.array([each[name].number() for each in stated])
+            # An intercept may be the small difference of large terms, whose rounding depends on the machine.
+            slack = 1e-6 * np.nan_to_num(estimate.errors, posinf=0.0) + 1e-12
+            if not np.isclose(values, derived, 1e-4, slack, equal_nan=True).all():
+                raise entry.damaged("don't agree with the solution")
+
+
+def _extension(section: str, function: str) -> Callable[..., Any]:
+    return getattr(import_module(f"countfit.model.saving.{section}"), function)

@@ -1,0 +1,88 @@
+"""The family and the options of a fit, in a model file."""
+
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from countfit.errors import DataError, OptionError
+from countfit.families import Family, Outcome, make_family
+from countfit.model.estimate import Estimate
+from countfit.model.options import NAMES, Options
+from countfit.model.saving.document import Entry
+
+GIVEN_AS_VALUES = {"given_as": "values"}
+
+
+class Unsaved:
+    """Stands for an option that was given as a value for each row."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise DataError(f"The fit's {self.name} was given as values, which aren't saved. Pass {self.name}= again.")
+
+
+def write_settings(estimate: Estimate) -> dict[str, Any]:
+    family, options = estimate.family, estimate.options
+    described: dict[str, Any] = {"name": family.name, "link": family.link.name}
+    if not isinstance(options.family, str):
+        described["own"] = {"parameters": family.extra, "probe": _probe(family)}
+    given = {name: value for name in NAMES if name != "family" and (value := getattr(options, name)) is not None}
+    # A list of texts names columns, unless it has one for each row.
+    columns = set(estimate.trained.data.names)
+    kept = {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, str | Real)
+        or (isinstance(value, list | tuple) and all(isinstance(item, str) and item in columns for item in value))
+    }
+    return {"family": described, "options": dict.fromkeys(given, GIVEN_AS_VALUES) | kept}
+
+
+def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Options, Family]:
+    """`own` is the user's family. The one returned doesn't yet know the response's levels."""
+    described = root["family"]
+    name = described["name"].text()
+    if described["own"] and not (isinstance(own, Family) or (isinstance(own, type) and issubclass(own, Family))):
+        raise OptionError(
+            f"{root.file} was fitted with a family of your own ({name[:60]!r}), and a model file holds no code. "
+            "In Python, pass that family: cf.load(path, family=...)."
+        )
+    if own is not None and not described["own"]:
+        raise OptionError(f"{root.file} names its family ({name[:60]}), so leave out family=.")
+    given = {option: _option(option, entry) for option, entry in root["options"].fields().items()}
+    given["family"] = name if own is None else own
+    if isinstance(own, type):
+        given["link"] = described["link"].text()
+    options = Options.of(**given)
+    return options, make_family(options.family, described["link"].text(), options.zero_link, options.theta)
+
+
+def check_own_family(root: Entry, family: Family) -> None:
+    if not (own := root["family"]["own"]):
+        return
+    name = root["family"]["name"].text()
+    same = family.name == name and list(family.extra) == own["parameters"].texts()
+    if not (same and np.allclose(_probe(family), own["probe"].array(2, finite=False), 1e-8, equal_nan=True)):
+        raise OptionError(
+            f"The family passed to cf.load is not the one that {root.file} was fitted with ({name[:60]!r}): its "
+            "name, parameters or likelihood differ. Pass the same family, with the same settings."
+        )
+
+
+def _option(name: str, entry: Entry) -> Any:
+    if entry.value == GIVEN_AS_VALUES:
+        return Unsaved(name)
+    if isinstance(entry.value, list):
+        return entry.texts()
+    if name == "theta":
+        return entry.number()
+    return entry.value if isinstance(entry.value, int | float) else entry.text()
+
+
+@np.errstate(all="ignore")
+def _probe(family: Family) -> Any:
+    """The log-likelihoods of a 0 and a 1 with every predictor at 0.5, by which to recognise a family."""
+    return family.loglik(Outcome(np.array([0.0, 1.0])), [np.full(2, 0.5) for _ in family.parts])

@@ -1,0 +1,114 @@
+"""What the design learned from the rows, in a model file: levels, knots and centres."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from countfit.data.table import Table
+from countfit.design.design import MOST_COEFFICIENTS, Design, lay_out
+from countfit.design.prepare import for_response
+from countfit.design.screening import Survey
+from countfit.design.spec import Spec
+from countfit.families import Family
+from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
+from countfit.formula.syntax import Node, parse
+from countfit.model.estimate import Estimate
+from countfit.model.options import INPUTS, Options
+from countfit.model.saving.document import Entry
+from countfit.model.saving.settings import Unsaved
+from countfit.model.specify import specify, with_inputs
+
+
+def write_variables(estimate: Estimate) -> dict[str, Any]:
+    design, spec = estimate.design, estimate.design.spec
+    texts = [estimate.formula, estimate.options.dispersion or "1"]
+    has_dot = any("." in parse(text).names for text in texts)
+    used = set(spec.columns)
+    variables = []
+    for key, variable in design.variables.items():
+        described = {
+            "name": variable.label,
+            "levels": variable.levels,
+            "suffixes": None if variable.suffixes == ("",) else variable.suffixes,
+            "sparse_entries": variable.entries,
+            "unit": design.units.get(key),
+        }
+        variables.append({field: value for field, value in described.items() if value is not None})
+    return {
+        "columns": [name for name in estimate.trained.data.names if has_dot or name in used],
+        "response_levels": design.response_levels,
+        "variables": variables,
+        "transforms": {node.spelling: design.states[node.key] for node in _transforms(spec)},
+        "centres": design.centres,
+    }
+
+
+def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, Family]:
+    """The design, and the family for the response's levels."""
+    no_rows = Table(root["columns"].texts(), 0, lambda name: np.zeros(0))
+    given = {name: getattr(options, name) for name in INPUTS}
+    _, inputs = with_inputs(no_rows, {k: np.zeros(0) if isinstance(v, Unsaved) else v for k, v in given.items()})
+    spec = specify(root["formula"].text(), options, family, no_rows.names, inputs)
+    # The levels of clusters aren't saved, as they might identify rows.
+    spec = replace(spec, groups=())
+    assert spec.response is not None
+    states = {
+        parse(spelling).key: _state(_function(parse(spelling)), entry)
+        for spelling, entry in root["transforms"].fields().items()
+    }
+    if any(node.key not in states for node in _transforms(spec)):
+        raise root["transforms"].damaged("lack one that the formula has")
+    survey, units = Survey(root["statistics"]["rows"].whole(1), 0), {}
+    if root["response_levels"]:
+        survey.levels[spec.response.key] = root["response_levels"].levels()
+    entries = list(root["variables"])
+    if [entry["name"].text() for entry in entries] != [node.label for node in spec.variables.values()]:
+        raise root["variables"].damaged("are not those of the formula")
+    for (key, node), entry in zip(spec.variables.items(), entries, strict=True):
+        if entry["levels"]:
+            survey.levels[key] = entry["levels"].levels()
+        if entry["suffixes"]:
+            survey.suffixes[key] = tuple(entry["suffixes"].texts())
+        if entry["sparse_entries"]:
+            survey.entries[key] = entry["sparse_entries"].whole(0, MOST_COEFFICIENTS)
+        if entry["unit"]:
+            units[key] = float(entry["unit"].array())
+        if _function(node) in LEARNED:
+            with np.errstate(all="ignore"):
+                made = LEARNED[_function(node)][1](np.zeros(1), states[key])
+            if survey.suffixes.get(key) != (made.suffixes if isinstance(made, Columns) else None):
+                raise entry.damaged("doesn't have the columns that its transform makes")
+    family = for_response(spec, family, survey)
+    design = lay_out(spec, family, survey, states)
+    centres = root["centres"].array(design.size) if root["centres"] else None
+    return replace(design, units=units, centres=centres), family
+
+
+def _function(node: Node) -> str:
+    return node.value.removeprefix("np.").removeprefix("numpy.") if node.kind == "call" else ""
+
+
+def _transforms(spec: Spec) -> Iterator[Node]:
+    return (node for whole in spec.nodes for node in whole.walk() if _function(node) in LEARNED)
+
+
+def _state(function: str, entry: Entry) -> State:
+    def few(name: str, length: int | None = None) -> list[float]:
+        if len(values := entry[name].array(length)) > MOST_COLUMNS + 1:
+            raise entry[name].damaged("are too many")
+        return list(values.tolist())
+
+    if function in ("bs", "ns"):
+        (low, high), knots = few("boundary", 2), few("knots")
+        if not low < high or [low, *knots, high] != sorted([low, *knots, high]):
+            raise entry.damaged("has its knots out of order")
+        flags = {name: entry[name].flag() for name in ("intercept", "natural")}
+        return {"boundary": [low, high], "knots": knots, "degree": entry["degree"].whole(1, MOST_COLUMNS), **flags}
+    if function == "poly" and entry["degree"]:
+        return {"degree": entry["degree"].whole(1, MOST_COLUMNS)}
+    if function == "poly":
+        return {"centers": (centers := few("centers")), "norms": few("norms", len(centers) + 1)}
+    names = ("center", "scale") if function in ("scale", "center") else ("value",)
+    return {name: float(entry[name].array()) for name in names}
