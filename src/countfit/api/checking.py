@@ -13,6 +13,12 @@ class Checking(Numbers):
         """What you must know about this fit. Each has a `code` and a `message`."""
         return list(self._estimate.notes)
 
-    def residuals(self, kind: str = "pearson") -> pd.Series | pd.DataFrame:
-        """By row: "pearson" or "response"."""
-        return residuals(self._estimate, kind)
+    def residuals(
+        self, kind: str | None = None, standardized: bool = False, *, seed: int | None = 0
+    ) -> pd.Series | pd.DataFrame:
+        """By row: "deviance", "pearson", "response", "working" or "quantile" (randomised, by `seed`).
+
+        The default is "deviance", or "pearson" where the family has none; the result's name says which.
+        `standardized` divides by sqrt(scale (1 - leverage)).
+        """
+        return residuals(self._estimate, kind, standardized, seed)

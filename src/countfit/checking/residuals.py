@@ -3,26 +3,72 @@
 import numpy as np
 import pandas as pd
 
+from countfit.checking.quantile import quantile_residuals
+from countfit.checking.weights import as_totals
 from countfit.design.rows import Block
-from countfit.errors import require_choice
-from countfit.families import Eta
+from countfit.errors import OptionError, require_choice
+from countfit.families import Eta, Family
+from countfit.families.outcome import product
+from countfit.model.distribution import generator, require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row
 from countfit.model.scene import scene
-from countfit.model.statistics import pearson_residuals
+from countfit.model.statistics import flushed, pearson_residuals
 from countfit.numerics.types import Array
 
-KINDS = ("pearson", "response")
+KINDS = ("deviance", "pearson", "response", "working", "quantile")
 
 
-def residuals(estimate: Estimate, kind: str) -> pd.Series | pd.DataFrame:
-    require_choice("kind", kind, KINDS)
+def default_kind(family: Family) -> str:
+    return "deviance" if family.has_deviance else "pearson"
+
+
+def residuals(
+    estimate: Estimate, kind: str | None = None, standardized: bool = False, seed: int | None = 0
+) -> pd.Series | pd.DataFrame:
     family = estimate.family
-
-    def of_block(block: Block, eta: Eta) -> Array:
-        if kind == "pearson":
-            return pearson_residuals(family, block.outcome, eta)
-        return np.asarray(family.observed(block.outcome) - mean_of(estimate, block.outcome, eta))
-
+    kind = default_kind(family) if kind is None else kind
+    _require_meaning(estimate, kind, standardized)
     view = scene(estimate)
-    return per_row(family, view.collect(of_block), view.index)
+    if kind == "quantile":
+        scale = estimate.scale
+        # Drawn for all rows at once, so that the blocks don't matter; and never exactly 0 or 1.
+        jitter = np.clip(generator(seed).random(view.rows.count), 1e-16, 1 - 1e-16)
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            own = jitter[block.start : block.start + len(block)]
+            return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
+
+        values = view.collect(of_block)
+    else:
+        values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
+    result = per_row(family, values, view.index)
+    return result.rename(kind) if values.ndim == 1 else result
+
+
+def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
+    family, obs = estimate.family, block.outcome
+    if kind == "pearson":
+        return pearson_residuals(family, obs, eta)
+    if kind == "working":
+        mean = family.mean(obs, eta)
+        return np.asarray((obs.y - mean[()]) / mean[(0,)])
+    gap = np.asarray(family.observed(obs) - mean_of(estimate, obs, eta))
+    if kind == "response":
+        return gap
+    size = np.sqrt(np.maximum(flushed(product(family.deviance(obs, eta), obs.precision)), 0.0))
+    # Levels have no order, and so no sign.
+    return size if family.categories else np.copysign(size, gap)
+
+
+def _require_meaning(estimate: Estimate, kind: str, standardized: bool) -> None:
+    family = estimate.family
+    require_choice("kind", kind, KINDS)
+    if kind == "deviance" and not family.has_deviance:
+        raise OptionError(f'The {family.name} family has no deviance. Use kind="quantile" or "pearson".')
+    if kind == "working" and family.categories:
+        raise OptionError('A multinomial has no single working response. Use kind="pearson" or "response".')
+    if kind == "quantile":
+        require_distribution(estimate, "a quantile residual")
+    if standardized and kind in ("response", "working"):
+        raise OptionError(f'A {kind} residual has units, and isn\'t standardized. Use kind="pearson" or "deviance".')

@@ -1,0 +1,92 @@
+"""Randomised quantile residuals, which are standard normal under the model however small the counts."""
+
+from itertools import islice
+
+import numpy as np
+from scipy import special
+
+from countfit.errors import OptionError
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.numerics.types import Array
+
+# Counts up to each of these are summed together from zero, which is quicker than an incomplete beta function.
+SUMMED_UP_TO = (0, 2, 6, 14, 40)
+# Nearer than this to 0 or 1, such a sum has too few digits left.
+SUMMED_TAIL = 1e-6
+UNDERFLOW = 1e-290
+
+
+def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, scale: float = 1.0) -> Array:
+    """`jitter` is uniform, and places each row within the step that the distribution function takes at its count."""
+    if family.response == "real":
+        return _continuous(family, obs, eta, scale)
+    counts = product(obs.y, obs.trials)
+    if (np.abs(counts - np.rint(counts)) > 1e-6 + 1e-12 * counts).any():
+        raise OptionError(
+            'Quantile residuals need whole counts, and the response (times any weight) has fractions. Use "pearson".'
+        )
+    counts = np.rint(counts)
+    obs = obs.with_y(counts if obs.trials is None else counts / obs.trials)
+    below = _summed(family, obs, eta, counts, jitter)
+    residuals = special.ndtri(below)
+    rest = np.flatnonzero(~(np.abs(below - 0.5) < 0.5 - SUMMED_TAIL))
+    if len(rest):
+        residuals[rest] = _from_tails(family, *_taken(obs, eta, rest), jitter[rest])
+    return residuals
+
+
+def _taken(obs: Outcome, eta: Eta, rows: Array) -> tuple[Outcome, Eta]:
+    return obs.take(rows), [value[rows] if np.ndim(value) else value for value in eta]
+
+
+def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array) -> Array:
+    """P(Y < y) + jitter P(Y = y) for the small counts, and NaN for the others."""
+    below, least = np.full(len(counts), np.nan), -1
+    for most in SUMMED_UP_TO:
+        rows = np.flatnonzero((counts > least) & (counts <= most))
+        if len(rows):
+            position, total = counts[rows] + jitter[rows], np.zeros(len(rows))
+            for count, probability in enumerate(islice(family.probabilities(*_taken(obs, eta, rows)), most + 1)):
+                total += probability if count <= least else probability * np.clip(position - count, 0.0, 1.0)
+            below[rows] = total
+        least = most
+    return below
+
+
+def _from_tails(family: Family, obs: Outcome, eta: Eta, jitter: Array) -> Array:
+    """From the tail on the row's own side, in logarithms, so that nothing rounds to 0 or 1."""
+    step = 1.0 if obs.trials is None else 1 / obs.trials
+    log_own = family.loglik(obs, eta)
+    above = family.tail(obs, eta, upper=True)
+    residuals = -special.ndtri_exp(_log_tail(family, obs, eta, step, above, log_own, 1 - jitter))
+    low = np.flatnonzero(~(residuals > -3))
+    if len(low):
+        obs, eta = _taken(obs, eta, low)
+        step = 1.0 if obs.trials is None else 1 / obs.trials
+        below = np.where(obs.y > 0, family.tail(obs.with_y(np.maximum(obs.y - step, 0.0)), eta), 0.0)
+        residuals[low] = special.ndtri_exp(_log_tail(family, obs, eta, -step, below, log_own[low], jitter[low]))
+    return residuals
+
+
+def _log_tail(
+    family: Family, obs: Outcome, eta: Eta, step: Array | float, beyond: Array, log_own: Array, share: Array
+) -> Array:
+    """log(beyond + share P(Y = y)). Where `beyond` underflows, its terms fall off geometrically."""
+    log_beyond = np.log(beyond)
+    if (lost := (beyond < UNDERFLOW) & (log_own < np.log(UNDERFLOW) + 40)).any() and not family.categories:
+        neighbour = obs.y + step
+        exists = (neighbour > -1e-9) & (neighbour < (1 + 1e-9 if family.response == "proportion" else np.inf))
+        log_next = family.loglik(obs.with_y(np.where(exists, np.abs(neighbour), obs.y)), eta)
+        series = log_next - np.log1p(-np.exp(log_next - log_own))
+        log_beyond = np.where(lost & exists & (log_next < log_own), series, log_beyond)
+    return np.minimum(np.logaddexp(log_beyond, np.log(share) + log_own), 0.0)
+
+
+def _continuous(family: Family, obs: Outcome, eta: Eta, scale: float) -> Array:
+    below, above = family.tail(obs, eta, scale=scale), family.tail(obs, eta, upper=True, scale=scale)
+    size = -special.ndtri(np.minimum(below, above))
+    if family.has_deviance and np.isinf(size).any():
+        # Past 38, the two agree: exactly for the gaussian, and in the limit for others.
+        size = np.where(np.isinf(size), np.sqrt(product(family.deviance(obs, eta), obs.weight) / scale), size)
+    return np.where(below < above, -size, size)
