@@ -3,7 +3,10 @@
 import pandas as pd
 
 from countfit.api.numbers import Numbers
+from countfit.checking.collinearity import variance_inflation
+from countfit.checking.influence import influence
 from countfit.checking.residuals import residuals
+from countfit.checking.verdict import Check
 from countfit.notes import Note
 
 
@@ -22,3 +25,11 @@ class Checking(Numbers):
         `standardized` divides by sqrt(scale (1 - leverage)).
         """
         return residuals(self._estimate, kind, standardized, seed)
+
+    def influence(self, dfbetas: bool = True) -> Check:
+        """By row: `leverage`, `cooks_d`, `dffits`, and `dfbetas:NAME` for each coefficient."""
+        return influence(self._estimate, dfbetas)
+
+    def vif(self) -> Check:
+        """By term: the generalized variance inflation `gvif`, its `df`, and `se_factor`, which is gvif^(1 / 2 df)."""
+        return variance_inflation(self._estimate)

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
+from countfit.checking.verdict import Check, CheckedRows, label_phrase, size_phrase
 from countfit.checking.weights import as_totals
 from countfit.design.rows import Block
-from countfit.errors import OptionError, require_choice
+from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.model.distribution import generator, require_distribution
@@ -42,8 +45,30 @@ def residuals(
         values = view.collect(of_block)
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
+    if standardized:
+        free = 1 - view.collect(estimate.leverage)
+        # A quantile residual has the scale in it already.
+        variance = free * (1.0 if kind == "quantile" else estimate.scale)
+        values = values / np.sqrt(np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan))
     result = per_row(family, values, view.index)
-    return result.rename(kind) if values.ndim == 1 else result
+    verdict = _verdict(estimate, kind, standardized, values, view.index)
+    if isinstance(result, pd.DataFrame):
+        return Check.of(result, verdict)
+    return CheckedRows.of(result.rename(kind), verdict)
+
+
+def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:
+    sizes = np.fmax.reduce(np.abs(np.atleast_2d(values)), axis=0)
+    if np.isnan(sizes).all():
+        return "Every row is fitted exactly, so there is no residual to judge."
+    top = int(np.nanargmax(sizes))
+    largest = f"the largest in size is {size_phrase(sizes[top])}, in row {label_phrase(index[top])}."
+    if kind == "quantile":
+        far, usual = int((sizes > 3).sum()), size_phrase(2 * special.ndtr(-3) * len(sizes))
+        return f"{counted(far, 'row')} beyond 3 in size, where a true model gives about {usual}; {largest}"
+    title = f"{'standardized ' * standardized}{'Pearson' if kind == 'pearson' else kind}"
+    is_discrete = estimate.family.response != "real" and not estimate.family.quasi
+    return f"Of the {title} residuals, {largest}" + ' Only kind="quantile" is normal for small counts.' * is_discrete
 
 
 def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:

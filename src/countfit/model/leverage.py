@@ -40,7 +40,7 @@ class Leverage:
 
     def __call__(self, block: Block, eta: Eta) -> Array:
         matrices, total = self.likelihood.basis.extend(block), np.zeros(len(block))
-        for (k, j), curvature in _expected(self.likelihood, block, eta).items():
+        for (k, j), curvature in expected_curvatures(self.likelihood, block, eta).items():
             total -= (1 + (k != j)) * curvature * covariance_by_row(matrices[k], matrices[j], self.by_slot[k, j])
         return product(total, block.outcome.precision)
 
@@ -52,10 +52,10 @@ def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array
 
 
 def _curvatures(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
-    return _expected(likelihood, block, likelihood.settle(block, eta))
+    return expected_curvatures(likelihood, block, likelihood.settle(block, eta))
 
 
-def _expected(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
+def expected_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
     family = likelihood.family
     jet = family.expected(block.outcome, eta)
     jet = {key: value for key, value in jet.items() if all(family.parts[k].role != "dispersion" for k in key)}

@@ -1,0 +1,59 @@
+"""Generalized variance inflation (Fox and Monette), by term, so that it doesn't depend on a factor's coding."""
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking.verdict import Check, label_phrase, size_phrase
+from countfit.errors import OptionError
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+# The usual bound of 5 on a variance inflation factor, as one on a standard error.
+INFLATED = 5**0.5
+
+
+def variance_inflation(estimate: Estimate) -> Check:
+    design, finite = estimate.design, np.isfinite(estimate.coefficients)
+    found: dict[str, tuple[float, int]] = {}
+    for part, layout, span in zip(estimate.family.parts, design.layouts, design.spans, strict=True):
+        if part.role == "dispersion":
+            continue
+        terms = {part.prefix + t.label: span.start + layout.columns_of(t) for t in layout.terms if t.variables}
+        found |= _of_part(estimate, {label: columns[finite[columns]] for label, columns in terms.items()})
+    if not found:
+        raise OptionError("The model has no predictor, so no variance is inflated.")
+    table = pd.DataFrame.from_dict(found, "index", columns=["gvif", "df"])
+    table["se_factor"] = table["gvif"] ** (0.5 / table["df"].clip(lower=1))
+    return Check.of(table, _verdict(estimate, table["se_factor"].dropna()))
+
+
+def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
+    if not terms:
+        return {}
+    columns = np.concatenate(list(terms.values()))
+    # Slopes differ between the engine and the user only in their units.
+    slopes = estimate.likelihood.basis.pull(np.eye(estimate.design.size)[columns])
+    covariance = slopes @ estimate.leverage.inverse @ slopes.T
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    correlation = covariance / errors / errors[:, None]
+    inverse, found, start = np.linalg.pinv(correlation, 1e-17, hermitian=True), {}, 0
+    for label, own in terms.items():
+        span = slice(start, start := start + len(own))
+        log_gvif = sum(np.linalg.slogdet(matrix[span, span])[1] for matrix in (correlation, inverse))
+        found[label] = (float(np.exp(log_gvif)) if len(own) else np.nan, len(own))
+    return found
+
+
+def _verdict(estimate: Estimate, factors: pd.Series) -> str:
+    lost = not np.isfinite(
+        np.delete(estimate.coefficients, [j for j in estimate.design.intercepts if j is not None])
+    ).all()
+    caveat = " Aliased and infinite coefficients are left out." * lost
+    if factors.empty:
+        return "No predictor has a finite estimate."
+    worst = f"{size_phrase(factors.max())} times, for {label_phrase(factors.idxmax())}"
+    if factors.max() < INFLATED:
+        return f"Little collinearity: it widens a standard error at most {worst}.{caveat}"
+    if any(len(term.variables) > 1 for layout in estimate.design.layouts for term in layout.terms):
+        caveat += " Interactions inflate their main effects harmlessly; centre the variables to see what is left."
+    return f"Collinearity widens standard errors up to {worst}: its effect is hard to tell from the others'.{caveat}"

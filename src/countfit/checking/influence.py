@@ -1,0 +1,106 @@
+"""How far each row moves the estimates: one scoring step from the fit to that without the row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking.verdict import Check, label_phrase, size_phrase
+from countfit.design.rows import Block
+from countfit.errors import OptionError, counted
+from countfit.families import Eta
+from countfit.families.outcome import product
+from countfit.model.distribution import MOST_CELLS
+from countfit.model.estimate import Estimate
+from countfit.model.leverage import Leverage, covariance_by_row, expected_curvatures
+from countfit.model.scene import scene
+from countfit.numerics import jets
+from countfit.numerics.types import Array
+
+# A row with a leverage this near one is fitted exactly whatever its response, so it has no residual to judge.
+FITTED_EXACTLY = 1e-9
+INFLUENTIAL = 0.5
+
+
+def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
+    view, leverage, scale = scene(estimate), estimate.leverage, estimate.scale
+    parts = [k for k, part in enumerate(estimate.family.parts) if part.role != "dispersion"]
+    own = [j for k in parts for j in range(estimate.design.size)[estimate.design.spans[k]]]
+    shown = own if dfbetas else []
+    if view.rows.count * len(shown) > MOST_CELLS:
+        raise OptionError(
+            f"DFBETAS would be {view.rows.count:,} x {len(shown):,} numbers; the limit is {MOST_CELLS:,}. "
+            "Use influence(dfbetas=False)."
+        )
+    basis = estimate.likelihood.basis
+    moves = basis.to_slots(_standard_moves(estimate, shown), from_origin=False)
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        pull, distance, mean_shift = _deletion(leverage, parts, block, eta)
+        matrices = basis.extend(block)
+        shifts = sum(matrices[k].times(moves[k]) * along for k, along in zip(parts, pull, strict=True))
+        return np.vstack([leverage(block, eta), distance / scale, np.vstack([mean_shift, shifts]) / np.sqrt(scale)])
+
+    values = view.collect(of_block)
+    freq = view.rows.outcome().freq
+    # The leverages add to the number of coefficients, absorbed ones included.
+    values[1] /= max(round(float(np.nansum(product(values[0], freq)))), 1)
+    values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
+    columns = ["leverage", "cooks_d", "dffits", *(f"dfbetas:{estimate.names[j]}" for j in shown)]
+    table = pd.DataFrame(values.T, view.index, columns, copy=False)
+    return Check.of(table, _verdict(table))
+
+
+def _standard_moves(estimate: Estimate, chosen: list[int]) -> Array:
+    """(q, F): what turns a score in z into the change in these coefficients, in standard errors."""
+    slopes = estimate.likelihood.basis.pull(estimate.design.from_user(np.eye(estimate.design.size)[chosen]))
+    slopes = slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True, initial=0.0), 1e-300)
+    moves = slopes @ estimate.leverage.inverse
+    return moves / np.sqrt(np.maximum((moves * slopes).sum(axis=1, keepdims=True), 1e-300))
+
+
+def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) -> tuple[Array, Array, Array]:
+    """Each row's score (K, m) once its own information is gone; and the moves of all estimates and of its mean."""
+    likelihood, obs, size = leverage.likelihood, block.outcome, len(block)
+    family, matrices = likelihood.family, likelihood.basis.extend(block)
+    curvatures = expected_curvatures(likelihood, block, eta)
+    covariance, weight = np.zeros((2, size, len(parts), len(parts)))
+    for a, k in enumerate(parts):
+        for b, j in enumerate(parts[a:], a):
+            between = covariance_by_row(matrices[k], matrices[j], leverage.by_slot[k, j])
+            covariance[:, a, b] = covariance[:, b, a] = between
+            weight[:, a, b] = weight[:, b, a] = -product(curvatures.get((k, j), 0.0), obs.precision)
+    scores, slopes = jets.slopes(family.derivatives(obs, eta, 1)), jets.slopes(family.mean(obs, eta))
+    if family.categories:
+        slopes = {k: (slope * family.observed(obs)).sum(axis=0) for k, slope in slopes.items()}
+    score = np.column_stack([np.broadcast_to(product(scores[k], obs.precision), size) for k in parts])
+    slope = np.column_stack([np.broadcast_to(slopes[k], size) for k in parts])
+    pull = _solved(np.eye(len(parts)) - np.einsum("mab,mbc->mac", weight, covariance), score)
+    shift = np.einsum("mab,mb->ma", covariance, pull)
+    slope /= np.maximum(np.abs(slope).max(axis=1, keepdims=True), 1e-300)
+    error = np.sqrt(np.maximum(np.einsum("ma,mab,mb->m", slope, covariance, slope), 1e-300))
+    return pull.T, np.einsum("ma,ma->m", pull, shift), np.einsum("ma,ma->m", slope, shift) / error
+
+
+def _solved(matrices: Array, right: Array) -> Array:
+    """NaN in rows without which some estimate doesn't exist."""
+    if right.shape[1] == 1:
+        return np.where(matrices[:, 0] > FITTED_EXACTLY, right / matrices[:, 0], np.nan)
+    regular = np.linalg.det(matrices) > FITTED_EXACTLY
+    matrices[~regular] = np.eye(right.shape[1])
+    return np.where(regular[:, None], np.linalg.solve(matrices, right[:, :, None])[:, :, 0], np.nan)
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    distance = table["cooks_d"].to_numpy()
+    exact = int(np.isnan(distance).sum())
+    if exact == len(distance):
+        return "Every row is fitted exactly, so none can be judged against the others."
+    top, over = int(np.nanargmax(distance)), int((distance > INFLUENTIAL).sum())
+    largest = f"{size_phrase(distance[top])}, in row {label_phrase(table.index[top])}"
+    verdict = (
+        f"Cook's distance is over {INFLUENTIAL} in {counted(over, 'row')}, and at most {largest}: refit without it."
+        if over
+        else f"No single row drives the fit: the largest Cook's distance is {largest}."
+    )
+    return verdict + f" It is NaN in {counted(exact, 'row')} without which an estimate is lost." * bool(exact)
