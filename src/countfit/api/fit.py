@@ -62,6 +62,9 @@ def fit(
     dispersion: a one-sided formula for log(theta), such as "~ site".
     information: "observed" or "expected" (as in R's glm).
     method: "newton" or "fisher".
+    cov: "HC0" to "HC3", for standard errors that don't rely on the family's variance.
+    cluster: one or two columns, within whose groups the rows may be correlated.
+    penalty: "firth", for Jeffreys-prior estimates, which are finite under separation.
     """
     return Fit(fit_model(formula, data, Options.of(family=family, link=link, **options)))
 

@@ -13,13 +13,14 @@ class Spec:
     """`sides` are by the role of the predictor. `inputs` may hold "exposure", "offset", "weights" and "freq",
     and "trials" where the weights are those of a binomial proportion.
 
-    `groups` are columns that only label the rows, such as clusters.
+    `groups` are columns that only label the rows, and `clusters` the keys of those that cluster the errors.
     """
 
     response: Node | None
     sides: Mapping[str, Side]
     inputs: Mapping[str, Node] = field(default_factory=dict)
     groups: Sequence[Node] = ()
+    clusters: tuple[str, ...] = ()
 
     @cached_property
     def variables(self) -> dict[str, Node]:

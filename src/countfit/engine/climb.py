@@ -35,6 +35,7 @@ class Optimum:
     value: float
     information: Array
     iterations: int
+    penalty: float = 0.0
 
     @property
     def point(self) -> Array:

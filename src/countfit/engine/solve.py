@@ -63,6 +63,10 @@ class Solver:
     def rows(self) -> Rows:
         return self.chain[-1]
 
+    @property
+    def unpenalized(self) -> "Solver":
+        return self
+
     @cached_property
     def reach(self) -> Array:
         """How far a unit change in each coordinate of `basis` can move a predictor."""

@@ -145,6 +145,10 @@ class Family:
         """The expectation of the second derivatives."""
         raise self.lacks("the expected information")
 
+    def fisher(self, obs: Outcome, eta: Eta) -> Jet:
+        """`expected`, even in the entries where that follows a convention and keeps an observed value."""
+        return self.expected(obs, eta)
+
     def row_loglik(self, obs: Outcome, eta: Eta, scale: float) -> Array:
         """Each row's term of the reported log-likelihood, prior weight included."""
         return product(self.loglik(obs, eta), obs.weight)

@@ -122,6 +122,10 @@ class NegativeBinomial(LogMeanFamily):
             jet[1, 1] = self.jet(obs, eta, 2)[1, 1]
         return jet
 
+    def fisher(self, obs: Outcome, eta: Eta) -> Jet:
+        jet = self.expected(obs, eta)
+        return jet | {(1, 1): -_shape_information(self.mu(obs, eta), np.exp(eta[1]))} if self.extra else jet
+
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         mu = self.mu(obs, eta)
         return mu + mu * (mu / self.shape(mu, eta))
@@ -184,7 +188,7 @@ class NegativeBinomial1(NegativeBinomial):
     analytic_order = 2
     variance_formula = "mu (1 + alpha)"
     has_deviance = False
-    expected = CountFamily.expected
+    expected = fisher = CountFamily.expected
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
@@ -200,6 +204,21 @@ class NegativeBinomial1(NegativeBinomial):
             cross = jet[0, 1] + jet[1, 1]
             jet[0, 0], jet[0, 1] = jet[0, 0] + jet[0, 1] + cross, cross
         return jet
+
+
+def _shape_information(mu: PerRow, shape: PerRow) -> PerRow:
+    """The expected information on log(shape), without a sum over the counts.
+
+    The mean of trigamma(shape) - trigamma(shape + Y) is an integral over t of the generating function at
+    exp(-t), which the trapezoid rule takes in log(shape t). Near the Poisson that cancels, and its limit serves.
+    """
+    lowest = np.log(np.clip(np.min(np.minimum(shape, shape * shape) / mu), 1e-30, 1.0)) - 20
+    total = 0.0
+    for u in np.exp(np.arange(3.75, lowest, -0.25)):
+        rest = -np.expm1(-u / shape)
+        total = total - u * u * np.exp(-u) / rest * np.expm1(-shape * np.log1p(mu * rest / shape))
+    share = mu / (mu + shape)
+    return np.where(shape > 1e5, share * share / 2, total / 4 - shape * share)
 
 
 def _half_deviance(y: Array, mu: PerRow, shape: PerRow) -> Array:

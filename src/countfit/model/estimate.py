@@ -16,7 +16,7 @@ from countfit.engine.solve import Solver
 from countfit.errors import DataError
 from countfit.families import Eta, Family
 from countfit.model import statistics
-from countfit.model.covariance import covariance_of
+from countfit.model.covariance import cluster_counts, covariance_of
 from countfit.model.leverage import Leverage, covariance_by_row
 from countfit.model.options import Options
 from countfit.notes import Note
@@ -111,7 +111,7 @@ class Estimate:
     def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "Estimate":
         """The same model on other rows of the same design, such as a resample."""
         with blas_held(rows):
-            solver = Solver.prepare(rows, family or self.family)
+            solver = type(self.trained.solver).prepare(rows, family or self.family)
             is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
             start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
             optimum = solver.solve(start=start, explore=explore)
@@ -240,6 +240,8 @@ class Estimate:
     @property
     def df(self) -> float | None:
         """Of the t distribution in tests and intervals; None for the normal."""
+        if clusters := cluster_counts(self.design):
+            return min(clusters) - 1
         return self.df_resid if self.scale_is_estimated else None
 
     @cached_property

@@ -8,9 +8,11 @@ from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
 from countfit.engine.solve import Solver
 from countfit.families import Family, make_family
+from countfit.model.covariance import cluster_notes
 from countfit.model.estimate import Estimate, Training
 from countfit.model.findings import examine
-from countfit.model.options import INPUTS, Options
+from countfit.model.firth import FirthSolver
+from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
 
 
@@ -18,7 +20,7 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
     family = make_family(options.family, options.link, options.zero_link, options.theta)
     options.check_against(family)
     source = as_table(data, lambda: wanted_names(formula, options))
-    table, inputs = with_inputs(source, {name: getattr(options, name) for name in INPUTS})
+    table, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
     rows, family, survey = training_rows(spec, table, family)
     return fit_rows(formula, options, rows, family, survey, source)
@@ -26,8 +28,9 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
 
 def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:
     """`data` is what a later `update` fits to."""
+    cautions = cluster_notes(rows.design)
     with blas_held(rows):
-        solver = Solver.prepare(rows, family)
+        solver = (FirthSolver if options.penalty else Solver).prepare(rows, family)
         optimum, notes = examine(solver, solver.solve(scoring=options.method == "fisher"))
     assert rows.design.spec.response is not None
     return Estimate(
@@ -39,6 +42,6 @@ def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey:
         aliases=solver.aliases,
         nobs=survey.nobs,
         iterations=optimum.iterations,
-        notes=(*survey.notes(rows.design.spec.response.label, family), *notes),
+        notes=(*survey.notes(rows.design.spec.response.label, family), *notes, *cautions),
         training=Training(data, solver, optimum),
     )

@@ -8,6 +8,7 @@ from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
 
 INPUTS = ("exposure", "offset", "weights", "freq")
+CLUSTERS = ("cluster", "second cluster")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +27,19 @@ class Options:
     dispersion: str | None = None
     information: str = "observed"
     method: str = "newton"
+    cov: str | None = None
+    cluster: Any = None
+    penalty: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("information", self.information, ("observed", "expected"))
         require_choice("method", self.method, ("newton", "fisher"))
+        if self.cov is not None:
+            require_choice("cov", self.cov, ("HC0", "HC1", "HC2", "HC3"))
+        if self.clusters and self.cov in ("HC2", "HC3"):
+            raise OptionError(f'cov="{self.cov}" is for independent rows. With cluster=, leave cov out or use "HC1".')
+        if self.penalty is not None:
+            require_choice("penalty", self.penalty, ("firth",))
         if isinstance(self.scale, str):
             require_choice("scale", self.scale, ("pearson", "deviance"))
         elif self.scale is not None and (
@@ -57,7 +67,33 @@ class Options:
             kept |= {name: None for name, wanted in usable.items() if not wanted}
         return Options.of(**(kept | changes))
 
+    @property
+    def clusters(self) -> dict[str, Any]:
+        """Each clustering, as a column's name or as values."""
+        given = self.cluster
+        if not isinstance(given, list | tuple) or (len(given) > 2 and not hasattr(given[0], "__len__")):
+            return {} if given is None else {CLUSTERS[0]: given}
+        if not 1 <= len(given) <= 2:
+            raise OptionError(f"cluster takes one or two columns, not {len(given):,}. Give text labels as an array.")
+        return dict(zip(CLUSTERS, given, strict=False))
+
+    @property
+    def by_row(self) -> dict[str, Any]:
+        """The options that name a column, or give a value for each row."""
+        return {name: getattr(self, name) for name in INPUTS} | self.clusters
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov is not None or self.cluster is not None
+
     def errors_in_words(self) -> str:
+        if self.cluster is not None:
+            names = [given if isinstance(given, str) else "the given groups" for given in self.clusters.values()]
+            return f"clustered by {' and '.join(names)}" + " (HC1)" * (self.cov == "HC1")
+        if self.cov is not None:
+            return f"robust ({self.cov})"
+        if self.penalty is not None:
+            return "from the expected information, without Firth's penalty"
         return f"from the {self.information} information"
 
     def scale_rule(self, family: Family) -> str | float:

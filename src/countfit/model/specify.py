@@ -9,7 +9,7 @@ from countfit.errors import FormulaError
 from countfit.families import Family
 from countfit.formula.syntax import Node, column_node, parse
 from countfit.formula.terms import CONSTANT, Side, expand
-from countfit.model.options import INPUTS, Options
+from countfit.model.options import CLUSTERS, Options
 
 
 def wanted_names(formula: str, options: Options) -> list[str]:
@@ -19,7 +19,7 @@ def wanted_names(formula: str, options: Options) -> list[str]:
         *parse(formula).names,
         *(parse(options.dispersion).names if isinstance(options.dispersion, str) else ()),
     ]
-    for text in (getattr(options, name) for name in INPUTS):
+    for text in options.by_row.values():
         if isinstance(text, str):
             names += [text, *_names_in(text)]
     return [name for name in dict.fromkeys(names) if name != "."]
@@ -65,7 +65,9 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
         raise FormulaError(f"An offset has no meaning in the {family.name} family. Take it out.")
     if family.response == "proportion" and "weights" in inputs and not parsed.response.is_call("cbind"):
         inputs = inputs | {"trials": inputs["weights"]}
-    return Spec(parsed.response, sides, inputs)
+    clusters = {node.key: node for name, node in inputs.items() if name in CLUSTERS}
+    inputs = {name: node for name, node in inputs.items() if name not in CLUSTERS}
+    return Spec(parsed.response, sides, inputs, tuple(clusters.values()), tuple(clusters))
 
 
 def _one_sided(text: str, columns: list[str]) -> Side:

@@ -52,6 +52,10 @@ def deviance(rows: Rows, likelihood: Likelihood, z: Array) -> float:
     return float(flushed(total)) if likelihood.limit else total
 
 
+def mean_deviance(rows: Rows, likelihood: Likelihood, z: Array) -> float:
+    return deviance(rows, likelihood, z) / rows.fold(_sizes)[0]
+
+
 def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float | None = None) -> float:
     """With all constants. A family with a free scale takes that from `total_deviance`."""
     family, scale = likelihood.family, 1.0
@@ -78,7 +82,7 @@ def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
     basis = Basis(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
     null = replace(likelihood, basis=basis, limit=Limit.none(design.size), snap=0.0)
     try:
-        optimum = solver.solve(basis) if intercepts else None
+        optimum = solver.unpenalized.solve(basis) if intercepts else None
     except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
         return np.nan
     if optimum is None:

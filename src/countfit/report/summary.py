@@ -54,6 +54,8 @@ def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
             yield title, node.label if isinstance(getattr(options, name), str) else "as given"
     if (levels := design.response_levels) and not estimate.family.categories:
         yield "Event", f"{levels[1]} (against {levels[0]})"
+    if options.penalty:
+        yield "Penalty", "Firth (Jeffreys prior); the fit statistics leave it out"
     yield "Observations", f"{estimate.nobs:,}"
     reduced = {
         variable.key: variable

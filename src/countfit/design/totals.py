@@ -1,0 +1,45 @@
+"""Weighted sums of a design's rows, by any labelling of the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.matrix import Matrix
+from countfit.numerics.types import Array
+
+
+def totals_by_group(matrix: Matrix, weights: Array, codes: Array, groups: int) -> Array:
+    """(width, groups): X' w over the rows of each code."""
+    totals = np.zeros((matrix.width, groups))
+    for total, column in zip(totals, matrix.dense, strict=False):
+        total += np.bincount(codes, column * weights, groups)
+    if coded := matrix.coded:
+        cells = totals[len(matrix.dense) :].reshape(-1)
+        for j, slots in enumerate(coded.slots):
+            entries = weights * coded.values[j] if j < len(coded.values) else weights
+            np.add.at(cells, slots.astype(np.intp) * groups + codes, entries)
+    return totals
+
+
+@dataclass(frozen=True)
+class KeyedTotals:
+    """Totals (width, g) for g integer keys, in pieces that may share keys. They add as a fold's results do."""
+
+    pieces: list[tuple[Array, Array]]
+
+    def __add__(self, other: "KeyedTotals") -> "KeyedTotals":
+        both = KeyedTotals(self.pieces + other.pieces)
+        first, *rest = (len(keys) for keys, _ in both.pieces)
+        # Merging only when the pieces have doubled keeps the work linear in the rows.
+        return KeyedTotals([both.merged()]) if sum(rest) >= first else both
+
+    def merged(self) -> tuple[Array, Array]:
+        if len(self.pieces) == 1:
+            return self.pieces[0]
+        codes, keys = pd.factorize(np.concatenate([keys for keys, _ in self.pieces]))
+        totals, at = np.zeros((len(self.pieces[0][1]), len(keys))), 0
+        for own, piece in self.pieces:
+            totals[:, codes[at : at + len(own)]] += piece
+            at += len(own)
+        return keys, totals
