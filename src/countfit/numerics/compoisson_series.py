@@ -19,9 +19,9 @@ def moments(mu: Array, nu: Array) -> Array:
     for i in range(len(mu)):
         if not (mu[i] > 0 and nu[i] >= 0):
             continue
-        # The mean grows with log(lambda), and these are the geometric's and a safe upper value.
+        # The mean grows with log(lambda), and these are the geometric's and the bound of Jensen's inequality.
         low = math.log(mu[i] / (1 + mu[i])) - 1e-9
-        high = low + nu[i] * math.log(mu[i] + 2) + 2e-9
+        high = nu[i] * math.log1p(mu[i]) + 2e-9
         log_lambda = min(max(low + nu[i] * math.log1p(mu[i]), low), high)
         for _ in range(200):
             if not _sum(mu[i], nu[i], log_lambda, log_factorials, sums):
