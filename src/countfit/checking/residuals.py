@@ -8,14 +8,14 @@ from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.verdict import Check, CheckedRows, label_phrase, size_phrase
 from countfit.checking.weights import as_totals
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.model.distribution import generator, require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row
-from countfit.model.scene import scene
+from countfit.model.scene import Scene, scene
 from countfit.model.statistics import flushed, pearson_residuals
 from countfit.numerics.types import Array
 
@@ -27,12 +27,17 @@ def default_kind(family: Family) -> str:
 
 
 def residuals(
-    estimate: Estimate, kind: str | None = None, standardized: bool = False, seed: int | None = 0
+    estimate: Estimate,
+    kind: str | None = None,
+    standardized: bool = False,
+    seed: int | None = 0,
+    rows: MemoryRows | None = None,
 ) -> pd.Series | pd.DataFrame:
+    """`rows` are some of the fit's own; all by default."""
     family = estimate.family
     kind = default_kind(family) if kind is None else kind
     _require_meaning(estimate, kind, standardized)
-    view = scene(estimate)
+    view = scene(estimate) if rows is None else Scene(estimate, rows, is_new=False)
     if kind == "quantile":
         scale = estimate.scale
         # Drawn for all rows at once, so that the blocks don't matter; and never exactly 0 or 1.

@@ -1,7 +1,8 @@
-"""Numbers and users' labels as they are printed."""
+"""Numbers as they are printed."""
 
 import math
-import unicodedata
+
+from countfit.labels import printable as printable
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -24,13 +25,3 @@ def fixed(value: float | None, decimals: int = 2) -> str:
 
 def p_text(value: float) -> str:
     return "<0.0001" if value < 1e-4 else fixed(value, 4)
-
-
-def printable(text: object) -> str:
-    """Control characters are shown as escapes, so that a label can't act on a terminal."""
-    return "".join(
-        c.encode("unicode_escape").decode()
-        if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or "\u202a" <= c <= "\u202e"
-        else c
-        for c in str(text)
-    )

@@ -1,10 +1,9 @@
 """A summary as plain text. Nothing is cut short: a long label widens the table."""
 
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 
-from countfit.report.numbers import printable
+from countfit.labels import printable, width_of
 from countfit.report.summary import Summary
 
 WIDTH = 100
@@ -24,11 +23,11 @@ def summary_text(summary: Summary) -> str:
 def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column is set left, and the others right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     lines = []
     for label, *values in cells:
-        padded = [" " * (width - _width(cell)) + cell for cell, width in zip(values, widths[1:], strict=True)]
-        lines.append("  ".join([label + " " * (widths[0] - _width(label)), *padded]).rstrip())
+        padded = [" " * (width - width_of(cell)) + cell for cell, width in zip(values, widths[1:], strict=True)]
+        lines.append("  ".join([label + " " * (widths[0] - width_of(label)), *padded]).rstrip())
     return lines
 
 
@@ -46,7 +45,3 @@ def wrapped(text: str, lead: str = "") -> list[str]:
 def _pairs(pairs: Sequence[tuple[str, str]]) -> list[str]:
     width = max(len(label) for label, _ in pairs) + 2
     return [line for label, value in pairs for line in wrapped(value, label.ljust(width))]
-
-
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
