@@ -22,16 +22,21 @@ def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
-        from countfit.data.files import read_table
-
-        frame = read_table(data, list(wanted()), everything=True)
-        problems, frame.attrs = frame.attrs["problems"], {}
-        return _from_pandas(frame, problems)
+        return file_table(data, wanted())
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _from_mapping({name: data[name] for name in data.dtype.names})
     return _from_other_frame(data)
+
+
+def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Table:
+    """All of a file, in memory."""
+    from countfit.data.files import read_table
+
+    frame = read_table(file, list(wanted), sheet, everything=True)
+    problems, frame.attrs = frame.attrs["problems"], {}
+    return _from_pandas(frame, problems)
 
 
 def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:

@@ -1,0 +1,6 @@
+"""`python -m countfit`"""
+
+from countfit.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="countfit")

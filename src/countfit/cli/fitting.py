@@ -1,0 +1,53 @@
+"""`countfit fit`"""
+
+from typing import Any
+
+import click
+
+from countfit.cli import parameters
+from countfit.cli.job import Job
+from countfit.cli.parameters import ModelCommand
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+@click.option("--save", metavar="FILE", help="Save the model, for countfit predict and cf.load.")
+@parameters.level
+@click.option("--interval", default="wald", show_default=True, help="wald or profile.")
+@click.option("--exp", is_flag=True, help="Give the table's estimates as ratios.")
+def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, **values: Any) -> None:
+    """Fit one model and print its summary.
+
+    DATA is a text, Excel, Parquet, Stata, SPSS or SAS file, or - for standard input. FORMULA is in R's notation.
+
+    \b
+    Examples:
+      countfit fit ships.csv "incidents ~ type + factor(year)" --exposure service
+      countfit fit visits.xlsx "visits ~ age | insured" --family zinb --sheet 2024 --json
+      gunzip -c claims.csv.gz | countfit fit - "claims ~ region" --where "age >= 25" --csv
+    """
+    job = Job.of(values, writes=[save])
+
+    from countfit.api.numbers import NUMBERS
+    from countfit.cli import output
+
+    model = job.fit(formula)
+    table = model.table(level, exp, interval)
+    if save is not None:
+        model.save(save)
+    if job.form == "json":
+        described = {name: getattr(model, name) for name in ("formula", "family", "link")}
+        described["coefficients"] = dict(zip(table.index, table.to_dict("records"), strict=True))
+        described |= {name: getattr(model, name) for name in NUMBERS}
+        described["dispersion"] = model.dispersion.to_dict("index")
+        output.write_json(described | {"notes": output.note_objects(model.notes)}, job.destination)
+    elif job.form == "csv":
+        output.write_table(table, "term", job, model.notes)
+    else:
+        # The summary has 95% Wald intervals, so any others follow it.
+        blocks = [str(model)]
+        if (level, interval, exp) != (0.95, "wald", False):
+            title = f"{'Ratios' if exp else 'Estimates'} with {100 * level:g}% {interval} intervals"
+            blocks.append(f"{title}\n{output.table_text(table.reset_index(names=''))}")
+        output.write_text("\n\n".join(blocks), job.destination)

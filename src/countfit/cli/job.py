@@ -1,0 +1,74 @@
+"""What a command reads, and where its results go."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from countfit.cli.parameters import given_options
+from countfit.cli.protection import protect_inputs
+from countfit.errors import OptionError
+
+if TYPE_CHECKING:
+    from countfit.api.fit import Fit
+
+
+@dataclass(frozen=True)
+class Job:
+    data: str
+    where: str | None
+    sheet: str | None
+    as_json: bool
+    as_csv: bool
+    output: str | None
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, values: dict[str, Any], reads: Sequence[str] = (), writes: Sequence[str | None] = ()) -> "Job":
+        """`reads` and `writes` are further files. Clashes are refused now, before any work is done."""
+        own = {field.name: values[field.name] for field in fields(cls) if field.name != "options"}
+        job = cls(**own, options=given_options({name: values[name] for name in values.keys() - own.keys()}))
+        if job.as_json and job.as_csv:
+            raise OptionError("Give --json or --csv, not both.")
+        protect_inputs([job.data, *reads], [path for path in (job.destination, *writes) if path is not None])
+        return job
+
+    @property
+    def destination(self) -> str | None:
+        """None for standard output."""
+        return None if self.output == "-" else self.output
+
+    @property
+    def form(self) -> str:
+        """ "json", "csv" or "text"."""
+        if self.as_json or self.as_csv:
+            return "json" if self.as_json else "csv"
+        return {".json": "json", ".csv": "csv"}.get(os.path.splitext(self.output or "")[1].lower(), "text")
+
+    def rows(self, wanted: Iterable[str]) -> Any:
+        """What to pass as `data`: where possible the path itself, so that a large file is streamed."""
+        from countfit.cli.filtering import condition_names, filtered
+        from countfit.data.inputs import file_table
+
+        is_pipe = self.data == "-" or (os.path.exists(self.data) and not os.path.isfile(self.data))
+        if self.where is None and self.sheet is None and (not is_pipe or os.path.isdir(self.data)):
+            return self.data
+        if self.data == "-" and (sys.stdin is None or sys.stdin.isatty()):
+            raise OptionError("DATA is -, but nothing is piped in. Pipe a file in, or give its name.")
+        source = sys.stdin.buffer if self.data == "-" else self.data
+        if self.where is None:
+            return file_table(source, wanted, self.sheet)
+        return filtered(file_table(source, [*wanted, *condition_names(self.where)], self.sheet), self.where)
+
+    def rows_for(self, *formulas: str) -> Any:
+        from countfit.model.options import Options
+        from countfit.model.specify import wanted_names
+
+        options = Options.of(**self.options)
+        return self.rows(name for formula in formulas for name in wanted_names(formula, options))
+
+    def fit(self, formula: str) -> "Fit":
+        from countfit.api.fit import fit
+
+        return fit(formula, self.rows_for(formula), **self.options)

@@ -1,0 +1,68 @@
+"""`countfit predict`"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from countfit.cli import parameters
+from countfit.cli.job import Job
+from countfit.errors import OptionError
+from countfit.progress import tracked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from countfit.data.table import Table
+
+WRITTEN_ROWS = 200_000
+
+
+@click.command()
+@click.argument("model")
+@parameters.data_and_output
+@click.option("--kind", default="mean", show_default=True, help="mean, rate, link, zero or count.")
+@parameters.level
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column, such as an ID. May be repeated.")
+@click.option("--exposure", metavar="COLUMN", help="In place of the model's exposure.")
+@click.option("--offset", metavar="COLUMN", help="In place of the model's --offset.")
+def predict(model: str, kind: str, level: float, keep: Sequence[str], **values: Any) -> None:
+    """Predict from a saved model, as CSV.
+
+    MODEL is a file from countfit fit --save. Each row of DATA gets an estimate with its standard error and interval.
+
+    \b
+    Examples:
+      countfit predict ships.json fleet.csv --keep ship -o expected.csv
+      countfit predict ships.json fleet.csv --kind rate --json
+    """
+    job = Job.of(values, reads=[model])
+
+    from countfit.api.loading import load
+    from countfit.cli import output
+    from countfit.data.inputs import as_table
+
+    fit = load(model)
+    wanted = [*fit._estimate.design.spec.columns, *keep, *job.options.values()]
+    table = as_table(job.rows(wanted), lambda: wanted)
+    table.require(keep)
+    result = _labelled(fit.predict(table, kind, level, **job.options), table, keep)
+    (output.write_json_rows if job.form == "json" else output.write_csv)(_pieces(result), job.destination)
+
+
+def _labelled(predictions: "pd.DataFrame", table: "Table", keep: Sequence[str]) -> "pd.DataFrame":
+    """Led by the rows' labels and the kept columns. A multinomial has several predictions for each row."""
+    import numpy as np
+    import pandas as pd
+
+    result = predictions.reset_index(names=["row", *predictions.index.names[1:]])
+    if clashes := [name for name in keep if name in result.columns]:
+        raise OptionError(f"The output has a column {clashes[0]!r} of its own, so that one can't be kept. Rename it.")
+    positions = np.repeat(np.arange(table.length), len(result) // max(table.length, 1))
+    kept = table.to_pandas(keep).iloc[positions].reset_index(drop=True)
+    return pd.concat([result.iloc[:, :1], kept, result.iloc[:, 1:]], axis=1)
+
+
+def _pieces(result: "pd.DataFrame") -> Iterator["pd.DataFrame"]:
+    starts = range(0, max(len(result), 1), WRITTEN_ROWS)
+    return (result.iloc[start : start + WRITTEN_ROWS] for start in tracked(starts, len(starts), "Writing"))

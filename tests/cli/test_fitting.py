@@ -1,0 +1,111 @@
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import countfit as cf
+from countfit.model.options import NAMES
+
+MODEL = ("incidents ~ type + year", "--exposure", "service")
+
+
+def estimates(result):
+    return {name: row["estimate"] for name, row in json.loads(result.stdout)["coefficients"].items()}
+
+
+def test_the_three_forms_give_the_librarys_results(run, ships):
+    fit = cf.fit(MODEL[0], ships, "negbin", exposure="service", scale=1.5, theta=8.0)
+    command = ("fit", "ships.csv", *MODEL, "--family", "negbin", "--scale", "1.5", "--theta", "8")
+    assert run(*command).stdout == f"{fit}\n"
+    found = json.loads(run(*command, "--json").stdout)
+    assert found["coefficients"] == fit.table().to_dict("index")
+    assert (found["aic"], found["nobs"], found["alpha_se"]) == (fit.aic, 34, None)
+    assert found["notes"][0]["code"] == "zero_exposure"
+    result = run(*command, "--csv", "--exp", "--level", "0.9")
+    table = pd.read_csv(io.StringIO(result.stdout), index_col="term").rename_axis(None)
+    pd.testing.assert_frame_equal(table, fit.table(0.9, exp=True))
+    assert "no exposure" in result.stderr
+
+
+def test_json_is_strict(run):
+    found = json.loads(run("fit", "-", "y ~ g", "--json", stdin="y,g\n2,a\n3,a\n0,b\n0,b\n").stdout)
+    assert found["coefficients"]["g[T.b]"]["estimate"] == "-inf"
+    assert found["coefficients"]["g[T.b]"]["p_value"] == "nan"
+
+
+def test_every_option_of_a_fit_has_a_flag(run):
+    text = run("fit", "--help").stdout
+    assert [name for name in NAMES if f"--{name.replace('_', '-')} " not in text] == []
+
+
+def test_an_option_can_be_repeated(run, ships):
+    found = json.loads(run("fit", "ships.csv", *MODEL, "--cluster", "type", "--cluster", "period", "--json").stdout)
+    fit = cf.fit(MODEL[0], ships, exposure="service", cluster=["type", "period"])
+    assert found["coefficients"]["year"]["std_error"] == fit.se["year"]
+
+
+def test_where(run, ships):
+    result = run("fit", "ships.csv", *MODEL, "--where", "PERIOD > mean(PERIOD) & type != 'E'", "--json")
+    chosen = ships[(ships.period > ships.period.mean()) & (ships.type != "E")]
+    assert estimates(result) == pytest.approx(cf.fit(MODEL[0], chosen, exposure="service").coef.to_dict())
+    assert "keeps 16 of 40 rows" in result.stderr
+
+
+def test_where_leaves_out_rows_that_it_cannot_judge(run):
+    result = run(
+        "fit", "-", "y ~ 1", "--link", "identity", "--where", "x != 1", "--json", stdin="y,x\n2,0\n4,NA\n9,1\n"
+    )
+    assert estimates(result) == pytest.approx({"Intercept": 2})
+    assert "missing in 1 row" in result.stderr
+
+
+def test_sheet(run, ships):
+    with pd.ExcelWriter("book.xlsx") as book:
+        ships[:20].to_excel(book, sheet_name="2023", index=False)
+        ships.to_excel(book, sheet_name="2024", index=False)
+    assert run("fit", "book.xlsx", *MODEL, "--sheet", "2024").stdout == run("fit", "ships.csv", *MODEL).stdout
+    assert "--sheet" in run("fit", "book.xlsx", *MODEL, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv", "y ~ x"], "no file absent.csv"),
+        (["ships.csv", "incidents ~ yaer"], "Did you mean 'year'"),
+        (["ships.csv"], "Missing argument 'FORMULA'"),
+        (["ships.csv", *MODEL, "--theta", "big"], "--theta"),
+        (["ships.csv", *MODEL, "--family", "negbinom"], "--family negbinom is not available"),
+        (["ships.csv", *MODEL, "--level", "95"], "level"),
+        (["ships.csv", *MODEL, "--json", "--csv"], "not both"),
+        (["ships.csv", *MODEL, "--where", "year"], "true or false"),
+        (["ships.csv", *MODEL, "--where", "type == 'Z'"], "no level 'Z'"),
+        (["ships.csv", *MODEL, "--where", "year > 99"], "No row meets"),
+        (["ships.csv", *MODEL, "--where", "exec('1')"], "'exec' can't be used"),
+        (["ships.csv", *MODEL, "--save", "absent/m.json"], "folder doesn't exist"),
+        (["ships.csv", *MODEL, "--save", "m.json", "-o", "./m.json"], "Two results"),
+    ],
+)
+def test_bad_input_gets_one_message(run, arguments, message):
+    assert message in run("fit", *arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--save", "-o"])
+@pytest.mark.parametrize("data", ["ships.csv", "s*.csv"])
+@pytest.mark.parametrize("link", [None, Path.symlink_to, Path.hardlink_to])
+def test_the_input_is_never_overwritten(run, flag, data, link):
+    before = Path("ships.csv").read_bytes()
+    if link:
+        link(Path("other"), "ships.csv")
+    assert "never overwrites" in run("fit", data, *MODEL, flag, "other" if link else "./ships.csv", status=2).stderr
+    assert Path("ships.csv").read_bytes() == before
+
+
+def test_users_text_cannot_act_on_a_terminal(run):
+    data = "y,g\n1,\x1b[2J\n2,\x1b]0;x\x07\n3,b\n"
+    results = [run("fit", "-", "y ~ g", *flags, stdin=data) for flags in ([], ["--json"], ["--exp"])]
+    results += [run("fit", "-", "g ~ y", stdin=data, status=2), run("fit", "\x1b]0;x\x07", "y ~ g", status=2)]
+    for result in results:
+        assert not {"\x1b", "\x07"} & set(result.output)
+        assert "1b]0;x" in result.output
