@@ -40,6 +40,7 @@ def test_every_option_of_a_fit_has_a_flag(run):
     assert [name for name in NAMES if f"--{name.replace('_', '-')} " not in text] == []
 
 
+@pytest.mark.filterwarnings("ignore:Two-way")
 def test_an_option_can_be_repeated(run, ships):
     found = json.loads(run("fit", "ships.csv", *MODEL, "--cluster", "type", "--cluster", "period", "--json").stdout)
     fit = cf.fit(MODEL[0], ships, exposure="service", cluster=["type", "period"])
@@ -103,7 +104,7 @@ def test_the_input_is_never_overwritten(run, flag, data, link):
 
 
 def test_users_text_cannot_act_on_a_terminal(run):
-    data = "y,g\n1,\x1b[2J\n2,\x1b]0;x\x07\n3,b\n"
+    data = pd.DataFrame({"y": [1, 2, 3], "g": ["\x1b[2J", "\x1b]0;x\x07", "b"]}).to_parquet()
     results = [run("fit", "-", "y ~ g", *flags, stdin=data) for flags in ([], ["--json"], ["--exp"])]
     results += [run("fit", "-", "g ~ y", stdin=data, status=2), run("fit", "\x1b]0;x\x07", "y ~ g", status=2)]
     for result in results:

@@ -16,7 +16,7 @@ def test_predictions_keep_every_digit_and_row(run, ships, monkeypatch):
     new.to_csv("new.csv", index=False)
     expected = cf.fit("incidents ~ type + year", ships, exposure="service").predict(new)
     run("predict", "m.json", "new.csv", "-o", "out.csv", "--keep", "period")
-    found = pd.read_csv("out.csv", index_col="row", float_precision="round_trip")
+    found = pd.read_csv("out.csv", engine="pyarrow").set_index("row")
     assert found.period.tolist() == ships.period.tolist()
     pd.testing.assert_frame_equal(found[expected.columns].rename_axis(None), expected, check_exact=True)
     rows = json.loads(run("predict", "m.json", "new.csv", "--json", "--where", "period > 60").stdout)

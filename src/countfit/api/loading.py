@@ -43,7 +43,8 @@ def load(path: FileLike, data: Any = None, family: Family | type[Family] | None 
     root = read_document(path)
     saved = _read(root, family)
     for name in values:
-        if data is None or not isinstance(getattr(saved.options, name, None), Unsaved):
+        given = getattr(saved.options, name, None)
+        if data is None or not any(isinstance(each, Unsaved) for each in (given if type(given) is list else [given])):
             raise OptionError(f"cf.load takes {name}= only with data=, and only if the fit was given it as values.")
     if data is None:
         return SavedFit(saved, root.value)

@@ -39,6 +39,9 @@ CASES = {name: (f"{RESPONSES.get(name.split('_')[0], 'y')} ~ x + g", {"family": 
     "theta": ("y ~ x", {"family": "negbin", "theta": 2, "information": "expected"}),
     "event": ("band ~ x", {"family": "binomial", "link": "cloglog"}),
     "trials": ("I(even / 4) ~ x", {"family": "binomial", "weights": "I(0 * n + 4)"}),
+    "robust": ("y ~ x + g", {"family": "negbin", "cov": "HC3"}),
+    "clustered": ("y ~ x", {"cluster": ["site", "even"], "cov": "HC1"}),
+    "firth": ("gone ~ x + g", {"penalty": "firth"}),
     "no_terms": ("y ~ 0", {"exposure": "t"}),
 }
 

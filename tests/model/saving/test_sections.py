@@ -73,6 +73,15 @@ def test_no_rows_are_saved_and_values_are_asked_for_again(path):
     assert cf.load(path, data=TABLE, exposure=TABLE.t, weights=TABLE.u).fitted.equals(fit.fitted)
 
 
+def test_clusters_keep_their_number_and_not_their_labels(path):
+    clusters = ["site", ("patient " + TABLE.even.astype(str)).to_numpy()]
+    fit = cf.fit("y ~ x", TABLE, cluster=clusters)
+    fit.save(path)
+    assert "patient" not in path.read_text()
+    assert_identical(cf.load(path).table(), fit.table())
+    assert_identical(cf.load(path, TABLE, cluster=clusters).table(), fit.table())
+
+
 @pytest.mark.parametrize("method", ["predict", "residuals", "marginal", "simulate", "update"])
 def test_methods_that_need_rows_say_how_to_supply_them(method, path):
     fitted("negbin").save(path)

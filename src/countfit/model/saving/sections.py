@@ -19,7 +19,7 @@ from countfit.notes import Note
 # named like the section has `write(estimate) -> dict` and `read(entry, plain: Estimate) -> Estimate`.
 EXTENSIONS: dict[str, str] = {}
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
-SECTIONS |= {"variables", "transforms", "centres", "solution", *EXTENSIONS.values()}
+SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", *EXTENSIONS.values()}
 # What an Estimate would compute from its rows.
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
 

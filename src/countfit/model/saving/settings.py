@@ -30,15 +30,7 @@ def write_settings(estimate: Estimate) -> dict[str, Any]:
     if not isinstance(options.family, str):
         described["own"] = {"parameters": family.extra, "probe": _probe(family)}
     given = {name: value for name in NAMES if name != "family" and (value := getattr(options, name)) is not None}
-    # A list of texts names columns, unless it has one for each row.
-    columns = set(estimate.trained.data.names)
-    kept = {
-        name: value
-        for name, value in given.items()
-        if isinstance(value, str | Real)
-        or (isinstance(value, list | tuple) and all(isinstance(item, str) and item in columns for item in value))
-    }
-    return {"family": described, "options": dict.fromkeys(given, GIVEN_AS_VALUES) | kept}
+    return {"family": described, "options": {name: _kept(value, estimate.rows.count) for name, value in given.items()}}
 
 
 def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Options, Family]:
@@ -72,11 +64,18 @@ def check_own_family(root: Entry, family: Family) -> None:
         )
 
 
+def _kept(value: Any, rows: int) -> Any:
+    """A list that is shorter than the rows is one of columns, such as two clusterings."""
+    if isinstance(value, list | tuple) and len(value) < rows:
+        return [_kept(item, 0) for item in value]
+    return value if isinstance(value, str | Real) else GIVEN_AS_VALUES
+
+
 def _option(name: str, entry: Entry) -> Any:
     if entry.value == GIVEN_AS_VALUES:
         return Unsaved(name)
     if isinstance(entry.value, list):
-        return entry.texts()
+        return [Unsaved(name) if item.value == GIVEN_AS_VALUES else item.text() for item in entry]
     if name == "theta":
         return entry.number()
     return entry.value if isinstance(entry.value, int | float) else entry.text()

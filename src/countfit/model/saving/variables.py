@@ -15,7 +15,7 @@ from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
 from countfit.formula.syntax import Node, parse
 from countfit.model.estimate import Estimate
-from countfit.model.options import INPUTS, Options
+from countfit.model.options import Options
 from countfit.model.saving.document import Entry
 from countfit.model.saving.settings import Unsaved
 from countfit.model.specify import specify, with_inputs
@@ -40,6 +40,7 @@ def write_variables(estimate: Estimate) -> dict[str, Any]:
         "columns": [name for name in estimate.trained.data.names if has_dot or name in used],
         "response_levels": design.response_levels,
         "variables": variables,
+        "groups": {group.label: len(group.levels or ()) for group in design.groups.values()},
         "transforms": {node.spelling: design.states[node.key] for node in _transforms(spec)},
         "centres": design.centres,
     }
@@ -48,11 +49,9 @@ def write_variables(estimate: Estimate) -> dict[str, Any]:
 def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, Family]:
     """The design, and the family for the response's levels."""
     no_rows = Table(root["columns"].texts(), 0, lambda name: np.zeros(0))
-    given = {name: getattr(options, name) for name in INPUTS}
-    _, inputs = with_inputs(no_rows, {k: np.zeros(0) if isinstance(v, Unsaved) else v for k, v in given.items()})
+    given = {name: np.zeros(0) if isinstance(value, Unsaved) else value for name, value in options.by_row.items()}
+    _, inputs = with_inputs(no_rows, given)
     spec = specify(root["formula"].text(), options, family, no_rows.names, inputs)
-    # The levels of clusters aren't saved, as they might identify rows.
-    spec = replace(spec, groups=())
     assert spec.response is not None
     states = {
         parse(spelling).key: _state(_function(parse(spelling)), entry)
@@ -61,6 +60,12 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     if any(node.key not in states for node in _transforms(spec)):
         raise root["transforms"].damaged("lack one that the formula has")
     survey, units = Survey(root["statistics"]["rows"].whole(1), 0), {}
+    # Only the number of each grouping's levels is saved here, as their labels might identify rows.
+    sizes = root["groups"].fields()
+    if sizes.keys() != {node.label for node in spec.groups}:
+        raise root["groups"].damaged("are not those of the options")
+    numbered: Any = {node.key: range(sizes[node.label].whole(1, survey.rows)) for node in spec.groups}
+    survey.group_levels = numbered
     if root["response_levels"]:
         survey.levels[spec.response.key] = root["response_levels"].levels()
     entries = list(root["variables"])
