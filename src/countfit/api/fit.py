@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from countfit.api.absorbed import Absorbed
 from countfit.api.checking import Checking
 from countfit.api.inference import Inference
 from countfit.api.prediction import Prediction
@@ -16,7 +17,7 @@ from countfit.report.summary import summarize
 from countfit.report.text import summary_text
 
 
-class Fit(Prediction, Inference, Checking):
+class Fit(Absorbed, Prediction, Inference, Checking):
     """A fitted model. Print it for a summary."""
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
@@ -60,6 +61,7 @@ def fit(
     scale: "pearson", "deviance" or a number, which multiplies the variances.
     theta: holds the negative binomial's theta fixed.
     dispersion: a one-sided formula for log(theta), such as "~ site".
+    absorb: columns whose levels are fitted as fixed effects, and left out of the tables.
     information: "observed" or "expected" (as in R's glm).
     method: "newton" or "fisher".
     cov: "HC0" to "HC3", for standard errors that don't rely on the family's variance.

@@ -12,7 +12,7 @@ from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.model.distribution import MOST_CELLS
 from countfit.model.estimate import Estimate
-from countfit.model.leverage import Leverage, covariance_by_row, expected_curvatures
+from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.model.scene import scene
 from countfit.numerics import jets
 from countfit.numerics.types import Array
@@ -32,7 +32,7 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
             f"DFBETAS would be {view.rows.count:,} x {len(shown):,} numbers; the limit is {MOST_CELLS:,}. "
             "Use influence(dfbetas=False)."
         )
-    basis = estimate.likelihood.basis
+    basis = leverage.likelihood.basis
     moves = basis.to_slots(_standard_moves(estimate, shown), from_origin=False)
 
     def of_block(block: Block, eta: Eta) -> Array:
@@ -67,7 +67,7 @@ def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) 
     covariance, weight = np.zeros((2, size, len(parts), len(parts)))
     for a, k in enumerate(parts):
         for b, j in enumerate(parts[a:], a):
-            between = covariance_by_row(matrices[k], matrices[j], leverage.by_slot[k, j])
+            between = leverage.between(block, matrices, k, j)
             covariance[:, a, b] = covariance[:, b, a] = between
             weight[:, a, b] = weight[:, b, a] = -product(curvatures.get((k, j), 0.0), obs.precision)
     scores, slopes = jets.slopes(family.derivatives(obs, eta, 1)), jets.slopes(family.mean(obs, eta))

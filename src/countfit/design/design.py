@@ -107,7 +107,8 @@ def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]
     pieces = [_pieces(spec.sides[role], *described) for role in roles]
     _check_size([piece for each in pieces for piece in each], survey.rows)
     layouts = tuple(
-        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows)) for role, p in zip(roles, pieces, strict=True)
+        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows), bool(spec.absorbed) and role == "mean")
+        for role, p in zip(roles, pieces, strict=True)
     )
     response_levels = survey.levels.get(spec.response.key) if spec.response else None
     return Design(spec, roles, layouts, variables, states, response_levels, groups)
@@ -119,10 +120,13 @@ def _pieces(side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...]
 
 
 @lru_cache(maxsize=128)
-def _layout(side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...], use_codes: bool) -> Layout:
-    pieces = _pieces(side, variables, kinds)
+def _layout(
+    side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...], use_codes: bool, absorbed: bool
+) -> Layout:
+    # Factors are coded against the intercept, also where absorbed effects then take its place.
+    terms, pieces = side.terms[absorbed:], _pieces(side, variables, kinds)[absorbed:]
     sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
-    return SparseLayout(side.terms, pieces) if sparse else Layout(side.terms, pieces, use_codes)
+    return SparseLayout(terms, pieces) if sparse else Layout(terms, pieces, use_codes, absorbed)
 
 
 def _codes_pay(pieces: list[Piece], rows: int) -> bool:

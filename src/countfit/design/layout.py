@@ -19,10 +19,11 @@ class Layout:
     """The columns of one predictor. `slots[j]` is the place of column j in its `Matrix`.
 
     Values come by variable: an array (m,) or (k, m) if numeric, and codes (m,) for a factor.
+    Where the intercept is `absorbed`, it has no column.
     """
 
-    def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool) -> None:
-        self.terms, self.pieces = terms, pieces
+    def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool, absorbed: bool = False) -> None:
+        self.terms, self.pieces, self.absorbed = terms, pieces, absorbed
         starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
         self.size: int = starts.pop()
         self.spans = [slice(start, start + piece.size) for start, piece in zip(starts, pieces, strict=True)]
@@ -53,7 +54,8 @@ class Layout:
     @cached_property
     def centrable(self) -> Array:
         """The purely numeric columns, where an intercept can take up their shifts."""
-        flags = [self.has_intercept and bool(p.variables) and not p.has_factor for p in self.pieces]
+        shiftable = self.has_intercept or self.absorbed
+        flags = [shiftable and bool(p.variables) and not p.has_factor for p in self.pieces]
         return np.repeat(np.array(flags, dtype=bool), [piece.size for piece in self.pieces])
 
     def columns_of(self, term: Term) -> Array:

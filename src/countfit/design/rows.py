@@ -102,8 +102,9 @@ class MemoryRows(Rows):
             for key, node in spec.variables.items()
             if design.variables[key].levels is not None
         }
+        absorbed = {node.key for node in spec.absorbed}
         self._groups = {
-            node.key: self._recoded(node, frame.groups[node.key], design.groups[node.key].levels, strict=False)
+            node.key: self._recoded(node, frame.groups[node.key], design.groups[node.key].levels, node.key in absorbed)
             for node in spec.groups
         }
         self._y = None if spec.response is None else frame.values[spec.response.key]
@@ -193,6 +194,10 @@ class MemoryRows(Rows):
         y = np.zeros(span.stop - span.start) if self._y is None else self._y[rows].astype(np.float64, copy=False)
         return Outcome(y, exposure, trials, weight if trials is None else None, freq)
 
+    def group_codes(self, span: slice | None = None) -> dict[str, Array]:
+        rows = self._in_table(span or slice(0, self.count))
+        return {key: codes[rows] for key, codes in self._groups.items()}
+
     def block(self, span: slice) -> Block:
         design, rows = self.design, self._in_table(span)
         values = self.values(rows)
@@ -202,7 +207,7 @@ class MemoryRows(Rows):
             reduce(np.add, (self._numbers(node, rows) for node in nodes)) if nodes else None
             for nodes in map(self.frame.spec.offsets.__getitem__, design.roles)
         ]
-        groups = {key: codes[rows] for key, codes in self._groups.items()}
+        groups = self.group_codes(span)
         matrices = [built[layout] for layout in design.layouts]
         return Block(matrices, offsets, self.outcome(span), groups, span.start, (self.frame.table, rows))
 
@@ -222,7 +227,9 @@ class MemoryRows(Rows):
 
     @cached_property
     def _cells_per_row(self) -> int:
-        return 8 + sum(layout.dense_size + layout.entries for layout in set(self.design.layouts))
+        # Beside absorbed effects, factors too become dense columns.
+        spelt_out = sum(layout.coded_size for layout in self.design.layouts) * bool(self.design.spec.absorbed)
+        return 8 + spelt_out + sum(layout.dense_size + layout.entries for layout in set(self.design.layouts))
 
     def _spans(self) -> list[slice]:
         size = min(max(BLOCK_CELLS // self._cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])

@@ -14,6 +14,7 @@ class Spec:
     and "trials" where the weights are those of a binomial proportion.
 
     `groups` are columns that only label the rows, and `clusters` the keys of those that cluster the errors.
+    The `absorbed` factors are always among them, since no predictor is right without those.
     """
 
     response: Node | None
@@ -21,6 +22,12 @@ class Spec:
     inputs: Mapping[str, Node] = field(default_factory=dict)
     groups: Sequence[Node] = ()
     clusters: tuple[str, ...] = ()
+    absorbed: tuple[Node, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.absorbed:
+            groups = {node.key: node for node in (*self.groups, *self.absorbed)}
+            object.__setattr__(self, "groups", tuple(groups.values()))
 
     @cached_property
     def variables(self) -> dict[str, Node]:
@@ -44,4 +51,4 @@ class Spec:
         return list(dict.fromkeys(name for node in self.nodes for name in node.names))
 
     def for_prediction(self, inputs: Mapping[str, Node], groups: Sequence[Node] = ()) -> "Spec":
-        return Spec(None, self.sides, inputs, groups)
+        return Spec(None, self.sides, inputs, groups, absorbed=self.absorbed)

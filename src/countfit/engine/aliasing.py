@@ -33,23 +33,27 @@ def is_sound(rows: Rows, basis: Basis, matrix: Array) -> bool:
     return factor is not None and linear.amplification(factor, _sizes(rows, basis, matrix)) < linear.DELICATE
 
 
-def identify(rows: Rows, basis: Basis, weights: RowTerms, matrix: Array | None = None) -> tuple[Basis, Array, Array]:
+def identify(
+    rows: Rows, basis: Basis, weights: RowTerms, matrix: Array | None = None, norms: Array | None = None
+) -> tuple[Basis, Array, Array]:
     """Split the basis into a sound one, and the directions (n, P) that move no weighted row.
 
     Also returns the positions in `basis` that those directions replace: of collinear ones, the later.
     Delicate columns are replaced by their residuals, which the next pass computes from the data. That is
     Gram-Schmidt with reorthogonalization, block by block, and as exact as a QR factorization.
-    `matrix` is the Gram matrix, if it is at hand.
+    `matrix` is the Gram matrix, if it is at hand. `norms` are the columns' own, where the rows hold only what
+    absorbed effects leave of them.
     """
     design = basis.design
     matrix = gram(rows, basis, weights) if matrix is None else matrix
     null, dropped = [np.zeros((0, design.size))], [np.zeros(0, dtype=np.intp)]
-    if not len(basis.vectors) and is_sound(rows, basis, matrix):
+    if norms is None and not len(basis.vectors) and is_sound(rows, basis, matrix):
         return basis, null[0], dropped[0]
     is_whole = (
         len(basis) == design.size and not len(basis.vectors) and np.array_equal(basis.columns, np.arange(len(basis)))
     )
-    column_norms = _uncentred_norms(basis, matrix if is_whole else gram(rows, Basis.whole(design), weights))
+    if (column_norms := norms) is None:
+        column_norms = _uncentred_norms(basis, matrix if is_whole else gram(rows, Basis.whole(design), weights))
     own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
     places = np.arange(len(basis))
     for _ in range(len(basis) + 8):

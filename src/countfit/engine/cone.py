@@ -38,7 +38,7 @@ class Cone:
             if np.linalg.matrix_rank(active, tol=ZERO) == len(active) if active.size else True:
                 inside = np.linalg.pinv(active).sum(axis=1) @ span if active.size else np.zeros(span.shape[1])
             else:
-                inside, tight = _most_strict(active)
+                inside, tight = most_strict(active)
                 inside = inside @ span
                 if tight.any():
                     span = row_and_null_space(active[tight])[1] @ span
@@ -123,14 +123,14 @@ def solve_program(objective: Array, bounds: Any = (None, None), **constraints: A
     raise _undecided()
 
 
-def _most_strict(constraints: Array) -> tuple[Array, Array]:
+def most_strict(constraints: Any, bounds: list[Any] | None = None) -> tuple[Array, Array]:
     """Maximize the sum of min(A c, 1): the direction, and the rows that stay at zero."""
     from scipy import sparse
 
     count, dimension = constraints.shape
     solution = solve_program(
         np.concatenate([np.zeros(dimension), -np.ones(count)]),
-        bounds=[(None, None)] * dimension + [(0, 1)] * count,
+        bounds=(bounds or [(None, None)] * dimension) + [(0, 1)] * count,
         A_ub=sparse.hstack([sparse.csr_array(-constraints), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
     )

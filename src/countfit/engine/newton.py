@@ -58,15 +58,24 @@ def maximize(objective: Objective, z: Array, gauge: Gauge) -> Iterate:
     raise ConvergenceError("The fit didn't converge. Try a simpler model.")
 
 
-def iterates(objective: Objective, z: Array, gauge: Gauge, sums: Sums | None = None) -> Iterator[Iterate]:
-    """Climb until the caller stops, or until no step helps. Outside its domain the objective is -inf."""
+def iterates(
+    objective: Objective,
+    z: Array,
+    gauge: Gauge,
+    sums: Sums | None = None,
+    stepper: Callable[[Array, Sums, Gauge], Iterate] | None = None,
+) -> Iterator[Iterate]:
+    """Climb until the caller stops, or until no step helps. Outside its domain the objective is -inf.
+
+    A `stepper` solves the equations where they aren't one dense matrix, always at the point evaluated last.
+    """
     sums = objective(z) if sums is None else sums
     if not _is_finite(sums):
         return
     previous: Iterate | None = None
     limit, blocked = FIRST_STEP_LIMIT, 0
     while True:
-        now = _newton_step(z, sums, gauge)
+        now = (stepper or newton_step)(z, sums, gauge)
         now.blocked = blocked
         if previous is not None:
             now.persisted = previous.persisted + 1 if now.size > 0.5 * previous.size else 0
@@ -87,7 +96,7 @@ def iterates(objective: Objective, z: Array, gauge: Gauge, sums: Sums | None = N
         previous = now
 
 
-def _newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
+def newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
     factor = linear.cholesky(sums.information)
     if factor is None:
         step = linear.ridge_solve(sums.information, sums.gradient)

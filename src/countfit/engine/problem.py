@@ -39,7 +39,7 @@ class Likelihood:
     def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
         """The same from the finite part of eta."""
         if self._drift is not None:
-            eta = self.family.at_limit(eta, drift_of(block, self._drift))
+            eta = self.family.at_limit(eta, self.drift(block))
         if self.edges:
             value = eta[0]
             for side, edge in self.edges:
@@ -49,6 +49,10 @@ class Likelihood:
                 )
             eta = [value[()], *eta[1:]]
         return eta
+
+    def drift(self, block: Block) -> list[PerRow]:
+        """How fast each predictor moves on the way to the limit; zero where it stays finite."""
+        return [0.0] * len(block.matrices) if self._drift is None else drift_of(block, self._drift)
 
     def terms(self, block: Block, eta: list[PerRow], order: int = 2, expected: bool = False) -> Jet:
         """Each row's log-likelihood and its derivatives, from the finite part of eta."""

@@ -110,6 +110,11 @@ class Family:
         label = self.label or self.name
         return f"{label[:1].upper()}{label[1:]} regression"
 
+    @property
+    def can_absorb(self) -> bool:
+        """Whether the likelihood is concave in the first predictor, which is unbounded, and is the only mean."""
+        return self.concave and len(self.parts) == 1 and not self.parts[0].bounded and self.response != "category"
+
     def with_categories(self, categories: Sequence[object]) -> "Family":
         """This family for a response with these levels."""
         return self

@@ -41,6 +41,10 @@ class NegativeBinomial(LogMeanFamily):
         self.theta = None if theta is None else min(float(theta), 1e100)
         self.extra = ("theta",) if theta is None else ()
 
+    @property
+    def can_absorb(self) -> bool:
+        return self.link.name == "log"
+
     def shape(self, mu: PerRow, eta: Eta) -> PerRow:
         """The shape of the gamma distribution that mixes the Poisson means."""
         return np.exp(eta[1]) if self.theta is None else self.theta
@@ -188,6 +192,7 @@ class NegativeBinomial1(NegativeBinomial):
     analytic_order = 2
     variance_formula = "mu (1 + alpha)"
     has_deviance = False
+    can_absorb = False
     expected = fisher = CountFamily.expected
 
     def __init__(self, link: str | None = None) -> None:

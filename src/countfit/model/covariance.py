@@ -51,9 +51,9 @@ def covariance_of(estimate: "Estimate") -> Array:
     if not estimate.options.is_robust:
         return estimate.scale * bread
     power = LEVERAGE_POWERS.get(estimate.options.cov or "", 0)
-    scores = _Scores(estimate.likelihood, estimate.z)
+    scores = _Scores(estimate.linearized, estimate.z)
     if power:
-        scores = _DiscountedScores(estimate.likelihood, estimate.z, estimate.leverage, power)
+        scores = _DiscountedScores(estimate.linearized, estimate.z, estimate.leverage, power)
     return sandwich(estimate, bread, scores)
 
 
@@ -63,7 +63,7 @@ def inverse_information(estimate: "Estimate") -> Array:
     information = estimate.training.optimum.information
     if estimate.options.information == "expected" and not estimate.options.penalty:
         with np.errstate(all="ignore"):
-            information = estimate.likelihood.evaluate(estimate.rows, estimate.z, expected=True).information
+            information = estimate.linearized.evaluate(estimate.rows, estimate.z, expected=True).information
     if (factor := linear.cholesky(information)) is None or not np.isfinite(factor.diagonal().sum()):
         raise OptionError('The expected information is singular at these estimates. Use information="observed".')
     return linear.inverse(factor)
@@ -72,7 +72,7 @@ def inverse_information(estimate: "Estimate") -> Array:
 @np.errstate(all="ignore")
 def sandwich(estimate: "Estimate", bread: Array, scores: Callable[[Block], RowScores]) -> Array:
     """The robust or clustered covariance. `scores` has the slots of the estimate's basis."""
-    rows, basis, clusters = estimate.rows, estimate.likelihood.basis, estimate.design.spec.clusters
+    rows, basis, clusters = estimate.rows, estimate.linearized.basis, estimate.design.spec.clusters
     if not clusters:
         meat = basis.gather(rows.fold(partial(_squared_scores, scores, basis.slot_spans)))
     else:

@@ -9,6 +9,7 @@ import numpy as np
 
 from countfit.design.design import Design
 from countfit.design.rows import Block, Rows, blas_held, summed
+from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
@@ -105,7 +106,9 @@ class Estimate:
         with np.errstate(all="ignore"), blas_held(solver.rows):
             basis = solver.basis.restricted(inner, targets, solver.reach)
             start = _start_under(near or self, inner, targets)
-            optimum = solver.solve(basis, None if start is None else basis.coordinates(start), explore=explore)
+            optimum = (near or self)._solved(
+                solver, basis, None if start is None else basis.coordinates(start), explore
+            )
         return self._at(solver, optimum)
 
     def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "Estimate":
@@ -114,7 +117,7 @@ class Estimate:
             solver = type(self.trained.solver).prepare(rows, family or self.family)
             is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
             start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
-            optimum = solver.solve(start=start, explore=explore)
+            optimum = self._solved(solver, solver.basis, start, explore)
         return replace(self._at(solver, optimum), aliased=solver.aliased, aliases=solver.aliases)
 
     def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
@@ -131,6 +134,9 @@ class Estimate:
     def is_interior(self) -> bool:
         """Whether the maximum is an ordinary one: finite, unique and off every boundary."""
         return not (self.likelihood.limit or self.likelihood.snap)
+
+    def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
+        return solver.solve(basis, start, explore=explore)
 
     def _at(self, solver: Solver, optimum: Optimum) -> "Estimate":
         assert self.training is not None
@@ -199,9 +205,21 @@ class Estimate:
         values[signs != 0] = signs[signs != 0] * np.inf
         return values, _blanked(slopes @ self.covariance @ slopes.T, signs != 0)
 
+    def undetermined(self, block: Block) -> Array:
+        """(K, m): the new rows whose predictor depends on estimates that the data leave open."""
+        found = np.zeros((len(block.matrices), len(block)), dtype=bool)
+        for limit in filter(None, (self.likelihood.limit, self.aliases)):
+            found |= limit.undetermined(self.design, block)
+        return found
+
+    @property
+    def linearized(self) -> Likelihood:
+        """The likelihood for scores and informations at z. Any effects outside z follow it in `basis.extend`."""
+        return self.likelihood
+
     def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
         """The delta-method variance of a per-row quantity with these derivatives in the predictors."""
-        return variance_by_row(self.likelihood.basis.extend(block), self._slot_covariance, slopes)
+        return variance_by_row(self.linearized.basis.extend(block), self._slot_covariance, slopes)
 
     @cached_property
     def leverage(self) -> Leverage:
@@ -308,7 +326,7 @@ class Estimate:
 
     @cached_property
     def _slot_covariance(self) -> dict[tuple[int, int], Array]:
-        return self.likelihood.basis.spread(self.covariance)
+        return self.linearized.basis.spread(self.covariance)
 
 
 def _start_under(estimate: Estimate, functionals: Array, targets: Array) -> Array | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.engine.climb import Optimum
-from countfit.engine.limits import drift_of
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import counted, listing
@@ -55,10 +54,9 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
 def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
     rows, family, design, limit = solver.rows, solver.family, solver.basis.design, optimum.likelihood.limit
     names = np.array(design.names(family), dtype=object)
-    direction = design.to_slots(limit.directions[:1].sum(axis=0))
 
     def gone(block: Block, chosen: list[int], side: int = 0) -> Marked:
-        rates = [np.broadcast_to(drift_of(block, direction)[k], len(block)) for k in chosen]
+        rates = [np.broadcast_to(optimum.likelihood.drift(block)[k], len(block)) for k in chosen]
         return _marked(block, np.any([side * rate > 0 if side else rate != 0 for rate in rates], axis=0))
 
     notes, separated = [], []

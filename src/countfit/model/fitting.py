@@ -28,9 +28,19 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
 
 def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:
     """`data` is what a later `update` fits to."""
+    if rows.design.spec.absorbed:
+        from countfit.model.absorbed.fitting import fit_absorbed  # it loads Numba
+
+        return fit_absorbed(rows, lambda kind: _fit_by(kind, formula, options, rows, family, survey, data))
+    return _fit_by(FirthSolver if options.penalty else Solver, formula, options, rows, family, survey, data)
+
+
+def _fit_by(
+    kind: type[Solver], formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any
+) -> Estimate:
     cautions = cluster_notes(rows.design)
     with blas_held(rows):
-        solver = (FirthSolver if options.penalty else Solver).prepare(rows, family)
+        solver = kind.prepare(rows, family)
         optimum, notes = examine(solver, solver.solve(scoring=options.method == "fisher"))
     assert rows.design.spec.response is not None
     return Estimate(

@@ -1,5 +1,6 @@
 """Each row's leverage: its share of the expected information, with any dispersion parameter held."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -41,8 +42,12 @@ class Leverage:
     def __call__(self, block: Block, eta: Eta) -> Array:
         matrices, total = self.likelihood.basis.extend(block), np.zeros(len(block))
         for (k, j), curvature in expected_curvatures(self.likelihood, block, eta).items():
-            total -= (1 + (k != j)) * curvature * covariance_by_row(matrices[k], matrices[j], self.by_slot[k, j])
+            total -= (1 + (k != j)) * curvature * self.between(block, matrices, k, j)
         return product(total, block.outcome.precision)
+
+    def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
+        """The covariance of two predictors in every row, from `inverse`. `matrices` are the extended ones."""
+        return covariance_by_row(matrices[k], matrices[j], self.by_slot[k, j])
 
 
 def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array:

@@ -25,6 +25,7 @@ class Options:
     scale: str | float | None = None
     theta: float | None = None
     dispersion: str | None = None
+    absorb: Any = None
     information: str = "observed"
     method: str = "newton"
     cov: str | None = None
@@ -78,6 +79,13 @@ class Options:
         return dict(zip(CLUSTERS, given, strict=False))
 
     @property
+    def absorbed(self) -> tuple[str, ...]:
+        names = () if self.absorb is None else self.absorb if isinstance(self.absorb, list | tuple) else [self.absorb]
+        if not all(isinstance(name, str) for name in names):
+            raise OptionError('absorb takes the names of columns, as in absorb=["firm", "year"].')
+        return tuple(dict.fromkeys(names))
+
+    @property
     def by_row(self) -> dict[str, Any]:
         """The options that name a column, or give a value for each row."""
         return {name: getattr(self, name) for name in INPUTS} | self.clusters
@@ -103,6 +111,17 @@ class Options:
         return self.scale if isinstance(self.scale, str) else float(self.scale)
 
     def check_against(self, family: Family) -> None:
+        if self.absorbed and not family.can_absorb:
+            raise OptionError(
+                f"absorb= can't be used with the {family.name} family and the {family.link.name} link. It takes "
+                "poisson, quasipoisson, negbin and gamma (log link), binomial (logit, probit, cloglog) and gaussian "
+                "(identity). Otherwise enter the factor in the formula, or as a random effect (1 | g)."
+            )
+        if self.absorbed and (self.penalty or self.method != "newton"):
+            given = "penalty" if self.penalty else "method"
+            raise OptionError(
+                f"absorb= can't be used with {given}=. Leave that out, or enter the factor in the formula."
+            )
         if self.scale == "deviance" and not family.has_deviance:
             raise OptionError(f'The {family.name} family has no deviance; use scale="pearson".')
         if self.dispersion is not None and not family.extra:

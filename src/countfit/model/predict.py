@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.rows import Block
-from countfit.engine.limits import drift_of
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
@@ -95,7 +94,7 @@ def _through_link(
     centre = np.broadcast_to(eta[k], error.shape)
     drift: PerRow = 0.0
     if len(limit.directions):
-        drift = drift_of(block, estimate.design.to_slots(limit.directions[0]))[k]
+        drift = estimate.likelihood.drift(block)[k]
         error = np.where(drift == 0, error, np.nan)
     if on_link_scale:
         low, high = centre - reach * error, centre + reach * error

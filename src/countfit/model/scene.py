@@ -43,8 +43,7 @@ class Scene:
 
         def of_block(block: Block, eta: Eta) -> Array:
             unknown = np.broadcast_to(np.isnan(eta[0]) & (0 in chosen), len(block))
-            for limit in (estimate.likelihood.limit, estimate.aliases):
-                unknown = unknown | limit.undetermined(estimate.design, block)[chosen].any(axis=0) if limit else unknown
+            unknown = unknown | estimate.undetermined(block)[chosen].any(axis=0)
             values = function(block, eta)
             return np.where(unknown, np.nan, values) if unknown.any() else values
 

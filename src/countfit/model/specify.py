@@ -1,14 +1,15 @@
 """From a formula and options to the expressions that a model reads."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from countfit.data.table import Table
 from countfit.design.spec import Spec
 from countfit.errors import FormulaError
 from countfit.families import Family
-from countfit.formula.syntax import Node, column_node, parse
-from countfit.formula.terms import CONSTANT, Side, expand
+from countfit.formula.syntax import Node, column_node, parse, quoted
+from countfit.formula.terms import CONSTANT, INTERCEPT, Side, expand
 from countfit.model.options import CLUSTERS, Options
 
 
@@ -19,7 +20,7 @@ def wanted_names(formula: str, options: Options) -> list[str]:
         *parse(formula).names,
         *(parse(options.dispersion).names if isinstance(options.dispersion, str) else ()),
     ]
-    for text in options.by_row.values():
+    for text in (*options.by_row.values(), *options.absorbed):
         if isinstance(text, str):
             names += [text, *_names_in(text)]
     return [name for name in dict.fromkeys(names) if name != "."]
@@ -43,12 +44,18 @@ def argument_column(name: str) -> str:
 
 def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
     """`columns` are those of the data. A dot leaves out the ones that options name."""
-    taken = {name for node in inputs.values() for name in node.names}
+    columns = list(columns)
+    absorbed = {node.key: node for node in (_absorbed_node(text, columns) for text in options.absorbed)}
+    taken = {name for node in (*inputs.values(), *absorbed.values()) for name in node.names}
     others = [name for name in columns if name not in taken]
     parsed = expand(formula, others)
     if parsed.response is None:
         raise FormulaError(f'The formula {formula[:60]!r} has no response. Write it as "y ~ terms".')
     sides = {"mean": parsed.mean}
+    if absorbed and parsed.mean.random:
+        raise FormulaError("absorb= and random effects can't be combined. Treat all of the groups in one way.")
+    if absorbed and INTERCEPT not in parsed.mean.terms:
+        sides["mean"] = replace(parsed.mean, terms=(INTERCEPT, *parsed.mean.terms))
     if family.extra:
         rest = [name for name in others if name not in parsed.response.names]
         sides["dispersion"] = CONSTANT if options.dispersion is None else _one_sided(options.dispersion, rest)
@@ -67,7 +74,15 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
         inputs = inputs | {"trials": inputs["weights"]}
     clusters = {node.key: node for name, node in inputs.items() if name in CLUSTERS}
     inputs = {name: node for name, node in inputs.items() if name not in CLUSTERS}
-    return Spec(parsed.response, sides, inputs, tuple(clusters.values()), tuple(clusters))
+    return Spec(parsed.response, sides, inputs, tuple(clusters.values()), tuple(clusters), tuple(absorbed.values()))
+
+
+def _absorbed_node(text: str, columns: list[str]) -> Node:
+    """A column, an expression, or "a:b" for the combinations of two."""
+    parts = [part.strip() for part in text.split(":")]
+    if text not in columns and len(parts) > 1 and set(parts) <= set(columns):
+        return parse(f"interaction({', '.join(map(quoted, parts))})")
+    return parse(text) if text not in columns and _names_in(text) else column_node(text)
 
 
 def _one_sided(text: str, columns: list[str]) -> Side:

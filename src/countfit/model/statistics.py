@@ -74,20 +74,26 @@ def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float |
 def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
     """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.basis.design
-    held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
-    origin = likelihood.basis.point(z) * held
-    if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
-        origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
-    intercepts = [j for j in design.intercepts if j is not None and not held[j]]
-    basis = Basis(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
+    basis = null_basis(likelihood, z)
     null = replace(likelihood, basis=basis, limit=Limit.none(design.size), snap=0.0)
     try:
-        optimum = solver.unpenalized.solve(basis) if intercepts else None
+        optimum = solver.unpenalized.solve(basis) if len(basis) else None
     except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
         return np.nan
     if optimum is None:
         return deviance(solver.rows, null, np.zeros(0))
     return deviance(solver.rows, optimum.likelihood, optimum.z)
+
+
+def null_basis(likelihood: Likelihood, z: Array) -> Basis:
+    """The intercepts, from a point with only the fit's dispersion."""
+    design = likelihood.basis.design
+    held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
+    origin = likelihood.basis.point(z) * held
+    if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
+        origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
+    intercepts = [j for j in design.intercepts if j is not None and not held[j]]
+    return Basis(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
 
 
 def _sizes(block: Block) -> tuple[float, float]:

@@ -56,6 +56,9 @@ def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
         yield "Event", f"{levels[1]} (against {levels[0]})"
     if options.penalty:
         yield "Penalty", "Firth (Jeffreys prior); the fit statistics leave it out"
+    if design.spec.absorbed:
+        factors = (design.groups[node.key] for node in design.spec.absorbed)
+        yield "Absorbed", ", ".join(f"{v.label} ({counted(len(v.levels or ()), 'level')})" for v in factors)
     yield "Observations", f"{estimate.nobs:,}"
     reduced = {
         variable.key: variable

@@ -1,0 +1,110 @@
+"""A maximum with absorbed effects, and how the effects follow the coefficients around it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block
+from countfit.engine.absorbed.effects import AbsorbedLikelihood
+from countfit.engine.absorbed.levels import Factors, by_row
+from countfit.engine.absorbed.panel import FINE, Eliminated, Panel
+from countfit.engine.absorbed.system import System
+from countfit.engine.basis import Basis
+from countfit.engine.climb import Optimum
+from countfit.engine.problem import Likelihood
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+
+class Projection(NamedTuple):
+    """The effects' own equations. As z moves, the best effects move by `-z @ slopes`."""
+
+    system: System
+    slopes: Array
+
+    @classmethod
+    def of(cls, panel: Panel, basis: Basis, left: Eliminated) -> "Projection":
+        if panel.shifts is None:
+            return cls(left.system, left.slopes)
+        return cls(left.system, left.slopes + panel.shift(basis.direction(np.eye(len(basis)))))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AbsorbedOptimum(Optimum):
+    """`information` allows for the effects. `finite` are the rows that aren't at a limit of the mean, and
+    `ordinary` is their likelihood apart from the effects.
+    """
+
+    likelihood: AbsorbedLikelihood
+    projection: Projection
+    finite: Panel
+    ordinary: Likelihood
+
+    @np.errstate(all="ignore")
+    def projected(self, curvatures: Callable[[Likelihood, Block, list[PerRow]], Jet]) -> Projection:
+        """Under other second derivatives than the observed ones."""
+        panel, ordinary = self.finite, self.ordinary
+        if not panel.rows.count:
+            return self.projection
+        effects = self.likelihood.effects.values + panel.shift(self.point)
+        gathered = panel.gather(ordinary.basis, self.z, effects, lambda block, eta: curvatures(ordinary, block, eta))
+        return Projection.of(panel, ordinary.basis, gathered.eliminated(FINE))
+
+
+@dataclass(frozen=True, eq=False)
+class Linearized(Likelihood):
+    """The likelihood at one point, along directions in which the effects follow z.
+
+    Its columns have the effects projected out, so the ordinary sums of scores and informations allow for them.
+    """
+
+    fitted: AbsorbedLikelihood = field(kw_only=True)
+    z: Array = field(kw_only=True)
+
+    @classmethod
+    def at(cls, fitted: AbsorbedLikelihood, z: Array, slopes: Array) -> "Linearized":
+        own, factors = fitted.basis, fitted.effects.factors
+        basis = _Following(own.design, own.origin, own.columns, own.vectors, own=own, factors=factors, slopes=slopes)
+        return cls(fitted.family, basis, fitted.limit, fitted.unit, fitted=fitted, z=z)
+
+    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        return self.fitted.predictors(block, self.z)
+
+    def drift(self, block: Block) -> list[PerRow]:
+        return self.fitted.drift(block)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Following(Basis):
+    """Each predictor has a dense column for every coordinate, as theta too moves the effects in the mean."""
+
+    own: Basis
+    factors: Factors
+    slopes: Array
+
+    def extend(self, block: Block) -> Sequence[Matrix]:
+        columns = [matrix.times(axes) for matrix, axes in zip(self.own.extend(block), self._axes, strict=True)]
+        columns[0] -= by_row(self.factors.codes(block.groups), self.slopes)
+        return [Matrix(each) for each in columns]
+
+    @cached_property
+    def _axes(self) -> list[Array]:
+        return self.own.to_slots(np.eye(len(self)), from_origin=False)
+
+    @cached_property
+    def _places(self) -> tuple[Array, Array, list[slice]]:
+        size, parts = len(self), len(self.design.layouts)
+        slots = np.arange(parts * size).reshape(parts, size)
+        return (
+            np.repeat(np.arange(size), parts),
+            slots.T.ravel(),
+            [slice(k * size, (k + 1) * size) for k in range(parts)],
+        )
+
+    @cached_property
+    def _origin_in_slots(self) -> Array:
+        return np.zeros(len(self) * len(self.design.layouts))

@@ -1,0 +1,191 @@
+"""An `Estimate` whose mean also has absorbed effects."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block, blas_held
+from countfit.engine.absorbed.effects import STILL, AbsorbedLikelihood, Effects
+from countfit.engine.absorbed.kernels import Codes
+from countfit.engine.absorbed.levels import by_row
+from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
+from countfit.engine.absorbed.redundancy import Rank, random_shift
+from countfit.engine.absorbed.solve import AbsorbedSolver
+from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
+from countfit.engine.basis import Basis
+from countfit.engine.climb import Optimum
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.engine.solve import Solver
+from countfit.errors import CountfitWarning, OptionError
+from countfit.model import statistics
+from countfit.model.absorbed.reporting import by_factor, reported_effects
+from countfit.model.estimate import Estimate
+from countfit.model.leverage import Leverage, expected_curvatures
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+# Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
+MOST_SOLVED_ROWS = 100
+TOO_MANY_LEVELS = f"the absorbed factors have more than {DENSE_ON_REQUEST:,} levels besides those of the largest"
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedEstimate(Estimate):
+    """The design has no intercept, and `likelihood.effects` take its place."""
+
+    likelihood: AbsorbedLikelihood
+
+    @property
+    def effects(self) -> Effects:
+        return self.likelihood.effects
+
+    @property
+    def solver(self) -> AbsorbedSolver:
+        solver = self.trained.solver
+        assert isinstance(solver, AbsorbedSolver)
+        return solver
+
+    @property
+    def optimum(self) -> AbsorbedOptimum:
+        optimum = self.trained.optimum
+        assert isinstance(optimum, AbsorbedOptimum)
+        return optimum
+
+    def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
+        assert isinstance(solver, AbsorbedSolver)
+        return solver.solve(basis, start, last=self.optimum if basis.design.size == self.design.size else None)
+
+    # The fit as a whole
+
+    @cached_property
+    def rank(self) -> Rank:
+        return self.solver.rank
+
+    @property
+    def parameter_count(self) -> int:
+        return super().parameter_count + self.rank.value
+
+    @property
+    def df_resid(self) -> float:
+        return super().df_resid - self.rank.value
+
+    @cached_property
+    def null_deviance(self) -> float | None:
+        """Of one effect for all rows, as without `absorb`."""
+        basis, factors = statistics.null_basis(self.likelihood, self.z), self.effects.factors
+        values = np.zeros(factors.size)
+        with blas_held(self.rows):
+            values[factors.spans[0]] = self.solver.common_effect(basis)
+        effects = Effects(factors, values, np.zeros(factors.size), np.zeros((0, factors.size)))
+        null = replace(self.likelihood, basis=basis, limit=Limit.none(self.design.size), effects=effects)
+        return float(statistics.flushed(statistics.deviance(self.rows, null, np.zeros(0))))
+
+    # Variances
+
+    @cached_property
+    def projection(self) -> Projection:
+        if self.options.information == "observed":
+            return self.optimum.projection
+        return self.optimum.projected(lambda likelihood, block, eta: likelihood.terms(block, eta, expected=True))
+
+    @cached_property
+    def slopes(self) -> Array:
+        return self.projection.slopes
+
+    @cached_property
+    def system(self) -> System | None:
+        """None in a model file that was too large to hold it."""
+        return self.projection.system
+
+    @cached_property
+    def linearized(self) -> Likelihood:
+        return Linearized.at(self.likelihood, self.z, self.slopes)
+
+    @cached_property
+    def effects_scale(self) -> float:
+        """What multiplies the effects' own variance. A sandwich can't estimate it: their scores sum to zero."""
+        if self.options.is_robust and not self.scale_is_estimated:
+            return self.pearson_chi2 / self.df_resid if self.pearson_chi2 is not None and self.df_resid > 0 else np.nan
+        return self.scale
+
+    def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
+        variance = super().variance_by_row(block, slopes)
+        if 0 not in slopes:
+            return variance
+        own = self._effects_variance(self.effects.factors.codes(block.groups))
+        return variance + self.effects_scale * slopes[0] ** 2 * own
+
+    def _effects_variance(self, codes: Codes) -> Array:
+        if (system := self.system) is None:
+            reason = "the fit was too large for its model file to hold them. Load it with its data"
+        elif system.levels.remainder <= DENSE_ON_REQUEST:
+            return system.variance(codes)
+        elif len(codes[0]) <= MOST_SOLVED_ROWS:
+            return system.variance_by_solving(codes)
+        else:
+            reason = f"{TOO_MANY_LEVELS}. Ask for at most {MOST_SOLVED_ROWS} rows at a time"
+        warnings.warn(f"Standard errors and intervals are NaN: {reason}.", CountfitWarning, stacklevel=2)
+        return np.full(len(codes[0]), np.nan)
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        if self.solver.every.remainder > DENSE_ON_REQUEST:
+            raise OptionError(
+                f'Leverage can\'t be computed, as {TOO_MANY_LEVELS}. Use plain residuals, and cov="HC1" or cluster=.'
+            )
+        system, slopes = self.optimum.projected(_leverage_weights)
+        within = Leverage.at(self.rows, Linearized.at(self.likelihood, self.z, slopes), self.z)
+        return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
+
+    # What the data leave open
+
+    @cached_property
+    def alias_effects(self) -> Array:
+        return self.solver.alias_effects
+
+    @cached_property
+    def open_shift(self) -> Array:
+        """(L,): moves just the rows whose sum of effects the data don't fix, such as those that join two sets."""
+        return random_shift(self.optimum.finite.levels)
+
+    def undetermined(self, block: Block) -> Array:
+        limit, aliases, codes = self.likelihood.limit, self.aliases, self.effects.factors.codes(block.groups)
+        coefficients = np.vstack([limit.directions, aliases.flat, -aliases.flat])
+        effects = [*self.effects.directions, *self.alias_effects, *-self.alias_effects]
+        up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
+        for direction, shift in zip(coefficients, effects, strict=True):
+            for k, placed in enumerate(self.design.to_slots(direction)):
+                rate = block.matrices[k].times(placed) + (0.0 if k else by_row(codes, shift))
+                up[k] |= rate > STILL
+                down[k] |= rate < -STILL
+        found, side = up & down, self.effects.side(codes)
+        found[0] |= (np.abs(by_row(codes, self.open_shift)) > 1.0) & (self.likelihood.drift(block)[0] == 0)
+        found[0] = np.where(side == 0, found[0], np.isnan(side))
+        return np.asarray(found)
+
+    def absorbed_effects(self) -> dict[str, pd.Series]:
+        return by_factor(self.design, self.reported)
+
+    @cached_property
+    def reported(self) -> Array:
+        """(L,): the effects as `absorbed_effects` documents them."""
+        return reported_effects(self.design, self.optimum, self.solver.kept.panel.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class _AbsorbedLeverage(Leverage):
+    system: System
+
+    def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
+        within = super().between(block, matrices, k, j)
+        return within if k or j else within + self.system.variance(self.system.levels.factors.codes(block.groups))
+
+
+def _leverage_weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
+    return expected_curvatures(likelihood, block, likelihood.settle(block, eta))
