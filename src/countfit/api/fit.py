@@ -5,6 +5,7 @@ from typing import Any
 
 from countfit.api.absorbed import Absorbed
 from countfit.api.checking import Checking
+from countfit.api.effects import Effects
 from countfit.api.inference import Inference
 from countfit.api.prediction import Prediction
 from countfit.families import Family
@@ -17,7 +18,7 @@ from countfit.report.summary import summarize
 from countfit.report.text import summary_text
 
 
-class Fit(Absorbed, Prediction, Inference, Checking):
+class Fit(Absorbed, Prediction, Inference, Effects, Checking):
     """A fitted model. Print it for a summary."""
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":

@@ -35,11 +35,15 @@ def require_whole(argument: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def has_trials(estimate: Estimate) -> bool:
+    spec = estimate.design.spec
+    return spec.response is not None and (spec.response.is_call("cbind") or "trials" in spec.inputs)
+
+
 def probabilities(estimate: Estimate, data: Any, up_to: int | None, given: Mapping[str, Any]) -> pd.DataFrame:
-    family, spec = estimate.family, estimate.design.spec
+    family = estimate.family
     values = _values(estimate, up_to, "probabilities()")
-    has_trials = spec.response is not None and (spec.response.is_call("cbind") or "trials" in spec.inputs)
-    view = scene(estimate, data, given, response=has_trials)
+    view = scene(estimate, data, given, response=has_trials(estimate))
     _check_size(view.rows.count, len(values), "a smaller up_to")
     table = view.collect(
         lambda block, eta: flushed(np.array(list(islice(family.probabilities(block.outcome, eta), len(values)))))

@@ -1,0 +1,177 @@
+"""Predictions of the overall mean, averaged over rows whose columns have been changed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from countfit.data.columns import Column
+from countfit.data.table import Table
+from countfit.design.rows import Block
+from countfit.effects.survey import table_of
+from countfit.effects.variables import Variables
+from countfit.effects.variants import Variant, Variants
+from countfit.engine.limits import Limit, drift_of
+from countfit.engine.problem import Likelihood
+from countfit.families import Eta
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.model.statistics import flushed
+from countfit.numerics.types import Array, PerRow
+from countfit.progress import tracked
+
+# A mean above this is what the stand-ins make of an infinite one.
+BOUNDLESS = 1e60
+SCENARIOS_PER_PASS = 16
+
+
+@dataclass(frozen=True)
+class Averages:
+    """`values` (..., L) have one entry, or one for each level of a multinomial response.
+
+    `gradient` (..., L, P) is in the engine's coefficients. It is NaN where a value has no standard error.
+    """
+
+    values: Array
+    gradient: Array
+
+    def __getitem__(self, index: Any) -> "Averages":
+        return Averages(self.values[index], self.gradient[index])
+
+    def __add__(self, other: "Averages") -> "Averages":
+        return Averages(self.values + other.values, self.gradient + other.gradient)
+
+    def __sub__(self, other: "Averages") -> "Averages":
+        return Averages(self.values - other.values, self.gradient - other.gradient)
+
+    def __mul__(self, factor: float) -> "Averages":
+        return Averages(self.values * factor, self.gradient * factor)
+
+    @classmethod
+    def stacked(cls, items: Sequence["Averages"]) -> "Averages":
+        return cls(np.array([item.values for item in items]), np.array([item.gradient for item in items]))
+
+    def shaped(self, *shape: int) -> "Averages":
+        size, width = self.gradient.shape[-2:]
+        return Averages(self.values.reshape(*shape, size), self.gradient.reshape(*shape, size, width))
+
+    def at_limits(self, estimate: Estimate) -> "Averages":
+        """One that no coefficient moves any more is at a limit, where the delta method says nothing."""
+        if not len(estimate.likelihood.limit.directions):
+            return self
+        return Averages(self.values, np.where(self.gradient.any(axis=-1, keepdims=True), self.gradient, np.nan))
+
+    def errors(self, estimate: Estimate) -> Array:
+        slopes = estimate.likelihood.basis.pull(self.gradient)
+        variances = np.einsum("...f,...f->...", slopes @ estimate.covariance, slopes)
+        defined = np.isfinite(self.values) & np.isfinite(self.gradient).all(axis=-1)
+        return np.where(defined, np.sqrt(np.maximum(variances, 0.0)), np.nan)
+
+
+@dataclass(frozen=True)
+class Means:
+    """`values` (L, m), with their derivatives in each predictor, and the side to which each has run off."""
+
+    block: Block
+    values: Array
+    slopes: dict[int, Array]
+    drift: list[PerRow]
+
+
+@dataclass(frozen=True)
+class MeanFunction:
+    """The mean of any rows. It holds none of the fit's own, so it can go to where they are."""
+
+    likelihood: Likelihood
+    z: Array
+    aliases: Limit
+    predictors: list[int]
+
+    @classmethod
+    def of(cls, variables: Variables) -> "MeanFunction":
+        estimate = variables.estimate
+        return cls(estimate.likelihood, estimate.z, estimate.aliases, variables.predictors)
+
+    def __call__(self, variant: Variant) -> Means:
+        block, likelihood = variant.block, self.likelihood
+        jet = likelihood.family.mean(block.outcome, likelihood.predictors(block, self.z))
+        shape = (len(likelihood.family.categories) or 1, len(block))
+        values = np.broadcast_to(jet[()], shape)
+        means = Means(block, values, {k: np.broadcast_to(jet[(k,)], shape) for k in self.predictors}, [])
+        if likelihood.limit or likelihood.snap or self.aliases:
+            means = self._at_limits(means)
+        for unseen in variant.unseen.values():
+            means = replace(means, values=np.where(unseen, np.nan, means.values))
+        return means
+
+    def total(self, means: Means, weights: Array | None) -> Averages:
+        design = self.likelihood.basis.design
+        gradient = np.zeros((len(means.values), design.size))
+        for k, slopes in means.slopes.items():
+            for row, slope in zip(gradient, product(slopes, weights), strict=True):
+                sums = means.block.matrices[k].transposed_times(np.ascontiguousarray(slope))
+                row[design.spans[k]] = sums[design.layouts[k].slots]
+        return Averages(product(means.values, weights).sum(axis=1), gradient)
+
+    def _at_limits(self, means: Means) -> Means:
+        """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
+        block, limit, design = means.block, self.likelihood.limit, self.likelihood.basis.design
+        drift = [np.sign(rate) for rate in drift_of(block, design.to_slots(limit.directions[:1].sum(axis=0)))]
+        open_ = limit.undetermined(design, block) | self.aliases.undetermined(design, block)
+        values = flushed(means.values)
+        # One part that is surely at its limit can make the mean zero, whatever the other does.
+        gone = np.any([(drift[k] != 0) & ~open_[k] for k in self.predictors], axis=0)
+        unknown = open_[self.predictors].any(axis=0) & ~(gone & (values == 0))
+        if len(limit.directions):
+            values = np.where(values > BOUNDLESS, np.inf, values)
+        if "zero" in design.roles:
+            # An infinite count, with no chance of being seen.
+            unknown = unknown | ((drift[0] > 0) & (drift[design.roles.index("zero")] > 0))
+        slopes = {
+            k: np.where((drift[k] != 0) & (np.abs(slope) < 1e-12), 0.0, flushed(slope))
+            for k, slope in means.slopes.items()
+        }
+        return Means(block, np.where(unknown, np.nan, values), slopes, drift)
+
+
+class Counterfactuals:
+    """One block of the fit's rows, at their observed exposures, ready to be changed."""
+
+    def __init__(self, function: MeanFunction, block: Block) -> None:
+        self.function, self.block, self.table = function, block, table_of(block)
+        self._variants = Variants(function.likelihood.basis.design, self.table)
+
+    def means(self, columns: Mapping[str, Column]) -> Means:
+        if not columns:
+            return self.function(Variant(self.block, {}))
+        variant = self._variants(columns)
+        block = replace(self.block, matrices=variant.block.matrices, offsets=variant.block.offsets)
+        return self.function(replace(variant, block=block))
+
+    def total(self, means: Means, weights: Array | None = None) -> Averages:
+        return self.function.total(means, product(weights, self.block.outcome.freq))
+
+
+# Gives the total of something over a block.
+Scenario: TypeAlias = Callable[[Counterfactuals], Averages]
+
+
+def changed(columns: Callable[[Table], Mapping[str, Column]]) -> Scenario:
+    """The mean, with the columns that this makes from each table."""
+    return lambda rows: rows.total(rows.means(columns(rows.table)))
+
+
+def averaged(variables: Variables, scenarios: Sequence[Scenario]) -> Averages:
+    """(scenarios, L): each over all the observations."""
+    estimate, function = variables.estimate, MeanFunction.of(variables)
+    batches = [scenarios[start : start + SCENARIOS_PER_PASS] for start in range(0, len(scenarios), SCENARIOS_PER_PASS)]
+    totals = [estimate.fold(partial(_totals, function, batch)) for batch in tracked(batches, len(batches), "Averaging")]
+    joined = Averages(np.concatenate([t.values for t in totals]), np.concatenate([t.gradient for t in totals]))
+    return joined * (1 / estimate.nobs)
+
+
+def _totals(function: MeanFunction, scenarios: Sequence[Scenario], block: Block, eta: Eta) -> Averages:
+    rows = Counterfactuals(function, block)
+    return Averages.stacked([scenario(rows) for scenario in scenarios])

@@ -1,0 +1,66 @@
+"""How an expression depends on a column, read from its syntax."""
+
+from collections.abc import Callable, Collection
+
+from countfit.formula.syntax import Node
+
+LOGARITHMS = ("log", "log2", "log10")
+# Learned from the training rows, and constant afterwards.
+SUMMARIES = ("mean", "sd", "median", "min", "max")
+CATEGORIZERS = ("factor", "as.factor", "C", "relevel", "interaction")
+LOGICAL = ("<", ">", "<=", ">=", "==", "!=", "%in%", "!", "&", "&&", "|", "||")
+
+
+def depends(node: Node, name: str) -> bool:
+    if node.kind == "name":
+        return node.value == name
+    return _function(node) not in SUMMARIES and any(depends(child, name) for child in node.children)
+
+
+def is_linear(node: Node, name: str) -> bool:
+    """Whether it is a + b * column."""
+    return _is_affine(node, name, lambda part: part.kind == "name")
+
+
+def is_logarithmic(node: Node, name: str) -> bool:
+    """Whether it is a + b * log(column)."""
+    return _is_affine(node, name, lambda part: _function(part) in LOGARITHMS and _is_power(part.arguments[0], name))
+
+
+def is_step(node: Node) -> bool:
+    """Whether it is true or false."""
+    return is_step(node.arguments[0]) if _is_wrapper(node) else node.is_operator(*LOGICAL)
+
+
+def categorized(nodes: Collection[Node]) -> set[str]:
+    """The columns whose values these expressions take as levels."""
+    calls = (part for node in nodes for part in node.walk() if _function(part) in CATEGORIZERS)
+    return {argument.value for call in calls for argument in call.arguments if argument.kind == "name"}
+
+
+def _is_affine(node: Node, name: str, is_core: Callable[[Node], bool]) -> bool:
+    if is_core(node):
+        return True
+    varying = [child for child in node.children if depends(child, name)]
+    if node.kind == "sum" or node.is_operator("+", "-") or _is_wrapper(node):
+        return all(_is_affine(child, name, is_core) for child in varying)
+    scales = node.is_operator("*") or (
+        (node.is_operator("/") or _function(node) in ("scale", "center")) and varying == [node.arguments[0]]
+    )
+    return scales and len(varying) == 1 and _is_affine(varying[0], name, is_core)
+
+
+def _is_power(node: Node, name: str) -> bool:
+    """Whether it is a * column ** b."""
+    varying = [child for child in node.children if depends(child, name)]
+    if _is_wrapper(node) or node.is_operator("*", "/") or (node.is_operator("^") and varying == [node.arguments[0]]):
+        return all(_is_power(child, name) for child in varying)
+    return node.kind == "name" and node.value == name
+
+
+def _is_wrapper(node: Node) -> bool:
+    return node.kind == "group" or _function(node) in ("I", "as.numeric")
+
+
+def _function(node: Node) -> str | None:
+    return node.value.removeprefix("np.").removeprefix("numpy.") if node.kind == "call" and node.arguments else None

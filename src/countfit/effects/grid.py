@@ -1,0 +1,110 @@
+"""The design at every combination of chosen values, as linear functions of the coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from countfit.data.columns import Column, as_numbers
+from countfit.data.table import Table
+from countfit.effects.variables import Axis, Variables
+from countfit.effects.variants import Variants, repeated
+from countfit.errors import OptionError, listing
+from countfit.formula.evaluate import Evaluator
+from countfit.formula.terms import Term
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+MOST_NUMBERS = 30_000_000
+# `Estimate.combination` gives a full covariance, so it is asked for this many at a time.
+AT_A_TIME = 200
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Predictors `weights @ coefficients + offsets`, of shapes (..., P) and (...)."""
+
+    weights: Array
+    offsets: Array
+
+    def __getitem__(self, index: Any) -> "Linear":
+        return Linear(self.weights[index], self.offsets[index])
+
+    def __sub__(self, other: "Linear") -> "Linear":
+        weights = self.weights - other.weights
+        # What is left of equal weights must not pass for a share in an infinite estimate.
+        return Linear(
+            np.where(np.abs(weights) < 1e-14 * np.abs(self.weights), 0.0, weights), self.offsets - other.offsets
+        )
+
+    def estimated(self, estimate: Estimate) -> tuple[Array, Array]:
+        """The values, which may be infinite or NaN, and their standard errors."""
+        flat = self.weights.reshape(self.offsets.size, -1)
+        values, variances = np.empty((2, len(flat)))
+        for start in range(0, len(flat), AT_A_TIME):
+            span = slice(start, start + AT_A_TIME)
+            values[span], covariance = estimate.combination(flat[span])
+            variances[span] = covariance.diagonal()
+        shape = self.offsets.shape
+        return values.reshape(shape) + self.offsets, np.sqrt(np.maximum(variances, 0.0)).reshape(shape)
+
+
+def check_size(axes: Sequence[Axis], each: int, most: int = MOST_NUMBERS) -> None:
+    if (cells := prod(map(len, axes))) * each > most:
+        raise OptionError(
+            f"The values of {listing(axis.name for axis in axes)} make {cells:,} combinations; for this model the "
+            f"limit is {most // each:,}. Choose fewer with at=."
+        )
+
+
+def crossed(axes: Sequence[Axis], fixed: Mapping[str, Column]) -> Table:
+    """Every combination, the last axis varying fastest. The other columns have their one `fixed` value."""
+    shape = [len(axis) for axis in axes]
+    rows = prod(shape)
+    positions = np.indices(shape).reshape(len(shape), rows)
+    varied = {axis.name: axis.values[chosen] for axis, chosen in zip(axes, positions, strict=True)}
+    return Table(list(fixed), rows, lambda name: varied[name] if name in varied else repeated(fixed[name], rows))
+
+
+def linear_grid(
+    variables: Variables,
+    terms: Sequence[tuple[int, Term]],
+    kept: Sequence[Axis],
+    averaged: Sequence[Axis],
+    fixed: Mapping[str, Column],
+) -> Linear:
+    """These terms' share in each predictor of the mean's formula, of shape (*kept, predictors).
+
+    A term is averaged over its own variables alone, so the whole grid is never made.
+    """
+    design = replace(variables.estimate.design, centres=None)
+    shape = (*map(len, kept), design.roles.count("mean"))
+    check_size(kept, shape[-1] * max(design.size, 1))
+    weights, offsets = np.zeros((*shape, design.size)), np.zeros(shape)
+    groups: dict[frozenset[str], list[tuple[int, Term]]] = {}
+    varied = {axis.name for axis in (*kept, *averaged)}
+    for k, term in terms:
+        groups.setdefault(frozenset(varied.intersection(variables.names_in(term))), []).append((k, term))
+    for names, members in groups.items():
+        axes = [axis for axis in (*kept, *averaged) if axis.name in names]
+        check_size(axes, max(design.size, 1))
+        table = crossed(axes, fixed)
+        variant = Variants(design, table)({})
+        spread = [len(axis) if axis.name in names else 1 for axis in kept]
+        for k, term in members:
+            layout = design.layouts[k]
+            if term not in layout.terms:
+                offset = Evaluator(table, design.states).column(term.variables[0])
+                offsets[..., k] += as_numbers(np.asarray(offset)).reshape(*spread, -1).mean(axis=-1)
+                continue
+            own = layout.columns_of(term)
+            if not len(own):
+                continue
+            columns = variant.block.matrices[k].times(1.0 * (layout.slots[own, None] == np.arange(layout.width)))
+            for key in term.keys & variant.unseen.keys():
+                columns[:, variant.unseen[key]] = np.nan
+            averages = columns.reshape(len(own), *spread, -1).mean(axis=-1)
+            weights[..., k, design.spans[k].start + own] = np.moveaxis(averages, 0, -1)
+    return Linear(weights * design.scales, offsets)

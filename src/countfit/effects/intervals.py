@@ -1,0 +1,137 @@
+"""Prediction intervals: quantiles of a new response, with the uncertainty of its mean mixed in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from countfit.design.rows import Block
+from countfit.errors import OptionError
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.model.distribution import has_trials, require_distribution
+from countfit.model.estimate import Estimate
+from countfit.model.scene import scene
+from countfit.numerics.reference import critical_value
+from countfit.numerics.types import Array
+
+# The nodes for the predictor, by the largest ratio of the mean's uncertainty to the response's noise that they
+# serve. The first are Gauss-Hermite rules; the rest are evenly spaced, and closer than the noise is wide.
+HERMITE_NODES = {0.003: 1, 0.05: 3, 0.25: 7}
+EVEN_NODES = {0.7: 21, 2.0: 51, 6.0: 151, np.inf: 601}
+CELLS = 200_000
+LARGEST_COUNT = 2.0**52
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each row's distribution, mixed over a normal first predictor."""
+
+    family: Family
+    obs: Outcome
+    eta: Eta
+    error: Array
+    scale: float
+    nodes: Array
+    weights: Array
+
+    def below(self, rows: Array, values: Array) -> Array:
+        """P(Y <= value) in these rows. A binomial's values are successes."""
+        each = np.tile(rows, len(self.nodes))
+        obs, (first, *others) = self.obs.take(each), (value[each] for value in self.eta)
+        first = first + np.repeat(self.nodes, len(rows)) * self.error[each]
+        low, high = self.family.parts[0].domain
+        first = np.clip(first, low + 1e-50, np.nextafter(high, -np.inf))
+        y = np.tile(values, len(self.nodes))
+        obs = obs.with_y(y if obs.trials is None else y / obs.trials)
+        return self.weights @ self.family.tail(obs, [first, *others], scale=self.scale).reshape(-1, len(rows))
+
+
+def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
+    family, reach = estimate.family, critical_value(level, estimate.df)
+    require_distribution(estimate, "predict_interval()")
+    if family.categories:
+        raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
+    if not family.free_scale and (estimate.scale_is_estimated or estimate.scale != 1):
+        raise OptionError(
+            f"With scale=, the {family.name} distribution no longer holds, and predict_interval() needs one. "
+            "Fit a family with the spread that you need, such as negbin or negbin1 for counts."
+        )
+    view = scene(estimate, data, given, response=has_trials(estimate))
+    # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
+    deviate = reach if family.free_scale else critical_value(level, None)
+    limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
+    return pd.DataFrame(limits.T, view.index, ["low", "high"])
+
+
+def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:
+    family, obs, size = estimate.family, block.outcome, len(block)
+    scale = estimate.scale if family.free_scale else 1.0
+    error = np.broadcast_to(np.sqrt(estimate.variance_by_row(block, {0: 1.0})), size)
+    error = np.where(estimate.likelihood.drift(block)[0] == 0, error, 0.0)
+    eta = [np.broadcast_to(value, size) for value in eta]
+    jet = family.mean(obs, eta)
+    mean, doubt = product(jet[()], obs.trials), np.abs(product(jet[(0,)], obs.trials)) * error
+    noise = product(np.sqrt(scale * family.variance(obs, eta) / product(obs.precision, 1.0)), obs.trials)
+    # Extra zeros widen the distribution but leave its counts as narrow as before.
+    narrowest = np.sqrt(np.minimum(noise**2, family.mu(obs, eta))) if family.response == "count" else noise
+    sharpness = np.maximum(np.nan_to_num(doubt / narrowest), 0.0 if family.link.has_units else error)
+    rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], sharpness)
+    limits, spread = np.full((2, size), np.nan), np.hypot(noise, doubt)
+    usable = np.isfinite(error) & ~np.isnan(mean)
+    for number in np.unique(rule[usable]):
+        mixture = Mixture(family, obs, eta, error, scale, *_rule(number))
+        chosen = np.flatnonzero(usable & (rule == number))
+        for rows in np.array_split(chosen, -(-len(chosen) * len(mixture.nodes) // CELLS)):
+            for limit, side in zip(limits, (-deviate, deviate), strict=True):
+                limit[rows] = _quantile(mixture, rows, special.ndtr(side), (mean + side * spread)[rows], spread[rows])
+    response = estimate.design.spec.response
+    return limits if obs.trials is None or (response and response.is_call("cbind")) else limits / obs.trials
+
+
+def _rule(number: int) -> tuple[Array, Array]:
+    count = [*HERMITE_NODES.values(), *EVEN_NODES.values()][number]
+    if number < len(HERMITE_NODES):
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    else:
+        nodes = np.linspace(-6, 6, count)
+        weights = np.exp(-nodes * nodes / 2)
+    return nodes, weights / weights.sum()
+
+
+def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread: Array) -> Array:
+    """The least value with this share of the distribution at or below it."""
+    family = mixture.family
+    is_whole = family.response != "real"
+    floor = family.smallest_count if is_whole else family.mean_range[0]
+
+    def reached(among: Array, values: Array) -> Array:
+        return (values >= floor) & ~(mixture.below(rows[among], np.maximum(values, floor)) < share)
+
+    if not is_whole:
+        return _search(reached, np.maximum(guess, floor), spread, 1e-10 * spread, np.inf)
+    start = np.rint(np.clip(guess, floor, LARGEST_COUNT))
+    return _search(reached, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)
+
+
+def _search(
+    reached: Callable[[Array, Array], Array], start: Array, step: Array, tolerance: Array | None, largest: float
+) -> Array:
+    """Doubling steps away from the start, then bisection. Without a tolerance, over whole numbers."""
+    low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
+    active, trial, step = np.arange(len(start)), start, step.copy()
+    while len(active):
+        done = reached(active, trial)
+        high[active[done]], low[active[~done]] = trial[done], trial[~done]
+        below, above = low[active], high[active]
+        middle = (below + above) / 2 if tolerance is not None else np.ceil((below + above) / 2)
+        trial = np.where(np.isinf(below), above - step[active], np.where(np.isinf(above), below + step[active], middle))
+        step[active] *= 2
+        unfinished = (below < trial) & (trial < above) & (below < largest)
+        if tolerance is not None:
+            unfinished &= above - below > tolerance[active]
+        active, trial = active[unfinished], trial[unfinished]
+    return high

@@ -1,0 +1,121 @@
+"""Average marginal effects: how the mean changes with each variable, averaged over the rows."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, as_numbers
+from countfit.data.table import Table
+from countfit.effects import forms
+from countfit.effects.averages import Averages, Counterfactuals, Scenario, averaged, changed
+from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
+from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
+from countfit.effects.stencil import stencil
+from countfit.effects.variables import Raw, Variables
+from countfit.effects.variants import repeated
+from countfit.errors import OptionError
+from countfit.formula.syntax import Node
+from countfit.model.estimate import Estimate
+from countfit.model.predict import rate_unit
+from countfit.numerics.types import Array
+
+
+@np.errstate(all="ignore")
+def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
+    unit, variables = rate_unit(per), Variables(estimate)
+    chosen = [raw for raw in variables.explanatory if _labels(raw)]
+    if not chosen:
+        raise OptionError("The model has no variable that could have an effect. For its mean, use means().")
+    shifts = [_shifts(variables, raw) for raw in chosen]
+    # The first scenario is the rows as they are.
+    scenarios = [changed(lambda table: {})]
+    spans = []
+    for raw, shift in zip(chosen, shifts, strict=True):
+        own = _scenarios(variables, raw, in_full=shift is None)
+        spans.append(slice(len(scenarios), len(scenarios) + len(own)))
+        scenarios += own
+    means = averaged(variables, scenarios).at_limits(estimate)
+    parts = [
+        _from_scenarios(raw, means[span])
+        if shift is None
+        else _from_shifts(variables, raw, shift, means[span], means[0])
+        for raw, shift, span in zip(chosen, shifts, spans, strict=True)
+    ]
+    result = Averages(np.concatenate([p.values for p in parts]), np.concatenate([p.gradient for p in parts]))
+    if per is not None:
+        result *= unit / variables.mean_exposure
+    labels = [(None, [label for raw in chosen for label in _labels(raw)]), *outcome_labels(estimate)]
+    table = Comparison("difference", labels, result.values, result.errors(estimate)).table(estimate.df, level)
+    scale = "at the observed exposures" if per is None else f"per {unit:,.15g} units of exposure"
+    note = f"The mean slope of a number, or the mean difference from a factor's first level, {scale}."
+    return described(estimate, table, "average effect", note)
+
+
+def _labels(raw: Raw) -> list[str]:
+    if raw.kind == "numbers" or raw.axis is None:
+        return [raw.name]
+    return [f"{raw.name}[T.{label}]" for label in raw.axis.labels[1:]]
+
+
+def _shifts(variables: Variables, raw: Raw) -> Averages | None:
+    """What each level, or a unit of a number, adds to the predictor, if effects follow from that in closed form."""
+    estimate, is_number = variables.estimate, raw.kind == "numbers"
+    if link_measure(variables) not in ("ratio", "difference"):
+        return None
+    if not variables.is_uniform(raw.name, forms.is_linear if is_number else None):
+        return None
+    size = max(raw.seen.spread, abs(raw.seen.mean)) or 1.0 if is_number else 1.0
+    plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
+    change = linear_change(variables, plan)
+    values = change.estimated(estimate)[0]
+    if not (is_number or np.isfinite(values).all()):
+        return None
+    return Averages(values, estimate.design.from_user(change.weights)) * (1 / size)
+
+
+def _scenarios(variables: Variables, raw: Raw, in_full: bool) -> list[Scenario]:
+    if raw.kind == "numbers" or raw.axis is None:
+        nodes = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
+        return [partial(_slope, raw, [node for node in nodes.values() if raw.name in node.names])] * in_full
+    levels = range(len(raw.axis) if in_full else 1)
+    return [changed(partial(_set, raw.name, raw.axis.values[j : j + 1])) for j in levels]
+
+
+def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
+    return {name: repeated(value, table.length)}
+
+
+def _from_scenarios(raw: Raw, means: Averages) -> Averages:
+    if raw.kind != "numbers":
+        return means[1:] - means[:1]
+    # With every row at its limit, a slope of zero says nothing of the step between them.
+    is_void = np.isnan(means.gradient).any(axis=-1) & (means.values == 0)
+    return Averages(np.where(is_void, np.nan, means.values), means.gradient)
+
+
+def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Averages, observed: Averages) -> Averages:
+    if not variables.is_proportional:
+        return shifts * variables.mean_exposure
+    if raw.kind == "numbers":
+        factor, slope, base = shifts.values, np.ones(1), observed
+    else:
+        factor, slope, base = np.expm1(shifts.values), np.exp(shifts.values), at_first[0]
+    gradient = factor[..., None] * base.gradient + (slope * base.values)[..., None] * shifts.gradient
+    return Averages(factor * base.values, gradient)
+
+
+def _slope(raw: Raw, nodes: list[Node], rows: Counterfactuals) -> Averages:
+    """The total derivative, by central differences."""
+    points = [raw.column(x) for x in stencil(raw, nodes, rows.table, rows.function.likelihood.basis.design.states)]
+    width: Array = as_numbers(np.asarray(points[1])) - as_numbers(np.asarray(points[0]))
+    # A missing value that the formula fills in doesn't move.
+    weights = np.where(np.isnan(width), 0.0, 1 / np.where(width > 0, width, np.nan))
+    below, above = (rows.means({raw.name: point}) for point in points)
+    total = rows.total(above, weights) - rows.total(below, weights)
+    if not above.drift:
+        return total
+    # Where a row passes to another limit within the step, the slope is infinite.
+    crossing = np.broadcast_to(sum(a != b for a, b in zip(above.drift, below.drift, strict=True)) > 0, len(weights))
+    jumps = (above.values - below.values)[:, crossing]
+    return Averages(total.values + np.where(jumps == 0, 0.0, jumps * np.inf).sum(axis=1), total.gradient)

@@ -1,0 +1,107 @@
+"""The ways to compare two means, and the table that a comparison becomes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from countfit.effects.averages import Averages
+from countfit.effects.variables import Variables
+from countfit.errors import CountfitWarning, OptionError, listing, require_choice
+from countfit.model.estimate import Estimate
+from countfit.model.predict import rate_unit
+from countfit.model.wald import wald_table
+from countfit.numerics.types import Array
+
+MEASURES = ("ratio", "difference", "odds")
+# A name, and the label of each position along one axis of a result.
+Labels: TypeAlias = tuple[str | None, list[Any]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Differences of the means, of their logarithms or of their log odds, with an axis for each of `labels`."""
+
+    measure: str
+    labels: list[Labels]
+    values: Array
+    errors: Array
+    # Whether it compares average predictions, as it differs from row to row.
+    is_averaged: bool = False
+
+    def table(self, df: float | None, level: float) -> pd.DataFrame:
+        index = index_of(self.labels)
+        return wald_table(self.values.ravel(), self.errors.ravel(), index, df, level, exp=self.measure != "difference")
+
+
+def check_measure(estimate: Estimate, measure: str, per: float | None) -> float:
+    """What multiplies a difference."""
+    require_choice("measure", measure, MEASURES)
+    if measure == "odds" and estimate.family.response not in ("proportion", "category"):
+        raise OptionError(f'Odds are of probabilities, and the {estimate.family.name} family has none. Use "ratio".')
+    if per is not None and measure != "difference":
+        raise OptionError('A ratio is the same per any unit. Leave out per=, or add measure="difference".')
+    return rate_unit(per)
+
+
+def link_measure(variables: Variables) -> str | None:
+    """The measure that a difference between predictors gives directly."""
+    family = variables.estimate.family
+    if variables.is_proportional:
+        return "ratio"
+    if family.link.name == "logit":
+        return "odds"
+    return "difference" if family.link.name == "identity" and family.mean_is_linked else None
+
+
+def on_scale(estimate: Estimate, averages: Averages, measure: str) -> Averages:
+    """On the scale where the measure is a difference. A multinomial's odds are against its first level."""
+    averages = averages.at_limits(estimate)
+    if measure == "difference":
+        return averages
+    values, gradient = averages.values, averages.gradient
+    logs = Averages(np.log(values), gradient / values[..., None])
+    if measure == "ratio":
+        return logs
+    if estimate.family.categories:
+        return Averages(
+            logs.values[..., 1:] - logs.values[..., :1], logs.gradient[..., 1:, :] - logs.gradient[..., :1, :]
+        )
+    return Averages(logs.values - np.log1p(-values), logs.gradient / (1 - values[..., None]))
+
+
+def outcome_labels(estimate: Estimate, measure: str | None = None) -> list[Labels]:
+    """The last axis of a multinomial's results."""
+    levels = list(estimate.family.categories)
+    return [("level", levels[1:] if measure == "odds" else levels)] if levels else []
+
+
+def pair_label(first: Any, second: Any, measure: str) -> str:
+    sign = "-" if measure == "difference" else "/"
+    return f" {sign} ".join(f"({label})" if sign in str(label) else str(label) for label in (first, second))
+
+
+def index_of(labels: Sequence[Labels]) -> pd.Index:
+    if len(labels) == 1:
+        return pd.Index(labels[0][1], name=labels[0][0])
+    return pd.MultiIndex.from_product([values for _, values in labels], names=[name for name, _ in labels])
+
+
+def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) -> pd.DataFrame:
+    """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
+    table.columns = table.columns.rename(heading)
+    table.attrs["note"] = note
+    if (unknown := table["estimate"].isna().to_numpy()).any():
+        likelihood, causes = estimate.likelihood, []
+        if likelihood.limit or estimate.aliases:
+            causes.append("it depends on estimates that are infinite or left open (see the fit's notes)")
+        if likelihood.edges:
+            causes.append(f"the {estimate.family.link.name} link gives no valid mean at those values")
+        reason = ", or ".join(causes) or "the model has no value, no slope or no positive mean there"
+        warnings.warn(
+            f"The result is NaN for {listing(table.index[unknown])}: {reason}.", CountfitWarning, stacklevel=4
+        )
+    return table

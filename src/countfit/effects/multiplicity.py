@@ -1,0 +1,51 @@
+"""P-values and intervals for all the pairwise comparisons among several means."""
+
+import numpy as np
+from scipy import special
+
+from countfit.errors import require_choice
+from countfit.numerics.reference import critical_value, p_value
+from countfit.numerics.studentized import range_quantile, range_tail
+from countfit.numerics.types import Array
+
+ADJUSTMENTS = ("tukey", "bonferroni", "sidak", "scheffe", "holm", "fdr", "none")
+
+
+def adjustment(name: str) -> str:
+    name = name.lower() if isinstance(name, str) else name
+    name = "fdr" if name == "bh" else name
+    require_choice("adjust", name, ADJUSTMENTS)
+    return name
+
+
+def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level: float) -> tuple[Array, Array]:
+    """The p-values, and how many standard errors the intervals reach. Each family of tests lies along axis 1."""
+    plain = critical_value(level, df)
+    p = p_value(statistics, df)
+    if adjust == "none" or means == 2:
+        return p, np.array(plain)
+    if adjust == "tukey":
+        root = np.sqrt(2)
+        return range_tail(np.abs(statistics) * root, means, df), np.array(range_quantile(1 - level, means, df) / root)
+    if adjust == "scheffe":
+        rank, squares = means - 1, statistics**2
+        if df is None:
+            return special.chdtrc(rank, squares), np.sqrt(special.chdtri(rank, 1 - level))
+        return special.fdtrc(rank, df, squares / rank), np.sqrt(rank * special.fdtri(rank, df, level))
+    tests = np.maximum(np.isfinite(p).sum(axis=1, keepdims=True), 1)
+    # Stepwise methods have no intervals of their own, and take Bonferroni's.
+    each = level ** (1 / tests) if adjust == "sidak" else 1 - (1 - level) / tests
+    reach = np.vectorize(lambda share: critical_value(float(share), df))(each)
+    if adjust == "sidak":
+        return -np.expm1(tests * np.log1p(-p)), reach
+    return np.minimum(p * tests if adjust == "bonferroni" else _stepwise(p, tests, adjust), 1.0), reach
+
+
+def _stepwise(p: Array, tests: Array, adjust: str) -> Array:
+    order = np.argsort(p, axis=1)
+    rising, rank = np.take_along_axis(p, order, axis=1), np.arange(p.shape[1])[:, None]
+    if adjust == "holm":
+        stepped = np.maximum.accumulate(rising * (tests - rank), axis=1)
+    else:
+        stepped = np.fmin.accumulate((rising * tests / (rank + 1))[:, ::-1], axis=1)[:, ::-1]
+    return np.take_along_axis(stepped, np.argsort(order, axis=1), axis=1)

@@ -1,0 +1,188 @@
+"""How the mean changes with one raw variable, the others being held."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, as_numbers
+from countfit.data.table import Table
+from countfit.effects import forms
+from countfit.effects.averages import averaged, changed
+from countfit.effects.grid import Linear, check_size, linear_grid
+from countfit.effects.measures import (
+    Comparison,
+    Labels,
+    check_measure,
+    described,
+    link_measure,
+    on_scale,
+    outcome_labels,
+    pair_label,
+)
+from countfit.effects.variables import Axis, Raw, Variables
+from countfit.effects.variants import repeated
+from countfit.errors import OptionError
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+# Each is a pass over the rows.
+MOST_SCENARIOS = 10_000
+NAMES = {"ratio": "ratio", "difference": "difference", "odds": "odds ratio"}
+
+
+@dataclass(frozen=True)
+class Rise:
+    """A number becomes `number * times + by`."""
+
+    by: float = 0.0
+    times: float = 1.0
+
+    def applied(self, raw: Raw, column: Any) -> Column:
+        return raw.column(as_numbers(column) * self.times + self.by)
+
+    def label(self, name: str) -> str:
+        return (
+            f"{name} * {self.times:.12g}"
+            if self.times != 1
+            else f"{name} {'+' if self.by >= 0 else '-'} {abs(self.by):.12g}"
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The values that a variable takes, and which of them are compared. Without `values`, each row's own."""
+
+    raw: Raw
+    values: Axis | None
+    after: Array
+    before: Array
+    rise: Rise | None = None
+
+
+def ratio(
+    estimate: Estimate,
+    variable: str,
+    by: float | None = None,
+    times: float | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    measure: str = "ratio",
+    per: float | None = None,
+) -> pd.DataFrame:
+    unit = check_measure(estimate, measure, per)
+    variables = Variables(estimate)
+    raw = variables[variable]
+    if not variables.terms_with(raw.name):
+        raise OptionError(f"The mean doesn't depend on {raw.name!r}, which is only in the dispersion. See table().")
+    comparison = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit)
+    heading, note = NAMES[measure], "It holds whatever the values of the other variables."
+    if comparison.is_averaged:
+        heading += " of average predictions"
+        note = f"It differs from row to row, so this is the {heading} over the rows. at= fixes values."
+    return described(estimate, comparison.table(estimate.df, level), heading, note)
+
+
+@np.errstate(all="ignore")
+def compare(
+    variables: Variables, raw: Raw, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float = 1.0
+) -> Comparison:
+    """For a `rise` in a number, or else for each level against the first.
+
+    The axes are those of `at`, the levels of what the variable interacts with, its own, and a multinomial's.
+    A difference is per `unit` of exposure.
+    """
+    estimate = variables.estimate
+    partners = [other.axis for other in variables.partners(raw.name) if other.axis and other.name not in at]
+    axes = [*(axis for name, axis in at.items() if name != raw.name), *partners]
+    plan, own = _plan(raw, rise, at.get(raw.name), measure)
+    labels: list[Labels] = [(axis.name, axis.labels) for axis in axes]
+    labels += [own] if own[0] or not labels else []
+    labels += outcome_labels(estimate, measure)
+    form = None if plan.values or rise is None else forms.is_linear if rise.times == 1 else forms.is_logarithmic
+    fixed = {axis.name for axis in axes}
+    if measure == link_measure(variables) and variables.is_uniform(raw.name, form, fixed):
+        values, errors = linear_change(variables, plan, axes).estimated(estimate)
+        return Comparison(measure, labels, values * unit, errors * unit)
+    check_size([*axes, *filter(None, [plan.values])], 1, MOST_SCENARIOS)
+    steps = len(plan.values) if plan.values else 2
+    shape = (*map(len, axes), steps)
+    scenarios = [changed(partial(_columns, plan, axes, cell)) for cell in np.ndindex(shape)]
+    means = averaged(variables, scenarios).shaped(prod(shape[:-1]), steps)
+    scaled = on_scale(estimate, means * (unit / variables.mean_exposure if measure == "difference" else 1.0), measure)
+    change = scaled[:, plan.after] - scaled[:, plan.before]
+    free = variables.all.keys() - fixed - ({raw.name} if plan.values else set())
+    return Comparison(measure, labels, change.values, change.errors(estimate), is_averaged=bool(free))
+
+
+def linear_change(variables: Variables, plan: Plan, axes: Sequence[Axis] = ()) -> Linear:
+    """(*axes, comparisons, predictors), for a change that is the same in every row."""
+    own = plan.values or plan_from(plan, Axis(plan.raw.name, plan.raw.example, [""])).values
+    assert own is not None
+    examples = {name: other.example for name, other in variables.all.items()}
+    grid = linear_grid(variables, variables.terms_with(plan.raw.name), [*axes, own], [], examples)
+    leading = (slice(None),) * len(axes)
+    return grid[(*leading, plan.after)] - grid[(*leading, plan.before)]
+
+
+def plan_of_levels(raw: Raw, levels: Axis) -> Plan:
+    return Plan(raw, levels, np.arange(1, len(levels)), np.zeros(len(levels) - 1, dtype=np.intp))
+
+
+def plan_of_rise(raw: Raw, rise: Rise) -> Plan:
+    return Plan(raw, None, np.array([1]), np.array([0]), rise)
+
+
+def plan_from(plan: Plan, starts: Axis) -> Plan:
+    """The same rise, from each of these values."""
+    assert plan.rise is not None
+    raw, count = plan.raw, len(starts)
+    ends = [Rise().applied(raw, starts.values), plan.rise.applied(raw, starts.values)]
+    values = Axis(raw.name, np.concatenate([np.asarray(end) for end in ends]), starts.labels * 2)
+    return replace(plan, values=values, after=count + np.arange(count), before=np.arange(count))
+
+
+def _plan(raw: Raw, rise: Rise | None, given: Axis | None, measure: str) -> tuple[Plan, Labels]:
+    if rise is None:
+        levels = given or raw.axis
+        if levels is None or len(levels) < 2:
+            raise OptionError(f"A comparison needs two levels of {raw.name!r}, and there is only one.")
+        first, *others = levels.labels
+        return plan_of_levels(raw, levels), (raw.name, [pair_label(other, first, measure) for other in others])
+    plan, label = plan_of_rise(raw, rise), rise.label(raw.name)
+    if given:
+        return plan_from(plan, given), (f"{label} from", given.labels)
+    if raw.is_indicator and rise == Rise(by=1):
+        return plan_from(plan, raw.at(0)), (None, [label])
+    return plan, (None, [label])
+
+
+def _columns(plan: Plan, axes: Sequence[Axis], cell: tuple[int, ...], table: Table) -> dict[str, Column]:
+    chosen = zip([*axes, plan.values], cell, strict=True)
+    columns = {axis.name: repeated(axis.values[j : j + 1], table.length) for axis, j in chosen if axis}
+    if plan.rise and not plan.values and cell[-1]:
+        columns[plan.raw.name] = plan.rise.applied(plan.raw, table[plan.raw.name])
+    return columns
+
+
+def _rise(raw: Raw, by: Any, times: Any) -> Rise | None:
+    if by is None and times is None:
+        return Rise(by=1.0) if raw.kind == "numbers" else None
+    if raw.kind == "levels":
+        raise OptionError(
+            f"{raw.name!r} is a factor, which can't rise. Leave out by= and times= to compare its levels."
+        )
+    if by is not None and times is not None:
+        raise OptionError("Give by= or times=, not both.")
+    name, value, least = ("by", by, -np.inf) if times is None else ("times", times, 0.0)
+    if isinstance(value, bool) or not (isinstance(value, Real) and least < float(value) < np.inf):
+        example = "finite number, as in by=10" if times is None else "positive number, as in times=1.1 for 10% more"
+        raise OptionError(f"{name} must be a {example}, not {value!r}.")
+    if times is not None and np.asarray(raw.seen.example).dtype.kind == "M":
+        raise OptionError(f"{raw.name!r} holds dates, which can't be multiplied. Give by= in days.")
+    return Rise(**{name: float(value)})

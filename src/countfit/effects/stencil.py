@@ -1,0 +1,51 @@
+"""Two values of a column, close around each row's own, between which the design is nearly straight."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from countfit.data.columns import Factor, as_numbers
+from countfit.data.table import Table
+from countfit.effects.variables import Raw
+from countfit.formula.bases import Columns, State
+from countfit.formula.evaluate import Evaluator
+from countfit.formula.syntax import Node
+from countfit.numerics.types import Array
+
+# As a share of the column's spread. Errors of truncation and of rounding are then both near 1e-9.
+STEP = 1e-4
+# Each try is a multiple of the step, and how many steps away the centre is. One to the side avoids a jump or a kink.
+TRIES = [(1.0, 0), (0.1, 0), (0.01, 0), (0.01, 2), (0.01, -2), *((10.0**-power, 0) for power in range(3, 16))]
+
+
+def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, State]) -> tuple[Array, Array]:
+    """The values below and above. They are equal where the expressions have no slope, as sqrt(x) at zero."""
+    x = as_numbers(np.asarray(table[raw.name]))
+    step = STEP * max(raw.seen.spread, 1e-6 * abs(raw.seen.mean)) or STEP
+    curved = [node for node in nodes if node.kind != "name"]
+    if not curved:
+        return x - step, x + step
+    below, above, rough = x.copy(), x.copy(), np.arange(len(x))
+    for attempt, (multiple, side) in enumerate(TRIES):
+        points = [x[rough] + (side + j) * multiple * step for j in (-1, 0, 1)]
+        rows = table.take(rough)
+        evaluators = [Evaluator(rows.with_columns({raw.name: raw.column(point)}), states) for point in points]
+        straight = points[0] < points[2]
+        for node in curved:
+            straight &= _is_straight([each.column(node) for each in evaluators], lenient=not attempt)
+        below[rough[straight]], above[rough[straight]] = points[0][straight], points[2][straight]
+        if not len(rough := rough[~straight]):
+            break
+    return below, above
+
+
+def _is_straight(values: list[Any], lenient: bool) -> Array:
+    if isinstance(values[0], Factor):
+        low, middle, high = (np.array([*value.keys, ""])[value.codes] for value in values)
+        return (low == middle) & (middle == high) & (middle != "")
+    low, middle, high = (value.values if isinstance(value, Columns) else as_numbers(value)[None] for value in values)
+    bend, rise = np.abs(low - 2 * middle + high).sum(axis=0), np.abs(high - low).sum(axis=0)
+    # At a turning point there is no rise, and the bend need only be small beside the expression's spread.
+    allowance = 1e-6 * middle.std(axis=1).sum() if lenient else 0.0
+    return np.isfinite(bend) & (bend <= 1e-3 * rise + np.nan_to_num(allowance))

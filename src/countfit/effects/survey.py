@@ -1,0 +1,120 @@
+"""One pass over the rows, for the typical values and the levels of the data's columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_numbers
+from countfit.data.table import Table
+from countfit.design.rows import Block
+from countfit.families.outcome import product
+from countfit.formula.bases import State
+from countfit.formula.evaluate import Evaluator
+from countfit.formula.syntax import Node
+from countfit.numerics.types import Array
+
+# A column that the formula cuts into more steps than this is treated as continuous.
+MOST_STEPS = 5_000
+
+
+@dataclass(frozen=True)
+class Seen:
+    """`example` is the value in the first row. `distinct` has a value for each level or step, by what marks it.
+
+    It is None for a column of numbers with more than two values.
+    """
+
+    example: Any
+    distinct: dict[Any, Any] | None
+    is_text: bool = False
+    count: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+
+    @property
+    def spread(self) -> float:
+        return float(np.sqrt(self.squares / (self.count or 1.0)))
+
+    def __add__(self, other: "Seen") -> "Seen":
+        distinct = None if self.distinct is None or other.distinct is None else other.distinct | self.distinct
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / (count or 1.0)
+        squares = self.squares + other.squares + gap * gap * self.count * share
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Seen(self.example, distinct, self.is_text, count, self.mean + gap * share, squares, low, high)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`exposure` is its total over the observations."""
+
+    columns: dict[str, Seen]
+    exposure: float
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            {name: a + other.columns[name] for name, a in self.columns.items()}, self.exposure + other.exposure
+        )
+
+
+def table_of(block: Block) -> Table:
+    assert block.source is not None, "the rows of a fit come from a table"
+    table, rows = block.source
+    return table.take(rows)
+
+
+def survey(
+    block: Block, names: Sequence[str], levelled: set[str], steps: Mapping[str, list[Node]], states: dict[str, State]
+) -> Tally:
+    """`levelled` columns have all their values listed; those in `steps`, one for each value of these expressions."""
+    table, obs = table_of(block), block.outcome
+    columns = {}
+    for name in filter(table.__contains__, names):
+        column = table[name]
+        if isinstance(column, Factor):
+            used = np.flatnonzero(np.bincount(column.codes + np.intp(1))[1:])
+            levels = [column.levels[code] for code in used]
+            columns[name] = Seen(column.levels[column.codes[0]], dict(zip(levels, levels, strict=True)), is_text=True)
+        elif name in steps:
+            marks = [Evaluator(table, states).column(node) for node in steps[name]]
+            columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))
+        else:
+            columns[name] = _of_numbers(column, obs.freq, _values(column) if name in levelled else _two(column))
+    return Tally(columns, float(np.sum(product(product(obs.exposure, obs.freq), np.ones(len(block))))))
+
+
+def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> Seen:
+    values = as_numbers(column)
+    if not np.isfinite(values.sum()):
+        known = np.isfinite(values)
+        values, freq = values[known], None if freq is None else freq[known]
+    if not len(values):
+        return Seen(column[0], distinct)
+    count = float(len(values) if freq is None else freq.sum())
+    mean = float(product(values, freq).sum() / count)
+    squares = float(np.dot(product(values - mean, freq), values - mean))
+    return Seen(column[0], distinct, False, count, mean, squares, float(values.min()), float(values.max()))
+
+
+def _values(column: Array) -> dict[Any, Any]:
+    return {value: value for value in pd.unique(column) if not pd.isna(value)}
+
+
+def _two(column: Array) -> dict[Any, Any] | None:
+    return _values(column) if len(pd.unique(column[:50])) <= 2 and len(pd.unique(column)) <= 2 else None
+
+
+def _first_of_each(column: Array, marks: list[Any]) -> dict[Any, Any] | None:
+    plain: list[Column] = [mark.codes if isinstance(mark, Factor) else mark for mark in marks]
+    firsts = np.flatnonzero(~pd.DataFrame(dict(enumerate(plain))).duplicated())
+    if len(firsts) > MOST_STEPS:
+        return None
+    return {
+        tuple(mark.keys[mark.codes[row]] if isinstance(mark, Factor) else mark[row] for mark in marks): column[row]
+        for row in firsts
+    }

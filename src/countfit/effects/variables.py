@@ -1,0 +1,227 @@
+"""The raw variables of a fit: the data's columns, with their levels and how the formula uses them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, level_key
+from countfit.data.table import Table
+from countfit.effects import forms
+from countfit.effects.survey import Seen, survey
+from countfit.errors import FormulaError, OptionError, suggestion
+from countfit.families import Outcome
+from countfit.formula.evaluate import Evaluator
+from countfit.formula.functions import CONSTANTS
+from countfit.formula.syntax import Node, parse
+from countfit.formula.terms import Term
+from countfit.model.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Values that a variable is set to, as a column, and what results call each."""
+
+    name: str
+    values: Column
+    labels: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Raw:
+    """`kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
+
+    `axis` lists the levels, the steps, or the values of a number that has only two.
+    """
+
+    name: str
+    kind: str
+    axis: Axis | None
+    seen: Seen
+
+    def column(self, numbers: Any) -> Column:
+        """These numbers as values of this variable. A date counts days."""
+        numbers = np.asarray(numbers, dtype=float)
+        kind = np.asarray(self.seen.example).dtype.kind
+        return np.rint(numbers * 86_400e6).astype(f"{kind}8[us]") if kind in "Mm" else numbers
+
+    @property
+    def example(self) -> Column:
+        return _as_column([self.seen.example], self.seen.is_text)
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.kind == "numbers" and self.axis is not None and (self.seen.low, self.seen.high) == (0, 1)
+
+    def at(self, given: Any) -> Axis:
+        """The user's value, or values."""
+        values = list(given) if pd.api.types.is_list_like(given) else [given]
+        if not values:
+            raise OptionError(f"at= gives no value for {self.name!r}.")
+        if self.kind == "levels" or (self.kind == "steps" and not all(isinstance(v, Real) for v in values)):
+            assert self.axis is not None
+            raw = as_factor(self.axis.values)
+            position = {raw.keys[code]: j for j, code in enumerate(raw.codes)}
+            position |= {level_key(label): j for j, label in enumerate(self.axis.labels)}
+            for value in (value for value in values if level_key(value) not in position):
+                known = suggestion(str(value), map(str, self.axis.labels))
+                raise OptionError(f"{self.name!r} has no level {value!r}. {known}")
+            chosen = [position[level_key(value)] for value in values]
+            return Axis(self.name, self.axis.values[np.array(chosen)], [self.axis.labels[j] for j in chosen])
+        try:
+            is_date = np.asarray(self.seen.example).dtype.kind == "M"
+            column = as_column(pd.to_datetime(pd.Series(values)) if is_date else pd.Series(values), self.name)
+        except (TypeError, ValueError):
+            column = None
+        if not isinstance(column, np.ndarray) or not np.isfinite(as_numbers(column)).all():
+            raise OptionError(f"{self.name!r} is numeric, so at= must give it finite numbers, not {given!r}.")
+        return Axis(self.name, column, values)
+
+
+class Variables:
+    """Those that the mean depends on. Making this takes one pass over the rows."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, design, family = estimate, estimate.design, estimate.family
+        if any(variable.entries is not None for variable in design.variables.values()):
+            raise OptionError("Effects need named columns, and this fit has a sparse matrix. Use table(exp=True).")
+        with np.errstate(all="ignore"):
+            jet = family.mean(Outcome(np.ones(2)), [np.array([0.2, 0.4])] * len(family.parts))
+        # The predictors that the mean depends on, and whether it is exp(eta) times something free of the first.
+        self.predictors = [k for k in range(len(family.parts)) if (k,) in jet]
+        self.is_proportional = bool(np.allclose(jet[(0,)], jet[()], rtol=1e-12, atol=0))
+        self.terms = {
+            k: [*design.layouts[k].terms, *(Term((node,)) for node in design.spec.offsets[design.roles[k]])]
+            for k in self.predictors
+        }
+        nodes = [*design.spec.variables.values(), *(n for nodes in design.spec.offsets.values() for n in nodes)]
+        self._nodes: dict[str, list[Node]] = {}
+        for node in nodes:
+            for name in node.names:
+                self._nodes.setdefault(name, []).append(node)
+        levelled, names, states = forms.categorized(nodes), list(self._nodes), design.states
+        steps = {
+            name: own
+            for name, own in self._nodes.items()
+            if name not in levelled and all(self._is_step(node, name) for node in own)
+        }
+        tally = estimate.fold(lambda block, eta: survey(block, names, levelled, steps, states))
+        self.mean_exposure: float = tally.exposure / estimate.nobs
+        self.all = {
+            name: self._raw(name, seen, name in levelled, name in steps) for name, seen in tally.columns.items()
+        }
+
+    @cached_property
+    def explanatory(self) -> list[Raw]:
+        """Those with coefficients in the mean, in the formula's order."""
+        layouts = self.estimate.design.layouts
+        used = {name for k in self.predictors for term in layouts[k].terms for name in self.names_in(term)}
+        written = {name: j for j, name in enumerate(parse(self.estimate.formula).names)}
+        last = written.get(".", len(written))
+        return sorted((raw for raw in self.all.values() if raw.name in used), key=lambda r: written.get(r.name, last))
+
+    def __getitem__(self, name: Any) -> Raw:
+        """By the column's name, or by that of a factor made from it alone."""
+        if isinstance(name, str) and name in self.all:
+            return self.all[name]
+        for column, nodes in self._nodes.items():
+            if column in self.all and (node := next((node for node in nodes if node.label == name), None)):
+                if self._is_step(node, column) and self.all[column].kind != "numbers":
+                    return self.all[column]
+                raise FormulaError(f"Effects are those of the data's own columns. For {name}, ask for {column!r}.")
+        exposure = self.estimate.design.spec.inputs.get("exposure")
+        cause = "is only the exposure" if exposure and name in exposure.names else "is not a variable of the model"
+        raise FormulaError(f"{name!r} {cause}. {suggestion(str(name), self.all)}")
+
+    def axes(self, at: Mapping[str, Any] | None) -> dict[str, Axis]:
+        if at is not None and not isinstance(at, Mapping):
+            raise OptionError(f'at must map variables to values, as in at={{"age": [40, 60]}}, not be {at!r}.')
+        return {self[name].name: self[name].at(values) for name, values in (at or {}).items()}
+
+    def names_in(self, term: Term) -> list[str]:
+        return list(dict.fromkeys(name for node in term.variables for name in node.names if name in self.all))
+
+    def terms_with(self, name: str) -> list[tuple[int, Term]]:
+        """Each with its predictor. An offset counts as a term."""
+        return self._terms_by_name.get(name, [])
+
+    def partners(self, name: str) -> list[Raw]:
+        """What it interacts with."""
+        others = (other for _, term in self.terms_with(name) for other in self.names_in(term) if other != name)
+        return [self.all[other] for other in dict.fromkeys(others)]
+
+    def is_uniform(self, name: str, form: Callable[[Node, str], bool] | None, fixed: Collection[str] = ()) -> bool:
+        """Whether a change in it moves only predictors of the mean's own formula, and those alike in every row.
+
+        The change keeps expressions of this `form` parallel; without one, it goes from one set value to another.
+        """
+        for k, term in self.terms_with(name):
+            own = [node for node in term.variables if forms.depends(node, name)]
+            if self.estimate.design.roles[k] != "mean" or set(self.names_in(term)) - {name, *fixed}:
+                return False
+            if form is not None and own and not (len(own) == 1 and form(own[0], name)):
+                return False
+        return True
+
+    @cached_property
+    def _terms_by_name(self) -> dict[str, list[tuple[int, Term]]]:
+        found: dict[str, list[tuple[int, Term]]] = {}
+        for k, terms in self.terms.items():
+            for term in terms:
+                for name in self.names_in(term):
+                    found.setdefault(name, []).append((k, term))
+        return found
+
+    def _levels(self, node: Node) -> tuple[Any, ...] | None:
+        variable = self.estimate.design.variables.get(node.key)
+        return None if variable is None else variable.levels
+
+    def _is_step(self, node: Node, name: str) -> bool:
+        """Whether it is a factor or a condition, made from this column alone."""
+        is_alone = all(other == name or other in CONSTANTS for other in node.names)
+        return is_alone and (self._levels(node) is not None or forms.is_step(node))
+
+    def _raw(self, name: str, seen: Seen, levelled: bool, stepped: bool) -> Raw:
+        kind = "levels" if seen.is_text or levelled else "steps" if stepped and seen.distinct else "numbers"
+        if seen.distinct is None or (kind == "numbers" and len(seen.distinct) != 2):
+            return Raw(name, kind, None, seen)
+        values = _as_column(seen.distinct.values(), seen.is_text)
+        values = values if isinstance(values, Factor) else np.sort(values)
+        return Raw(name, kind, self._labelled(name, values, kind), seen)
+
+    def _labelled(self, name: str, values: Column, kind: str) -> Axis:
+        """In the order and with the names of a factor of the design, if one tells all the values apart."""
+        evaluator = Evaluator(Table([name], len(values), lambda _: values), self.estimate.design.states)
+        own = [node for node in self._nodes[name] if self._is_step(node, name)]
+        marks: list[Any] = [evaluator.column(node) for node in own]
+        for node, mark in zip(own, marks, strict=True):
+            if (levels := self._levels(node)) is not None and len(levels) == len(values):
+                row = {mark.keys[code]: j for j, code in enumerate(mark.codes)}
+                return Axis(name, values[np.array([row[level_key(level)] for level in levels])], list(levels))
+        if kind != "steps":
+            return Axis(name, values, _each(as_factor(values)))
+        texts = [_step_texts(node, mark) for node, mark in zip(own, marks, strict=True)]
+        return Axis(name, values, [", ".join(parts) for parts in zip(*texts, strict=True)])
+
+
+def _step_texts(node: Node, mark: Column) -> list[str]:
+    if isinstance(mark, Factor):
+        return [str(level) for level in _each(mark)]
+    condition = node.arguments[0].label
+    return [condition if value else f"not {condition}" for value in mark]
+
+
+def _each(factor: Factor) -> list[Any]:
+    return [factor.levels[code] for code in factor.codes]
+
+
+def _as_column(values: Iterable[Any], is_text: bool) -> Column:
+    values = tuple(values)
+    return Factor(np.arange(len(values)), values, declared=True) if is_text else np.array(values)

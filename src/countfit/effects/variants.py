@@ -1,0 +1,76 @@
+"""Rows built again under the frozen design, with some of their columns changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from countfit.data.columns import Column, Factor, level_key
+from countfit.data.table import Table
+from countfit.design.design import Design
+from countfit.design.frame import Frame, check_defined, evaluate_frame
+from countfit.design.rows import Block, MemoryRows
+from countfit.design.spec import Spec
+from countfit.errors import DataError
+from countfit.formula.syntax import Node
+from countfit.formula.terms import Side, Term
+from countfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`unseen` marks, by factor, the rows with a level that the fit never saw. The block has the first one there."""
+
+    block: Block
+    unseen: dict[str, Array]
+
+
+class Variants:
+    """Of one table. An expression is evaluated again only if one of its columns changes."""
+
+    def __init__(self, design: Design, table: Table) -> None:
+        self.design, self.table = design, table
+        inputs = design.spec.inputs
+        self._spec = design.spec.for_prediction({"offset": inputs["offset"]} if "offset" in inputs else {})
+        self._unchanged: dict[str, tuple[Any, Array | None]] = {}
+
+    def __call__(self, columns: Mapping[str, Column]) -> Variant:
+        table, nodes = self.table.with_columns(columns), self._spec.nodes
+        changed = {node.key for node in nodes if not columns.keys().isdisjoint(node.names)}
+        fresh = self._evaluated([n for n in nodes if n.key in changed or n.key not in self._unchanged], table)
+        self._unchanged |= {key: value for key, value in fresh.items() if key not in changed}
+        evaluated = self._unchanged | fresh
+        values = {key: value for key, (value, _) in evaluated.items() if value is not None}
+        rows = MemoryRows(self.design, Frame(self._spec, table, self.design.states, values), None)
+        unseen = {key: mask for key, (_, mask) in evaluated.items() if mask is not None}
+        return Variant(rows.block(slice(0, table.length)), unseen)
+
+    def _evaluated(self, nodes: list[Node], table: Table) -> dict[str, tuple[Any, Array | None]]:
+        variables = self.design.variables
+        terms = tuple(Term((node,)) for node in nodes if node.key in variables)
+        side = Side(terms, tuple(node for node in nodes if node.key not in variables))
+        frame = evaluate_frame(Spec(None, {"mean": side}), table, self.design.states)
+        try:
+            check_defined(frame)
+        except DataError as error:
+            found = str(error).rpartition(". ")[0]
+            raise DataError(
+                f"With the values asked about, {found}. Ask for another change, or choose values with at=."
+            ) from None
+        return {node.key: self._in_design(node, frame.values.get(node.key)) for node in nodes}
+
+    def _in_design(self, node: Node, value: Any) -> tuple[Any, Array | None]:
+        if not isinstance(value, Factor) or value.levels == (levels := self.design.variables[node.key].levels or ()):
+            return value, None
+        position = {level_key(level): j for j, level in enumerate(levels)}
+        factor = value.relevelled([position.get(key, -1) for key in value.keys], levels)
+        unseen = factor.codes < 0
+        return (replace(factor, codes=np.maximum(factor.codes, 0)), unseen) if unseen.any() else (factor, None)
+
+
+def repeated(value: Column, rows: int) -> Column:
+    """A column of one value, for this many rows."""
+    if isinstance(value, Factor):
+        return Factor(np.zeros(rows, np.int8), (value.levels[value.codes[0]],), declared=True)
+    return np.full(rows, value[0])

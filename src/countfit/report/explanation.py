@@ -1,0 +1,158 @@
+"""The fit in plain sentences: which comparisons to make for each variable, and what to say around them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from countfit.data.columns import as_numbers
+from countfit.effects import forms
+from countfit.effects.averages import averaged, changed
+from countfit.effects.measures import link_measure
+from countfit.effects.ratio import Rise, compare
+from countfit.effects.survey import table_of
+from countfit.effects.variables import Axis, Raw, Variables
+from countfit.errors import DataError, listing
+from countfit.formula.bases import Sample
+from countfit.formula.syntax import Node
+from countfit.model.estimate import Estimate
+from countfit.model.predict import rate_unit
+from countfit.notes import Note
+from countfit.numerics.reference import critical_value
+from countfit.progress import tracked
+from countfit.report.html import render
+from countfit.report.numbers import printable
+from countfit.report.text import wrapped
+from countfit.report.wording import Voice, amount, value_text
+
+# A variable with more comparisons than this gets a pointer to the table instead.
+MOST_SENTENCES = 12
+SAMPLED_ROWS = 100_000
+
+
+class Explanation(tuple[str, ...]):
+    """Sentences, which print as a list."""
+
+    def __repr__(self) -> str:
+        return "\n".join(line for sentence in self for line in wrapped(sentence, "- "))
+
+    def _repr_html_(self) -> str:
+        return render("explanation.html", sentences=self)
+
+
+@dataclass(frozen=True)
+class Explainer:
+    variables: Variables
+    voice: Voice
+
+    def about(self, raw: Raw) -> Iterator[str]:
+        variables, name = self.variables, raw.name
+        partners = variables.partners(name)
+        continuous = [other for other in partners if other.axis is None]
+        # With one continuous partner, a low and a high value of it say more than an average over it.
+        at = {other.name: self._typical(other, [0.1, 0.9]) for other in continuous if len(continuous) == 1}
+        changes = list(self._changes(raw))
+        cells = np.prod([len(at.get(other.name) or other.axis or [0]) for other in partners], dtype=float)
+        count = cells * sum(len(subjects) for _, _, subjects in changes)
+        if count > MOST_SENTENCES:
+            yield f"For {name} there are {count:,.0f} comparisons, too many to spell out; ratio({name!r}) lists them."
+            return
+        if partners and count:
+            yield f"The model lets the association with {name} depend on {listing(p.name for p in partners)}."
+        for rise, start, subjects in changes:
+            given = at | ({name: start} if start else {})
+            measure = self._measure(raw, given)
+            try:
+                comparison = compare(variables, raw, rise, given, measure, self.voice.unit(measure))
+            except DataError:
+                yield f"The formula has no value for some rows when {name} changes, so no comparison is made for it."
+                return
+            conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
+            others = len(variables.explanatory) > 1 + len(conditions)
+            yield from self.voice.sentences(comparison, conditions, subjects, others)
+
+    def _changes(self, raw: Raw) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
+        """Each as a rise, where it starts, and the subject of a sentence for each comparison that it gives."""
+        name, seen = raw.name, raw.seen
+        if raw.axis is not None:
+            first, *others = (value_text(label) for label in raw.axis.labels)
+            lead = "" if raw.kind == "steps" and all(name in label for label in (first, *others)) else f"{name} = "
+            if others:
+                yield None, None, [f"having {lead}{other} rather than {first}" for other in others]
+        elif self._has_form(raw, forms.is_linear):
+            size = _round_step(seen.spread, seen.high - seen.low)
+            days = " day" + "s" * (size != 1) if np.asarray(seen.example).dtype.kind in "Mm" else ""
+            yield Rise(by=size), None, [f"a rise of {amount(size)}{days} in {name}"]
+        elif self._has_form(raw, forms.is_logarithmic):
+            yield Rise(times=1.1), None, [f"a 10% higher {name}"]
+        else:
+            # A curve may rise and then fall, which one average would hide.
+            points = self._typical(raw, [0.1, 0.5, 0.9])
+            numbers = as_numbers(np.asarray(points.values))
+            for j, (low, high) in enumerate(pairwise(points.labels)):
+                start = Axis(name, points.values[j : j + 1], [low])
+                subject = f"a rise in {name} from {value_text(low)} to {value_text(high)}"
+                yield Rise(by=numbers[j + 1] - numbers[j]), start, [subject]
+
+    def _has_form(self, raw: Raw, form: Callable[[Node, str], bool]) -> bool:
+        nodes = (
+            [n for n in term.variables if forms.depends(n, raw.name)] for _, term in self.variables.terms_with(raw.name)
+        )
+        return all(len(own) <= 1 and all(form(node, raw.name) for node in own) for own in nodes)
+
+    def _measure(self, raw: Raw, given: dict[str, Axis]) -> str:
+        """The link's own measure, so that an odds ratio is told as one; else the plainest."""
+        natural, family = link_measure(self.variables), self.variables.estimate.family
+        if natural == "odds" and any(p.axis is None and p.name not in given for p in self.variables.partners(raw.name)):
+            natural = None
+        return natural or ("ratio" if family.response == "count" or family.mean_range == (0, np.inf) else "difference")
+
+    def _typical(self, raw: Raw, shares: list[float]) -> Axis:
+        """Quantiles, rounded for reading but within the data's range."""
+        rows, seen = self.variables.estimate.rows.sample(SAMPLED_ROWS), raw.seen
+        values = rows.collect(lambda block: as_numbers(np.asarray(table_of(block)[raw.name])))
+        points = np.array(Sample(values, rows.outcome().freq).quantiles(np.array(shares)))
+        if points[0] == points[-1]:
+            points = np.array([seen.low, seen.high])
+        if np.array_equal(values, np.rint(values)):
+            points = np.rint(points)
+        gaps = np.diff(np.unique(points))
+        digits = 1 - int(np.floor(np.log10(gaps.min()))) if len(gaps) else 15
+        rounded = np.round(points, digits)
+        points = np.unique(np.where((rounded < seen.low) | (rounded > seen.high), points, rounded))
+        column = raw.column(points)
+        return Axis(raw.name, column, list(np.asarray(column)))
+
+
+def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
+    reach, unit = critical_value(level, estimate.df), rate_unit(per)
+    variables, exposure = Variables(estimate), estimate.design.spec.inputs.get("exposure")
+    sentences = []
+    if exposure is not None:
+        rate = float(averaged(variables, [changed(lambda table: {})]).values[0, 0]) / variables.mean_exposure
+        if per is None and 0 < abs(rate) < 0.1:
+            unit = 1000.0 ** np.ceil(-np.log10(abs(rate)) / 3)
+    voice = Voice(estimate, level, reach, unit)
+    if exposure is not None:
+        sentences.append(voice.overall(rate))
+    explainer, chosen = Explainer(variables, voice), variables.explanatory
+    about = [sentence for raw in tracked(chosen, len(chosen), "Explaining") for sentence in explainer.about(raw)]
+    sentences += [*about, *_cautions(estimate, notes)] if about else ["The model has no variables to explain."]
+    return Explanation(map(printable, sentences))
+
+
+def _cautions(estimate: Estimate, notes: Sequence[Note]) -> Iterator[str]:
+    family = estimate.family
+    if "zero" in estimate.design.roles:
+        yield "These figures are for the overall mean, which combines the count part and the zero part."
+    elif family.smallest_count:
+        yield "These figures are for the mean of the positive counts, as the model has no zeros."
+    if any(note.code == "overdispersion" for note in notes):
+        yield "The counts vary more than this model allows, so its intervals are too narrow; see the fit's notes."
+    yield "These are associations in the data, and don't show that one thing causes another."
+
+
+def _round_step(spread: float, extent: float) -> float:
+    """One unit, unless that is beyond the data or lost in them; then a power of ten."""
+    return 1.0 if not spread or (extent >= 1 and spread < 20) else 10.0 ** np.floor(np.log10(spread))

@@ -1,0 +1,148 @@
+"""One comparison as a sentence, in the terms of the fit's response."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.effects.measures import Comparison
+from countfit.effects.variables import Axis
+from countfit.model.estimate import Estimate
+from countfit.model.specify import argument_column
+from countfit.numerics.types import Array
+from countfit.report.numbers import number
+
+# From this ratio, "3.1 times" reads better than "210% more".
+LARGE_RATIO = 2.0
+
+
+@dataclass(frozen=True)
+class Voice:
+    """Intervals `reach` so many standard errors, and rates are `per` so many units of exposure."""
+
+    estimate: Estimate
+    level: float
+    reach: float
+    per: float
+
+    def unit(self, measure: str) -> float:
+        """What multiplies a difference: probabilities are told in percentage points."""
+        if measure != "difference":
+            return 1.0
+        return 100.0 if self._is_chance else self.per if self._exposure else 1.0
+
+    def overall(self, rate: float) -> str:
+        return (
+            f"Over all the rows, the model puts {self._response} at {number(rate * self.per, 3)}{self._per(self.per)}."
+        )
+
+    def sentences(
+        self, comparison: Comparison, conditions: Sequence[Axis], subjects: Sequence[str], has_others: bool
+    ) -> Iterator[str]:
+        """One for each combination of the `conditions`, each of the `subjects`, and each level of a multinomial."""
+        places = product(*([f"{axis.name} = {value_text(label)}" for label in axis.labels] for axis in conditions))
+        cases = product(places, subjects, self._outcomes(comparison.measure))
+        ending = ", on average over the rows" * comparison.is_averaged + ", other terms fixed" * has_others
+        for (place, subject, outcome), value, error in zip(
+            cases, comparison.values.ravel(), comparison.errors.ravel(), strict=True
+        ):
+            text = self._statement(subject, outcome, comparison.measure, value, error, ending)
+            text = f"where {' and '.join(place)}, {text}" if place else text
+            yield f"{text[0].upper()}{text[1:]}."
+
+    def _statement(self, subject: str, outcome: str, measure: str, value: float, error: float, ending: str) -> str:
+        if np.isnan(value):
+            return f"these data can't tell what change in {outcome} goes with {subject}"
+        if np.isinf(value):
+            direction = "rise" if value > 0 else "fall"
+            return (
+                f"{subject} goes with a {direction} in {outcome} that has no finite estimate, as the fit is at a limit "
+                "there; a likelihood-ratio test or a profile interval can weigh the evidence"
+            )
+        ends = [value - self.reach * error, value + self.reach * error]
+        change, interval = self._change(outcome, measure, value, ends)
+        if np.isnan(error):
+            return f"{subject} goes with {change} (with no interval, as the fit gives no standard error){ending}"
+        interval = f"({100 * self.level:.10g}% CI {interval})"
+        if ends[0] <= 0 <= ends[1]:
+            doubt = f"there is no clear evidence that {subject} goes with a change in {outcome}"
+            return f"{doubt}: the estimate is {change} {interval}{ending}"
+        return f"{subject} goes with {change} {interval}{ending}"
+
+    def _change(self, outcome: str, measure: str, value: float, ends: list[float]) -> tuple[str, str]:
+        """The change, and its interval in the same terms."""
+        counts = self.estimate.family.response == "count"
+        thing = outcome if counts else outcome.removeprefix("the ")
+        with np.errstate(over="ignore"):
+            if measure != "difference" and np.exp(ends[1] if np.isfinite(ends[1]) else value) >= LARGE_RATIO:
+                times, low, high = _figures(np.exp([value, *ends]), 1.0)
+                return f"{times} times {f'as many {thing}' if counts else outcome}", f"{low} to {high}"
+            sizes = np.array([value, *ends]) if measure == "difference" else 100 * np.expm1([value, *ends])
+        mark = "%" if measure != "difference" else " percentage points" if self._is_chance else ""
+        down, up = ("fewer", "more") if counts else ("lower", "higher")
+        size, low, high = _figures(np.abs(sizes), 0.0)
+        word, brief = up if value >= 0 else down, mark.replace(" percentage points", "")
+        if counts or measure == "odds":
+            change = f"{size}{mark} {word} {thing}"
+        else:
+            change = f"a {thing} that is {size}{mark} {word}"
+        if ends[0] <= 0 <= ends[1]:
+            return change, f"{low}{brief} {down} to {high}{brief} {up}"
+        return change, f"{low}{brief} to {high}{brief}" if value > 0 else f"{high}{brief} to {low}{brief}"
+
+    def _outcomes(self, measure: str) -> list[str]:
+        """What changes, with its article."""
+        family, levels = self.estimate.family, self.estimate.design.response_levels
+        if not self._is_chance:
+            lead = "" if family.response == "count" else "the mean "
+            return [f"{lead}{self._response}{self._per(self.per if measure == 'difference' else 1)}"]
+        lead = f"the {'odds' if measure == 'odds' else 'probability'} of {self._response}"
+        if levels is None:
+            return [lead]
+        if not family.categories:
+            return [f"{lead} = {levels[1]}"]
+        if measure == "odds":
+            return [f"{lead} = {level} against {levels[0]}" for level in levels[1:]]
+        return [f"{lead} = {level}" for level in levels]
+
+    def _per(self, units: float) -> str:
+        if self._exposure is None:
+            return ""
+        return f" per unit of {self._exposure}" if units == 1 else f" per {amount(units)} units of {self._exposure}"
+
+    @property
+    def _is_chance(self) -> bool:
+        return self.estimate.family.response in ("proportion", "category")
+
+    @property
+    def _response(self) -> str:
+        node = self.estimate.design.spec.response
+        assert node is not None
+        return node.children[0].label if node.is_call("cbind") else node.label
+
+    @property
+    def _exposure(self) -> str | None:
+        node = self.estimate.design.spec.inputs.get("exposure")
+        return None if node is None else "exposure" if node.label == argument_column("exposure") else node.label
+
+
+def amount(value: float) -> str:
+    return f"{value:,.12g}"
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
+    return f"{value:.12g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def _figures(values: Array, null: float) -> list[str]:
+    """Two digits, or as many more as keep them apart from each other and from no change."""
+    for digits in range(2, 8):
+        texts = [number(float(value), digits) for value in values]
+        if len({null, *map(float, texts)}) > len(texts) and "100" not in texts:
+            return texts
+    return [number(float(value), 3) for value in values]
