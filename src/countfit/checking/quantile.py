@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 from scipy import special
 
+from countfit.checking.terms import has_fractions
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
@@ -22,7 +23,7 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
     if family.response == "real":
         return _continuous(family, obs, eta, scale)
     counts = product(obs.y, obs.trials)
-    if (np.abs(counts - np.rint(counts)) > 1e-6 + 1e-12 * counts).any():
+    if has_fractions(counts):
         raise OptionError(
             'Quantile residuals need whole counts, and the response (times any weight) has fractions. Use "pearson".'
         )

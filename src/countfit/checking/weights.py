@@ -12,6 +12,10 @@ def is_mean_only(family: Family) -> bool:
     return is_discrete and family.has_deviance and not family.extra and not family.parameters([])
 
 
+def is_poisson(family: Family) -> bool:
+    return family.response == "count" and is_mean_only(family)
+
+
 def as_totals(family: Family, obs: Outcome) -> Outcome:
     """A weight w divides the variance, so the row is the average of w others, whose total has a distribution.
 

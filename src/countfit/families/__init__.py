@@ -16,7 +16,7 @@ from countfit.families.poisson import Poisson, QuasiPoisson
 from countfit.families.truncated import Truncated, Wrapper
 from countfit.families.two_part import Hurdle, Inflated, TwoPart
 
-__all__ = ["FAMILIES", "CountFamily", "Eta", "Family", "Outcome", "Part", "make_family", "takes_theta"]
+__all__ = ["FAMILIES", "CountFamily", "Eta", "Family", "Outcome", "Part", "make_family", "negbin_form", "takes_theta"]
 
 # name: (the base family, what wraps it)
 FAMILIES: dict[str, tuple[type[Family], type[Wrapper] | None]] = {
@@ -61,6 +61,14 @@ def make_family(
 
 def takes_theta(family: object) -> bool:
     return isinstance(family, str) and FAMILIES[family][0] is NegativeBinomial
+
+
+def negbin_form(family: Family) -> str | None:
+    """The name of the family that is this one with negative binomial counts in place of Poisson ones."""
+    kind, wrapper = FAMILIES.get(family.name, (Family, None))
+    if not issubclass(kind, Poisson):
+        return None
+    return next(name for name, parts in FAMILIES.items() if parts == (NegativeBinomial, wrapper))
 
 
 def _build(name: str, link: str | None, zero_link: str | None, theta: float | None) -> Family:

@@ -1,0 +1,112 @@
+"""Put a fit's rows into bins, by a column of the data or by their fitted means."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_numbers
+from countfit.design.rows import Block, MemoryRows
+from countfit.errors import OptionError
+from countfit.families import Eta, Family
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+MOST_BINS = 200
+SAMPLED_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    """`codes(block, eta)` gives each row's place among `labels`, the last of which is for a missing value."""
+
+    labels: pd.Index
+    codes: Callable[[Block, Eta], Array]
+
+
+def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
+    """`bins` are interior cut points, or a number of bins with about equal rows; ten by default."""
+    if not isinstance(by, str):
+        raise OptionError(f'by must be one column\'s name, or "fitted", not {by!r}.')
+    sample = estimate.rows.sample(SAMPLED_ROWS)
+    values_in: Callable[[Block, Eta], Column] = partial(_fitted, estimate.family)
+    if by != "fitted" or by in sample.frame.table:
+        values_in = partial(_column, by)
+        if isinstance(column := sample.frame.table[by], Factor):
+            if bins is not None:
+                raise OptionError(f"{by!r} is a factor, whose levels are the bins. Leave out bins.")
+            _require_few(len(column.levels))
+            return Bins(pd.Index([*column.levels, "missing"], name=by), partial(_levels, by, pd.Index(column.keys)))
+    if bins is None or isinstance(bins, Integral):
+        cuts = _quantile_cuts(estimate, sample, values_in, 10 if bins is None else int(bins))
+    else:
+        cuts = _given_cuts(bins)
+    shown = [f"{cut:.{_digits(cuts)}g}" for cut in cuts]
+    inner = [f"({low}, {high}]" for low, high in pairwise(shown)]
+    labels = [f"<= {shown[0]}", *inner, f"> {shown[-1]}"] if shown else ["all"]
+    return Bins(pd.Index([*labels, "missing"], name=by), partial(_intervals, values_in, cuts))
+
+
+def _column(name: str, block: Block, eta: Eta) -> Column:
+    assert block.source is not None
+    table, rows = block.source
+    column = table[name][rows]
+    return column if isinstance(column, Factor) else as_numbers(column)
+
+
+def _fitted(family: Family, block: Block, eta: Eta) -> Array:
+    mean = family.mean(block.outcome, eta)[()]
+    return np.asarray(1 - mean[0] if family.categories else np.broadcast_to(mean, len(block)))
+
+
+def _levels(name: str, keys: pd.Index, block: Block, eta: Eta) -> Array:
+    column = _column(name, block, eta)
+    assert isinstance(column, Factor)
+    return np.append(keys.get_indexer(pd.Index(column.keys)), -1)[column.codes] % (len(keys) + 1)
+
+
+def _intervals(values_in: Callable[[Block, Eta], Any], cuts: Array, block: Block, eta: Eta) -> Array:
+    values = values_in(block, eta)
+    return np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
+
+
+def _quantile_cuts(estimate: Estimate, sample: MemoryRows, values_in: Callable[[Block, Eta], Any], count: int) -> Array:
+    if count < 2:
+        raise OptionError(f"bins must be a list of cut points, or a number of bins from 2, not {count}.")
+    _require_few(count)
+    values = estimate.collect(values_in, sample)
+    known = np.isfinite(values)
+    values, weights = values[known], product(np.ones(len(known)), sample.outcome().freq)[known]
+    if len(cuts := np.unique(values)) > count:
+        shares = np.arange(1, count + 1) / count
+        cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
+    # Equal rows can differ in the last digit of their fitted means, and must not be parted by it.
+    cuts = cuts[:-1][np.diff(cuts) > 1e-11 * np.abs(cuts[:-1])]
+    return cuts + 1e-12 * np.abs(cuts)
+
+
+def _given_cuts(bins: Any) -> Array:
+    try:
+        cuts = np.asarray(bins, dtype=float)
+    except (TypeError, ValueError):
+        cuts = np.zeros(0)
+    if cuts.ndim != 1 or not len(cuts) or not np.isfinite(cuts).all() or not (np.diff(cuts) > 0).all():
+        raise OptionError("bins must be finite cut points in rising order, as in bins=[24, 26, 28], or a number.")
+    _require_few(len(cuts) + 1)
+    return cuts
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_BINS:
+        raise OptionError(f"That makes {count:,} bins; the limit is {MOST_BINS}. Use fewer, or another column.")
+
+
+def _digits(cuts: Array) -> int:
+    """Enough to tell the cuts apart."""
+    return next((d for d in range(5, 17) if len({f"{cut:.{d}g}" for cut in cuts}) == len(cuts)), 17)

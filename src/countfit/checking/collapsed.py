@@ -1,0 +1,207 @@
+"""Goodness of fit of the observed and fitted totals in bins of rows. It tests the mean, and not the variance."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking import simulation
+from countfit.checking.bins import Bins
+from countfit.checking.gof import gof_table, least_p
+from countfit.checking.reference import DRAWS, MODEST, Reference
+from countfit.checking.tails import NO_TEST, Tails, chi_square
+from countfit.checking.terms import AT_LIMIT, has_latent_effects
+from countfit.checking.verdict import ALPHA, Check, label_phrase
+from countfit.checking.weights import as_totals, is_mean_only
+from countfit.design.rows import Block
+from countfit.engine.problem import Likelihood
+from countfit.errors import OptionError
+from countfit.families import Eta, Family
+from countfit.families.outcome import product
+from countfit.model.covariance import inverse_information
+from countfit.model.estimate import Estimate
+from countfit.numerics import jets
+from countfit.numerics.special import half_deviance
+from countfit.numerics.types import Array
+
+NAMES = ("deviance", "pearson")
+
+
+class Cells(NamedTuple):
+    """Sums by bin, each (levels, bins); only a multinomial has several levels. `size` is the trials, or weights."""
+
+    rows: Array
+    size: Array
+    observed: Array
+    fitted: Array
+    variance: Array
+
+
+def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
+    family = estimate.family
+    cells = _cells(estimate, bins.codes, len(bins.labels))
+    used = cells.rows[0] > 0
+    statistics = dict(zip(NAMES, _statistics(family, cells).tolist(), strict=True))
+    coefficients = round(estimate.nobs - estimate.df_resid)
+    df = int(used.sum()) * max(len(family.categories) - 1, 1) - coefficients
+    if reference.method == "chi2":
+        if df < 1:
+            raise OptionError(
+                f"Chi-square needs more bins ({used.sum()}) than coefficients ({coefficients}). "
+                "Use more bins, or leave out method=."
+            )
+        tails = {name: chi_square(value / estimate.scale, df, estimate.df) for name, value in statistics.items()}
+        shown_df = float(df)
+    else:
+        tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
+    table = _table(estimate, bins.labels, cells)
+    numbers = gof_table(statistics, df if shown_df == df else shown_df, tails)
+    return Check.of(numbers, collapsed_verdict(tails, table), table)
+
+
+def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
+    p, words = least_p(tails)
+    by = label_phrase(table.index.names[0])
+    if np.isnan(p):
+        return f"No test: the model fits the totals by {by} exactly, whatever the data. Use other bins."
+    if p <= ALPHA:
+        worst = table.iloc[int(np.argmax(np.abs(table["residual"].to_numpy())))]
+        return (
+            f"The fitted totals by {by} miss the observed ones ({words}), most in {label_phrase(worst.name)}: "
+            "the mean has the wrong form, or the rows are overdispersed."
+        )
+    return f"The fitted totals by {by} agree with the observed ones ({words}). Single rows may still be overdispersed."
+
+
+def _cells(estimate: Estimate, codes: Callable[[Block, Eta], Array], count: int) -> Cells:
+    family = estimate.family
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs, own = as_totals(family, block.outcome), codes(block, eta)
+        ones = np.ones((max(len(family.categories), 1), len(block)))
+        size = product(ones, obs.multiplier)
+        # A weight that only multiplies a count's term enters its variance twice.
+        variance = product(size * family.variance(obs, eta), None if family.response == "real" else obs.weight)
+        each = [product(ones, obs.freq), size, size * family.observed(obs), size * family.mean(obs, eta)[()], variance]
+        return np.array([[np.bincount(own, level, count) for level in values] for values in each])
+
+    return Cells(*estimate.fold(of_block))
+
+
+def _variances(family: Family, cells: Cells) -> Array:
+    """A binomial's bin is taken to have one probability, as in the Hosmer-Lemeshow test."""
+    if family.response != "proportion":
+        return cells.variance
+    return cells.fitted * (1 - cells.fitted / np.maximum(cells.size, 1e-300))
+
+
+def _statistics(family: Family, cells: Cells) -> Array:
+    variances = _variances(family, cells)
+    live = variances > AT_LIMIT * (not family.free_scale)
+    observed, fitted, size, variances = (each[live] for each in (cells.observed, cells.fitted, cells.size, variances))
+    gap = observed - fitted
+    pearson = deviance = gap * gap / variances
+    with np.errstate(all="ignore"):
+        if family.response == "proportion":
+            failures = np.maximum(size - observed, 0.0)
+            deviance = 2 * (half_deviance(observed, fitted, gap) + half_deviance(failures, size - fitted, -gap))
+        elif family.response != "real":
+            # The Poisson deviance of the totals, over the factor by which their variance is larger.
+            deviance = 2 * half_deviance(observed, fitted, gap) * (fitted / variances)
+    return np.array([deviance.sum(), pearson.sum()])
+
+
+def _calibrated(
+    estimate: Estimate, bins: Bins, cells: Cells, statistics: dict[str, float], df: int, reference: Reference
+) -> tuple[dict[str, Tails], float]:
+    """Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from."""
+    has_distribution = estimate.scale == 1 and not estimate.scale_is_estimated
+    if has_latent_effects(estimate):
+        if not has_distribution:
+            raise OptionError("Beside absorbed effects and a scale, the totals have no known reference.")
+        return _simulated(estimate, bins, statistics, reference)
+    weights = _eigenvalues(estimate, bins, cells)
+    if weights.sum() < 1e-6:
+        return dict.fromkeys(NAMES, NO_TEST), 0.0
+    is_sparse = reference.method == "auto" and _is_sparse(estimate.family, cells) and estimate.nobs <= 20 * MODEST
+    if reference.method == "simulation" and not has_distribution:
+        raise OptionError("A fit with a scale has no distribution to simulate. Leave out method=.")
+    if reference.method == "simulation" or (is_sparse and has_distribution and simulation.can_simulate(estimate)):
+        return _simulated(estimate, bins, statistics, reference)
+    scaled = {name: value / estimate.scale for name, value in statistics.items()}
+    if reference.method == "auto" and df > 0 and abs(weights.sum() - df) < 0.08 * np.sqrt(2 * df):
+        return {name: chi_square(value, df, estimate.df) for name, value in scaled.items()}, df
+    # Satterthwaite's multiple of a chi-square, with the mean and variance of the weighted sum.
+    unit = float(weights @ weights / weights.sum())
+    tails = {name: chi_square(value / unit, weights.sum() / unit, estimate.df) for name, value in scaled.items()}
+    return {name: each._replace(method="moments") for name, each in tails.items()}, float(weights.sum())
+
+
+def _is_sparse(family: Family, cells: Cells) -> bool:
+    """By Cochran's rule, on the number of events that a bin's total is worth."""
+    live = cells.variance > AT_LIMIT
+    worth = cells.variance[live] if is_mean_only(family) else cells.fitted[live] ** 2 / cells.variance[live]
+    return family.response != "real" and bool((worth < 1).any() or (worth < 5).mean() > 0.2)
+
+
+def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
+    """X2 is a sum of chi-squares on 1 df with these weights: the spectrum of the standardized gaps' covariance."""
+    family, count = estimate.family, len(bins.labels)
+    slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins))
+    slopes = np.array([estimate.likelihood.basis.gather(slope) for slope in slopes])
+    inverse = inverse_information(estimate) if family.extra else estimate.leverage.inverse
+    covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
+    for j in range(count * bool(family.categories)):
+        covariance[j::count, j::count] -= overlaps[j]
+    variances = _variances(family, cells).ravel()
+    live = variances > AT_LIMIT * (not family.free_scale)
+    deviations = np.sqrt(variances[live])
+    return np.maximum(np.linalg.eigvalsh(covariance[live][:, live] / deviations / deviations[:, None]), 0.0)
+
+
+def _sensitivities(likelihood: Likelihood, bins: Bins, block: Block, eta: Eta) -> tuple[Array, Array]:
+    """How each cell's fitted total moves with the coefficients; and, by bin, what two levels' totals share."""
+    family, basis, count = likelihood.family, likelihood.basis, len(bins.labels)
+    obs, codes, matrices = as_totals(family, block.outcome), bins.codes(block, eta), basis.extend(block)
+    jet, size = family.mean(obs, eta), product(np.ones((max(len(family.categories), 1), len(block))), obs.multiplier)
+    slopes = np.zeros((len(size), count, basis.slot_spans[-1].stop))
+    overlaps = np.zeros((count, len(size), len(size)))
+    weighted = {k: size * slope for k, slope in jets.slopes(jet).items()}
+    for code in np.unique(codes):
+        rows = np.flatnonzero(codes == code)
+        for k, values in weighted.items():
+            own = matrices[k].take(rows)
+            slopes[:, code, basis.slot_spans[k]] = [own.transposed_times(level[rows]) for level in values]
+        if family.categories:
+            overlaps[code] = (size[:, rows] * jet[()][:, rows]) @ jet[()][:, rows].T
+    return slopes.reshape(len(size) * count, -1), overlaps
+
+
+def _simulated(
+    estimate: Estimate, bins: Bins, statistics: dict[str, float], reference: Reference
+) -> tuple[dict[str, Tails], float]:
+    family, count = estimate.family, len(bins.labels)
+    codes = estimate.collect(bins.codes, simulation.single_rows(estimate))
+
+    def of_refit(refit: Estimate) -> Array:
+        return _statistics(family, _cells(refit, lambda block, _: codes[block.start :][: len(block)], count))
+
+    simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed)
+    if (mean := float(simulated[:, 1].mean())) < 1e-6:
+        return dict.fromkeys(NAMES, NO_TEST), 0.0
+    return {name: simulation.by_rank(statistics[name], simulated[:, j]) for j, name in enumerate(NAMES)}, mean
+
+
+def _table(estimate: Estimate, labels: pd.Index, cells: Cells) -> pd.DataFrame:
+    family = estimate.family
+    deviations = np.sqrt(estimate.scale * _variances(family, cells))
+    gap = cells.observed - cells.fitted
+    residual = np.divide(gap, deviations, out=np.zeros_like(gap), where=deviations > 1e-8 * (not family.free_scale))
+    index = pd.MultiIndex.from_product([labels, family.categories], names=[labels.name, "level"])
+    columns = {"rows": cells.rows, "observed": cells.observed, "fitted": cells.fitted, "residual": residual}
+    table = pd.DataFrame(
+        {name: each.T.ravel() for name, each in columns.items()}, index if family.categories else labels
+    )
+    return table[table["rows"] > 0].astype({"rows": np.int64})

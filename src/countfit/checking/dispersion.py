@@ -1,0 +1,155 @@
+"""Do the counts vary more, or less, than the family allows?"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from countfit.checking.moments import IGNORED_CHANCE
+from countfit.checking.reference import Reference, require_residual_df
+from countfit.checking.tails import Cumulants, Tails
+from countfit.checking.terms import PEARSON, counts_of, has_latent_effects, remembered, total
+from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.checking.weights import as_totals, is_poisson
+from countfit.design.rows import Block
+from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.families import Eta, negbin_form
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+# Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
+NOTICEABLE = 1.05
+
+
+def overdispersion(estimate: Estimate, reference: Reference) -> Check:
+    _require_meaning(estimate)
+    ratio, tails = dispersion_ratio(estimate), reference.tails(estimate, PEARSON)
+    rows = {"pearson": (ratio, *tails)}
+    if twin := negbin_form(estimate.family):
+        statistic = _likelihood_ratio(estimate, twin)
+        # alpha = 0 is on the boundary, where half of all statistics are 0.
+        p = 1.0 if statistic == 0 else float(special.chdtrc(1, statistic)) / 2
+        rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
+    if is_poisson(estimate.family) and not has_latent_effects(estimate):
+        for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
+            rows[name] = (z, special.ndtr(-z), special.ndtr(z), "normal")
+    table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
+    return Check.of(table, _verdict(estimate, ratio, tails, rows["lr"][1] if twin else np.nan))
+
+
+def dispersion_ratio(estimate: Estimate) -> float:
+    return (estimate.pearson_chi2 or 0.0) / estimate.df_resid
+
+
+def allows_for_dispersion(estimate: Estimate) -> bool:
+    """Whether the standard errors already stand without the family's variance."""
+    return estimate.options.scale is not None or estimate.scale_is_estimated or estimate.options.is_robust
+
+
+@remembered
+def overdispersion_notes(estimate: Estimate) -> list[Note]:
+    """For a Poisson fit whose standard errors are too small. This takes at most one pass beyond X2's."""
+    if not is_poisson(estimate.family) or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
+        return []
+    ratio = dispersion_ratio(estimate)
+    if not ratio > NOTICEABLE or not (p := _poisson_pearson(estimate).upper) <= ALPHA:
+        return []
+    message = (
+        f"The counts are overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(p)}), so the standard errors "
+        f"are too small: they should be about {size_phrase(np.sqrt(ratio))} times as large. "
+        'Use family="negbin" or "quasipoisson", or cov="HC3"; cf.analyze compares the choices.'
+    )
+    return [Note("overdispersion", message)]
+
+
+def _poisson_pearson(estimate: Estimate) -> Tails:
+    """What `moments` finds by summing over counts, in the Poisson's closed form, and given only the total count."""
+    family, least = estimate.family, IGNORED_CHANCE / estimate.nobs
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs = as_totals(family, block.outcome)
+        mu = np.broadcast_to(family.mu(obs, eta), obs.y.shape)
+        inverse = np.where(mu > least, 1 / mu, 0.0)
+        return np.array([total(each, obs) for each in (1.0 * (mu > least), mu, obs.y, inverse, inverse * inverse)])
+
+    n, mean, observed, inverse, inverse_square = estimate.fold(of_block)
+    a, free = n / mean, estimate.df_resid / estimate.nobs
+    variance = 2 * n + inverse - a * n
+    third = 8 * n + (22 - 3 * a) * inverse + inverse_square - 18 * a * n + 2 * a * a * n
+    value = (estimate.pearson_chi2 or 0.0) - a * (observed - mean)
+    return Cumulants(estimate.df_resid, free * variance, free * third).tails(value)
+
+
+def _moment_tests(estimate: Estimate) -> tuple[float, float]:
+    """Dean's score, and the t of Cameron and Trivedi's regression of ((y - mu)^2 - y) / mu on mu."""
+    family = estimate.family
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs = as_totals(family, block.outcome)
+        mu = np.broadcast_to(family.mu(obs, eta), obs.y.shape)
+        excess = (obs.y - mu) ** 2 - obs.y
+        return total(np.array([excess, mu * mu, np.where(mu > 0, excess / mu, 0.0) ** 2]), obs)
+
+    cross, squares, response_squares = estimate.fold(of_block)
+    with np.errstate(all="ignore"):
+        residual_variance = np.maximum(response_squares - cross * cross / squares, 0.0) / (estimate.nobs - 1)
+        return float(cross / np.sqrt(2 * squares)), float(cross / np.sqrt(squares * residual_variance))
+
+
+def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
+    """NaN where the negative binomial can't be fitted, as to fractions."""
+    options, data = replace(estimate.options, penalty=None, scale=None), estimate.trained.data
+    with suppress(ConvergenceError, DataError):
+        null = estimate
+        if estimate.family.quasi or estimate.options.penalty:
+            null = fit_model(
+                estimate.formula, data, replace(options, family="poisson") if null.family.quasi else options
+            )
+        wider = fit_model(estimate.formula, data, options.changed({"family": twin}))
+        if wider.loglik is not None and null.loglik is not None:
+            statistic = 2 * (wider.loglik - null.loglik)
+            return statistic if statistic > 1e-7 + 1e-13 * abs(null.loglik) else 0.0
+    return np.nan
+
+
+def _require_meaning(estimate: Estimate) -> None:
+    family = estimate.family
+    require_residual_df(estimate)
+    if family.response == "real":
+        raise OptionError(f"The {family.name} family estimates its variance freely. See fit.scale, and the residuals.")
+    if family.categories or (family.response == "proportion" and counts_of(estimate).largest <= 1):
+        raise OptionError(
+            "A single categorical response can't be overdispersed, since its mean fixes its variance. "
+            'Test the mean with gof(by="fitted").'
+        )
+
+
+def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str:
+    family, factor = estimate.family, size_phrase(np.sqrt(ratio))
+    evidence = f"X2/df is {size_phrase(ratio)}"
+    if tails.upper <= ALPHA:
+        found = f"Overdispersed ({evidence}, {p_phrase(tails.upper)})"
+        if allows_for_dispersion(estimate):
+            return f"{found}, which this fit's standard errors allow for."
+        if ratio < NOTICEABLE:
+            return f"{found}, but too slightly to matter for the standard errors."
+        other = negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
+        remedy = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
+        return f"{found}: the standard errors should be about {factor} times as large. Use {remedy}."
+    if tails.lower <= ALPHA / 2:
+        found = f"Under-dispersed ({evidence}, {p_phrase(tails.lower)})"
+        if allows_for_dispersion(estimate):
+            return f"{found}, which this fit's standard errors allow for."
+        remedy = ' Try family="compoisson" or "quasipoisson".' * is_poisson(family)
+        return f"{found}: the standard errors could be about {factor} times as large.{remedy}"
+    if lr_p <= ALPHA / 5:
+        return (
+            f"X2 shows no overdispersion ({evidence}, {p_phrase(tails.upper)}), but {negbin_form(family)} fits "
+            f"better ({p_phrase(lr_p)}): the larger counts vary too much."
+        )
+    beyond = " beyond what the family models" * bool(family.extra)
+    return f"No evidence of over- or under-dispersion{beyond} ({evidence}, {p_phrase(tails.upper)})."

@@ -1,0 +1,107 @@
+"""Goodness of fit by the deviance and Pearson's X2 of the rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking.reference import Reference, chi_square_holds
+from countfit.checking.tails import NO_TEST, Tails, chi_square
+from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
+from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.errors import OptionError
+from countfit.model.estimate import Estimate
+
+COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by="fitted").'
+
+
+def goodness_of_fit(estimate: Estimate, reference: Reference) -> Check:
+    statistics = {"deviance": estimate.deviance, "pearson": estimate.pearson_chi2}
+    if all(value is None for value in statistics.values()):
+        raise OptionError(f"The {estimate.family.name} family defines neither a deviance nor a variance to test.")
+    tails = dict.fromkeys(statistics, NO_TEST)
+    obstacle = _obstacle(estimate)
+    is_forced = reference.method == "chi2" and estimate.df_resid > 0 and not estimate.scale_is_estimated
+    if is_forced or not obstacle:
+        tails = {name: _tails(estimate, reference, name, value) for name, value in statistics.items()}
+    if obstacle:
+        verdict = obstacle + " The chi-square p-values that you asked for mean nothing here." * is_forced
+    else:
+        verdict = _verdict(estimate, tails, is_forced)
+    return Check.of(gof_table(statistics, estimate.df_resid, tails), verdict)
+
+
+def gof_table(statistics: Mapping[str, float | None], df: float, tails: Mapping[str, Tails]) -> pd.DataFrame:
+    rows = {
+        name: (np.nan if value is None else value, df, tails[name].upper, tails[name].method)
+        for name, value in statistics.items()
+    }
+    return pd.DataFrame.from_dict(rows, "index", columns=["statistic", "df", "p_value", "method"])
+
+
+def least_p(tails: Mapping[str, Tails]) -> tuple[float, str]:
+    """The smaller p-value, and both in words."""
+    found = {name: each.upper for name, each in tails.items() if not np.isnan(each.upper)}
+    words = ", ".join(f"{name.replace('pearson', 'Pearson')} {p_phrase(p)}" for name, p in found.items())
+    return min(found.values(), default=np.nan), words
+
+
+def _obstacle(estimate: Estimate) -> str:
+    """Why the rows' own statistics can't test this model, if they can't."""
+    if estimate.df_resid <= 0:
+        return "No test: the model has as many coefficients as rows, and fits them exactly."
+    if estimate.scale_is_estimated:
+        return f"No test: the scale is estimated from these same statistics, so they always agree with it. {COLLAPSE}"
+    if estimate.family.response == "real":
+        return ""
+    if estimate.family.categories or counts_of(estimate).largest <= 1:
+        kind = "one response in each row" if estimate.family.categories else "responses of only 0 and 1"
+        return f"No test: with {kind}, these statistics say nothing about the fit. {COLLAPSE}"
+    return ""
+
+
+def _tails(estimate: Estimate, reference: Reference, name: str, value: float | None) -> Tails:
+    if value is None:
+        return NO_TEST
+    if reference.method == "chi2":
+        return chi_square(value / estimate.scale, estimate.df_resid)
+    if _has_distribution(estimate):
+        return reference.tails(estimate, DEVIANCE if name == "deviance" else PEARSON)
+    if reference.method != "auto":
+        raise OptionError("A given scale or a fractional response has no distribution to simulate. Leave out method=.")
+    # A mean and a variance fix the mean of X2, but not that of the deviance.
+    if name == "deviance" and not _is_nearly_normal(estimate):
+        return NO_TEST
+    return chi_square(value / estimate.scale, estimate.df_resid)
+
+
+def _has_distribution(estimate: Estimate) -> bool:
+    return estimate.scale == 1 and estimate.family.response != "real" and not counts_of(estimate).has_fractions
+
+
+def _is_nearly_normal(estimate: Estimate) -> bool:
+    if estimate.family.response == "real":
+        return estimate.family.mean_range[0] < 0
+    return chi_square_holds(estimate, estimate.scale)
+
+
+def _verdict(estimate: Estimate, tails: Mapping[str, Tails], is_forced: bool) -> str:
+    p, words = least_p(tails)
+    if np.isnan(p):
+        return f"No test: the family has no variance, and its deviance no known reference. {COLLAPSE}"
+    ratio = size_phrase((estimate.pearson_chi2 or 0.0) / estimate.df_resid / estimate.scale)
+    if p <= ALPHA:
+        verdict = (
+            f"The model doesn't fit ({words}; X2/df is {ratio}): a term is missing, or the response varies more "
+            "than the family allows."
+        )
+    elif tails["pearson"].lower <= ALPHA / 2:
+        verdict = f"The rows lie closer to the fit than the family expects (X2/df is {ratio}): see overdispersion()."
+    else:
+        verdict = f"No evidence of lack of fit ({words})."
+    if "chi2" in (tails["pearson"].method, tails["deviance"].method) and not _is_nearly_normal(estimate):
+        remedy = ": leave out method= for a calibrated test" if is_forced and _has_distribution(estimate) else ""
+        return f"{verdict} Chi-square is only a rough reference for this fit{remedy}."
+    if estimate.family.extra and p > ALPHA:
+        return f"{verdict} The estimated dispersion takes up most misfit, so look at the quantile residuals too."
+    return verdict

@@ -1,0 +1,178 @@
+"""The cumulants of the checks' statistics under the fitted model, allowing for the estimated parameters.
+
+At the maximum the score S is zero, so a sum T of terms t equals the sum of u = t - a's for any a. Where a is the
+regression of t on the score s, the estimates' error moves that sum only at second order. Its variance and
+third cumulant are then those of independent rows, and Bartlett's identities give its bias as
+-tr(I^-1 sum E[u (l'' + s s')]) / 2. For a Poisson X2 with large means, that is the familiar loss of p df.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from countfit.checking.tails import Cumulants
+from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
+from countfit.checking.weights import as_totals
+from countfit.design.rows import Block
+from countfit.engine.accumulate import sum_jet
+from countfit.engine.problem import Likelihood
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.model.distribution import generator
+from countfit.model.estimate import Estimate
+from countfit.numerics import jets, linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+# Variances need two digits, which a sample of the rows gives; only the deviance's mean needs every row.
+SAMPLED_ROWS = (3_000, 100_000)
+EVALUATIONS = 200_000
+# The chance, over all rows, of counts so unlikely that they are left out of the variance. One such row can
+# have a variance of millions, by an outcome that never occurs.
+IGNORED_CHANCE = 0.005
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A rule for expectations over each row's counts: the first `listed` exactly, and the rest by `draws`."""
+
+    family: Family
+    listed: int
+    draws: int
+    entropy: int
+
+    @classmethod
+    def for_rows(cls, family: Family, count: int, seed: int | None) -> "Outcomes":
+        each = EVALUATIONS // count
+        return cls(family, min(max(each, 12), 300), min(max(each // 3, 8), 500), int(generator(seed).integers(2**62)))
+
+    def weighted(self, obs: Outcome, eta: Eta, start: int) -> Iterator[tuple[Outcome, Array, bool]]:
+        """Each outcome with its weight in every row, and whether it was drawn."""
+        family, left = self.family, np.ones(len(obs.y))
+        trials = 1.0 if obs.trials is None else obs.trials
+        for count, probability in enumerate(islice(family.probabilities(obs, eta), self.listed)):
+            if probability.max() > 1e-12:
+                y = np.minimum(count / trials, 1.0) if family.response == "proportion" else count
+                yield obs.with_y(y), np.broadcast_to(probability, left.shape), False
+            left = left - probability
+            if not left.max() > 1e-8:
+                return
+        rng = np.random.default_rng([self.entropy, start])
+        for _ in range(self.draws):
+            y = family.sample(obs, eta, rng)
+            yield obs.with_y(y), (y * trials > self.listed - 0.5) / self.draws, True
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The passes over the sampled rows."""
+
+    likelihood: Likelihood
+    z: Array
+    outcomes: Outcomes
+    least_variance: float
+
+    def regression(self, block: Block) -> tuple[Array, Array]:
+        """The covariances (3, W) of the statistics with the score, and the score's own."""
+        covariances: list[Jet] = [{}, {}, {}]
+        information: Jet = {}
+        for weight, terms, jet, _ in self._nodes(block, 1):
+            scores = {key: value for key, value in jet.items() if key}
+            covariances = [
+                jets.added(c, jets.scaled(scores, weight * t)) for c, t in zip(covariances, terms, strict=True)
+            ]
+            information = jets.added(information, jets.outer(jets.slopes(jet), weight))
+        return np.array([self._summed(block, c, 1) for c in covariances]), self._summed(block, information, 2)
+
+    def residual_cumulants(self, slopes: Array, inverse: Array, block: Block) -> Array:
+        """(4, 3): the bias, variance and third cumulant of each statistic, and the rows that they are of."""
+        basis, obs = self.likelihood.basis, as_totals(self.likelihood.family, block.outcome)
+        placed = zip(basis.extend(block), basis.to_slots(slopes, from_origin=False), strict=True)
+        along = [matrix.times(coefficients) for matrix, coefficients in placed]
+        first, second, third, noise = np.zeros((4, 3, len(block)))
+        bends: Jet = {}
+        for weight, terms, jet, is_drawn in self._nodes(block, 2):
+            scores = jets.slopes(jet)
+            u = terms - sum(along[k] * score for k, score in scores.items())
+            weighted = weight * u
+            first += weighted
+            second += (squared := weighted * u)
+            third += squared * u
+            if is_drawn:
+                noise += weight * squared
+            bend = jets.added({key: value for key, value in jet.items() if len(key) == 2}, jets.outer(scores, 1.0))
+            bends = jets.added(bends, jets.scaled(bend, weighted))
+        curvatures = (self._summed(block, {key: value[j] for key, value in bends.items()}, 2) for j in range(3))
+        bias = [-0.5 * (basis.gather(curvature) * inverse).sum() for curvature in curvatures]
+        prior = 1.0 if obs.weight is None else obs.weight
+        variance = total((second - first * first + noise) * prior, obs)
+        skew = total((third - 3 * first * second + 2 * first**3) * prior**2, obs)
+        return np.array([bias, variance, skew, [product(np.ones(len(block)), obs.freq).sum()] * 3])
+
+    def _nodes(self, block: Block, order: int) -> Iterator[tuple[Array, Array, Jet, bool]]:
+        """For each outcome: its weights, the three terms about their rough means, and the log-likelihood's jet."""
+        family = self.likelihood.family
+        obs, eta = as_totals(family, block.outcome), self.likelihood.predictors(block, self.z)
+        mean, chance = product(family.mean(obs, eta)[()], obs.trials), zero_chance(family, obs, eta)
+        variance = count_variance(family, obs, eta)
+        counted = variance > self.least_variance
+        for at, weight, is_drawn in self.outcomes.weighted(obs, eta, block.start):
+            gap = product(at.y, at.trials) - mean
+            terms = np.array([row_deviance(family, at, eta) - 1, gap * gap / variance - 1, (at.y == 0) - chance])
+            jet = {key: product(value, obs.trials) for key, value in family.derivatives(at, eta, order).items() if key}
+            if not (possible := counted & (weight > 1e-30)).all():
+                terms, jet = np.where(possible, terms, 0.0), {k: np.where(possible, v, 0.0) for k, v in jet.items()}
+            yield np.where(possible, weight, 0.0), terms, jet, is_drawn
+
+    def _summed(self, block: Block, jet: Jet, order: int) -> Array:
+        basis, obs = self.likelihood.basis, as_totals(self.likelihood.family, block.outcome)
+        sums = sum_jet(jet, basis.extend(block), basis.slot_spans, product(obs.weight, obs.freq), order)
+        return np.asarray(sums[order])
+
+
+@remembered
+def spreads(estimate: Estimate, seed: int | None) -> list[Cumulants]:
+    """Of the deviance, X2 and the excess of zeros, each about the sum of its rows' expectations."""
+    rows, basis = estimate.rows, estimate.likelihood.basis
+    size = min(max(rows.count // 30, SAMPLED_ROWS[0]), SAMPLED_ROWS[1])
+    sample = rows.sample(max(size, 30 * len(basis)))
+    outcomes = Outcomes.for_rows(estimate.family, sample.count, seed)
+    passes = _Terms(estimate.likelihood, estimate.z, outcomes, IGNORED_CHANCE / estimate.nobs)
+    covariances, information = sample.fold(passes.regression)
+    inverse = linear.generalized_inverse(basis.gather(information))
+    slopes = np.array([basis.gather(covariance) for covariance in covariances]) @ inverse
+    bias, variance, third, sampled = sample.fold(partial(passes.residual_cumulants, slopes, inverse))
+    share = sampled[0] / estimate.nobs
+    return [Cumulants(*map(float, each)) for each in zip(bias, variance / share, third / share, strict=True)]
+
+
+@remembered
+def expected_pearson(estimate: Estimate) -> float:
+    family = estimate.family
+
+    def of_block(block: Block, eta: Eta) -> PerRow:
+        obs = as_totals(family, block.outcome)
+        return total(1.0 * (count_variance(family, obs, eta) > AT_LIMIT), obs)
+
+    return float(estimate.fold(of_block))
+
+
+@remembered
+def expected_deviance(estimate: Estimate, seed: int | None) -> tuple[float, float]:
+    """With the variance of the error that the draws leave in it."""
+    family = estimate.family
+    outcomes = Outcomes.for_rows(family, estimate.rows.count, seed)
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs, (excess, noise) = as_totals(family, block.outcome), np.zeros((2, len(block)))
+        for at, weight, is_drawn in outcomes.weighted(obs, eta, block.start):
+            excess += (term := np.where(weight > 0, weight * (row_deviance(family, at, eta) - 1), 0.0))
+            if is_drawn:
+                noise += term * term
+        return total(np.array([1 + excess, product(noise, product(obs.weight, obs.freq))]), obs)
+
+    mean, noise = estimate.fold(of_block)
+    return float(mean), float(noise)

@@ -1,0 +1,96 @@
+"""Choose the reference that a statistic is judged against: chi-square, a simulation, or the moments of one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.checking import moments, simulation
+from countfit.checking.tails import Cumulants, Tails, chi_square
+from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, has_latent_effects, remembered, totals
+from countfit.checking.weights import is_mean_only
+from countfit.errors import OptionError, require_choice
+from countfit.model.distribution import require_whole
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+METHODS = ("auto", "chi2", "simulation", "moments")
+DRAWS = 199
+# Up to this many rows, the reference is always simulated; and up to the second, if its moments show it lopsided.
+SMALL, MODEST = 300, 5_000
+# Draws for the mean and variance of a reference that has no formula, by the most rows that get that many.
+FEW_DRAWS = ((5_000, 39), (100_000, 19), (np.inf, 9))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How a user asked for p-values."""
+
+    method: str = "auto"
+    draws: int | None = None
+    seed: int | None = 0
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, METHODS)
+        if self.draws is not None:
+            require_whole("draws", self.draws, 19)
+        if self.seed is None:
+            object.__setattr__(self, "seed", int(np.random.default_rng().integers(2**62)))
+        require_whole("seed", self.seed, 0)
+
+    def tails(self, estimate: Estimate, which: int) -> Tails:
+        """Of the statistic `which`, under the fit's family at a scale of one."""
+        observed = float(totals(estimate).statistics[which])
+        if which != ZEROS and (self.method == "chi2" or (self.method == "auto" and chi_square_holds(estimate))):
+            return chi_square(observed, estimate.df_resid)
+        is_free = self.method != "moments" and simulation.can_simulate(estimate)
+        if self.method == "simulation" or (is_free and (estimate.nobs <= SMALL or self.draws)):
+            return simulation.by_rank(*self._simulated(estimate, which, self.draws or DRAWS))
+        is_crowded = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
+        if has_latent_effects(estimate) or is_crowded:
+            draws = next(draws for rows, draws in FEW_DRAWS if estimate.nobs <= rows)
+            return simulation.by_spread(*self._simulated(estimate, which, self.draws or draws))
+        cumulants = self._cumulants(estimate, which)
+        if is_free and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
+            return simulation.by_rank(*self._simulated(estimate, which, DRAWS))
+        return cumulants.tails(observed, step=float(which == ZEROS))
+
+    def _simulated(self, estimate: Estimate, which: int, draws: int) -> tuple[float, Array]:
+        fits = _with_replicates(estimate, draws, self.seed)
+        values = fits[:, which] if which == ZEROS or draws < 30 else simulation.conditioned(fits[:, which], fits[:, 3:])
+        return float(values[0]), values[1:]
+
+    def _cumulants(self, estimate: Estimate, which: int) -> Cumulants:
+        bias, variance, third = moments.spreads(estimate, self.seed)[which]
+        if which == DEVIANCE:
+            mean, noise = moments.expected_deviance(estimate, self.seed)
+            return Cumulants(mean + bias, variance + noise + 1, third)
+        if which == PEARSON:
+            # A dispersion parameter can leave almost no first-order variance; the second order's is about one.
+            return Cumulants(moments.expected_pearson(estimate) + bias, variance + 1, third)
+        return Cumulants(bias, variance, third)
+
+
+def chi_square_holds(estimate: Estimate, scale: float = 1.0) -> bool:
+    """Small counts add about smallness / 6 to the deviance's mean, and smallness to the variance of X2.
+
+    Within these bounds, a test at 5% rejects a true model no more than about 6% of the time.
+    """
+    if not is_mean_only(estimate.family) or has_latent_effects(estimate):
+        return False
+    smallness = scale * counts_of(estimate).smallness
+    return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs
+
+
+def require_residual_df(estimate: Estimate) -> None:
+    if estimate.df_resid <= 0:
+        raise OptionError("The model has as many coefficients as rows, so nothing is left to check. Take out terms.")
+
+
+@remembered
+def _with_replicates(estimate: Estimate, draws: int, seed: int) -> Array:
+    """The statistics and position of the fit, and then of each refit."""
+
+    def summary(fit: Estimate) -> Array:
+        return np.concatenate([totals(fit).statistics, totals(fit).position])
+
+    return np.vstack([summary(estimate), simulation.replicates(estimate, summary, draws, seed)])

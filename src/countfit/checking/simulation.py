@@ -1,0 +1,77 @@
+"""References by the parametric bootstrap: draw responses from the fit, refit, and take the statistic again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from countfit.checking.tails import Tails
+from countfit.checking.weights import as_totals
+from countfit.design.rows import MemoryRows
+from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.model.distribution import generator
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+from countfit.progress import tracked
+
+MOST_ROWS = 20_000_000
+
+
+def can_simulate(estimate: Estimate) -> bool:
+    return isinstance(estimate.rows, MemoryRows) and estimate.nobs <= max(MOST_ROWS, estimate.rows.count)
+
+
+def single_rows(estimate: Estimate) -> MemoryRows:
+    """The fit's rows, each standing for one draw."""
+    if not can_simulate(estimate):
+        raise OptionError(
+            f"A simulation needs the rows in memory, and frequencies that add to at most {MOST_ROWS:,}. "
+            "Leave out method=, and the reference's moments are used."
+        )
+    assert isinstance(estimate.rows, MemoryRows)
+    rows = estimate.rows.repeated()
+    return rows.with_outcome(as_totals(estimate.family, rows.outcome()))
+
+
+def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
+    """(refits, statistics). A draw that can't be fitted is left out, as the data at hand could be."""
+    rows, rng, found = single_rows(estimate), generator(seed), []
+    outcome = rows.outcome()
+    for _ in tracked(range(draws), draws, "Simulating the reference"):
+        drawn = rows.with_outcome(replace(outcome, y=estimate.draw(rows, rng)[0]))
+        with suppress(ConvergenceError, DataError):
+            values = statistics(estimate.refitted(drawn, explore=False))
+            found += [values] * bool(np.isfinite(values).all())
+    if 2 * len(found) <= draws:
+        raise ConvergenceError(
+            f"Only {len(found)} of {draws} simulated data sets could be fitted, which is too few for a p-value. "
+            "Use a simpler model."
+        )
+    return np.array(found)
+
+
+def by_rank(observed: float, simulated: Array) -> Tails:
+    tie = 1e-7 * (1 + abs(observed))
+    above, below = int((simulated >= observed - tie).sum()), int((simulated <= observed + tie).sum())
+    return Tails((above + 1) / (len(simulated) + 1), (below + 1) / (len(simulated) + 1), "simulation")
+
+
+def by_spread(observed: float, simulated: Array) -> Tails:
+    """For a statistic that is nearly normal, from few draws: Student's t allows for how few."""
+    size = len(simulated)
+    spread = simulated.std(ddof=1) * np.sqrt(1 + 1 / size) + 1e-7 * (1 + abs(observed))
+    t = (observed - simulated.mean()) / spread
+    return Tails(float(special.stdtr(size - 1, -t)), float(special.stdtr(size - 1, t)), "moments")
+
+
+def conditioned(values: Array, positions: Array) -> Array:
+    """`values` (fits,) less their regression on `positions` (fits, q).
+
+    The data's own estimates lie at the centre of the simulated ones. Whatever a statistic owes to the estimates
+    would so widen the reference and not the observed value, and leave the test with little power.
+    """
+    centred = positions - positions.mean(axis=0)
+    centred /= np.abs(centred).max(axis=0) + 1e-6
+    return np.asarray(values - centred @ np.linalg.lstsq(centred, values - values.mean(), rcond=1e-3)[0])

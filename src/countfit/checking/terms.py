@@ -1,0 +1,126 @@
+"""The sums over rows that the checks test, and what else they must know about the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from countfit.checking.weights import as_totals
+from countfit.design.rows import Block
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.model.statistics import pearson_residuals
+from countfit.numerics.types import Array, PerRow
+
+Result = TypeVar("Result")
+
+DEVIANCE, PEARSON, ZEROS = range(3)
+# A row with a variance below this is at a limit, and adds nothing to any statistic.
+AT_LIMIT = 1e-15
+
+
+def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Keeps the results of a function of an Estimate for as long as that lives. They must not refer to it."""
+    results: WeakKeyDictionary[Estimate, dict[Any, Result]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def wrapper(estimate: Estimate, *arguments: Any) -> Result:
+        known = results.setdefault(estimate, {})
+        if arguments not in known:
+            known[arguments] = function(estimate, *arguments)
+        return known[arguments]
+
+    return wrapper
+
+
+def total(values: PerRow, obs: Outcome) -> Array:
+    """The sum along the last axis, with prior weights and frequencies."""
+    weights = product(obs.weight, obs.freq)
+    values = values if np.ndim(values) else np.full(len(obs.y), values)
+    return np.asarray(values.sum(axis=-1) if weights is None else np.dot(values, weights))
+
+
+def zero_chance(family: Family, obs: Outcome, eta: Eta) -> Array:
+    return np.broadcast_to(next(family.probabilities(obs, eta)), obs.y.shape)
+
+
+def count_variance(family: Family, obs: Outcome, eta: Eta) -> Array:
+    """Of the count, or of a binomial's successes."""
+    return np.broadcast_to(product(family.variance(obs, eta), obs.trials), obs.y.shape)
+
+
+def row_deviance(family: Family, obs: Outcome, eta: Eta) -> Array:
+    return product(family.deviance(obs, eta), obs.trials) if family.has_deviance else np.zeros(len(obs.y))
+
+
+@dataclass(frozen=True)
+class Totals:
+    """`statistics` are the deviance, X2, and the zeros observed less those expected.
+
+    `position` says where the estimates lie, in the two respects that most move those statistics: the zeros
+    expected, and the size of the variances.
+    """
+
+    statistics: Array
+    position: Array
+
+    @property
+    def expected_zeros(self) -> float:
+        return float(self.position[0])
+
+    @property
+    def zeros(self) -> float:
+        return round(float(self.statistics[ZEROS]) + self.expected_zeros, 6)
+
+
+@remembered
+def totals(estimate: Estimate) -> Totals:
+    sums = estimate.fold(partial(_totals, estimate.family))
+    return Totals(sums[:3], sums[3:])
+
+
+def _totals(family: Family, block: Block, eta: Eta) -> Array:
+    obs = as_totals(family, block.outcome)
+    residuals = pearson_residuals(family, Outcome(obs.y, obs.exposure, obs.trials), eta)
+    chance, variance = zero_chance(family, obs, eta), count_variance(family, obs, eta)
+    each = [row_deviance(family, obs, eta), residuals * residuals, (obs.y == 0) - chance, chance, np.log1p(variance)]
+    return total(np.array(each), obs)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What kind of counts a fit has. `smallness` is the sum of the reciprocals of their variances."""
+
+    largest: float
+    has_fractions: bool
+    smallness: float
+
+
+@remembered
+def counts_of(estimate: Estimate) -> Counts:
+    def both(a: Counts, b: Counts) -> Counts:
+        return Counts(max(a.largest, b.largest), a.has_fractions or b.has_fractions, a.smallness + b.smallness)
+
+    return estimate.fold(partial(_counts, estimate.family), both)
+
+
+def _counts(family: Family, block: Block, eta: Eta) -> Counts:
+    obs = as_totals(family, block.outcome)
+    counts = product(obs.y, obs.trials)
+    possible = counts if family.response == "count" else product(np.ones(len(block)), obs.trials)
+    smallness = total(1 / np.maximum(count_variance(family, obs, eta), AT_LIMIT), obs)
+    return Counts(float(possible.max(initial=0.0)), has_fractions(counts), float(smallness))
+
+
+def has_fractions(counts: Array) -> bool:
+    """Beyond the rounding that a rate times its weight leaves."""
+    return bool((np.abs(counts - np.rint(counts)) > 1e-6 + 1e-12 * counts).any())
+
+
+def has_latent_effects(estimate: Estimate) -> bool:
+    """Whether the fit has random or absorbed effects, which its design's columns don't span."""
+    return estimate.parameter_count != estimate.design.size - len(estimate.aliased) + estimate.family.free_scale

@@ -1,0 +1,101 @@
+"""Are there more zeros, or fewer, than the model expects?"""
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking.reference import Reference, require_residual_df
+from countfit.checking.tails import NO_TEST, Tails, chi_square
+from countfit.checking.terms import ZEROS, Totals, counts_of, has_latent_effects, total, totals
+from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.checking.weights import as_totals, is_poisson
+from countfit.design.rows import Block
+from countfit.engine.accumulate import sum_jet
+from countfit.errors import OptionError
+from countfit.families import Eta, Family
+from countfit.families.outcome import product
+from countfit.model.distribution import require_distribution
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+
+def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
+    _require_meaning(estimate)
+    found, rows = totals(estimate), {}
+    if has_zero_part(estimate.family):
+        tails = NO_TEST
+    else:
+        if is_poisson(estimate.family) and not has_latent_effects(estimate):
+            statistic = _score(estimate)
+            rows["score"] = (statistic, chi_square(statistic, 1).upper, np.nan, "chi2")
+        tails = reference.tails(estimate, ZEROS)
+    rows["simulated"] = (zero_ratio(found), *tails)
+    table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
+    table = table.assign(observed=found.zeros, expected=found.expected_zeros)
+    return Check.of(table, _verdict(estimate, found, tails))
+
+
+def has_zero_part(family: Family) -> bool:
+    return any(part.role == "zero" for part in family.parts)
+
+
+def zero_ratio(found: Totals) -> float:
+    """The zeros observed over those expected."""
+    return found.zeros / max(found.expected_zeros, 1e-300)
+
+
+def zeros_phrase(found: Totals) -> str:
+    return f"{found.zeros:,.10g} observed, {size_phrase(found.expected_zeros)} expected"
+
+
+def _score(estimate: Estimate) -> float:
+    """Van den Broek's statistic, in the form that holds for any link, with or without an intercept.
+
+    A row's score for the share of extra zeros is 1[y = 0] / P(0) - 1. Its covariance with any other score is
+    that score's value at y = 0.
+    """
+    family, basis = estimate.family, estimate.likelihood.basis
+
+    def of_block(block: Block, eta: Eta) -> tuple[Array, Array | None]:
+        obs = as_totals(family, block.outcome)
+        at_zero = obs.with_y(0.0)
+        odds = np.expm1(np.minimum(-family.loglik(at_zero, eta), 300.0))
+        jet = family.derivatives(at_zero, eta, 1)
+        covariance = sum_jet(jet, basis.extend(block), basis.slot_spans, product(obs.weight, obs.freq), 1)[1]
+        return total(np.array([np.where(obs.y == 0, odds, -1.0), odds]), obs), covariance
+
+    (score, variance), by_slot = estimate.fold(of_block)
+    covariance = basis.gather(np.asarray(by_slot))
+    left = variance - covariance @ estimate.leverage.inverse @ covariance
+    return float(score * score / left) if left > 1e-9 * variance and variance > 1e-12 else np.nan
+
+
+def _require_meaning(estimate: Estimate) -> None:
+    family = estimate.family
+    require_residual_df(estimate)
+    require_distribution(estimate, "a test of the zeros")
+    if family.response in ("real", "category") or (family.response != "count" and counts_of(estimate).largest <= 1):
+        raise OptionError(f"Zero inflation concerns counts, which this {family.name} fit lacks. Use gof(by=...).")
+    if family.smallest_count:
+        raise OptionError(f"In the {family.name} family a zero can't occur. With zeros, fit a hurdle family.")
+    if counts_of(estimate).has_fractions:
+        raise OptionError("The chance of a zero is defined for whole counts, and this response has fractions.")
+
+
+def _verdict(estimate: Estimate, found: Totals, tails: Tails) -> str:
+    counts = zeros_phrase(found)
+    if tails is NO_TEST:
+        return (
+            f"No test: the zero part is fitted to the zeros ({counts}). To see whether it is needed, "
+            "use cf.compare with the model without it."
+        )
+    if tails.upper <= ALPHA:
+        remedy = ""
+        if is_poisson(estimate.family):
+            remedy = ' Overdispersion can do that too: try family="negbin" as well as "zip".'
+        elif estimate.family.response == "count":
+            remedy = ' Try family="zinb" or "hurdle_negbin".'
+        return f"More zeros than the model expects ({counts}; {p_phrase(tails.upper)}).{remedy}"
+    if tails.lower <= ALPHA / 2:
+        remedy = "a hurdle family" if found.zeros else "a truncated family, if a zero can't be recorded"
+        return f"Fewer zeros than the model expects ({counts}; {p_phrase(tails.lower)}). Try {remedy}."
+    return f"The model accounts for the zeros ({counts}; {p_phrase(tails.upper)})."
