@@ -7,6 +7,7 @@ from countfit.api.absorbed import Absorbed
 from countfit.api.checking import Checking
 from countfit.api.effects import Effects
 from countfit.api.inference import Inference
+from countfit.api.mixed import Mixed
 from countfit.api.prediction import Prediction
 from countfit.families import Family
 from countfit.formula.terms import updated
@@ -18,7 +19,7 @@ from countfit.report.summary import summarize
 from countfit.report.text import summary_text
 
 
-class Fit(Absorbed, Prediction, Inference, Effects, Checking):
+class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Checking):
     """A fitted model. Print it for a summary."""
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
@@ -63,6 +64,7 @@ def fit(
     theta: holds the negative binomial's theta fixed.
     dispersion: a one-sided formula for log(theta), such as "~ site".
     absorb: columns whose levels are fitted as fixed effects, and left out of the tables.
+    quadrature: adaptive Gauss-Hermite points for random effects such as (1 | g); 1 is Laplace's approximation.
     information: "observed" or "expected" (as in R's glm).
     method: "newton" or "fisher".
     cov: "HC0" to "HC3", for standard errors that don't rely on the family's variance.

@@ -20,6 +20,7 @@ from countfit.formula.terms import Side
 from countfit.numerics.types import Array
 
 MOST_COEFFICIENTS = 5_000
+MOST_RANDOM_COLUMNS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class Design:
     groups: Mapping[str, Variable] = field(default_factory=dict)
     units: Mapping[str, float] = field(default_factory=dict)
     centres: Array | None = None
+    # The columns of each random term.
+    random: tuple[Layout, ...] = ()
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -111,7 +114,10 @@ def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]
         for role, p in zip(roles, pieces, strict=True)
     )
     response_levels = survey.levels.get(spec.response.key) if spec.response else None
-    return Design(spec, roles, layouts, variables, states, response_levels, groups)
+    random = [code_terms(term.terms, variables) for term in spec.random]
+    _check_random_size([piece for each in random for piece in each])
+    columns = tuple(Layout(term.terms, each, False) for term, each in zip(spec.random, random, strict=True))
+    return Design(spec, roles, layouts, variables, states, response_levels, groups, random=columns)
 
 
 @lru_cache(maxsize=128)
@@ -133,6 +139,14 @@ def _codes_pay(pieces: list[Piece], rows: int) -> bool:
     """Below this, dense indicator columns take less time than loading the compiled kernels."""
     indicators = sum(piece.size for piece in pieces if piece.has_factor)
     return rows * indicators * (1 + indicators / 60) > 1_500_000
+
+
+def _check_random_size(pieces: list[Piece]) -> None:
+    if (size := sum(piece.size for piece in pieces)) > MOST_RANDOM_COLUMNS:
+        raise DataError(
+            f"The random terms have {size:,} columns; the limit is {MOST_RANDOM_COLUMNS}. For a factor f with many "
+            "levels, write (1 | g/f) in place of (f | g)."
+        )
 
 
 def _check_size(pieces: list[Piece], rows: int) -> None:

@@ -46,6 +46,8 @@ class Block:
     groups: Mapping[str, Array] = field(default_factory=dict)
     start: int = 0
     source: tuple[Table, Array | slice] | None = None
+    # The columns (q, m) of each random term.
+    random: Sequence[Array] = ()
 
     def __len__(self) -> int:
         return len(self.outcome.y)
@@ -209,7 +211,8 @@ class MemoryRows(Rows):
         ]
         groups = self.group_codes(span)
         matrices = [built[layout] for layout in design.layouts]
-        return Block(matrices, offsets, self.outcome(span), groups, span.start, (self.frame.table, rows))
+        random = [layout.build(values, size).dense for layout in design.random]
+        return Block(matrices, offsets, self.outcome(span), groups, span.start, (self.frame.table, rows), random)
 
     def _in_table(self, span: slice) -> Array | slice:
         return span if self.positions is None else self.positions[span]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from countfit.formula.syntax import Node
-from countfit.formula.terms import Side
+from countfit.formula.terms import RandomTerm, Side
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,15 @@ class Spec:
     @cached_property
     def variables(self) -> dict[str, Node]:
         return {key: node for side in self.sides.values() for key, node in side.variables.items()}
+
+    @property
+    def random(self) -> tuple[RandomTerm, ...]:
+        return self.sides["mean"].random
+
+    @cached_property
+    def random_groups(self) -> tuple[Node, ...]:
+        """The variables whose levels have random effects."""
+        return tuple({node.key: node for term in self.random for node in term.group.variables}.values())
 
     @cached_property
     def offsets(self) -> dict[str, tuple[Node, ...]]:

@@ -79,8 +79,8 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
                 raise Blocked("The maximum is at the edge of the link's domain.")
             if not (now.converged or now.persisted >= 2 or now.factor is None):
                 continue
-            delicate = _is_delicate(now)
-            closeness = _stalled(now, gauge, family.concave, delicate)
+            delicate = is_delicate(now)
+            closeness = stalled(now, gauge, family.concave, delicate)
             if closeness and likelihood.barrier:
                 return Optimum(likelihood, now.z, now.sums.value, now.sums.information, iterations)
             if closeness and (now.converged or now.decrement < next_look):
@@ -88,7 +88,7 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
                 if limit := take_limit(rows, likelihood, now.z, free, closeness, scales.row_tick):
                     moved = limit, np.zeros(len(limit.basis))
                     break
-            if delicate and rebases < MOST_REBASES and (moved := _rebase(rows, likelihood, now.z)):
+            if delicate and rebases < MOST_REBASES and (moved := rebase(rows, likelihood, now.z)):
                 rebases += 1
                 break
             if now.converged:
@@ -103,13 +103,13 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
         likelihood, z = moved
 
 
-def _is_delicate(now: Iterate) -> bool:
+def is_delicate(now: Iterate) -> bool:
     return (
         now.factor is None or linear.amplification(now.factor, now.sums.information.diagonal()) > 10 * linear.DELICATE
     )
 
 
-def _stalled(now: Iterate, gauge: Gauge, concave: bool, delicate: bool) -> float:
+def stalled(now: Iterate, gauge: Gauge, concave: bool, delicate: bool) -> float:
     """How near its limit a row must be to count as heading there; 0 if Newton isn't drifting.
 
     In a concave likelihood any limit that the rows allow is the supremum, so it can be taken early. In
@@ -137,7 +137,7 @@ def _curvature_gram(rows: Rows, likelihood: Likelihood, z: Array, with_slopes: f
     return gram(rows, likelihood.basis, weights, z, weighted=True)
 
 
-def _rebase(rows: Rows, likelihood: Likelihood, z: Array) -> tuple[Likelihood, Array] | None:
+def rebase(rows: Rows, likelihood: Likelihood, z: Array) -> tuple[Likelihood, Array] | None:
     """Sound columns can still give an ill-conditioned information, when the rows' weights differ widely."""
     better = rebased(likelihood.basis, z, _curvature_gram(rows, likelihood, z))
     return None if better is None else (replace(likelihood, basis=better[0]), better[1])

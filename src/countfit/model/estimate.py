@@ -7,8 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from countfit.data.table import Table
 from countfit.design.design import Design
-from countfit.design.rows import Block, Rows, blas_held, summed
+from countfit.design.prepare import new_rows
+from countfit.design.rows import Block, MemoryRows, Rows, blas_held, summed
+from countfit.design.spec import Spec
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit
@@ -78,6 +81,10 @@ class Estimate:
     @property
     def rows(self) -> Rows:
         return self.trained.solver.rows
+
+    def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
+        """New data under this fit's design."""
+        return new_rows(self.design, spec, table)
 
     def fold(
         self, function: Callable[[Block, Eta], Result], combine: Callable[[Result, Result], Result] = summed

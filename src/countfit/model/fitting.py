@@ -12,6 +12,7 @@ from countfit.model.covariance import cluster_notes
 from countfit.model.estimate import Estimate, Training
 from countfit.model.findings import examine
 from countfit.model.firth import FirthSolver
+from countfit.model.mixed.fitting import MixedSetup, as_mixed, check_mixed
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
 
@@ -22,6 +23,7 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
     source = as_table(data, lambda: wanted_names(formula, options))
     table, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
+    check_mixed(spec, options, family)
     rows, family, survey = training_rows(spec, table, family)
     return fit_rows(formula, options, rows, family, survey, source)
 
@@ -32,11 +34,19 @@ def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey:
         from countfit.model.absorbed.fitting import fit_absorbed  # it loads Numba
 
         return fit_absorbed(rows, lambda kind: _fit_by(kind, formula, options, rows, family, survey, data))
+    if rows.design.spec.random:
+        return as_mixed(_fit_by(MixedSetup(options.quadrature), formula, options, rows, family, survey, data))
     return _fit_by(FirthSolver if options.penalty else Solver, formula, options, rows, family, survey, data)
 
 
 def _fit_by(
-    kind: type[Solver], formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any
+    kind: type[Solver] | MixedSetup,
+    formula: str,
+    options: Options,
+    rows: Rows,
+    family: Family,
+    survey: Survey,
+    data: Any,
 ) -> Estimate:
     cautions = cluster_notes(rows.design)
     with blas_held(rows):

@@ -31,6 +31,7 @@ class Options:
     cov: str | None = None
     cluster: Any = None
     penalty: str | None = None
+    quadrature: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("information", self.information, ("observed", "expected"))

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.inputs import as_table
-from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, MemoryRows
 from countfit.errors import CountfitWarning, DataError, OptionError, rows_phrase, suggestion
 from countfit.families import Eta
@@ -94,7 +93,7 @@ def scene(
     for name, node in inputs.items():
         _require_input(name, node, table.names)
     table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
-    return Scene(estimate, new_rows(estimate.design, replace(spec, inputs=inputs | replaced), table), is_new=True)
+    return Scene(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)
 
 
 def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:

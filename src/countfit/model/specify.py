@@ -43,10 +43,11 @@ def argument_column(name: str) -> str:
 
 
 def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
-    """`columns` are those of the data. A dot leaves out the ones that options name."""
+    """`columns` are those of the data. A dot leaves out the ones that options name, and those that group the rows."""
     columns = list(columns)
     absorbed = {node.key: node for node in (_absorbed_node(text, columns) for text in options.absorbed)}
-    taken = {name for node in (*inputs.values(), *absorbed.values()) for name in node.names}
+    grouping = Spec(None, {"mean": expand(formula, columns).mean}).random_groups if "|" in formula else ()
+    taken = {name for node in (*inputs.values(), *absorbed.values(), *grouping) for name in node.names}
     others = [name for name in columns if name not in taken]
     parsed = expand(formula, others)
     if parsed.response is None:
@@ -66,15 +67,19 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
             f"The {family.name} family has no zero part, so its formula can't have a |. Use zip, zinb or a hurdle "
             "family; a random effect goes in parentheses, as in (1 | g)."
         )
-    if any(side.random for side in sides.values()):
-        raise FormulaError("Random effects such as (1 | g) aren't supported. Enter the group as a factor.")
+    for role in (role for role, side in sides.items() if side.random and role != "mean"):
+        raise FormulaError(
+            f"Random effects can enter only the count part, and the {role} part has one. Move it there, as in "
+            '"y ~ x + (1 | g) | z".'
+        )
     if family.response == "category" and (parsed.mean.offsets or "offset" in inputs):
         raise FormulaError(f"An offset has no meaning in the {family.name} family. Take it out.")
     if family.response == "proportion" and "weights" in inputs and not parsed.response.is_call("cbind"):
         inputs = inputs | {"trials": inputs["weights"]}
     clusters = {node.key: node for name, node in inputs.items() if name in CLUSTERS}
     inputs = {name: node for name, node in inputs.items() if name not in CLUSTERS}
-    return Spec(parsed.response, sides, inputs, tuple(clusters.values()), tuple(clusters), tuple(absorbed.values()))
+    groups = clusters | {node.key: node for node in grouping}
+    return Spec(parsed.response, sides, inputs, tuple(groups.values()), tuple(clusters), tuple(absorbed.values()))
 
 
 def _absorbed_node(text: str, columns: list[str]) -> Node:

@@ -8,8 +8,10 @@ import numpy as np
 from countfit.errors import counted
 from countfit.families import Part
 from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import labels, wald_table
 from countfit.notes import Note
+from countfit.report.mixed import random_lines, random_section
 from countfit.report.numbers import fixed, number, p_text
 
 
@@ -40,6 +42,9 @@ def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
         if span.start < span.stop and span.start not in estimate.constants
     ]
     title = f"{family.title}, {family.link.name} link"
+    if isinstance(estimate, MixedEstimate):
+        title = f"{family.title} with random effects, {family.link.name} link"
+        sections.append(Section(*random_section(estimate)))
     return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
 
 
@@ -60,6 +65,8 @@ def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
         factors = (design.groups[node.key] for node in design.spec.absorbed)
         yield "Absorbed", ", ".join(f"{v.label} ({counted(len(v.levels or ()), 'level')})" for v in factors)
     yield "Observations", f"{estimate.nobs:,}"
+    if isinstance(estimate, MixedEstimate):
+        yield from random_lines(estimate)
     reduced = {
         variable.key: variable
         for layout in design.layouts
@@ -106,9 +113,11 @@ def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
             str(estimate.options.scale_rule(family)), "as given"
         )
         yield "Scale", f"{number(estimate.scale)} ({source})"
-    if estimate.deviance is not None:
+    # At fitted random effects, these sums have no degrees of freedom to be read against.
+    has_df = not estimate.design.spec.random
+    if has_df and estimate.deviance is not None:
         yield "Deviance", f"{_total(estimate.deviance)} on {df:,} df"
-    if estimate.pearson_chi2 is not None and not family.categories:
+    if has_df and estimate.pearson_chi2 is not None and not family.categories:
         per_df = f" ({number(estimate.pearson_chi2 / df, 3)} per df)" if df > 0 else ""
         yield "Pearson X2", f"{_total(estimate.pearson_chi2)} on {df:,} df{per_df}"
     if estimate.loglik is not None:

@@ -1,0 +1,113 @@
+"""A sparse L D L' factorization that ends in a dense block.
+
+The first K columns are sparse: column j has the sorted `rows[starts[j] : starts[j + 1]]` below its diagonal.
+`tail` is the rest of the matrix, in its upper triangle.
+"""
+
+import numpy as np
+
+from countfit.design.kernels import kernel
+from countfit.numerics.types import Array
+
+
+@kernel
+def fill_pattern(starts: Array, rows: Array, leading: int, most: int) -> tuple[Array, Array]:
+    """The pattern of L from that of the lower triangle, up to where the rest is better taken as dense.
+
+    The `leading` columns cause no fill among themselves. It also stops once it has `most` entries.
+    """
+    size = len(starts) - 1
+    filled_starts, filled = np.zeros(size + 1, np.int64), np.empty(2 * len(rows) + size, np.int64)
+    seen, child, sibling = np.full(size, -1), np.full(size, -1), np.full(size, -1)
+    for j in range(size):
+        first = end = filled_starts[j]
+        if first + size > len(filled):
+            filled = np.concatenate((filled, np.empty_like(filled)))
+        seen[j] = j
+        source, below = rows[starts[j] : starts[j + 1]], child[j]
+        while True:
+            for i in source:
+                if seen[i] != j:
+                    seen[i], filled[end] = j, i
+                    end += 1
+            if below < 0:
+                break
+            source, below = filled[filled_starts[below] : filled_starts[below + 1]], sibling[below]
+        if end - first > (size - j) * (0.5 if j < leading else 0.1) or end > most:
+            return filled_starts[: j + 1], filled[:first].copy()
+        filled[first:end].sort()
+        filled_starts[j + 1] = end
+        if end > first:
+            sibling[j], child[filled[first]] = child[filled[first]], j
+    return filled_starts, filled[: filled_starts[size]].copy()
+
+
+@kernel
+def eliminate(starts: Array, rows: Array, diagonal: Array, values: Array, tail: Array) -> bool:
+    """In place, leaving the Schur complement in `tail`. False unless the pivots are positive."""
+    sparse = len(diagonal)
+    for j in range(sparse):
+        pivot, end = diagonal[j], starts[j + 1]
+        if not pivot > 0:
+            return False
+        for p in range(starts[j], end):
+            i, share = rows[p], values[p] / pivot
+            if i >= sparse:
+                target = tail[i - sparse]
+                for t in range(p, end):
+                    target[np.uint64(rows[t] - sparse)] -= share * values[t]
+            else:
+                diagonal[i] -= share * values[p]
+                at = starts[i]
+                for t in range(p + 1, end):
+                    while rows[at] != rows[t]:
+                        at += 1
+                    values[at] -= share * values[t]
+            values[p] = share
+    return True
+
+
+@kernel
+def forward(starts: Array, rows: Array, values: Array, right: Array) -> None:
+    for j in range(len(starts) - 1):
+        known = right[j]
+        for p in range(starts[j], starts[j + 1]):
+            right[np.uint64(rows[p])] -= values[p] * known
+
+
+@kernel
+def backward(starts: Array, rows: Array, diagonal: Array, values: Array, right: Array) -> None:
+    for j in range(len(diagonal) - 1, -1, -1):
+        total = right[j] / diagonal[j]
+        for p in range(starts[j], starts[j + 1]):
+            total -= values[p] * right[np.uint64(rows[p])]
+        right[j] = total
+
+
+@kernel
+def invert(
+    starts: Array, rows: Array, pivots: Array, factor: Array, diagonal: Array, values: Array, tail: Array
+) -> None:
+    """Takahashi's recurrence for the inverse on the pattern of L. `tail` holds its part of it, and `values` zeros."""
+    sparse = len(pivots)
+    for j in range(sparse - 1, -1, -1):
+        end, corner = starts[j + 1], 1 / pivots[j]
+        for p in range(starts[j], end):
+            i, share = rows[p], factor[p]
+            if i >= sparse:
+                source = tail[i - sparse]
+                total = source[i - sparse] * share
+                for t in range(p + 1, end):
+                    entry = source[np.uint64(rows[t] - sparse)]
+                    total += entry * factor[t]
+                    values[t] -= entry * share
+            else:
+                total, at = diagonal[i] * share, starts[i]
+                for t in range(p + 1, end):
+                    while rows[at] != rows[t]:
+                        at += 1
+                    total += values[at] * factor[t]
+                    values[t] -= values[at] * share
+            values[p] -= total
+            corner -= share * values[p]
+        diagonal[j] = corner

@@ -1,0 +1,146 @@
+"""The conditional modes: the effects at which the rows and the normal prior together are most likely."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block, MemoryRows
+from countfit.engine.basis import linear_predictors
+from countfit.engine.problem import Likelihood
+from countfit.mixed.factoring import Factor, Pattern, pattern_of
+from countfit.mixed.incidence import Cells, Incidence
+from countfit.mixed.structure import Structure
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+
+# The last step is allowed for without being taken, so what remains of the error is far smaller.
+MODE_TOLERANCE = 1e-6
+MOST_STEPS = 200
+STEP_LIMIT = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    """All the rows as one block, with how they share effects."""
+
+    block: Block
+    incidence: Incidence
+    pattern: Pattern
+
+    @classmethod
+    def of(cls, structure: Structure, block: Block) -> "Grouped":
+        incidence = Incidence.of(structure, block)
+        return cls(block, incidence, pattern_of(structure, incidence.pairs))
+
+    @property
+    def structure(self) -> Structure:
+        return self.incidence.structure
+
+
+def whole_block(rows: MemoryRows) -> Block:
+    return rows.block(slice(0, rows.count))
+
+
+@dataclass(eq=False)
+class Integrand:
+    """The log-density of the rows and the effects u, at given coefficients and a given `root`."""
+
+    grouped: Grouped
+    likelihood: Likelihood
+    matrices: Sequence[Matrix]
+    z: Array
+    root: Array
+
+    @cached_property
+    def fixed(self) -> list[PerRow]:
+        return linear_predictors(self.matrices, self.likelihood.basis.to_slots(self.z), self.grouped.block)
+
+    def predictor(self, u: Array) -> Array:
+        eta = self.grouped.incidence.times(self.grouped.structure.apply(self.root, u))
+        eta += self.fixed[0]
+        return eta
+
+    def jet(self, eta: Array, order: int) -> Jet:
+        """Every row's weighted log-likelihood and its derivatives, at this first predictor."""
+        block = self.grouped.block
+        jet, weights = self.likelihood.terms(block, [eta, *self.fixed[1:]], order), block.outcome.multiplier
+        if weights is not None:
+            return {key: value * weights for key, value in jet.items()}
+        return {key: value if np.ndim(value) else np.full(len(eta), value) for key, value in jet.items()}
+
+    def mode(self, u: Array, tolerance: float = MODE_TOLERANCE) -> "Mode | None":
+        """By Newton's method from u; None where the density can't be evaluated, or has no peak."""
+        incidence, structure, root = self.grouped.incidence, self.grouped.structure, self.root
+        order = max(2, min(self.likelihood.family.analytic_order, 3))
+        sizes = np.abs(root).T @ incidence.reach
+        reach = structure.apply(np.diag(sizes), np.ones(len(u)))
+        step, floor, share, previous = np.zeros(len(u)), -np.inf, 1.0, np.inf
+        for _ in range(MOST_STEPS):
+            trial = u + share * step
+            eta = self.predictor(trial)
+            jet = self.jet(eta, order)
+            value = float(jet[()].sum() - np.dot(trial, trial) / 2)
+            if not floor < value < np.inf:
+                if floor == -np.inf or (share := share / 2) < 1e-9:
+                    return None
+                continue
+            u, floor, share = trial, value - 1e-12 * abs(value) - 1e-9, 1.0
+            scores = incidence.transposed_times(jet[(0,)])
+            slope = structure.apply(root.T, scores) - u
+            gram = [-values for values in incidence.gram(jet[0, 0])]
+            factor = exact = self.grouped.pattern.factor(incidence.sandwich(root.T, gram))
+            if factor is None:
+                # A mixture's rows can curve upwards. Leaving those out still gives a step that climbs.
+                convex = incidence.gram(np.maximum(-jet[0, 0], 0.0))
+                if (factor := self.grouped.pattern.factor(incidence.sandwich(root.T, convex))) is None:
+                    return None
+            step = factor.solve(slope)
+            moves = np.abs(step) * reach
+            size = moves.max()
+            # Small steps that no longer shrink are rounding error.
+            if exact is not None and (size < tolerance or previous / 2 < size < 1e-5):
+                return Mode(self, u, eta, jet, value, scores, slope, step, gram, exact)
+            if size > STEP_LIMIT:
+                clipped = step / np.maximum(moves / STEP_LIMIT, 1.0)
+                step = clipped if np.dot(clipped, slope) > 0 else step * (STEP_LIMIT / size)
+            previous = size
+        return None
+
+
+@dataclass(eq=False)
+class Mode:
+    """The peak is at `u + step`. `scores` is Z' times the rows' slopes, and `gram` Z' W Z for their curvatures."""
+
+    integrand: Integrand
+    u: Array
+    eta: Array
+    jet: Jet
+    value: float
+    scores: Array
+    slope: Array
+    step: Array
+    gram: Cells
+    factor: Factor
+
+    @cached_property
+    def third(self) -> Jet:
+        """The rows' second derivatives, each differentiated once more in the first predictor."""
+        if self.integrand.likelihood.family.analytic_order >= 3:
+            return {key[1:]: value for key, value in self.jet.items() if len(key) == 3 and key[0] == 0}
+        below, above, step = self._neighbours
+        return {key: (above[key] - below[key]) / (2 * step) for key in above if len(key) == 2}
+
+    @property
+    def fourth(self) -> Jet:
+        """The same, twice more."""
+        below, above, step = self._neighbours
+        return {key: (above[key] + below[key] - 2 * self.jet[key]) / step**2 for key in above if len(key) == 2}
+
+    @cached_property
+    def _neighbours(self) -> tuple[Jet, Jet, float]:
+        # Derivatives that are themselves differences are too noisy for a short step.
+        step = 2e-4 if self.integrand.likelihood.family.analytic_order >= 2 else 5e-3
+        return self.integrand.jet(self.eta - step, 2), self.integrand.jet(self.eta + step, 2), step

@@ -1,0 +1,138 @@
+"""Adaptive Gauss-Hermite quadrature over the effects of one grouping, with its gradient and its Hessian."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+
+from countfit.design.totals import totals_by_group
+from countfit.engine.accumulate import sum_jet
+from countfit.mixed.factoring import BlockFactor
+from countfit.mixed.laplace import Adjoint, in_parameters, mode_motion, unit_moves
+from countfit.mixed.modes import Integrand, Mode
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array
+
+MOST_POINTS = 100
+MOST_NODES = 20_000
+# Below this, the sum is the integral whatever the nodes' places, so derivatives may hold those still.
+SETTLED = 1e-5
+
+
+@cache
+def normal_rule(points: int, dimensions: int = 1) -> tuple[Array, Array]:
+    """Nodes (points ** dimensions, dimensions) and their weights, for averaging over standard normals."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    grid = np.array(list(product(range(points), repeat=dimensions)))
+    return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
+
+
+class Quadrature:
+    """As `Laplace`. Each level's nodes are centred on its mode, and spread by its curvature there."""
+
+    def __init__(self, mode: Mode, directions: Array, points: int) -> None:
+        assert isinstance(mode.factor, BlockFactor)
+        self.mode, self.directions, self.points, self.spread = mode, directions, points, mode.factor.root
+        integrand = mode.integrand
+        (codes,), root = integrand.grouped.incidence.codes, integrand.root
+        size, _, levels = self.spread.shape
+        total, slopes = np.zeros(levels), np.zeros((len(integrand.matrices), len(codes)))
+        in_mode, (in_root, in_spread) = np.zeros((size, levels)), np.zeros((2, size, size, levels))
+        for node, u, jet, weight, scores in self._nodes(1):
+            total += weight
+            by_row = weight.take(codes)
+            for k, own in enumerate(slopes):
+                own += by_row * jet[(k,)]
+            in_u = weight * (np.dot(root.T, scores) - u)
+            in_mode += in_u
+            in_spread += in_u[:, None] * node[:, None]
+            in_root += (weight * scores)[:, None] * u
+        self.total = total
+        # The nodes stand on the mode as found. Its last step is allowed for to first order, as in `Laplace`.
+        upper = np.einsum("bag,bcg->acg", self.spread, in_spread / total) + np.eye(size)[:, :, None]
+        self.mismatch = np.where(np.tri(size, dtype=bool)[:, :, None], upper.transpose(1, 0, 2), upper)
+        in_curvature = np.einsum("abg,bcg,dcg->adg", self.spread, self.mismatch, self.spread)
+        self.adjoint = adjoint = Adjoint(mode, (in_mode / total).ravel(), [in_curvature])
+        remaining = np.dot(adjoint.slope + adjoint.pull, mode.step)
+        self.gain = float(np.log(total).sum() + remaining) - mode.factor.log_determinant / 2
+        self.slopes = [own + adjoint.rows.get(k, 0.0) for k, own in enumerate(slopes / total.take(codes))]
+        self.by_level = [in_root / total]
+        self.in_root = self.by_level[0].sum(axis=2) + adjoint.in_root
+
+    @cached_property
+    def gradient(self) -> Array:
+        return in_parameters(self.mode, self.directions, self.slopes, self.in_root)
+
+    def curvature(self) -> tuple[Array, Array]:
+        """The information, and the derivatives (F + V, Q) of the mode."""
+        mode = self.mode
+        motion = np.array([mode_motion(mode, *move) for move in unit_moves(mode, self.directions)])
+        motion = motion.reshape(-1, len(mode.u))
+        sharpness = 1 + np.abs(mode.factor.cells[0].trace())
+        settled = np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED
+        hessian = self._at_fixed_nodes() if settled else self._by_differences(motion)
+        return -(hessian + hessian.T) / 2, motion
+
+    def _nodes(self, order: int) -> Iterator[tuple[Array, Array, Jet, Array, Array]]:
+        """Each node, the effects and the rows' jet there, and by level its share of the integral and the scores."""
+        mode, (size, _, levels) = self.mode, self.spread.shape
+        incidence, centre = mode.integrand.grouped.incidence, mode.u.reshape(size, levels)
+        (codes,), peak = incidence.codes, (centre * centre).sum(axis=0)
+        for node, mass in zip(*normal_rule(self.points, size), strict=True):
+            u = centre + np.einsum("abg,b->ag", self.spread, node)
+            jet = mode.integrand.jet(mode.integrand.predictor(u.ravel()), order)
+            rise = np.bincount(codes, jet[()] - mode.jet[()], levels)
+            weight = mass * np.exp(rise + (peak + node @ node - (u * u).sum(axis=0)) / 2)
+            if not (alive := weight > 1e-100).all():
+                # Far out, a level's terms overflow, and count for nothing.
+                weight, by_row = np.where(alive, weight, 0.0), alive.take(codes)
+                jet = {key: np.where(by_row, value, 0.0) for key, value in jet.items()}
+            yield node, u, jet, weight, incidence.transposed_times(jet[(0,)]).reshape(size, levels)
+
+    def _at_fixed_nodes(self) -> Array:
+        """Louis's identity: the posterior mean of the Hessian given the effects, plus the variance of the score."""
+        integrand = self.mode.integrand
+        incidence, basis, matrices = integrand.grouped.incidence, integrand.likelihood.basis, integrand.matrices
+        (codes,), count, (size, _, levels) = incidence.codes, len(integrand.z), self.spread.shape
+        placing = np.hstack(basis.to_slots(np.eye(count), from_origin=False))
+        second: Jet = {}
+        cross, corner = np.zeros((len(matrices), size, len(codes))), np.zeros((len(self.directions),) * 2)
+        mean = np.zeros((count + len(self.directions), levels))
+        hessian = np.zeros((len(mean),) * 2)
+        for _, u, jet, weight, scores in self._nodes(2):
+            share, turned = weight / self.total, self.directions @ u
+            sums = np.vstack([totals_by_group(matrix, jet[(k,)], codes, levels) for k, matrix in enumerate(matrices)])
+            each = np.vstack([placing @ sums, (turned * scores).sum(axis=1)])
+            mean += share * each
+            hessian += np.dot(share * each, each.T)
+            by_row = share.take(codes)
+            jet = {key: by_row * value for key, value in jet.items() if len(key) == 2}
+            second = {key: value + second.get(key, 0.0) for key, value in jet.items()}
+            for k in (key[1] for key in jet if key[0] == 0):
+                cross[k] += jet[0, k] * u.take(codes, axis=1)
+            pushed = np.einsum("abg,vbg->vag", incidence.gram(jet[0, 0])[0], turned)
+            corner += np.tensordot(pushed, turned, axes=((1, 2), (1, 2)))
+        hessian -= np.dot(mean, mean.T)
+        by_slot = sum_jet(second, matrices, basis.slot_spans, None, 2)[2]
+        hessian[:count, :count] += placing @ by_slot @ placing.T
+        hessian[count:, count:] += corner
+        for v, turn in enumerate(self.directions):
+            slopes = list((cross * np.dot(turn.T, incidence.dense)).sum(axis=1))
+            hessian[count + v, :count] += 2 * in_parameters(self.mode, self.directions, slopes, turn)[:count]
+        return hessian
+
+    def _by_differences(self, motion: Array) -> Array:
+        """Of the gradient, with the mode carried along."""
+        mode, at = self.mode, self.mode.integrand
+        hessian, centre, base = np.empty((len(motion),) * 2), mode.u + mode.step, self
+        if np.abs(mode.step).max() > 1e-12 and (peak := at.mode(centre, np.inf)):
+            base = Quadrature(peak, self.directions, self.points)
+        for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):
+            step = 1e-6 / max((np.abs(move).max() for move in moves.values()), default=1.0)
+            z = at.z + step * (np.arange(len(at.z)) == a)
+            moved = Integrand(at.grouped, at.likelihood, at.matrices, z, at.root + step * (0 if turn is None else turn))
+            near = moved.mode(centre + step * motion[a], np.inf)
+            gradient = np.nan if near is None else Quadrature(near, self.directions, self.points).gradient
+            hessian[a] = (gradient - base.gradient) / step
+        return hessian

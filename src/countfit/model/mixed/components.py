@@ -1,0 +1,59 @@
+"""The random effects of a fit as tables: their standard deviations and correlations, and each level's own."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from countfit.errors import OptionError, require_choice
+from countfit.mixed.roots import Roots
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.predict import COLUMNS
+from countfit.numerics.reference import critical_value
+
+
+def require_mixed(estimate: Estimate, what: str) -> MixedEstimate:
+    if not isinstance(estimate, MixedEstimate):
+        raise OptionError(f"{what} needs random effects, and this fit has none. Add one to the formula, as in (1 | g).")
+    return estimate
+
+
+def level_effects(estimate: MixedEstimate, kind: str) -> dict[str, pd.DataFrame]:
+    """The conditional modes, or their standard deviations given the rows and the estimates."""
+    require_choice("kind", kind, ("estimate", "std_error"))
+    effects, structure, tables = estimate.effects, estimate.structure, {}
+    root = structure.to_user @ effects.root
+    for f, (grouping, span) in enumerate(zip(structure.groupings, structure.spans, strict=True)):
+        own = root[span, span]
+        if kind == "estimate":
+            values = own @ structure.split(effects.modes)[f]
+        else:
+            values = np.sqrt(np.einsum("ab,bcg,ac->ag", own, effects.factor.inverse[f], own))
+        tables[grouping.label] = pd.DataFrame(values.T + 0.0, grouping.index(), grouping.names)
+    return tables
+
+
+@np.errstate(all="ignore")
+def components(estimate: MixedEstimate, level: float) -> pd.DataFrame:
+    """The standard deviations, then the correlations, with Wald intervals in their logarithms and Fisher's z.
+
+    One on its boundary has no Wald error.
+    """
+    structure, deviations, count = estimate.structure, estimate.deviations, len(estimate.z)
+    covariance, reach = estimate.joint_covariance[count:, count:], critical_value(level, estimate.df)
+    # Each column's row of the root at unit length, and the derivatives of that row.
+    rows = structure.to_user @ estimate.effects.root / deviations[:, None]
+    moves = structure.to_user @ Roots.whole(structure).directions / deviations[:, None]
+    products = moves @ rows.T
+    table = {}
+    for j, name in enumerate(structure.names):
+        value, relative = deviations[j], np.sqrt(products[:, j, j] @ covariance @ products[:, j, j])
+        table[name] = [value, value * relative, *(value * np.exp(side * reach * relative) for side in (-1, 1))]
+    for i, j in (pair for own in structure.clusters for pair in combinations(range(own.start, own.stop), 2)):
+        value = estimate.correlations[i, j]
+        slope = products[:, i, j] + products[:, j, i] - value * (products[:, i, i] + products[:, j, j])
+        error = np.sqrt(slope @ covariance @ slope) if abs(value) < 1 - 1e-12 else np.nan
+        bounds = (np.tanh(np.arctanh(value) + side * reach * error / (1 - value * value)) for side in (-1, 1))
+        table[f"corr({structure.names[i]}, {structure.names[j]})"] = [value, error, *bounds]
+    return pd.DataFrame.from_dict(table, "index", columns=COLUMNS)

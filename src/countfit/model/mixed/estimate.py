@@ -1,0 +1,189 @@
+"""A fitted mixed model. Its likelihood is the marginal one, and its per-row results are at the groups' modes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.data.table import Table
+from countfit.design.prepare import new_rows
+from countfit.design.rows import Block, MemoryRows, Rows, blas_held
+from countfit.design.spec import Spec
+from countfit.engine.basis import Basis, linear_predictors
+from countfit.engine.climb import Optimum
+from countfit.engine.solve import Solver
+from countfit.errors import DataError, listing
+from countfit.families import Family
+from countfit.families.outcome import product
+from countfit.mixed.ascent import MixedOptimum
+from countfit.mixed.effects import Conditional, Effects
+from countfit.mixed.incidence import Incidence
+from countfit.mixed.modes import Grouped, whole_block
+from countfit.mixed.roots import Roots
+from countfit.mixed.scores import cluster_scores
+from countfit.mixed.solve import MixedSolver
+from countfit.mixed.structure import Structure
+from countfit.model.covariance import cluster_counts
+from countfit.model.estimate import Estimate
+from countfit.model.statistics import flushed
+from countfit.numerics import linear
+from countfit.numerics.types import Array, PerRow
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedEstimate(Estimate):
+    """`likelihood` is `Conditional` on the modes. `points` is the number of quadrature points, 1 being Laplace."""
+
+    effects: Effects
+    points: int
+
+    @property
+    def structure(self) -> Structure:
+        return self.effects.structure
+
+    @property
+    def solver(self) -> MixedSolver:
+        solver = self.trained.solver
+        assert isinstance(solver, MixedSolver)
+        return solver
+
+    @property
+    def optimum(self) -> MixedOptimum:
+        optimum = self.trained.optimum
+        assert isinstance(optimum, MixedOptimum)
+        return optimum
+
+    def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
+        if lacking := [name for node in spec.random_groups for name in node.names if name not in table]:
+            raise DataError(f"The new data lack {listing(map(repr, lacking))}, by which the fit's rows are grouped.")
+        return new_rows(self.design, replace(spec, groups=spec.random_groups), table)
+
+    # Refits
+
+    def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "MixedEstimate":
+        assert isinstance(rows, MemoryRows)
+        own, grouped = self.rows, self.solver.grouped
+        if isinstance(own, MemoryRows) and rows.frame is own.frame and rows.positions is own.positions:
+            grouped = replace(grouped, block=replace(grouped.block, outcome=rows.outcome()))
+        else:
+            grouped = Grouped.of(self.structure, whole_block(rows))
+        with blas_held(rows):
+            solver = MixedSolver.on(rows, family or self.family, grouped, self.points)
+        return self._again(solver, explore)
+
+    def with_points(self, points: int) -> "MixedEstimate":
+        """The same model under another approximation."""
+        return self if points == self.points else self._again(replace(self.solver, points=points), False)
+
+    def with_deviation(self, column: int, value: float) -> "MixedEstimate":
+        """The fit on which one random column's standard deviation is held."""
+        return self._again(replace(self.solver, roots=Roots.holding(self.structure, column, value)), False)
+
+    def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
+        """Each draw has new effects for all the groups."""
+        assert isinstance(self.likelihood, Conditional)
+        likelihood, structure, z = self.likelihood.without_effects, self.structure, self.z
+        effects = [structure.apply(self.effects.root, rng.standard_normal(structure.size)) for _ in range(n)]
+        entropy = int(rng.integers(2**62))
+
+        def of_block(block: Block) -> Array:
+            own, incidence = np.random.default_rng([entropy, block.start]), Incidence.of(structure, block)
+            first, *rest = linear_predictors(likelihood.basis.extend(block), likelihood.basis.to_slots(z), block)
+            predictors = (likelihood.settle(block, [first + incidence.times(each), *rest]) for each in effects)
+            return np.array([likelihood.family.sample(block.outcome, eta, own) for eta in predictors])
+
+        return rows.collect(of_block)
+
+    def _again(self, solver: MixedSolver, explore: bool) -> "MixedEstimate":
+        with blas_held(solver.rows):
+            is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
+            start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
+            optimum = self._solved(solver, solver.basis, start, explore)
+        return replace(self._at(solver, optimum), aliased=solver.aliased, aliases=solver.aliases)
+
+    def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
+        assert isinstance(solver, MixedSolver)
+        return replace(solver, near=self.effects).solve(basis, start, explore=explore)
+
+    def _at(self, solver: Solver, optimum: Optimum) -> "MixedEstimate":
+        estimate = super()._at(solver, optimum)
+        assert isinstance(estimate, MixedEstimate)
+        assert isinstance(solver, MixedSolver)
+        assert isinstance(optimum, MixedOptimum)
+        return replace(estimate, effects=optimum.effects, points=solver.points)
+
+    # Uncertainty
+
+    @cached_property
+    def joint_covariance(self) -> Array:
+        """(F + V, F + V), of z and the root's coordinates."""
+        factor = linear.cholesky(self.optimum.joint)
+        assert factor is not None
+        bread = linear.inverse(factor)
+        if not (clusters := self.design.spec.clusters):
+            return bread
+        (count,) = cluster_counts(self.design)
+        with np.errstate(all="ignore"):
+            moves = bread @ cluster_scores(self.solver.integral(self.optimum), clusters[0], count)
+        small_sample = (self.nobs - 1) / self.df_resid if self.options.cov == "HC1" else 1.0
+        return np.asarray(moves @ moves.T * (small_sample * count / (count - 1)))
+
+    @cached_property
+    def covariance(self) -> Array:
+        return self.joint_covariance[: len(self.z), : len(self.z)]
+
+    def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
+        """It allows for the modes' own error, and for how they move with the parameters."""
+        if 0 not in slopes:
+            return super().variance_by_row(block, slopes)
+        incidence, basis = Incidence.of(self.structure, block), self.likelihood.basis
+        matrices, total = basis.extend(block), slopes[0] ** 2 * self.effects.variance_by_row(incidence)
+        for move, shift in zip(*self._independent_moves, strict=True):
+            placed = basis.to_slots(move[: len(self.z)], from_origin=False)
+            change = sum(slope * matrices[k].times(placed[k]) for k, slope in slopes.items())
+            total += (change + slopes[0] * incidence.times(shift)) ** 2
+        return np.asarray(total)
+
+    @cached_property
+    def _independent_moves(self) -> tuple[Array, Array]:
+        """Changes in the parameters whose outer products add up to their covariance, and those in the effects."""
+        diagonal = self.joint_covariance.diagonal()
+        values, vectors = linear.scaled_spectrum(self.joint_covariance, diagonal)
+        moves = vectors * diagonal * np.sqrt(np.maximum(values, 0.0))[:, None]
+        return moves, moves @ self.effects.motion
+
+    # The random effects' distribution
+
+    @cached_property
+    def deviations(self) -> Array:
+        """(R,), in the user's units."""
+        return np.asarray(np.hypot.reduce(self.structure.to_user @ self.effects.root, axis=1, initial=0.0))
+
+    @cached_property
+    def correlations(self) -> Array:
+        """(R, R). One with an effect that has no variance is NaN, unless the model makes them independent."""
+        with np.errstate(invalid="ignore"):
+            rows = self.structure.to_user @ self.effects.root / self.deviations[:, None]
+        correlations = np.eye(len(rows))
+        for cluster in self.structure.clusters:
+            correlations[cluster, cluster] = np.clip(rows[cluster] @ rows[cluster].T, -1, 1)
+        np.fill_diagonal(correlations, 1.0)
+        return correlations
+
+    # The fit as a whole
+
+    @property
+    def parameter_count(self) -> int:
+        return super().parameter_count + len(Roots.whole(self.structure))
+
+    @cached_property
+    def loglik(self) -> float:
+        obs = self.solver.grouped.block.outcome
+        with np.errstate(all="ignore"):
+            rows = product(self.family.row_loglik(obs, self.optimum.eta, 1.0), obs.freq).sum()
+        return float(flushed(rows + self.optimum.gain))
+
+    @cached_property
+    def null_deviance(self) -> None:
+        return None
