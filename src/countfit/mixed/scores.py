@@ -42,8 +42,8 @@ def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Arra
     for f, (direct, sums, u, scores, solution) in enumerate(zip(integral.by_level, *by_level, strict=True)):
         add(f, direct + sums[:, None] * u + scores[:, None] * solution, of_level[f])
     for pair, gram, weight in zip(grouped.incidence.pairs, mode.gram, adjoint.weight, strict=True):
-        f, g, clusters = structure.spans[pair.first], structure.spans[pair.second], of_level[pair.first][pair.left]
-        add(pair.first, -np.einsum("abn,bc,dcn->adn", gram, root[g, g], weight), clusters)
+        a, b, clusters = structure.spans[pair.first], structure.spans[pair.second], of_level[pair.first][pair.left]
+        add(pair.first, -np.einsum("abn,bc,dcn->adn", gram, root[b, b], weight), clusters)
         if pair.first != pair.second:
-            add(pair.second, -np.einsum("abn,ac,cdn->bdn", gram, root[f, f], weight), clusters)
+            add(pair.second, -np.einsum("abn,ac,cdn->bdn", gram, root[a, a], weight), clusters)
     return np.vstack([placing @ np.vstack(by_slot), in_root])

@@ -186,7 +186,7 @@ def _whitening(grouping: Grouping, term: int, block: Block) -> Array:
     factor = np.diag(norms)
     if grouping.design.spec.random[term].correlated and len(columns) <= len(block):
         # Orthogonalizing from the last column gives a triangle that is lower.
-        factor = np.linalg.qr(columns[::-1].T, mode="r")[::-1, ::-1]
+        factor = np.flip(np.linalg.qr(columns[::-1].T, mode="r"))
     if not layout.size or not (np.abs(factor.diagonal()) > 1e-11 * norms).all():
         raise DataError(
             f"The columns that vary over {grouping.label!r} ({listing(layout.names) or 'none'}) are empty, or "
