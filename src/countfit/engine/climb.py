@@ -22,7 +22,7 @@ RELATIVE_STRICTNESS = 1e4
 MOST_REBASES = 8
 
 
-class Blocked(ConvergenceError):
+class Blocked(Exception):
     """Newton's steps keep leaving the link's domain."""
 
 
@@ -60,11 +60,12 @@ class Scales:
         if not likelihood.family.link.has_units:
             total = np.maximum.reduce(extent)
             return Gauge(total, total, self.tick)
-        limited = extent[1:].max(axis=0, initial=0.0)
-        return Gauge(np.maximum(extent[0] * (RELATIVE_STRICTNESS / likelihood.unit), limited), limited, self.tick)
+        relative, others = extent[0] / likelihood.unit, extent[1:].max(axis=0, initial=0.0)
+        return Gauge(np.maximum(relative * RELATIVE_STRICTNESS, others), np.maximum(relative / 10, others), self.tick)
 
 
-def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optimum:
+def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, cautious: bool = False) -> Optimum:
+    """A `cautious` climb gives up, with `Blocked`, as soon as the edge of the link's domain is in its way."""
     free, family = likelihood.basis, likelihood.family
     iterations = rebases = 0
     while True:
@@ -73,16 +74,12 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
         last, next_look = None, np.inf
         for now in newton.iterates(partial(likelihood.evaluate, rows), z, gauge):
             last, iterations = now, iterations + 1
-            if iterations > newton.MOST_ITERATIONS:
-                raise _failure(likelihood, now, gauge)
-            if now.blocked >= 3 and likelihood.edges and not (likelihood.barrier or likelihood.snap):
-                raise Blocked("The maximum is at the edge of the link's domain.")
+            if iterations > newton.MOST_ITERATIONS or (cautious and now.blocked >= 3):
+                break
             if not (now.converged or now.persisted >= 2 or now.factor is None):
                 continue
             delicate = is_delicate(now)
             closeness = stalled(now, gauge, family.concave, delicate)
-            if closeness and likelihood.barrier:
-                return Optimum(likelihood, now.z, now.sums.value, now.sums.information, iterations)
             if closeness and (now.converged or now.decrement < next_look):
                 next_look = now.decrement * 1e-3
                 if limit := take_limit(rows, likelihood, now.z, free, closeness, scales.row_tick):
@@ -92,14 +89,17 @@ def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optim
                 rebases += 1
                 break
             if now.converged:
-                if (delicate or likelihood.edges) and (moved := _leave_flats(rows, likelihood, now, gauge)):
+                if (delicate or closeness or likelihood.edges) and (
+                    moved := _leave_flats(rows, likelihood, now, gauge)
+                ):
                     break
                 if now.factor is None:
-                    raise _failure(likelihood, now, gauge)
+                    break
                 value = now.sums.value + now.decrement / 2
-                return Optimum(likelihood, now.z + now.step, value, now.sums.information, iterations)
+                z = now.z + now.step * (now.size < 1e-2)
+                return Optimum(likelihood, z, value, now.sums.information, iterations)
         if moved is None:
-            raise _failure(likelihood, last, gauge)
+            raise Blocked if cautious else _failure(likelihood, last, gauge)
         likelihood, z = moved
 
 
@@ -120,19 +120,23 @@ def stalled(now: Iterate, gauge: Gauge, concave: bool, delicate: bool) -> float:
         # A long step can land so far out that the derivatives underflow, and the next is nothing.
         vanished = (now.sums.information.diagonal() < 1e-12 * gauge.tick * gauge.limited**2).any()
         return 1e-6 if delicate or vanished or now.size > 1e-3 else 0.0
-    if now.persisted < 2:
+    if now.persisted < 2 and not delicate:
         return 0.0
     if concave:
         return 0.5 if gain < 0.05 else 0.0
-    return 1e-4 if gain < (1e-20 if now.factor is None else 1e-9) else 0.0
+    return 1e-4 if gain < (1e-16 if now.factor is None else 1e-6) else 0.0
 
 
-def _curvature_gram(rows: Rows, likelihood: Likelihood, z: Array, with_slopes: float = 0.0) -> Array:
+def _curvature_gram(rows: Rows, likelihood: Likelihood, z: Array) -> Array:
     """The information with each row's curvature made positive, and no terms across predictors."""
 
     def weights(block: Block, eta: list[PerRow]) -> Jet:
         jet = likelihood.terms(block, eta)
-        return {(k, k): np.abs(jet[k, k]) + with_slopes * jet[(k,)] ** 2 for k in range(len(eta))}
+        sizes = [np.abs(jet[k, k]) for k in range(len(eta))]
+        if likelihood.edges:
+            # Under a bounded link a row can be linear in eta, and then only its slope shows that it counts.
+            sizes[0] = sizes[0] + np.abs(jet[(0,)]) / likelihood.unit
+        return {(k, k): size for k, size in enumerate(sizes)}
 
     return gram(rows, likelihood.basis, weights, z, weighted=True)
 
@@ -146,8 +150,8 @@ def rebase(rows: Rows, likelihood: Likelihood, z: Array) -> tuple[Likelihood, Ar
 def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge) -> tuple[Likelihood, Array] | None:
     """At a stationary point, step off a saddle, or set aside the directions without curvature."""
     basis = likelihood.basis
-    # Under a bounded link a row can be linear in eta, and then only its slope shows the scale.
-    reference = _curvature_gram(rows, likelihood, now.z, 1.0 if likelihood.edges else 0.0).diagonal()
+    reference = _curvature_gram(rows, likelihood, now.z).diagonal()
+    reference = np.maximum(reference, 1e15 * newton.SPENT * gauge.tick * gauge.reach**2)
     values, vectors = linear.scaled_spectrum(now.sums.information, reference)
     if not len(values) or values[0] > 1e-11:
         return None
@@ -163,16 +167,15 @@ def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge)
 
 def _failure(likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
     family, design = likelihood.family, likelihood.basis.design
-    kind = Blocked if likelihood.edges and not (likelihood.barrier or likelihood.snap) else ConvergenceError
     if last is None:
-        return kind(
+        return ConvergenceError(
             f"The {family.name} likelihood isn't finite at the starting values. Look for extreme values in "
             "the response, the offset and the weights; an offset under the log link must be a logarithm."
         )
     worst = np.zeros(len(last.z))
     worst[np.argmax(np.abs(last.step) * gauge.reach)] = 1.0
     culprit = design.names(family)[np.flatnonzero(likelihood.basis.direction(worst))[-1]]
-    return kind(
+    return ConvergenceError(
         f"The {family.name} fit didn't converge: {culprit!r} was still moving. The data may say too little "
         f"about it; take out that term or use a simpler family.{family.advice}"
     )

@@ -15,6 +15,8 @@ Objective: TypeAlias = Callable[[Array], Sums]
 
 # The last step is taken without another pass, so what remains of the error is about the square of this.
 STEP_TOLERANCE = 1e-6
+# A gain or a curvature below this share of a row's is none.
+SPENT = 1e-40
 MOST_ITERATIONS = 300
 FIRST_STEP_LIMIT = 8.0
 
@@ -23,8 +25,9 @@ FIRST_STEP_LIMIT = 8.0
 class Gauge:
     """How to judge steps in z without regard to units.
 
-    `reach` turns a step into the change that it can make in a linear predictor, and `limited` is the same
-    for just the predictors whose steps are capped. `tick` is the size of one row's log-likelihood.
+    `reach` turns a step into the change that it can make in a linear predictor, and `limited` into the
+    measure by which steps are capped. They differ only where the predictor has units.
+    `tick` is the size of one row's log-likelihood.
     """
 
     reach: Array
@@ -93,6 +96,8 @@ def iterates(
         blocked = blocked + 1 if left_domain else 0
         if shrink < 1 and share == 1:
             limit *= 4
+        elif share < 1:
+            limit = max(FIRST_STEP_LIMIT, limit * share)
         previous = now
 
 
@@ -107,7 +112,7 @@ def newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
 
 
 def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool:
-    if now.size < STEP_TOLERANCE:
+    if now.size < STEP_TOLERANCE or now.decrement < SPENT * gauge.tick:
         return True
     if previous is None or not now.persisted or now.decrement > 1e-9 * gauge.tick:
         return False

@@ -11,7 +11,6 @@ from countfit.engine.accumulate import Sums, accumulate
 from countfit.engine.basis import Basis, linear_predictors
 from countfit.engine.limits import Limit, drift_of
 from countfit.families import Family
-from countfit.families.links import Link
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -45,7 +44,7 @@ class Likelihood:
             for side, edge in self.edges:
                 slack = side * (edge - value)
                 value = np.where(
-                    slack > self.snap, value, np.where(slack >= -self.snap, self._inside(side, edge), np.nan)
+                    slack > self.snap, value, np.where(slack >= -self.snap, _just_inside(side, edge), np.nan)
                 )
             eta = [value[()], *eta[1:]]
         return eta
@@ -71,44 +70,39 @@ class Likelihood:
     @cached_property
     def edges(self) -> list[tuple[int, float]]:
         """The finite ends of the first predictor's domain, each with its side: -1 for the lower."""
-        return edges_of(self.family)
+        part = self.family.parts[0]
+        return [
+            (side, edge) for side, edge in zip((-1, 1), part.domain, strict=True) if part.bounded and abs(edge) < np.inf
+        ]
 
     @cached_property
     def _drift(self) -> Sequence[Array] | None:
         return self.basis.design.to_slots(self.limit.directions[0]) if len(self.limit.directions) else None
 
-    def _inside(self, side: int, edge: float) -> float:
-        """What stands for the edge, where the logarithms of the mean don't exist."""
-        return _just_inside(self.family.link, side, edge)
-
     def _at_edge(self, block: Block, jet: Jet, eta: list[PerRow], side: int, edge: float, order: int) -> Jet:
         slack = side * (edge - eta[0])
-        on_edge = eta[0] == self._inside(side, edge)
+        on_edge = eta[0] == _just_inside(side, edge)
         if np.any(on_edge):
             # A row can be on the edge only if its likelihood has no pole there.
             slope = jet[(0,)] if order else self.family.derivatives(block.outcome, eta, 1)[(0,)]
-            value = np.where(on_edge & (np.abs(slope * slack) > 1e-12), -np.inf, jet[()])
-            erased = 1 if self.snap else 2
-            jet = {key: np.where(on_edge, 0.0, v) if key.count(0) >= erased else v for key, v in jet.items()}
+            barred = np.abs(slope * slack) > 1e-12
+            if self.barrier:
+                # Only the rows that are pinned may sit beyond the barrier.
+                placed = self.basis.design.to_slots(self.basis.origin)
+                barred = barred | (np.abs(linear_predictors(block.matrices, placed, block)[0] - edge) > self.snap)
+            value = np.where(on_edge & barred, -np.inf, jet[()])
+            # The chain rule leaves only rounding of the curvature there, and of a slope that is 0 / 0.
+            jet = {key: np.where(on_edge, 0.0, v) if key.count(0) > 1 else v for key, v in jet.items()}
+            jet = {key: np.where(on_edge & ~(np.abs(v) < 1e30), 0.0, v) for key, v in jet.items()}
             jet[()] = value
         if self.barrier:
-            # log(slack / (slack + unit)) is bounded above, so it rewards no flight to infinity.
-            near, far = 1 / slack, 1 / (slack + self.unit)
-            wall = [-np.log1p(self.unit * near), side * (far - near), far * far - near * near][: order + 1]
+            # log(slack) near the edge, but levelling off fast, so that it rewards no flight to infinity.
+            push = 1 / (self.unit * np.expm1(np.minimum(slack / self.unit, 100.0)))
+            wall = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
             jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in wall]))
         return jet
 
 
-def edges_of(family: Family) -> list[tuple[int, float]]:
-    part = family.parts[0]
-    return (
-        [(side, edge) for side, edge in zip((-1, 1), part.domain, strict=True) if np.isfinite(edge)]
-        if part.bounded
-        else []
-    )
-
-
-def _just_inside(link: Link, side: int, edge: float) -> float:
-    if edge:
-        return float(np.nextafter(edge, -side * np.inf))
-    return -side * (1e-50 if link.name == "sqrt" else 1e-100)
+def _just_inside(side: int, edge: float) -> float:
+    """What stands for the edge, where the logarithms of the mean don't exist."""
+    return float(np.nextafter(edge, -side * np.inf)) if edge else -side * 1e-100

@@ -101,8 +101,20 @@ class Solver:
             except ConvergenceError:
                 if z is flat and not found:
                     raise
+        if len(self.chain) == 1 and basis is self.basis and (steeper := self._steeper(found)) is not None:
+            with suppress(ConvergenceError):
+                found.append(self._climb(likelihood, steeper, scoring))
         highest = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
+
+    def _steeper(self, found: list[Optimum]) -> Array | None:
+        """In few rows, a mixture often has another maximum at which its zero part rises more sharply."""
+        design, best = self.basis.design, max(found, key=lambda optimum: optimum.value)
+        if best.likelihood.limit or best.likelihood.snap or design.layouts[-1].constant or not self.family.pilots():
+            return None
+        point = best.point.copy()
+        point[design.spans[-1]] *= 3
+        return self.basis.coordinates(point)
 
     def _climb(self, likelihood: Likelihood, z: Array, scoring: bool) -> Optimum:
         steps = 0

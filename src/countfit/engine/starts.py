@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.rows import Block, Rows
 from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
-from countfit.engine.boundary import least_slack, valid_start
+from countfit.engine.boundary import slack, valid_start
 from countfit.engine.climb import Scales
 from countfit.engine.newton import Gauge, Objective
 from countfit.engine.problem import Likelihood
@@ -86,7 +86,8 @@ def inside_domain(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, 
     if not likelihood.edges:
         return z
     for _ in range(1 if safe is None else 8):
-        if least_slack(rows, likelihood, z) > 1e-6 * likelihood.unit:
+        on_edge, least = slack(rows, likelihood, z)
+        if not on_edge and least > 1e-6 * likelihood.unit:
             return z
         z = z if safe is None else (z + safe) / 2
     if safe is not None:

@@ -54,27 +54,35 @@ class Truncated(Wrapper):
         )
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
-        return np.where(obs.y > 0, self.base.loglik(obs, eta) - np.log(self._positive(obs, eta)), -np.inf)
+        tamed = self._tamed(eta)
+        value = self.base.loglik(obs, tamed) - np.log(self._positive(obs, tamed)) + _beyond(obs, eta, tamed)
+        return np.where(obs.y > 0, value, -np.inf)
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
-        return jets.added(self.base.jet(obs, eta, order), self._correction(obs, eta, order))
+        tamed = self._tamed(eta)
+        jet = jets.added(self.base.jet(obs, tamed, order), self._correction(obs, tamed, order))
+        return jet | {(): jet[()] + _beyond(obs, eta, tamed)}
 
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
+        eta = self._tamed(eta)
         before, correction = self.base.mean(obs, eta), self._correction(obs, eta, 1)
         factor = np.exp(correction[()])
         mean = np.maximum(before[()] * factor, 1.0)
         return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
+        eta = self._tamed(eta)
         positive = self._positive(obs, eta)
         yield np.zeros(obs.y.shape)
         yield from (probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None))
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        eta = self._tamed(eta)
         mu, positive = self.base.mu(obs, eta), self._positive(obs, eta)
         return np.maximum((self.base.variance(obs, eta) + mu * mu) / positive - (mu / positive) ** 2, 0.0)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        eta = self._tamed(eta)
         above = np.where(obs.y < 1, 1.0, self.base.tail(obs, eta, upper=True) / self._positive(obs, eta))
         if upper:
             return above
@@ -107,6 +115,10 @@ class Truncated(Wrapper):
             moved[0] = np.where(vanishing, log_ratio - FAR, moved[0])[()]
         return moved
 
+    def _tamed(self, eta: Eta) -> Eta:
+        """With the mean kept where its square doesn't underflow. A one is likely far below that."""
+        return [np.maximum(eta[0], -1.4 * FAR), *eta[1:]] if self.link.name == "log" else eta
+
     def _positive(self, obs: Outcome, eta: Eta) -> PerRow:
         return -np.expm1(self.base.zero_jet(obs, eta, 0)[()])
 
@@ -116,3 +128,8 @@ class Truncated(Wrapper):
         positive = -np.expm1(log_zero[()])
         odds = np.exp(log_zero[()]) / positive
         return jets.composed([-np.log(positive), odds, odds / positive], log_zero, order)
+
+
+def _beyond(obs: Outcome, eta: Eta, tamed: Eta) -> PerRow:
+    """What taming left out of the log-likelihood: near a mean of zero, P(y) goes as mu^(y - 1)."""
+    return (obs.y - 1) * (eta[0] - tamed[0])

@@ -10,7 +10,7 @@ from countfit.errors import require_choice
 from countfit.families.base import Eta, Family, Margin, Part
 from countfit.families.binomial import bernoulli_series
 from countfit.families.counts import CountFamily, LogMeanFamily
-from countfit.families.links import LINKS, Series
+from countfit.families.links import FAR, LINKS, Series
 from countfit.families.outcome import Outcome
 from countfit.families.truncated import Truncated, Wrapper
 from countfit.numerics import jets
@@ -125,7 +125,7 @@ class Inflated(TwoPart):
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         log_pi, log_rest = self._log_chances(eta, order)
-        counts = self.base.jet(obs, eta[:-1], order)
+        counts = self.base.jet(obs, self._capped(eta[:-1]), order)
         counted = log_rest[0] + counts[()]
         # Only a zero can be structural; elsewhere that branch gets a weight that underflows to nothing.
         structural = log_pi[0] - 1e300 * (obs.y > 0)
@@ -150,6 +150,10 @@ class Inflated(TwoPart):
         if (k, side) == (self.zero_at, -1):
             return "There is no zero inflation: the count part accounts for all the zeros, and is the whole model."
         return super().boundary(k, side)
+
+    def _capped(self, eta: Eta) -> Eta:
+        """A structural zero says nothing of its count's mean, which must not overflow there."""
+        return [np.minimum(eta[0], FAR), *eta[1:]] if self.link.name == "log" else eta
 
     def pilots(self) -> list[Family]:
         # The two readings of the zeros that local maxima come from: all structural, and none.

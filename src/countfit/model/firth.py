@@ -11,7 +11,7 @@ from countfit.engine.accumulate import Sums, accumulate
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit
-from countfit.engine.problem import Likelihood, edges_of
+from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError, OptionError
 from countfit.families import Family
@@ -41,7 +41,7 @@ class FirthSolver(Solver):
     def solve(
         self, basis: Basis | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
     ) -> Optimum:
-        if edges_of(self.family):
+        if self.family.parts[0].bounded:
             raise OptionError(
                 f"Under the {self.family.link.name} link the mean can reach its limit, where Firth's penalty has no "
                 f"bound. Use the {self.family.links[0]} link, or leave out the penalty."

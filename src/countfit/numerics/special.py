@@ -10,6 +10,7 @@ LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 LARGE_SHAPE = 300.0
 
 
+@np.errstate(all="ignore")
 def log1pmx(change: PerRow, ratio: PerRow) -> PerRow:
     """log(1 + change) - change, where `ratio` is 1 + change computed without cancellation."""
     series = change * change * (-1 / 2 + change * (1 / 3 + change * (-1 / 4 + change * (1 / 5 - change / 6))))
@@ -17,6 +18,7 @@ def log1pmx(change: PerRow, ratio: PerRow) -> PerRow:
     return np.where(size < 1e-3, series, np.where(size < 0.5, np.log1p(change), np.log(ratio)) - change)
 
 
+@np.errstate(all="ignore")
 def half_deviance(count: PerRow, mean: PerRow, excess: PerRow) -> PerRow:
     """count log(count / mean) - excess, where excess is count - mean. It is never negative."""
     change = -excess / count
@@ -24,6 +26,7 @@ def half_deviance(count: PerRow, mean: PerRow, excess: PerRow) -> PerRow:
     return np.where(count > 0, np.maximum(count * (change - logarithm), 0.0), mean)
 
 
+@np.errstate(all="ignore")
 def stirling_error(x: PerRow) -> PerRow:
     """lgamma(x) less Stirling's approximation to it."""
     inverse = 1 / x
@@ -31,6 +34,7 @@ def stirling_error(x: PerRow) -> PerRow:
     return np.where(x > 50, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
 
 
+@np.errstate(all="ignore")
 def saturated_poisson(count: PerRow) -> PerRow:
     """log P(Y = count) for a Poisson variable whose mean is that count."""
     return np.where(count > 0, -0.5 * np.log(count) - LOG_ROOT_TWO_PI - stirling_error(count), 0.0)

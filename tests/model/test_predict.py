@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import countfit as cf
+from countfit.families import FAMILIES
+
+SHIPS, ARTICLES = cf.datasets.load("ships"), cf.datasets.load("articles")
+
+
+def test_a_rate_has_its_closed_form_interval():
+    fit = cf.fit("incidents ~ type", SHIPS, exposure="service")
+    events, months = SHIPS[SHIPS.type == "B"][["incidents", "service"]].sum()
+    rate, factor = events / months, np.exp(stats.norm.ppf(0.95) / np.sqrt(events))
+    want = np.array([rate, rate / np.sqrt(events), rate / factor, rate * factor])
+    np.testing.assert_allclose(fit.predict({"type": ["B"]}, "rate", 0.9).iloc[0], want, rtol=1e-6)
+    np.testing.assert_allclose(fit.predict({"type": ["B"]}, level=0.9, exposure=50).iloc[0], 50 * want, rtol=1e-6)
+    assert fit.predict({"type": ["B"]}, "link")["estimate"].item() == pytest.approx(np.log(rate))
+
+
+def test_new_data_keep_their_rows_and_index():
+    fit = cf.fit("incidents ~ type + year", SHIPS, exposure="service")
+    new = pd.DataFrame({"type": ["A", None, "A"], "year": 60, "service": [0, 5, 10]}, index=["p", "q", "r"])
+    assert fit.predict(new)["estimate"].to_list() == pytest.approx(
+        [0, np.nan, np.exp(fit.coef.iloc[[0, -1]] @ [1, 60]) * 10], nan_ok=True
+    )
+    assert fit.predict(new).index.to_list() == ["p", "q", "r"]
+    assert fit.predict(new.iloc[:0]).shape == (0, 4)
+    assert fit.predict(new.iloc[1:2]).isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("new", "arguments", "error", "mentions"),
+    [
+        ({"type": ["A"], "year": [60]}, {}, cf.DataError, "lack 'service'.*rate"),
+        ({"type": ["Z"], "year": [60], "service": [1]}, {}, cf.DataError, "'type' has 'Z' in row 0"),
+        ({"type": ["A"], "year": ["old"], "service": [1]}, {}, cf.DataError, "'year' must be numeric"),
+        ({"type": ["A"], "service": [1]}, {}, cf.FormulaError, "no column 'year'"),
+        (None, {"kind": "zero"}, cf.OptionError, "no zero part"),
+        (None, {"kind": "response"}, cf.OptionError, "Choose from: mean"),
+        (None, {"level": 95}, cf.OptionError, "level=0.95"),
+    ],
+)
+def test_mistakes_are_named(new, arguments, error, mentions):
+    with pytest.raises(error, match=mentions):
+        cf.fit("incidents ~ type + year", SHIPS, exposure="service").predict(new, **arguments)
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def fit(request):
+    name, data = request.param, ARTICLES.iloc[::6]
+    y = {"proportion": data.art > 1, "category": data.art.clip(upper=2)}.get(FAMILIES[name][0].response, data.art)
+    return cf.fit("art ~ ment + fem", data.assign(art=y + 1 if name.startswith(("trunc", "gamma")) else y), name)
+
+
+def test_intervals_hold_the_estimate_and_stay_in_range(fit):
+    table = fit.predict({"ment": [-60, 0, 150], "fem": "Men"}, level=0.9999)
+    assert ((table.conf_low <= table.estimate) & (table.estimate <= table.conf_high)).all()
+    assert fit.family == "gaussian" or table.conf_low.min() >= fit.family.startswith("trunc")
+    assert "nomial" not in fit.family or table.conf_high.max() <= 1
+    np.testing.assert_allclose(fit.predict()["estimate"], np.ravel(fit.fitted))
+
+
+def test_pearson_residuals_add_to_x2(fit):
+    assert np.square(fit.residuals("pearson")).sum(axis=None) == pytest.approx(fit.pearson_chi2)
+    assert fit.residuals("response").shape == fit.fitted.shape
+
+
+def test_simulations_follow_the_probabilities(fit):
+    if fit.family.startswith("quasi"):
+        with pytest.raises(cf.OptionError, match="needs a distribution"):
+            fit.simulate()
+        return
+    draws = fit.simulate(60, seed=1)
+    assert draws.equals(fit.simulate(60, seed=1))
+    assert not draws.equals(fit.simulate(60, seed=2))
+    if fit.family in ("gaussian", "gamma"):
+        assert draws.mean(axis=None) == pytest.approx(fit.fitted.mean(), rel=0.05)
+        return
+    marginal = fit.marginal()
+    np.testing.assert_allclose(fit.probabilities().sum(), marginal.expected)
+    assert marginal.observed.sum() == fit.nobs
+    simulated = np.array([(draws == value).sum(axis=None) / 60 for value in marginal.index])
+    assert np.all(np.abs(simulated - marginal.expected) < 4 * np.sqrt(marginal.expected / 60) + 0.05)
+
+
+def test_the_delta_method_of_a_two_part_mean():
+    fit = cf.fit("art ~ ment | ment", ARTICLES, "zip")
+
+    def mean(b):
+        return np.exp(b[0] + 5 * b[1]) / (1 + np.exp(b[2] + 5 * b[3]))
+
+    slopes = np.array([mean(fit.coef.to_numpy() + 1e-20j * step).imag * 1e20 for step in np.eye(4)])
+    row = fit.predict({"ment": [5]}).iloc[0]
+    assert (row.estimate, row.std_error) == pytest.approx(
+        (mean(fit.coef.to_numpy()), np.sqrt(slopes @ fit.vcov @ slopes))
+    )

@@ -1,0 +1,43 @@
+import re
+
+import pytest
+
+import countfit as cf
+
+
+def test_the_published_crab_model():
+    # Agresti (2002), section 4.3.4: log(mu) = -4.05 + 0.192 width, with a dispersion of 1.1.
+    text = str(cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin"))
+    assert re.search(r"Intercept +-4\.05", text)
+    assert re.search(r"width +0\.192\d +\S+ +\S+ +<0\.0001 +1\.212 +1\.1\d+ to 1\.3", text)
+    assert re.search(r"Variance +mu \+ alpha mu\^2\ntheta +0\.9046 .*\nalpha +1\.105", text)
+    assert re.search(r"Deviance +195\.81 on 171 df", text)
+
+
+def test_parts_references_and_notes():
+    fit = cf.fit("incidents ~ type | 1", cf.datasets.load("ships"), "hurdle_poisson", exposure="service")
+    for shown in (str(fit), fit._repr_html_()):
+        for phrase in (
+            "Count part",
+            "Zero part: the chance of a zero",
+            "odds ratio",
+            "type = A",
+            "6 rows with no exposure",
+        ):
+            assert phrase in shown
+
+
+def test_labels_stay_text():
+    fit = cf.fit(
+        "y ~ g", {"y": [1, 2, 3, 5], "g": ["<script>x</script>", "b\x1b[2J", "[bold]" + "long" * 40, "b\x1b[2J"]}
+    )
+    assert "<script>" not in fit._repr_html_()
+    assert "\x1b" not in str(fit)
+    assert "g[T.[bold]" + "long" * 40 + "]" in str(fit)
+
+
+@pytest.mark.parametrize("name", cf.datasets.names())
+def test_each_data_set_has_a_credit_and_a_model(name):
+    about = cf.datasets.describe(name)
+    assert re.search(r"\(\d{4}\)", about.credit)
+    assert "rate ratio" in str(cf.fit(about.formula, cf.datasets.load(name), exposure=about.exposure))

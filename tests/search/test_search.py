@@ -1,0 +1,35 @@
+"""Quick versions of the two random searches."""
+
+import pytest
+
+import countfit as cf
+from tests.search import fits, formulas
+from tests.search.optimality import Wrong, check
+from tests.search.problems import problem
+
+# Problems on which the long search once found a fault.
+ONCE_WRONG = [22, 73, 128, 135, 172, 509, 545, 746, 1364, 2875, 4604, 4855, 5191]
+
+
+def test_random_fits_are_maxima():
+    verdicts = {seed: fits.verdict(seed) for seed in [*range(150), *ONCE_WRONG]}
+    assert {seed: fault for seed, (_, fault) in verdicts.items() if fault} == {}
+    assert {"interior", "separation", "boundary"} <= {kind for kind, _ in verdicts.values()}
+    assert "ConvergenceError" not in [verdicts[seed][0] for seed in ONCE_WRONG]
+
+
+def test_the_check_rejects_a_fit_that_isnt_the_maximum():
+    case = next(
+        c
+        for c in map(problem, range(500))
+        if c.options == {"family": "gaussian", "link": "identity"} and len(c.data) > 20
+    )
+    slightly_off = case.data.assign(y=case.data.y + 0.05 * case.data.y.abs().max())
+    with pytest.raises(Wrong, match="score"):
+        check(case, cf.fit(case.formula, slightly_off, **case.options))
+
+
+def test_random_formulas_fit_or_are_refused():
+    verdicts = {seed: formulas.verdict(seed) for seed in range(1200)}
+    assert {formulas.formula(seed): fault for seed, (_, fault) in verdicts.items() if fault} == {}
+    assert {"fitted", "FormulaError", "DataError"} <= {kind for kind, _ in verdicts.values()}
