@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from countfit.design.rows import Block, Rows
+from countfit.engine.accumulate import accumulate
 from countfit.engine.basis import Basis
 from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
@@ -12,6 +13,7 @@ from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
+from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
 # What the finite stand-ins for infinity leave of a zero.
@@ -75,6 +77,8 @@ def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
     """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.basis.design
     basis = null_basis(likelihood, z)
+    if not len(basis) and len(design.layouts[0].pieces):
+        basis = replace(basis, columns=_constant_column(solver.rows))
     null = replace(likelihood, basis=basis, limit=Limit.none(design.size), snap=0.0)
     try:
         optimum = solver.unpenalized.solve(basis) if len(basis) else None
@@ -94,6 +98,18 @@ def null_basis(likelihood: Likelihood, z: Array) -> Basis:
         origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
     intercepts = [j for j in design.intercepts if j is not None and not held[j]]
     return Basis(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
+
+
+def _constant_column(rows: Rows) -> Array:
+    """The position of a column that serves as the intercept, as in a user's own matrix; empty if none does."""
+
+    def squared_distance_from_one(block: Block, eta: Eta) -> Jet:
+        return {(0,): 1.0, (0, 0): -1.0}
+
+    size = rows.design.size
+    sums = accumulate(rows, Basis.whole(rows.design), np.zeros(size), squared_distance_from_one, weighted=False)
+    squares = sums.information.diagonal()
+    return np.flatnonzero((squares > 0) & (sums.gradient**2 >= (1 - 1e-13) * rows.count * squares))[:1]
 
 
 def _sizes(block: Block) -> tuple[float, float]:
