@@ -18,6 +18,10 @@ _HOMES = {
     "FormulaError": "errors",
     "Note": "notes",
     "OptionError": "errors",
+    "Test": "inference.result",
+    "cmh": "inference.cmh",
+    "compare": "api.inference",
+    "vuong": "api.inference",
     "datasets": "datasets",
     "fit": "api.fit",
     "fit_arrays": "api.fit",
@@ -30,6 +34,8 @@ if TYPE_CHECKING:
     from countfit.api.fit import Fit as Fit
     from countfit.api.fit import fit as fit
     from countfit.api.fit import fit_arrays as fit_arrays
+    from countfit.api.inference import compare as compare
+    from countfit.api.inference import vuong as vuong
     from countfit.api.loading import load as load
     from countfit.data.files import read as read
     from countfit.errors import ConvergenceError as ConvergenceError
@@ -40,6 +46,8 @@ if TYPE_CHECKING:
     from countfit.errors import OptionError as OptionError
     from countfit.families import CountFamily as CountFamily
     from countfit.families import Family as Family
+    from countfit.inference.cmh import cmh as cmh
+    from countfit.inference.result import Test as Test
     from countfit.notes import Note as Note
 else:
     __all__ = [*_HOMES, "__version__"]

@@ -1,6 +1,6 @@
 """A fitted model. Every test, check and plot is a function of one of these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,14 +17,14 @@ from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
-from countfit.errors import DataError
+from countfit.errors import DataError, OptionError
 from countfit.families import Eta, Family
 from countfit.model import statistics
+from countfit.model.constrained import score_sums, start_under
 from countfit.model.covariance import cluster_counts, covariance_of
 from countfit.model.leverage import Leverage, covariance_by_row
 from countfit.model.options import Options
 from countfit.notes import Note
-from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
 
 Result = TypeVar("Result")
@@ -112,7 +112,7 @@ class Estimate:
         solver, inner = self.trained.solver, self.design.from_user(functionals)
         with np.errstate(all="ignore"), blas_held(solver.rows):
             basis = solver.basis.restricted(inner, targets, solver.reach)
-            start = _start_under(near or self, inner, targets)
+            start = start_under((near or self).trained.optimum, inner, targets)
             optimum = (near or self)._solved(
                 solver, basis, None if start is None else basis.coordinates(start), explore
             )
@@ -151,6 +151,36 @@ class Estimate:
         return replace(
             self, likelihood=optimum.likelihood, z=optimum.z, iterations=optimum.iterations, notes=(), training=training
         )
+
+    # What tests between fits need
+
+    @property
+    def misfit(self) -> float:
+        """Its rise from one fit to another, over the scale, is the (penalized) likelihood-ratio statistic."""
+        loglik = None if self.family.free_scale else self.loglik
+        total = self.deviance if loglik is None else -2 * loglik
+        assert total is not None
+        return total - 2 * self.trained.optimum.penalty
+
+    @property
+    def is_row_sum(self) -> bool:
+        """Whether the log-likelihood is simply that of `likelihood`, with no effects fitted or integrated out."""
+        return type(self.likelihood) is Likelihood
+
+    def score_at(self, null: "Estimate") -> tuple[Array, Array]:
+        """The gradient and information at a `restricted` fit, in the solver's basis, allowing for all else."""
+        if not self.is_row_sum:
+            raise OptionError('This kind of model has no score test. Use method="lr" or "wald".')
+        return score_sums(self.rows, null.trained.optimum, self.trained.solver.basis)[1:]
+
+    def comparable_with(self, others: Sequence["Estimate"]) -> "Estimate":
+        """This fit under an approximation of the likelihood that all of these can share."""
+        return self
+
+    @property
+    def variance_components(self) -> frozenset[str]:
+        """Keys of the random effects' variances and covariances; those of variances start with "var"."""
+        return frozenset()
 
     # The coefficients
 
@@ -334,19 +364,6 @@ class Estimate:
     @cached_property
     def _slot_covariance(self) -> dict[tuple[int, int], Array]:
         return self.linearized.basis.spread(self.covariance)
-
-
-def _start_under(estimate: Estimate, functionals: Array, targets: Array) -> Array | None:
-    """The maximum under the constraints if the likelihood were quadratic; None where that is no guide."""
-    assert estimate.training is not None
-    basis, factor = estimate.likelihood.basis, linear.cholesky(estimate.training.optimum.information)
-    if not estimate.is_interior or factor is None:
-        return None
-    point, slopes = basis.point(estimate.z), basis.pull(functionals)
-    moves = linear.solve(factor, slopes.T)
-    if (inner := linear.cholesky(slopes @ moves)) is None or not np.abs(slopes).max(axis=1).min() > 1e-9:
-        return point
-    return point + basis.direction(moves @ linear.solve(inner, targets - functionals @ point))
 
 
 def variance_by_row(matrices: Any, covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]) -> Array:

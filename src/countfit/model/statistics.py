@@ -58,13 +58,15 @@ def mean_deviance(rows: Rows, likelihood: Likelihood, z: Array) -> float:
     return deviance(rows, likelihood, z) / rows.fold(_sizes)[0]
 
 
+def likelihood_scale(rows: Rows, family: Family, total_deviance: float | None) -> float:
+    return 1.0 if total_deviance is None else family.likelihood_scale(total_deviance, *rows.fold(_sizes))
+
+
 def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float | None = None) -> float:
     """With all constants. A family with a free scale takes that from `total_deviance`."""
-    family, scale = likelihood.family, 1.0
-    if total_deviance is not None:
-        if total_deviance == 0:
-            return np.inf
-        scale = family.likelihood_scale(total_deviance, *rows.fold(_sizes))
+    if total_deviance == 0:
+        return np.inf
+    family, scale = likelihood.family, likelihood_scale(rows, likelihood.family, total_deviance)
 
     def of_block(block: Block) -> float:
         each = family.row_loglik(block.outcome, likelihood.predictors(block, z), scale)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from countfit.engine.absorbed.effects import STILL, AbsorbedLikelihood, Effects
 from countfit.engine.absorbed.kernels import Codes
 from countfit.engine.absorbed.levels import by_row
 from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
+from countfit.engine.absorbed.panel import FINE
 from countfit.engine.absorbed.redundancy import Rank, random_shift
 from countfit.engine.absorbed.solve import AbsorbedSolver
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
@@ -25,6 +26,7 @@ from countfit.engine.solve import Solver
 from countfit.errors import CountfitWarning, OptionError
 from countfit.model import statistics
 from countfit.model.absorbed.reporting import by_factor, reported_effects
+from countfit.model.constrained import freed, score_terms
 from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.numerics.jets import Jet
@@ -60,6 +62,15 @@ class AbsorbedEstimate(Estimate):
     def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
         assert isinstance(solver, AbsorbedSolver)
         return solver.solve(basis, start, last=self.optimum if basis.design.size == self.design.size else None)
+
+    @np.errstate(all="ignore")
+    def score_at(self, null: Estimate) -> tuple[Array, Array]:
+        panel, likelihood = replace(self.solver.kept.panel, shifts=None), freed(null.trained.optimum, self.solver.basis)
+        z, unmoved = np.zeros(len(likelihood.basis)), np.zeros(self.effects.factors.size)
+        if not panel.rows.count:
+            return z, np.diag(z)
+        # The likelihood adds its own effects.
+        return panel.gather(likelihood.basis, z, unmoved, partial(score_terms, likelihood)).eliminated(FINE).sums[1:]
 
     # The fit as a whole
 

@@ -1,0 +1,1 @@
+"""Tests, intervals and comparisons, as functions of an Estimate."""

@@ -1,0 +1,113 @@
+"""Fits side by side, each tested against the one before it where it nests that."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from countfit.errors import OptionError
+from countfit.inference.calibration import require_refits, simulated_p_value
+from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
+from countfit.inference.result import referred
+from countfit.inference.statistics import scaled_drop
+from countfit.model.estimate import Estimate
+
+DEFAULT_SAMPLES = 199
+
+
+class Step(NamedTuple):
+    """`test` says how the p-value was found, or why there is none."""
+
+    statistic: float = np.nan
+    df: float = np.nan
+    p_value: float = np.nan
+    test: str = ""
+
+
+def compare(
+    estimates: list[Estimate], names: Sequence[str] | None = None, bootstrap: int | None = None, seed: int | None = 0
+) -> pd.DataFrame:
+    """`bootstrap` is the number of samples for every test: None for only those that need it, and 0 for none."""
+    if names is not None and (isinstance(names, str) or len(names) != len(estimates)):
+        raise OptionError(f"names must be a list with one name for each of the {len(estimates)} fits.")
+    if bootstrap is not None and bootstrap != 0:
+        require_refits(bootstrap)
+    found = sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
+    estimates = [sketch.estimate for sketch in found]
+    nestings = [nesting(smaller, larger) for smaller, larger in pairwise(found)]
+    steps = [Step()]
+    for at, (nested, (smaller, larger)) in enumerate(zip(nestings, pairwise(found), strict=True)):
+        if nested is None:
+            steps.append(Step(test=_why_not_nested(smaller, larger)))
+            continue
+        # As in an analysis of deviance, the scale is that of the fullest model that nests this one.
+        last = next((j for j in range(at + 1, len(nestings)) if nestings[j] is None), len(nestings))
+        fullest = estimates[last] if _same_scale_rule(estimates[at + 1 : last + 1]) else larger.estimate
+        steps.append(_step(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
+    numbers = [(e.loglik, e.parameter_count, e.aic, e.bic, e.deviance) for e in estimates]
+    index = pd.Index(_labels(estimates) if names is None else names, name="model")
+    table = pd.DataFrame(numbers, index, ["loglik", "parameters", "aic", "bic", "deviance"], dtype=float)
+    table = table.astype({"parameters": int}).assign(**dict(zip(Step._fields, zip(*steps, strict=True), strict=True)))
+    notes = ["; ".join(_notes(estimate, estimates)) for estimate in estimates]
+    return table.assign(note=notes) if any(notes) else table
+
+
+def _step(
+    smaller: Estimate, larger: Estimate, fullest: Estimate, nested: Nesting, bootstrap: int | None, seed: int | None
+) -> Step:
+    df = larger.parameter_count - smaller.parameter_count
+    if df <= 0:
+        return Step(df=0, test="none: the same model")
+    if smaller.options.is_robust or larger.options.is_robust:
+        return Step(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
+    if smaller.options.penalty or larger.options.penalty:
+        return Step(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
+    chi2 = scaled_drop(smaller.misfit - larger.misfit, fullest.scale)
+    statistic, p = referred(chi2, df, fullest.df)
+    if bootstrap or nested.on_boundary > 1 or nested.unidentified:
+        if bootstrap == 0:
+            return Step(statistic, df, test="none: it needs the bootstrap")
+        observed, samples = _ratio(smaller, larger), bootstrap or DEFAULT_SAMPLES
+        p, how = simulated_p_value(
+            smaller, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
+        )
+        return Step(statistic, df, p, how)
+    name = "LR chi-square" if fullest.df is None else "F"
+    if nested.on_boundary:
+        one_fewer = referred(chi2, df - 1, fullest.df)[1] if df > 1 else 0.0
+        return Step(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected")
+    return Step(statistic, df, p, name)
+
+
+def _ratio(smaller: Estimate, larger: Estimate) -> float:
+    return scaled_drop(smaller.misfit - larger.misfit, larger.scale)
+
+
+def _same_scale_rule(estimates: list[Estimate]) -> bool:
+    return len({estimate.options.scale_rule(estimate.family) for estimate in estimates}) == 1
+
+
+def _why_not_nested(before: Sketch, after: Sketch) -> str:
+    return "none: not nested" if nesting(after, before) is None else "none: give the smaller model first"
+
+
+def _notes(estimate: Estimate, estimates: list[Estimate]) -> Iterator[str]:
+    if estimate.family.response == "real" and any(other.family.response != "real" for other in estimates):
+        yield "a density among probabilities, so its loglik, AIC and BIC are only roughly comparable"
+    if estimate.loglik is None:
+        yield "no likelihood, so no AIC or BIC; use F tests, or a full family such as negbin"
+    if estimate.options.penalty:
+        yield "at the penalized estimates"
+
+
+def _labels(estimates: list[Estimate]) -> list[str]:
+    seen: Counter[str] = Counter()
+    labels = []
+    for estimate in estimates:
+        label = f"{estimate.family.name}: {' '.join(estimate.formula.split())}"
+        seen[label] += 1
+        labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
+    return labels

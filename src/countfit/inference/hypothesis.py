@@ -1,0 +1,85 @@
+"""Linear hypotheses on the coefficients, reduced to what the data can test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import qr
+
+from countfit.errors import OptionError
+from countfit.model.estimate import Estimate
+from countfit.numerics.linear import pivot_columns, row_and_null_space
+from countfit.numerics.types import Array
+
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """Independent, estimable functions (q, P) of the user's coefficients equal `targets`."""
+
+    functionals: Array
+    targets: Array
+
+    @property
+    def df(self) -> int:
+        return len(self.targets)
+
+
+def estimable(estimate: Estimate, functionals: Array, targets: Array | None = None) -> Hypothesis:
+    """The combinations of these independent constraints that don't depend on which column was aliased."""
+    targets = np.zeros(len(functionals)) if targets is None else targets
+    if not len(estimate.aliased) or not len(functionals):
+        return Hypothesis(functionals, targets)
+    design, aliases = estimate.design, estimate.aliases
+    units = aliases.sizes * design.scales
+    sizes = np.abs(functionals / units).max(axis=1)
+    functionals, targets = functionals / sizes[:, None], targets / sizes
+    moved = _without_rounding((functionals / units) @ (design.to_user(aliases.flat, rescale=False) * aliases.sizes).T)
+    spanning = row_and_null_space(moved.T, ROUNDING)[0]
+    if not len(spanning):
+        return Hypothesis(functionals, targets)
+    # A few constraints are spent on cancelling what the aliased directions do to the others.
+    spent = pivot_columns(spanning)
+    kept = np.setdiff1d(np.arange(len(targets)), spent)
+    shares = _without_rounding(np.linalg.solve(spanning[:, spent], spanning[:, kept]).T)
+    combined = _without_rounding((functionals[kept] - shares @ functionals[spent]) / units) * units
+    return Hypothesis(combined, targets[kept] - shares @ targets[spent])
+
+
+def as_fitted(estimate: Estimate, functionals: Array) -> Array:
+    """Functions that name no aliased coefficient, as what they estimate in the fit without those columns."""
+    if not len(estimate.aliased):
+        return functionals
+    design, aliases, aliased = estimate.design, estimate.aliases, estimate.aliased
+    units = aliases.sizes * design.scales
+    flat = design.to_user(aliases.flat, rescale=False) * aliases.sizes
+    taken_up = _without_rounding(np.linalg.solve(flat[:, aliased], flat)) / units * units[aliased, None]
+    result, own = functionals.copy(), ~functionals[:, aliased].any(axis=1)
+    result[np.ix_(own, aliased)] = -functionals[own] @ taken_up.T
+    return result
+
+
+def independent(functionals: Array, targets: Array) -> tuple[Array, Array]:
+    """Without the equations that follow from the others."""
+    sizes = np.abs(functionals).max(axis=0, initial=0.0)
+    scaled = functionals[:, sizes > 0] / sizes[sizes > 0]
+    lengths = np.abs(scaled).max(axis=1)
+    scaled, wanted = scaled / lengths[:, None], targets / lengths
+    triangle, order = qr(scaled.T, mode="r", pivoting=True)
+    kept = np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > ROUNDING)])
+    if len(kept) < len(targets):
+        implied = scaled @ np.linalg.lstsq(scaled[kept], wanted[kept])[0]
+        if np.abs(implied - wanted).max() > ROUNDING * np.abs(wanted).max():
+            raise OptionError("The equations of the hypothesis contradict each other. Take one of them out.")
+    return functionals[kept], targets[kept]
+
+
+def picking(estimate: Estimate, positions: Array | list[int]) -> Array:
+    """The functions that are these coefficients."""
+    functionals = np.zeros((len(positions), estimate.design.size))
+    functionals[np.arange(len(positions)), positions] = 1.0
+    return functionals
+
+
+def _without_rounding(values: Array) -> Array:
+    return np.where(np.abs(values) > 1e-11, values, 0.0)

@@ -1,0 +1,57 @@
+"""Finding the names of coefficients and terms in what a user writes. They may hold any character."""
+
+import re
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from countfit.errors import FormulaError, suggestion
+
+Meaning = TypeVar("Meaning")
+
+# What may not follow a name, since the user would then have written a longer one.
+GOES_ON = re.compile(r"[\w.]|\s*[\[(:]")
+
+
+class Lexicon(Generic[Meaning]):
+    """Spacing matters in a plain name, but not inside brackets or around a colon. Backticks never do."""
+
+    def __init__(self, meanings: Mapping[str, Meaning]) -> None:
+        self.meanings = meanings
+        self._by_letters: dict[str, list[str]] = {}
+        for name in meanings:
+            self._by_letters.setdefault(_letters(name), []).append(name)
+        self._longest = max(map(len, self._by_letters), default=0)
+
+    def match(self, text: str, start: int) -> tuple[str, int] | None:
+        """The longest name at `start`, and where it ends."""
+        found, letters = None, ""
+        for end in range(start + 1, len(text) + 1):
+            letters += _letters(text[end - 1])
+            if len(letters) > self._longest:
+                break
+            if letters not in self._by_letters or text[end - 1].isspace() or GOES_ON.match(text, end):
+                continue
+            written = text[start:end]
+            names = [name for name in self._by_letters[letters] if _squeezed(name) == _squeezed(written)]
+            if names:
+                found = (written if written in names else names[0]), end
+        return found
+
+    def find(self, name: object) -> Meaning:
+        text = str(name).strip()
+        found = self.match(text, 0)
+        if found is None or found[1] != len(text):
+            raise FormulaError(f"The fit has nothing named {text[:60]!r}. {suggestion(text, self.meanings)}")
+        return self.meanings[found[0]]
+
+
+def _letters(text: str) -> str:
+    return "".join(text.split()).replace("`", "").replace("'", '"')
+
+
+def _squeezed(name: str) -> str:
+    depth, kept = 0, []
+    for character in re.sub(r" (?=[:(\[])|(?<=:) ", "", " ".join(name.split())):
+        depth += (character in "([") - (character in ")]")
+        kept.append(" " if character == " " and depth <= 0 else _letters(character))
+    return "".join(kept)

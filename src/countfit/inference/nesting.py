@@ -1,0 +1,185 @@
+"""Whether two fits have the same rows, and whether one model is a special case of the other.
+
+Both are read from sketches. Each row is added, with random weights, into a few of some buckets that its position
+picks. Linear relations between columns survive in the buckets, and others do so only by a fluke of rounding size.
+So two fits can be compared in one pass over each, wherever their rows are.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from countfit.design.matrix import Coded, Matrix
+from countfit.design.rows import Block, MemoryRows
+from countfit.design.totals import totals_by_group
+from countfit.errors import DataError
+from countfit.families.nesting import reduction
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array, PerRow
+
+BUCKETS_PER_ROW = 3
+MOST_SKETCHED_LEVELS = 1_000
+# A column lies in a span if this share of it, or less, is outside.
+OUTSIDE = 1e-8
+
+
+class Nesting(NamedTuple):
+    """`on_boundary` new parameters sit at the end of their range under the smaller model.
+
+    `unidentified` says that others then have no meaning, so that no chi-square mixture applies.
+    """
+
+    on_boundary: int
+    unidentified: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Every array has the buckets along its last axis. `columns` and `offsets` are by role."""
+
+    estimate: Estimate
+    ones: Array
+    response: Array
+    weights: Array
+    log_exposure: Array
+    columns: dict[str, Array]
+    offsets: dict[str, Array]
+
+    @classmethod
+    def of(cls, estimate: Estimate, buckets: int) -> Self:
+        design = estimate.design
+        first = {role: design.roles.index(role) for role in design.roles}
+        levels = design.response_levels
+        # A response's levels are the same outcomes in whichever order they come.
+        ranks = None if levels is None else np.argsort(np.argsort([str(level) for level in levels])).astype(float)
+        of_block = partial(_sketch_block, list(first.values()), ranks, _sketched_levels(estimate), buckets)
+        plain, absorbed, *by_slot = estimate.rows.fold(of_block)
+        columns = {}
+        for (role, k), sums in zip(first.items(), by_slot, strict=True):
+            estimated = ~np.isin(np.arange(design.size)[design.spans[k]], estimate.aliased)
+            columns[role] = sums[design.layouts[k].slots[estimated]]
+        if design.spec.absorbed:
+            columns["mean"] = np.vstack([columns["mean"], plain[0], absorbed])
+        return cls(
+            estimate, plain[0], plain[1], plain[2:5], plain[5], columns, dict(zip(first, plain[6:], strict=True))
+        )
+
+
+def sketches(estimates: list[Estimate], what: str) -> list[Sketch]:
+    """Of fits that must all have the same rows and response."""
+    first = estimates[0]
+    remedy = "Drop the rows with a missing value in any column that a fit uses, and fit all to that table."
+    for place, other in enumerate(estimates, 1):
+        if other.nobs != first.nobs:
+            raise DataError(
+                f"{what} needs fits of the same rows, but fit 1 has {first.nobs:,} and fit {place} has "
+                f"{other.nobs:,}. {remedy}"
+            )
+        if other.rows.count != first.rows.count or _leave_out_different_rows(first, other):
+            raise DataError(f"{what} needs fits of the same rows, but fits 1 and {place} use different ones. {remedy}")
+    buckets = 64 + (5 * max(e.design.size + sum(_sketched_levels(e).values()) for e in estimates) // 4)
+    found = [Sketch.of(estimate, buckets) for estimate in estimates]
+    for place, sketch in enumerate(found, 1):
+        for name in ("response", "weights"):
+            if not _same(getattr(sketch, name), getattr(found[0], name)):
+                raise DataError(
+                    f"{what} needs fits of the same response and weights, on the same rows in the same order, but "
+                    f"fits 1 and {place} differ in their {name}. Likelihoods of different data can't be compared."
+                )
+    return found
+
+
+def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
+    """None unless every distribution of the smaller model is one of the larger's, or a limit of those."""
+    small, large = smaller.estimate, larger.estimate
+    added = reduction(large.family, small.family)
+    if added is None or not small.variance_components <= large.variance_components:
+        return None
+    if not _unsketched(small) <= _unsketched(large):
+        return None
+    variances = sum(key.startswith("var") for key in large.variance_components - small.variance_components)
+    if not all(_spans_role(smaller, larger, role) for role in smaller.columns):
+        return None
+    boundary = [role for role, value in added.items() if np.isinf(value)]
+    for role, value in added.items():
+        needed = larger.ones if role in boundary else value * larger.ones - larger.offsets[role]
+        if not _within(needed[None], larger.columns[role]):
+            return None
+    return Nesting(len(boundary) + variances, any(len(larger.columns[role]) > 1 for role in boundary))
+
+
+def _spans_role(smaller: Sketch, larger: Sketch, role: str) -> bool:
+    links = [next(p.link.name for p in s.estimate.family.parts if p.role == role) for s in (smaller, larger)]
+    offsets = [sketch.offsets[role] for sketch in (smaller, larger)]
+    if role == "mean" and links == ["log", "log"]:
+        offsets = [offsets[0] + smaller.log_exposure, offsets[1] + larger.log_exposure]
+    elif role == "mean" and not _same(smaller.log_exposure, larger.log_exposure):
+        return False
+    if links[0] != links[1]:
+        # Only a constant is the same model under every link.
+        constant = _within(np.vstack([smaller.columns[role], offsets[0]]), smaller.ones[None])
+        return constant and _within(np.vstack([larger.ones, offsets[1]]), larger.columns[role])
+    gap = np.zeros_like(offsets[0]) if _same(*offsets) else offsets[0] - offsets[1]
+    return _within(np.vstack([smaller.columns[role], gap]), larger.columns[role])
+
+
+def _within(vectors: Array, spanning: Array) -> bool:
+    vectors = vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-300)
+    orthonormal = np.linalg.qr(spanning.T)[0]
+    return bool(np.abs(vectors - (vectors @ orthonormal) @ orthonormal.T).max(initial=0.0) <= OUTSIDE)
+
+
+def _same(first: Array, second: Array) -> bool:
+    return bool((np.abs(first - second).max(axis=-1) <= 1e-11 * np.abs(first).max(axis=-1)).all())
+
+
+def _leave_out_different_rows(first: Estimate, second: Estimate) -> bool:
+    """Two selections from one table may agree in the response by chance."""
+    a, b = first.rows, second.rows
+    if not (isinstance(a, MemoryRows) and isinstance(b, MemoryRows)) or a.positions is None or b.positions is None:
+        return False
+    return a.frame.table.length == b.frame.table.length and not np.array_equal(a.positions, b.positions)
+
+
+def _sketched_levels(estimate: Estimate) -> dict[str, int]:
+    """The absorbed factors that are small enough to be sketched as columns. Others are matched by name."""
+    counts = {node.key: len(estimate.design.groups[node.key].levels or ()) for node in estimate.design.spec.absorbed}
+    return {key: count for key, count in counts.items() if count <= MOST_SKETCHED_LEVELS}
+
+
+def _unsketched(estimate: Estimate) -> set[str]:
+    return {node.key for node in estimate.design.spec.absorbed} - _sketched_levels(estimate).keys()
+
+
+def _sketch_block(
+    predictors: list[int], ranks: Array | None, absorbed: dict[str, int], buckets: int, block: Block
+) -> tuple[Array, ...]:
+    obs, ones = block.outcome, np.ones(len(block))
+    y = product(obs.y if ranks is None else ranks[obs.y.astype(np.intp)], obs.trials)
+    log_exposure = 0.0 if obs.exposure is None else np.log(obs.exposure)
+    offsets: list[PerRow] = [0.0 if block.offsets[k] is None else block.offsets[k] for k in predictors]
+    plain = [ones, y, product(ones, obs.weight), product(ones, obs.freq), product(ones, obs.trials), log_exposure]
+    none, starts = np.zeros((0, len(block))), np.cumsum([0, *absorbed.values()])
+    slots = np.array([block.groups[key] + start for key, start in zip(absorbed, starts, strict=False)])
+    matrices = [Matrix(np.array(np.broadcast_arrays(*plain, *offsets))), Matrix(none, Coded(slots, none, starts[-1]))]
+    matrices += [block.matrices[k] for k in predictors]
+    state = np.arange(block.start, block.start + len(block), dtype=np.uint64)
+    totals = [np.zeros((matrix.width, buckets)) for matrix in matrices]
+    for _ in range(BUCKETS_PER_ROW):
+        state = _scrambled(state)
+        codes = ((state >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)).astype(np.intp)
+        weights = (state & np.uint64(2**32 - 1)) / 2.0**31 - 1
+        for total, matrix in zip(totals, matrices, strict=True):
+            total += totals_by_group(matrix, weights, codes, buckets)
+    return tuple(totals)
+
+
+def _scrambled(state: Array) -> Array:
+    """The SplitMix64 hash: random bits that depend on the row's position alone, however blocks are cut."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
+    return state ^ (state >> np.uint64(31))

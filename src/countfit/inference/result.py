@@ -1,0 +1,55 @@
+"""The result of a test, and the distributions that its statistic is referred to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from countfit.numerics import reference
+
+
+@dataclass(frozen=True, repr=False)
+class Test:
+    """A two-sided `statistic` is chi-square on `df`, or F on `df` and `df_resid`. A one-sided one is z or t."""
+
+    __test__ = False  # pytest would collect it from any module that imports it
+
+    title: str
+    statistic: float
+    df: int | None
+    p_value: float
+    df_resid: float | None = None
+    alternative: str = "two-sided"
+    note: str = ""
+
+    @property
+    def distribution(self) -> str:
+        if self.df is None or self.alternative != "two-sided":
+            return "z" if self.df_resid is None else "t"
+        return "chi-square" if self.df_resid is None else "F"
+
+    def __repr__(self) -> str:
+        if np.isnan(self.statistic):
+            return f"{self.title}: no value. {self.note}".strip()
+        shown = [self.df if self.alternative == "two-sided" else None, self.df_resid]
+        df = " and ".join(f"{df:,.15g}" for df in shown if df is not None)
+        side = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
+        p = "p < 1e-300" if self.p_value < 1e-300 else f"p = {self.p_value:.3g}"
+        statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < 1e9 else f"{self.statistic:.3g}"
+        statistic += f" on {df} df" if df else ""
+        return f"{self.title}: {self.distribution} = {statistic}, {p}{side}. {self.note}".strip()
+
+
+def referred(chi2: float, df: int, df_resid: float | None) -> tuple[float, float]:
+    """The statistic and its p-value: as chi-square, or as F if the scale was estimated on `df_resid`."""
+    if not df:
+        return np.nan, np.nan
+    if df_resid is None:
+        return float(chi2), float(special.chdtrc(df, chi2))
+    return float(chi2 / df), float(special.fdtrc(df, df_resid, chi2 / df))
+
+
+def signed(chi2: float, sign: float, df_resid: float | None, alternative: str) -> tuple[float, float]:
+    """The signed root, and its one-sided p-value."""
+    root = float(sign * np.sqrt(chi2))
+    return root, float(reference.p_value(root, df_resid, alternative))

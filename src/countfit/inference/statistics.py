@@ -1,0 +1,121 @@
+"""The Wald, likelihood-ratio and score statistics of a hypothesis, on the scale of chi-square."""
+
+import warnings
+from functools import cached_property
+
+import numpy as np
+
+from countfit.errors import CountfitWarning, OptionError, require_choice
+from countfit.inference.hypothesis import Hypothesis
+from countfit.inference.surface import Surface
+from countfit.model.estimate import Estimate
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+METHODS = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
+
+
+def require_likelihood(estimate: Estimate, what: str) -> None:
+    if estimate.options.is_robust:
+        option = "cov" if estimate.options.cluster is None else "cluster"
+        raise OptionError(
+            f"{what} rests on the likelihood alone, and would ignore {option}=. Use Wald tests and intervals "
+            '(method="wald"), or bootstrap(), which is a cluster bootstrap if the fit has clusters.'
+        )
+
+
+class Statistics:
+    """One method on one fit. It remembers its refits, as the terms of an analysis of deviance share them."""
+
+    def __init__(self, estimate: Estimate, method: str) -> None:
+        require_choice("method", method, METHODS)
+        if method != "wald":
+            require_likelihood(estimate, f"A {METHODS[method].lower()}")
+        if method == "score" and estimate.options.penalty:
+            raise OptionError('A penalized fit has no score test. Use method="lr", for the penalized likelihood ratio.')
+        self.estimate, self.method = estimate, method
+        self._drops: dict[Hypothesis, float] = {}
+
+    @np.errstate(all="ignore")
+    def chi2(self, null: Hypothesis, within: Hypothesis | None = None) -> float:
+        """Of `null` against the model, or against the model under `within`, which `null` includes."""
+        within = within if within is not None and within.df else None
+        if self.method == "score":
+            return self._score(null, within)[0]
+        if self.method == "wald":
+            return float(np.maximum(self._wald(null) - (self._wald(within) if within else 0.0), 0.0))
+        drop = self._drop(null, relative=within is None) - (self._drop(within, relative=False) if within else 0.0)
+        return scaled_drop(drop, self.estimate.scale)
+
+    def one_sided(self, null: Hypothesis) -> tuple[float, float]:
+        """The statistic of one equation, and the side of its target that the data favour."""
+        if self.method == "score":
+            chi2, step = self._score(null, None)
+            slopes = self.estimate.trained.solver.basis.pull(self.estimate.design.from_user(null.functionals))
+            return chi2, float(np.sign(slopes[0] @ step))
+        gap = self.estimate.combination(null.functionals)[0][0] - null.targets[0]
+        return self.chi2(null), float(np.nan_to_num(np.sign(gap)))
+
+    @cached_property
+    def _surface(self) -> Surface | None:
+        return Surface.of(self.estimate)
+
+    def _drop(self, null: Hypothesis, relative: bool) -> float:
+        if null not in self._drops:
+            drop = self._surface.drop(null, relative) if self._surface else None
+            if drop is None:
+                drop = self.estimate.restricted(null.functionals, null.targets).misfit - self.estimate.misfit
+            self._drops[null] = drop
+        return self._drops[null]
+
+    def _wald(self, null: Hypothesis) -> float:
+        """NaN if an estimate is infinite, or the covariance singular."""
+        estimate, functionals, targets = self.estimate, null.functionals, null.targets
+        for _ in range(1 if estimate.options.is_robust else 3):
+            values, covariance = estimate.combination(functionals)
+            if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
+                break
+            factor = linear.cholesky(covariance)
+            limit = 1e12 if estimate.options.is_robust else linear.DELICATE
+            if factor is not None and linear.amplification(factor, covariance.diagonal()) < limit:
+                return float((values - targets) @ linear.solve(factor, values - targets))
+            if estimate.likelihood.snap:
+                break
+            # Nearly collinear estimates: the same hypothesis, in combinations that are far less so.
+            vectors = linear.scaled_spectrum(covariance, covariance.diagonal())[1]
+            functionals, targets = vectors @ functionals, vectors @ targets
+        return np.nan
+
+    def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Array]:
+        """The statistic, and the scoring step from the restricted fit."""
+        estimate = self.estimate
+        gradient, information = estimate.score_at(estimate.restricted(null.functionals, null.targets))
+        if within is not None:
+            solver = estimate.trained.solver
+            slopes = solver.basis.pull(estimate.design.from_user(within.functionals)) / solver.reach
+            free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
+            gradient, information = free @ gradient, free @ information @ free.T
+        step = linear.generalized_inverse(information) @ gradient
+        return float(np.float64(gradient @ step) / estimate.scale), step
+
+
+def scaled_drop(drop: float, scale: float) -> float:
+    """A likelihood-ratio statistic from the rise in `misfit`."""
+    with np.errstate(all="ignore"):
+        chi2 = float(np.float64(drop) / scale)
+    if chi2 < -0.01:
+        warnings.warn(
+            "The smaller model reached a higher likelihood than the larger, which is therefore at a local maximum. "
+            "The statistic is given as 0; simplify the larger model.",
+            CountfitWarning,
+            stacklevel=2,
+        )
+    return float(np.maximum(chi2, 0.0))
+
+
+def why_no_wald(estimate: Estimate) -> str:
+    if estimate.options.is_robust and estimate.is_interior:
+        return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
+    if not estimate.scale > 0:
+        return "No residual variation is left from which to estimate the scale."
+    return 'An estimate is infinite or on a boundary, where Wald\'s test fails. Use method="lr" or "score".'

@@ -1,0 +1,100 @@
+"""Short cuts over the log-likelihood near an ordinary maximum.
+
+Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from countfit.design.rows import Rows, blas_held
+from countfit.engine import newton
+from countfit.engine.climb import Optimum
+from countfit.engine.solve import Solver
+from countfit.inference.hypothesis import Hypothesis
+from countfit.model.constrained import start_under
+from countfit.model.estimate import Estimate
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+MOST_STEPS = 12
+# Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
+LARGEST_VALUE = 1e8
+# The error that is allowed in a chi-square statistic.
+ACCURACY = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    estimate: Estimate
+    rows: Rows
+    solver: Solver
+    optimum: Optimum
+    inverse: Array
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self | None:
+        """None unless the maximum is an ordinary one, of a plain sum over the rows."""
+        solver, optimum = estimate.trained.solver, estimate.trained.optimum
+        if not (estimate.is_row_sum and estimate.is_interior) or estimate.options.penalty:
+            return None
+        factor = linear.cholesky(optimum.information)
+        if factor is None or not abs(optimum.value) < LARGEST_VALUE * estimate.scale:
+            return None
+        return cls(estimate, solver.rows, solver, optimum, linear.inverse(factor))
+
+    @np.errstate(all="ignore")
+    def drop(self, hypothesis: Hypothesis, relative: bool) -> float | None:
+        """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do.
+
+        With `relative`, a large rise is allowed a larger error.
+        """
+        estimate, solver = self.estimate, self.solver
+        inner = estimate.design.from_user(hypothesis.functionals)
+        if estimate.family.pilots() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
+            return None
+        with blas_held(self.rows):
+            basis = solver.basis.restricted(inner, hypothesis.targets, solver.reach)
+            likelihood = replace(estimate.likelihood, basis=basis)
+            objective, gauge = partial(likelihood.evaluate, self.rows), solver.scales.gauge(likelihood)
+            for now in islice(newton.iterates(objective, basis.coordinates(start), gauge), MOST_STEPS):
+                if now.blocked or now.persisted >= 2:
+                    break
+                drop = 2 * (self.optimum.value - now.sums.value) - now.decrement
+                # The quadratic's forecast of the gain is off by about the step's size in eta.
+                error = now.decrement * now.size
+                if (
+                    now.factor is not None
+                    and now.size < 0.1
+                    and error < ACCURACY * max(estimate.scale, drop * relative)
+                ):
+                    return drop
+        return None
+
+    @np.errstate(all="ignore")
+    def bound(self, functional: Array, side: int, drop: float) -> float | None:
+        """The furthest that a function of the coefficients gets, on this side, for this rise in `misfit`.
+
+        As in Venzon and Moolgavkar's method, each step goes to that point of the local quadratic.
+        """
+        likelihood, inner = self.estimate.likelihood, self.estimate.design.from_user(functional)
+        slopes, target = likelihood.basis.pull(inner), self.optimum.value - drop / 2
+        along = self.inverse @ slopes
+        z = self.optimum.z + side * np.sqrt(drop / (slopes @ along)) * along
+        with blas_held(self.rows):
+            for _ in range(MOST_STEPS):
+                value, gradient, information = likelihood.evaluate(self.rows, z)
+                if (factor := linear.cholesky(information)) is None:
+                    return None
+                uphill, along = linear.solve(factor, gradient), linear.solve(factor, slopes)
+                room = 2 * (value - target) + gradient @ uphill
+                if not 0 < room < np.inf:
+                    return None
+                step = uphill + side * np.sqrt(room / (slopes @ along)) * along
+                z = z + step
+                if step @ information @ step < ACCURACY * drop:
+                    return float(inner @ likelihood.basis.point(z))
+        return None

@@ -1,0 +1,42 @@
+"""Vuong's test between two models that aren't nested."""
+
+import numpy as np
+
+from countfit.errors import OptionError, require_choice
+from countfit.families.outcome import product
+from countfit.inference.nesting import nesting, sketches
+from countfit.inference.result import Test
+from countfit.inference.statistics import require_likelihood
+from countfit.model import statistics
+from countfit.model.distribution import require_distribution
+from countfit.model.estimate import Estimate
+from countfit.numerics.reference import ALTERNATIVES, p_value
+from countfit.numerics.types import Array
+
+
+def vuong(first: Estimate, second: Estimate, alternative: str = "two-sided") -> Test:
+    require_choice("alternative", alternative, ALTERNATIVES)
+    for estimate in (first, second):
+        require_distribution(estimate, "Vuong's test")
+        if estimate.options.cluster is not None:
+            require_likelihood(estimate, "Vuong's test")
+        if estimate.variance_components:
+            raise OptionError("Vuong's test needs independent rows, which a mixed model lacks. Compare by AIC.")
+    one, other = sketches([first, second], "vuong()")
+    gaps = _row_logliks(first) - _row_logliks(second)
+    freq = first.collect(lambda block, _: product(np.ones(len(block)), block.outcome.freq))
+    mean = np.average(gaps, weights=freq)
+    spread = np.sqrt((gaps - mean) ** 2 @ freq / max(first.nobs - 1, 1))
+    if not spread > 1e-7:
+        return Test("Vuong's test", np.nan, None, np.nan, note="The two fits give every row the same probability.")
+    z = float(np.sqrt(first.nobs) * mean / spread)
+    note = f"The {'first' if z > 0 else 'second'} fit has the higher likelihood."
+    if nesting(one, other) or nesting(other, one):
+        note += " One model nests the other, so z isn't normal and this p-value doesn't hold. Use cf.compare."
+    return Test("Vuong's test", z, None, float(p_value(z, None, alternative)), None, alternative, note)
+
+
+def _row_logliks(estimate: Estimate) -> Array:
+    family = estimate.family
+    scale = statistics.likelihood_scale(estimate.rows, family, estimate.deviance if family.free_scale else None)
+    return estimate.collect(lambda block, eta: family.row_loglik(block.outcome, eta, scale))
