@@ -8,6 +8,7 @@ from countfit.version import __version__ as __version__
 # Names are imported on first use, so that `countfit --help` needn't wait for pandas and SciPy.
 # A new one goes in this table, and below it for type checkers.
 _HOMES = {
+    "Analysis": "analysis.result",
     "ConvergenceError": "errors",
     "CountFamily": "families",
     "CountfitError": "errors",
@@ -22,6 +23,7 @@ _HOMES = {
     "cmh": "inference.cmh",
     "compare": "api.inference",
     "vuong": "api.inference",
+    "analyze": "analysis.workflow",
     "datasets": "datasets",
     "fit": "api.fit",
     "fit_arrays": "api.fit",
@@ -31,6 +33,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from countfit import datasets as datasets
+    from countfit.analysis.result import Analysis as Analysis
+    from countfit.analysis.workflow import analyze as analyze
     from countfit.api.fit import Fit as Fit
     from countfit.api.fit import fit as fit
     from countfit.api.fit import fit_arrays as fit_arrays

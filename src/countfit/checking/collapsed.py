@@ -63,16 +63,16 @@ def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check
 
 def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     p, words = least_p(tails)
-    by = label_phrase(table.index.names[0])
+    by = "fitted mean" if table.index.names[0] == "fitted" else label_phrase(table.index.names[0])
     if np.isnan(p):
         return f"No test: the model fits the totals by {by} exactly, whatever the data. Use other bins."
     if p <= ALPHA:
         worst = table.iloc[int(np.argmax(np.abs(table["residual"].to_numpy())))]
         return (
-            f"The fitted totals by {by} miss the observed ones ({words}), most in {label_phrase(worst.name)}: "
+            f"The model's totals by {by} miss the observed ones ({words}), most in {label_phrase(worst.name)}: "
             "the mean has the wrong form, or the rows are overdispersed."
         )
-    return f"The fitted totals by {by} agree with the observed ones ({words}). Single rows may still be overdispersed."
+    return f"The model's totals by {by} agree with the observed ones ({words}). This doesn't test the variance."
 
 
 def _cells(estimate: Estimate, codes: Callable[[Block, Eta], Array], count: int) -> Cells:
@@ -151,7 +151,7 @@ def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
     family, count = estimate.family, len(bins.labels)
     slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins))
     slopes = np.array([estimate.likelihood.basis.gather(slope) for slope in slopes])
-    inverse = inverse_information(estimate) if family.extra else estimate.leverage.inverse
+    inverse = inverse_information(estimate) if len(family.parts) > 1 else estimate.leverage.inverse
     covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
     for j in range(count * bool(family.categories)):
         covariance[j::count, j::count] -= overlaps[j]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from countfit.errors import listing
+from countfit.labels import printable
 
 # The level at which a verdict calls a test significant.
 ALPHA = 0.05
@@ -57,13 +58,11 @@ def p_phrase(p: float) -> str:
 
 
 def size_phrase(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}".removesuffix(".")
 
 
 def label_phrase(label: Any) -> str:
-    """A user's label, with any control character as an escape."""
-    text = listing([label])
-    return text if text.isprintable() else repr(text)
+    return printable(listing([label]))
 
 
 def _filled(verdict: str) -> str:

@@ -80,9 +80,9 @@ def expand(text: str, columns: Iterable[str] = ()) -> Formula:
 
 def updated(old: str, new: str) -> str:
     """As in R's `update`, a dot in `new` stands for the same part of `old`."""
-    if "." not in parse(new).names and _split(parse(new))[0] is not None:
+    if "." not in parse(new).names and split(parse(new))[0] is not None:
         return new
-    before, after = _split(parse(old)), _split(parse(new))
+    before, after = split(parse(old)), split(parse(new))
     parts = []
     for was, now in zip(before, after, strict=True):
         previous = "1" if was is None else was.spelling
@@ -99,7 +99,8 @@ def _substitute(text: str, previous: str) -> str:
     return TOKEN.sub(lambda match: f"{match[0][:-1]}({previous})" if match["name"] == "." else match[0], text)
 
 
-def _split(root: Node) -> tuple[Node | None, Node, Node | None]:
+def split(root: Node) -> tuple[Node | None, Node, Node | None]:
+    """The response, the terms of the mean, and those of the zero part."""
     if not root.is_operator("~"):
         raise FormulaError(f'The formula {root.label[:60]!r} has no ~. Write it as "response ~ terms".')
     *left, right = root.arguments
@@ -109,7 +110,7 @@ def _split(root: Node) -> tuple[Node | None, Node, Node | None]:
 
 @lru_cache(maxsize=256)
 def _expand(text: str, columns: tuple[str, ...]) -> Formula:
-    response, mean, zero = _split(parse(text))
+    response, mean, zero = split(parse(text))
     if response is not None and response.kind not in ("name", "call", "group"):
         raise FormulaError(
             f"The response must be one column or one call, not {response.label[:60]!r}. For arithmetic, write "

@@ -1,0 +1,1 @@
+"""The whole workflow in one call: describe, fit the plausible families, compare, check and recommend."""

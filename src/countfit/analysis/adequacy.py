@@ -1,0 +1,67 @@
+"""What is wrong with a candidate. A fault counts if it is both beyond chance and large enough to matter."""
+
+from countfit.checking.dispersion import dispersion_ratio
+from countfit.checking.frequencies import frequency_test
+from countfit.checking.reference import Reference
+from countfit.checking.terms import PEARSON, ZEROS, counts_of, has_latent_effects, totals
+from countfit.checking.verdict import p_phrase, size_phrase
+from countfit.checking.zeros import has_zero_part, zero_ratio, zeros_phrase
+from countfit.model.estimate import Estimate
+
+# Stricter than 5%, since a true model has up to five such tests to pass.
+LEVEL = 0.01
+# The departures that are let pass: in X2/df, in the share of zeros expected, and in the share of rows misplaced.
+DISPERSION, ZERO_SHARE, MISPLACED = 0.1, 0.05, 0.03
+
+
+def faults(estimate: Estimate) -> dict[str, str]:
+    """By check: "dispersion", "zeros" or "frequencies". Each is a clause that follows the model's name."""
+    found = {}
+    tests = {"dispersion": _dispersion, "zeros": _zeros, "frequencies": _frequencies}
+    for name in applicable(estimate):
+        if fault := tests[name](estimate):
+            found[name] = fault
+    return found
+
+
+def applicable(estimate: Estimate) -> list[str]:
+    family = estimate.family
+    if family.response in ("real", "category") or estimate.scale_is_estimated or estimate.df_resid <= 0:
+        return []
+    counts = counts_of(estimate)
+    if counts.largest <= (family.response == "proportion"):
+        return []
+    if family.response != "count" or counts.has_fractions:
+        return ["dispersion"]
+    has_free_zeros = not (has_zero_part(family) or family.smallest_count)
+    # Effects fitted to groups of a few rows follow those rows, and so distort the frequencies expected.
+    has_frequencies = not has_latent_effects(estimate) and "weights" not in estimate.design.spec.inputs
+    return ["dispersion", *["zeros"] * has_free_zeros, *["frequencies"] * has_frequencies]
+
+
+def _dispersion(estimate: Estimate) -> str:
+    if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
+        return ""
+    tails = Reference().tails(estimate, PEARSON)
+    if tails.upper <= LEVEL and ratio > 1:
+        return f"leaves the response overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.upper)})"
+    if tails.lower <= LEVEL / 2 and ratio < 1:
+        return f"leaves the response under-dispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.lower)})"
+    return ""
+
+
+def _zeros(estimate: Estimate) -> str:
+    found = totals(estimate)
+    if abs(zero_ratio(found) - 1) <= ZERO_SHARE or abs(found.zeros - found.expected_zeros) < 0.5:
+        return ""
+    tails = Reference().tails(estimate, ZEROS)
+    if (p := min(tails.upper, tails.lower)) > LEVEL / 2:
+        return ""
+    return f"expects too {'few' if tails.upper < tails.lower else 'many'} zeros ({zeros_phrase(found)}, {p_phrase(p)})"
+
+
+def _frequencies(estimate: Estimate) -> str:
+    test = frequency_test(estimate)
+    if test.p_value > LEVEL or test.misplaced <= MISPLACED:
+        return ""
+    return f"misses the frequencies of the counts ({test.worst}, {p_phrase(test.p_value)})"

@@ -1,0 +1,105 @@
+"""The models worth trying for a response, given how its plainest model fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from countfit.analysis.response import Response
+from countfit.checking.dispersion import dispersion_ratio
+from countfit.checking.terms import counts_of, totals
+from countfit.checking.zeros import has_zero_part
+from countfit.families import Family, make_family
+from countfit.formula.syntax import parse
+from countfit.formula.terms import split
+from countfit.model.estimate import Estimate
+from countfit.model.options import Options
+
+# What a model that is seldom the right one must gain in BIC, beyond the others: "strong" evidence, on Raftery's scale.
+UNUSUAL = 6.0
+ZERO_FAMILIES = ("zip", "zinb", "hurdle_poisson", "hurdle_negbin")
+# Above this X2/df, an under-dispersed family has nothing to explain.
+UNDER_DISPERSED = 0.95
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`changes` are to the user's options."""
+
+    name: str
+    family: str | Family | type[Family]
+    formula: str
+    handicap: float = 0.0
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    def options(self, given: Options) -> Options:
+        """A scale would leave a full family without the variance that it is judged by, so only the others take it."""
+        family = make_family(self.family)
+        scale = given.scale if family.quasi or family.free_scale else None
+        link = {} if isinstance(self.family, Family) else {"link": given.link}
+        return given.changed({"family": self.family, "scale": scale, **link, **self.changes})
+
+
+def one_part(formula: str) -> str:
+    """Without any zero part."""
+    response, mean, zero = split(parse(formula))
+    return formula if zero is None or response is None else f"{response.spelling} ~ {mean.spelling}"
+
+
+def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[list[Candidate], dict[str, str]]:
+    """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
+    plain = one_part(formula)
+    if response.kind == "proportion":
+        return _moment_models(plain, baseline, "quasibinomial") * (counts_of(baseline).largest > 1), {}
+    found, skipped = _moment_models(plain, baseline, "quasipoisson"), {}
+    if response.kind == "amount":
+        return found, {"count distributions": "the response has fractions"}
+    if baseline.df_resid <= 0 or not response.largest:
+        return [], {"other families": "Poisson fits every row exactly, so nothing could tell them apart"}
+    found.append(Candidate("negbin", "negbin", plain))
+    if baseline.options.absorbed:
+        return found, {"other families": "they can't be fitted with absorb="}
+    found.append(Candidate("negbin1", "negbin1", plain, UNUSUAL))
+    if dispersion_ratio(baseline) < UNDER_DISPERSED:
+        found += [Candidate("compoisson", "compoisson", plain), Candidate("genpoisson", "genpoisson", plain, UNUSUAL)]
+    else:
+        skipped["under-dispersed families"] = "the counts vary at least about as much as Poisson ones"
+    if response.zeros:
+        return found + [each for family in ZERO_FAMILIES for each in variants(family, formula, baseline)], skipped
+    skipped["zero-inflated and hurdle families"] = "there are no zeros"
+    if response.smallest > 2 and totals(baseline).expected_zeros < 0.5:
+        return found, skipped | {"truncated families": "the counts are too far from zero for truncation to matter"}
+    found += [Candidate(family, family, plain, UNUSUAL) for family in ("truncated_poisson", "truncated_negbin")]
+    return found, skipped
+
+
+def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Candidate]:
+    """The user's own list."""
+    return [each for family in families for each in variants(family, formula, baseline)]
+
+
+def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
+    """One with a zero part is tried with that constant, and with the user's terms for it or else the count terms."""
+    made, plain, spec = make_family(family), one_part(formula), baseline.design.spec
+    if not has_zero_part(made):
+        return [Candidate(made.name, family, plain)]
+    # Exposure doesn't enter a zero part by itself, and a hurdle has no other way to give long exposures fewer zeros.
+    exposures = [node.spelling for node in spec.offsets["mean"]]
+    exposures += [f"log({spec.inputs['exposure'].spelling})"] if "exposure" in spec.inputs else []
+    exposures = [f"I({text})" if not text.startswith("log(") else text for text in exposures] * made.repeats_terms
+    own = split(parse(formula))[2]
+    terms = [":".join(node.spelling for node in term.variables) for term in spec.sides["mean"].terms if term.variables]
+    terms = terms if own is None else [own.spelling] * (own.spelling != "1")
+    constant = Candidate(made.name, family, f"{plain} | {' + '.join(exposures) or 1}")
+    modelled = replace(
+        constant, name=f"{made.name} (modelled zeros)", formula=f"{plain} | {' + '.join(terms + exposures)}"
+    )
+    return [constant, modelled] if terms else [constant]
+
+
+def _moment_models(formula: str, baseline: Estimate, quasi: str) -> list[Candidate]:
+    """Those that keep the baseline's estimates, and only correct its errors."""
+    options, found = baseline.options, [Candidate(quasi, quasi, formula)]
+    if options.absorbed and not options.is_robust and baseline.family.response == "count":
+        changes = {"cluster": options.absorbed[0]}
+        found.insert(0, Candidate(f"{baseline.family.name} (clustered)", options.family, formula, changes=changes))
+    return found

@@ -1,0 +1,89 @@
+"""Choose among the fitted candidates: the simplest that BIC supports and the checks don't reject."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.analysis.adequacy import faults
+from countfit.analysis.response import Response
+from countfit.checking.terms import counts_of
+from countfit.checking.weights import is_mean_only
+from countfit.errors import ConvergenceError, OptionError
+from countfit.model.estimate import Estimate
+
+# Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.
+TIED, OUTCLASSED = 2.0, 10.0
+# Notes that bar a fit from being recommended, and why.
+BARRING = {
+    "incidental": "has biased estimates, with so few rows for each absorbed level",
+    "improper": "has probabilities that don't add to one at these estimates",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`scores` are the BIC, with any handicap, of those that could be chosen. `faults` has all that were checked."""
+
+    name: str
+    is_adequate: bool
+    scores: dict[str, float]
+    faults: dict[str, dict[str, str]]
+    barred: dict[str, str]
+
+
+def choose(estimates: Mapping[str, Estimate], handicaps: Mapping[str, float], response: Response) -> Choice:
+    """The first of `estimates` is the baseline."""
+    baseline = next(iter(estimates))
+    barred = {name: BARRING[n.code] for name, each in estimates.items() for n in each.notes if n.code in BARRING}
+    if response.kind == "amount":
+        fractional = [name for name, each in estimates.items() if not each.family.quasi and _has_fractions(each)]
+        barred |= dict.fromkeys(fractional, "needs whole counts for its variance to hold")
+    corrected = [name for name in estimates if _only_corrects_errors(estimates[name], estimates[baseline])]
+    scores = {
+        name: bic + handicaps.get(name, 0.0)
+        for name, each in estimates.items()
+        if (bic := each.bic) is not None and not np.isnan(bic) and name not in barred and name not in corrected
+    }
+    found = {} if baseline in barred else {baseline: _faults(estimates[baseline])}
+    contenders = _contenders(estimates, scores)
+    for name in contenders:
+        if name not in found:
+            found[name] = _faults(estimates[name])
+        if not found[name]:
+            return Choice(name, True, scores, found, barred)
+    corrected = [name for name in corrected if name not in barred]
+    if not contenders:
+        return Choice([*corrected, baseline][0], bool(corrected), scores, found, barred)
+    closest = min(contenders, key=scores.__getitem__)
+    if corrected and is_mean_only(estimates[closest].family) and "dispersion" in found[closest]:
+        # Where no other distribution could be used, a right mean and right errors are all that can be asked.
+        return Choice(corrected[0], len(scores) == 1, scores, found, barred)
+    return Choice(closest, False, scores, found, barred)
+
+
+def _contenders(estimates: Mapping[str, Estimate], scores: Mapping[str, float]) -> list[str]:
+    """In order of preference. One that BIC outclasses is still in if its likelihood is higher, by AIC's measure."""
+    ranked = sorted(scores, key=scores.__getitem__)
+    if not ranked:
+        return []
+    lowest, aic = scores[ranked[0]], estimates[ranked[0]].aic or 0.0
+    tied = [name for name in scores if scores[name] <= lowest + TIED]
+    tied.sort(key=lambda name: (estimates[name].parameter_count, scores[name]))
+    rest = [name for name in ranked if scores[name] <= lowest + OUTCLASSED or (estimates[name].aic or 0.0) < aic]
+    return list(dict.fromkeys(tied + rest))
+
+
+def _only_corrects_errors(estimate: Estimate, baseline: Estimate) -> bool:
+    return estimate.family.quasi or estimate.options.is_robust != baseline.options.is_robust
+
+
+def _has_fractions(estimate: Estimate) -> bool:
+    return estimate.family.response == "count" and counts_of(estimate).has_fractions
+
+
+def _faults(estimate: Estimate) -> dict[str, str]:
+    try:
+        return faults(estimate)
+    except (ConvergenceError, OptionError) as error:
+        return {"checking": f"couldn't be checked ({str(error).rstrip('.')})"}

@@ -1,0 +1,159 @@
+"""The tables behind a recommendation: the comparison, the effects across families, and the best fit's checks."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from countfit.analysis.adequacy import LEVEL
+from countfit.analysis.choice import OUTCLASSED, TIED, Choice
+from countfit.api.fit import Fit
+from countfit.checking.collinearity import INFLATED
+from countfit.checking.dispersion import dispersion_ratio
+from countfit.checking.influence import INFLUENTIAL
+from countfit.checking.terms import has_latent_effects, totals
+from countfit.checking.verdict import ALPHA, Check, label_phrase, size_phrase
+from countfit.errors import CountfitError, CountfitWarning
+
+# Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
+INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 5_000
+EFFECT_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+
+
+def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
+    rows = {}
+    for name, fit in fits.items():
+        estimate = fit._estimate
+        has_zeros = estimate.family.response == "count" and not estimate.family.quasi
+        rows[name] = {
+            "family": fit.family,
+            "parameters": estimate.parameter_count,
+            "loglik": fit.loglik,
+            "aic": fit.aic,
+            "bic": fit.bic,
+            "dispersion": dispersion_ratio(estimate) if fit.df_resid > 0 and not estimate.family.categories else None,
+            "expected_zeros": totals(estimate).expected_zeros if has_zeros else None,
+            "status": _status(name, choice),
+        }
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
+    table = table.astype(dict.fromkeys(["loglik", "aic", "bic", "dispersion", "expected_zeros"], float))
+    table.insert(5, "delta_bic", table["bic"] - table.loc[list(choice.scores) or table.index, "bic"].min())
+    return table
+
+
+def _status(name: str, choice: Choice) -> str:
+    if name == choice.name:
+        return "recommended" if choice.is_adequate else "closest"
+    if name in choice.barred:
+        return "ruled out"
+    if choice.faults.get(name):
+        return "fails the checks"
+    if name not in choice.scores:
+        return "corrects errors only"
+    gap = choice.scores[name] - min(choice.scores.values())
+    return "about as good" if gap <= TIED else "less supported" if gap <= OUTCLASSED else "far less supported"
+
+
+def effects_across(fits: Mapping[str, Fit], choice: Choice) -> Check:
+    """Average marginal effects, since the coefficients of a two-part or truncated model mean something else."""
+    tables = {}
+    for name in _one_of_each(fits, choice):
+        with suppress(CountfitError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", CountfitWarning)
+            tables[name] = fits[name].effects()
+    if choice.name not in tables:
+        return _no_effects()
+    # A hurdle's log(exposure) is a term, but has no effect to compare.
+    spec, plainest = fits[choice.name]._estimate.design.spec, next(iter(tables.values()))
+    sizes = {name for node in (*spec.inputs.values(), *spec.offsets["mean"]) for name in node.names}
+    labels = dict.fromkeys(label for name in (choice.name, *tables) for label in tables[name].index)
+    rows = {
+        (" ".join(map(str, label)) if isinstance(label, tuple) else label, name): table.loc[label, EFFECT_COLUMNS]
+        for label in labels
+        if label not in sizes or label in plainest.index
+        for name, table in tables.items()
+        if label in table.index
+    }
+    if not rows:
+        return _no_effects()
+    table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(list(rows), names=["effect", "model"]))
+    table = table.rename_axis(columns=None)
+    return Check.of(table, _effects_verdict(table, next(iter(tables)), choice.name))
+
+
+def _no_effects() -> Check:
+    index = pd.MultiIndex.from_tuples([], names=["effect", "model"])
+    return Check.of(pd.DataFrame(index=index, columns=EFFECT_COLUMNS, dtype=float), "There is no effect to compare.")
+
+
+def _one_of_each(fits: Mapping[str, Fit], choice: Choice) -> list[str]:
+    """Of a family's forms of the zero part, the recommended or the better supported."""
+    best_form: dict[str, str] = {}
+    for name in sorted(choice.scores, key=lambda name: (name != choice.name, choice.scores[name])):
+        best_form.setdefault(fits[name].family, name)
+    return [name for name in fits if name not in choice.scores or name in best_form.values()]
+
+
+def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
+    if len(table.index.unique("model")) < 2:
+        return "Only one model was fitted."
+    errors, p = table["std_error"].unstack(), table["p_value"].unstack().loc[table.index.unique("effect")]
+    ratios = (errors[best] / errors[baseline].where(errors[baseline] > 0)).dropna()
+    verdict = ""
+    if best != baseline and len(ratios):
+        low, high = size_phrase(ratios.min()), size_phrase(ratios.max())
+        span = low if low == high else f"{low} to {high}"
+        verdict = f"The standard errors of {best} are {span} times those of {baseline}. "
+    unsettled = [label_phrase(effect) for effect in p.index[(p <= ALPHA).any(axis=1) & (p > ALPHA).any(axis=1)]]
+    if not unsettled:
+        return f"{verdict}The same effects are significant at 5% in every family."
+    more = f" and {len(unsettled) - 5} more" * (len(unsettled) > 5)
+    return f"{verdict}Significance at 5% depends on the family for {', '.join(unsettled[:5])}{more}."
+
+
+def checks_of(best: Fit, baseline: Fit) -> dict[str, Check]:
+    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
+    rows = best._estimate.rows.count
+    is_costly = has_latent_effects(best._estimate) and rows > REFITTED_ROWS
+    wanted: dict[str, Callable[[], Check] | None] = {
+        "gof": best.gof,
+        "mean": None if is_costly else lambda: best.gof(by="fitted"),
+        "overdispersion": best.overdispersion,
+        "zero_inflation": best.zero_inflation,
+        "influence": None if rows > INFLUENCE_ROWS else lambda: best.influence(dfbetas=False),
+        "vif": baseline.vif,
+    }
+    found: dict[str, Check] = {}
+    for name, check in wanted.items():
+        with suppress(CountfitError):
+            found |= {name: check()} if check else {}
+    return found
+
+
+def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
+    """What no choice of family cures."""
+    for note in best.notes:
+        if note.code != "overdispersion":
+            yield note.message
+            continue
+        ratio = dispersion_ratio(best._estimate)
+        yield (
+            f"X2/df is {size_phrase(ratio)}, which points to some overdispersion. quasipoisson, whose standard errors "
+            f"are {size_phrase(ratio**0.5)} times as large, is the cautious choice."
+        )
+    alarming = {
+        "mean": lambda check: check["p_value"].min() <= LEVEL,
+        "influence": lambda check: np.nanmax(check["cooks_d"].to_numpy(), initial=0.0) > INFLUENTIAL,
+        "vif": lambda check: check["se_factor"].max() >= INFLATED,
+    }
+    yield from (checks[name].verdict for name, test in alarming.items() if name in checks and test(checks[name]))
+    options = best._estimate.options
+    if options.clusters:
+        yield "The comparison and the checks take the rows as independent; only the standard errors allow for clusters."
+    if options.weights is not None and best._estimate.family.response == "count":
+        yield (
+            "The comparison and the checks take the weights as precisions, so their size matters. With survey "
+            'weights, scale them to a mean of one, and give cov="HC0".'
+        )

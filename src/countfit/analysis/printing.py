@@ -1,0 +1,74 @@
+"""An analysis as plain text, with the conclusion first."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from countfit.report.numbers import fixed, number
+from countfit.report.text import table_lines, wrapped
+
+if TYPE_CHECKING:
+    from countfit.analysis.result import Analysis
+
+MOST_EFFECTS = 24
+EFFECTS_ACROSS = 4
+
+
+def analysis_text(analysis: "Analysis") -> str:
+    blocks = [
+        [*wrapped(f"Analysis of {' '.join(analysis.formula.split())}"), *wrapped(str(analysis.response))],
+        _listed(analysis.conclusion, analysis.reasons),
+        _listed("Cautions", analysis.cautions),
+        _comparison(analysis.comparison),
+        _listed("Couldn't be fitted", _by_cause(analysis.failures)),
+        _listed("Not tried", _by_cause(analysis.skipped)),
+        *_effects(analysis),
+        ["print(analysis.best) shows the estimates, and analysis.checks their checks."],
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _listed(title: str, items: Iterable[str]) -> list[str]:
+    lines = [line for item in items for line in wrapped(item, "- ")]
+    return [*wrapped(title), *lines] if lines else []
+
+
+def _by_cause(causes: Mapping[str, str]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, cause in causes.items():
+        names.setdefault(cause, []).append(name)
+    return [f"{', '.join(alike)}: {cause.rstrip('.')}." for cause, alike in names.items()]
+
+
+def _comparison(table: pd.DataFrame) -> list[str]:
+    headings = {"aic": "AIC", "bic": "BIC", "dispersion": "X2/df", "expected_zeros": "zeros"}
+    shown = [name for name in headings if table[name].notna().any()]
+    rows = [["", "params", *(headings[name] for name in shown)]]
+    for name, row in table.iterrows():
+        values = ["" if np.isnan(row[each]) else fixed(row[each], 2 if each == "dispersion" else 1) for each in shown]
+        rows.append([str(name), str(row["parameters"]), *values])
+    lines = table_lines(rows)
+    return [
+        f"{line:<{len(lines[0])}}  {status}".rstrip()
+        for line, status in zip(lines, ["", *table["status"]], strict=True)
+    ]
+
+
+def _effects(analysis: "Analysis") -> list[list[str]]:
+    """Models go down the page and effects across it, a few at a time."""
+    table = analysis.effects
+    if table.empty:
+        return []
+    known = table[table["estimate"].notna()]
+    cells = {key: f"{number(row['estimate'], 3)} ({number(row['std_error'], 2)})" for key, row in known.iterrows()}
+    effects, models = list(table.index.unique("effect")), list(table.index.unique("model"))
+    blocks = []
+    for start in range(0, min(len(effects), MOST_EFFECTS), EFFECTS_ACROSS):
+        shown = effects[start : start + EFFECTS_ACROSS]
+        rows = [[model, *(cells.get((effect, model), "") for effect in shown)] for model in models]
+        blocks.append(table_lines([["", *map(str, shown)], *rows]))
+    blocks[0].insert(0, "Average effects on the mean, with standard errors")
+    rest = f"analysis.effects has {len(effects) - MOST_EFFECTS:,} more. " * (len(effects) > MOST_EFFECTS)
+    return [*blocks, wrapped(rest + table.verdict)]

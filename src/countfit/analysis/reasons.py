@@ -1,0 +1,105 @@
+"""The recommendation in words."""
+
+from collections.abc import Iterator, Mapping
+
+from countfit.analysis.adequacy import LEVEL, applicable
+from countfit.analysis.choice import TIED, Choice
+from countfit.checking.dispersion import dispersion_ratio
+from countfit.checking.verdict import size_phrase
+from countfit.checking.zeros import has_zero_part
+from countfit.model.estimate import Estimate
+
+CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
+
+
+def conclusion(choice: Choice, estimates: Mapping[str, Estimate]) -> str:
+    best = estimates[choice.name]
+    model = _title(choice.name, best)
+    if choice.is_adequate:
+        return f"Use {model}."
+    if choice.name in choice.barred:
+        return f"No model is adequate: {model} {choice.barred[choice.name]}."
+    if choice.name not in choice.scores:
+        return f"No distribution is adequate. For effects on the mean, use {model}, which needs none."
+    return f"No model is adequate. The closest is {model}."
+
+
+def reasons(choice: Choice, estimates: Mapping[str, Estimate]) -> list[str]:
+    best = estimates[choice.name]
+    found = [f"{name} {_joined(list(faults.values()))}." for name, faults in choice.faults.items() if faults]
+    found += [f"{name} {why}." for name, why in choice.barred.items() if name != choice.name]
+    if choice.name in choice.scores:
+        found += _ranking(choice, estimates)
+        if choice.is_adequate:
+            found.append(_passed(choice.name, best))
+    elif choice.name not in choice.barred:
+        how = (
+            f"multiplies their standard errors by {size_phrase(best.scale**0.5)}"
+            if best.scale_is_estimated and not best.options.is_robust
+            else f"has standard errors that are {best.options.errors_in_words()}"
+        )
+        found.append(f"{choice.name} assumes no distribution: it keeps the plain model's estimates, and {how}.")
+    return found + list(_advice(choice, best))
+
+
+def _title(name: str, estimate: Estimate) -> str:
+    family = estimate.family
+    title = f"{family.label or family.name} regression"
+    variant = name.removeprefix(family.name).strip(" ()")
+    return title + {"modelled zeros": " with a modelled zero part", "clustered": " with clustered errors"}.get(
+        variant, ""
+    )
+
+
+def _ranking(choice: Choice, estimates: Mapping[str, Estimate]) -> Iterator[str]:
+    name, best = choice.name, estimates[choice.name]
+    gaps = {other: (estimates[other].bic or 0.0) - (best.bic or 0.0) for other in choice.scores if other != name}
+    if not gaps:
+        return
+    rival = min(gaps, key=gaps.__getitem__)
+    if gaps[rival] >= 0:
+        close = ", which is too close to tell them apart" * (gaps[rival] <= TIED)
+        yield f"{name} has the lowest BIC, {gaps[rival]:,.1f} below that of {rival}{close}."
+    elif choice.faults.get(rival):
+        yield f"{name} is the next in line, with a BIC {-gaps[rival]:,.1f} above that of {rival}."
+    else:
+        kind = "a larger" if estimates[rival].parameter_count > best.parameter_count else "a less usual"
+        lead = f"a BIC only {-gaps[rival]:,.1f} lower" if gaps[rival] < -0.05 else "the same BIC"
+        yield f"{rival} has {lead}, which is no reason to prefer {kind} model."
+    richer = min(gaps, key=lambda other: estimates[other].aic or 0.0)
+    if (gain := (best.aic or 0.0) - (estimates[richer].aic or 0.0)) > TIED and richer != rival:
+        yield f"AIC, which aims at prediction and not at simplicity, prefers {richer} by {gain:,.1f}."
+
+
+def _passed(name: str, best: Estimate) -> str:
+    if not (checks := applicable(best)):
+        return "This response leaves no variance or distribution to check, so judge the fit by its mean and residuals."
+    subjects = _joined([CHECKED[check] for check in checks])
+    ratio = size_phrase(dispersion_ratio(best))
+    return (
+        f"{name} passes the check{'s' * (len(checks) > 1)} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
+    )
+
+
+def _advice(choice: Choice, best: Estimate) -> Iterator[str]:
+    if not choice.is_adequate and choice.name in choice.scores:
+        robust = (
+            ""
+            if best.options.is_robust
+            else ' Meanwhile, family="poisson" with cov="HC3" gives valid effects on the mean.'
+        )
+        yield (
+            "Look for a missing term, groups of related rows, outliers or rounded counts."
+            + robust * (best.family.response == "count")
+        )
+    if best.family.smallest_count:
+        yield "A truncated family is right only if a zero couldn't have been recorded, which the data can't show."
+    if has_zero_part(best.family):
+        yield (
+            "Counts seldom tell a hurdle from zero inflation. Choose a hurdle if all zeros have one cause, and "
+            "zero inflation if only some rows could never have a count."
+        )
+
+
+def _joined(clauses: list[str]) -> str:
+    return " and ".join(clauses) if len(clauses) < 3 else f"{', '.join(clauses[:-1])}, and {clauses[-1]}"

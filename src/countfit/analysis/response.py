@@ -1,0 +1,53 @@
+"""The response, before any model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.checking.verdict import size_phrase
+from countfit.design.rows import Block
+from countfit.errors import counted
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+
+@dataclass(frozen=True)
+class Response:
+    """`kind` is "count", "amount" (fractions, modelled as counts are), "proportion", "real" or "category"."""
+
+    name: str
+    kind: str
+    nobs: float
+    mean: float
+    variance: float
+    zeros: float
+    smallest: float
+    largest: float
+
+    def __str__(self) -> str:
+        start = f"{self.name} has {self.nobs:,} observations"
+        if self.kind == "category":
+            return f"{start}, in {self.largest + 1:.0f} categories."
+        if self.kind == "proportion":
+            return f"{start}, with a mean proportion of {size_phrase(self.mean)}."
+        spread = f"mean {size_phrase(self.mean)}, variance {size_phrase(self.variance)}"
+        zeros = f", {counted(self.zeros, 'zero')} ({self.zeros / self.nobs:.0%})" if self.zeros else ", no zeros"
+        return f"{start}, from {self.smallest:,.7g} to {self.largest:,.7g}: {spread}{zeros * (self.kind != 'real')}."
+
+
+def describe(estimate: Estimate) -> Response:
+    centre = float(estimate.rows.sample(100).outcome().y.mean())
+
+    def of_block(block: Block) -> tuple[Array, Array]:
+        y, freq = block.outcome.y, block.outcome.freq
+        sums = [product(each, freq).sum() for each in (y - centre, (y - centre) ** 2, 1.0 * (y == 0))]
+        return np.array(sums), np.array([-y.min(), y.max()])
+
+    (first, second, zeros), ends = estimate.rows.fold(of_block, lambda a, b: (a[0] + b[0], np.maximum(a[1], b[1])))
+    n, node, kind = estimate.nobs, estimate.design.spec.response, estimate.family.response
+    assert node is not None
+    if kind == "count" and any(note.code == "noninteger" for note in estimate.notes):
+        kind = "amount"
+    variance = max(second - first * first / n, 0.0) / (n - 1) if n > 1 else np.nan
+    return Response(node.label, kind, n, *map(float, (centre + first / n, variance, zeros, 0.0 - ends[0], ends[1])))

@@ -1,0 +1,85 @@
+"""What `cf.analyze` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from countfit.analysis import evidence, reasons
+from countfit.analysis.choice import Choice
+from countfit.analysis.printing import analysis_text
+from countfit.analysis.response import Response
+from countfit.api.fit import Fit
+from countfit.checking.verdict import Check
+from countfit.model.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """Several families fitted to the same rows, and a recommendation. Print it for a summary.
+
+    formula, options: what `cf.analyze` was given.
+    response: its size, mean, variance and zeros; `str` makes them a sentence.
+    fits: by the model's name, which is its family's, with "(modelled zeros)" for a zero part that has terms.
+    failures, skipped: why each model couldn't be fitted, and why each group of families wasn't tried.
+    """
+
+    formula: str
+    options: Mapping[str, Any]
+    response: Response
+    fits: dict[str, Fit]
+    failures: dict[str, str]
+    skipped: dict[str, str]
+    _choice: Choice
+    _remarks: tuple[str, ...] = ()
+
+    @property
+    def recommended(self) -> str:
+        """The name of `best` among `fits`."""
+        return self._choice.name
+
+    @property
+    def best(self) -> Fit:
+        """The simplest adequate fit; or the closest, if `adequate` is false."""
+        return self.fits[self.recommended]
+
+    @property
+    def adequate(self) -> bool:
+        return self._choice.is_adequate
+
+    @property
+    def conclusion(self) -> str:
+        return reasons.conclusion(self._choice, self._estimates)
+
+    @property
+    def reasons(self) -> list[str]:
+        return reasons.reasons(self._choice, self._estimates)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """A row for each fit. `dispersion` is X2/df, and `status` says how the model fared."""
+        return evidence.comparison(self.fits, self._choice)
+
+    @cached_property
+    def effects(self) -> Check:
+        """Each average marginal effect under each family, indexed by effect and model."""
+        return evidence.effects_across(self.fits, self._choice)
+
+    @cached_property
+    def checks(self) -> dict[str, Check]:
+        """Of `best`, where they apply: "gof", "mean", "overdispersion", "zero_inflation", "influence" and "vif"."""
+        return evidence.checks_of(self.best, next(iter(self.fits.values())))
+
+    @property
+    def cautions(self) -> list[str]:
+        """The notes of `best`, and what its checks found that no other family would cure."""
+        return [*self._remarks, *evidence.cautions(self.best, self.checks)]
+
+    @property
+    def _estimates(self) -> dict[str, Estimate]:
+        return {name: fit._estimate for name, fit in self.fits.items()}
+
+    def __repr__(self) -> str:
+        return analysis_text(self)

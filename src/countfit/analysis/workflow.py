@@ -1,0 +1,135 @@
+"""`cf.analyze`: read the data once, fit the baseline and the other candidates, and choose."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from countfit.analysis.candidates import Candidate, chosen, one_part, plausible
+from countfit.analysis.choice import choose
+from countfit.analysis.response import describe
+from countfit.analysis.result import Analysis
+from countfit.api.fit import Fit
+from countfit.data.columns import missing_mask
+from countfit.data.inputs import as_table
+from countfit.data.table import Table
+from countfit.errors import CountfitError, DataError, FormulaError, OptionError, counted, listing
+from countfit.families import Family, make_family
+from countfit.formula.functions import CONSTANTS
+from countfit.formula.syntax import parse
+from countfit.formula.terms import split
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.model.options import INPUTS, Options
+from countfit.model.specify import wanted_names
+from countfit.progress import tracked
+
+FamilyLike = str | Family | type[Family]
+
+
+def analyze(
+    formula: str,
+    data: Any,
+    family: FamilyLike | Sequence[FamilyLike] | None = None,
+    link: str | None = None,
+    **options: Any,
+) -> Analysis:
+    """Fit Poisson and its plausible alternatives, check them, and recommend the simplest adequate one.
+
+    The arguments are those of `cf.fit`; each option goes to the families that can use it. `family` may be a list,
+    and limits the candidates to those. Terms after a `|` are tried in the zero parts, in place of the count terms.
+    A response of two values, or `cbind(successes, failures)`, gets the binomial families.
+    """
+    given = Options.of(link=link, **options)
+    families: list[Any] = [] if family is None else list(family) if isinstance(family, list | tuple) else [family]
+    if family is not None and not families:
+        raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
+    source, fitting, remarks = _common_rows(formula, as_table(data, lambda: wanted_names(formula, given)), given)
+    baseline = _baseline(formula, source, fitting, families)
+    response = describe(baseline)
+    candidates, skipped = (
+        (chosen(families, formula, baseline), {}) if families else plausible(formula, baseline, response)
+    )
+    estimates = {} if families else {baseline.family.name: baseline}
+    failures: dict[str, CountfitError] = {}
+    for candidate in tracked(candidates, len(candidates), "Fitting the candidates"):
+        try:
+            estimates[candidate.name] = _fitted(candidate, baseline, source, fitting)
+        except CountfitError as error:
+            failures[candidate.name] = error
+    if not estimates:
+        raise next(iter(failures.values()))
+    choice = choose(estimates, {candidate.name: candidate.handicap for candidate in candidates}, response)
+    asked = {name: value for name, value in {"family": family, "link": link, **options}.items() if value is not None}
+    fits = {name: Fit(estimate) for name, estimate in estimates.items()}
+    causes = {name: str(error) for name, error in failures.items()}
+    return Analysis(formula, asked, response, fits, causes, skipped, choice, remarks)
+
+
+def _baseline(formula: str, source: Any, options: Options, families: Sequence[FamilyLike]) -> Estimate:
+    """The plainest model of the response. It shows any fault in the formula or the data, once and for all."""
+
+    def fitted(family: FamilyLike) -> Estimate:
+        return fit_model(one_part(formula), source, Candidate("", family, "").options(options))
+
+    kinds = {make_family(family).response for family in families}
+    if len(kinds) > 1:
+        raise OptionError("These families are for different kinds of response, so their likelihoods can't be compared.")
+    if kinds - {"count"}:
+        return fitted(families[0])
+    if families:
+        return fitted("poisson")
+    try:
+        poisson = fitted("poisson")
+    except (DataError, FormulaError, OptionError) as error:
+        with suppress(CountfitError):
+            return fitted("binomial")
+        response = split(parse(formula))[0]
+        if isinstance(error, DataError) and response is not None and str(error).startswith(repr(response.label)):
+            hint = 'For measurements or categories, give analyze family="gaussian" or "multinomial".'
+            raise DataError(f"{error} {hint}") from None
+        raise
+    response_is = describe(poisson)
+    # With an exposure, zeros and ones are the counts of a rare event.
+    if (response_is.kind, response_is.largest) == ("count", 1) and not (
+        options.exposure is not None or poisson.design.spec.offsets["mean"]
+    ):
+        with suppress(CountfitError):
+            return fitted("binomial")
+    return poisson
+
+
+def _fitted(candidate: Candidate, baseline: Estimate, source: Any, options: Options) -> Estimate:
+    estimate = fit_model(candidate.formula, source, candidate.options(options))
+    if estimate.nobs != baseline.nobs:
+        raise DataError(
+            f"It uses {estimate.nobs:,} observations and the others {baseline.nobs:,}, so it can't be compared. "
+            "Drop the rows with missing values first."
+        )
+    return estimate
+
+
+def _common_rows(formula: str, source: Any, options: Options) -> tuple[Any, Options, tuple[str, ...]]:
+    """Likelihoods are comparable only on the same rows, so a row that only some candidates could use is left out."""
+    if not isinstance(source, Table):
+        return source, options, ()
+    shared = wanted_names(one_part(formula), replace(options, dispersion=None))
+    own = [name for name in wanted_names(formula, options) if name not in shared]
+    source.require(name for name in own if name not in CONSTANTS)
+    masks = {name: mask for name in own if name in source and (mask := missing_mask(source[name])).any()}
+    if not masks:
+        return source, options, ()
+    kept = np.flatnonzero(~np.any(list(masks.values()), axis=0))
+
+    def at_kept(name: str, values: Any) -> Any:
+        if values is None or isinstance(values, str):
+            return values
+        column = source.with_array(name, values)[name][kept]
+        return column if isinstance(column, np.ndarray) else column.to_pandas()
+
+    changes = {name: at_kept(name, getattr(options, name)) for name in INPUTS}
+    changes["cluster"] = [at_kept(name, values) for name, values in options.clusters.items()] or None
+    remark = f"Every model leaves out {counted(source.length - len(kept), 'row')} with no value of {listing(masks)}."
+    return source.take(kept), replace(options, **changes), (remark,)

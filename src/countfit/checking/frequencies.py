@@ -1,0 +1,74 @@
+"""Does the model give each count about as often as it is seen? This is the rootogram, as a test."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.checking.tails import chi_square
+from countfit.checking.terms import total
+from countfit.design.rows import Block
+from countfit.families import Eta
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+SAMPLED_ROWS = 20_000
+MOST_CELLS = 30
+LEAST_EXPECTED = 5.0
+
+
+class Frequencies(NamedTuple):
+    """`misplaced` is the share of rows that would have to move, and `worst` the cell that is furthest off."""
+
+    p_value: float
+    misplaced: float
+    worst: str
+
+
+def frequency_test(estimate: Estimate) -> Frequencies:
+    """Pearson's test on ranges of counts. No df is given up for the estimates, so it errs on the safe side."""
+    family, sample = estimate.family, estimate.rows.sample(SAMPLED_ROWS)
+    outcome = sample.outcome()
+    cuts = np.unique(outcome.y)
+    if cuts[-1] < MOST_CELLS:
+        cuts = np.arange(cuts[-1])
+    else:
+        shares = np.linspace(0, 1, MOST_CELLS // 2, endpoint=False)
+        cuts = np.quantile(outcome.y, shares, weights=outcome.freq, method="inverted_cdf")
+        # A count that fills a quantile may be a heap, and so gets a cell of its own.
+        cuts = np.unique(np.maximum([cuts - 1, cuts], 0))
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        return np.array([family.tail(block.outcome.with_y(cut), eta) for cut in cuts]).reshape(len(cuts), len(block))
+
+    rows = float(total(1.0, outcome))
+    expected = total(estimate.collect(of_block, sample), outcome)
+    kept = _merged(expected, rows)
+    if not kept:
+        return Frequencies(1.0, 0.0, "")
+    cuts = cuts[kept]
+    observed = np.diff(total(1.0 * (outcome.y <= cuts[:, None]), outcome), prepend=0.0, append=rows)
+    expected = np.diff(expected[kept], prepend=0.0, append=rows)
+    terms = (observed - expected) ** 2 / expected
+    at = int(terms.argmax())
+    worst = f"{_range(cuts, at)} in {observed[at] / rows:.1%} of rows, against {expected[at] / rows:.1%} expected"
+    # In a sample, a row with a frequency is still only one draw.
+    worth = 1.0 if sample.count == estimate.rows.count else sample.count / rows
+    p = chi_square(float(terms.sum()) * worth, len(cuts)).upper
+    return Frequencies(p, float(np.abs(observed - expected).sum() / (2 * rows)), worst)
+
+
+def _merged(cumulative: Array, rows: float) -> list[int]:
+    """The cuts that leave enough expected in every cell."""
+    kept, reached = [], 0.0
+    for j, value in enumerate(cumulative):
+        if min(value - reached, rows - value) >= LEAST_EXPECTED:
+            kept.append(j)
+            reached = value
+    return kept
+
+
+def _range(cuts: Array, cell: int) -> str:
+    if cell == len(cuts):
+        return f"counts over {cuts[-1]:,.0f}"
+    low = cuts[cell - 1] + 1 if cell else 0
+    return f"a count of {low:,.0f}" if low == cuts[cell] else f"counts from {low:,.0f} to {cuts[cell]:,.0f}"
