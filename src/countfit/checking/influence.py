@@ -99,8 +99,8 @@ def _verdict(table: pd.DataFrame) -> str:
     top, over = int(np.nanargmax(distance)), int((distance > INFLUENTIAL).sum())
     largest = f"{size_phrase(distance[top])}, in row {label_phrase(table.index[top])}"
     verdict = (
-        f"Cook's distance is over {INFLUENTIAL} in {counted(over, 'row')}, and reaches {largest}. See if the results hold "
-        "without it."
+        f"Cook's distance is over {INFLUENTIAL} in {counted(over, 'row')}, and reaches {largest}. "
+        "See if the results hold without it."
         if over
         else f"No single row drives the fit: the largest Cook's distance is {largest}."
     )
