@@ -16,6 +16,7 @@ _HOMES = {
     "DataError": "errors",
     "Family": "families",
     "Fit": "api.fit",
+    "Fits": "api.many",
     "FormulaError": "errors",
     "Note": "notes",
     "OptionError": "errors",
@@ -27,6 +28,7 @@ _HOMES = {
     "datasets": "datasets",
     "fit": "api.fit",
     "fit_arrays": "api.fit",
+    "fit_many": "api.many",
     "load": "api.loading",
     "read": "data.files",
 }
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from countfit.api.inference import compare as compare
     from countfit.api.inference import vuong as vuong
     from countfit.api.loading import load as load
+    from countfit.api.many import Fits as Fits
+    from countfit.api.many import fit_many as fit_many
     from countfit.data.files import read as read
     from countfit.errors import ConvergenceError as ConvergenceError
     from countfit.errors import CountfitError as CountfitError

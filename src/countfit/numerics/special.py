@@ -34,6 +34,18 @@ def stirling_error(x: PerRow) -> PerRow:
     return np.where(x > 50, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
 
 
+def trigamma(x: PerRow) -> PerRow:
+    """For x > 0. On a long array, ten steps of the recurrence and then a series beat SciPy several times over."""
+    if np.size(x) < 300:
+        return zeta(2, x)
+    total = sum(1 / np.square(x + step) for step in range(10))
+    inverse = 1 / (x + 10)
+    square, series = inverse * inverse, 0.0
+    for bernoulli in (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6):
+        series = (series + bernoulli) * square
+    return total + inverse * (1 + inverse / 2 + series)
+
+
 @np.errstate(all="ignore")
 def saturated_poisson(count: PerRow) -> PerRow:
     """log P(Y = count) for a Poisson variable whose mean is that count."""
@@ -61,7 +73,7 @@ def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
     if order >= 1:
         terms.append(digamma(total) - digamma(shape) - growth)
     if order >= 2:
-        terms.append(zeta(2, total) - zeta(2, shape) + count / (total * shape))
+        terms.append(trigamma(total) - trigamma(shape) + count / (total * shape))
     if order >= 3:
         terms.append(2 * (zeta(3, shape) - zeta(3, total)) + 1 / (total * total) - 1 / (shape * shape))
     return terms

@@ -1,0 +1,126 @@
+"""The estimates of those models in a stack that have an ordinary maximum, or one at no overdispersion."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.engine import starts
+from countfit.engine.basis import Basis
+from countfit.engine.batched import Climbed, Gauges, Stack, climb_all
+from countfit.engine.climb import RELATIVE_STRICTNESS
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.families import Family
+from countfit.families.links import FAR
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.model.options import INPUTS, Options
+from countfit.model.statistics import pearson_residuals
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+BATCHED_OPTIONS = ("family", "link", "zero_link", *INPUTS, "scale", "theta", "dispersion", "information", "method")
+
+
+def can_batch(options: Options, family: Family) -> bool:
+    """Whether one climb of the plain likelihood, from the usual start, is all that a fit usually takes."""
+    others = (field for field in fields(options) if field.name not in BATCHED_OPTIONS)
+    if any(getattr(options, field.name) is not field.default for field in others):
+        return False
+    has_local_maxima = bool(family.pilots()) or not (family.concave or family.response == "count")
+    return not (has_local_maxima or family.response == "category" or family.has_caveats or family.parts[0].bounded)
+
+
+@np.errstate(all="ignore")
+def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, Estimate]:
+    """By position in the stack. These estimates have no rows, and hold only the sums that a table needs."""
+    whole = Likelihood(family, Basis.whole(design), Limit.none(design.size))
+    start, gauges = _starts(design, family, stack)
+    k = _vanishing_dispersion(design, family)
+    watched = None if k is None else design.spans[k].start
+    first = climb_all(family, stack, start, gauges, watched)
+    found = dict(_estimates(formula, options, whole, stack, np.arange(len(start)), first))
+    if k is None or watched is None or not first.rising.any():
+        return found
+
+    rising = np.flatnonzero(first.rising)
+    at_limit = replace(stack.take(rising), held=((k, FAR),))
+    last = climb_all(family, at_limit, first.z[rising], gauges.take(rising))
+    # The likelihood must still rise at the limit, by about as much as an exponential's tail had left to gain.
+    gain = last.value - first.value[rising]
+    last.settled &= (last.gradient[:, watched] > 0) & (gain > 0.5 * first.gradient[rising, watched])
+    axis = np.arange(design.size) == watched
+    limit = replace(whole, basis=whole.basis.select(~axis), limit=whole.limit.extended(1.0 * axis[None]))
+    found |= _estimates(formula, options, limit, at_limit, rising, last, Note("boundary", family.boundary(k, 1) or ""))
+    if len(rest := rising[~last.settled]):
+        resumed = climb_all(family, stack.take(rest), first.z[rest], gauges.take(rest))
+        found |= _estimates(formula, options, whole, stack.take(rest), rest, resumed)
+    return found
+
+
+def _vanishing_dispersion(design: Design, family: Family) -> int | None:
+    """The constant predictor, if there is one, whose upper limit is a simpler family."""
+    for k, (role, layout) in enumerate(zip(design.roles, design.layouts, strict=True)):
+        is_constant = role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
+        if is_constant and design.size > 1 and family.boundary(k, 1):
+            return k
+    return None
+
+
+def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges]:
+    count, length = stack.used.shape
+    levels, ticks, units = np.empty((count, len(design.roles))), np.empty(count), np.ones(count)
+    for model, used in enumerate(stack.used):
+        own = model * length + used.nonzero()[0]
+        obs = stack.outcome.take(own)
+        levels[model] = starts.constants(family, obs, [None if each is None else each[own] for each in stack.offsets])
+        ticks[model] = family.typical_information(obs) * (1.0 if obs.multiplier is None else obs.multiplier.mean())
+        if family.link.has_units:
+            units[model] = abs(family.start(obs.with_y(np.abs(obs.y)))[0])
+    z = np.zeros((count, design.size))
+    for level, intercept in zip(levels.T, design.intercepts, strict=True):
+        if intercept is not None:
+            z[:, intercept] = level
+    reach = np.hstack([np.broadcast_to(np.abs(m).max(axis=2), (count, m.shape[1])) for m in stack.matrices])
+    limited = reach.copy()
+    if family.link.has_units:
+        reach[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
+        limited[:, design.spans[0]] = 0.0
+    return z, Gauges(reach, limited, ticks)
+
+
+def _estimates(
+    formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: Climbed, *notes: Note
+) -> Iterator[tuple[int, Estimate]]:
+    """`models` numbers those of `stack` and `at`."""
+    if not len(settled := np.flatnonzero(at.settled)):
+        return
+    family, free, stack = likelihood.family, likelihood.basis.columns, stack.take(settled)
+    obs, eta = stack.outcome, stack.predictors(at.z[settled])
+    information = at.information[settled]
+    if options.information == "expected":
+        information = stack.sums(family.expected(obs, eta))[2]
+    inverses = np.linalg.inv(information[:, free][:, :, free])
+    nobs = stack.totals(product(1.0, obs.freq))
+    sums = {}
+    if family.has_deviance:
+        sums["deviance"] = stack.totals(product(family.deviance(obs, eta), obs.multiplier))
+    if options.scale_rule(family) == "pearson":
+        sums["pearson_chi2"] = stack.totals(product(pearson_residuals(family, obs, eta) ** 2, obs.freq))
+    if not family.quasi:
+        scale = 1.0
+        if family.free_scale:
+            weight = stack.totals(product(1.0, obs.multiplier))
+            each = map(family.likelihood_scale, sums["deviance"], nobs, weight)
+            scale = np.repeat(list(each), stack.used.shape[1])  # type: ignore[assignment]
+        sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
+    usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(free))
+    not_aliased = np.zeros(0, dtype=np.intp), Limit.none(likelihood.basis.design.size)
+    for j, z in zip(np.flatnonzero(usable), at.z[settled[usable]][:, free], strict=True):
+        estimate = Estimate(formula, options, likelihood, z, *not_aliased, round(nobs[j]), 0, notes, None)
+        # These take the place of cached properties.
+        vars(estimate).update({name: float(values[j]) for name, values in sums.items()})
+        vars(estimate)["covariance"] = estimate.scale * inverses[j]
+        yield int(models[settled[j]]), estimate

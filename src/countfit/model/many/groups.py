@@ -1,0 +1,93 @@
+"""A model for each group of rows."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import as_factor
+from countfit.data.inputs import as_table
+from countfit.data.table import Table
+from countfit.design.rows import MemoryRows
+from countfit.engine.batched import Stack
+from countfit.errors import CountfitError, CountfitWarning, DataError, OptionError, counted
+from countfit.families import Family
+from countfit.model.many import models
+from countfit.model.many.models import Batch, Models
+from countfit.model.options import Options
+from countfit.model.specify import wanted_names
+from countfit.numerics.types import Array
+
+# Fewer groups than this aren't worth another attempt at a shared design.
+FEWEST_STACKED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Models):
+    """Group j has the rows `order[bounds[j] : bounds[j + 1]]`."""
+
+    order: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, formula: str, data: Any, options: Options, by: Any) -> "Groups":
+        names = [by] if isinstance(by, str) else by
+        if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
+            raise OptionError('by must be the name of a column, as in by="site", or a list of names.')
+        wanted = wanted_names(formula, options)
+        table = as_table(data, lambda: [*wanted, *names])
+        factors = [as_factor(table[name]) for name in names]
+        codes = np.array([factor.codes for factor in factors])
+        order = np.lexsort(codes[::-1])
+        order = order[codes.min(axis=0)[order] >= 0]
+        if not len(order):
+            raise DataError(f"No row has a value of {' and '.join(map(repr, names))}, so there are no groups.")
+        if missing := table.length - len(order):
+            warnings.warn(f"Left out: {counted(missing, 'row')} with no group.", CountfitWarning, stacklevel=3)
+        firsts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
+        labels = [pd.Index(factor.levels)[factor.codes[order[firsts]]] for factor in factors]
+        keys = pd.MultiIndex.from_arrays(labels, names=names) if len(names) > 1 else labels[0].rename(names[0])
+        table, options = models.as_columns(table, options, set(names) - set(wanted))
+        return cls(formula, table, options, keys, order, np.append(firsts, len(order)))
+
+    def alone(self, model: int) -> tuple[str, Table]:
+        return self.formula, self.table.take(self.order[self.bounds[model] : self.bounds[model + 1]])
+
+    def batches(self, family: Family) -> Iterator[Batch]:
+        return self._batches(family, 0, len(self.keys))
+
+    def _batches(self, family: Family, first: int, stop: int) -> Iterator[Batch]:
+        bounds = self.bounds[first : stop + 1]
+        table = self.table.take(self.order[bounds[0] : bounds[-1]])
+        try:
+            shared = models.shared_rows(self.formula, table, self.options, family)
+        except CountfitError:
+            # Halving finds the groups that are at fault, and keeps the others together.
+            if stop - first > FEWEST_STACKED:
+                yield from self._batches(family, first, (first + stop) // 2)
+                yield from self._batches(family, (first + stop) // 2, stop)
+            return
+        # Each group's own fit learns its own knots and centres.
+        if shared is None or shared[0].design.states:
+            return
+        rows = shared[0]
+        bounds = bounds - bounds[0] if rows.positions is None else np.searchsorted(rows.positions, bounds - bounds[0])
+        sizes = np.diff(bounds)
+        waiting = np.flatnonzero((sizes > rows.design.size) & (sizes <= models.MOST_ROWS))
+        waiting = waiting[np.argsort(-sizes[waiting], kind="stable")]
+        while len(waiting):
+            chosen = waiting[: models.stack_size(sizes[waiting[0]], rows.design.size)]
+            waiting = waiting[len(chosen) :]
+            yield Batch(rows, family, partial(_stack, rows, first + chosen, bounds[chosen], sizes[chosen]))
+
+
+def _stack(rows: MemoryRows, numbers: Array, starts: Array, sizes: Array) -> tuple[Array, Stack]:
+    place = np.arange(sizes.max())
+    padded = rows.take((starts[:, None] + np.minimum(place, sizes[:, None] - 1)).ravel())
+    block = padded.block(slice(0, padded.count))
+    matrices = models.stacked_matrices(block, len(numbers))
+    return numbers, Stack(matrices, block.offsets, block.outcome, place < sizes[:, None])

@@ -1,0 +1,88 @@
+"""The models of a `fit_many`: each alone, for the ordinary solver, and in stacks that share a design."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.table import Table
+from countfit.design.design import lay_out
+from countfit.design.prepare import training_rows
+from countfit.design.rows import Block, MemoryRows
+from countfit.design.screening import Survey
+from countfit.engine.batched import Stack
+from countfit.families import Family
+from countfit.model.options import CLUSTERS, Options
+from countfit.model.specify import argument_column, specify, with_inputs
+from countfit.numerics.types import Array
+
+# A stack's rows stay in cache. A model that is larger than these limits gains nothing from company.
+STACKED_ROWS, STACKED_CELLS = 30_000, 1_000_000
+MOST_ROWS, MOST_COEFFICIENTS = 10_000, 60
+
+
+class Batch(NamedTuple):
+    """`stack()` gives the numbers of some models and their stack. It is called on another thread."""
+
+    rows: MemoryRows
+    family: Family
+    stack: Callable[[], tuple[Array, Stack]]
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """`keys` label the models, which are numbered from 0. The options name columns of `table`."""
+
+    formula: str
+    table: Table
+    options: Options
+    keys: pd.Index
+
+    def alone(self, model: int) -> tuple[str, Table]:
+        """The formula and data with which `cf.fit` gives this model."""
+        raise NotImplementedError
+
+    def batches(self, family: Family) -> Iterator[Batch]:
+        """They may leave out any models."""
+        raise NotImplementedError
+
+
+def as_columns(table: Table, options: Options, hidden: Iterable[str]) -> tuple[Table, Options]:
+    """Options that are values become columns, so that they follow the rows. `hidden` columns are taken out."""
+    hidden = set(hidden)
+    shown = Table(
+        [name for name in table.names if name not in hidden], table.length, table.__getitem__, lambda: table.index
+    )
+    shown = with_inputs(shown, options.by_row)[0]
+    named: dict[str, Any] = {
+        name: value if isinstance(value, str) else argument_column(name)
+        for name, value in options.by_row.items()
+        if value is not None
+    }
+    if clusters := [named.pop(name) for name in CLUSTERS if name in named]:
+        named["cluster"] = clusters
+    return shown, options.changed(named)
+
+
+def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, Survey] | None:
+    """The rows under a design of dense columns; None if that design doesn't suit a batch."""
+    spec = specify(formula, options, family, table.names, with_inputs(table, options.by_row)[1])
+    if any(side.random for side in spec.sides.values()):
+        return None
+    rows, _, survey = training_rows(spec, table, family)
+    if not 0 < rows.design.size <= MOST_COEFFICIENTS:
+        return None
+    dense = lay_out(spec, family, replace(survey, rows=0), rows.design.states)
+    return rows.with_design(replace(rows.design, layouts=dense.layouts)), survey
+
+
+def stack_size(rows: int, coefficients: int) -> int:
+    return max(1, min(STACKED_ROWS // rows, STACKED_CELLS // (coefficients * max(rows, coefficients))))
+
+
+def stacked_matrices(block: Block, count: int) -> list[Array]:
+    """(count, p, n) for each predictor, from a block of `count` models in turn."""
+    shape = count, len(block) // count
+    return [np.ascontiguousarray(m.dense.reshape(len(m.dense), *shape).swapaxes(0, 1)) for m in block.matrices]
