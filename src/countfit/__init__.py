@@ -31,6 +31,7 @@ _HOMES = {
     "fit_many": "api.many",
     "load": "api.loading",
     "read": "data.files",
+    "side_by_side": "api.side_by_side",
 }
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from countfit.api.loading import load as load
     from countfit.api.many import Fits as Fits
     from countfit.api.many import fit_many as fit_many
+    from countfit.api.side_by_side import side_by_side as side_by_side
     from countfit.data.files import read as read
     from countfit.errors import ConvergenceError as ConvergenceError
     from countfit.errors import CountfitError as CountfitError

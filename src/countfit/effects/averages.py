@@ -11,15 +11,18 @@ from countfit.data.columns import Column
 from countfit.data.table import Table
 from countfit.design.rows import Block
 from countfit.effects.survey import table_of
+from countfit.effects.uncertainty import gradient_of_rows, undetermined, variances
 from countfit.effects.variables import Variables
 from countfit.effects.variants import Variant, Variants
-from countfit.engine.limits import Limit, drift_of
 from countfit.engine.problem import Likelihood
+from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
+from countfit.formula.syntax import Node
+from countfit.mixed.effects import Conditional
 from countfit.model.estimate import Estimate
 from countfit.model.statistics import flushed
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 from countfit.progress import tracked
 
 # A mean above this is what the stand-ins make of an infinite one.
@@ -31,7 +34,7 @@ SCENARIOS_PER_PASS = 16
 class Averages:
     """`values` (..., L) have one entry, or one for each level of a multinomial response.
 
-    `gradient` (..., L, P) is in the engine's coefficients. It is NaN where a value has no standard error.
+    `gradient` has one more axis, as `uncertainty` describes. It is NaN where a value has no standard error.
     """
 
     values: Array
@@ -64,10 +67,10 @@ class Averages:
         return Averages(self.values, np.where(self.gradient.any(axis=-1, keepdims=True), self.gradient, np.nan))
 
     def errors(self, estimate: Estimate) -> Array:
-        slopes = estimate.likelihood.basis.pull(self.gradient)
-        variances = np.einsum("...f,...f->...", slopes @ estimate.covariance, slopes)
         defined = np.isfinite(self.values) & np.isfinite(self.gradient).all(axis=-1)
-        return np.where(defined, np.sqrt(np.maximum(variances, 0.0)), np.nan)
+        errors = np.full(defined.shape, np.nan)
+        errors[defined] = np.sqrt(variances(estimate, self.gradient[defined]))
+        return errors
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Means:
     block: Block
     values: Array
     slopes: dict[int, Array]
-    drift: list[PerRow]
+    drift: list[Array]
 
 
 @dataclass(frozen=True)
@@ -86,13 +89,16 @@ class MeanFunction:
 
     likelihood: Likelihood
     z: Array
-    aliases: Limit
+    undetermined: Callable[[Block], Array] | None
     predictors: list[int]
 
     @classmethod
     def of(cls, variables: Variables) -> "MeanFunction":
         estimate = variables.estimate
-        return cls(estimate.likelihood, estimate.z, estimate.aliases, variables.predictors)
+        likelihood = estimate.likelihood
+        # Effects are those of a typical group, as the coefficients are.
+        likelihood = likelihood.without_effects if isinstance(likelihood, Conditional) else likelihood
+        return cls(likelihood, estimate.z, undetermined(estimate), variables.predictors)
 
     def __call__(self, variant: Variant) -> Means:
         block, likelihood = variant.block, self.likelihood
@@ -100,26 +106,23 @@ class MeanFunction:
         shape = (len(likelihood.family.categories) or 1, len(block))
         values = np.broadcast_to(jet[()], shape)
         means = Means(block, values, {k: np.broadcast_to(jet[(k,)], shape) for k in self.predictors}, [])
-        if likelihood.limit or likelihood.snap or self.aliases:
+        if likelihood.snap or self.undetermined:
             means = self._at_limits(means)
         for unseen in variant.unseen.values():
             means = replace(means, values=np.where(unseen, np.nan, means.values))
         return means
 
     def total(self, means: Means, weights: Array | None) -> Averages:
-        design = self.likelihood.basis.design
-        gradient = np.zeros((len(means.values), design.size))
-        for k, slopes in means.slopes.items():
-            for row, slope in zip(gradient, product(slopes, weights), strict=True):
-                sums = means.block.matrices[k].transposed_times(np.ascontiguousarray(slope))
-                row[design.spans[k]] = sums[design.layouts[k].slots]
+        weighted = {k: product(slopes, weights) for k, slopes in means.slopes.items()}
+        each = ({k: slopes[level] for k, slopes in weighted.items()} for level in range(len(means.values)))
+        gradient = np.array([gradient_of_rows(self.likelihood, means.block, slopes) for slopes in each])
         return Averages(product(means.values, weights).sum(axis=1), gradient)
 
     def _at_limits(self, means: Means) -> Means:
         """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
         block, limit, design = means.block, self.likelihood.limit, self.likelihood.basis.design
-        drift = [np.sign(rate) for rate in drift_of(block, design.to_slots(limit.directions[:1].sum(axis=0)))]
-        open_ = limit.undetermined(design, block) | self.aliases.undetermined(design, block)
+        drift = [np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.drift(block)]
+        open_ = self.undetermined(block) if self.undetermined else np.zeros((len(drift), len(block)), dtype=bool)
         values = flushed(means.values)
         # One part that is surely at its limit can make the mean zero, whatever the other does.
         gone = np.any([(drift[k] != 0) & ~open_[k] for k in self.predictors], axis=0)
@@ -143,10 +146,13 @@ class Counterfactuals:
         self.function, self.block, self.table = function, block, table_of(block)
         self._variants = Variants(function.likelihood.basis.design, self.table)
 
-    def means(self, columns: Mapping[str, Column]) -> Means:
+    def means(self, columns: Mapping[str, Column], held: Sequence[Node] = ()) -> Means:
         if not columns:
             return self.function(Variant(self.block, {}))
-        variant = self._variants(columns)
+        for node in self._variants.design.spec.absorbed:
+            if not columns.keys().isdisjoint(node.names):
+                raise OptionError(f"This would change {node.label!r} in every row, but it is absorbed. Make it a term.")
+        variant = self._variants(columns, held)
         block = replace(self.block, matrices=variant.block.matrices, offsets=variant.block.offsets)
         return self.function(replace(variant, block=block))
 

@@ -12,6 +12,7 @@ from countfit.effects.averages import Averages, Counterfactuals, Scenario, avera
 from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
 from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
 from countfit.effects.stencil import stencil
+from countfit.effects.uncertainty import gradient_of_linear
 from countfit.effects.variables import Raw, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
@@ -71,13 +72,15 @@ def _shifts(variables: Variables, raw: Raw) -> Averages | None:
     values = change.estimated(estimate)[0]
     if not (is_number or np.isfinite(values).all()):
         return None
-    return Averages(values, estimate.design.from_user(change.weights)) * (1 / size)
+    return Averages(values, gradient_of_linear(estimate, change.weights)) * (1 / size)
 
 
 def _scenarios(variables: Variables, raw: Raw, in_full: bool) -> list[Scenario]:
     if raw.kind == "numbers" or raw.axis is None:
-        nodes = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
-        return [partial(_slope, raw, [node for node in nodes.values() if raw.name in node.names])] * in_full
+        used = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
+        nodes = [node for node in used.values() if raw.name in node.names]
+        steps = [node for node in nodes if variables.is_step(node)]
+        return [partial(_slope, raw, [node for node in nodes if node not in steps], steps)] * in_full
     levels = range(len(raw.axis) if in_full else 1)
     return [changed(partial(_set, raw.name, raw.axis.values[j : j + 1])) for j in levels]
 
@@ -105,17 +108,17 @@ def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Ave
     return Averages(factor * base.values, gradient)
 
 
-def _slope(raw: Raw, nodes: list[Node], rows: Counterfactuals) -> Averages:
-    """The total derivative, by central differences."""
+def _slope(raw: Raw, nodes: list[Node], steps: list[Node], rows: Counterfactuals) -> Averages:
+    """The total derivative, by central differences. A jump has none, so `steps` are held, and can't give one alone."""
     points = [raw.column(x) for x in stencil(raw, nodes, rows.table, rows.function.likelihood.basis.design.states)]
     width: Array = as_numbers(np.asarray(points[1])) - as_numbers(np.asarray(points[0]))
     # A missing value that the formula fills in doesn't move.
-    weights = np.where(np.isnan(width), 0.0, 1 / np.where(width > 0, width, np.nan))
-    below, above = (rows.means({raw.name: point}) for point in points)
+    weights = np.where(np.isnan(width), 0.0, 1 / np.where((width > 0) & bool(nodes), width, np.nan))
+    below, above = (rows.means({raw.name: point}, steps) for point in points)
     total = rows.total(above, weights) - rows.total(below, weights)
     if not above.drift:
         return total
     # Where a row passes to another limit within the step, the slope is infinite.
-    crossing = np.broadcast_to(sum(a != b for a, b in zip(above.drift, below.drift, strict=True)) > 0, len(weights))
+    crossing = np.not_equal(above.drift, below.drift).any(axis=0)
     jumps = (above.values - below.values)[:, crossing]
     return Averages(total.values + np.where(jumps == 0, 0.0, jumps * np.inf).sum(axis=1), total.gradient)

@@ -17,6 +17,7 @@ from countfit.model.wald import wald_table
 from countfit.numerics.types import Array
 
 MEASURES = ("ratio", "difference", "odds")
+TYPICAL_GROUP = "These figures are for a typical group, whose random effects are zero."
 # A name, and the label of each position along one axis of a result.
 Labels: TypeAlias = tuple[str | None, list[Any]]
 
@@ -93,7 +94,7 @@ def index_of(labels: Sequence[Labels]) -> pd.Index:
 def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) -> pd.DataFrame:
     """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
     table.columns = table.columns.rename(heading)
-    table.attrs["note"] = note
+    table.attrs["note"] = f"{note} {TYPICAL_GROUP}" if estimate.design.spec.random else note
     if (unknown := table["estimate"].isna().to_numpy()).any():
         likelihood, causes = estimate.likelihood, []
         if likelihood.limit or estimate.aliases:

@@ -79,7 +79,9 @@ def ratio(
     variables = Variables(estimate)
     raw = variables[variable]
     if not variables.terms_with(raw.name):
-        raise OptionError(f"The mean doesn't depend on {raw.name!r}, which is only in the dispersion. See table().")
+        raise OptionError(
+            f"The mean doesn't depend on {raw.name!r}, which is only in the dispersion or the random effects."
+        )
     comparison = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit)
     heading, note = NAMES[measure], "It holds whatever the values of the other variables."
     if comparison.is_averaged:
@@ -116,7 +118,7 @@ def compare(
     means = averaged(variables, scenarios).shaped(prod(shape[:-1]), steps)
     scaled = on_scale(estimate, means * (unit / variables.mean_exposure if measure == "difference" else 1.0), measure)
     change = scaled[:, plan.after] - scaled[:, plan.before]
-    free = variables.all.keys() - fixed - ({raw.name} if plan.values else set())
+    free = set(filter(variables.terms_with, variables.all)) - fixed - ({raw.name} if plan.values else set())
     return Comparison(measure, labels, change.values, change.errors(estimate), is_averaged=bool(free))
 
 

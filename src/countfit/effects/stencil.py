@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Factor, as_numbers
+from countfit.data.columns import as_numbers
 from countfit.data.table import Table
 from countfit.effects.variables import Raw
 from countfit.formula.bases import Columns, State
@@ -16,7 +16,7 @@ from countfit.numerics.types import Array
 # As a share of the column's spread. Errors of truncation and of rounding are then both near 1e-9.
 STEP = 1e-4
 # Each try is a multiple of the step, and how many steps away the centre is. One to the side avoids a jump or a kink.
-TRIES = [(1.0, 0), (0.1, 0), (0.01, 0), (0.01, 2), (0.01, -2), *((10.0**-power, 0) for power in range(3, 16))]
+TRIES = [(1.0, 0), (0.1, 0), (0.01, 0), (0.01, 1), (0.01, -1), *((10.0**-power, 0) for power in range(3, 16))]
 
 
 def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, State]) -> tuple[Array, Array]:
@@ -41,9 +41,6 @@ def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, Sta
 
 
 def _is_straight(values: list[Any], lenient: bool) -> Array:
-    if isinstance(values[0], Factor):
-        low, middle, high = (np.array([*value.keys, ""])[value.codes] for value in values)
-        return (low == middle) & (middle == high) & (middle != "")
     low, middle, high = (value.values if isinstance(value, Columns) else as_numbers(value)[None] for value in values)
     bend, rise = np.abs(low - 2 * middle + high).sum(axis=0), np.abs(high - low).sum(axis=0)
     # At a turning point there is no rise, and the bend need only be small beside the expression's spread.

@@ -102,6 +102,7 @@ class Variables:
             for k in self.predictors
         }
         nodes = [*design.spec.variables.values(), *(n for nodes in design.spec.offsets.values() for n in nodes)]
+        self.absorbed = {name for node in design.spec.absorbed for name in node.names}
         self._nodes: dict[str, list[Node]] = {}
         for node in nodes:
             for name in node.names:
@@ -110,7 +111,7 @@ class Variables:
         steps = {
             name: own
             for name, own in self._nodes.items()
-            if name not in levelled and all(self._is_step(node, name) for node in own)
+            if name not in levelled and all(self._is_step_of(node, name) for node in own)
         }
         tally = estimate.fold(lambda block, eta: survey(block, names, levelled, steps, states))
         self.mean_exposure: float = tally.exposure / estimate.nobs
@@ -123,17 +124,20 @@ class Variables:
         """Those with coefficients in the mean, in the formula's order."""
         layouts = self.estimate.design.layouts
         used = {name for k in self.predictors for term in layouts[k].terms for name in self.names_in(term)}
+        used -= self.absorbed
         written = {name: j for j, name in enumerate(parse(self.estimate.formula).names)}
         last = written.get(".", len(written))
         return sorted((raw for raw in self.all.values() if raw.name in used), key=lambda r: written.get(r.name, last))
 
     def __getitem__(self, name: Any) -> Raw:
         """By the column's name, or by that of a factor made from it alone."""
+        if isinstance(name, str) and name in self.absorbed:
+            raise OptionError(f"{name!r} is absorbed. For its effects, make it a term of the formula.")
         if isinstance(name, str) and name in self.all:
             return self.all[name]
         for column, nodes in self._nodes.items():
             if column in self.all and (node := next((node for node in nodes if node.label == name), None)):
-                if self._is_step(node, column) and self.all[column].kind != "numbers":
+                if self._is_step_of(node, column) and self.all[column].kind != "numbers":
                     return self.all[column]
                 raise FormulaError(f"Effects are those of the data's own columns. For {name}, ask for {column!r}.")
         exposure = self.estimate.design.spec.inputs.get("exposure")
@@ -170,6 +174,10 @@ class Variables:
                 return False
         return True
 
+    def is_step(self, node: Node) -> bool:
+        """Whether it is a factor or a condition."""
+        return self._levels(node) is not None or forms.is_step(node)
+
     @cached_property
     def _terms_by_name(self) -> dict[str, list[tuple[int, Term]]]:
         found: dict[str, list[tuple[int, Term]]] = {}
@@ -183,10 +191,8 @@ class Variables:
         variable = self.estimate.design.variables.get(node.key)
         return None if variable is None else variable.levels
 
-    def _is_step(self, node: Node, name: str) -> bool:
-        """Whether it is a factor or a condition, made from this column alone."""
-        is_alone = all(other == name or other in CONSTANTS for other in node.names)
-        return is_alone and (self._levels(node) is not None or forms.is_step(node))
+    def _is_step_of(self, node: Node, name: str) -> bool:
+        return self.is_step(node) and all(other == name or other in CONSTANTS for other in node.names)
 
     def _raw(self, name: str, seen: Seen, levelled: bool, stepped: bool) -> Raw:
         kind = "levels" if seen.is_text or levelled else "steps" if stepped and seen.distinct else "numbers"
@@ -199,7 +205,7 @@ class Variables:
     def _labelled(self, name: str, values: Column, kind: str) -> Axis:
         """In the order and with the names of a factor of the design, if one tells all the values apart."""
         evaluator = Evaluator(Table([name], len(values), lambda _: values), self.estimate.design.states)
-        own = [node for node in self._nodes[name] if self._is_step(node, name)]
+        own = [node for node in self._nodes[name] if self._is_step_of(node, name)]
         marks: list[Any] = [evaluator.column(node) for node in own]
         for node, mark in zip(own, marks, strict=True):
             if (levels := self._levels(node)) is not None and len(levels) == len(values):

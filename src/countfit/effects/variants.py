@@ -1,6 +1,6 @@
 """Rows built again under the frozen design, with some of their columns changed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,15 +32,17 @@ class Variants:
     def __init__(self, design: Design, table: Table) -> None:
         self.design, self.table = design, table
         inputs = design.spec.inputs
-        self._spec = design.spec.for_prediction({"offset": inputs["offset"]} if "offset" in inputs else {})
+        self._spec = Spec(None, design.spec.sides, {"offset": inputs["offset"]} if "offset" in inputs else {})
         self._unchanged: dict[str, tuple[Any, Array | None]] = {}
 
-    def __call__(self, columns: Mapping[str, Column]) -> Variant:
-        table, nodes = self.table.with_columns(columns), self._spec.nodes
-        changed = {node.key for node in nodes if not columns.keys().isdisjoint(node.names)}
-        fresh = self._evaluated([n for n in nodes if n.key in changed or n.key not in self._unchanged], table)
-        self._unchanged |= {key: value for key, value in fresh.items() if key not in changed}
-        evaluated = self._unchanged | fresh
+    def __call__(self, columns: Mapping[str, Column], held: Collection[Node] = ()) -> Variant:
+        """Expressions that are `held` keep their values, whatever their columns become."""
+        table, nodes, kept = self.table.with_columns(columns), self._spec.nodes, {node.key for node in held}
+        changed = [node for node in nodes if not columns.keys().isdisjoint(node.names) and node.key not in kept]
+        evaluated = self._evaluated(changed, table)
+        if lacking := [node for node in nodes if node.key not in evaluated and node.key not in self._unchanged]:
+            self._unchanged |= self._evaluated(lacking, self.table)
+        evaluated = self._unchanged | evaluated
         values = {key: value for key, (value, _) in evaluated.items() if value is not None}
         rows = MemoryRows(self.design, Frame(self._spec, table, self.design.states, values), None)
         unseen = {key: mask for key, (_, mask) in evaluated.items() if mask is not None}

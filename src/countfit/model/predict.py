@@ -69,15 +69,14 @@ def predict(
     chosen = [roles.index("zero")] if kind == "zero" else means if linked else list(range(len(roles)))
 
     def of_block(block: Block, eta: Eta) -> Array:
-        obs = block.outcome if kind in ("mean", "count") else replace(block.outcome, exposure=None)
+        exposure = None if per is None else np.full(len(block), unit)
+        obs = block.outcome if kind in ("mean", "count") else replace(block.outcome, exposure=exposure)
         if not linked:
             return _of_whole_distribution(estimate, block, obs, eta, reach)
         each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
     values = view.collect(of_block, chosen)
-    if per is not None:
-        values = values * unit
     if values.ndim == 2:
         return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
     levels = family.categories[-values.shape[1] :]

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from countfit.data.columns import as_numbers
+from countfit.design.rows import Block
 from countfit.effects import forms
-from countfit.effects.averages import averaged, changed
-from countfit.effects.measures import link_measure
+from countfit.effects.measures import TYPICAL_GROUP, link_measure
 from countfit.effects.ratio import Rise, compare
 from countfit.effects.survey import table_of
 from countfit.effects.variables import Axis, Raw, Variables
-from countfit.errors import DataError, listing
+from countfit.errors import DataError, OptionError, listing
+from countfit.families import Eta, Family
+from countfit.families.outcome import product
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
 from countfit.model.predict import rate_unit
+from countfit.model.statistics import flushed
 from countfit.notes import Note
 from countfit.numerics.reference import critical_value
 from countfit.progress import tracked
@@ -65,8 +69,8 @@ class Explainer:
             measure = self._measure(raw, given)
             try:
                 comparison = compare(variables, raw, rise, given, measure, self.voice.unit(measure))
-            except DataError:
-                yield f"The formula has no value for some rows when {name} changes, so no comparison is made for it."
+            except (DataError, OptionError) as error:
+                yield f"No comparison is made for {name}. {error}"
                 return
             conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
             others = len(variables.explanatory) > 1 + len(conditions)
@@ -77,14 +81,15 @@ class Explainer:
         name, seen = raw.name, raw.seen
         if raw.axis is not None:
             first, *others = (value_text(label) for label in raw.axis.labels)
-            lead = "" if raw.kind == "steps" and all(name in label for label in (first, *others)) else f"{name} = "
+            lead = f"{name} in " if raw.kind == "steps" and first.startswith(("(", "[")) else f"{name} = "
+            lead = "" if raw.kind == "steps" and first.removeprefix("not ").startswith(name) else lead
             if others:
                 yield None, None, [f"having {lead}{other} rather than {first}" for other in others]
         elif self._has_form(raw, forms.is_linear):
             size = _round_step(seen.spread, seen.high - seen.low)
             days = " day" + "s" * (size != 1) if np.asarray(seen.example).dtype.kind in "Mm" else ""
             yield Rise(by=size), None, [f"a rise of {amount(size)}{days} in {name}"]
-        elif self._has_form(raw, forms.is_logarithmic):
+        elif seen.low > 0 and self._has_form(raw, forms.is_logarithmic):
             yield Rise(times=1.1), None, [f"a 10% higher {name}"]
         else:
             # A curve may rise and then fall, which one average would hide.
@@ -130,7 +135,8 @@ def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per:
     variables, exposure = Variables(estimate), estimate.design.spec.inputs.get("exposure")
     sentences = []
     if exposure is not None:
-        rate = float(averaged(variables, [changed(lambda table: {})]).values[0, 0]) / variables.mean_exposure
+        total = estimate.fold(partial(_fitted_total, estimate.family))
+        rate = total / estimate.nobs / variables.mean_exposure
         if per is None and 0 < abs(rate) < 0.1:
             unit = 1000.0 ** np.ceil(-np.log10(abs(rate)) / 3)
     voice = Voice(estimate, level, reach, unit)
@@ -142,12 +148,20 @@ def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per:
     return Explanation(map(printable, sentences))
 
 
+def _fitted_total(family: Family, block: Block, eta: Eta) -> float:
+    return float(flushed(product(family.mean(block.outcome, eta)[()], block.outcome.freq).sum()))
+
+
 def _cautions(estimate: Estimate, notes: Sequence[Note]) -> Iterator[str]:
     family = estimate.family
     if "zero" in estimate.design.roles:
         yield "These figures are for the overall mean, which combines the count part and the zero part."
     elif family.smallest_count:
         yield "These figures are for the mean of the positive counts, as the model has no zeros."
+    if estimate.design.spec.random:
+        yield TYPICAL_GROUP
+    if absorbed := estimate.design.spec.absorbed:
+        yield f"Each comparison is within the same {' and '.join(node.label for node in absorbed)}."
     if any(note.code == "overdispersion" for note in notes):
         yield "The counts vary more than this model allows, so its intervals are too narrow; see the fit's notes."
     yield "These are associations in the data, and don't show that one thing causes another."

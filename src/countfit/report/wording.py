@@ -63,35 +63,32 @@ class Voice:
                 "there; a likelihood-ratio test or a profile interval can weigh the evidence"
             )
         ends = [value - self.reach * error, value + self.reach * error]
-        change, interval = self._change(outcome, measure, value, ends)
+        brief, change, interval = self._change(outcome, measure, value, ends)
         if np.isnan(error):
             return f"{subject} goes with {change} (with no interval, as the fit gives no standard error){ending}"
-        interval = f"({100 * self.level:.10g}% CI {interval})"
+        interval = f"{100 * self.level:.10g}% CI {interval}"
         if ends[0] <= 0 <= ends[1]:
             doubt = f"there is no clear evidence that {subject} goes with a change in {outcome}"
-            return f"{doubt}: the estimate is {change} {interval}{ending}"
-        return f"{subject} goes with {change} {interval}{ending}"
+            return f"{doubt} (estimate {brief}; {interval}){ending}"
+        return f"{subject} goes with {change} ({interval}){ending}"
 
-    def _change(self, outcome: str, measure: str, value: float, ends: list[float]) -> tuple[str, str]:
-        """The change, and its interval in the same terms."""
+    @np.errstate(over="ignore")
+    def _change(self, outcome: str, measure: str, value: float, ends: list[float]) -> tuple[str, str, str]:
+        """The change in brief and in full, and its interval in the same terms."""
         counts = self.estimate.family.response == "count"
-        thing = outcome if counts else outcome.removeprefix("the ")
-        with np.errstate(over="ignore"):
-            if measure != "difference" and np.exp(ends[1] if np.isfinite(ends[1]) else value) >= LARGE_RATIO:
-                times, low, high = _figures(np.exp([value, *ends]), 1.0)
-                return f"{times} times {f'as many {thing}' if counts else outcome}", f"{low} to {high}"
-            sizes = np.array([value, *ends]) if measure == "difference" else 100 * np.expm1([value, *ends])
-        mark = "%" if measure != "difference" else " percentage points" if self._is_chance else ""
+        if measure != "difference" and np.exp(value) >= LARGE_RATIO:
+            times, low, high = _figures(np.exp([value, *ends]), 1.0)
+            return f"{times} times", f"{times} times {'as many ' * counts}{outcome}", f"{low} to {high}"
+        sizes = np.array([value, *ends]) if measure == "difference" else 100 * np.expm1([value, *ends])
+        mark = "%" * (measure != "difference")
+        size, low, high = (text.removeprefix("-") + mark for text in _figures(sizes, 0.0))
         down, up = ("fewer", "more") if counts else ("lower", "higher")
-        size, low, high = _figures(np.abs(sizes), 0.0)
-        word, brief = up if value >= 0 else down, mark.replace(" percentage points", "")
-        if counts or measure == "odds":
-            change = f"{size}{mark} {word} {thing}"
-        else:
-            change = f"a {thing} that is {size}{mark} {word}"
+        brief = f"{size}{' percentage points' * (self._is_chance and not mark)} {up if value >= 0 else down}"
+        thing = outcome if counts else outcome.removeprefix("the ")
+        change = f"{brief} {thing}" if counts or measure == "odds" else f"a {thing} that is {brief}"
         if ends[0] <= 0 <= ends[1]:
-            return change, f"{low}{brief} {down} to {high}{brief} {up}"
-        return change, f"{low}{brief} to {high}{brief}" if value > 0 else f"{high}{brief} to {low}{brief}"
+            return brief, change, f"{low} {down} to {high} {up}"
+        return brief, change, f"{low} to {high}" if value > 0 else f"{high} to {low}"
 
     def _outcomes(self, measure: str) -> list[str]:
         """What changes, with its article."""
@@ -143,6 +140,6 @@ def _figures(values: Array, null: float) -> list[str]:
     """Two digits, or as many more as keep them apart from each other and from no change."""
     for digits in range(2, 8):
         texts = [number(float(value), digits) for value in values]
-        if len({null, *map(float, texts)}) > len(texts) and "100" not in texts:
+        if len({null, *map(float, texts)}) > len(texts) and "-100" not in texts:
             return texts
     return [number(float(value), 3) for value in values]

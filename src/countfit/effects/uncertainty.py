@@ -1,0 +1,65 @@
+"""The delta method. A gradient is in the engine's coefficients, followed by any absorbed effects."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.engine.absorbed.effects import AbsorbedLikelihood
+from countfit.engine.absorbed.levels import Levels
+from countfit.engine.absorbed.system import EXACT, Goal
+from countfit.engine.problem import Likelihood
+from countfit.model.absorbed.estimate import AbsorbedEstimate
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.numerics.types import Array, PerRow
+
+
+def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Array]) -> Array:
+    """Of a sum over the rows, from its derivative (m,) in each of their predictors."""
+    design = likelihood.basis.design
+    gradient = np.zeros(design.size)
+    for k, slope in slopes.items():
+        sums = block.matrices[k].transposed_times(np.ascontiguousarray(slope))
+        gradient[design.spans[k]] = sums[design.layouts[k].slots]
+    if not isinstance(likelihood, AbsorbedLikelihood):
+        return gradient
+    factors = likelihood.effects.factors
+    return np.concatenate([gradient, Levels(factors, factors.codes(block.groups)).totals(slopes[0])])
+
+
+def gradient_of_linear(estimate: Estimate, weights: Array) -> Array:
+    """Of linear functions (..., P) of the user's coefficients."""
+    gradient = estimate.design.from_user(weights)
+    absorbed = estimate.effects.factors.size if isinstance(estimate, AbsorbedEstimate) else 0
+    return np.concatenate([gradient, np.zeros((*gradient.shape[:-1], absorbed))], axis=-1)
+
+
+def variances(estimate: Estimate, gradients: Array) -> Array:
+    """For finite gradients, one in each row."""
+    slopes, own = estimate.likelihood.basis.pull(gradients[:, : estimate.design.size]), np.zeros(len(gradients))
+    if isinstance(estimate, AbsorbedEstimate) and (in_effects := gradients[:, estimate.design.size :]).any():
+        assert estimate.system is not None
+        # The effects follow the coefficients, and have an error of their own besides.
+        slopes = slopes - in_effects @ estimate.slopes.T
+        solved = estimate.system.solve(np.ascontiguousarray(in_effects), [Goal(1e-13, floor=EXACT)] * len(slopes))
+        own = estimate.effects_scale * solved[1].diagonal()
+    return np.maximum(np.einsum("qf,qf->q", slopes @ estimate.covariance, slopes) + own, 0.0)
+
+
+def new_group_variance(estimate: Estimate, block: Block) -> PerRow:
+    """What random effects add to the first predictor in rows whose group the fit never saw."""
+    if not isinstance(estimate, MixedEstimate):
+        return 0.0
+    structure = estimate.structure
+    squares = (estimate.effects.root.T @ structure.columns(block)) ** 2
+    groupings = zip(structure.groupings, structure.spans, strict=True)
+    return sum(squares[span].sum(axis=0) * (grouping.codes(block) < 0) for grouping, span in groupings)
+
+
+def undetermined(estimate: Estimate) -> Callable[[Block], Array] | None:
+    """`Estimate.undetermined` without the rows where it can be, so that it can be sent. None if nothing is."""
+    if not (estimate.likelihood.limit or estimate.aliases):
+        return None
+    return (estimate if isinstance(estimate, AbsorbedEstimate) else replace(estimate, training=None)).undetermined

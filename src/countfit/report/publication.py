@@ -1,0 +1,105 @@
+"""A table for publication, as text, Markdown, LaTeX and HTML. Labels stay text in each."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from countfit.report.html import render
+from countfit.report.numbers import printable
+from countfit.report.text import table_lines, wrapped
+
+# Brackets and stars are braced, as the row break before them would take either as its option.
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    character: f"{{{character}}}" for character in "[]*"
+}
+LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "-{}"}
+MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$^@#]|:(?=//)|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    stars: int = 0
+    is_number: bool = False
+
+    def __str__(self) -> str:
+        return self.text + "*" * self.stars
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    cells: tuple[Cell, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class PublicationTable:
+    """Print it, or take it `to_markdown()`, `to_latex()`, `to_html()` or `to_pandas()`."""
+
+    names: tuple[str, ...]
+    estimates: tuple[Row, ...]
+    statistics: tuple[Row, ...]
+    note: str
+
+    def to_markdown(self) -> str:
+        """A pipe table, as GitHub and Pandoc read it."""
+        header, *rows = self._texts(_markdown, lambda cell: _markdown(str(cell)))
+        rule = [":--", *["--:"] * len(self.names)]
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows)) + f"\n{_markdown(self.note)}\n"
+
+    def to_latex(self) -> str:
+        """A `tabular`, which needs the booktabs package, and the note as a paragraph below it."""
+        header, *rows = (" & ".join(row) + r" \\" for row in self._texts(_latex, _latex_cell))
+        split = len(self.estimates)
+        lines = [rf"\begin{{tabular}}{{l{'c' * len(self.names)}}}", r"\toprule", header, r"\midrule", *rows[:split]]
+        lines += [
+            r"\midrule",
+            *rows[split:],
+            r"\bottomrule",
+            r"\end{tabular}",
+            "",
+            rf"{{\footnotesize {_latex(self.note)}}}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def to_html(self) -> str:
+        return render("publication.html", table=self)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The cells as text."""
+        _, *rows = self._texts(str, str)
+        return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(self.names))
+
+    def __repr__(self) -> str:
+        # Stars hang to the right, so that the numbers line up.
+        room = max((cell.stars for row in self.estimates for cell in row.cells), default=0)
+        header, *rows = self._texts(str, lambda cell: str(cell) + " " * (room - cell.stars))
+        top, *lines = table_lines([["", *(name + " " * room for name in header[1:])], *rows])
+        split = len(self.estimates)
+        return "\n".join([top, *lines[:split], "", *lines[split:], "", *wrapped(self.note)])
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def _texts(self, label: Callable[[str], str], cell: Callable[[Cell], str]) -> list[list[str]]:
+        rows = (*self.estimates, *self.statistics)
+        return [["", *map(label, self.names)], *([label(row.label), *map(cell, row.cells)] for row in rows)]
+
+
+def _markdown(text: str) -> str:
+    return MARKDOWN.sub(lambda match: f"\\{match[0]}", printable(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(LATEX.get(character, character) for character in printable(text))
+
+
+def _latex_cell(cell: Cell) -> str:
+    if not (cell.is_number and cell.text):
+        return _latex(cell.text)
+    text = re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", cell.text)
+    text = re.sub(r",(?=\d)", "{,}", text).replace("inf", r"\infty").replace("NaN", r"\mathrm{NaN}")
+    return f"${text}{{}}^{{{'*' * cell.stars}}}$" if cell.stars else f"${text}$"

@@ -1,0 +1,135 @@
+"""Several fits as the columns of one table, as journals print them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from countfit.errors import OptionError, require_choice, suggestion
+from countfit.model.distribution import require_whole
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.specify import argument_column
+from countfit.model.wald import labels as as_index
+from countfit.model.wald import wald_table
+from countfit.report.numbers import fixed, number, p_text
+from countfit.report.publication import Cell, PublicationTable, Row
+
+STARS = (0.05, 0.01, 0.001)
+BELOW = {
+    "se": "Standard errors in parentheses",
+    "ci": "{level:.10g}% intervals in brackets",
+    "p": "P-values in parentheses",
+}
+
+
+def side_by_side(
+    estimates: Sequence[Estimate],
+    names: Sequence[str],
+    exp: bool,
+    show: str,
+    level: float,
+    digits: int,
+    stars: bool,
+    labels: Mapping[str, str],
+) -> PublicationTable:
+    require_choice("show", show, BELOW)
+    digits = require_whole("digits", digits, 1)
+    columns = [dict(_coefficients(estimate, exp, show, level, digits, stars)) for estimate in estimates]
+    # Each part's coefficients stay together, whichever fit has them first.
+    keys = list(dict.fromkeys(key for column in columns for key in column))
+    parts = list(dict.fromkeys(prefix for prefix, _ in keys))
+    keys.sort(key=lambda key: parts.index(key[0]))
+    known = [name for _, name in keys]
+    for name in (name for name in labels if name not in known):
+        raise OptionError(f"labels= renames {name!r}, which no fit has. {suggestion(str(name), known)}")
+    body = []
+    for key in keys:
+        above, below = zip(*(column.get(key, (Cell(), Cell())) for column in columns), strict=True)
+        body += [Row(str(labels.get(key[1], key[1])), above), Row("", below)]
+    notes = [f"{BELOW[show].format(level=100 * level)}.", *_notes(estimates, names, exp)]
+    if stars:
+        notes.append(", ".join(f"{'*' * (j + 1)} p < {limit}" for j, limit in enumerate(STARS)) + ".")
+    return PublicationTable(tuple(names), tuple(body), tuple(_statistics(estimates, digits)), " ".join(notes))
+
+
+def _coefficients(
+    estimate: Estimate, exp: bool, show: str, level: float, digits: int, stars: bool
+) -> Iterator[tuple[tuple[str, str], tuple[Cell, Cell]]]:
+    for part, span in zip(estimate.family.parts, estimate.design.spans, strict=True):
+        if span.start < span.stop and span.start in estimate.constants:
+            continue
+        names, as_ratio = estimate.names[span], exp and part.ratio is not None
+        table = wald_table(
+            estimate.coefficients[span], estimate.errors[span], as_index(names), estimate.df, level, exp=as_ratio
+        )
+        for name, (value, error, _, p, low, high) in zip(names, table.to_numpy(), strict=True):
+            below = {
+                "se": f"({number(error, digits)})",
+                "ci": f"[{number(low, digits)}, {number(high, digits)}]",
+                "p": f"({p_text(p)})",
+            }
+            above = Cell(number(value, digits), stars * sum(p < limit for limit in STARS), is_number=True)
+            yield (part.prefix, name), (above, Cell(below[show], is_number=True) if np.isfinite(error) else Cell())
+
+
+def _statistics(estimates: Sequence[Estimate], digits: int) -> Iterator[Row]:
+    words: dict[str, Callable[[Estimate], str | None]] = {
+        "Family": lambda e: e.family.label or e.family.name,
+        "Link": lambda e: e.family.link.name,
+        "Exposure": _exposure,
+        "Absorbed": lambda e: ", ".join(node.label for node in e.design.spec.absorbed),
+    }
+    numbers: dict[str, Callable[[Estimate], str | None]] = {
+        **{name: partial(_parameter, name, digits) for estimate in estimates for name in _parameters(estimate)},
+        "Scale": lambda e: number(e.scale, digits) if e.scale_is_estimated or e.scale != 1 else None,
+        "Observations": lambda e: f"{e.nobs:,}",
+        "Log-likelihood": lambda e: None if e.loglik is None else fixed(e.loglik, 1),
+        "AIC": lambda e: None if e.aic is None else fixed(e.aic, 1),
+        "BIC": lambda e: None if e.bic is None else fixed(e.bic, 1),
+    }
+    for label, read in [*words.items(), *numbers.items()]:
+        if any(texts := [read(estimate) for estimate in estimates]):
+            yield Row(label, tuple(Cell(text or "", is_number=label in numbers) for text in texts))
+
+
+def _exposure(estimate: Estimate) -> str | None:
+    node = estimate.design.spec.inputs.get("exposure")
+    return None if node is None else "as given" if node.label == argument_column("exposure") else node.label
+
+
+def _parameter(name: str, digits: int, estimate: Estimate) -> str | None:
+    value = _parameters(estimate).get(name)
+    return None if value is None else number(value, digits)
+
+
+def _parameters(estimate: Estimate) -> dict[str, float]:
+    found = {name: value for name, (value, _) in estimate.parameters.items()}
+    if isinstance(estimate, MixedEstimate):
+        found |= {f"sd({name})": sd for name, sd in zip(estimate.structure.names, estimate.deviations, strict=True)}
+    return found
+
+
+def _notes(estimates: Sequence[Estimate], names: Sequence[str], exp: bool) -> Iterator[str]:
+    if exp:
+        yield from _by_fit("Estimates are {}", [_ratios(estimate) for estimate in estimates], names)
+    errors = [estimate.options.errors_in_words() for estimate in estimates]
+    if any(estimate.options.is_robust for estimate in estimates):
+        yield from _by_fit("Errors are {}", errors, names)
+
+
+def _ratios(estimate: Estimate) -> str:
+    shown = zip(estimate.family.parts, estimate.design.spans, strict=True)
+    kinds: dict[str, str] = {}
+    for part in (part for part, span in shown if span.start not in estimate.constants or span.start == span.stop):
+        kind = part.ratio.replace("ratio", "ratios") if part.ratio else "coefficients"
+        kinds.setdefault(part.role, kind if part.role == "mean" else f"{kind} in the {part.role} part")
+    return ", and ".join(kinds.values())
+
+
+def _by_fit(pattern: str, texts: Sequence[str], names: Sequence[str]) -> Iterator[str]:
+    """One sentence for each different text, which names its fits unless it holds for all."""
+    for text in dict.fromkeys(texts):
+        own = [name for name, other in zip(names, texts, strict=True) if other == text]
+        sentence = pattern.format(text)
+        yield f"{sentence}." if len(own) == len(names) else f"In {', '.join(own)}, {sentence[0].lower()}{sentence[1:]}."

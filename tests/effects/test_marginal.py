@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+import countfit as cf
+
+
+def test_rows_follow_the_formula(table):
+    fit = cf.fit("y ~ z:g + x + factor(n) + cut(t, c(0, 1, Inf))", table)
+    assert list(fit.effects().index) == ["z", "g[T.b]", "g[T.c]", "x", "n[T.2]", "n[T.3]", "t[T.(1,inf]]"]
+
+
+def test_a_poisson_slope_is_the_coefficient_times_the_mean(table):
+    fit = cf.fit("y ~ x", table, exposure="t")
+    assert fit.effects().estimate["x"] == pytest.approx(fit.coef["x"] * table.y.mean())
+    assert fit.effects(per=1000).estimate["x"] == pytest.approx(1000 * fit.coef["x"] * table.y.sum() / table.t.sum())
+
+
+@pytest.mark.parametrize(("term", "shift"), [("log(w)", 0), ("log(w + 1)", 1)])
+def test_a_logarithm_over_many_orders_of_size(table, term, shift):
+    data = table.assign(w=np.exp(6 * table.z) * (table.n > shift))
+    fit = cf.fit(f"y ~ {term}", data)
+    assert fit.effects().estimate["w"] == pytest.approx(fit.coef[term] * (fit.fitted / (data.w + shift)).mean(), 1e-5)
+
+
+@pytest.mark.parametrize("step", ["I(unit > 5)", "I(unit == 0)", "cut(unit, c(-1, 5, 11))", "ifelse(unit > 5, 1, 0)"])
+def test_a_jump_adds_nothing_to_the_slope(table, step):
+    fit = cf.fit(f"y ~ unit + {step}", table)
+    assert fit.effects().estimate["unit"] == pytest.approx(fit.coef["unit"] * table.y.mean(), 1e-5)
+
+
+def test_a_root_at_zero_has_no_slope(table):
+    with pytest.warns(cf.CountfitWarning, match="no slope"):
+        effects = cf.fit("y ~ sqrt(unit) + x", table).effects()
+    assert effects.estimate.isna().tolist() == [True, False]

@@ -1,0 +1,92 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import countfit as cf
+
+ARTICLES = cf.datasets.load("articles").assign(any=lambda data: data.art > 0)
+
+
+def said(formula, data=ARTICLES, **options):
+    return cf.fit(formula, data, **options).explain()
+
+
+def test_a_log_term_is_told_per_ten_percent():
+    fit = cf.fit("deaths ~ log(quarter)", cf.datasets.load("aids"))
+    size, low, high = 100 * (1.1 ** fit.table().loc["log(quarter)", ["estimate", "conf_low", "conf_high"]] - 1)
+    first, last = fit.explain()
+    assert first == f"A 10% higher quarter goes with {size:.0f}% more deaths (95% CI {low:.0f}% to {high:.0f}%)."
+    assert "don't show that one thing causes another" in last
+
+
+def test_rates_and_levels():
+    ships = cf.datasets.load("ships")
+    sentences = cf.fit("incidents ~ type + factor(year) + factor(period)", ships, exposure="service").explain(per=1e5)
+    assert f"at {1e5 * ships.incidents.sum() / ships.service.sum():.0f} per 100,000 units of service" in sentences[0]
+    # McCullagh and Nelder give -0.54 for type B, and -0.08 with an error of 0.29 for type D.
+    assert sentences[1] == (
+        "Having type = B rather than A goes with 42% fewer incidents per unit of service (95% CI 18% to 59%), "
+        "other terms fixed."
+    )
+    assert sentences[3].startswith("There is no clear evidence that having type = D rather than A")
+    assert "(estimate 7.3% fewer; 95% CI 48% fewer to 64% more)" in sentences[3]
+
+
+@pytest.mark.parametrize("term", ["x + I(x^2)", "poly(x, 2)", "ns(x, 4)"])
+def test_a_hump_is_told_as_a_rise_and_a_fall(term):
+    x = np.linspace(-2, 2, 201)
+    up, down, _ = said(f"y ~ {term}", {"x": x, "y": np.rint(100 * np.exp(-0.2 * x * x))})
+    assert re.match(r"A rise in x from -1.6 to 0 goes with 6\d% more y", up)
+    assert re.match(r"A rise in x from 0 to 1.6 goes with 40% fewer y", down)
+
+
+def test_an_interaction_is_told_by_level():
+    fit = cf.fit("art ~ ment * fem", ARTICLES)
+    women = 100 * np.expm1(fit.coef["ment"] + fit.coef["ment:fem[T.Women]"])
+    assert fit.explain()[2].startswith(f"Where fem = Women, a rise of 1 in ment goes with {women:.1f}% more art")
+    assert fit.explain()[4].startswith("Where ment = 1, having fem = Women rather than Men")
+
+
+def test_a_zero_part_gives_the_overall_mean():
+    fit = cf.fit("art ~ ment | ment", ARTICLES, "zip")
+    overall = 100 * (fit.predict(ARTICLES.assign(ment=ARTICLES.ment + 1)).estimate.sum() / fit.fitted.sum() - 1)
+    assert f"{overall:.1f}% more art" in fit.explain()[0]
+    assert "on average over the rows" in fit.explain()[0]
+    assert f"{overall:.1f}" != f"{100 * np.expm1(fit.coef['ment']):.1f}"
+
+
+def test_each_link_speaks_in_its_own_terms():
+    fit = cf.fit("any ~ ment", ARTICLES, "binomial")
+    assert f"{100 * np.expm1(fit.coef['ment']):.1f}% higher odds of any" in fit.explain()[0]
+    assert "percentage points higher" in said("any ~ ment", family="binomial", link="probit")[0]
+    fit = cf.fit("phd ~ ment", ARTICLES, "gaussian")
+    assert f"a mean phd that is {fit.coef['ment']:.3f} higher" in fit.explain()[0]
+    fit = cf.fit("kid5 ~ mar + phd", ARTICLES, "multinomial")
+    assert "odds of kid5 = 2 against 0" in fit.explain()[1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_number_is_given_for_what_has_none():
+    data = ARTICLES.assign(art=ARTICLES.art * (ARTICLES.fem == "Men"), twice=2 * ARTICLES.ment)
+    separated, aliased, *_ = said("art ~ fem + ment + twice", data)
+    assert "a fall in art that has no finite estimate" in separated
+    assert aliased == "These data can't tell what change in art goes with a rise of 1 in ment."
+
+
+def test_the_step_suits_the_column():
+    assert said("art ~ w", ARTICLES.assign(w=ARTICLES.ment * 5000))[0].startswith("A rise of 10,000 in w")
+    assert said("art ~ w", ARTICLES.assign(w=ARTICLES.ment / 500))[0].startswith("A rise of 0.01 in w")
+
+
+def test_many_levels_point_to_the_table():
+    assert "ratio('ment') lists them" in said("art ~ factor(ment)")[0]
+
+
+def test_labels_stay_text():
+    data = pd.DataFrame({"g": ["<b>a</b>", "c\x1b[2J"] * 10, "y": range(20)})
+    explanation = said("y ~ g", data)
+    assert "&lt;b&gt;a" in explanation._repr_html_()
+    assert "\x1b" not in str(explanation)
+    assert str(explanation).startswith("- There is no clear evidence")

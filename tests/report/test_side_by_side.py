@@ -1,0 +1,62 @@
+import pandas as pd
+import pytest
+
+import countfit as cf
+
+ARTICLES = cf.datasets.load("articles")
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return {
+        "Poisson": cf.fit("art ~ ment", ARTICLES, cov="HC0"),
+        "ZIP": cf.fit("art ~ ment | ment", ARTICLES, "zip", zero_link="probit"),
+        "NB": cf.fit("art ~ ment + phd", ARTICLES, "negbin"),
+    }
+
+
+def test_cells_hold_each_fits_numbers(fits):
+    cells, nb = cf.side_by_side(fits).to_pandas(), fits["NB"]
+    assert [name for name in cells.index if name][:5] == ["Intercept", "ment", "phd", "zero:Intercept", "zero:ment"]
+    assert cells.iloc[2:4]["NB"].tolist() == [f"{nb.coef['ment']:.4f}***", f"({nb.se['ment']:.5f})"]
+    assert cells.loc["phd"].tolist() == ["", "", f"{nb.coef['phd']:.4f}"]
+    assert cells.loc["theta"].tolist() == ["", "", f"{nb.theta:.2f}"]
+    assert cells.loc["AIC"].tolist() == [f"{fit.aic:.1f}" for fit in fits.values()]
+
+
+def test_only_logarithms_become_ratios(fits):
+    table = cf.side_by_side(*fits.values(), exp=True, show="ci", stars=False, digits=4, labels={"ment": "Mentor"})
+    cells, row = table.to_pandas(), fits["ZIP"].table(exp=True).loc["ment"]
+    assert cells.loc["Mentor", "(2)"] == f"{row.estimate:.3f}"
+    assert cells.iloc[3, 1] == f"[{row.conf_low:.3f}, {row.conf_high:.3f}]"
+    assert float(cells.loc["zero:ment", "(2)"]) == pytest.approx(fits["ZIP"].coef["zero:ment"], rel=1e-3)
+    assert "In (2), estimates are rate ratios, and coefficients in the zero part." in table.note
+    assert "In (1), errors are robust (HC0)." in table.note
+
+
+def test_labels_stay_text_in_every_format():
+    data = pd.DataFrame({"g": ["0", "<i>|50%_$&\\{x}\n*"] * 10, "y": [1, 0, 3, 0] * 5})
+    table = cf.side_by_side(cf.fit("y ~ g", data), names=["[#1]"])
+    assert r"| g\[T.\<i\>\|50%\_\$\&\\{x}\\n\*\] | -inf |" in table.to_markdown()
+    assert (
+        r"g{[}T.\textless{}i\textgreater{}\textbar{}50\%\_\$\&\textbackslash{}\{x\}\textbackslash{}n{*}{]} & $-\infty$"
+        in table.to_latex()
+    )
+    assert r" & {[}\#1{]} \\" in table.to_latex()
+    assert "g[T.&lt;i&gt;|50%_$&amp;" in table.to_html()
+    assert "|50%_$&\\{x}\\n*]" in repr(table)
+
+
+def test_latex_numbers_are_mathematics():
+    latex = cf.side_by_side(cf.fit("art ~ w", ARTICLES.assign(w=ARTICLES.ment * 1e6, n=2), freq="n")).to_latex()
+    assert r"\times 10^{-8}{}^{***}$" in latex
+    assert "$1{,}830$" in latex
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"names": ["one"]}, "each of the 3"), ({"show": "t"}, "se, ci, p"), ({"labels": {"mnet": "M"}}, "'ment'")],
+)
+def test_bad_arguments_name_the_remedy(fits, options, message):
+    with pytest.raises(cf.OptionError, match=message):
+        cf.side_by_side(fits, **options)
