@@ -1,6 +1,7 @@
 """A fit's methods for tests and intervals, and the functions that compare fits."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -8,6 +9,8 @@ from countfit.api.numbers import Numbers
 from countfit.errors import OptionError, require_choice
 from countfit.inference import compare as comparing
 from countfit.inference import profile, testing
+from countfit.inference.bootstrap import Bootstrap, bootstrap, with_clusters
+from countfit.inference.posterior import Posterior, posterior
 from countfit.inference.result import Test
 from countfit.inference.vuong import vuong as vuong_test
 from countfit.model.estimate import Estimate
@@ -68,6 +71,27 @@ class Inference(Numbers):
         the likelihood-ratio `statistic` of that value, and its `signed_root`.
         """
         return profile.profile_curve(self._estimate, name, values, level, points)
+
+    def bootstrap(self, n: int = 1000, kind: str | None = None, cluster: Any = None, seed: int | None = 0) -> Bootstrap:
+        """n refits, whose `table()` has percentile intervals and whose `draws` has their estimates.
+
+        kind: "case", "cluster" or "parametric". The default is by cluster if there are clusters, parametric for a
+            mixed model, and otherwise by case.
+        cluster: the column to resample by, if it isn't the fit's.
+        """
+        estimate = self._estimate
+        if cluster is not None:
+            estimate = with_clusters(estimate, cluster)
+        return bootstrap(estimate, n, kind, seed)
+
+    def posterior(self, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
+        """Draws from the exact posterior, with `table()`, `ess`, `r_hat`, `converged` and `to_arviz()`.
+
+        prior: flat by default, but weakly normal where a flat one is always improper, as for log(theta). A number
+            is the standard deviation of a normal prior at zero on every coefficient but the intercepts. A dict
+            gives (mean, standard deviation) by name, as in {"x": (0.2, 0.1), "log(theta)": (0, 1)}.
+        """
+        return posterior(self._estimate, draws, prior, seed)
 
 
 def compare(

@@ -113,9 +113,11 @@ def scaled_drop(drop: float, scale: float) -> float:
     return float(np.maximum(chi2, 0.0))
 
 
-def why_no_wald(estimate: Estimate) -> str:
+def why_no_value(estimate: Estimate, method: str) -> str:
     if estimate.options.is_robust and estimate.is_interior:
         return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
     if not estimate.scale > 0:
         return "No residual variation is left from which to estimate the scale."
+    if method == "score":
+        return 'The information isn\'t positive under the hypothesis. Use method="lr".'
     return 'An estimate is infinite or on a boundary, where Wald\'s test fails. Use method="lr" or "score".'

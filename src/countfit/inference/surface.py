@@ -4,7 +4,7 @@ Each gives up, with None, at any sign of a limit or a boundary, and the caller t
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Self
 
@@ -73,6 +73,35 @@ class Surface:
                 ):
                     return drop
         return None
+
+    @np.errstate(all="ignore")
+    def maximum(self, rows: Rows) -> Array | None:
+        """The user's coefficients on a resample of the rows."""
+        likelihood = self.estimate.likelihood
+        if likelihood.family.pilots():
+            return None
+        with blas_held(rows):
+            steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.z, self._gauge)
+            for now in islice(steps, MOST_STEPS):
+                if now.blocked or now.persisted >= 3 or now.factor is None:
+                    break
+                if now.converged:
+                    # A direction that the resample says nothing of has a curvature of mere rounding.
+                    if (
+                        linear.amplification(now.factor, self.optimum.information.diagonal())
+                        > 1e4 * self._amplification
+                    ):
+                        break
+                    return self.estimate.design.to_user(likelihood.basis.point(now.z + now.step))
+        return None
+
+    @cached_property
+    def _gauge(self) -> newton.Gauge:
+        return self.solver.scales.gauge(self.estimate.likelihood)
+
+    @cached_property
+    def _amplification(self) -> float:
+        return float((self.inverse.diagonal() * self.optimum.information.diagonal()).max(initial=1.0))
 
     @np.errstate(all="ignore")
     def bound(self, functional: Array, side: int, drop: float) -> float | None:

@@ -1,5 +1,6 @@
 """The test of one hypothesis, and the analysis of deviance."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -7,12 +8,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from countfit.errors import OptionError, listing, require_choice
+from countfit.errors import CountfitWarning, OptionError, listing, require_choice
 from countfit.inference.calibration import simulated_p_value
 from countfit.inference.hypothesis import Hypothesis, estimable, picking
 from countfit.inference.parsing import parse_hypothesis
 from countfit.inference.result import Test, referred, signed
-from countfit.inference.statistics import METHODS, Statistics, why_no_wald
+from countfit.inference.statistics import METHODS, Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import ALTERNATIVES
@@ -40,7 +41,7 @@ def run_test(
     title = METHODS[method]
     if estimate.options.penalty and method == "lr":
         title = f"Penalized {title.lower()}"
-    notes = [why_no_wald(estimate)] if np.isnan(statistic) else list(_cautions(estimate, terms))
+    notes = [why_no_value(estimate, method)] if np.isnan(statistic) else list(_cautions(estimate, terms))
     test = Test(f"{title} of {wording!r}", statistic, null.df, p, estimate.df, alternative, " ".join(notes))
     if bootstrap is None:
         return test
@@ -64,7 +65,13 @@ def anova(estimate: Estimate, kind: int | str = 2, method: str | None = None) ->
         df = null.df - (within.df if within else 0)
         statistic, p = referred(statistics.chi2(null, within) if df else np.nan, df, estimate.df)
         rows.append((statistic, df, p))
-    table = pd.DataFrame(rows, pd.Index([term.label for term in terms], dtype=str), ["statistic", "df", "p_value"])
+    table = pd.DataFrame(
+        rows, pd.Index([term.label for term in terms], dtype=str), ["statistic", "df", "p_value"], float
+    )
+    table = table.astype({"df": int})
+    if len(blank := table.index[table["statistic"].isna() & (table["df"] > 0)]):
+        message = f"There is no test of {listing(blank)}. {why_no_value(estimate, statistics.method)}"
+        warnings.warn(message, CountfitWarning, stacklevel=3)
     return table if estimate.df is None else table.assign(df_resid=estimate.df)
 
 

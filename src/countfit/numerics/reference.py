@@ -23,9 +23,13 @@ def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerR
     return upper_tail(z if alternative == "greater" else -z, df)
 
 
-def critical_value(level: float, df: float | None, alternative: str = "two-sided") -> float:
-    """How many standard errors an interval reaches."""
+def require_level(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise OptionError(f"level must lie between 0 and 1, as in level=0.95, and not be {level!r}.")
-    outside = (1 - level) / (2 if alternative == "two-sided" else 1)
+    return level
+
+
+def critical_value(level: float, df: float | None, alternative: str = "two-sided") -> float:
+    """How many standard errors an interval reaches."""
+    outside = (1 - require_level(level)) / (2 if alternative == "two-sided" else 1)
     return -float(special.ndtri(outside) if df is None else special.stdtrit(df, outside))

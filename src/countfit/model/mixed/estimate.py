@@ -1,8 +1,9 @@
 """A fitted mixed model. Its likelihood is the marginal one, and its per-row results are at the groups' modes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from countfit.mixed.roots import Roots
 from countfit.mixed.scores import cluster_scores
 from countfit.mixed.solve import MixedSolver
 from countfit.mixed.structure import Structure
+from countfit.model.constrained import freed
 from countfit.model.covariance import cluster_counts
 from countfit.model.estimate import Estimate
 from countfit.model.statistics import flushed
@@ -112,6 +114,30 @@ class MixedEstimate(Estimate):
         assert isinstance(solver, MixedSolver)
         assert isinstance(optimum, MixedOptimum)
         return replace(estimate, effects=optimum.effects, points=solver.points)
+
+    # What tests between fits need
+
+    def comparable_with(self, others: Sequence[Estimate]) -> "MixedEstimate":
+        return self.with_points(min(other.points for other in (self, *others) if isinstance(other, MixedEstimate)))
+
+    @cached_property
+    def variance_components(self) -> frozenset[str]:
+        structure = self.structure
+        columns = [f"{sorted(grouping.keys)} {name}" for grouping in structure.groupings for name in grouping.names]
+        pairs = (pair for cluster in structure.clusters for pair in combinations(sorted(columns[cluster]), 2))
+        return frozenset([*(f"var {column}" for column in columns), *(f"cov {pair}" for pair in pairs)])
+
+    @np.errstate(all="ignore")
+    def score_at(self, null: Estimate) -> tuple[Array, Array]:
+        """With the observed information, as the marginal likelihood has no other; NaN if that isn't positive."""
+        assert isinstance(null, MixedEstimate)
+        optimum, count = null.optimum, len(self.solver.basis)
+        whole = replace(optimum, likelihood=freed(optimum, self.solver.basis), z=np.zeros(count))
+        integral = self.solver.integral(whole)
+        # The variances are held: in expectation they are nearly orthogonal to the coefficients.
+        gradient, information = integral.gradient[:count], integral.curvature()[0][:count, :count]
+        lowest = linear.scaled_spectrum(information, np.abs(information.diagonal()))[0].min(initial=0.0)
+        return gradient * (1.0 if lowest > -1e-8 else np.nan), information
 
     # Uncertainty
 

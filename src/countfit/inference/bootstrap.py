@@ -1,0 +1,153 @@
+"""Refits to resampled rows or clusters, or to simulated responses."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.rows import MemoryRows
+from countfit.errors import ConvergenceError, DataError, OptionError, counted, require_choice
+from countfit.inference.calibration import (
+    check_failures,
+    require_refits,
+    responses,
+    rows_in_memory,
+    single_rows,
+    with_response,
+)
+from countfit.inference.draws import Draws, as_parameters
+from countfit.inference.hypothesis import as_fitted
+from countfit.inference.surface import Surface
+from countfit.model.covariance import cluster_counts
+from countfit.model.distribution import generator
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.numerics.types import Array
+from countfit.progress import tracked
+
+KINDS = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
+MOST_COPIES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Draws):
+    """`draws` has a row for each refit that converged; `failed` didn't. A draw is NaN where a resample leaves
+    the coefficient open, as when it lacks the level.
+    """
+
+    estimates: Array
+    kind: str
+    failed: int
+
+    def table(self, level: float = 0.95, exp: bool = False, dispersion: bool = False) -> pd.DataFrame:
+        """The fit's estimates, with the refits' standard deviations, percentile intervals and p-values.
+
+        With `exp`, as ratios. With `dispersion`, alpha, random effects' deviations and the like come last.
+        """
+        return self._table(self.estimates, level, exp, dispersion)
+
+    def __repr__(self) -> str:
+        lines = [f"{KINDS[self.kind]}, {len(self.draws):,} refits", self.table(dispersion=True).to_string()]
+        if self.failed:
+            lines.append(f"{self.failed:,} more refits failed.")
+        if np.isinf(self.draws.to_numpy()).any():
+            lines.append("Where some refits are infinite there is no standard error, but the interval holds.")
+        return "\n".join(lines)
+
+
+def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
+    n, kind = require_refits(n), _checked_kind(estimate, kind)
+    surface, found = Surface.of(estimate), []
+    for rows in tracked(_samples(estimate, n, kind, seed), n, "Bootstrap"):
+        with suppress(ConvergenceError, DataError):
+            quick = surface.maximum(rows) if surface else None
+            found.append(_refitted(estimate, rows) if quick is None else quick)
+    check_failures(n - len(found), n)
+    values, size = np.array([_values(estimate), *found]), estimate.design.size
+    values[:, estimate.aliased] = np.nan
+    table = as_parameters(estimate, values[:, :size])
+    if isinstance(estimate, MixedEstimate):
+        table[[f"sd({name})" for name in estimate.structure.names]] = values[:, size:]
+    draws = table.iloc[1:].reset_index(drop=True)
+    return Bootstrap(draws, len(estimate.shown), table.to_numpy()[0], kind, n - len(found))
+
+
+def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
+    options = estimate.options.changed({"cluster": cluster, "cov": None})
+    clustered = fit_model(estimate.formula, estimate.trained.data, options)
+    if lost := estimate.nobs - clustered.nobs:
+        raise DataError(f"The cluster is missing in {counted(lost, 'row')} of the fit. Fill it in, or drop those rows.")
+    return clustered
+
+
+def _checked_kind(estimate: Estimate, kind: str | None) -> str:
+    clustered, mixed = bool(estimate.design.spec.clusters), bool(estimate.variance_components)
+    kind = ("parametric" if mixed else "cluster" if clustered else "case") if kind is None else kind
+    require_choice("kind", kind, KINDS)
+    if mixed and kind != "parametric":
+        raise OptionError('Resampling would break up a mixed model\'s groups. Use kind="parametric".')
+    if kind == "cluster" and not clustered:
+        raise OptionError('A cluster bootstrap needs the clusters, as in bootstrap(cluster="site").')
+    return kind
+
+
+def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
+    """A resample is the fit's own rows with new frequencies, some of them zero, so that its blocks are reused."""
+    if kind == "parametric":
+        single = single_rows(estimate)
+        yield from (with_response(single, y) for y in responses(estimate, n, seed))
+        return
+    rows, rng = rows_in_memory(estimate), generator(seed)
+    obs = rows.outcome()
+    freq = np.ones(rows.count) if obs.freq is None else obs.freq
+    if kind == "case":
+        counts = _case_counts(freq, rng)
+    else:
+        codes = [rows.group_codes()[key] for key in estimate.design.spec.clusters]
+        counts = _cluster_counts(freq, list(zip(codes, cluster_counts(estimate.design), strict=True)), rng)
+    yield from (rows.with_outcome(replace(obs, freq=next(counts).astype(float))) for _ in range(n))
+
+
+def _case_counts(freq: Array, rng: np.random.Generator) -> Iterator[Array]:
+    total = int(freq.sum())
+    if total > max(MOST_COPIES, len(freq)):
+        while True:
+            yield rng.multinomial(total, freq / total)
+    # Drawing among the copies gives the very resamples that repeating the rows would.
+    owners = np.repeat(np.arange(len(freq)), freq.astype(np.intp))
+    while True:
+        yield np.bincount(owners[rng.integers(total, size=total)], minlength=len(freq))
+
+
+def _cluster_counts(freq: Array, clusterings: list[tuple[Array, int]], rng: np.random.Generator) -> Iterator[Array]:
+    """With two clusterings each is resampled by itself, as in Owen's pigeonhole bootstrap."""
+    while True:
+        counts = freq
+        for codes, size in clusterings:
+            counts = counts * np.bincount(rng.integers(size, size=size), minlength=size)[codes]
+        yield counts
+
+
+def _refitted(estimate: Estimate, rows: MemoryRows) -> Array:
+    if (freq := rows.outcome().freq) is not None:
+        if not freq.any():
+            raise DataError("The resample has no rows.")
+        rows = rows.take(np.flatnonzero(freq))
+    refit = estimate.refitted(rows)
+    values = _values(refit).copy()
+    if not np.array_equal(refit.aliased, estimate.aliased):
+        # Without its reference level, say, a resample estimates other contrasts under the same names.
+        signs = refit.aliases.signs(refit.design, as_fitted(estimate, np.eye(estimate.design.size)))
+        values[np.flatnonzero(np.isnan(signs))] = np.nan
+    return values
+
+
+def _values(estimate: Estimate) -> Array:
+    """The P coefficients, and then any random effects' standard deviations."""
+    if isinstance(estimate, MixedEstimate):
+        return np.concatenate([estimate.coefficients, estimate.deviations])
+    return estimate.coefficients

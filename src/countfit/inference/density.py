@@ -1,0 +1,123 @@
+"""The log-density of a posterior: the exact likelihood with a prior, in coordinates that make it nearly standard."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from countfit.design.rows import Block
+from countfit.engine import newton, starts
+from countfit.engine.accumulate import Sums
+from countfit.engine.basis import linear_predictors
+from countfit.engine.limits import Limit
+from countfit.engine.problem import Likelihood
+from countfit.errors import ConvergenceError, DataError
+from countfit.families.outcome import product
+from countfit.inference.priors import Prior
+from countfit.model import statistics
+from countfit.model.estimate import Estimate
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+from countfit.progress import tracked
+
+BATCH = 100
+SCALE_NODES = 150
+
+
+class Density:
+    """A point u stands for z = centre + u @ root, where the centre is the mode and root' root the covariance there.
+
+    An estimated scale is integrated out, under a flat prior on its logarithm.
+    """
+
+    def __init__(self, estimate: Estimate, prior: Prior) -> None:
+        solver = estimate.trained.solver
+        self.estimate, self.rows, self.top = estimate, solver.rows, estimate.trained.optimum.value
+        self.likelihood = Likelihood(estimate.family, solver.basis, Limit.none(estimate.design.size), solver.unit)
+        inner = estimate.design.from_user(prior.functionals)
+        self._prior_slopes = solver.basis.pull(inner) / prior.deviations[:, None]
+        self._prior_targets = (prior.means - inner @ solver.basis.origin) / prior.deviations
+        self._precisions, self._log_weights = _scale_nodes(estimate)
+        self.centre, self.root = self._mode()
+
+    def coefficients(self, points: Array) -> Array:
+        """The user's, along the last axis."""
+        values = self.estimate.design.to_user(self.likelihood.basis.point(self.centre + points @ self.root))
+        values[..., self.estimate.aliased] = np.nan
+        return values
+
+    def at_many(self, points: Array) -> Array:
+        every, batches = self.centre + points @ self.root, range(0, len(points), BATCH)
+        misfits = [
+            self.rows.fold(partial(_misfits, self.likelihood, every[start : start + BATCH]))
+            for start in tracked(batches, len(batches), "Sampling")
+        ]
+        rises = np.nan_to_num(np.concatenate(misfits) - self.estimate.misfit, nan=np.inf, posinf=np.inf)
+        gaps = every @ self._prior_slopes.T - self._prior_targets
+        return logsumexp(self._log_weights - rises[:, None] / 2 * self._precisions, axis=1) - (gaps**2).sum(axis=1) / 2
+
+    def with_gradient(self, point: Array) -> tuple[float, Array]:
+        value, gradient, _ = self._sums(self.likelihood, self.centre + point @ self.root, order=1)
+        return value, self.root @ gradient
+
+    def _sums(self, likelihood: Likelihood, z: Array, order: int = 2) -> Sums:
+        value, gradient, information = likelihood.evaluate(self.rows, z, order)
+        terms = self._log_weights + (value - self.top) * self._precisions
+        value, precision = terms[0], self._precisions[0]
+        if len(terms) > 1:
+            value, precision = logsumexp(terms), softmax(terms) @ self._precisions
+        slopes = self._prior_slopes
+        gaps = slopes @ z - self._prior_targets
+        curvature = precision * information + slopes.T @ slopes if order == 2 else information
+        return Sums(value - gaps @ gaps / 2, precision * gradient - gaps @ slopes, curvature)
+
+    def _mode(self) -> tuple[Array, Array]:
+        estimate, solver, likelihood = self.estimate, self.estimate.trained.solver, self.likelihood
+        if estimate.is_interior:
+            z = solver.basis.coordinates(estimate.trained.optimum.point)
+        else:
+            z = starts.flat_start(solver.scales.glance, likelihood, solver.levels)
+            z = starts.inside_domain(self.rows, likelihood, z, solver.scales)
+        if likelihood.edges:
+            # The mode may lie on the edge of the link's domain, and the chains need a start inside it.
+            likelihood = replace(likelihood, barrier=(1.0 if estimate.likelihood.snap else 1e-6) * estimate.scale)
+        try:
+            last = newton.maximize(partial(self._sums, likelihood), z, solver.scales.gauge(likelihood))
+        except ConvergenceError:
+            last = None
+        if last is None or last.factor is None:
+            raise ConvergenceError("The posterior has no clear mode, and may be improper. Give a narrower prior.")
+        return last.z, linear.inverse_factor(last.factor)
+
+
+def _misfits(likelihood: Likelihood, points: Array, block: Block) -> Array:
+    """As `Estimate.misfit`, at each point."""
+    family, obs, matrices = likelihood.family, block.outcome, likelihood.basis.extend(block)
+    found = np.empty(len(points))
+    for at, placed in enumerate(zip(*likelihood.basis.to_slots(points), strict=True)):
+        eta = likelihood.settle(block, linear_predictors(matrices, placed, block))
+        if family.free_scale:
+            found[at] = product(family.deviance(obs, eta), obs.multiplier).sum()
+        else:
+            found[at] = -2 * product(family.row_loglik(obs, eta, 1.0), obs.freq).sum()
+    return found
+
+
+def _scale_nodes(estimate: Estimate) -> tuple[Array, Array]:
+    """Values of 1 / scale, evenly spaced in their logarithm, with the log-likelihood of the fit at each."""
+    if not estimate.scale_is_estimated:
+        return np.array([1 / estimate.scale]), np.zeros(1)
+    family, deviance = estimate.family, estimate.deviance or 0.0
+    best = statistics.likelihood_scale(estimate.rows, family, deviance)
+    left = deviance / best - len(estimate.z) if best > 0 else 0.0
+    if left < 0.5:
+        raise DataError("The posterior is improper: no residual variation is left to bound the scale. Give scale=.")
+    spread = 8 * np.sqrt(2 / left)
+    scales = deviance / left * np.exp(np.linspace(-min(spread, 4.5), spread + 40 / left, SCALE_NODES))
+    logliks = estimate.fold(
+        lambda block, eta: np.array(
+            [product(family.row_loglik(block.outcome, eta, scale), block.outcome.freq).sum() for scale in scales]
+        )
+    )
+    return 1 / scales, logliks - logliks.max()

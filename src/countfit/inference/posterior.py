@@ -1,0 +1,129 @@
+"""Bayesian draws from the exact posterior."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.rows import blas_held
+from countfit.errors import CountfitWarning, OptionError
+from countfit.extras import require
+from countfit.inference import chains, samplers
+from countfit.inference.density import Density
+from countfit.inference.draws import Draws, as_parameters
+from countfit.inference.priors import prior_of, require_proper
+from countfit.inference.samplers import CHAINS
+from countfit.inference.statistics import require_likelihood
+from countfit.model.distribution import generator, require_distribution, require_whole
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+MOST_NUMBERS = 100_000_000
+# Chains have converged if they agree this well, and are worth this many independent draws.
+LARGEST_R_HAT = 1.01
+LEAST_ESS = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Draws):
+    """`draws` holds four chains of equal length, one after another. `prior` and `sampler` are in words."""
+
+    prior: str
+    sampler: str
+
+    @cached_property
+    def ess(self) -> pd.Series:
+        """The effective sample size of each parameter."""
+        return self._by_parameter(chains.effective_size, "ess")
+
+    @cached_property
+    def r_hat(self) -> pd.Series:
+        """Near one where the chains agree."""
+        return self._by_parameter(chains.r_hat, "r_hat")
+
+    @property
+    def converged(self) -> bool:
+        return not ((self.r_hat > LARGEST_R_HAT).any() or (self.ess < LEAST_ESS).any())
+
+    def table(self, level: float = 0.95, exp: bool = False, dispersion: bool = False) -> pd.DataFrame:
+        """Posterior means, standard deviations and equal-tailed intervals, with `ess` and `r_hat`.
+
+        `p_value` is twice the posterior probability of the rarer sign. With `exp`, the estimate is exp(mean).
+        With `dispersion`, parameters such as theta and alpha follow the coefficients, with their medians.
+        """
+        values = self.draws.to_numpy()
+        centres = np.where(
+            np.arange(values.shape[1]) < self.coefficients, values.mean(axis=0), np.median(values, axis=0)
+        )
+        table = self._table(centres, level, exp, dispersion)
+        return table.assign(ess=self.ess.to_numpy()[: len(table)], r_hat=self.r_hat.to_numpy()[: len(table)])
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ, with a variable for each parameter."""
+        arviz = require("arviz", "bayes", "to_arviz()")
+        # A slash would start a group in ArviZ's tree of data.
+        by_name = {name.replace("/", "\u2215"): self._chains(j) for j, name in enumerate(self.draws)}
+        known = {name: values for name, values in by_name.items() if not np.isnan(values).all()}
+        # ArviZ 1, which needs Python 3.12, holds draws in a DataTree, and earlier versions in InferenceData.
+        return (getattr(arviz, "convert_to_datatree", None) or arviz.convert_to_inference_data)(known)
+
+    def __repr__(self) -> str:
+        verdict = "The chains have converged." if self.converged else f"Not converged: {self._shortfall()}"
+        heading = f"Posterior, {len(self.draws):,} draws by {self.sampler}\nPrior: {self.prior}"
+        return "\n".join([heading, self.table(dispersion=True).to_string(), verdict])
+
+    def _shortfall(self) -> str:
+        return (
+            f"R-hat reaches {self.r_hat.max():.3f} and the effective sample size falls to {self.ess.min():.0f}, where "
+            f"{LARGEST_R_HAT} and {LEAST_ESS} are wanted. Take more draws, or give a narrower prior."
+        )
+
+    def _chains(self, j: int) -> Array:
+        return self.draws.to_numpy()[:, j].reshape(CHAINS, -1)
+
+    def _by_parameter(self, measure: Any, name: str) -> pd.Series:
+        each = (self._chains(j) for j in range(self.draws.shape[1]))
+        return pd.Series([np.nan if np.isnan(c).any() else measure(c) for c in each], self.draws.columns, name=name)
+
+
+def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
+    _require_exact_likelihood(estimate)
+    length = -(-require_whole("draws", draws, 4 * CHAINS) // CHAINS)
+    if draws * estimate.design.size > MOST_NUMBERS:
+        raise OptionError(f"{draws:,} draws of {estimate.design.size:,} coefficients pass {MOST_NUMBERS:,} numbers.")
+    rng, normals = generator(seed), prior_of(estimate, prior)
+    require_proper(estimate, normals)
+
+    def result(points: Array, sampler: str) -> Posterior:
+        values = as_parameters(estimate, density.coefficients(points.reshape(-1, size)))
+        return Posterior(values, len(estimate.shown), normals.words, sampler)
+
+    with np.errstate(all="ignore"), blas_held(estimate.rows):
+        density = Density(estimate, normals)
+        size = len(density.centre)
+        points = samplers.independence_chains(density.at_many, size, length, rng)
+        found = None if points is None else result(points, "independence Metropolis-Hastings")
+        # A chain that sticks has met a part of the posterior that the proposals all but miss.
+        if found is None or found.ess.min() < 0.15 * draws:
+            found = result(
+                samplers.hamiltonian_chains(density.with_gradient, size, length, rng), "Hamiltonian Monte Carlo"
+            )
+    if not found.converged:
+        warnings.warn(f"The posterior's chains haven't converged: {found._shortfall()}", CountfitWarning, stacklevel=3)
+    return found
+
+
+def _require_exact_likelihood(estimate: Estimate) -> None:
+    require_distribution(estimate, "a posterior")
+    require_likelihood(estimate, "A posterior")
+    if not estimate.is_row_sum:
+        raise OptionError("posterior() doesn't sample random or absorbed effects. Use bootstrap(), or confint().")
+    if estimate.options.penalty:
+        raise OptionError("A posterior takes a prior in place of the penalty. Use update(penalty=None).posterior().")
+    if estimate.scale != 1 and not estimate.family.free_scale:
+        raise OptionError("No likelihood goes with scale=, so there is no posterior. Use negbin, or bootstrap().")
+    if estimate.design.size == len(estimate.aliased):
+        raise OptionError("The model has no parameters to draw. Add an intercept or a term.")

@@ -1,0 +1,106 @@
+"""Normal priors on some of the coefficients, and whether the posterior under them is proper."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.errors import DataError, OptionError, listing
+from countfit.inference.hypothesis import picking
+from countfit.inference.names import Lexicon
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+
+# Of a predictor whose likelihood levels off: at the columns' means, and per standard deviation of a column.
+WEAK_SD = 5.0
+FORMS = 'prior is "flat", a standard deviation, or a dict such as {"x": (0.2, 0.1)} of means and standard deviations'
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Functions (q, P) of the user's coefficients are independent normals. Any other direction is flat."""
+
+    functionals: Array
+    means: Array
+    deviations: Array
+    words: str
+
+
+def prior_of(estimate: Estimate, given: Any) -> Prior:
+    normals = {j: pair for j, pair in _named(estimate, given).items() if j not in estimate.aliased}
+    functionals, pairs = [picking(estimate, list(normals))], list(normals.values())
+    described = [f"{estimate.names[j]} ~ N({mean:g}, {sd:g}^2)" for j, (mean, sd) in normals.items()]
+    words, design, family = [listing(described, 8)] * bool(normals), estimate.design, estimate.family
+    for k, span in enumerate(design.spans):
+        # Where the model passes into a simpler one, the likelihood never falls off, and no flat prior integrates.
+        if not (family.boundary(k, -1) or family.boundary(k, 1)):
+            continue
+        if not (left := [j for j in range(span.start, span.stop) if j not in normals and j not in estimate.aliased]):
+            continue
+        if isinstance(given, str) and left[0] not in estimate.constants:
+            raise OptionError(
+                f"With a flat prior on {listing(estimate.names[j] for j in left)} the posterior is improper: the "
+                f"likelihood levels off as the {family.parts[k].role} part vanishes. Leave prior out, for a weak one."
+            )
+        weak, deviations = _weak(estimate, k, left)
+        functionals.append(weak)
+        pairs += [(0.0, deviation) for deviation in deviations]
+        words.append(f"weak normal on the {family.parts[k].role} predictor")
+    means, deviations = np.array(pairs, dtype=float).reshape(-1, 2).T
+    is_whole = len(means) + len(estimate.aliased) == design.size
+    words += [] if is_whole else ["flat otherwise" if words else "flat"]
+    return Prior(np.vstack(functionals), means, deviations, "; ".join(words))
+
+
+def require_proper(estimate: Estimate, prior: Prior) -> None:
+    """It is improper if the likelihood fails to fall along a direction that the prior leaves flat."""
+    if not estimate.likelihood.limit:
+        return
+    rest = estimate.restricted(prior.functionals, prior.means) if len(prior.means) else estimate
+    if rest.likelihood.limit:
+        loose = [estimate.names[j] for j in np.flatnonzero(~np.isfinite(rest.coefficients)) if j not in rest.aliased]
+        raise DataError(
+            f"The posterior is improper: the data don't bound {listing(loose)}, and neither does a flat prior. "
+            f"Give a normal one, as in prior=2.5 or prior={{{loose[0]!r}: (0, 2.5)}}."
+        )
+
+
+def _named(estimate: Estimate, given: Any) -> dict[int, tuple[float, float]]:
+    if given is None or (isinstance(given, str) and given == "flat"):
+        return {}
+    design = estimate.design
+    if not isinstance(given, Mapping):
+        return {j: _normal(given) for j in estimate.shown.tolist() if j not in design.intercepts}
+    positions = {estimate.names[j]: j for j in estimate.shown.tolist()}
+    positions |= {f"log({name})": j for name, j in zip(estimate.family.extra, estimate.constants, strict=False)}
+    lexicon = Lexicon(positions)
+    return {lexicon.find(name): _normal(value) for name, value in given.items()}
+
+
+def _normal(value: Any) -> tuple[float, float]:
+    pair = tuple(value) if isinstance(value, list | tuple) else (0.0, value)
+    if len(pair) != 2 or not all(isinstance(v, Real) and np.isfinite(float(v)) for v in pair) or pair[1] <= 0:
+        raise OptionError(f"{FORMS}; {value!r} is none of these.")
+    return float(pair[0]), float(pair[1])
+
+
+def _weak(estimate: Estimate, k: int, positions: list[int]) -> tuple[Array, Array]:
+    """Priors in the columns' own spreads, with the intercept at their means, so that units don't matter."""
+    design, span = estimate.design, estimate.design.spans[k]
+    slots = design.layouts[k].slots
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        matrix, freq = block.matrices[k], np.ones(len(block)) if block.outcome.freq is None else block.outcome.freq
+        return matrix.transposed_times(freq)[slots], matrix.cross(matrix, freq).diagonal()[slots]
+
+    means, squares = (total / estimate.nobs for total in estimate.rows.fold(sums))
+    centred = design.layouts[k].has_intercept
+    spreads = np.sqrt(np.maximum(squares - centred * means**2, 0.0)) * design.scales[span]
+    functionals, own = picking(estimate, positions), np.array(positions) - span.start
+    if centred and own[0] == 0:
+        shifts = 0.0 if design.centres is None else design.centres[span]
+        functionals[0, span], spreads[0] = (means + shifts) * design.scales[span], 1.0
+    return functionals, WEAK_SD / spreads[own]
