@@ -75,7 +75,8 @@ class Integrand:
         """By Newton's method from u; None where the density can't be evaluated, or has no peak."""
         incidence, structure, root = self.grouped.incidence, self.grouped.structure, self.root
         order = max(2, min(self.likelihood.family.analytic_order, 3))
-        sizes = np.abs(root).T @ incidence.reach
+        # An effect with no variance moves no row, yet the derivatives in the root depend on its mode.
+        sizes = np.maximum(np.abs(root).T @ incidence.reach, 1.0)
         reach = structure.apply(np.diag(sizes), np.ones(len(u)))
         step, floor, share, previous = np.zeros(len(u)), -np.inf, 1.0, np.inf
         for _ in range(MOST_STEPS):
