@@ -15,7 +15,8 @@ from countfit.engine.separation import take_limit
 from countfit.errors import ConvergenceError
 from countfit.families import Eta
 from countfit.mixed.effects import Conditional, Effects
-from countfit.mixed.modes import Grouped
+from countfit.mixed.laplace import mode_motions
+from countfit.mixed.modes import Grouped, Mode
 from countfit.mixed.roots import Roots
 from countfit.mixed.surface import Surface
 from countfit.numerics import linear
@@ -23,6 +24,21 @@ from countfit.numerics.types import Array
 
 # How far a unit change in the root moves a predictor: effects lie within about this many deviations.
 ROOT_REACH = 4.0
+# A conditional variance this many times the prior's is too flat a peak for nodes, and for Laplace's method.
+TOO_FLAT_FOR_NODES, TOO_FLAT_FOR_LAPLACE = 2.0, 50.0
+MOST_ITERATIONS = 150
+
+
+class FlatPeak(ConvergenceError):
+    """A zero-inflated level with only zeros can have two modes. Where they merge, Laplace's value has a pole."""
+
+    def __init__(self, mode: Mode) -> None:
+        single = len(mode.integrand.grouped.structure.groupings) == 1
+        super().__init__(
+            "Laplace's approximation has no maximum here: a group with only zeros is explained as well by a low "
+            "effect as by structural zeros. Use " + "quadrature=9 or more, or " * single + "a hurdle family."
+        )
+        self.mode = mode
 
 
 class Position(NamedTuple):
@@ -45,6 +61,8 @@ class MixedOptimum(Optimum):
     joint: Array
     eta: Eta
     gain: float
+    points: int
+    unguided: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +76,16 @@ class Ascent:
     roots: Roots
 
     def climb(self, position: Position, points: int) -> MixedOptimum:
-        surface, now, iterations = self._approach(position, points, 0.0)
-        return self._optimum(surface, now, iterations)
+        try:
+            return self._optimum(*self._approach(position, points, 0.0))
+        except FlatPeak as peak:
+            if points == 1:
+                raise
+            before = self.grouped.unguided
+            rows = peak.mode.flat_rows() | (False if before is None else before)
+            if rows.sum() == np.sum(0 if before is None else before):
+                raise
+        return replace(self, grouped=replace(self.grouped, unguided=rows)).climb(position, points)
 
     def near_maximum(self, position: Position) -> Position:
         """Where Laplace's approximation, which is far quicker than quadrature, is about highest."""
@@ -76,8 +102,9 @@ class Ascent:
             moved, last, next_look = None, None, np.inf
             for now in newton.iterates(surface, np.concatenate([position.z, position.coordinates]), gauge):
                 last, iterations = now, iterations + 1
-                if iterations > newton.MOST_ITERATIONS:
+                if iterations > MOST_ITERATIONS:
                     break
+                _check_peak(surface, TOO_FLAT_FOR_NODES if enough or points > 1 else TOO_FLAT_FOR_LAPLACE)
                 if enough and (now.size < enough or now.decrement < 1e-3 * gauge.tick) and now.size < 2:
                     return surface, now, iterations
                 if not (now.converged or now.persisted >= 2 or now.factor is None):
@@ -98,6 +125,7 @@ class Ascent:
                     moved = _off_saddle(surface, now, information, gauge)
                     break
             if moved is None:
+                _check_peak(surface, 1.2)
                 raise self._failure(likelihood, last, gauge)
             position = moved
 
@@ -132,10 +160,18 @@ class Ascent:
         x[count:][(x[count:] ** 2 * joint.diagonal()[count:] < 1e-10) & (np.abs(x[count:]) < 1e-4)] = 0.0
         end = _position(surface, x)
         root = self.roots.at(end.coordinates)
-        motion = np.array([structure.apply(root, change) for change in surface.motion]).reshape(len(x), -1)
+        curvature, motion, eta = mode.factor.cells, surface.motion, mode.eta
+        gain = surface.best.gain + (now.decrement - float(np.dot(mode.u, mode.u))) / 2
+        if (unguided := self.grouped.unguided) is not None:
+            gain -= float(mode.integrand.jet(eta, 0)[()][unguided].sum())
+            whole = replace(surface.integrand(x), grouped=replace(self.grouped, unguided=None))
+            if peak := whole.mode(end.u):
+                end, curvature = end._replace(u=peak.u + peak.step), peak.factor.cells
+                motion = mode_motions(peak, self.roots.directions)
+        motion = np.array([structure.apply(root, change) for change in motion]).reshape(len(x), -1)
         for own, turn in zip(motion[count:], self.roots.directions, strict=True):
             own += structure.apply(turn, end.u)
-        effects = Effects(structure, root, end.u, self.grouped.incidence.pairs, mode.factor.cells, motion)
+        effects = Effects(structure, root, end.u, self.grouped.incidence.pairs, curvature, motion)
         corner = linear.cholesky(joint[count:, count:])
         assert corner is not None
         information = joint[:count, :count] - joint[:count, count:] @ linear.solve(corner, joint[count:, :count])
@@ -149,8 +185,10 @@ class Ascent:
             roots=self.roots,
             coordinates=end.coordinates,
             joint=joint,
-            eta=surface.likelihood.settle(self.grouped.block, [mode.eta, *mode.integrand.fixed[1:]]),
-            gain=surface.best.gain + (now.decrement - float(np.dot(mode.u, mode.u))) / 2,
+            eta=surface.likelihood.settle(self.grouped.block, [eta, *mode.integrand.fixed[1:]]),
+            gain=gain,
+            points=surface.points,
+            unguided=unguided,
         )
 
     def _failure(self, likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
@@ -175,6 +213,11 @@ class Ascent:
 def _position(surface: Surface, x: Array) -> Position:
     count = len(surface.likelihood.basis)
     return Position(surface.likelihood, x[:count], x[count:], surface.modes_near(x))
+
+
+def _check_peak(surface: Surface, widest: float) -> None:
+    if surface.likelihood.family.pilots() and surface.best and surface.best.mode.width > widest:
+        raise FlatPeak(surface.best.mode)
 
 
 def _off_saddle(surface: Surface, now: Iterate, information: Array, gauge: Gauge) -> Position | None:

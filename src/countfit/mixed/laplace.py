@@ -145,6 +145,11 @@ def unit_moves(mode: Mode, directions: Array) -> Iterator[tuple[dict[int, PerRow
         yield {}, turn
 
 
+def mode_motions(mode: Mode, directions: Array) -> Array:
+    """(F + V, Q)"""
+    return np.array([mode_motion(mode, *move) for move in unit_moves(mode, directions)]).reshape(-1, len(mode.u))
+
+
 def mode_motion(mode: Mode, moves: dict[int, PerRow], turn: Array | None) -> Array:
     """The derivative of the mode along one parameter."""
     incidence, root = mode.integrand.grouped.incidence, mode.integrand.root

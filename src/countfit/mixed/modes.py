@@ -24,11 +24,15 @@ STEP_LIMIT = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Grouped:
-    """All the rows as one block, with how they share effects."""
+    """All the rows as one block, with how they share effects.
+
+    Rows that are `unguided` have no say in the modes or the curvature, so their levels' nodes are the prior's.
+    """
 
     block: Block
     incidence: Incidence
     pattern: Pattern
+    unguided: Array | None = None
 
     @classmethod
     def of(cls, structure: Structure, block: Block) -> "Grouped":
@@ -71,6 +75,11 @@ class Integrand:
             return {key: value * weights for key, value in jet.items()}
         return {key: value if np.ndim(value) else np.full(len(eta), value) for key, value in jet.items()}
 
+    def guide(self, eta: Array, order: int) -> Jet:
+        """`jet`, for the rows that place the modes."""
+        jet, unguided = self.jet(eta, order), self.grouped.unguided
+        return jet if unguided is None else {key: np.where(unguided, 0.0, value) for key, value in jet.items()}
+
     def mode(self, u: Array, tolerance: float = MODE_TOLERANCE) -> "Mode | None":
         """By Newton's method from u; None where the density can't be evaluated, or has no peak."""
         incidence, structure, root = self.grouped.incidence, self.grouped.structure, self.root
@@ -82,7 +91,7 @@ class Integrand:
         for _ in range(MOST_STEPS):
             trial = u + share * step
             eta = self.predictor(trial)
-            jet = self.jet(eta, order)
+            jet = self.guide(eta, order)
             value = float(jet[()].sum() - np.dot(trial, trial) / 2)
             if not floor < value < np.inf:
                 if floor == -np.inf or (share := share / 2) < 1e-9:
@@ -126,6 +135,19 @@ class Mode:
     gram: Cells
     factor: Factor
 
+    @property
+    def width(self) -> float:
+        """The largest conditional variance of an effect, against the prior's. Only a mixture takes it over one."""
+        own = self.factor.inverse[: len(self.integrand.grouped.structure.groupings)]
+        return max(float(cells.diagonal().max()) for cells in own)
+
+    def flat_rows(self) -> Array:
+        """With one grouping: the rows of levels that are nearly as likely with an endless effect as at the mode."""
+        integrand = self.integrand
+        (codes,), (u,) = integrand.grouped.incidence.codes, integrand.grouped.structure.split(self.u)
+        rise = integrand.jet(np.full(len(codes), 40.0), 0)[()] - integrand.jet(self.eta, 0)[()]
+        return np.asarray(np.bincount(codes, rise, u.shape[1]) + (u * u).sum(axis=0) / 2 > -8)[codes]
+
     @cached_property
     def third(self) -> Jet:
         """The rows' second derivatives, each differentiated once more in the first predictor."""
@@ -144,4 +166,4 @@ class Mode:
     def _neighbours(self) -> tuple[Jet, Jet, float]:
         # Derivatives that are themselves differences are too noisy for a short step.
         step = 2e-4 if self.integrand.likelihood.family.analytic_order >= 2 else 5e-3
-        return self.integrand.jet(self.eta - step, 2), self.integrand.jet(self.eta + step, 2), step
+        return self.integrand.guide(self.eta - step, 2), self.integrand.guide(self.eta + step, 2), step

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.totals import totals_by_group
 from countfit.engine.accumulate import sum_jet
 from countfit.mixed.factoring import BlockFactor
-from countfit.mixed.laplace import Adjoint, in_parameters, mode_motion, unit_moves
+from countfit.mixed.laplace import Adjoint, in_parameters, mode_motions, unit_moves
 from countfit.mixed.modes import Integrand, Mode
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
@@ -66,9 +66,7 @@ class Quadrature:
 
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the mode."""
-        mode = self.mode
-        motion = np.array([mode_motion(mode, *move) for move in unit_moves(mode, self.directions)])
-        motion = motion.reshape(-1, len(mode.u))
+        mode, motion = self.mode, mode_motions(self.mode, self.directions)
         sharpness = 1 + np.abs(mode.factor.cells[0].trace())
         settled = np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED
         hessian = self._at_fixed_nodes() if settled else self._by_differences(motion)

@@ -14,7 +14,7 @@ from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError
 from countfit.families import Family
-from countfit.mixed.ascent import Ascent, MixedOptimum, Position
+from countfit.mixed.ascent import Ascent, FlatPeak, MixedOptimum, Position
 from countfit.mixed.effects import Conditional, Effects
 from countfit.mixed.laplace import Laplace
 from countfit.mixed.modes import Grouped, Integrand
@@ -24,16 +24,22 @@ from countfit.mixed.surface import Surface
 from countfit.numerics.types import Array
 
 FIRST_DEVIATION = 0.5
+# The points, by the number of random columns, for a fit that Laplace's approximation has failed.
+RESCUE_POINTS = (15, 9, 5)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedSolver(Solver):
-    """`points` is the number of quadrature points, 1 being Laplace. A warm start takes its effects from `near`."""
+    """`points` is the number of quadrature points, 1 being Laplace. A warm start takes its effects from `near`.
+
+    With `may_switch`, quadrature takes over where Laplace's approximation has no maximum.
+    """
 
     grouped: Grouped
     points: int
     roots: Roots
     near: Effects | None = None
+    may_switch: bool = False
 
     @classmethod
     def on(cls, rows: MemoryRows, family: Family, grouped: Grouped, points: int) -> "MixedSolver":
@@ -68,6 +74,9 @@ class MixedSolver(Solver):
                 failure = failure or error
         if not found:
             assert failure is not None
+            columns = len(self.grouped.structure.names)
+            if isinstance(failure, FlatPeak) and self.may_switch and columns <= len(RESCUE_POINTS):
+                return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(basis, explore=False)
             raise failure
         highest = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
@@ -75,7 +84,9 @@ class MixedSolver(Solver):
     def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
         assert isinstance(optimum.likelihood, Conditional)
         likelihood, u = optimum.likelihood.without_effects, optimum.effects.modes
-        surface = Surface(self.grouped, likelihood, optimum.roots, self.points, np.zeros(0), u)
+        surface = Surface(
+            replace(self.grouped, unguided=optimum.unguided), likelihood, optimum.roots, self.points, np.zeros(0), u
+        )
         found = surface.integral(np.concatenate([optimum.z, optimum.coordinates]))
         assert found is not None
         return found

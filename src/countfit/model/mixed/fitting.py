@@ -77,7 +77,8 @@ class MixedSetup:
         check_identified(grouped, family)
         for key in rows.design.spec.clusters:
             clusters_of_levels(grouped, key)
-        return MixedSolver.on(rows, family, grouped, points)
+        may_switch = self.quadrature is None and points == 1 and len(structure.groupings) == 1
+        return replace(MixedSolver.on(rows, family, grouped, points), may_switch=may_switch)
 
 
 def points_for(structure: Structure, quadrature: int | None) -> int:
@@ -101,7 +102,8 @@ def as_mixed(fitted: Estimate) -> MixedEstimate:
     assert isinstance(solver, MixedSolver)
     assert isinstance(optimum, MixedOptimum)
     shared = {field.name: getattr(fitted, field.name) for field in fields(Estimate)}
-    estimate = MixedEstimate(**shared, effects=optimum.effects, points=solver.points)
+    shared["training"] = replace(fitted.trained, solver=replace(solver, points=optimum.points, may_switch=False))
+    estimate = MixedEstimate(**shared, effects=optimum.effects, points=optimum.points)
     return replace(estimate, notes=(*estimate.notes, *_boundary_notes(estimate)))
 
 
