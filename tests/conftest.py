@@ -1,6 +1,15 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """Every text or Parquet file counts as large, and comes in pieces of a few hundred rows."""
+    monkeypatch.setattr("countfit.data.large.files.LOADED_BYTES", 0)
+    monkeypatch.setattr("countfit.data.large.parquet.PIECE_ROWS", 700)
+    monkeypatch.setattr("countfit.data.large.text.BLOCK_CHARACTERS", 4_000)

@@ -66,7 +66,7 @@ def as_column(values: Any, name: str) -> Column:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
         categorical = values if isinstance(values, pd.Categorical) else values.array
-        return _tidied(Factor(categorical.codes, tuple(dtype.categories.tolist()), declared=True))
+        return tidied(Factor(categorical.codes, tuple(dtype.categories.tolist()), declared=True))
     if np.ma.isMaskedArray(values) or not isinstance(dtype, np.dtype):
         return _from_pandas(pd.Series(values), name)
     array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
@@ -90,7 +90,8 @@ def as_factor(column: Column) -> Factor:
         return Factor(column.codes, column.levels, declared=True)
     codes, values = pd.factorize(column, sort=True)
     if values.dtype.kind in "Mm":
-        levels = pd.Index(values).astype(str).tolist()
+        # One by one, so that a level is spelled alike whichever others occur.
+        levels = [str(value).removesuffix(" 00:00:00") for value in pd.Index(values)]
     elif values.dtype.kind == "f" and np.all((values == np.floor(values)) & (np.abs(values) < 2.0**63)):
         levels = values.astype(np.int64).tolist()
     else:
@@ -126,10 +127,10 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     except TypeError:
         raise DataError(f"The column {name!r} holds neither real numbers nor text. Convert it to one.") from None
     texts = (value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist())
-    return _tidied(Factor(codes, tuple(texts)))
+    return tidied(Factor(codes, tuple(texts)))
 
 
-def _tidied(factor: Factor) -> Factor:
+def tidied(factor: Factor) -> Factor:
     """Merge levels that differ only in surrounding spaces or Unicode form. A blank is missing."""
     cleaned = [tidy(level) if isinstance(level, str) else level for level in factor.levels]
     levels = [level for level in dict.fromkeys(cleaned) if level != ""]

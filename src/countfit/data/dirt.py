@@ -23,9 +23,10 @@ def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -
     # A leading zero shows that digits are labels, as in postal codes.
     numbers *= not any(CODE.fullmatch(level) for level in levels)
     marks_only = numbers >= 5 and words and all(MISSING_MARK.fullmatch(word) for word in words)
-    if marks_only or (numbers >= MANY_NUMBERS and not_numbers(factor).mean() <= 0.3):
+    rows = table.count(np.ones(len(factor), dtype=bool)) if numbers >= MANY_NUMBERS else 0
+    if marks_only or (rows and table.count(not_numbers(factor)) <= 0.3 * rows):
         raise DataError(
-            f"The column {name!r} is text, but most of its {len(levels):,} values are numbers. "
+            f"The column {name!r} is text, but most of its values are numbers. "
             f"{describe_text(factor, table)} Make it numeric, with NaN for missing values; "
             f"or, if these are categories, write factor({name})."
         )
@@ -37,7 +38,7 @@ def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -
             masks = [factor.codes == factor.levels.index(variant) for variant in variants]
             raise DataError(
                 f"The column {name!r} has levels that differ only in letter case: "
-                f"{listing(map(repr, variants))} (the rarest is in {table.where(min(masks, key=np.sum))}). "
+                f"{listing(map(repr, variants))} (the rarest is in {table.where(min(masks, key=table.count))}). "
                 f"Spell them alike; or, if they are different categories, write factor({name})."
             )
 

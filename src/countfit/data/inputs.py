@@ -1,33 +1,65 @@
-"""Whatever a user passes as `data`, as a Table."""
+"""Whatever a user passes as `data`, as a Table, or as large data that are read in pieces."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor, as_column
+from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.errors import DataError
+
+if TYPE_CHECKING:
+    from countfit.data.large.files import Files
 
 # From pandas 3 on, an edit to a frame copies the data first, so a shallow copy never changes.
 COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
-def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table:
+def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple, purpose: str = "This") -> Table:
+    """In memory. Large files give their columns on demand; `purpose` starts the message if they don't fit."""
+    found = as_data(data, wanted)
+    return found if isinstance(found, Table) else found.loaded(wanted(), purpose)
+
+
+def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table | LargeData:
     """`wanted` gives the names that the caller expects, which tell a file's header from its title."""
     if isinstance(data, pd.DataFrame):
         return _from_pandas(data)
-    if isinstance(data, Table):
+    if isinstance(data, Table | LargeData):
         return data
-    if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
+    if isinstance(data, str | os.PathLike):
+        from countfit.data.large.opening import is_large, matching_files
+
+        if matching_files(data) or is_large(data):
+            return as_files(data, list(wanted()))
         return file_table(data, wanted())
+    if hasattr(type(data), "readline"):
+        return file_table(data, wanted())
+    if is_dask_frame(data):
+        from countfit.data.large.cluster import DaskFrame
+
+        return DaskFrame(data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _from_mapping({name: data[name] for name in data.dtype.names})
     return _from_other_frame(data)
+
+
+def is_dask_frame(data: Any) -> bool:
+    """Without importing Dask."""
+    return hasattr(type(data), "map_partitions") and hasattr(type(data), "columns")
+
+
+def as_files(path: str | os.PathLike[str], wanted: list[str]) -> "Files":
+    """A path or a pattern, to be read in pieces whatever its size."""
+    from countfit.data.large.opening import matching_files, open_files
+
+    return open_files(matching_files(path) or [path], wanted, lambda file: file_table(file, wanted))
 
 
 def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Table:

@@ -19,6 +19,10 @@ COPIED_BYTES = 400_000
 class Table:
     """`fetch(name)` gives a column; `mutable` says that its owner could edit it in place."""
 
+    holds_rows = True
+    # Turns a label of the index into the row's name in a message, where the two differ.
+    naming: Callable[[Any], str] | None = None
+
     def __init__(
         self,
         names: Sequence[str],
@@ -89,7 +93,15 @@ class Table:
     def where(self, mask: Array) -> str:
         """The rows of `mask`, in words."""
         rows = np.flatnonzero(mask)
-        return rows_phrase(self.index[rows[:5]].tolist(), len(rows))
+        return self.describe(self.index[rows[:5]], self.count(mask))
+
+    def describe(self, labels: pd.Index, total: int) -> str:
+        """`total` rows, of which the first have these labels."""
+        first = labels[:5].tolist()
+        return rows_phrase(first if self.naming is None else list(map(self.naming, first)), total)
+
+    def count(self, mask: Array) -> int:
+        return int(np.count_nonzero(mask))
 
     def guard(self, name: str, column: Column) -> Column:
         if isinstance(column, Factor):
@@ -113,7 +125,7 @@ class Table:
         self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index]
     ) -> "Table":
         table = Table(names, length, fetch, index)
-        table._guarded = self._guarded
+        table._guarded, table.naming = self._guarded, self.naming
         return table
 
 

@@ -155,7 +155,11 @@ def _check_size(pieces: list[Piece], rows: int) -> None:
     largest = max(pieces, key=lambda piece: piece.size)
     factors = [f"{v.label!r} has {len(v.levels):,} levels" for v in largest.variables if v.levels]
     cause = f"{listing(factors)} in {rows:,} rows. Is an ID column being used as a factor? " if factors else ""
-    raise DataError(
-        f"The model has {size:,} coefficients; the limit is {MOST_COEFFICIENTS:,}. {cause}"
+    raise too_many_coefficients(f"{size:,}", cause)
+
+
+def too_many_coefficients(size: str, cause: str) -> DataError:
+    return DataError(
+        f"The model has {size} coefficients; the limit is {MOST_COEFFICIENTS:,}. {cause}"
         "Take out terms; or give a factor with many levels as absorb=, or as a random effect (1 | g)."
     )

@@ -81,9 +81,7 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
     frame = Frame(spec, table, states)
 
     def teacher(node: Node, values: Array) -> Sample:
-        freq = spec.inputs.get("freq")
-        repeats = None if freq is None else Evaluator(table, states).column(freq)
-        return Sample(values, as_numbers(repeats) if isinstance(repeats, np.ndarray) else None)
+        return Sample(values, frequencies(spec.inputs.get("freq"), table, states))
 
     evaluator = Evaluator(table, states, teacher if learn else None)
     budget, doubtful, plain = KEPT_BYTES, [], []
@@ -111,6 +109,11 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
     if doubtful:
         _exclude_missing(frame, doubtful)
     return frame
+
+
+def frequencies(freq: Node | None, table: Table, states: dict[str, State]) -> Array | None:
+    repeats = None if freq is None else Evaluator(table, states).column(freq)
+    return as_numbers(repeats) if isinstance(repeats, np.ndarray) else None
 
 
 def _has_other_role(spec: Spec, node: Node) -> bool:

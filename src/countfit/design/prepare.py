@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
 from countfit.design.frame import check_defined, evaluate_frame
-from countfit.design.rows import MemoryRows
+from countfit.design.rows import MemoryRows, Rows
 from countfit.design.screening import Survey, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
@@ -18,8 +19,11 @@ CENTRING_ROWS = 1_000
 ORDINARY_SIZES = (1e-20, 1e20)
 
 
-def training_rows(spec: Spec, table: Table, family: Family) -> tuple[MemoryRows, Family, Survey]:
+def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple[MemoryRows, Family, Survey]:
     """The rows, the family for their response's levels, and what was found on the way."""
+    if not isinstance(table, Table):
+        kind = "random effects" if spec.random else "absorb=" if spec.absorbed else "these columns"
+        table = table.loaded(spec.columns, f"A model with {kind}")
     states: dict[str, State] = {}
     frame = evaluate_frame(spec, table, states, learn=True)
     survey = screen(frame, family)
@@ -42,7 +46,7 @@ def for_response(spec: Spec, family: Family, survey: Survey) -> Family:
     return family.with_categories(levels)
 
 
-def centred(rows: MemoryRows) -> Design:
+def centred(rows: Rows) -> Design:
     """The design with centres and units from a sample. Cross-products of uncentred columns lose digits."""
     sample = rows.sample(CENTRING_ROWS)
     design = rows.design

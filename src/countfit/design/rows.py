@@ -15,7 +15,7 @@ from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame
 from countfit.design.matrix import Matrix
-from countfit.errors import DataError, listing, rows_phrase
+from countfit.errors import DataError, listing
 from countfit.families import Outcome
 from countfit.formula.bases import Columns
 from countfit.formula.syntax import Node
@@ -31,6 +31,8 @@ UNTHREADED_CELLS = 300_000
 KEPT_CELLS = 3_000_000
 # From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.
 THREADED_FACTORING = 1_500
+# The solver climbs through samples, each this many times the one before.
+SAMPLE_GROWTH = 8
 
 
 @dataclass
@@ -63,6 +65,8 @@ def summed(first: Any, second: Any) -> Any:
 class Rows:
     """A source of blocks. Results are combined in row order, so they don't depend on the threads."""
 
+    # Such an object stays behind when a function that refers to it is sent to another machine.
+    holds_rows = True
     design: Design
     count: int
 
@@ -70,7 +74,19 @@ class Rows:
         raise NotImplementedError
 
     def sample(self, size: int) -> "MemoryRows":
-        """About `size` rows, spread over all of them; the same ones each time."""
+        """About `size` rows, spread over all of them; the same ones each time. Streamed rows may give fewer."""
+        raise NotImplementedError
+
+    def with_design(self, design: Design) -> "Rows":
+        """The same rows under a design with the same variables."""
+        raise NotImplementedError
+
+    def reading(self, columns: Sequence[str]) -> "Rows":
+        """The same rows, with these further columns of the data in each block's `source`."""
+        return self
+
+    def in_memory(self, purpose: str) -> "MemoryRows":
+        """These rows, loaded if need be. `purpose` starts the message where they can't be: "A bootstrap"."""
         raise NotImplementedError
 
     def describe(self, positions: Array, total: int) -> str:
@@ -85,6 +101,14 @@ class Rows:
         return np.concatenate(self.fold(lambda block: [function(block)], list.__iadd__), axis=-1)
 
 
+def spread_positions(count: int, size: int) -> Array:
+    """One row from each of `size` stretches, at a place that no period in the data can follow."""
+    if size >= count:
+        return np.arange(count)
+    jitter = np.random.default_rng(size).random(size)
+    return ((np.arange(size) + jitter) * (count / size)).astype(np.intp)
+
+
 def blas_held(rows: Rows) -> AbstractContextManager[None]:
     """Holds BLAS to one thread between the passes of a threaded fit as well."""
     size = rows.design.size
@@ -94,6 +118,9 @@ def blas_held(rows: Rows) -> AbstractContextManager[None]:
 
 class MemoryRows(Rows):
     """The rows of `frame` at `positions`, which may repeat; None is all of them."""
+
+    # Where these are one part of streamed rows, the position of the first among all.
+    first = 0
 
     def __init__(self, design: Design, frame: Frame, positions: Array | None) -> None:
         self.design, self.frame, self.positions = design, frame, positions
@@ -118,19 +145,24 @@ class MemoryRows(Rows):
     def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
         if self._kept is None:
             if self.count * self._cells_per_row > KEPT_CELLS:
-                return reduce(combine, ordered_map(lambda span: function(self.block(span)), self._spans()))
+                return self.fold_once(function, combine)
             self._kept = list(ordered_map(self.block, self._spans()))
         if len(self._kept) == 1:
             with np.errstate(all="ignore"):
                 return function(self._kept[0])
         return reduce(combine, ordered_map(function, self._kept))
 
+    def fold_once(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]) -> Result:
+        """`fold`, keeping no block."""
+        return reduce(combine, ordered_map(lambda span: function(self.block(span)), self._spans()))
+
     def sample(self, size: int) -> "MemoryRows":
         if size >= self.count:
             return self
-        # One row from each stretch, at a place that no period in the data can follow.
-        jitter = np.random.default_rng(size).random(size)
-        return self.take(((np.arange(size) + jitter) * (self.count / size)).astype(np.intp))
+        return self.take(spread_positions(self.count, size))
+
+    def in_memory(self, purpose: str) -> "MemoryRows":
+        return self
 
     def take(self, rows: Array) -> "MemoryRows":
         other = self.with_design(self.design)
@@ -154,7 +186,6 @@ class MemoryRows(Rows):
         return rows.with_outcome(replace(rows.outcome(), freq=None))
 
     def with_design(self, design: Design) -> "MemoryRows":
-        """The same rows under a design with the same variables."""
         other = copy(self)
         other.design, other._kept = design, None
         for derived in ("_centres", "_cells_per_row"):
@@ -162,7 +193,7 @@ class MemoryRows(Rows):
         return other
 
     def describe(self, positions: Array, total: int) -> str:
-        return rows_phrase(self.index[positions[:5]].tolist(), total)
+        return self.frame.table.describe(self.index[positions[:5]], total)
 
     def verify(self) -> None:
         self.frame.table.verify()
@@ -212,7 +243,8 @@ class MemoryRows(Rows):
         groups = self.group_codes(span)
         matrices = [built[layout] for layout in design.layouts]
         random = [layout.build(values, size).dense for layout in design.random]
-        return Block(matrices, offsets, self.outcome(span), groups, span.start, (self.frame.table, rows), random)
+        start = self.first + span.start
+        return Block(matrices, offsets, self.outcome(span), groups, start, (self.frame.table, rows), random)
 
     def _in_table(self, span: slice) -> Array | slice:
         return span if self.positions is None else self.positions[span]

@@ -9,6 +9,7 @@ import numpy as np
 from countfit.data.columns import Factor, as_factor
 from countfit.data.dirt import check_text
 from countfit.data.sparse import SparseColumns
+from countfit.data.table import Table
 from countfit.design.frame import Frame, check_defined
 from countfit.errors import DataError, FormulaError, counted, listing
 from countfit.families import Family
@@ -38,10 +39,27 @@ class Survey:
     missing_in: Counter[str] = field(default_factory=Counter)
     fractional: int = 0
 
+    def joined(self, other: "Survey") -> "Survey":
+        """The counts of both. Levels are left to whoever knows their order."""
+        return Survey(
+            self.rows + other.rows,
+            self.nobs + other.nobs,
+            suffixes=self.suffixes | other.suffixes,
+            left_out=self.left_out + other.left_out,
+            missing_in=self.missing_in + other.missing_in,
+            fractional=self.fractional + other.fractional,
+        )
+
+    def reasons(self) -> list[tuple[str, int]]:
+        return [(reason, self.left_out[reason]) for reason in REASONS if self.left_out[reason]]
+
+    def most_missing(self) -> list[tuple[str, int]]:
+        return sorted(self.missing_in.items(), key=lambda item: (-item[1], item[0]))
+
     def notes(self, response: str, family: Family) -> list[Note]:
         notes = []
-        for reason, count in self.left_out.items():
-            columns = listing(f"{name}: {n:,}" for name, n in self.missing_in.most_common())
+        for reason, count in self.reasons():
+            columns = listing(f"{name}: {n:,}" for name, n in self.most_missing())
             detail = f" ({columns})" if reason == "missing" else ""
             verb = "is" if count == 1 else "are"
             notes.append(Note(reason, f"{counted(count, 'row')} with {REASONS[reason]} {verb} left out{detail}."))
@@ -55,6 +73,20 @@ class Survey:
 
 
 def screen(frame: Frame, family: Family) -> Survey:
+    """`screen_rows`, and the levels that the used rows have."""
+    spec, survey, used = frame.spec, screen_rows(frame, family), frame.used()
+    assert spec.response is not None
+    for node in (spec.response, *spec.variables.values()):
+        if isinstance(value := frame.values.get(node.key), Factor):
+            survey.levels[node.key] = levels_used(frame.table, node, value, used)
+        elif isinstance(value, SparseColumns):
+            survey.entries[node.key] = int(np.diff(value.matrix.indptr).max(initial=0))
+    for node in spec.groups:
+        survey.group_levels[node.key] = levels_used(frame.table, node, frame.groups[node.key], used)
+    return survey
+
+
+def screen_rows(frame: Frame, family: Family) -> Survey:
     """Exclude the rows that carry no information, and refuse values that the family can't have."""
     spec = frame.spec
     assert spec.response is not None
@@ -83,20 +115,13 @@ def screen(frame: Frame, family: Family) -> Survey:
     survey.rows = survey.nobs = frame.table.length if used is None else len(used)
     if node := spec.inputs.get("freq"):
         survey.nobs = int(frame.numbers(node)[slice(None) if used is None else used].sum(dtype=np.float64))
-    for node in (spec.response, *spec.variables.values()):
-        if isinstance(value := frame.values.get(node.key), Factor):
-            survey.levels[node.key] = _levels_used(frame, node, value, used)
-        elif isinstance(value, SparseColumns):
-            survey.entries[node.key] = int(np.diff(value.matrix.indptr).max(initial=0))
-    for node in spec.groups:
-        survey.group_levels[node.key] = _levels_used(frame, node, frame.groups[node.key], used)
     return survey
 
 
 def require_rows(survey: Survey) -> None:
     if not survey.rows:
-        causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.left_out.items()]
-        worst = f" Most missing values are in {survey.missing_in.most_common(1)[0][0]!r}." if survey.missing_in else ""
+        causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.reasons()]
+        worst = f" Most missing values are in {survey.most_missing()[0][0]!r}." if survey.missing_in else ""
         detail = f"all were left out ({'; '.join(causes)}).{worst}" if causes else "the table is empty."
         raise DataError(f"No row can be used: {detail}")
 
@@ -160,7 +185,7 @@ def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int
     return int(np.count_nonzero(frame.among_used((y < 1) & (np.abs(successes - np.rint(successes)) > 1e-3))))
 
 
-def _levels_used(frame: Frame, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:
+def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:
     size = len(factor.levels)
     # A glance usually finds every level, and spares counting them all.
     step = max(1, len(factor) // (200 * size + 1)) | 1
@@ -174,5 +199,5 @@ def _levels_used(frame: Frame, node: Node, factor: Factor, used: Array | None) -
             f"Choose from: {listing(factor.levels[1:], 12)}."
         )
     if not factor.declared:
-        check_text(node.label, factor, frame.table, np.flatnonzero(counts))
+        check_text(node.label, factor, table, np.flatnonzero(counts))
     return factor.levels if everything else tuple(factor.levels[j] for j in np.flatnonzero(counts))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import SAMPLE_GROWTH, Block, Rows
 from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
 from countfit.engine.boundary import slack, valid_start
@@ -18,7 +18,6 @@ from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-SAMPLE_GROWTH = 8
 SMALLEST_SAMPLE = 2_500
 SAMPLE_PER_COEFFICIENT = 30
 # A weak pull towards the start keeps a sample's estimates finite where it lacks a level or its events.

@@ -15,6 +15,8 @@ from countfit.numerics.types import Array
 State: TypeAlias = dict[str, Any]
 MOST_COLUMNS = 200
 CHUNK = 16_000
+ALL_MISSING = "its values are all missing"
+NONE_INSIDE = "no value lies between its boundary knots"
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,19 @@ class Columns:
         return Columns(self.values[:, rows], self.suffixes)
 
 
+def teachable(values: Array, freq: Array | None) -> tuple[Array, Array | None]:
+    """The values that are finite and occur, with their frequencies."""
+    kept = np.isfinite(values) if freq is None else np.isfinite(values) & (freq > 0)
+    return values[kept], None if freq is None else freq[kept]
+
+
 class Sample:
     """The training values of one variable, each `freq` times. Transforms learn only through these methods."""
 
     def __init__(self, values: Array, freq: Array | None) -> None:
-        kept = np.isfinite(values) if freq is None else np.isfinite(values) & (freq > 0)
-        if not kept.any():
-            raise ValueError("its values are all missing")
-        self.values, self.freq = values[kept], None if freq is None else freq[kept]
+        self.values, self.freq = teachable(values, freq)
+        if not len(self.values):
+            raise ValueError(ALL_MISSING)
 
     def total(self, function: Callable[[Array], Array]) -> float:
         terms = function(self.values)
@@ -52,7 +59,7 @@ class Sample:
         """R's default quantiles, of the values from `low` to `high`."""
         inside = (self.values >= low) & (self.values <= high)
         if not inside.any():
-            raise ValueError("no value lies between its boundary knots")
+            raise ValueError(NONE_INSIDE)
         if self.freq is None:
             return np.quantile(self.values[inside], shares).tolist()
         order = np.argsort(self.values[inside])

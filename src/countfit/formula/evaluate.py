@@ -17,10 +17,13 @@ from countfit.formula.syntax import Node
 Value: TypeAlias = Column | Columns
 # Gives the training values of an expression, from which a transform learns.
 Teacher: TypeAlias = Callable[[Node, Any], Sample]
+MATCHING = ("==", "!=", "%in%")
 
 
 class Evaluator:
     """`states` holds what transforms have learned. With a `teacher`, a missing state is learned and added."""
+
+    sees_all_levels = True
 
     def __init__(self, table: Table, states: dict[str, State], teacher: Teacher | None = None) -> None:
         self.table, self.states, self.teacher = table, states, teacher
@@ -53,7 +56,7 @@ class Evaluator:
         arguments = [self._value(argument) for argument in node.arguments]
         keywords = {name.replace(".", "_"): self._setting(value) for name, value in node.keywords}
         try:
-            if self.teacher and node.is_operator("==", "!=", "%in%"):
+            if self.teacher and self.sees_all_levels and node.is_operator(*MATCHING):
                 _check_levels_exist(node, *arguments)
             return function(*arguments, **keywords)
         except CountfitError:

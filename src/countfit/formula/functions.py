@@ -79,7 +79,8 @@ def interaction(*columns: Any) -> Factor:
     def crossed(a: Factor, b: Factor) -> Factor:
         cells = np.where((a.codes < 0) | (b.codes < 0), np.nan, a.codes + len(a.levels) * b.codes.astype(float))
         found, size = as_factor(cells), len(a.levels)
-        return Factor(found.codes, tuple(f"{a.levels[c % size]}.{b.levels[c // size]}" for c in found.levels), True)
+        first, second = ([level_key(v) if isinstance(v, float) else v for v in x.levels] for x in (a, b))
+        return Factor(found.codes, tuple(f"{first[c % size]}.{second[c // size]}" for c in found.levels), True)
 
     return reduce(crossed, map(factor, columns))
 

@@ -13,7 +13,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
-from countfit.model.scene import scene
+from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed
 from countfit.numerics.types import Array
 
@@ -43,12 +43,15 @@ def has_trials(estimate: Estimate) -> bool:
 def probabilities(estimate: Estimate, data: Any, up_to: int | None, given: Mapping[str, Any]) -> pd.DataFrame:
     family = estimate.family
     values = _values(estimate, up_to, "probabilities()")
-    view = scene(estimate, data, given, response=has_trials(estimate))
-    _check_size(view.rows.count, len(values), "a smaller up_to")
-    table = view.collect(
-        lambda block, eta: flushed(np.array(list(islice(family.probabilities(block.outcome, eta), len(values)))))
-    )
-    return pd.DataFrame(table.T, view.index, values, copy=False)
+
+    def of_scene(view: Scene) -> pd.DataFrame:
+        _check_size(view.rows.count, len(values), "a smaller up_to")
+        table = view.collect(
+            lambda block, eta: flushed(np.array(list(islice(family.probabilities(block.outcome, eta), len(values)))))
+        )
+        return pd.DataFrame(table.T, view.index, values, copy=False)
+
+    return for_each_row(estimate, of_scene, data, given, response=has_trials(estimate))
 
 
 def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
@@ -74,7 +77,7 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     require_distribution(estimate, "simulate()")
     family, n = estimate.family, require_whole("n", n, 1)
     _check_size(estimate.nobs, n, "a smaller n")
-    rows = scene(estimate).rows.repeated()
+    rows = estimate.rows.in_memory("simulate()").repeated()
     draws = estimate.draw(rows, generator(seed), n)
     response = estimate.design.spec.response
     draws = (np.rint(draws * rows.outcome().trials) if response and response.is_call("cbind") else draws).T

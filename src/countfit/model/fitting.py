@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from countfit.data.inputs import as_table
-from countfit.design.prepare import training_rows
+from countfit.data.inputs import as_data
 from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
+from countfit.design.streamed.rows import fitting_rows
 from countfit.engine.solve import Solver
 from countfit.families import Family, make_family
 from countfit.model.covariance import cluster_notes
@@ -20,11 +20,11 @@ from countfit.model.specify import specify, wanted_names, with_inputs
 def fit_model(formula: str, data: Any, options: Options) -> Estimate:
     family = make_family(options.family, options.link, options.zero_link, options.theta)
     options.check_against(family)
-    source = as_table(data, lambda: wanted_names(formula, options))
+    source = as_data(data, lambda: wanted_names(formula, options))
     table, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
     check_mixed(spec, options, family)
-    rows, family, survey = training_rows(spec, table, family)
+    rows, family, survey = fitting_rows(spec, table, family)
     return fit_rows(formula, options, rows, family, survey, source)
 
 

@@ -14,7 +14,7 @@ from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
-from countfit.model.scene import scene
+from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
@@ -26,8 +26,12 @@ COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 def fitted(estimate: Estimate) -> pd.Series | pd.DataFrame:
     """The mean of each used row; for a multinomial, each level's probability."""
-    view = scene(estimate)
-    return per_row(estimate.family, view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta)), view.index)
+
+    def of_scene(view: Scene) -> pd.Series | pd.DataFrame:
+        means = view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
+        return per_row(estimate.family, means, view.index)
+
+    return for_each_row(estimate, of_scene)
 
 
 def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
@@ -63,7 +67,6 @@ def predict(
     if kind == "count" and family.response != "count":
         raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
     reach = critical_value(level, estimate.df)
-    view = scene(estimate, data, given, exposure=kind in ("mean", "count"))
     means = [k for k, role in enumerate(roles) if role == "mean"]
     linked = kind in ("link", "zero", "count") or family.mean_is_linked
     chosen = [roles.index("zero")] if kind == "zero" else means if linked else list(range(len(roles)))
@@ -76,12 +79,15 @@ def predict(
         each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
-    values = view.collect(of_block, chosen)
-    if values.ndim == 2:
-        return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
-    levels = family.categories[-values.shape[1] :]
-    index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
-    return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
+    def of_scene(view: Scene) -> pd.DataFrame:
+        values = view.collect(of_block, chosen)
+        if values.ndim == 2:
+            return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
+        levels = family.categories[-values.shape[1] :]
+        index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
+        return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
+
+    return for_each_row(estimate, of_scene, data, given, exposure=kind in ("mean", "count"))
 
 
 def _through_link(

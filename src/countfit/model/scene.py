@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.inputs import as_table
+from countfit.data.inputs import as_data, as_table, is_dask_frame
 from countfit.design.rows import Block, MemoryRows
-from countfit.errors import CountfitWarning, DataError, OptionError, rows_phrase, suggestion
+from countfit.design.streamed.rows import StreamedRows
+from countfit.errors import CountfitWarning, DataError, OptionError, suggestion
 from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
-from countfit.model.specify import argument_column, with_inputs
+from countfit.model.specify import argument_column, names_in, with_inputs
 from countfit.numerics.types import Array, PerRow
 
 
@@ -61,7 +62,7 @@ class Scene:
                 causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
             if self.estimate.likelihood.limit or self.estimate.aliases:
                 causes.append("it depends on estimates that the data leave open (see the fit's notes)")
-            where = rows_phrase(self.rows.index[unknown][:5].tolist(), int(unknown.sum()))
+            where = self.rows.describe(np.flatnonzero(unknown), int(unknown.sum()))
             reason = " or ".join(causes) or "the predictors are too extreme"
             warnings.warn(f"The result is NaN in {where}: {reason}.", CountfitWarning, stacklevel=5)
 
@@ -78,10 +79,7 @@ def scene(
     if data is None:
         if given:
             raise OptionError(f"{next(iter(given))}= applies to new data; pass the data as well.")
-        rows = estimate.rows
-        if not isinstance(rows, MemoryRows):
-            raise OptionError("A result for every row needs the rows in memory. Pass the data in pieces.")
-        return Scene(estimate, rows, is_new=False)
+        return Scene(estimate, estimate.rows.in_memory("This result"), is_new=False)
     trained = estimate.design.spec
     needed = ["offset", *["exposure"] * exposure, *["trials"] * response]
     inputs = {name: trained.inputs[name] for name in needed if name in trained.inputs and name not in given}
@@ -89,11 +87,47 @@ def scene(
         raise OptionError(f"The fit has no {name}, so new data can't have one.")
     spec = trained.for_prediction(inputs)
     spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
-    table = as_table(data, lambda: [*spec.columns, *(value for value in given.values() if isinstance(value, str))])
+    table = as_table(data, lambda: [*spec.columns, *_named(given)], "A result for every row")
     for name, node in inputs.items():
         _require_input(name, node, table.names)
     table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
     return Scene(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)
+
+
+def for_each_row(
+    estimate: Estimate,
+    function: Callable[[Scene], Any],
+    data: Any = None,
+    given: Mapping[str, Any] | None = None,
+    **needs: bool,
+) -> Any:
+    """`function(scene(...))`, a pandas object by row. Large data go piece by piece, and Dask's stay on its workers."""
+    given = {name: value for name, value in (given or {}).items() if value is not None}
+    if data is None and not given and isinstance(rows := estimate.rows, StreamedRows):
+        return rows.tabulate(lambda part: function(Scene(estimate, part, is_new=False)))
+    if not is_dask_frame(data):
+        return function(scene(estimate, data, given, **needs))
+    large, given = with_given(as_data(data), given)
+    return large.mapped(new_columns(estimate, given), lambda table: function(scene(estimate, table, given, **needs)))
+
+
+def with_given(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Large data with the inputs that were given as values among their columns, and every input by name."""
+    values = {name: value for name, value in given.items() if value is not None and not isinstance(value, str)}
+    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    return with_inputs(data, values)[0], named | {name: argument_column(name) for name in values}
+
+
+def new_columns(estimate: Estimate, given: Mapping[str, Any]) -> list[str]:
+    """The names that a result for new data may read."""
+    spec = estimate.design.spec
+    inputs = {name: node for name, node in spec.inputs.items() if name in ("exposure", "offset", "trials")}
+    trials = spec.response.names if spec.response and spec.response.is_call("cbind") else ()
+    return [*spec.for_prediction(inputs, spec.groups).columns, *trials, *_named(given)]
+
+
+def _named(given: Mapping[str, Any]) -> list[str]:
+    return [name for text in given.values() if isinstance(text, str) for name in (text, *names_in(text))]
 
 
 def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.spec import Spec
 from countfit.errors import FormulaError
@@ -11,6 +12,8 @@ from countfit.families import Family
 from countfit.formula.syntax import Node, column_node, parse, quoted
 from countfit.formula.terms import CONSTANT, INTERCEPT, Side, expand
 from countfit.model.options import CLUSTERS, Options
+
+Data = TypeVar("Data", bound=Table | LargeData)
 
 
 def wanted_names(formula: str, options: Options) -> list[str]:
@@ -22,18 +25,18 @@ def wanted_names(formula: str, options: Options) -> list[str]:
     ]
     for text in (*options.by_row.values(), *options.absorbed):
         if isinstance(text, str):
-            names += [text, *_names_in(text)]
+            names += [text, *names_in(text)]
     return [name for name in dict.fromkeys(names) if name != "."]
 
 
-def with_inputs(table: Table, given: dict[str, Any]) -> tuple[Table, dict[str, Node]]:
+def with_inputs(table: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Node]]:
     """Each input as an expression. One that was given as values becomes a column named like its argument."""
     inputs = {}
     for name, value in given.items():
         if isinstance(value, str):
-            inputs[name] = parse(value) if value not in table and _names_in(value) else column_node(value)
+            inputs[name] = parse(value) if value not in table and names_in(value) else column_node(value)
         elif value is not None:
-            table = table.with_array(argument_column(name), value)
+            table = cast(Data, table.with_array(argument_column(name), value))
             inputs[name] = column_node(argument_column(name))
     return table, inputs
 
@@ -87,7 +90,7 @@ def _absorbed_node(text: str, columns: list[str]) -> Node:
     parts = [part.strip() for part in text.split(":")]
     if text not in columns and len(parts) > 1 and set(parts) <= set(columns):
         return parse(f"interaction({', '.join(map(quoted, parts))})")
-    return parse(text) if text not in columns and _names_in(text) else column_node(text)
+    return parse(text) if text not in columns and names_in(text) else column_node(text)
 
 
 def _one_sided(text: str, columns: list[str]) -> Side:
@@ -97,7 +100,7 @@ def _one_sided(text: str, columns: list[str]) -> Side:
     return parsed.mean
 
 
-def _names_in(text: str) -> tuple[str, ...]:
+def names_in(text: str) -> tuple[str, ...]:
     """The names in an expression such as "log(pop)"; none if the text can only be a column's name."""
     if not any(symbol in text for symbol in "(*/"):
         return ()

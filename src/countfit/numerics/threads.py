@@ -58,6 +58,18 @@ def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 
 
 @contextmanager
+def in_this_thread() -> Iterator[None]:
+    """For work that another scheduler already spreads over the cores."""
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        nested, _worker.busy = hasattr(_worker, "busy"), True
+        try:
+            yield
+        finally:
+            if not nested:
+                del _worker.busy
+
+
+@contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Idle BLAS threads spin, and would take the cores from ours. The last holder restores the setting."""
     global _holders, _limit

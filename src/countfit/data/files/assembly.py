@@ -72,8 +72,9 @@ def assemble(
     series = _convert_all(selected, gathered, decimal, problems)
     used = [column.name for column in selected if column.required]
     numbers = {name: series[name].to_numpy() for name in used if series[name].dtype in (np.int64, np.float64)}
-    labelled = np.concatenate(gathered.labelled)
-    stray_rows.refuse_totals(numbers, labelled, batch.row(-1), gathered.rows, gathered.place)
+    totals = stray_rows.Totals()
+    totals.add(numbers, np.concatenate(gathered.labelled), gathered.rows)
+    totals.refuse(batch.row(-1), gathered.place)
     stray_rows.refuse_note(batch, required, gathered.place(gathered.rows - 1))
     for name in used:
         if name in problems:
@@ -94,6 +95,16 @@ def assemble(
     return frame
 
 
+def row_of(error: CellError, cells: pa.Array) -> int:
+    """The first row with the cell at fault, or -1."""
+    row = pc.index(trimmed(cells), error.cell).as_py()
+    return int(row if row >= 0 else pc.index(standardized(cells), error.cell).as_py())
+
+
+def cell_problem(error: CellError, column: str, place: str) -> str:
+    return f"{place}: {listing([repr(error.cell)])} in column {column!r} {error.cause}"
+
+
 def _convert_all(
     selected: Sequence[Selected], gathered: _Gathered, decimal: str | None, problems: dict[str, str]
 ) -> dict[str, pd.Series]:
@@ -105,9 +116,7 @@ def _convert_all(
             values = read_column(cells, decimal)[1]
         except CellError as error:
             values = trimmed(cells)
-            row = pc.index(values, error.cell).as_py()
-            place = gathered.place(row if row >= 0 else pc.index(standardized(cells), error.cell).as_py())
-            problems[column.name] = f"{place}: {listing([repr(error.cell)])} in column {column.name!r} {error.cause}"
+            problems[column.name] = cell_problem(error, column.name, gathered.place(row_of(error, cells)))
         del cells
         return to_series(values)
 

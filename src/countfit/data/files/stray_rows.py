@@ -1,6 +1,7 @@
 """Rows that have a table's shape but aren't observations: units, totals and notes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,6 +18,8 @@ _SUMMARY = rf"(?i)\s*(?:{_TOTAL}|mean|average)\s*:?\s*"
 _ANY_TOTAL = rf"(?i)\s*(?:(?:.* )?(?:{_TOTAL})(?:[ :].*)?|all(?: .*)?|both(?: .*)?|overall|mean|average)\s*"
 _STRAY_VALUE = re.compile(r"[<>≤≥~#]|[-+]?\d+(?![\d/ ])|(?:n/?a|n\.a\.|nd|nan|null|-?inf\w*)$", re.IGNORECASE)
 _FEWEST_TERMS = 3
+# Further labelled rows count as plain ones, which bounds the memory.
+_MOST_LABELLED = 200_000
 
 
 def refuse_units_row(first: Batch, required: Sequence[int], place: Place) -> None:
@@ -56,54 +59,94 @@ def total_labels(batch: Batch) -> NDArray[np.intp]:
     return np.unique(np.concatenate(rows))
 
 
-def refuse_totals(
-    numbers: Mapping[str, NDArray[np.float64]],
-    labelled: NDArray[np.intp],
-    last_row: Sequence[str],
-    rows: int,
-    place: Place,
-) -> None:
-    """ "Total" can be a level, and a row can equal the sum above it by chance, so neither is enough."""
-
-    def refusal(row: int, evidence: str) -> DataError:
-        return DataError(f"{place(row)} looks like a totals row: {evidence}. Delete the rows of totals.")
-
-    last = rows - 1
-    label = next((cell for cell in last_row if re.fullmatch(_SUMMARY, cell)), None)
-    if label and len(labelled) <= 1 and rows > 5:
-        raise refusal(last, f"it is the last row, and the only one labelled {label!r}")
-    if label:
-        labelled = np.union1d(labelled, [last])
-    for name, values in numbers.items():
-        if len(labelled) and (row := _labelled_total(values, labelled)) is not None:
-            raise refusal(row, f"its {name!r} is the sum of other rows")
-    summed = [name for name, values in numbers.items() if _ends_in_sum(values)]
-    others_blank = all(name in summed or np.isnan(values[-1]) for name, values in numbers.items())
-    if summed and (len(summed) > 1 or not last_row[0] or (others_blank and rows > 10)):
-        raise refusal(last, f"its {summed[0]!r} is the sum of the rows above")
+def ending(batch: Batch) -> Batch:
+    """The few rows of a last batch that the checks look at: the first three and the last."""
+    keep = np.arange(len(batch.lines)) < 3
+    keep[-1] = True
+    return batch.filter(keep)
 
 
-def _labelled_total(values: NDArray[np.float64], labelled: NDArray[np.intp]) -> int | None:
-    """The first labelled row that sums others, if most of the labelled rows do."""
-    amounts = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
-    claimed = amounts[labelled]
-    amounts[labelled] = 0
-    # Sums of the runs of rows between labels, and how many rows contribute to each.
-    sums, terms = (np.diff(np.cumsum(part)[[*labelled, -1]], prepend=0) for part in (amounts, amounts != 0))
-    if terms.sum() >= 2 and np.isclose(claimed.sum(), sums.sum(), rtol=1e-6, atol=0) and sums.sum() >= 10:
-        return int(labelled[0])
-    fits = np.isclose(claimed, sums.sum(), rtol=1e-6, atol=0) & (terms.sum() >= _FEWEST_TERMS)
-    for side in (slice(None, -1), slice(1, None)):
-        fits |= np.isclose(claimed, sums[side], rtol=1e-6, atol=0) & (terms[side] >= 2) & (claimed >= 10)
-    return int(labelled[fits][0]) if 2 * fits.sum() > len(fits) else None
+class Totals:
+    """What it takes to recognise totals rows, gathered from one run of rows after another."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.labelled: NDArray[np.intp] = np.empty(0, dtype=np.intp)
+        self.columns: dict[str, _Sums] = defaultdict(_Sums)
+
+    def add(self, numbers: Mapping[str, NDArray[np.float64]], labelled: NDArray[np.intp], rows: int) -> None:
+        """`labelled` are those of these rows that `total_labels` found."""
+        labelled = labelled[: _MOST_LABELLED - len(self.labelled)]
+        for name, values in numbers.items():
+            self.columns[name].add(values, labelled)
+        self.labelled = np.append(self.labelled, self.rows + labelled)
+        self.rows += rows
+
+    def refuse(self, last_row: Sequence[str], place: Place) -> None:
+        """ "Total" can be a level, and a row can equal the sum above it by chance, so neither is enough."""
+
+        def refusal(row: int, evidence: str) -> DataError:
+            return DataError(f"{place(row)} looks like a totals row: {evidence}. Delete the rows of totals.")
+
+        last, labelled = self.rows - 1, self.labelled
+        label = next((cell for cell in last_row if re.fullmatch(_SUMMARY, cell)), None)
+        if label and len(labelled) <= 1 and self.rows > 5:
+            raise refusal(last, f"it is the last row, and the only one labelled {label!r}")
+        adds_last = bool(label) and last not in labelled[-1:]
+        labelled = np.append(labelled, last) if adds_last else labelled
+        for name, column in self.columns.items():
+            if len(labelled) and (at := column.labelled_total(adds_last)) is not None:
+                raise refusal(labelled[at], f"its {name!r} is the sum of other rows")
+        summed = [name for name, column in self.columns.items() if column.ends_in_sum()]
+        others_blank = all(name in summed or np.isnan(column.last) for name, column in self.columns.items())
+        if summed and (len(summed) > 1 or not last_row[0] or (others_blank and self.rows > 10)):
+            raise refusal(last, f"its {summed[0]!r} is the sum of the rows above")
 
 
-def _ends_in_sum(values: NDArray[np.float64]) -> bool:
-    above, claimed = values[:-1], float(values[-1])
-    if not 10 <= claimed < np.inf or (above[:1000] > claimed).any():
-        return False
-    above = above[np.isfinite(above)].astype(float)
-    return bool(np.count_nonzero(above) > _FEWEST_TERMS and np.isclose(above.sum(), claimed, rtol=1e-9))
+class _Sums:
+    """Of one column: each labelled row's amount, and for the runs of rows between them the sum and the terms in it."""
+
+    def __init__(self) -> None:
+        self.claimed: list[NDArray[np.float64]] = []
+        self.runs: list[NDArray[np.float64]] = []
+        self.open_run = np.zeros(2)
+        self.first: NDArray[np.float64] = np.empty(0)
+        self.last = np.nan
+
+    def add(self, values: NDArray[np.float64], labelled: NDArray[np.intp]) -> None:
+        self.first, self.last = np.append(self.first, values[: 1000 - len(self.first)]), float(values[-1])
+        amounts = np.where(np.isfinite(values), values, 0.0)
+        self.claimed.append(amounts[labelled])
+        amounts[labelled] = 0
+        if len(labelled):
+            runs = np.array([np.diff(np.cumsum(part)[[*labelled, -1]], prepend=0) for part in (amounts, amounts != 0)])
+        else:
+            runs = np.array([[amounts.sum()], [np.count_nonzero(amounts)]])
+        runs[:, 0] += self.open_run
+        self.runs.append(runs[:, :-1])
+        self.open_run = runs[:, -1]
+
+    def labelled_total(self, with_last: bool) -> int | None:
+        """Which labelled row is the first that sums others, if most of them do."""
+        claimed, runs = np.concatenate(self.claimed), np.column_stack([*self.runs, self.open_run])
+        if with_last:
+            amount = self.last if np.isfinite(self.last) else 0.0
+            runs[:, -1] -= amount, amount != 0
+            claimed, runs = np.append(claimed, amount), np.column_stack([runs, [0, 0]])
+        sums, terms = runs
+        if terms.sum() >= 2 and np.isclose(claimed.sum(), sums.sum(), rtol=1e-6, atol=0) and sums.sum() >= 10:
+            return 0
+        fits = np.isclose(claimed, sums.sum(), rtol=1e-6, atol=0) & (terms.sum() >= _FEWEST_TERMS)
+        for side in (slice(None, -1), slice(1, None)):
+            fits |= np.isclose(claimed, sums[side], rtol=1e-6, atol=0) & (terms[side] >= 2) & (claimed >= 10)
+        return int(fits.argmax()) if 2 * fits.sum() > len(fits) else None
+
+    def ends_in_sum(self) -> bool:
+        if not 10 <= self.last < np.inf or (self.first > self.last).any():
+            return False
+        claimed = np.concatenate(self.claimed)
+        total, terms = np.column_stack([*self.runs, self.open_run, [claimed.sum(), np.count_nonzero(claimed)]]).sum(1)
+        return bool(terms - 1 > _FEWEST_TERMS and np.isclose(total - self.last, self.last, rtol=1e-9))
 
 
 def _all_values(cells: pa.ChunkedArray) -> bool:

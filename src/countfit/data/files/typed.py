@@ -1,7 +1,8 @@
 """Formats that store their columns' types: Parquet, Arrow, Stata, SPSS and SAS."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +21,38 @@ def read_typed(source: Source, request: Request) -> pd.DataFrame:
     return (_read_statistical if source.format in _PROGRAMS else _read_columnar)(source, request)
 
 
-def _read_columnar(source: Source, request: Request) -> pd.DataFrame:
-    from pyarrow import parquet
-
+@contextmanager
+def arrow_stream(source: Source) -> Iterator[pa.NativeFile]:
+    """Whatever pyarrow can't read from it becomes an error that names the file."""
     content = source.content
     try:
         with pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content)) as stream:
-            is_parquet = source.format == "parquet"
-            reader = parquet.ParquetFile(stream) if is_parquet else pa.ipc.open_file(stream)
-            schema = reader.schema_arrow if is_parquet else reader.schema
-            stored = [name for name in schema.names if not name.startswith("__index_level_")]
-            header = [name.strip() for name in stored]
-            selected = select(header, request, source.name)
-            names = list(dict.fromkeys(stored[column.position] for column in selected))
-            table = reader.read(names) if is_parquet else reader.read_all()
-            columns = {}
-            for column in selected:
-                name = stored[column.position]
-                repeat = stored[: column.position].count(name)
-                columns[column.name] = to_series(table.column(table.schema.get_all_field_indices(name)[repeat]))
+            yield stream
     except (pa.ArrowException, OSError) as error:
         raise source.damaged(f"a {source.format.capitalize()} file", error) from error
+
+
+def stored_names(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if not name.startswith("__index_level_")]
+
+
+def _read_columnar(source: Source, request: Request) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    with arrow_stream(source) as stream:
+        is_parquet = source.format == "parquet"
+        reader = parquet.ParquetFile(stream) if is_parquet else pa.ipc.open_file(stream)
+        schema = reader.schema_arrow if is_parquet else reader.schema
+        stored = stored_names(schema)
+        header = [name.strip() for name in stored]
+        selected = select(header, request, source.name)
+        names = list(dict.fromkeys(stored[column.position] for column in selected))
+        table = reader.read(names) if is_parquet else reader.read_all()
+        columns = {}
+        for column in selected:
+            name = stored[column.position]
+            repeat = stored[: column.position].count(name)
+            columns[column.name] = to_series(table.column(table.schema.get_all_field_indices(name)[repeat]))
     return to_frame(columns, table.num_rows, header)
 
 

@@ -29,18 +29,22 @@ class Form:
 
 def read_column(cells: pa.ChunkedArray, decimal: str | None) -> tuple[Form, pa.ChunkedArray]:
     """The form that fits every cell, and the values. `decimal` is the layout's. Raises `CellError`."""
-    # The first cells only suggest a form, which spares numbers the search for distinct cells.
-    first = numerals.standardized(cells[:200].combine_chunks()).drop_null()
-    with suppress(CellError):
-        mark = numerals.choose_decimal(first, decimal)
-        if mark and (mark == decimal or first_match(first, ".*[.,].*")) and not numerals.is_code(first):
-            form = Form("number", mark)
-            if (values := convert(cells, form)) is not None:
-                return form, values
+    if (likely := suggested_form(cells, decimal)) and (values := convert(cells, likely)) is not None:
+        return likely, values
     for form in (choose_form(pc.unique(cells), decimal), Form("text")):
         if (values := convert(cells, form)) is not None:
             break
     return form, values
+
+
+def suggested_form(cells: pa.ChunkedArray, decimal: str | None) -> Form | None:
+    """The numbers that the first cells look like. If all cells fit, that spares the search for distinct ones."""
+    first = numerals.standardized(cells[:200].combine_chunks()).drop_null()
+    with suppress(CellError):
+        mark = numerals.choose_decimal(first, decimal)
+        if mark and (mark == decimal or first_match(first, ".*[.,].*")) and not numerals.is_code(first):
+            return Form("number", mark)
+    return None
 
 
 def choose_form(distinct: pa.Array, decimal: str | None) -> Form:

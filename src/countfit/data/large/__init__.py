@@ -1,0 +1,1 @@
+"""Data that are never in memory whole: large files, and Dask frames."""

@@ -1,0 +1,59 @@
+"""A column of text cells to values, piece by piece, in the one form that all of its cells decide."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countfit.data.files.values import Form, convert, read_column, suggested_form
+from countfit.data.large.spool import Spool
+
+# The form is chosen on all distinct cells up to this many, and on a few from each piece beyond.
+DISTINCT_CELLS = 300_000
+FEW_CELLS = 200
+
+
+def converted(cells: Spool, decimal: str | None) -> Spool:
+    """As `read_column` would read them at once. Raises `CellError`."""
+    if form := suggested_form(pa.chunked_array([cells[0]]), decimal):
+        with suppress(_Misfit):
+            return _in_form(cells, form)
+    evidence = _distinct(cells)
+    while True:
+        form = read_column(pa.chunked_array([evidence]), decimal)[0]
+        try:
+            return _in_form(cells, form)
+        except _Misfit as misfit:
+            known, evidence = len(evidence), pc.unique(pa.concat_arrays([evidence, misfit.cells]))
+            if len(evidence) == known:
+                return _in_form(cells, Form("text"))
+
+
+class _Misfit(Exception):
+    def __init__(self, cells: pa.Array) -> None:
+        self.cells = cells
+
+
+def _in_form(cells: Spool, form: Form) -> Spool:
+    values = Spool()
+    for piece in cells:
+        if (found := convert(pa.chunked_array([piece]), form)) is None:
+            raise _Misfit(piece)
+        found = found.combine_chunks()
+        values.append(pc.dictionary_encode(found) if form.kind == "text" else found)
+    return values
+
+
+def _distinct(cells: Spool) -> pa.Array:
+    found = pa.array([], pa.string())
+    further = []
+    for piece in cells:
+        if len(found) < DISTINCT_CELLS:
+            found = pc.unique(pa.concat_arrays([found, piece]))
+        else:
+            # A cell such as 1,234 fits any form of number, so no misfit would bring it up.
+            own = pc.unique(piece)
+            for part in (own, own.filter(pc.match_substring_regex(own, "[.,]"))):
+                further.append(part.take(np.arange(0, len(part), 1 + len(part) // FEW_CELLS)))
+    return pc.unique(pa.concat_arrays([found, *further]))

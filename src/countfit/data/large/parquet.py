@@ -1,0 +1,141 @@
+"""Parquet files, read again for every pass, a few row groups at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from countfit.data.files.names import Request, select
+from countfit.data.files.typed import arrow_stream, stored_names
+from countfit.data.large.arrow import is_text, to_column
+from countfit.data.large.files import PIECE_CELLS, PIECE_ROWS, Files, Run, Stamp
+from countfit.data.large.piece import Piece
+from countfit.errors import DataError
+
+# Without a buffer, pyarrow reads all of a row group's column at once, however long it is.
+BUFFER_BYTES = 2**20
+# A footer with more entries takes longer to parse than a run takes to read, so it is kept.
+KEPT_FOOTER_ENTRIES = 2_000
+
+
+@dataclass(frozen=True)
+class _File:
+    """`fields` are by the user's name for them, and `groups` has each row group's length."""
+
+    stamp: Stamp
+    fields: dict[str, pa.Field]
+    groups: list[int]
+    footer: Any
+
+
+class ParquetFiles(Files):
+    has_portable_runs = True
+
+    def __init__(self, stamps: Sequence[Stamp], wanted: Sequence[str]) -> None:
+        self._files = [_inspect(stamp, wanted) for stamp in stamps]
+        super().__init__(stamps, [list(file.fields) for file in self._files])
+        *self.file_rows.starts, self._length = accumulate((sum(file.groups) for file in self._files), initial=0)
+
+    def prepare(self, columns: list[str]) -> int:
+        for name in columns:
+            _require_same_kind(self._files, name)
+        return self._length
+
+    def open_runs(self, columns: list[str]) -> list[Run]:
+        size = max(1, min(PIECE_ROWS, PIECE_CELLS // max(len(columns), 1)))
+        runs: list[Run] = []
+        for file, start in zip(self._files, self.file_rows.starts, strict=True):
+            fields, groups, rows = {name: file.fields[name] for name in columns}, [], 0
+            for group, length in enumerate(file.groups):
+                groups.append(group)
+                rows += length
+                if rows >= size or (rows and group == len(file.groups) - 1):
+                    runs.append(_Groups(file.stamp, file.footer, fields, groups, start, rows, size))
+                    groups, start, rows = [], start + rows, 0
+        if not runs:
+            raise DataError(f"No row can be used: {self.stamps[0].source.name} is empty.")
+        return runs
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Row groups of one file, with `rows` rows from position `start`, in pieces of at most `size`."""
+
+    stamp: Stamp
+    footer: Any
+    fields: dict[str, pa.Field]
+    groups: list[int]
+    start: int
+    rows: int
+    size: int
+
+    def __call__(self) -> Iterator[Piece]:
+        stored = [field.name for field in self.fields.values()]
+        text = [field.name for field in self.fields.values() if pa.types.is_string(field.type)]
+        pieces, at = -(-self.rows // self.size), self.start
+        with _opened(self.stamp, metadata=self.footer, read_dictionary=text) as file:
+            for batch in file.iter_batches(-(-self.rows // pieces), self.groups, stored, use_threads=False):
+                columns = {
+                    name: to_column(batch.column(field.name), name, pa.types.is_dictionary(field.type))
+                    for name, field in self.fields.items()
+                }
+                yield Piece(columns, pd.RangeIndex(at, at + batch.num_rows), at)
+                at += batch.num_rows
+            if at != self.start + self.rows:
+                raise OSError(f"it has {at - self.start:,} rows where its footer promises {self.rows:,}")
+
+
+def unpacked_size(stamp: Stamp) -> int:
+    """About how many bytes all the values take in memory."""
+    with _opened(stamp) as file:
+        footer = file.metadata
+    stored = sum(footer.row_group(j).total_byte_size for j in range(footer.num_row_groups))
+    return int(max(stored, 8 * footer.num_rows * footer.num_columns))
+
+
+@contextmanager
+def _opened(stamp: Stamp, **options: Any) -> Iterator[parquet.ParquetFile]:
+    try:
+        with arrow_stream(stamp.source) as stream:
+            yield parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False, **options)
+    finally:
+        stamp.verify()
+
+
+def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _File:
+    with _opened(stamp) as file:
+        schema, footer = file.schema_arrow, file.metadata
+    stored = stored_names(schema)
+    selected = select([name.strip() for name in stored], Request(tuple(wanted), everything=True), stamp.source.name)
+    fields = {c.name: schema.field(stored[c.position]) for c in selected if stored.count(stored[c.position]) == 1}
+    groups = [footer.row_group(j).num_rows for j in range(footer.num_row_groups)]
+    is_long = footer.num_row_groups * footer.num_columns > KEPT_FOOTER_ENTRIES and footer.num_row_groups > 1
+    return _File(stamp, fields, groups, footer if is_long else None)
+
+
+def _require_same_kind(files: Sequence[_File], name: str) -> None:
+    kinds: dict[str, str] = {}
+    for file in files:
+        if not pa.types.is_null(kind := file.fields[name].type):
+            kinds.setdefault(_kind(kind), file.stamp.source.name)
+    if len(kinds) > 1:
+        (usual, first), (odd, path), *_ = kinds.items()
+        raise DataError(f"In {path} the column {name!r} holds {odd}, but in {first} {usual}. Give it one type.")
+
+
+def _kind(kind: pa.DataType) -> str:
+    types = pa.types
+    if types.is_dictionary(kind):
+        return _kind(kind.value_type)
+    if is_text(kind) or types.is_binary(kind) or types.is_large_binary(kind):
+        return "text"
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
+        return "numbers"
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "dates"
+    return "durations" if types.is_duration(kind) else str(kind)

@@ -1,0 +1,103 @@
+"""Some of the rows of large data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import Column, Factor, as_column, missing_mask
+from countfit.errors import DataError
+from countfit.numerics.types import Array
+
+# Categories that don't occur still say in which order the levels come, but an ID's would fill the memory.
+KEPT_CATEGORIES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Plain columns, which can be sent to another machine. `start` is the first row's position in the data.
+
+    In an excerpt, row i stands for `weights[i]` rows.
+    """
+
+    columns: Mapping[str, Column]
+    index: pd.Index
+    start: int = 0
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __sizeof__(self) -> int:
+        """Dask decides by this when to move pieces to disk."""
+        return sum((c.codes if isinstance(c, Factor) else c).nbytes for c in self.columns.values()) + self.index.nbytes
+
+    def select(self, names: Iterable[str]) -> "Piece":
+        return replace(self, columns={name: self.columns[name] for name in names if name in self.columns})
+
+    def take(self, rows: Array, weights: Array | None = None) -> "Piece":
+        columns = {name: _pruned(column[rows]) for name, column in self.columns.items()}
+        return Piece(columns, self.index[rows], self.start, weights)
+
+    def excerpt(self, strata: Array, most: int) -> tuple["Piece", Array]:
+        """The first `most` rows of each stratum, the last of them standing for the rest too; and their positions."""
+        # NumPy sorts short integers in linear time.
+        order = np.argsort(strata.astype(np.min_scalar_type(strata.max(initial=0))), kind="stable")
+        sizes = np.bincount(strata)
+        sizes = sizes[sizes > 0]
+        starts, kept = np.cumsum(sizes) - sizes, np.minimum(sizes, most)
+        ends = np.cumsum(kept)
+        chosen = np.arange(kept.sum()) + np.repeat(starts - (ends - kept), kept)
+        before = np.append(chosen, len(self))
+        if self.weights is not None:
+            before = np.append(0, np.cumsum(self.weights[order]))[before]
+        back = np.argsort(order[chosen])
+        rows = order[chosen][back]
+        return self.take(rows, np.diff(before)[back]), rows
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    first = pieces[0]
+    columns = {name: joined_column([piece.columns[name] for piece in pieces], name) for name in first.columns}
+    weights = None if first.weights is None else np.concatenate([piece.weights for piece in pieces])  # type: ignore[misc]
+    return Piece(columns, first.index.append([piece.index for piece in pieces[1:]]), first.start, weights)
+
+
+def joined_column(parts: Sequence[Column], name: str) -> Column:
+    """As if the column had been read whole: text is sorted, and categories come in order of appearance."""
+    factors = [part for part in parts if isinstance(part, Factor)]
+    if not factors:
+        return _joined_arrays([part for part in parts if not isinstance(part, Factor)], name)
+    if not all(isinstance(part, Factor) or missing_mask(part).all() for part in parts):
+        raise DataError(f"The column {name!r} is text in some rows and numeric in others. Give it one type.")
+    declared = all(factor.declared for factor in factors if factor.levels)
+    levels = list(dict.fromkeys(level for factor in factors for level in factor.levels))
+    if not declared:
+        levels.sort(key=str)
+    position = {level: j for j, level in enumerate(levels)}
+    kind = np.min_scalar_type(-len(levels) - 1)
+    codes = [
+        np.array([*(position[level] for level in part.levels), -1], dtype=kind)[part.codes]
+        if isinstance(part, Factor)
+        else np.full(len(part), -1, dtype=kind)
+        for part in parts
+    ]
+    return Factor(np.concatenate(codes), tuple(levels), declared)
+
+
+def _joined_arrays(parts: list[Array], name: str) -> Column:
+    if dated := [part.dtype for part in parts if part.dtype.kind in "Mm"]:
+        # A piece with no value at all doesn't show that it holds dates.
+        parts = [np.full(len(p), "NaT", dated[0]) if p.dtype.kind == "f" and np.isnan(p).all() else p for p in parts]
+    return as_column(np.concatenate(parts), name)
+
+
+def _pruned(column: Column) -> Column:
+    """Without the levels that don't occur, but for the first few, which messages quote."""
+    if not isinstance(column, Factor) or len(column.levels) <= (KEPT_CATEGORIES if column.declared else 100):
+        return column
+    occurs = np.zeros(len(column.levels) + 1, dtype=bool)
+    occurs[column.codes] = occurs[:3] = True
+    kept = np.flatnonzero(occurs[:-1])
+    return column.relevelled(np.cumsum(occurs[:-1]) - 1, [column.levels[j] for j in kept])

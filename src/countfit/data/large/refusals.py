@@ -1,0 +1,59 @@
+"""Checks over large data whose errors read as if all the rows had been checked at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from countfit.data.large.piece import Piece, joined
+from countfit.data.large.source import LargeData, PieceTable
+from countfit.errors import DataError
+
+Result = TypeVar("Result")
+
+# No message looks further into the rows that it blames.
+QUOTED_ROWS = 100
+
+
+@dataclass
+class _Refused:
+    """The first error, and an excerpt of the blamed rows from each piece that had one."""
+
+    error: DataError
+    blamed: list[Piece]
+
+
+def checked_fold(
+    data: LargeData,
+    columns: Iterable[str],
+    function: Callable[[PieceTable], Result | None],
+    combine: Callable[[Result, Result], Result],
+) -> Result | None:
+    """`data.fold`. If `function` refuses pieces, it is run again on the blamed rows of them all.
+
+    It then fails the earliest check that any piece failed, and counts that check's rows over all pieces.
+    """
+    found = data.fold(columns, partial(_attempt, function), partial(_either, combine))
+    if isinstance(found, _Refused):
+        function(data.table(joined(found.blamed)))
+        raise found.error
+    return found
+
+
+def _attempt(function: Callable[[PieceTable], Any], table: PieceTable) -> Any:
+    try:
+        return function(table)
+    except DataError as error:
+        rows = np.zeros(1, dtype=np.intp) if table.blamed is None else np.flatnonzero(table.blamed)
+        weights = np.ones(min(len(rows), QUOTED_ROWS), dtype=np.int64)
+        weights[-1] += len(rows) - len(weights)
+        return _Refused(error.with_traceback(None), [table.piece.take(rows[:QUOTED_ROWS], weights)])
+
+
+def _either(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    refused = [each for each in (first, second) if isinstance(each, _Refused)]
+    if not refused:
+        return combine(first, second)
+    return _Refused(refused[0].error, [piece for each in refused for piece in each.blamed])

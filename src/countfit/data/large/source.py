@@ -1,0 +1,139 @@
+"""What all large data have in common: a fold over their pieces, each seen as a Table."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from countfit.data.columns import Column, as_column
+from countfit.data.large.piece import Piece
+from countfit.data.table import Table
+from countfit.errors import OptionError
+from countfit.numerics.types import Array
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Heading:
+    """What makes a piece a Table. `constants` are columns with one value throughout."""
+
+    names: Sequence[str]
+    naming: Callable[[Any], str] | None = None
+    constants: Mapping[str, Column] = field(default_factory=dict)
+
+
+class PieceTable(Table):
+    """`blamed` are the rows that a message last named."""
+
+    def __init__(self, piece: Piece, heading: Heading) -> None:
+        def fetch(name: str) -> Column:
+            if name in heading.constants:
+                return heading.constants[name][np.zeros(len(piece), dtype=np.intp)]
+            if name not in piece.columns:
+                raise OptionError(f"Only the model's columns of large data are at hand here, and not {name!r}.")
+            return piece.columns[name]
+
+        super().__init__(heading.names, len(piece), fetch, lambda: piece.index)
+        self.piece, self.naming = piece, heading.naming
+        self.blamed: Array | None = None
+
+    def where(self, mask: Array) -> str:
+        self.blamed = mask
+        return super().where(mask)
+
+    def count(self, mask: Array) -> int:
+        return super().count(mask) if self.piece.weights is None else int(self.piece.weights[mask].sum())
+
+
+class LargeData:
+    """Rows in pieces. The same `columns` always come in the same pieces, none of them empty."""
+
+    holds_rows = True
+    heading: Heading
+    # How many numbers a sample of the rows may hold.
+    sample_cells: int
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.heading.names
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def count(self, columns: Iterable[str]) -> int:
+        """The number of rows, once these columns are ready to be read."""
+        raise NotImplementedError
+
+    def fold(
+        self,
+        columns: Iterable[str],
+        function: Callable[[PieceTable], Result | None],
+        combine: Callable[[Result, Result], Result],
+        shared: Sequence[object] = (),
+    ) -> Result | None:
+        """Combine the results other than None, in row order. Many passes' functions refer to what is `shared`."""
+        of_piece = partial(_as_table, function, self.heading)
+        return self.fold_pieces(self.stored(columns), of_piece, partial(_unless_none, combine), shared)
+
+    def fold_pieces(
+        self,
+        columns: list[str],
+        function: Callable[[Piece], Any],
+        combine: Callable[[Any, Any], Any],
+        shared: Sequence[object],
+    ) -> Any:
+        raise NotImplementedError
+
+    def first(self, columns: Iterable[str]) -> PieceTable:
+        """A few of the first rows, which show the columns' types."""
+        raise NotImplementedError
+
+    def tabulate(
+        self, columns: Iterable[str], function: Callable[[PieceTable], Any], empty: Any, shared: Sequence[object] = ()
+    ) -> Any:
+        """The pandas objects that `function` gives, stacked. `empty` is one without rows."""
+        raise NotImplementedError
+
+    def loaded(self, columns: Iterable[str], purpose: str) -> Table:
+        """In memory, with the other columns read on demand. `purpose` starts the message if that can't be."""
+        raise NotImplementedError
+
+    def is_small(self, columns: Iterable[str]) -> bool:
+        """Whether these columns are best simply loaded."""
+        return False
+
+    def verify(self) -> None:
+        """Raise if the data have changed."""
+
+    def with_array(self, name: str, values: Any) -> "LargeData":
+        """As for a Table."""
+        other = copy(self)
+        constants = dict(self.heading.constants)
+        if np.ndim(values) == 0:
+            constants[name] = as_column(np.full(1, values), name)
+        else:
+            other.add_column(name, values)
+        other.heading = Heading([*self.names, name], self.heading.naming, constants)
+        return other
+
+    def add_column(self, name: str, values: Any) -> None:
+        raise NotImplementedError
+
+    def stored(self, columns: Iterable[str]) -> list[str]:
+        """Those of `columns` that have to be read."""
+        return [name for name in dict.fromkeys(columns) if name in self and name not in self.heading.constants]
+
+    def table(self, piece: Piece) -> PieceTable:
+        return PieceTable(piece, self.heading)
+
+
+def _as_table(function: Callable[[PieceTable], Result], heading: Heading, piece: Piece) -> Result | None:
+    return function(PieceTable(piece, heading)) if len(piece) else None
+
+
+def _unless_none(combine: Callable[[Result, Result], Result], first: Result | None, second: Result | None) -> Any:
+    return second if first is None else first if second is None else combine(first, second)

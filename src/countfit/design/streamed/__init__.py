@@ -1,0 +1,1 @@
+"""A model's rows, from data that come in pieces."""

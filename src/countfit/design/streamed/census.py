@@ -1,0 +1,101 @@
+"""The first pass over large data: it checks every row, and finds what the design must know."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from countfit.data.columns import Factor
+from countfit.data.large.piece import Piece
+from countfit.data.large.refusals import checked_fold
+from countfit.data.large.source import Heading, LargeData, PieceTable
+from countfit.design.frame import evaluate_frame
+from countfit.design.screening import Survey, require_rows, screen_rows
+from countfit.design.spec import Spec
+from countfit.design.streamed.witnesses import Witnesses
+from countfit.families import Family
+from countfit.formula.bases import Sample, State
+from countfit.formula.evaluate import MATCHING, Evaluator
+from countfit.formula.syntax import Node
+from countfit.numerics.types import Array
+
+
+@dataclass
+class Census:
+    """`used` counts each piece's usable rows, by its start. `sampled` has each piece's share of the asked rows."""
+
+    survey: Survey
+    used: dict[int, int]
+    witnesses: dict[tuple[str, str], Witnesses]
+    sampled: list[Piece]
+
+
+def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> Census:
+    """`asked` are positions among all the rows, which come back as they are."""
+    census = checked_fold(data, spec.columns, partial(_of_piece, spec, family, states, data.heading, asked), _both)
+    assert census is not None
+    assert spec.response is not None
+    survey, witnesses = census.survey, census.witnesses
+    for node in _comparisons(spec):
+        if found := witnesses.get((node.key, "compared")):
+            Evaluator(found.pooled()[0], states, lambda _, values: Sample(values, None)).column(node)
+    for node in (spec.response, *spec.variables.values()):
+        if found := witnesses.get((node.key, "term")):
+            survey.levels[node.key] = found.levels()
+    for node in spec.groups:
+        survey.group_levels[node.key] = witnesses[node.key, "group"].levels()
+    require_rows(survey)
+    return census
+
+
+def rows_within(positions: Array, start: int, count: int) -> Array:
+    """Those of the sorted `positions` among the `count` from `start`, counted from there."""
+    return positions[slice(*np.searchsorted(positions, [start, start + count]))] - start
+
+
+def _of_piece(
+    spec: Spec, family: Family, states: dict[str, State], heading: Heading, asked: Array, table: PieceTable
+) -> Census:
+    assert spec.response is not None
+    frame, piece = evaluate_frame(spec, table, states), table.piece
+    survey = screen_rows(frame, family)
+    used = frame.among_used(np.ones(table.length, dtype=bool))
+    witnesses = {}
+
+    def witness(key: str, role: str, node: Node, value: object) -> None:
+        if isinstance(value, Factor):
+            witnesses[key, role] = Witnesses(node, role, heading, states).of(piece, value, used)
+
+    for node in (spec.response, *spec.variables.values()):
+        witness(node.key, "term", node, frame.values.get(node.key))
+    for node in spec.groups:
+        witness(node.key, "group", node, frame.groups[node.key])
+    for node in _comparisons(spec):
+        witness(node.key, "compared", node.arguments[0], Evaluator(table, states).column(node.arguments[0]))
+    sampled = piece.take(rows_within(asked, piece.start, len(piece)))
+    return Census(survey, {piece.start: survey.rows}, witnesses, [sampled])
+
+
+def _comparisons(spec: Spec) -> list[Node]:
+    """Those of a column with levels that the formula spells out."""
+    return [
+        node
+        for outer in spec.nodes
+        for node in outer.walk()
+        if node.is_operator(*MATCHING) and node.arguments[0].names and not node.arguments[1].names
+    ]
+
+
+def _both(first: Census, second: Census) -> Census:
+    first.survey = first.survey.joined(second.survey)
+    first.used |= second.used
+    first.witnesses = _joined(first.witnesses, second.witnesses)
+    first.sampled += second.sampled
+    return first
+
+
+def _joined(
+    first: Mapping[tuple[str, str], Witnesses], second: Mapping[tuple[str, str], Witnesses]
+) -> dict[tuple[str, str], Witnesses]:
+    return {**first, **{key: first[key].joined(found) if key in first else found for key, found in second.items()}}

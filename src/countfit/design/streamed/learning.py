@@ -1,0 +1,132 @@
+"""Knots, means and the like, learned exactly by passes over just the columns that they are made from."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from countfit.data.large.refusals import checked_fold
+from countfit.data.large.source import LargeData, PieceTable
+from countfit.design.frame import frequencies
+from countfit.design.spec import Spec
+from countfit.errors import DataError, FormulaError
+from countfit.formula.bases import ALL_MISSING, LEARNED, NONE_INSIDE, Sample, State, teachable
+from countfit.formula.evaluate import Evaluator, Teacher
+from countfit.formula.functions import numbers
+from countfit.formula.syntax import Node
+from countfit.numerics.types import Array
+
+# How many bins one pass counts, over all the intervals that hold a wanted rank.
+BINS = 2**14
+LEAST_BINS = 64
+
+
+def learn_states(spec: Spec, data: LargeData) -> dict[str, State]:
+    states: dict[str, State] = {}
+    for node in spec.nodes:
+        if any(each.kind == "call" and each.value.split(".")[-1] in LEARNED for each in node.walk()):
+            evaluator = _learner(
+                data.first(spec.columns), states, partial(_sample, data, spec.inputs.get("freq"), states)
+            )
+            try:
+                evaluator.column(node)
+            except DataError:
+                # Text where numbers are needed fails on any rows, but the message should be about all of them.
+                checked_fold(data, node.names, partial(_evaluate, node, states), max)
+                raise
+    return states
+
+
+def _sample(data: LargeData, freq: Node | None, states: dict[str, State], node: Node, first: Array) -> Sample:
+    return StreamedSample(data, node, freq, states)
+
+
+def _evaluate(node: Node, states: dict[str, State], table: PieceTable) -> None:
+    with suppress(FormulaError):
+        _learner(table, dict(states), lambda _, values: Sample(values, None)).column(node)
+
+
+def _learner(table: PieceTable, states: dict[str, State], teacher: Teacher) -> Evaluator:
+    evaluator = Evaluator(table, states, teacher)
+    evaluator.sees_all_levels = False
+    return evaluator
+
+
+class StreamedSample(Sample):
+    def __init__(self, data: LargeData, node: Node, freq: Node | None, states: dict[str, State]) -> None:
+        self._data, self._columns = data, [*node.names, *(freq.names if freq else ())]
+        self._of_piece = partial(_of_piece, node, freq, states)
+        extent = self._fold(partial(_binned, np.array([[-np.inf, np.inf]])), _both)
+        if extent is None:
+            raise ValueError(ALL_MISSING)
+        self._count, self._least, self._most = extent[:, 0, 0].tolist()
+
+    def total(self, function: Callable[[Array], Array]) -> float:
+        return float(self._count if function is np.ones_like else self._fold(partial(_total, function), np.add))
+
+    def range(self) -> tuple[float, float]:
+        return self._least, self._most
+
+    def quantiles(self, shares: Array, low: float = -np.inf, high: float = np.inf) -> list[float]:
+        """Each pass narrows every wanted rank to one bin of a histogram, until that holds a single value."""
+        low, high = max(low, self._least), min(high, self._most)
+        bins = self._histograms(np.array([[low, high]]))[:, 0] if low <= high else np.zeros((3, 1))
+        if not (count := bins[0].sum()):
+            raise ValueError(NONE_INSIDE)
+        rank = np.asarray(shares) * (count - 1)
+        # For each wanted value: its rank within its interval, and that interval's ends.
+        found = np.array([_narrowed(bins, r) for r in np.concatenate([np.floor(rank), np.ceil(rank)])])
+        while (unsettled := np.flatnonzero(found[:, 1] < found[:, 2])).size:
+            intervals, which = np.unique(found[unsettled, 1:], axis=0, return_inverse=True)
+            histograms = self._histograms(intervals)
+            for j, interval in zip(unsettled, which.ravel(), strict=True):
+                found[j] = _narrowed(histograms[:, interval], found[j, 0])
+        below, above = np.split(found[:, 1], 2)
+        return list((below + rank % 1 * (above - below)).tolist())
+
+    def _histograms(self, intervals: Array) -> Array:
+        """(3, intervals, bins). The last bin is the upper end alone, so that every pass gains."""
+        share, low, high = np.linspace(0, 1, max(BINS // len(intervals), LEAST_BINS)), *intervals.T[:, :, None]
+        edges = np.maximum.accumulate(np.clip(low * (1 - share) + high * share, low, high), axis=1)
+        return np.asarray(self._fold(partial(_binned, np.hstack([edges, np.nextafter(high, np.inf)])), _both))
+
+    def _fold(self, function: Callable[[Array, Array | None], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        return self._data.fold(self._columns, partial(self._of_piece, function), combine)
+
+
+def _of_piece(
+    node: Node, freq: Node | None, states: dict[str, State], function: Callable[..., Any], table: PieceTable
+) -> Any:
+    values, repeats = teachable(numbers(Evaluator(table, states).column(node)), frequencies(freq, table, states))
+    return function(values, repeats) if len(values) else None
+
+
+def _total(function: Callable[[Array], Array], values: Array, freq: Array | None) -> float:
+    return Sample(values, freq).total(function)
+
+
+def _binned(edges: Array, values: Array, freq: Array | None) -> Array:
+    """The count, the least and the greatest of the values from each edge up to, but not at, the next."""
+    if freq is None:
+        values = np.sort(values)
+    else:
+        order = np.argsort(values)
+        values, freq = values[order], freq[order]
+    cuts = np.searchsorted(values, edges)
+    counts = np.diff(cuts if freq is None else np.append(0.0, np.cumsum(freq))[cuts])
+    least, most = values.take(cuts[:, :-1], mode="clip"), values.take(cuts[:, 1:] - 1, mode="clip")
+    return np.array([counts, np.where(counts > 0, least, np.inf), np.where(counts > 0, most, -np.inf)])
+
+
+def _both(first: Array, second: Array) -> Array:
+    return np.array([first[0] + second[0], np.minimum(first[1], second[1]), np.maximum(first[2], second[2])])
+
+
+def _narrowed(bins: Array, rank: float) -> tuple[float, float, float]:
+    """The rank within the bin that holds it, and that bin's least and greatest value."""
+    counts, least, most = bins[:, bins[0] > 0]
+    ends = np.cumsum(counts)
+    at = min(int(np.searchsorted(ends, rank, "right")), len(ends) - 1)
+    return rank - (ends[at] - counts[at]), least[at], most[at]

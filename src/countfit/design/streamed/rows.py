@@ -1,0 +1,188 @@
+"""The rows of a model on large data. Every pass turns each piece into `MemoryRows`, where the piece is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate
+from operator import iadd, ior
+from typing import Any, TypeVar
+
+import numpy as np
+
+from countfit.data.large.piece import Piece, joined
+from countfit.data.large.source import LargeData, PieceTable
+from countfit.data.table import Table
+from countfit.design.design import Design, lay_out
+from countfit.design.frame import evaluate_frame
+from countfit.design.prepare import CENTRING_ROWS, centred, for_response, training_rows
+from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions, summed
+from countfit.design.screening import Survey, screen_rows
+from countfit.design.spec import Spec
+from countfit.design.streamed.census import rows_within, take_census
+from countfit.design.streamed.learning import learn_states
+from countfit.families import Family
+from countfit.numerics.types import Array
+
+Result = TypeVar("Result")
+
+LEAST_SAMPLE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Makes a piece into rows. `starts` has the position of its first used row, by the piece's own start.
+
+    If the data are `complete`, the first pass left out no row, and the later ones need no checks.
+    """
+
+    design: Design
+    family: Family
+    starts: Mapping[int, int]
+    complete: bool
+
+    def rows(self, table: Table) -> MemoryRows:
+        design = self.design
+        if self.complete:
+            table.known_finite = frozenset(design.spec.columns)
+        frame = evaluate_frame(design.spec, table, design.states)
+        if not self.complete:
+            screen_rows(frame, self.family)
+        return MemoryRows(design, frame, frame.used())
+
+    def placed(self, table: PieceTable) -> MemoryRows | None:
+        """With blocks that know their place among all the rows; None if the piece has no used row."""
+        if table.piece.start not in self.starts:
+            return None
+        rows = self.rows(table)
+        rows.first = self.starts[table.piece.start]
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedRows(Rows):
+    """`held` are rows that have been fetched, at the sorted positions `held_at`."""
+
+    data: LargeData
+    columns: list[str]
+    reader: Reader
+    count: int
+    held: Piece | None
+    held_at: Array
+
+    @property
+    def design(self) -> Design:  # type: ignore[override]
+        return self.reader.design
+
+    def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
+        return self.fold_parts(partial(MemoryRows.fold_once, function=function, combine=combine), combine)
+
+    def fold_parts(
+        self, function: Callable[[MemoryRows], Result], combine: Callable[[Result, Result], Result] = summed
+    ) -> Result:
+        of_piece = partial(_of_piece, self.reader, function)
+        return self.data.fold(self.columns, of_piece, combine, self._shared)  # type: ignore[return-value]
+
+    def tabulate(self, function: Callable[[MemoryRows], Any]) -> Any:
+        """The pandas objects that `function` gives for each part, stacked: lazily, if the data are a Dask frame."""
+        # A trial shows the result's columns, and computes here whatever it needs from all the rows.
+        empty = function(self.sample(CENTRING_ROWS).take(np.zeros(1, dtype=np.intp))).iloc[:0]
+        of_piece = partial(_of_piece, self.reader, function, otherwise=empty)
+        return self.data.tabulate(self.columns, of_piece, empty, self._shared)
+
+    def sample(self, size: int) -> MemoryRows:
+        return self.take(spread_positions(self.count, min(size, _largest_sample(self.data, self.design.spec))))
+
+    def take(self, positions: Array) -> MemoryRows:
+        """The rows at these sorted positions, in memory."""
+        piece, at = self.held, self.held_at
+        places = np.searchsorted(at, positions)
+        if piece is None or not np.array_equal(at.take(places, mode="clip"), positions):
+            piece, places = self.fetched(positions), np.arange(len(positions))
+        return self.reader.rows(self.data.table(piece)).take(places)
+
+    def fetched(self, positions: Array) -> Piece:
+        pieces: list[Piece] = self.fold_parts(partial(_rows_at, positions), iadd)
+        return joined(pieces)
+
+    def with_design(self, design: Design) -> "StreamedRows":
+        return replace(self, reader=replace(self.reader, design=design))
+
+    def reading(self, columns: Sequence[str]) -> "StreamedRows":
+        if not (further := [name for name in self.data.stored(columns) if name not in self.columns]):
+            return self
+        # Other columns may come in other pieces.
+        columns = [*self.columns, *further]
+        used: Any = self.data.fold(columns, partial(_used, self.reader), ior, self._shared)
+        return replace(self, columns=columns, reader=replace(self.reader, starts=_starts(used)), held=None)
+
+    def in_memory(self, purpose: str) -> MemoryRows:
+        if "_loaded" not in vars(self):
+            vars(self)["_loaded"] = self.reader.rows(self.data.loaded(self.columns, purpose))
+        return vars(self)["_loaded"]  # type: ignore[no-any-return]
+
+    def describe(self, positions: Array, total: int) -> str:
+        first = self.take(positions[:5])
+        return first.describe(np.arange(first.count), total)
+
+    def verify(self) -> None:
+        self.data.verify()
+
+    @cached_property
+    def _shared(self) -> tuple[object, ...]:
+        return self.reader, self.design
+
+
+def fitting_rows(spec: Spec, data: Table | LargeData, family: Family) -> tuple[Rows, Family, Survey]:
+    """As `training_rows`, but the rows stay where they are if they are many and the model allows it."""
+    if isinstance(data, Table) or spec.random or spec.absorbed or data.is_small(spec.columns):
+        return training_rows(spec, data, family)
+    return _streamed_rows(spec, data, family)
+
+
+def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[StreamedRows, Family, Survey]:
+    """If no row is left out, one pass checks them all and fetches the solver's samples."""
+    length = data.count(spec.columns)
+    states = learn_states(spec, data)
+    asked = _foreseen(length, _largest_sample(data, spec))
+    census = take_census(spec, data, family, states, asked)
+    survey = census.survey
+    family = for_response(spec, family, survey)
+    reader = Reader(lay_out(spec, family, survey, states), family, _starts(census.used), complete=survey.rows == length)
+    rows = StreamedRows(
+        data, spec.columns, reader, survey.rows, joined(census.sampled) if reader.complete else None, asked
+    )
+    del census
+    if not reader.complete:
+        asked = _foreseen(survey.rows, _largest_sample(data, spec))
+        rows = replace(rows, held=rows.fetched(asked), held_at=asked)
+    return rows.with_design(centred(rows)), family, survey
+
+
+def _starts(used: Mapping[int, int]) -> dict[int, int]:
+    filled = {start: count for start, count in used.items() if count}
+    return dict(zip(filled, accumulate(filled.values(), initial=0), strict=False))
+
+
+def _used(reader: Reader, table: PieceTable) -> dict[int, int]:
+    return {table.piece.start: reader.rows(table).count}
+
+
+def _largest_sample(data: LargeData, spec: Spec) -> int:
+    return max(data.sample_cells // (len(spec.columns) + 1), LEAST_SAMPLE)
+
+
+def _foreseen(count: int, largest: int) -> Array:
+    """The positions of the samples that centre the columns and that start the solver."""
+    size = min(count // SAMPLE_GROWTH, largest) if count > LEAST_SAMPLE else count
+    return np.union1d(spread_positions(count, CENTRING_ROWS), spread_positions(count, size))
+
+
+def _of_piece(reader: Reader, function: Callable[[MemoryRows], Any], table: PieceTable, otherwise: Any = None) -> Any:
+    rows = reader.placed(table)
+    return otherwise if rows is None else function(rows)
+
+
+def _rows_at(positions: Array, rows: MemoryRows) -> list[Piece]:
+    table, own = rows.frame.table, rows_within(positions, rows.first, rows.count)
+    assert isinstance(table, PieceTable)
+    return [table.piece.take(own if rows.positions is None else rows.positions[own])] if len(own) else []

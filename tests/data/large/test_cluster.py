@@ -1,0 +1,116 @@
+import itertools
+import os
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import countfit as cf
+from countfit.data.inputs import as_files
+from countfit.families.poisson import Poisson
+from tests.large import assert_same_fit, claims, write
+
+dask = pytest.importorskip("dask")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+DATA = claims()
+FORMULA = "y ~ x + age + region"
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(2, 1, host="127.0.0.1", dashboard_address=None, silence_logs=50) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def frame(client):
+    return dd.from_pandas(DATA, npartitions=3)
+
+
+@pytest.fixture
+def no_client():
+    with dask.config.set(scheduler="threads"):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ ns(x, 3) + region", "negbin"), ("y ~ x | region", "hurdle_poisson"), ("size ~ x", "multinomial")],
+)
+def test_a_fit_on_the_workers_equals_the_fit_in_memory(frame, formula, family):
+    found, expected = cf.fit(formula, frame, family), cf.fit(formula, DATA, family)
+    assert found._estimate.rows.data.client is not None
+    assert_same_fit(found, expected)
+    assert found._estimate.notes == expected._estimate.notes
+
+
+def test_results_by_row_are_dask_collections(frame):
+    found, expected = (cf.fit(FORMULA, data, exposure=data["share"] * 2) for data in (frame, DATA))
+    assert isinstance(found.fitted, dd.Series)
+    pd.testing.assert_series_equal(found.fitted.compute(), expected.fitted)
+    pd.testing.assert_frame_equal(found.predict().compute(), expected.predict())
+    pd.testing.assert_frame_equal(found.probabilities(up_to=2).compute(), expected.probabilities(up_to=2))
+    for exposure in (2.0, "years"):
+        new = expected.predict(frame, exposure=exposure)
+        assert new.divisions == frame.divisions
+        pd.testing.assert_frame_equal(new.compute(), expected.predict(DATA, exposure=exposure))
+
+
+def test_errors_count_the_rows_of_all_partitions(frame):
+    with pytest.raises(cf.DataError) as expected:
+        cf.fit("y ~ log(x - 1)", DATA)
+    with pytest.raises(cf.DataError) as found:
+        cf.fit("y ~ log(x - 1)", frame)
+    assert str(found.value) == str(expected.value)
+    with pytest.raises(cf.OptionError, match=r"simulate\(\) needs the rows in memory.*compute\(\)"):
+        cf.fit("y ~ x", frame).simulate()
+
+
+@pytest.mark.usefixtures("streaming")
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_files_are_fitted_on_the_workers(client, tmp_path, suffix):
+    from countfit.data.large.cluster import FilesOnCluster
+
+    files = FilesOnCluster(as_files(write(DATA, tmp_path, suffix), []), client)
+    assert_same_fit(cf.fit(FORMULA, files), cf.fit(FORMULA, DATA))
+
+
+def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path):
+    here, marker = os.getpid(), tmp_path / "died"
+
+    class Fatal(Poisson):
+        """Ends the first worker that gets as far as Newton's second step."""
+
+        def jet(self, obs, eta, order):
+            if os.getpid() != here and np.std(eta[0]) > 0:
+                with suppress(FileExistsError):
+                    marker.touch(exist_ok=False)
+                    os._exit(1)
+            return super().jet(obs, eta, order)
+
+    fit = cf.fit(FORMULA, frame, Fatal)
+    assert marker.exists()
+    assert_same_fit(fit, cf.fit(FORMULA, DATA))
+
+
+@pytest.mark.usefixtures("no_client")
+def test_without_a_client_dasks_own_scheduler_runs_many_uneven_partitions():
+    data = DATA.assign(y=DATA["y"] * (DATA["region"] != "east"), row=DATA.index)
+    frame = dd.from_pandas(data, npartitions=20)
+    found, expected = (cf.fit("y ~ region", d[d["row"] // 400 != 1]) for d in (frame, data))
+    assert_same_fit(found, expected)
+    assert found._estimate.notes == expected._estimate.notes
+
+
+@pytest.mark.usefixtures("no_client")
+def test_a_frame_that_comes_out_differently_each_time_is_refused():
+    calls = itertools.count()
+    frame = dd.from_pandas(DATA, npartitions=2).map_partitions(lambda part: part.assign(x=part["x"] + next(calls)))
+    with pytest.raises(cf.DataError, match="came out differently"):
+        cf.fit(FORMULA, frame)
