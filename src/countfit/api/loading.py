@@ -21,7 +21,7 @@ class SavedFit(Fit):
 
     def __init__(self, estimate: Estimate, sections: dict[str, Any]) -> None:
         super().__init__(estimate)
-        self._sections = sections
+        self.sections = sections
 
     @property
     def notes(self) -> list[Note]:
@@ -29,7 +29,7 @@ class SavedFit(Fit):
         return list(self._estimate.notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_document(path, self._sections)
+        write_document(path, self.sections)
 
 
 def load(path: FileLike, data: Any = None, family: Family | type[Family] | None = None, **values: Any) -> Fit:

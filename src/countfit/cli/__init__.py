@@ -2,7 +2,7 @@
 
 import click
 
-from countfit.cli import fitting, predicting
+from countfit.cli import fitting, predicting, testing
 from countfit.cli.program import Program
 from countfit.version import __version__
 
@@ -21,5 +21,13 @@ def main() -> None:
     """
 
 
-for command in (fitting.fit, predicting.predict):
+for command in (
+    fitting.fit,
+    predicting.predict,
+    testing.test,
+    testing.anova,
+    testing.compare,
+    testing.contrasts,
+    testing.check,
+):
     main.add_command(command)

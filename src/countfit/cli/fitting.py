@@ -29,7 +29,6 @@ def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, 
     """
     job = Job.of(values, writes=[save])
 
-    from countfit.api.numbers import NUMBERS
     from countfit.cli import output
 
     model = job.fit(formula)
@@ -37,11 +36,7 @@ def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, 
     if save is not None:
         model.save(save)
     if job.form == "json":
-        described = {name: getattr(model, name) for name in ("formula", "family", "link")}
-        described["coefficients"] = dict(zip(table.index, table.to_dict("records"), strict=True))
-        described |= {name: getattr(model, name) for name in NUMBERS}
-        described["dispersion"] = model.dispersion.to_dict("index")
-        output.write_json(described | {"notes": output.note_objects(model.notes)}, job.destination)
+        output.write_json(output.fit_object(model, table), job.destination)
     elif job.form == "csv":
         output.write_table(table, "term", job, model.notes)
     else:

@@ -10,6 +10,8 @@ from typing import IO, Any
 
 import pandas as pd
 
+from countfit.api.fit import Fit
+from countfit.api.numbers import NUMBERS
 from countfit.cli.job import Job
 from countfit.cli.program import say
 from countfit.data.writing import replacing
@@ -82,7 +84,7 @@ def write_table(table: pd.DataFrame, label: str, job: Job, notes: Sequence[Note]
     """In the form that was asked for. `label` names the index, unless that has a name."""
     table = table.reset_index(names=[name or label for name in table.index.names], allow_duplicates=True)
     if job.form == "json":
-        write_json({"rows": _records(table), "notes": note_objects(notes)}, job.destination)
+        write_json({"rows": _records(table), "notes": _note_objects(notes)}, job.destination)
     elif job.form == "csv":
         write_csv([table], job.destination)
         for note in notes:
@@ -99,7 +101,18 @@ def table_text(table: pd.DataFrame) -> str:
     return "\n".join(table_lines([list(map(str, table.columns)), *cells]))
 
 
-def note_objects(notes: Sequence[Note]) -> list[Mapping[str, str]]:
+def fit_object(fit: Fit, table: pd.DataFrame) -> dict[str, Any]:
+    """What JSON says of a fit. `table` has its coefficients."""
+    described = {name: getattr(fit, name) for name in ("formula", "family", "link")}
+    described["coefficients"] = dict(zip(table.index, table.to_dict("records"), strict=True))
+    described |= {name: getattr(fit, name) for name in NUMBERS}
+    described["dispersion"] = fit.dispersion.to_dict("index")
+    if fit.random_sd is not None and fit.random_corr is not None:
+        described |= {"random_sd": fit.random_sd.to_dict(), "random_corr": fit.random_corr.to_dict()}
+    return described | {"notes": _note_objects(fit.notes)}
+
+
+def _note_objects(notes: Sequence[Note]) -> list[Mapping[str, str]]:
     return [{"code": note.code, "message": note.message} for note in notes]
 
 

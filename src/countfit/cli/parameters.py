@@ -28,17 +28,13 @@ REPEATABLE = ("cluster", "absorb")
 
 
 class ModelCommand(click.Command):
-    """Takes DATA and an option for each of `cf.fit`'s, except those that it declares itself or is `without`."""
-
-    def __init__(self, *arguments: Any, without: tuple[str, ...] = (), **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self._without = without
+    """Takes an option for each of `cf.fit`'s, except those that it declares itself."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         from countfit.model.options import Options
 
-        declared = {*self._without, *(parameter.name for parameter in self.params)}
-        self.params += [_fit_option(field) for field in fields(Options) if field.name not in declared]
+        declared = {flag for parameter in self.params for flag in parameter.opts}
+        self.params += [option for option in map(_fit_option, fields(Options)) if option.opts[0] not in declared]
         return super().get_params(ctx)
 
 

@@ -26,7 +26,7 @@ class Arrays:
     table: Table
 
 
-def as_arrays(matrix: Any, y: Any) -> Arrays:
+def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
     table = matrix_table(matrix)
     names = table.names
     columns = list(np.asarray(y).T) if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2) else [y]
@@ -37,7 +37,7 @@ def as_arrays(matrix: Any, y: Any) -> Arrays:
             raise DataError("y must have one value for each row of X.")
         table = table.with_array(name, values if isinstance(matrix, pd.DataFrame) else _unlabelled(values))
     left = quoted(responses[0]) if len(columns) == 1 else f"cbind({', '.join(map(quoted, responses))})"
-    return Arrays(f"{left} ~ {'+'.join(['0', *map(quoted, names)])}", table)
+    return Arrays(f"{left} ~ {'+'.join([str(int(intercept)), *map(quoted, names)])}", table)
 
 
 def as_new_data(estimate: Estimate, data: Any) -> Any:

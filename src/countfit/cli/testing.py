@@ -1,0 +1,151 @@
+"""Commands that fit a model and print one table about it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from countfit.cli import parameters
+from countfit.cli.job import Job
+from countfit.cli.parameters import ModelCommand
+from countfit.errors import OptionError
+from countfit.notes import Note
+
+# --method is the fit's own, for Newton's method or Fisher scoring.
+_kind_of_test = click.option("--test", "kind", metavar="KIND", help="wald, lr or score.")
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+@click.argument("hypotheses", metavar="HYPOTHESIS...", nargs=-1, required=True)
+@_kind_of_test
+@click.option("--alternative", default="two-sided", show_default=True, help="two-sided, greater or less.")
+def test(formula: str, hypotheses: Sequence[str], kind: str | None, alternative: str, **values: Any) -> None:
+    """Test equations in the coefficients, or whole terms.
+
+    Each HYPOTHESIS gets a test of its own, by default Wald's. Commas join equations into one joint test.
+
+    \b
+    Examples:
+      countfit test ships.csv "incidents ~ type + year" "year = 0.05" type --exposure service
+      countfit test ships.csv "incidents ~ type" "type[T.B] = type[T.C]" --test lr
+    """
+    job = Job.of(values)
+
+    import pandas as pd
+
+    from countfit.cli.output import write_table
+
+    fit = job.fit(formula)
+    tests = [fit.test(hypothesis, kind or "wald", alternative) for hypothesis in hypotheses]
+    columns = ["distribution", "statistic", "df", "df_resid", "p_value"]
+    table = pd.DataFrame([[getattr(each, name) for name in columns] for each in tests], list(hypotheses), columns)
+    remarks = [Note("test", f"{each.title}: {each.note}") for each in tests if each.note]
+    table = table.drop(columns="df_resid") if table["df_resid"].isna().all() else table
+    write_table(table, "hypothesis", job, [*remarks, *fit.notes])
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+@click.option("--type", "order", default=2, show_default=True, help="1 (sequential), 2 or 3.")
+@_kind_of_test
+def anova(formula: str, order: int, kind: str | None, **values: Any) -> None:
+    """Test every term.
+
+    The default test is lr, or wald with --cov or --cluster.
+
+    \b
+    Example:
+      countfit anova ships.csv "incidents ~ type + factor(year)" --exposure service --type 3
+    """
+    job = Job.of(values)
+
+    from countfit.cli.output import write_table
+
+    fit = job.fit(formula)
+    write_table(fit.anova(order, kind), "term", job, fit.notes)
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formulas", metavar="FORMULA...", nargs=-1, required=True)
+@click.option("--family", "families", multiple=True, default=["poisson"], help="One for all models, or one for each.")
+def compare(formulas: Sequence[str], families: Sequence[str], **values: Any) -> None:
+    """Compare models by AIC, BIC and tests.
+
+    Give several formulas, several families, or as many of each. A model is tested against the one before it, where
+    it nests that.
+
+    \b
+    Examples:
+      countfit compare ships.csv "incidents ~ type" "incidents ~ type + year" --exposure service
+      countfit compare ships.csv "incidents ~ type" --family poisson --family negbin
+    """
+    job = Job.of(values)
+    count = max(len(formulas), len(families))
+    if count < 2 or {len(formulas), len(families)} - {1, count}:
+        raise OptionError("Give several formulas, or --family several times, or the same number of each.")
+
+    from countfit.api.fit import fit
+    from countfit.api.inference import compare
+    from countfit.cli.output import write_table
+
+    rows = job.rows_for(*formulas)
+    fits = [fit(formulas[j % len(formulas)], rows, families[j % len(families)], **job.options) for j in range(count)]
+    table = compare(fits)
+    found = zip(table.index, fits, strict=True)
+    write_table(table, "model", job, [Note(n.code, f"{name}: {n.message}") for name, each in found for n in each.notes])
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+@click.argument("by", metavar="FACTOR...", nargs=-1, required=True)
+@click.option("--adjust", default="tukey", show_default=True, help="Or bonferroni, sidak, scheffe, holm, fdr, none.")
+@parameters.level
+def contrasts(formula: str, by: Sequence[str], adjust: str, level: float, **values: Any) -> None:
+    """Compare each pair of a factor's levels.
+
+    \b
+    Example:
+      countfit contrasts ships.csv "incidents ~ type + year" type --exposure service
+    """
+    job = Job.of(values)
+
+    from countfit.cli.output import write_table
+
+    fit = job.fit(formula)
+    table = fit.contrasts(list(by), adjust, level=level)
+    meaning = Note("contrasts", f"Each estimate is the {table.columns.name}. {table.attrs['note']}")
+    write_table(table, "levels", job, [meaning, *fit.notes])
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+def check(formula: str, **values: Any) -> None:
+    """Test the fit, the dispersion and the zeros.
+
+    \b
+    Example:
+      countfit check ships.csv "incidents ~ type + factor(year)" --exposure service
+    """
+    job = Job.of(values)
+
+    import pandas as pd
+
+    from countfit.cli.output import write_table
+
+    fit, tables, notes = job.fit(formula), {}, []
+    for name in ("gof", "overdispersion", "zero_inflation"):
+        try:
+            tables[name] = getattr(fit, name)()
+            notes.append(Note(name, tables[name].verdict))
+        except OptionError as error:
+            notes.append(Note("skipped", str(error)))
+    if not tables:
+        raise OptionError(f"None of the checks applies. {notes[0].message}")
+    table = pd.concat(tables, names=["check", "test"]).reindex(columns=["statistic", "df", "p_value", "method"])
+    write_table(table, "test", job, [*notes, *(note for note in fit.notes if note.code not in tables)])

@@ -1,0 +1,153 @@
+"""countfit as a scikit-learn regressor."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from countfit.api.fit import Fit
+from countfit.api.loading import SavedFit
+from countfit.data.inputs import as_table
+from countfit.data.table import Table
+from countfit.engine.limits import Limit
+from countfit.errors import DataError, FormulaError, OptionError
+from countfit.extras import require
+from countfit.families import Family, make_family
+from countfit.formula.terms import expand
+from countfit.model.arrays import as_arrays, as_new_data
+from countfit.model.fitting import fit_model
+from countfit.model.options import Options
+from countfit.model.predict import mean_of
+from countfit.model.saving.document import Entry, plain
+from countfit.model.saving.sections import read_sections, write_sections
+from countfit.model.scene import scene
+from countfit.numerics.special import half_deviance
+from countfit.numerics.types import Array
+
+require("sklearn", "sklearn", "CountRegressor")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.metrics import r2_score  # noqa: E402
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data  # noqa: E402
+
+RESPONSE = "y="
+
+
+class CountRegressor(RegressorMixin, BaseEstimator):
+    """Regression on counts by unpenalized maximum likelihood, or with `penalty="firth"`.
+
+    family, link, zero_link, theta, penalty: as in `cf.fit`.
+    fit_intercept: whether to add an intercept to the columns of X.
+    formula: the terms, as in "~ ns(age, 3) + region". X is then a table, and may hold text.
+
+    After `fit`, `coef_` and `intercept_` are those of the count part, and `fit_` is the whole `countfit.Fit`.
+    """
+
+    # An exposure can mean only one thing, so it is routed here without being asked for.
+    __metadata_request__fit: ClassVar = {"exposure": True}
+    __metadata_request__predict: ClassVar = {"exposure": True}
+    __metadata_request__score: ClassVar = {"exposure": True}
+
+    def __init__(
+        self,
+        family: str | Family | type[Family] = "poisson",
+        link: str | None = None,
+        *,
+        fit_intercept: bool = True,
+        formula: str | None = None,
+        zero_link: str | None = None,
+        theta: float | None = None,
+        penalty: str | None = None,
+    ) -> None:
+        self.family, self.link, self.fit_intercept, self.formula = family, link, fit_intercept, formula
+        self.zero_link, self.theta, self.penalty = zero_link, theta, penalty
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """`sample_weight` are prior weights, and `exposure` multiplies the mean."""
+        if make_family(self.family).response == "category":
+            raise OptionError("A regressor predicts one number for each row. For a multinomial, use cf.fit.")
+        formula, table = self._model_of_matrix(X, y) if self.formula is None else self._model_of_table(X, y)
+        settings = {name: getattr(self, name) for name in ("family", "link", "zero_link", "theta", "penalty")}
+        options = Options.of(**settings, weights=_by_position(sample_weight), exposure=_by_position(exposure))
+        estimate = fit_model(formula, table, options)
+        if estimate.rows.count < table.length and any(note.code == "missing" for note in estimate.notes):
+            raise DataError("The columns that the formula uses contain NaN. Impute them, or drop those rows.")
+        values = estimate.coefficients.copy()
+        values[estimate.aliased] = 0.0
+        values, has_intercept = values[estimate.design.spans[0]], estimate.design.layouts[0].has_intercept
+        self.intercept_, self.coef_ = float(values[0]) if has_intercept else 0.0, values[int(has_intercept) :]
+        self.fit_, self.n_iter_ = Fit(estimate), estimate.iterations
+        return self
+
+    def predict(self, X: Any, exposure: Any = None) -> Array:
+        """The mean of each row. A fit with an exposure needs one here; `exposure=1` gives rates."""
+        check_is_fitted(self)
+        estimate = self.fit_._estimate
+        if self.formula is None:
+            X = as_new_data(estimate, validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False))
+        if estimate.aliases:
+            # As in `coef_`, an aliased column counts for nothing, so a level that one fold lacks gets a prediction.
+            estimate = replace(estimate, aliases=Limit.none(estimate.design.size))
+        rows = scene(estimate, X, {"exposure": _by_position(exposure)})
+        return rows.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """For counts, the share of the Poisson deviance that is explained; for other responses, R squared.
+
+        It is the same measure under every count family, so that a search can compare them.
+        """
+        mu, y = self.predict(X, exposure), np.ravel(check_array(y, ensure_2d=False, dtype=np.float64))
+        check_consistent_length(mu, y, sample_weight)
+        if self.fit_._estimate.family.response != "count":
+            return float(r2_score(y, mu, sample_weight=sample_weight))
+        if (y < 0).any():
+            raise DataError("y is negative in some rows, and a count can't be.")
+        weights, sizes = (np.ones(len(y)) * (1.0 if v is None else _by_position(v)) for v in (sample_weight, exposure))
+        constant_rate = sizes * (weights @ y) / (weights @ sizes)
+        with np.errstate(all="ignore"):
+            left, total = (weights[weights > 0] @ half_deviance(y, m, y - m)[weights > 0] for m in (mu, constant_rate))
+        return float(1 - left / total) if total else float(left == 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.string = self.formula is None, self.formula is not None
+        tags.target_tags.positive_only = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the sections of a model file, and so no rows."""
+        state = dict(super().__getstate__())
+        if fit := state.get("fit_"):
+            state["fit_"] = (
+                fit.sections if isinstance(fit, SavedFit) else plain(write_sections(fit._estimate, fit.notes))
+            )
+            state["fit_"] = state["fit_"], None if isinstance(family := fit._estimate.options.family, str) else family
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "fit_" in state:
+            sections, family = state["fit_"]
+            state = state | {"fit_": SavedFit(read_sections(Entry(sections, "in this pickle"), family), sections)}
+        super().__setstate__(state)
+
+    def _model_of_matrix(self, X: Any, y: Any) -> tuple[str, Table]:
+        # Copies, since `fit_` reads its rows again later.
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, copy=True)
+        arrays = as_arrays(X, y.copy(), intercept=self.fit_intercept)
+        return arrays.formula, arrays.table
+
+    def _model_of_table(self, X: Any, y: Any) -> tuple[str, Table]:
+        assert self.formula is not None
+        if expand(self.formula).response is not None:
+            raise FormulaError('The response is y, so leave it out of the formula, as in "~ x + g".')
+        if not self.fit_intercept:
+            raise OptionError('With a formula, leave fit_intercept alone and write "~ 0 + x".')
+        validate_data(self, X, y, skip_check_array=True)
+        return f"`{RESPONSE}` {self.formula}", as_table(X).with_array(RESPONSE, _by_position(y))
+
+
+def _by_position(values: Any) -> Any:
+    """scikit-learn ignores the index of a Series."""
+    if values is None or np.isscalar(values):
+        return values
+    return check_array(values, ensure_2d=False, dtype=np.float64, copy=True, input_name="y, a weight or an exposure")
