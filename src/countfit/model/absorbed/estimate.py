@@ -168,7 +168,9 @@ class AbsorbedEstimate(Estimate):
     def undetermined(self, block: Block) -> Array:
         limit, aliases, codes = self.likelihood.limit, self.aliases, self.effects.factors.codes(block.groups)
         coefficients = np.vstack([limit.directions, aliases.flat, -aliases.flat])
-        effects = [*self.effects.directions, *self.alias_effects, *-self.alias_effects]
+        # A part that has vanished from the model adds a direction, in which the effects stand still.
+        still = [np.zeros(self.effects.factors.size)] * (len(limit.directions) - len(self.effects.directions))
+        effects = [*self.effects.directions, *still, *self.alias_effects, *-self.alias_effects]
         up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
         for direction, shift in zip(coefficients, effects, strict=True):
             for k, placed in enumerate(self.design.to_slots(direction)):

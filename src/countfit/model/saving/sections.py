@@ -17,7 +17,7 @@ from countfit.notes import Note
 
 # A subclass of Estimate adds a section of its own: {its class's name: the section's}. The module here that is
 # named like the section has `write(estimate) -> dict` and `read(entry, plain: Estimate) -> Estimate`.
-EXTENSIONS: dict[str, str] = {}
+EXTENSIONS: dict[str, str] = {"AbsorbedEstimate": "absorbed"}
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
 SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", *EXTENSIONS.values()}
 # What an Estimate would compute from its rows.
