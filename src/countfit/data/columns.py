@@ -1,5 +1,6 @@
 """A column as the rest of the library sees it: a NumPy array, or a factor of integer codes."""
 
+import operator
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +35,7 @@ class Factor:
 
     @cached_property
     def keys(self) -> list[str]:
-        return [level_key(level) for level in self.levels]
+        return level_keys(self.levels)
 
     def relevelled(self, positions: Sequence[int] | Array, levels: Sequence[Any]) -> "Factor":
         """Old level j becomes `levels[positions[j]]`, or missing where that position is -1."""
@@ -57,6 +58,10 @@ def level_key(level: Any) -> str:
     return str(level)
 
 
+def level_keys(levels: Sequence[Any]) -> list[str]:
+    return list(map(str if set(map(type, levels)) <= {str, int} else level_key, levels))
+
+
 def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
@@ -66,7 +71,7 @@ def as_column(values: Any, name: str) -> Column:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
         categorical = values if isinstance(values, pd.Categorical) else values.array
-        return tidied(Factor(categorical.codes, tuple(dtype.categories.tolist()), declared=True))
+        return tidied(Factor(categorical.codes, _listed(dtype.categories), declared=True))
     if np.ma.isMaskedArray(values) or not isinstance(dtype, np.dtype):
         return _from_pandas(pd.Series(values), name)
     array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
@@ -123,15 +128,24 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     try:
         if kind == "complex":
             raise TypeError
-        codes, values = pd.factorize(series)
+        codes, values = pd.factorize(series, sort=kind == "string" and series.dtype != object)
     except TypeError:
         raise DataError(f"The column {name!r} holds neither real numbers nor text. Convert it to one.") from None
-    texts = (value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist())
-    return tidied(Factor(codes, tuple(texts)))
+    texts = _listed(values)
+    if set(map(type, texts)) != {str}:
+        texts = tuple(text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in texts)
+    return tidied(Factor(codes, texts))
+
+
+def _listed(values: pd.Index) -> tuple[Any, ...]:
+    """Arrow's text becomes Python's far sooner by way of NumPy."""
+    return tuple((values.to_numpy(dtype=object) if isinstance(values.dtype, pd.StringDtype) else values).tolist())
 
 
 def tidied(factor: Factor) -> Factor:
     """Merge levels that differ only in surrounding spaces or Unicode form. A blank is missing."""
+    if _is_tidy(factor):
+        return factor
     cleaned = [tidy(level) if isinstance(level, str) else level for level in factor.levels]
     levels = [level for level in dict.fromkeys(cleaned) if level != ""]
     if not factor.declared:
@@ -140,3 +154,13 @@ def tidied(factor: Factor) -> Factor:
         return factor
     position = {level: j for j, level in enumerate(levels)}
     return factor.relevelled([position.get(level, -1) for level in cleaned], levels)
+
+
+def _is_tidy(factor: Factor) -> bool:
+    """Without a Python loop, as there may be a million levels."""
+    levels, kinds = factor.levels, set(map(type, factor.levels))
+    if kinds != {str}:
+        return factor.declared and kinds <= {int, float}
+    is_clean = all(levels) and tuple(map(str.strip, levels)) == levels
+    is_ordered = factor.declared or all(map(operator.lt, levels, levels[1:]))
+    return is_clean and is_ordered and unicodedata.is_normalized("NFC", "\n".join(levels))

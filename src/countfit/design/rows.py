@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Factor, as_factor, level_key
+from countfit.data.columns import Factor, as_factor, level_keys
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame
@@ -279,8 +280,8 @@ class MemoryRows(Rows):
         factor = value if isinstance(value, Factor) else as_factor(value)
         if factor.levels == levels:
             return factor.codes
-        position = {level_key(level): j for j, level in enumerate(levels)}
-        codes = factor.relevelled([position.get(key, -1) for key in factor.keys], levels).codes
+        position = dict(zip(level_keys(levels), range(len(levels)), strict=True))
+        codes = factor.relevelled(list(map(position.get, factor.keys, repeat(-1))), levels).codes
         if strict and (unseen := self.frame.among_used(codes < 0)).any():
             found = listing(repr(factor.levels[code]) for code in np.unique(factor.codes[unseen]))
             raise DataError(

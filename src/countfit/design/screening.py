@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -200,4 +201,4 @@ def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) ->
         )
     if not factor.declared:
         check_text(node.label, factor, table, np.flatnonzero(counts))
-    return factor.levels if everything else tuple(factor.levels[j] for j in np.flatnonzero(counts))
+    return factor.levels if everything else tuple(compress(factor.levels, counts.tolist()))

@@ -86,7 +86,7 @@ def eliminate(
 @kernel
 def merge_cells(starts: Array, others: Codes, weights: Array, size: int) -> tuple[Array, Array, Array]:
     """The weight that each level of the largest factor shares with each other level, as the arrays of a CSR matrix."""
-    ends = np.zeros(len(starts), np.int64)
+    ends = np.zeros(len(starts), np.uint32)
     levels, shared = np.empty(len(weights) * len(others), np.uint32), np.empty(len(weights) * len(others))
     place, count = np.full(size, -1), 0
     for level in range(len(starts) - 1):

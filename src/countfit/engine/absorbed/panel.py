@@ -136,7 +136,7 @@ class Gathered:
         if earlier is not None:
             start = np.vstack([earlier.step * (earlier.system.weights is self.weights), earlier.slopes])
         if system is None or system.weights is not self.weights:
-            system = System(self.levels, self.weights, self.by_level[0], system is not None and system.is_hard)
+            system = System(self.levels, self.weights, self.by_level[0], system)
         # Rounding in the sums of the scores isn't in the range of a singular system.
         floor = 1e-27 * self.squared_scores * self.levels.count / (self.by_level[0].sum() + 1e-300)
         goals = [Goal(ROUGH, floor=floor), *(Goal(tolerance, total) for total in information.diagonal())]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from countfit.engine.absorbed import kernels
 from countfit.engine.absorbed.levels import Levels
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
 from countfit.numerics.types import Array
@@ -31,12 +32,27 @@ def rank_of(levels: Levels) -> Rank:
             needed.remove(k)
     if len(needed) > 2 and levels.remainder <= DENSE_ON_REQUEST:
         return Rank(System.unweighted(levels).dense_rank, True)
+    if len(needed) == 3:
+        return Rank(sum(counts[k] for k in needed) - _pairwise_redundancy(levels, needed, present), False)
     # The redundancies of pairs that form a tree are independent; the heaviest tree gives the best bound.
     joined, redundant = needed[:1], 0
     while rest := [k for k in needed if k not in joined]:
         count, k = max((sets[j, k], k) for j in joined for k in rest)
         joined, redundant = [*joined, k], redundant + int(count)
     return Rank(sum(counts[k] for k in needed) - redundant, len(needed) <= 2)
+
+
+def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> int:
+    """How many shifts within the connected sets of pairs are independent.
+
+    Each level lies in two such sets, and equal shifts of both leave it still. So the sets are the nodes of a graph
+    whose edges are the levels, and the count is the size of a spanning forest.
+    """
+    size, spans = levels.factors.size, levels.factors.spans
+    sets = [levels.linked(three[a - 1], three[a]) + a * size for a in range(3)]
+    places = [np.flatnonzero(present[spans[k]]) + spans[k].start for k in three]
+    ends = (np.concatenate([sets[(a + step) % 3][places[a]] for a in range(3)]) for step in (0, 1))
+    return int(np.count_nonzero(kernels.connect(*ends, 3 * size) != np.arange(3 * size)))
 
 
 def linked_shifts(levels: Levels) -> Any:

@@ -51,6 +51,27 @@ def peel(levels: Levels, sides: Array) -> tuple[Array | None, Array]:
     return np.flatnonzero(kept), gone
 
 
+def bridging_rows(levels: Levels, sides: Array) -> Array:
+    """The mask of the rows that the largest factor can separate together with one other.
+
+    Raise one factor and lower the other by the same amounts. A row then ties the amounts of its two levels, or if
+    it can run, orders them; it is separated unless a cycle of such orders ties them too.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    found, size, held = np.zeros(len(sides), dtype=bool), levels.factors.size, levels.take(np.flatnonzero(sides == 0))
+    for k in range(1, len(levels.codes)):
+        tied = held.linked(0, k)
+        first, second = tied[levels.codes[0]], tied[levels.codes[k]]
+        if len(rows := np.flatnonzero(first != second)):
+            ends = np.where(sides[rows] > 0, [first[rows], second[rows]], [second[rows], first[rows]])
+            graph = sparse.csr_array((np.ones(len(rows), dtype=bool), tuple(ends)), (size, size))
+            cycles = connected_components(graph, connection="strong")[1]
+            found[rows] |= cycles[ends[0]] != cycles[ends[1]]
+    return found
+
+
 class Separation(NamedTuple):
     """The mask of `rows` at their limit, and the problem on the `rest`."""
 

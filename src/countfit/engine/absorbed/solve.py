@@ -12,8 +12,9 @@ from countfit.engine.absorbed.optimum import AbsorbedOptimum
 from countfit.engine.absorbed.panel import Panel
 from countfit.engine.absorbed.redundancy import Rank, rank_of
 from countfit.engine.absorbed.search import Search
-from countfit.engine.absorbed.separation import Separation, peel, running_sides
+from countfit.engine.absorbed.separation import Separation, bridging_rows, peel, running_sides, separate
 from countfit.engine.absorbed.starts import pilot_rows, piloted, starting_effects
+from countfit.engine.absorbed.system import THREADED_ROWS
 from countfit.engine.absorbed.within import Identified, identify_within, is_sound_within
 from countfit.engine.accumulate import reach
 from countfit.engine.basis import Basis
@@ -24,6 +25,9 @@ from countfit.engine.separation import column_sizes
 from countfit.engine.solve import Solver
 from countfit.families import Family
 from countfit.numerics.types import Array
+
+# With more rows than this for each level of the smaller factors, those hardly ever separate any.
+SPARSE_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +70,8 @@ class AbsorbedSolver(Solver):
         glance = rows.sample(starts.SMALLEST_SAMPLE)
         obs = starts.pooled_outcome(glance)[0]
         weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
-        scales = Scales(
-            glance if len(basis) and basis.plain and _shows(glance, basis) else rows,
-            family.typical_information(obs),
-            weight,
-        )
+        shows_all = reach(glance, basis).max(axis=0).all()
+        scales = Scales(glance if shows_all else rows, family.typical_information(obs), weight)
         unit = abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
         ordinary = family, every.basis, every.dropped, aliases, scales, family.start(obs), unit
         return cls([rows], *ordinary, whole.levels, kept, sides, gone, alias_effects, pilot)
@@ -89,7 +90,17 @@ class AbsorbedSolver(Solver):
         if basis is not self.basis:
             rest = identify_within(rest.panel, basis) if len(rest.null) else Identified.whole(rest.panel, basis)
         separation = Separation(np.zeros(len(self.sides), dtype=bool), rest)
-        return Search(self, basis, separation, *self._start(rest, basis, start, last)).run()
+        if self.bridging.any():
+            nowhere = np.zeros((0, basis.design.size)), np.zeros((0, len(self.gone)))
+            separation = separate(rest.panel, basis, self.sides, separation, self.bridging, nowhere) or separation
+        return Search(self, basis, separation, *self._start(separation.rest.panel, basis, start, last)).run()
+
+    @cached_property
+    def bridging(self) -> Array:
+        """Newton's drift would show these rows too, but only after a dozen more passes."""
+        levels = self.kept.panel.levels
+        is_sparse = levels.count > THREADED_ROWS and levels.count < SPARSE_ROWS * levels.remainder and self.sides.any()
+        return bridging_rows(levels, self.sides) if is_sparse else np.zeros(0, dtype=bool)
 
     @cached_property
     def rank(self) -> Rank:
@@ -103,11 +114,9 @@ class AbsorbedSolver(Solver):
         effects = self.on(Panel(self.rows, levels), self.family, basis).solve().likelihood.effects
         return float(self.family.link.far[int(effects.gone[0] > 0)] or 0.0) if effects.any_gone else effects.values[0]
 
-    def _start(
-        self, rest: Identified, basis: Basis, z: Array | None, last: AbsorbedOptimum | None
-    ) -> tuple[Array, Array]:
+    def _start(self, panel: Panel, basis: Basis, z: Array | None, last: AbsorbedOptimum | None) -> tuple[Array, Array]:
         """The coefficients, and the effects that go with the columns as they are."""
-        panel, design = rest.panel, basis.design
+        design = basis.design
         likelihood, warm = Likelihood(self.family, basis, Limit.none(design.size), self.unit), None
         if not panel.rows.count:
             return basis.origin, np.zeros(len(self.gone))
@@ -125,10 +134,6 @@ class AbsorbedSolver(Solver):
                 z = piloted(self.pilot, likelihood, z, self.levels[0], self.scales)
         point = basis.point(z)
         return point, starting_effects(panel, likelihood, z, self.levels[0], warm) - panel.shift(point)
-
-
-def _shows(glance: Rows, basis: Basis) -> bool:
-    return bool(reach(glance, basis).max(axis=0).all())
 
 
 def _pilot(panel: Panel, sides: Array, basis: Basis) -> Panel | None:

@@ -25,12 +25,12 @@ DENSE_IN_PASSES = 1_500
 DENSE_ON_REQUEST = 5_000
 # Work of forming the dense remainder that is less than the overhead of a few steps.
 TRIFLING = 300_000
-PLAIN_STEPS = 60
+# Plain steps are given up when this many leave more than this share of the error.
+PLAIN_TRIAL, PLAIN_PROGRESS = 10, 1e-2
 MOST_STEPS = 5_000
 THREADED_ROWS = 50_000
 # A pivot below this share of its level's weight is rounding, and the level is redundant.
 REDUNDANT = 1e-11
-EXACT = 1e-24
 
 
 class Goal(NamedTuple):
@@ -44,16 +44,33 @@ class Goal(NamedTuple):
     floor: float = 0.0
 
 
-class System:
-    """`weights` are by row, and `diagonal` is their total by level. `is_hard` once plain steps have failed."""
+class _Factor(NamedTuple):
+    """A preconditioner, and the weights that it was made for."""
 
-    def __init__(self, levels: Levels, weights: Array, diagonal: Array | None = None, is_hard: bool = False) -> None:
+    solve: Callable[[Array], Array]
+    weights: Array
+
+
+class System:
+    """`weights` are by row, and `diagonal` is their total by level. `is_hard` once plain steps have failed.
+
+    An `earlier` system of the same levels passes that on, and its preconditioner if the weights are still alike.
+    """
+
+    def __init__(
+        self, levels: Levels, weights: Array, diagonal: Array | None = None, earlier: "System | None" = None
+    ) -> None:
         self.levels, self.weights = levels, weights
         diagonal = levels.totals(weights) if diagonal is None else diagonal
         self._split = levels.factors.sizes[0]
         self._inverse = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-290)
         self._diagonal = diagonal[self._split :].copy()
-        self.is_hard = is_hard or levels.remainder * (levels.count + levels.remainder**2 // 10) < TRIFLING
+        is_trifling = levels.remainder * (levels.count + levels.remainder**2 // 10) < TRIFLING
+        self.is_hard: bool = is_trifling or (earlier is not None and earlier.is_hard)
+        self._factor: _Factor | None = None
+        if earlier is not None and earlier._factor is not None and not is_trifling:
+            before = earlier._factor.weights
+            self._factor = earlier._factor if (np.abs(weights - before) <= before / 2).all() else None
 
     @classmethod
     def unweighted(cls, levels: Levels) -> "System":
@@ -68,12 +85,10 @@ class System:
         residuals, pending = np.zeros((len(right), self.levels.remainder)), list(range(len(right)))
         mapper = ordered_map if len(self._sorted_weights) > THREADED_ROWS else map
         while pending:
-            precondition, steps = (self._factored, MOST_STEPS) if self.is_hard else (self._scaled, PLAIN_STEPS)
-
-            def descend(j: int, precondition: Callable[[Array], Array] = precondition, steps: int = steps) -> bool:
-                return self._descend(right[j], goals[j], solutions[j], residuals[j], precondition, steps)
-
-            pending = [j for j, done in zip(pending, list(mapper(descend, pending)), strict=True) if not done]
+            if self.is_hard and self._factor is None:
+                self._factor = self._factorized()
+            met = list(mapper(lambda j: self._descend(right[j], goals[j], solutions[j], residuals[j]), pending))
+            pending = [j for j, done in zip(pending, met, strict=True) if not done]
             if pending and self.is_hard:
                 raise ConvergenceError(
                     "The absorbed levels are too weakly linked for their effects to be found. Absorb fewer factors."
@@ -114,27 +129,22 @@ class System:
             variances[start : start + 4] = self.solve(right, [Goal(1e-13)] * len(right))[1].diagonal()
         return variances
 
-    def _descend(
-        self,
-        right: Array,
-        goal: Goal,
-        solution: Array,
-        residual: Array,
-        precondition: Callable[[Array], Array],
-        steps: int,
-    ) -> bool:
+    def _descend(self, right: Array, goal: Goal, solution: Array, residual: Array) -> bool:
         """Improve `solution` in place by conjugate gradients, keeping its `residual`; whether the goal was met."""
         first, rest = solution[: self._split], solution[self._split :]
         first[:], product = self._eliminate(right[: self._split], rest)
         residual[:] = right[self._split :] - product
         explained = np.dot(right, solution) + np.dot(rest, residual)
         nothing, direction, before = np.zeros(self._split), np.zeros(len(rest)), np.inf
-        for _ in range(steps):
-            scaled = precondition(residual)
-            error = np.dot(residual, scaled)
+        errors = []
+        for step in range(MOST_STEPS):
+            scaled = residual * self._inverse[self._split :] if self._factor is None else self._factor.solve(residual)
+            errors.append(error := np.dot(residual, scaled))
             left = max(abs(goal.total - explained), 1e-10 * explained)
             if not error > max(goal.tolerance * left, 1e-27 * explained, goal.floor):
                 return True
+            if self._factor is None and step >= PLAIN_TRIAL and error > PLAIN_PROGRESS * errors[-1 - PLAIN_TRIAL]:
+                return False
             direction = scaled + (error / before) * direction
             moved, product = self._eliminate(nothing, direction)
             curvature = np.dot(direction, product)
@@ -149,27 +159,27 @@ class System:
 
     def _eliminate(self, right: Array, effects: Array) -> tuple[Array, Array]:
         _, starts, others = self.levels.sorted
-        first, product = kernels.eliminate(
-            starts, others, self._sorted_weights, self._inverse[: self._split], right, effects
-        )
+        weights = self._sorted_weights
+        if self.is_hard and len(others) == 1:
+            # In such designs most rows repeat a pair of levels.
+            starts, others, weights = self._cells[0], self._cells[1:2], self._cells[2]
+        first, product = kernels.eliminate(starts, others, weights, self._inverse[: self._split], right, effects)
         return first, product
 
-    def _scaled(self, residual: Array) -> Array:
-        return np.asarray(residual * self._inverse[self._split :])
-
-    @cached_property
-    def _factored(self) -> Callable[[Array], Array]:
-        levels = self.levels
-        if levels.remainder <= DENSE_IN_PASSES:
-            return self._dense[0].dot
+    def _factorized(self) -> _Factor:
+        ends, levels, shared = self._cells
+        if self.levels.remainder <= DENSE_IN_PASSES:
+            return _Factor(self._dense[0].dot, self.weights)
         # Each other factor is preconditioned as if it were alone with the largest.
-        factors, first = levels.factors, levels.codes[0][levels.sorted.order]
-        spans = [slice(span.start - self._split, span.stop - self._split) for span in factors.spans[1:]]
-        parts = [
-            (span, ApproximateFactor(first, other - span.start, self._sorted_weights, (self._split, size)))
-            for other, span, size in zip(levels.sorted.others, spans, factors.sizes[1:], strict=True)
-        ]
-        return lambda residual: np.concatenate([factor.solve(residual[span]) for span, factor in parts])
+        first, parts = np.repeat(np.arange(self._split), np.diff(ends)), []
+        for span in self.levels.factors.spans[1:]:
+            start, stop = span.start - self._split, span.stop - self._split
+            own = (levels >= start) & (levels < stop)
+            factor = ApproximateFactor(first[own], levels[own] - start, shared[own], (self._split, stop - start))
+            parts.append((slice(start, stop), factor))
+        return _Factor(
+            lambda right: np.concatenate([factor.solve(right[span]) for span, factor in parts]), self.weights
+        )
 
     @cached_property
     def _sorted_weights(self) -> Array:

@@ -49,7 +49,7 @@ def read(entry: Entry, plain: Estimate) -> AbsorbedEstimate:
         raise entry["directions"].damaged("are not those of the solution")
     effects = Effects(factors, entry["values"].array(size), gone, directions)
     likelihood = AbsorbedLikelihood(own.family, replace(own.basis, design=design), own.limit, effects=effects)
-    estimate = AbsorbedEstimate(**vars(replace(plain)) | {"likelihood": likelihood})
+    estimate = AbsorbedEstimate(**vars(replace(plain, likelihood=likelihood)))
     # These take the place of cached properties, which are then never computed.
     vars(estimate).update(
         reported=entry["effects"].array(size, finite=False),
