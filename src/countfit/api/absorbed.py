@@ -4,6 +4,7 @@ import pandas as pd
 
 from countfit.api.numbers import Numbers
 from countfit.errors import OptionError
+from countfit.model.absorbed.estimate import AbsorbedEstimate
 
 
 class Absorbed(Numbers):
@@ -12,9 +13,6 @@ class Absorbed(Numbers):
 
         The first column's include the intercept. In each other, the first level of every connected set is zero.
         """
-        if not self._estimate.design.spec.absorbed:
+        if not isinstance(self._estimate, AbsorbedEstimate):
             raise OptionError("This fit has no absorbed effects. Name their columns in absorb=.")
-        from countfit.model.absorbed.estimate import AbsorbedEstimate  # it loads Numba
-
-        assert isinstance(self._estimate, AbsorbedEstimate)
         return self._estimate.absorbed_effects()

@@ -75,8 +75,8 @@ class Inference(Numbers):
     def bootstrap(self, n: int = 1000, kind: str | None = None, cluster: Any = None, seed: int | None = 0) -> Bootstrap:
         """n refits, whose `table()` has percentile intervals and whose `draws` has their estimates.
 
-        kind: "case", "cluster" or "parametric". The default is by cluster if there are clusters, parametric for a
-            mixed model, and otherwise by case.
+        kind: "case", "cluster" or "parametric". The default is by cluster if there are clusters or many absorbed
+            levels, parametric for a mixed model, and otherwise by case.
         cluster: the column to resample by, if it isn't the fit's.
         """
         estimate = self._estimate

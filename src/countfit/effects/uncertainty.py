@@ -2,23 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from countfit.design.rows import Block
+from countfit.engine.absorbed.effects import AbsorbedLikelihood
+from countfit.engine.absorbed.levels import Levels
+from countfit.engine.absorbed.system import Goal
 from countfit.engine.problem import Likelihood
+from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics.types import Array, PerRow
-
-# The absorbed modules load Numba, so they are imported only for a fit that has already done that.
-if TYPE_CHECKING:
-    from countfit.model.absorbed.estimate import AbsorbedEstimate
-
-
-def _is_absorbed(estimate: Estimate) -> TypeGuard["AbsorbedEstimate"]:
-    return bool(estimate.design.spec.absorbed)
 
 
 def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Array]) -> Array:
@@ -28,12 +23,8 @@ def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Arr
     for k, slope in slopes.items():
         sums = block.matrices[k].transposed_times(np.ascontiguousarray(slope))
         gradient[design.spans[k]] = sums[design.layouts[k].slots]
-    if not design.spec.absorbed:
+    if not isinstance(likelihood, AbsorbedLikelihood):
         return gradient
-    from countfit.engine.absorbed.effects import AbsorbedLikelihood
-    from countfit.engine.absorbed.levels import Levels
-
-    assert isinstance(likelihood, AbsorbedLikelihood)
     factors = likelihood.effects.factors
     return np.concatenate([gradient, Levels(factors, factors.codes(block.groups)).totals(slopes[0])])
 
@@ -41,20 +32,18 @@ def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Arr
 def gradient_of_linear(estimate: Estimate, weights: Array) -> Array:
     """Of linear functions (..., P) of the user's coefficients."""
     gradient = estimate.design.from_user(weights)
-    absorbed = estimate.effects.factors.size if _is_absorbed(estimate) else 0
+    absorbed = estimate.effects.factors.size if isinstance(estimate, AbsorbedEstimate) else 0
     return np.concatenate([gradient, np.zeros((*gradient.shape[:-1], absorbed))], axis=-1)
 
 
 def variances(estimate: Estimate, gradients: Array) -> Array:
     """For finite gradients, one in each row."""
     slopes, own = estimate.likelihood.basis.pull(gradients[:, : estimate.design.size]), np.zeros(len(gradients))
-    if _is_absorbed(estimate) and (in_effects := gradients[:, estimate.design.size :]).any():
-        from countfit.engine.absorbed.system import EXACT, Goal
-
+    if isinstance(estimate, AbsorbedEstimate) and (in_effects := gradients[:, estimate.design.size :]).any():
         assert estimate.system is not None
         # The effects follow the coefficients, and have an error of their own besides.
         slopes = slopes - in_effects @ estimate.slopes.T
-        solved = estimate.system.solve(np.ascontiguousarray(in_effects), [Goal(1e-13, floor=EXACT)] * len(slopes))
+        solved = estimate.system.solve(np.ascontiguousarray(in_effects), [Goal(1e-13, floor=1e-24)] * len(slopes))
         own = estimate.effects_scale * solved[1].diagonal()
     return np.maximum(np.einsum("qf,qf->q", slopes @ estimate.covariance, slopes) + own, 0.0)
 
@@ -73,4 +62,4 @@ def undetermined(estimate: Estimate) -> Callable[[Block], Array] | None:
     """`Estimate.undetermined` without the rows where it can be, so that it can be sent. None if nothing is."""
     if not (estimate.likelihood.limit or estimate.aliases):
         return None
-    return (estimate if _is_absorbed(estimate) else replace(estimate, training=None)).undetermined
+    return (estimate if isinstance(estimate, AbsorbedEstimate) else replace(estimate, training=None)).undetermined

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.design.design import Design
 from countfit.design.rows import MemoryRows
+from countfit.engine.absorbed.levels import Factors
 from countfit.errors import ConvergenceError, DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
     check_failures,
@@ -21,7 +23,7 @@ from countfit.inference.calibration import (
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.hypothesis import as_fitted
 from countfit.inference.surface import Surface
-from countfit.model.covariance import cluster_counts
+from countfit.model.covariance import FEW_CLUSTERS, cluster_counts
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
@@ -85,7 +87,7 @@ def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
 
 
 def _checked_kind(estimate: Estimate, kind: str | None) -> str:
-    clustered, mixed = bool(estimate.design.spec.clusters), bool(estimate.variance_components)
+    clustered, mixed = bool(_clusterings(estimate.design)), bool(estimate.variance_components)
     kind = ("parametric" if mixed else "cluster" if clustered else "case") if kind is None else kind
     require_choice("kind", kind, KINDS)
     if mixed and kind != "parametric":
@@ -93,6 +95,14 @@ def _checked_kind(estimate: Estimate, kind: str | None) -> str:
     if kind == "cluster" and not clustered:
         raise OptionError('A cluster bootstrap needs the clusters, as in bootstrap(cluster="site").')
     return kind
+
+
+def _clusterings(design: Design) -> dict[str, int]:
+    """The size of each. Levels of the largest absorbed factor stay whole, as repeated rows would overfit them."""
+    if design.spec.clusters or not design.spec.absorbed:
+        return dict(zip(design.spec.clusters, cluster_counts(design), strict=True))
+    factors = Factors.of(design)
+    return {factors.keys[0]: factors.sizes[0]} if factors.sizes[0] >= FEW_CLUSTERS else {}
 
 
 def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
@@ -107,8 +117,8 @@ def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterato
     if kind == "case":
         counts = _case_counts(freq, rng)
     else:
-        codes = [rows.group_codes()[key] for key in estimate.design.spec.clusters]
-        counts = _cluster_counts(freq, list(zip(codes, cluster_counts(estimate.design), strict=True)), rng)
+        codes = rows.group_codes()
+        counts = _cluster_counts(freq, [(codes[key], size) for key, size in _clusterings(estimate.design).items()], rng)
     yield from (rows.with_outcome(replace(obs, freq=next(counts).astype(float))) for _ in range(n))
 
 

@@ -8,6 +8,7 @@ from countfit.design.screening import Survey
 from countfit.design.streamed.rows import fitting_rows
 from countfit.engine.solve import Solver
 from countfit.families import Family, make_family
+from countfit.model.absorbed.fitting import fit_absorbed
 from countfit.model.covariance import cluster_notes
 from countfit.model.estimate import Estimate, Training
 from countfit.model.findings import examine
@@ -31,8 +32,6 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
 def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:
     """`data` is what a later `update` fits to."""
     if rows.design.spec.absorbed:
-        from countfit.model.absorbed.fitting import fit_absorbed  # it loads Numba
-
         return fit_absorbed(rows, lambda kind: _fit_by(kind, formula, options, rows, family, survey, data))
     if rows.design.spec.random:
         return as_mixed(_fit_by(MixedSetup(options.quadrature), formula, options, rows, family, survey, data))

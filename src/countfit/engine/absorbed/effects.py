@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.engine.absorbed.kernels import Codes
+from countfit.engine.absorbed import Codes
 from countfit.engine.absorbed.levels import Factors, by_row
 from countfit.engine.problem import Likelihood
 from countfit.numerics.types import Array, PerRow

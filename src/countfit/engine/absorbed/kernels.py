@@ -3,9 +3,8 @@
 import numpy as np
 
 from countfit.design.kernels import kernel
+from countfit.engine.absorbed import Codes
 from countfit.numerics.types import Array
-
-Codes = tuple[Array, ...]
 
 
 @kernel

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.engine.absorbed import kernels
-from countfit.engine.absorbed.kernels import Codes
+from countfit.engine.absorbed import Codes, compiled
 from countfit.numerics.types import Array
 
 
@@ -36,7 +35,6 @@ class Factors:
         return self.spans[-1].stop
 
     def codes(self, groups: Mapping[str, Array]) -> Codes:
-        """Each row's place among the L levels, by factor."""
         return tuple(
             np.add(groups[key], span.start, dtype=np.uint32, casting="unsafe")
             for key, span in zip(self.keys, self.spans, strict=True)
@@ -70,7 +68,7 @@ class Levels:
     @cached_property
     def sorted(self) -> Sorted:
         largest = self.factors.sizes[0]
-        order, starts = kernels.sort_rows(self.codes[0], largest)
+        order, starts = compiled().sort_rows(self.codes[0], largest)
         return Sorted(order, starts, tuple(codes.take(order) - np.uint32(largest) for codes in self.codes[1:]))
 
     def take(self, rows: Array | slice) -> "Levels":
@@ -80,17 +78,17 @@ class Levels:
         """D' values; by default, each level's number of rows."""
         out = np.zeros((self.factors.size, 1))
         values = np.ones(self.count) if values is None else np.ascontiguousarray(values, dtype=float)
-        kernels.add_by_level(self.codes, values[None], out)
+        compiled().add_by_level(self.codes, values[None], out)
         return out[:, 0]
 
     def linked(self, first: int, second: int) -> Array:
         """For each of the L levels, the lowest that these two factors' rows link it to."""
-        return np.asarray(kernels.connect(self.codes[first], self.codes[second], self.factors.size))
+        return np.asarray(compiled().connect(self.codes[first], self.codes[second], self.factors.size))
 
 
 def by_row(codes: Codes, effects: Array) -> Array:
     """D effects, along the last axis."""
     out = np.zeros((*effects.shape[:-1], len(codes[0])))
     for source, target in zip(np.atleast_2d(effects), np.atleast_2d(out), strict=True):
-        kernels.add_effects(codes, np.ascontiguousarray(source), target)
+        compiled().add_effects(codes, np.ascontiguousarray(source), target)
     return out

@@ -1,9 +1,9 @@
 """A maximum with absorbed effects, and how the effects follow the coefficients around it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from countfit.engine.absorbed.effects import AbsorbedLikelihood
 from countfit.engine.absorbed.levels import Factors, by_row
 from countfit.engine.absorbed.panel import FINE, Eliminated, Panel
 from countfit.engine.absorbed.system import System
+from countfit.engine.accumulate import Sums
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
 from countfit.engine.problem import Likelihood
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+
+Terms: TypeAlias = Callable[[Likelihood, Block, list[PerRow]], Jet]
 
 
 class Projection(NamedTuple):
@@ -44,15 +47,26 @@ class AbsorbedOptimum(Optimum):
     finite: Panel
     ordinary: Likelihood
 
-    @np.errstate(all="ignore")
-    def projected(self, curvatures: Callable[[Likelihood, Block, list[PerRow]], Jet]) -> Projection:
+    def projected(self, terms: Terms) -> Projection:
         """Under other second derivatives than the observed ones."""
-        panel, ordinary = self.finite, self.ordinary
-        if not panel.rows.count:
+        if not self.finite.rows.count:
             return self.projection
+        return Projection.of(
+            self.finite, self.ordinary.basis, self._eliminated(self.finite, self.ordinary, self.z, terms)
+        )
+
+    def freed_sums(self, free: Basis, shifts: Array | None, terms: Terms) -> Sums:
+        """Here, but along the directions of a wider basis, whose columns may need `shifts`."""
+        if not self.finite.rows.count:
+            return Sums(0.0, np.zeros(len(free)), np.zeros((len(free), len(free))))
+        panel = self.finite if self.finite.shifts is not None else replace(self.finite, shifts=shifts)
+        likelihood = replace(self.ordinary, basis=free.moved_to(self.point))
+        return self._eliminated(panel, likelihood, np.zeros(len(free)), terms).sums
+
+    @np.errstate(all="ignore")
+    def _eliminated(self, panel: Panel, likelihood: Likelihood, z: Array, terms: Terms) -> Eliminated:
         effects = self.likelihood.effects.values + panel.shift(self.point)
-        gathered = panel.gather(ordinary.basis, self.z, effects, lambda block, eta: curvatures(ordinary, block, eta))
-        return Projection.of(panel, ordinary.basis, gathered.eliminated(FINE))
+        return panel.gather(likelihood.basis, z, effects, partial(terms, likelihood)).eliminated(FINE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,7 @@ import numpy as np
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, MemoryRows, Result, Rows, summed
-from countfit.engine.absorbed import kernels
-from countfit.engine.absorbed.kernels import Codes
+from countfit.engine.absorbed import Codes, compiled
 from countfit.engine.absorbed.levels import Factors, Levels, by_row
 from countfit.engine.absorbed.system import Goal, System
 from countfit.engine.accumulate import RowTerms, Sums, sum_jet
@@ -64,7 +63,7 @@ class Panel:
             matrices, codes, columns = basis.extend(block), self.codes(block), np.empty((2 + len(basis), len(block)))
             eta = linear_predictors(matrices, placed, block)
             eta[0] = eta[0] if np.ndim(eta[0]) else np.full(len(block), eta[0])
-            kernels.add_effects(codes, effects, eta[0])
+            compiled().add_effects(codes, effects, eta[0])
             jet, multiplier = terms(block, eta), block.outcome.multiplier if weighted else None
             jet = {key: product(term, multiplier) for key, term in jet.items()}
             np.negative(jet[0, 0], out=columns[0])
@@ -77,7 +76,7 @@ class Panel:
 
         def added(part: _Part) -> _Part:
             if part.columns is not None:
-                kernels.add_by_level(part.codes, part.columns, by_level)
+                compiled().add_by_level(part.codes, part.columns, by_level)
             return part
 
         # One table of sums for all blocks, filled in their order, while the threads work on later ones.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countfit.engine.absorbed import kernels
+from countfit.engine.absorbed import compiled
 from countfit.engine.absorbed.levels import Levels
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
 from countfit.numerics.types import Array
@@ -52,7 +52,7 @@ def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> in
     sets = [levels.linked(three[a - 1], three[a]) + a * size for a in range(3)]
     places = [np.flatnonzero(present[spans[k]]) + spans[k].start for k in three]
     ends = (np.concatenate([sets[(a + step) % 3][places[a]] for a in range(3)]) for step in (0, 1))
-    return int(np.count_nonzero(kernels.connect(*ends, 3 * size) != np.arange(3 * size)))
+    return int(np.count_nonzero(compiled().connect(*ends, 3 * size) != np.arange(3 * size)))
 
 
 def linked_shifts(levels: Levels) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.engine.absorbed import kernels
+from countfit.engine.absorbed import compiled
 from countfit.engine.absorbed.levels import Levels
 from countfit.engine.absorbed.panel import Panel
 from countfit.engine.absorbed.redundancy import linked_shifts, other_shifts
@@ -40,14 +40,14 @@ def running_sides(family: Family, obs: Outcome) -> Array:
 def peel(levels: Levels, sides: Array) -> tuple[Array | None, Array]:
     """The rows that stay, or None for all, and `Effects.gone`."""
     size = levels.factors.size
-    held, up, down = kernels.kinds_by_level(levels.codes, sides, size)
+    held, up, down = compiled().kinds_by_level(levels.codes, sides, size)
     if not (~held & (up != down)).any():
         return None, np.zeros(size, dtype=np.int64)
     loose = [np.flatnonzero(~held[codes]) for codes in levels.codes]
-    order, starts = kernels.sort_rows(
+    order, starts = compiled().sort_rows(
         np.concatenate([c[rows] for c, rows in zip(levels.codes, loose, strict=True)]), size
     )
-    kept, gone = kernels.peel(levels.codes, sides, held, np.concatenate(loose)[order], starts)
+    kept, gone = compiled().peel(levels.codes, sides, held, np.concatenate(loose)[order], starts)
     return np.flatnonzero(kept), gone
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.engine.absorbed import kernels
+from countfit.engine.absorbed import compiled
 from countfit.engine.absorbed.climb import Climb
 from countfit.engine.absorbed.levels import by_row
 from countfit.engine.absorbed.panel import Panel
@@ -62,5 +62,5 @@ def starting_effects(panel: Panel, likelihood: Likelihood, z: Array, level: floa
     means = product(product(np.exp(means - highest, out=means), obs.exposure), obs.multiplier)
     totals = levels.totals(product(obs.y, obs.multiplier))
     for codes in levels.codes * SWEEPS if levels.remainder else levels.codes:
-        kernels.match_totals(codes, totals, means, effects)
+        compiled().match_totals(codes, totals, means, effects)
     return effects

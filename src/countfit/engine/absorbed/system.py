@@ -11,9 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from countfit.engine.absorbed import kernels
-from countfit.engine.absorbed.kernels import Codes
-from countfit.engine.absorbed.laplacian import ApproximateFactor
+from countfit.engine.absorbed import Codes, compiled
 from countfit.engine.absorbed.levels import Levels, by_row
 from countfit.errors import ConvergenceError
 from countfit.numerics import linear
@@ -115,7 +113,7 @@ class System:
         if not self.levels.remainder:
             return np.asarray(inverse)
         matrix, others = self._dense[0], [other - np.uint32(self._split) for other in codes[1:]]
-        shared = sum(kernels.cell_products(*self._cells, matrix, codes[0], other) for other in others)
+        shared = sum(compiled().cell_products(*self._cells, matrix, codes[0], other) for other in others)
         own = sum(matrix[left, right] for left in others for right in others)
         return np.asarray(inverse + own + inverse * (inverse * self._cell_squares[codes[0]] - 2 * shared))
 
@@ -163,13 +161,15 @@ class System:
         if self.is_hard and len(others) == 1:
             # In such designs most rows repeat a pair of levels.
             starts, others, weights = self._cells[0], self._cells[1:2], self._cells[2]
-        first, product = kernels.eliminate(starts, others, weights, self._inverse[: self._split], right, effects)
+        first, product = compiled().eliminate(starts, others, weights, self._inverse[: self._split], right, effects)
         return first, product
 
     def _factorized(self) -> _Factor:
         ends, levels, shared = self._cells
         if self.levels.remainder <= DENSE_IN_PASSES:
             return _Factor(self._dense[0].dot, self.weights)
+        from countfit.engine.absorbed.laplacian import ApproximateFactor
+
         # Each other factor is preconditioned as if it were alone with the largest.
         first, parts = np.repeat(np.arange(self._split), np.diff(ends)), []
         for span in self.levels.factors.spans[1:]:
@@ -188,7 +188,7 @@ class System:
     @cached_property
     def _cells(self) -> tuple[Array, Array, Array]:
         _, starts, others = self.levels.sorted
-        ends, levels, shared = kernels.merge_cells(starts, others, self._sorted_weights, self.levels.remainder)
+        ends, levels, shared = compiled().merge_cells(starts, others, self._sorted_weights, self.levels.remainder)
         return ends, levels, shared
 
     @cached_property
@@ -197,14 +197,14 @@ class System:
         ends, levels, shared = self._cells
         first = np.repeat(np.arange(self._split, dtype=np.uint32), np.diff(ends))
         return np.bincount(
-            first, shared * kernels.cell_products(*self._cells, self._dense[0], first, levels), self._split
+            first, shared * compiled().cell_products(*self._cells, self._dense[0], first, levels), self._split
         )
 
     @cached_property
     def _dense(self) -> tuple[Array, int]:
         """A generalized inverse of the Schur complement S, and its rank."""
         size, unit = self.levels.remainder, np.sqrt(self._inverse[self._split :])
-        matrix = kernels.schur_complement(
+        matrix = compiled().schur_complement(
             self.levels.sorted.others, self._sorted_weights, *self._cells, self._inverse[: self._split], size
         )
         matrix *= unit

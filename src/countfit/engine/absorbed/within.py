@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.engine.absorbed import kernels
+from countfit.engine.absorbed import compiled
 from countfit.engine.absorbed.panel import ROUGH, Panel, every_slot
 from countfit.engine.absorbed.system import Goal, System
 from countfit.engine.accumulate import gram
@@ -81,7 +81,7 @@ def _column_totals(panel: Panel, width: int) -> tuple[Array, Array]:
     def added(*blocks: Block | None) -> None:
         for block in filter(None, blocks):
             columns = every_slot(block.matrices[0])
-            kernels.add_by_level(panel.codes(block), columns, totals)
+            compiled().add_by_level(panel.codes(block), columns, totals)
             squares[:] += np.einsum("jm,jm->j", columns, columns)
 
     def of_block(block: Block) -> Block | None:

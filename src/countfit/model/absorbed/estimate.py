@@ -3,18 +3,17 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, blas_held
+from countfit.engine.absorbed import Codes
 from countfit.engine.absorbed.effects import STILL, AbsorbedLikelihood, Effects
-from countfit.engine.absorbed.kernels import Codes
 from countfit.engine.absorbed.levels import by_row
 from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
-from countfit.engine.absorbed.panel import FINE
 from countfit.engine.absorbed.redundancy import Rank, random_shift
 from countfit.engine.absorbed.solve import AbsorbedSolver
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
@@ -26,7 +25,7 @@ from countfit.engine.solve import Solver
 from countfit.errors import CountfitWarning, OptionError
 from countfit.model import statistics
 from countfit.model.absorbed.reporting import by_factor, reported_effects
-from countfit.model.constrained import freed, score_terms
+from countfit.model.constrained import score_terms
 from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.numerics.jets import Jet
@@ -63,14 +62,14 @@ class AbsorbedEstimate(Estimate):
         assert isinstance(solver, AbsorbedSolver)
         return solver.solve(basis, start, last=self.optimum if basis.design.size == self.design.size else None)
 
-    @np.errstate(all="ignore")
+    @property
+    def is_interior(self) -> bool:
+        """Infinite effects leave the coefficients an ordinary maximum."""
+        return not self.likelihood.limit.directions.any()
+
     def score_at(self, null: Estimate) -> tuple[Array, Array]:
-        panel, likelihood = replace(self.solver.kept.panel, shifts=None), freed(null.trained.optimum, self.solver.basis)
-        z, unmoved = np.zeros(len(likelihood.basis)), np.zeros(self.effects.factors.size)
-        if not panel.rows.count:
-            return z, np.diag(z)
-        # The likelihood adds its own effects.
-        return panel.gather(likelihood.basis, z, unmoved, partial(score_terms, likelihood)).eliminated(FINE).sums[1:]
+        assert isinstance(null, AbsorbedEstimate)
+        return null.optimum.freed_sums(self.solver.basis, self.solver.kept.panel.shifts, score_terms)[1:]
 
     # The fit as a whole
 
