@@ -98,6 +98,8 @@ def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
 
 def _moment_models(formula: str, baseline: Estimate, quasi: str) -> list[Candidate]:
     """Those that keep the baseline's estimates, and only correct its errors."""
+    if baseline.design.spec.random:
+        return []
     options, found = baseline.options, [Candidate(quasi, quasi, formula)]
     if options.absorbed and not options.is_robust and baseline.family.response == "count":
         changes = {"cluster": options.absorbed[0]}

@@ -61,6 +61,7 @@ def analyze(
             failures[candidate.name] = error
     if not estimates:
         raise next(iter(failures.values()))
+    estimates = {name: each.comparable_with(list(estimates.values())) for name, each in estimates.items()}
     choice = choose(estimates, {candidate.name: candidate.handicap for candidate in candidates}, response)
     asked = {name: value for name, value in {"family": family, "link": link, **options}.items() if value is not None}
     fits = {name: Fit(estimate) for name, estimate in estimates.items()}

@@ -11,6 +11,7 @@ from countfit.effects.marginal import effects
 from countfit.effects.means import contrasts, means
 from countfit.effects.ratio import ratio
 from countfit.model.arrays import as_new_data
+from countfit.model.mixed.groups import for_group
 from countfit.report.explanation import Explanation, explain
 
 
@@ -71,11 +72,16 @@ class Effects(Numbers):
         return effects(self._estimate, level, per)
 
     def predict_interval(
-        self, data: Any = None, level: float = 0.95, *, exposure: Any = None, offset: Any = None
+        self, data: Any = None, level: float = 0.95, *, exposure: Any = None, offset: Any = None, group: str = "known"
     ) -> pd.DataFrame:
         """`low` and `high` for a new response in each row: equal-tailed, with the coefficients' uncertainty."""
         given = {"exposure": exposure, "offset": offset}
-        return predict_interval(self._estimate, as_new_data(self._estimate, data), level, given)
+        return predict_interval(
+            for_group(self._estimate, "new" if group == "average" else group),
+            as_new_data(self._estimate, data),
+            level,
+            given,
+        )
 
     def explain(self, level: float = 0.95, *, per: float | None = None) -> Explanation:
         """The fit in plain sentences. Print it, or loop over them. Rates are `per` so many units of exposure."""

@@ -42,7 +42,7 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
 
 
 def dispersion_ratio(estimate: Estimate) -> float:
-    return (estimate.pearson_chi2 or 0.0) / estimate.df_resid
+    return (estimate.pearson_chi2 or 0.0) / estimate.df_left
 
 
 def allows_for_dispersion(estimate: Estimate) -> bool:
@@ -58,12 +58,18 @@ def overdispersion_notes(estimate: Estimate) -> list[Note]:
     ratio = dispersion_ratio(estimate)
     if not ratio > NOTICEABLE or not (p := _poisson_pearson(estimate).upper) <= ALPHA:
         return []
+    remedy = '"negbin"' if estimate.design.spec.random else '"negbin" or "quasipoisson", or cov="HC3"'
     message = (
         f"The counts are overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(p)}), so the standard errors "
-        f"are too small: they should be about {size_phrase(np.sqrt(ratio))} times as large. "
-        'Use family="negbin" or "quasipoisson", or cov="HC3"; cf.analyze compares the choices.'
+        f"are too small: they should be {_about(estimate)} {size_phrase(np.sqrt(ratio))} times as large. "
+        f"Use family={remedy}; cf.analyze compares the choices."
     )
     return [Note("overdispersion", message)]
+
+
+def _about(estimate: Estimate) -> str:
+    """Random effects already take up the extra variance between groups, and only that within them is left."""
+    return "up to" if estimate.design.spec.random else "about"
 
 
 def _poisson_pearson(estimate: Estimate) -> Tails:
@@ -77,11 +83,11 @@ def _poisson_pearson(estimate: Estimate) -> Tails:
         return np.array([total(each, obs) for each in (1.0 * (mu > least), mu, obs.y, inverse, inverse * inverse)])
 
     n, mean, observed, inverse, inverse_square = estimate.fold(of_block)
-    a, free = n / mean, estimate.df_resid / estimate.nobs
+    a, free = n / mean, estimate.df_left / estimate.nobs
     variance = 2 * n + inverse - a * n
     third = 8 * n + (22 - 3 * a) * inverse + inverse_square - 18 * a * n + 2 * a * a * n
     value = (estimate.pearson_chi2 or 0.0) - a * (observed - mean)
-    return Cumulants(estimate.df_resid, free * variance, free * third).tails(value)
+    return Cumulants(estimate.df_left, free * variance, free * third).tails(value)
 
 
 def _moment_tests(estimate: Estimate) -> tuple[float, float]:
@@ -110,6 +116,7 @@ def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
                 estimate.formula, data, replace(options, family="poisson") if null.family.quasi else options
             )
         wider = fit_model(estimate.formula, data, options.changed({"family": twin}))
+        null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
         if wider.loglik is not None and null.loglik is not None:
             statistic = 2 * (wider.loglik - null.loglik)
             return statistic if statistic > 1e-7 + 1e-13 * abs(null.loglik) else 0.0
@@ -139,12 +146,15 @@ def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str
             return f"{found}, but too slightly to matter for the standard errors."
         other = negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
         remedy = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
-        return f"{found}: the standard errors should be about {factor} times as large. Use {remedy}."
+        if estimate.design.spec.random:
+            remedy = f'family="{twin}"' if (twin := negbin_form(family)) else "a random effect for each row"
+        return f"{found}: the standard errors should be {_about(estimate)} {factor} times as large. Use {remedy}."
     if tails.lower <= ALPHA / 2:
         found = f"Under-dispersed ({evidence}, {p_phrase(tails.lower)})"
         if allows_for_dispersion(estimate):
             return f"{found}, which this fit's standard errors allow for."
-        remedy = ' Try family="compoisson" or "quasipoisson".' * is_poisson(family)
+        other = "genpoisson" if estimate.design.spec.random else "quasipoisson"
+        remedy = f' Try family="compoisson" or "{other}".' * is_poisson(family)
         return f"{found}: the standard errors could be about {factor} times as large.{remedy}"
     if lr_p <= ALPHA / 5:
         return (

@@ -89,7 +89,7 @@ def _verdict(estimate: Estimate, tails: Mapping[str, Tails], is_forced: bool) ->
     p, words = least_p(tails)
     if np.isnan(p):
         return f"No test: the family has no variance, and its deviance no known reference. {COLLAPSE}"
-    ratio = size_phrase((estimate.pearson_chi2 or 0.0) / estimate.df_resid / estimate.scale)
+    ratio = size_phrase((estimate.pearson_chi2 or 0.0) / estimate.df_left / estimate.scale)
     if p <= ALPHA:
         verdict = (
             f"The model doesn't fit ({words}; X2/df is {ratio}): a term is missing, or the response varies more "

@@ -1,5 +1,7 @@
 """Residuals by row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -47,10 +49,12 @@ def residuals(
             own = jitter[block.start : block.start + len(block)]
             return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
 
-        values = view.collect(of_block)
+        drawn = estimate.with_drawn_effects(generator(seed).spawn(1)[0])
+        values = replace(view, estimate=drawn).collect(of_block)
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
-    if standardized:
+    # At drawn random effects, a quantile residual has its whole variance already.
+    if standardized and not (kind == "quantile" and estimate.design.spec.random):
         free = 1 - view.collect(estimate.leverage)
         # A quantile residual has the scale in it already.
         variance = free * (1.0 if kind == "quantile" else estimate.scale)

@@ -22,11 +22,12 @@ WRITTEN_ROWS = 200_000
 @click.argument("model")
 @parameters.data_and_output
 @click.option("--kind", default="mean", show_default=True, help="mean, rate, link, zero or count.")
+@click.option("--group", default="known", show_default=True, help="In a mixed model: known, new, either or average.")
 @parameters.level
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column, such as an ID. May be repeated.")
 @click.option("--exposure", metavar="COLUMN", help="In place of the model's exposure.")
 @click.option("--offset", metavar="COLUMN", help="In place of the model's --offset.")
-def predict(model: str, kind: str, level: float, keep: Sequence[str], **values: Any) -> None:
+def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str], **values: Any) -> None:
     """Predict from a saved model, as CSV.
 
     MODEL is a file from countfit fit --save. Each row of DATA gets an estimate with its standard error and interval.
@@ -46,7 +47,7 @@ def predict(model: str, kind: str, level: float, keep: Sequence[str], **values: 
     wanted = [*fit._estimate.design.spec.columns, *keep, *job.options.values()]
     table = as_table(job.rows(wanted), lambda: wanted)
     table.require(keep)
-    result = _labelled(fit.predict(table, kind, level, **job.options), table, keep)
+    result = _labelled(fit.predict(table, kind, level, group=group, **job.options), table, keep)
     (output.write_json_rows if job.form == "json" else output.write_csv)(_pieces(result), job.destination)
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from countfit.design.rows import Block
-from countfit.effects.uncertainty import new_group_variance
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
@@ -71,9 +70,7 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
 def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:
     family, obs, size = estimate.family, block.outcome, len(block)
     scale = estimate.scale if family.free_scale else 1.0
-    error = np.broadcast_to(
-        np.sqrt(estimate.variance_by_row(block, {0: 1.0}) + new_group_variance(estimate, block)), size
-    )
+    error = np.broadcast_to(np.sqrt(estimate.variance_by_row(block, {0: 1.0})), size)
     error = np.where(estimate.likelihood.drift(block)[0] == 0, error, 0.0)
     eta = [np.broadcast_to(value, size) for value in eta]
     jet = family.mean(obs, eta)

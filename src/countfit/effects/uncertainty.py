@@ -12,8 +12,7 @@ from countfit.engine.absorbed.system import Goal
 from countfit.engine.problem import Likelihood
 from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
-from countfit.model.mixed.estimate import MixedEstimate
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 
 
 def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Array]) -> Array:
@@ -46,16 +45,6 @@ def variances(estimate: Estimate, gradients: Array) -> Array:
         solved = estimate.system.solve(np.ascontiguousarray(in_effects), [Goal(1e-13, floor=1e-24)] * len(slopes))
         own = estimate.effects_scale * solved[1].diagonal()
     return np.maximum(np.einsum("qf,qf->q", slopes @ estimate.covariance, slopes) + own, 0.0)
-
-
-def new_group_variance(estimate: Estimate, block: Block) -> PerRow:
-    """What random effects add to the first predictor in rows whose group the fit never saw."""
-    if not isinstance(estimate, MixedEstimate):
-        return 0.0
-    structure = estimate.structure
-    squares = (estimate.effects.root.T @ structure.columns(block)) ** 2
-    groupings = zip(structure.groupings, structure.spans, strict=True)
-    return sum(squares[span].sum(axis=0) * (grouping.codes(block) < 0) for grouping, span in groupings)
 
 
 def undetermined(estimate: Estimate) -> Callable[[Block], Array] | None:

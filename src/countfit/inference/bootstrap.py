@@ -88,6 +88,10 @@ def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
 
 def _checked_kind(estimate: Estimate, kind: str | None) -> str:
     clustered, mixed = bool(_clusterings(estimate.design)), bool(estimate.variance_components)
+    if mixed and clustered and kind is None:
+        raise OptionError(
+            'A mixed model\'s bootstrap simulates from the model, and would ignore cluster=. Ask for kind="parametric".'
+        )
     kind = ("parametric" if mixed else "cluster" if clustered else "case") if kind is None else kind
     require_choice("kind", kind, KINDS)
     if mixed and kind != "parametric":

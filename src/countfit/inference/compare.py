@@ -35,7 +35,7 @@ def compare(
         raise OptionError(f"names must be a list with one name for each of the {len(estimates)} fits.")
     if bootstrap is not None and bootstrap != 0:
         require_refits(bootstrap)
-    found = sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
+    given, found = estimates, sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
     estimates = [sketch.estimate for sketch in found]
     nestings = [nesting(smaller, larger) for smaller, larger in pairwise(found)]
     steps = [Step()]
@@ -51,7 +51,7 @@ def compare(
     index = pd.Index(_labels(estimates) if names is None else names, name="model")
     table = pd.DataFrame(numbers, index, ["loglik", "parameters", "aic", "bic", "deviance"], dtype=float)
     table = table.astype({"parameters": int}).assign(**dict(zip(Step._fields, zip(*steps, strict=True), strict=True)))
-    notes = ["; ".join(_notes(estimate, estimates)) for estimate in estimates]
+    notes = ["; ".join(_notes(estimate, own, estimates)) for estimate, own in zip(estimates, given, strict=True)]
     return table.assign(note=notes) if any(notes) else table
 
 
@@ -94,7 +94,9 @@ def _why_not_nested(before: Sketch, after: Sketch) -> str:
     return "none: not nested" if nesting(after, before) is None else "none: give the smaller model first"
 
 
-def _notes(estimate: Estimate, estimates: list[Estimate]) -> Iterator[str]:
+def _notes(estimate: Estimate, given: Estimate, estimates: list[Estimate]) -> Iterator[str]:
+    if estimate is not given:
+        yield "refitted with the other mixed fits' quadrature"
     if estimate.family.response == "real" and any(other.family.response != "real" for other in estimates):
         yield "a density among probabilities, so its loglik, AIC and BIC are only roughly comparable"
     if estimate.loglik is None:

@@ -14,6 +14,8 @@ from countfit.inference.statistics import require_likelihood, scaled_drop
 from countfit.inference.surface import Surface
 from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
+from countfit.model.mixed.components import components
+from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import labels, wald_table
 from countfit.numerics.reference import ALTERNATIVES, critical_value
 from countfit.numerics.types import Array
@@ -29,8 +31,7 @@ class Profile:
 
     def __init__(self, estimate: Estimate, j: int, surface: Surface | None = None) -> None:
         self.estimate, self.j, self.surface = estimate, j, surface
-        self.functional = picking(estimate, [j])
-        self.centre, self.error = float(estimate.coefficients[j]), float(estimate.errors[j])
+        self.name, self.centre, self.error = self._described()
         self._roots: dict[float, float] = {}
         self._near: Estimate | None = None
 
@@ -47,7 +48,7 @@ class Profile:
         if value not in self._roots:
             self._roots[value] = np.inf
             with suppress(ConvergenceError, DataError):
-                self._near = self.estimate.restricted(self.functional, np.array([value]), self._near)
+                self._near = self._holding(value)
                 self._roots[value] = np.sqrt(scaled_drop(self._near.misfit - self.estimate.misfit, self.estimate.scale))
                 self._near = self._near if self._near.is_interior else None
         return self._roots[value]
@@ -64,11 +65,22 @@ class Profile:
         if not critical * estimate.scale:
             return self.centre
         self._near = None
-        end = self.surface.bound(self.functional[0], side, critical**2 * estimate.scale) if self.surface else None
+        end = (
+            self.surface.bound(picking(estimate, [self.j])[0], side, critical**2 * estimate.scale)
+            if self.surface
+            else None
+        )
         # That followed one ridge, and a likelihood with several maxima may have a higher one there.
         if end is not None and (not estimate.family.pilots() or self.root(end) > critical - 1e-4):
             return end
         return self._searched(side, critical)
+
+    def _described(self) -> tuple[str, float, float]:
+        estimate, j = self.estimate, self.j
+        return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
+
+    def _holding(self, value: float) -> Estimate:
+        return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._near)
 
     def _searched(self, side: int, critical: float) -> float:
         natural = self.natural_step
@@ -102,12 +114,43 @@ class Profile:
         if abs(inside - start) > FAR * self.natural_step:
             return np.copysign(np.inf, outside - start)
         warnings.warn(
-            f"Refits failed before the profile of {self.estimate.names[self.j]!r} reached its bound, which is NaN. "
+            f"Refits failed before the profile of {self.name!r} reached its bound, which is NaN. "
             "Use bootstrap(), or a simpler model.",
             CountfitWarning,
             stacklevel=2,
         )
         return np.nan
+
+
+class DeviationProfile(Profile):
+    """Of a random effect's standard deviation. Those follow the P coefficients in the numbering."""
+
+    estimate: MixedEstimate
+
+    @property
+    def column(self) -> int:
+        return self.j - self.estimate.design.size
+
+    @property
+    def natural_step(self) -> float:
+        return float(0.25 * np.hypot.reduce(self.estimate.structure.to_user[self.column], initial=0.0))
+
+    def _described(self) -> tuple[str, float, float]:
+        value, error = components(self.estimate, 0.95).to_numpy()[self.column, :2]
+        return f"sd({self.estimate.structure.names[self.column]})", float(value), float(error)
+
+    def _holding(self, value: float) -> Estimate:
+        near = self._near if isinstance(self._near, MixedEstimate) else self.estimate
+        return near.with_deviation(self.column, value)
+
+    def _searched(self, side: int, critical: float) -> float:
+        if side > 0:
+            return super()._searched(side, critical)
+        return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)
+
+
+def profile_of(estimate: Estimate, j: int, surface: Surface | None) -> Profile:
+    return (Profile if j < estimate.design.size else DeviationProfile)(estimate, j, surface)
 
 
 def profile_bounds(
@@ -119,7 +162,7 @@ def profile_bounds(
     critical, surface = critical_value(level, estimate.df, alternative), Surface.of(estimate)
     unbounded, ends = {"less": -1, "greater": 1}.get(alternative), []
     for j in tracked(positions, len(positions), "Profiling"):
-        profile = Profile(estimate, j, surface)
+        profile = profile_of(estimate, j, surface)
         beyond = np.nan if j in estimate.aliased else np.inf
         ends.append([side * beyond if side == unbounded else profile.bound(side, critical) for side in (-1, 1)])
     low, high = np.array(ends).reshape(-1, 2).T
@@ -127,20 +170,20 @@ def profile_bounds(
 
 
 def confint(estimate: Estimate, names: str | Sequence[str] | None, level: float, method: str) -> pd.DataFrame:
-    """For coefficients and dispersion parameters. Wald intervals for the latter are made on the log scale."""
+    """For coefficients, dispersion parameters and random deviations. Wald intervals for those two use logs."""
     require_choice("method", method, ("profile", "wald"))
     lexicon = _parameters(estimate)
     wanted = list(lexicon.meanings) if names is None else names if isinstance(names, list | tuple) else [names]
     chosen = [lexicon.find(name) for name in wanted]
     positions = sorted({j for _, j in chosen})
-    if method == "profile":
-        ends = np.array(profile_bounds(estimate, positions, level)).T
-    else:
-        values, errors = estimate.coefficients[positions], estimate.errors[positions]
-        ends = wald_table(values, errors, pd.Index(positions), estimate.df, level).to_numpy()[:, 4:]
+    table = wald_table(estimate.coefficients, estimate.errors, labels(estimate.names), estimate.df, level)
+    wald = table.to_numpy()[:, [0, 4, 5]]
+    if isinstance(estimate, MixedEstimate):
+        wald = np.vstack([wald, components(estimate, level).to_numpy()[:, [0, 2, 3]]])
+    ends = np.array(profile_bounds(estimate, positions, level)).T if method == "profile" else wald[positions, 1:]
     rows = []
     for name, j in chosen:
-        centre, *bounds = as_shown(estimate, name, j, [estimate.coefficients[j], *ends[positions.index(j)]])
+        centre, *bounds = as_shown(estimate, name, j, [wald[j, 0], *ends[positions.index(j)]])
         rows.append([centre, *(bounds[::-1] if _is_reversed(estimate, name, j) else bounds)])
     return pd.DataFrame(rows, labels([name for name, _ in chosen]), ["estimate", "conf_low", "conf_high"])
 
@@ -157,7 +200,7 @@ def profile_curve(
     name, j = _parameters(estimate).find(name)
     if j in estimate.aliased:
         raise OptionError(f"{name!r} is aliased, so it has no profile. Take the redundant term out.")
-    profile = Profile(estimate, j, Surface.of(estimate))
+    profile = profile_of(estimate, j, Surface.of(estimate))
     if values is None:
         grid = _grid(profile, critical_value(level, estimate.df), require_whole("points", points, 2))
         grid = grid[::-1] if _is_reversed(estimate, name, j) else grid
@@ -200,6 +243,9 @@ def _parameters(estimate: Estimate) -> Lexicon[tuple[str, int]]:
     meanings = {name: (name, j) for name, j in positions.items()}
     for name, j in dispersion_positions(estimate).items():
         meanings.setdefault(name, (name, j))
+    if isinstance(estimate, MixedEstimate):
+        for j, name in enumerate(estimate.structure.names, estimate.design.size):
+            meanings.setdefault(f"sd({name})", (f"sd({name})", j))
     return Lexicon(meanings)
 
 
@@ -227,6 +273,8 @@ def _given_values(estimate: Estimate, name: str, j: int, values: Sequence[float]
     grid = shown
     if j in estimate.constants:
         grid = np.log(shown) * (-1 if _is_reversed(estimate, name, j) else 1)
+    if j >= estimate.design.size and (grid < 0).any():
+        raise OptionError(f"{name!r} is a standard deviation, so its values can't be negative.")
     if not (np.isfinite(grid).all() and np.allclose(as_shown(estimate, name, j, grid), shown)):
         raise OptionError(f"The values of {name!r} must be finite numbers{', above 0' * (j in estimate.constants)}.")
     return shown, grid

@@ -34,6 +34,10 @@ class Factor(Protocol):
 
     def solve(self, right: Array) -> Array: ...
 
+    def correlated(self, normals: Array) -> Array:
+        """Independent standard normals, given the inverse as their covariance."""
+        ...
+
     def inverse_change(self, change: Cells) -> Cells:
         """The derivative of `inverse` as H moves by `change`."""
         ...
@@ -86,6 +90,9 @@ class BlockFactor:
 
     def solve(self, right: Array) -> Array:
         return np.einsum("abg,bg->ag", self.inverse[0], right.reshape(len(self.root), -1)).ravel()
+
+    def correlated(self, normals: Array) -> Array:
+        return np.einsum("abg,bg->ag", self.root, normals.reshape(len(self.root), -1)).ravel()
 
     def inverse_change(self, change: Cells) -> Cells:
         (inverse,) = self.inverse
@@ -171,12 +178,21 @@ class SparseFactor:
 
     def solve(self, right: Array) -> Array:
         pattern = self.pattern
-        if not pattern.sparse and pattern.size <= ALWAYS_DENSE:
-            return linear.solve(self.tail, right)
-        ordered, result = right.take(pattern.order), np.empty_like(right)
-        _kernels().forward(pattern.starts, pattern.rows, self.values, ordered)
+        ordered = right.take(pattern.order)
+        if pattern.sparse:
+            _kernels().forward(pattern.starts, pattern.rows, self.values, ordered)
         ordered[pattern.sparse :] = linear.solve(self.tail, ordered[pattern.sparse :])
-        _kernels().backward(pattern.starts, pattern.rows, self.pivots, self.values, ordered)
+        return self._backward(ordered)
+
+    def correlated(self, normals: Array) -> Array:
+        leading, rest = np.split(normals, [self.pattern.sparse])
+        return self._backward(np.concatenate([leading * np.sqrt(self.pivots), rest @ linear.inverse_factor(self.tail)]))
+
+    def _backward(self, ordered: Array) -> Array:
+        """From the tail's part of a solution to the whole, in the effects' own order."""
+        pattern, result = self.pattern, np.empty_like(ordered)
+        if pattern.sparse:
+            _kernels().backward(pattern.starts, pattern.rows, self.pivots, self.values, ordered)
         result[pattern.order] = ordered
         return result
 

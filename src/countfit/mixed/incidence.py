@@ -41,7 +41,8 @@ class Incidence:
     @classmethod
     def of(cls, structure: Structure, block: Block) -> "Incidence":
         """A row has no entries for a grouping in which its level is new."""
-        codes, columns = [grouping.codes(block) for grouping in structure.groupings], structure.columns(block)
+        codes = [grouping.codes(block.groups, len(block)) for grouping in structure.groupings]
+        columns = structure.columns(block)
         for own, span in zip(codes, structure.spans, strict=True):
             if own.min(initial=0) < 0:
                 columns[span] *= own >= 0

@@ -44,11 +44,10 @@ class Grouping:
     def count(self) -> int:
         return len(self.cells[-1]) if self.cells else _level_count(self.design, self.keys[0])
 
-    def codes(self, block: Block) -> Array:
+    def codes(self, groups: Mapping[str, Array], rows: int) -> Array:
         """Each row's level; -1 for one that the fit never saw, or where the rows don't say."""
-        groups = block.groups
         if not groups.keys() >= set(self.keys):
-            return np.full(len(block), -1)
+            return np.full(rows, -1)
         codes = groups[self.keys[0]].astype(np.intp)
         for key, known in zip(self.keys[1:], self.cells, strict=True):
             cell = codes * _level_count(self.design, key) + groups[key]
@@ -82,10 +81,7 @@ class Structure:
     @classmethod
     def learn(cls, design: Design, block: Block) -> "Structure":
         """From a block of all the rows."""
-        by_group: dict[frozenset[str], list[int]] = {}
-        for j, term in enumerate(design.spec.random):
-            by_group.setdefault(term.group.keys, []).append(j)
-        groupings = tuple(_grouping(design, tuple(terms), block.groups) for terms in by_group.values())
+        groupings = tuple(_grouping(design, terms, block.groups) for terms in terms_by_grouping(design))
         size = sum(len(grouping.names) for grouping in groupings)
         whitening, at = np.zeros((size, size)), 0
         for grouping in groupings:
@@ -154,6 +150,13 @@ class Structure:
     @cached_property
     def _terms(self) -> list[int]:
         return [j for grouping in self.groupings for j in grouping.terms]
+
+
+def terms_by_grouping(design: Design) -> list[tuple[int, ...]]:
+    by_group: dict[frozenset[str], list[int]] = {}
+    for j, term in enumerate(design.spec.random):
+        by_group.setdefault(term.group.keys, []).append(j)
+    return [tuple(terms) for terms in by_group.values()]
 
 
 def _grouping(design: Design, terms: tuple[int, ...], groups: Mapping[str, Array]) -> Grouping:

@@ -1,6 +1,6 @@
 """The fitted distribution of each row: its probabilities, their totals, and draws from it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -40,15 +40,23 @@ def has_trials(estimate: Estimate) -> bool:
     return spec.response is not None and (spec.response.is_call("cbind") or "trials" in spec.inputs)
 
 
-def probabilities(estimate: Estimate, data: Any, up_to: int | None, given: Mapping[str, Any]) -> pd.DataFrame:
-    family = estimate.family
+def probabilities(
+    estimate: Estimate,
+    data: Any,
+    up_to: int | None,
+    given: Mapping[str, Any],
+    tabulate: Callable[[Block, Eta, int], Array] | None = None,
+) -> pd.DataFrame:
+    """`tabulate` gives a block's first so many probabilities, where those aren't simply the family's."""
+
+    def of_family(block: Block, eta: Eta, size: int) -> Array:
+        return np.array(list(islice(estimate.family.probabilities(block.outcome, eta), size)))
+
     values = _values(estimate, up_to, "probabilities()")
 
     def of_scene(view: Scene) -> pd.DataFrame:
         _check_size(view.rows.count, len(values), "a smaller up_to")
-        table = view.collect(
-            lambda block, eta: flushed(np.array(list(islice(family.probabilities(block.outcome, eta), len(values)))))
-        )
+        table = view.collect(lambda block, eta: flushed((tabulate or of_family)(block, eta, len(values))))
         return pd.DataFrame(table.T, view.index, values, copy=False)
 
     return for_each_row(estimate, of_scene, data, given, response=has_trials(estimate))

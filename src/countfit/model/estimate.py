@@ -86,6 +86,10 @@ class Estimate:
         """New data under this fit's design."""
         return new_rows(self.design, spec, table)
 
+    def with_drawn_effects(self, rng: np.random.Generator) -> "Estimate":
+        """With any random effects drawn given the rows, and not at their modes, which follow the rows too closely."""
+        return self
+
     def fold(
         self, function: Callable[[Block, Eta], Result], combine: Callable[[Result, Result], Result] = summed
     ) -> Result:
@@ -287,6 +291,11 @@ class Estimate:
     @property
     def df_resid(self) -> float:
         return self.nobs - len(self.shown) + sum(j not in self.constants for j in self.aliased.tolist())
+
+    @property
+    def df_left(self) -> float:
+        """What a sum of squared residuals should come to: `df_resid`, less what any random effects take."""
+        return self.df_resid
 
     @property
     def scale_is_estimated(self) -> bool:

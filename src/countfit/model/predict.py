@@ -1,6 +1,6 @@
 """Predictions with standard errors, and intervals that stay in range."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -37,7 +37,7 @@ def fitted(estimate: Estimate) -> pd.Series | pd.DataFrame:
 def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
     mean = estimate.family.mean(obs, eta)[()]
     mean = mean if np.ndim(mean) else np.full(len(obs.y), mean)
-    return _at_limits(estimate, mean)
+    return at_limits(estimate, mean)
 
 
 def per_row(family: Family, values: Array, index: pd.Index) -> pd.Series | pd.DataFrame:
@@ -54,8 +54,15 @@ def rate_unit(per: float | None) -> float:
 
 
 def predict(
-    estimate: Estimate, data: Any, kind: str, level: float, given: Mapping[str, Any], per: float | None = None
+    estimate: Estimate,
+    data: Any,
+    kind: str,
+    level: float,
+    given: Mapping[str, Any],
+    per: float | None = None,
+    averaged: Callable[[Block, Outcome, Eta, float], Array] | None = None,
 ) -> pd.DataFrame:
+    """`averaged` gives a block's four columns, where the mean is one over random effects."""
     unit = rate_unit(per)
     if per is not None and kind != "rate":
         raise OptionError('per= is the unit of a rate. Add kind="rate".')
@@ -74,6 +81,8 @@ def predict(
     def of_block(block: Block, eta: Eta) -> Array:
         exposure = None if per is None else np.full(len(block), unit)
         obs = block.outcome if kind in ("mean", "count") else replace(block.outcome, exposure=exposure)
+        if averaged:
+            return averaged(block, obs, eta, reach)
         if not linked:
             return _of_whole_distribution(estimate, block, obs, eta, reach)
         each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
@@ -103,9 +112,9 @@ def _through_link(
         error = np.where(drift == 0, error, np.nan)
     if on_link_scale:
         low, high = centre - reach * error, centre + reach * error
-        return np.array([_at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
+        return np.array([at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
     result = from_link_scale(part, centre, error, reach)
-    result[0] = _at_limits(estimate, result[0])
+    result[0] = at_limits(estimate, result[0])
     if len(limit.directions):
         result[2:, np.isnan(error)] = np.nan
     return product(result, obs.exposure if part.role == "mean" else None)
@@ -128,7 +137,7 @@ def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: 
     family = estimate.family
     jet = family.mean(obs, eta)
     error = np.sqrt(estimate.variance_by_row(block, jets.slopes(jet)))
-    mean = _at_limits(estimate, np.broadcast_to(jet[()], error.shape))
+    mean = at_limits(estimate, np.broadcast_to(jet[()], error.shape))
     return from_response_scale(family, mean, error, reach)
 
 
@@ -145,6 +154,6 @@ def from_response_scale(family: Family, mean: Array, error: Array, reach: float)
     return np.array([mean, error, *(floor + link.inverse(centre + side * spread)[0] for side in (-1, 1))])
 
 
-def _at_limits(estimate: Estimate, values: Array) -> Array:
+def at_limits(estimate: Estimate, values: Array) -> Array:
     likelihood = estimate.likelihood
     return flushed(values) if likelihood.limit or likelihood.snap else values

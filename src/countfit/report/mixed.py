@@ -19,9 +19,9 @@ def random_lines(estimate: MixedEstimate) -> Iterator[tuple[str, str]]:
 def random_section(estimate: MixedEstimate) -> tuple[str, list[str], list[list[str]], str]:
     """The fields of a `Section`."""
     table, rows = components(estimate, 0.95), []
-    for j, (name, (value, error, low, high)) in enumerate(zip(table.index, table.to_numpy(), strict=True)):
+    for name, (value, error, low, high) in zip(table.index, table.to_numpy(), strict=True):
         cells = [number(error), f"{number(low)} to {number(high)}"] if np.isfinite(error) else ["", ""]
-        rows.append([f"sd({name})" if j < len(estimate.deviations) else name, number(value), *cells])
+        rows.append([name, number(value), *cells])
     reading = (
         f"Standard deviations are on the {estimate.family.link.name} scale. The coefficients compare rows with the "
         "same random effects."

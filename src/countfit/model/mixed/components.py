@@ -49,7 +49,7 @@ def components(estimate: MixedEstimate, level: float) -> pd.DataFrame:
     table = {}
     for j, name in enumerate(structure.names):
         value, relative = deviations[j], np.sqrt(products[:, j, j] @ covariance @ products[:, j, j])
-        table[name] = [value, value * relative, *(value * np.exp(side * reach * relative) for side in (-1, 1))]
+        table[f"sd({name})"] = [value, value * relative, *(value * np.exp(side * reach * relative) for side in (-1, 1))]
     for i, j in (pair for own in structure.clusters for pair in combinations(range(own.start, own.stop), 2)):
         value = estimate.correlations[i, j]
         slope = products[:, i, j] + products[:, j, i] - value * (products[:, i, i] + products[:, j, j])

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from countfit.data.table import Table
-from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, MemoryRows, Rows, blas_held
 from countfit.design.spec import Spec
 from countfit.engine.basis import Basis, linear_predictors
@@ -23,22 +24,30 @@ from countfit.mixed.incidence import Incidence
 from countfit.mixed.modes import Grouped, whole_block
 from countfit.mixed.roots import Roots
 from countfit.mixed.scores import cluster_scores
-from countfit.mixed.solve import MixedSolver
+from countfit.mixed.solve import RESCUE_POINTS, MixedSolver
 from countfit.mixed.structure import Structure
 from countfit.model.constrained import freed
 from countfit.model.covariance import cluster_counts
 from countfit.model.estimate import Estimate
+from countfit.model.leverage import Leverage
+from countfit.model.mixed.leverage import MixedLeverage
 from countfit.model.statistics import flushed
 from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
 
+OTHER_GROUPS = 'Use group="new" for a new group, or group="average" for the mean over all groups'
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedEstimate(Estimate):
-    """`likelihood` is `Conditional` on the modes. `points` is the number of quadrature points, 1 being Laplace."""
+    """`likelihood` is `Conditional` on the modes. `points` is the number of quadrature points, 1 being Laplace.
+
+    `group` says which effects a row gets, as `predict` documents it.
+    """
 
     effects: Effects
     points: int
+    group: str = "known"
 
     @property
     def structure(self) -> Structure:
@@ -57,9 +66,24 @@ class MixedEstimate(Estimate):
         return optimum
 
     def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
+        if self.group in ("new", "average"):
+            return super().rows_of(spec, table)
         if lacking := [name for node in spec.random_groups for name in node.names if name not in table]:
-            raise DataError(f"The new data lack {listing(map(repr, lacking))}, by which the fit's rows are grouped.")
-        return new_rows(self.design, replace(spec, groups=spec.random_groups), table)
+            raise DataError(f"The new data lack {listing(map(repr, lacking))}, which groups the rows. {OTHER_GROUPS}.")
+        rows = super().rows_of(replace(spec, groups=spec.random_groups), table)
+        for grouping in self.structure.groupings * (self.group == "known"):
+            if len(unseen := np.flatnonzero(grouping.codes(rows.group_codes(), rows.count) < 0)):
+                raise DataError(
+                    f"{grouping.label!r} has a level that the fit never saw in {rows.describe(unseen, len(unseen))}. "
+                    f'{OTHER_GROUPS}; group="either" keeps the effects of the levels that it knows.'
+                )
+        return rows
+
+    def with_drawn_effects(self, rng: np.random.Generator) -> "MixedEstimate":
+        assert isinstance(self.likelihood, Conditional)
+        effects = self.effects
+        u = effects.modes + effects.factor.correlated(rng.standard_normal(len(effects.modes)))
+        return replace(self, likelihood=replace(self.likelihood, values=self.structure.apply(effects.root, u)))
 
     # Refits
 
@@ -76,7 +100,9 @@ class MixedEstimate(Estimate):
 
     def with_points(self, points: int) -> "MixedEstimate":
         """The same model under another approximation."""
-        return self if points == self.points else self._again(replace(self.solver, points=points), False)
+        if points == self.points:
+            return self
+        return replace(self._again(replace(self.solver, points=points), False), notes=self.notes)
 
     def with_deviation(self, column: int, value: float) -> "MixedEstimate":
         """The fit on which one random column's standard deviation is held."""
@@ -118,12 +144,20 @@ class MixedEstimate(Estimate):
     # What tests between fits need
 
     def comparable_with(self, others: Sequence[Estimate]) -> "MixedEstimate":
-        return self.with_points(min(other.points for other in (self, *others) if isinstance(other, MixedEstimate)))
+        """The fewest points of any; but a fit that Laplace's approximation has failed keeps its own, if all can."""
+        mixed = [other for other in (self, *others) if isinstance(other, MixedEstimate)]
+        rescued = [e for e in mixed if e.options.quadrature is None and e.points > 1 and len(e.structure.names) > 1]
+        is_open = all(len(e.structure.groupings) == 1 and len(e.structure.names) <= len(RESCUE_POINTS) for e in mixed)
+        return self.with_points(min(other.points for other in (rescued if rescued and is_open else mixed)))
 
     @cached_property
     def variance_components(self) -> frozenset[str]:
-        structure = self.structure
-        columns = [f"{sorted(grouping.keys)} {name}" for grouping in structure.groupings for name in grouping.names]
+        """A grouping is known by how it divides the rows, so that `a:b` and a `b` with labels of its own agree."""
+        structure, codes = self.structure, self.solver.grouped.incidence.codes
+        divisions = [sha256(pd.factorize(own)[0].tobytes()).hexdigest() for own in codes]
+        columns = [
+            f"{key} {name}" for key, own in zip(divisions, structure.groupings, strict=True) for name in own.names
+        ]
         pairs = (pair for cluster in structure.clusters for pair in combinations(sorted(columns[cluster]), 2))
         return frozenset([*(f"var {column}" for column in columns), *(f"cov {pair}" for pair in pairs)])
 
@@ -160,16 +194,39 @@ class MixedEstimate(Estimate):
         return self.joint_covariance[: len(self.z), : len(self.z)]
 
     def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
-        """It allows for the modes' own error, and for how they move with the parameters."""
-        if 0 not in slopes:
-            return super().variance_by_row(block, slopes)
-        incidence, basis = Incidence.of(self.structure, block), self.likelihood.basis
-        matrices, total = basis.extend(block), slopes[0] ** 2 * self.effects.variance_by_row(incidence)
+        """It allows for the error of a known level's mode, and for the whole variance of a new level's effect."""
+        total = self.variance_from_parameters(block, slopes)
+        if 0 in slopes and self.group != "average":
+            total += slopes[0] ** 2 * (self.effects.variance_by_row(self._known(block)) + self.unseen_variance(block))
+        return total
+
+    def variance_from_parameters(
+        self, block: Block, slopes: Mapping[int, PerRow], in_variance: Array | None = None
+    ) -> Array:
+        """The modes move with the parameters. `in_variance` is the quantity's slope in `unseen_variance`."""
+        known, basis, count = self._known(block), self.likelihood.basis, len(self.z)
+        matrices, total, roots = basis.extend(block), np.zeros(len(block)), Roots.whole(self.structure)
+        unseen = self.structure.columns(block) - known.dense
         for move, shift in zip(*self._independent_moves, strict=True):
-            placed = basis.to_slots(move[: len(self.z)], from_origin=False)
+            placed = basis.to_slots(move[:count], from_origin=False)
             change = sum(slope * matrices[k].times(placed[k]) for k, slope in slopes.items())
-            total += (change + slopes[0] * incidence.times(shift)) ** 2
-        return np.asarray(total)
+            if in_variance is not None:
+                change += 2 * in_variance * (unseen * (roots.at(move[count:]) @ self.effects.root.T @ unseen)).sum(0)
+            total += (change + slopes.get(0, 0.0) * known.times(shift)) ** 2
+        return total
+
+    def unseen_variance(self, block: Block) -> Array:
+        """What the effects of new levels add to the first predictor."""
+        unseen = self.structure.columns(block) - self._known(block).dense
+        return np.asarray(((self.effects.root.T @ unseen) ** 2).sum(axis=0))
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        assert isinstance(self.likelihood, Conditional)
+        return MixedLeverage.of(self.solver.grouped, self.likelihood, self.z, self.effects)
+
+    def _known(self, block: Block) -> Incidence:
+        return Incidence.of(self.structure, block if self.group in ("known", "either") else replace(block, groups={}))
 
     @cached_property
     def _independent_moves(self) -> tuple[Array, Array]:
@@ -202,6 +259,12 @@ class MixedEstimate(Estimate):
     @property
     def parameter_count(self) -> int:
         return super().parameter_count + len(Roots.whole(self.structure))
+
+    @cached_property
+    def df_left(self) -> float:
+        """An effect takes the share of a degree of freedom by which the rows have narrowed its prior."""
+        own = self.effects.factor.inverse[: len(self.structure.groupings)]
+        return max(self.df_resid - sum(float((1 - cells.diagonal()).sum()) for cells in own), 1.0)
 
     @cached_property
     def loglik(self) -> float:

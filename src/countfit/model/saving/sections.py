@@ -17,7 +17,7 @@ from countfit.notes import Note
 
 # A subclass of Estimate adds a section of its own: {its class's name: the section's}. The module here that is
 # named like the section has `write(estimate) -> dict` and `read(entry, plain: Estimate) -> Estimate`.
-EXTENSIONS: dict[str, str] = {"AbsorbedEstimate": "absorbed"}
+EXTENSIONS: dict[str, str] = {"AbsorbedEstimate": "absorbed", "MixedEstimate": "random_effects"}
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
 SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", *EXTENSIONS.values()}
 # What an Estimate would compute from its rows.
@@ -65,6 +65,8 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
         training=None,
         **read_solution(root["solution"], design, family),
     )
+    if design.spec.random and not root["random_effects"]:
+        raise root["random_effects"].damaged("are missing")
     for name in EXTENSIONS.values():
         if root[name]:
             estimate = _extension(name, "read")(root[name], estimate)

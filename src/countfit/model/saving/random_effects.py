@@ -1,0 +1,94 @@
+"""A mixed model's groups, modes and variances, in a model file."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.mixed.effects import Conditional, Effects
+from countfit.mixed.factoring import pattern_of
+from countfit.mixed.incidence import Pair
+from countfit.mixed.quadrature import MOST_POINTS
+from countfit.mixed.roots import Roots
+from countfit.mixed.structure import Grouping, Structure, terms_by_grouping
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.saving.document import Entry
+from countfit.model.saving.solution import read_symmetric, write_symmetric
+from countfit.numerics.types import Array
+
+
+def write(estimate: MixedEstimate) -> dict[str, Any]:
+    design, effects, structure = estimate.design, estimate.effects, estimate.structure
+    return {
+        "points": estimate.points,
+        "deviations": dict(zip(structure.names, estimate.deviations, strict=True)),
+        "levels": {node.label: design.groups[node.key].levels for node in design.spec.random_groups},
+        "combinations": [grouping.cells for grouping in structure.groupings],
+        "whitening": structure.whitening,
+        "root": effects.root,
+        "modes": effects.modes,
+        "cells": [[pair.left, pair.right] for pair in effects.pairs[len(structure.groupings) :]],
+        "curvature": [values.ravel() for values in effects.curvature],
+        "motion": effects.motion,
+        "covariance": write_symmetric(estimate.joint_covariance),
+    }
+
+
+def read(entry: Entry, plain: Estimate) -> MixedEstimate:
+    design = plain.design
+    if not design.spec.random:
+        raise entry.damaged("are not in the formula")
+    levels = {node.key: entry["levels"][node.label].levels() for node in design.spec.random_groups}
+    named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}
+    design = replace(design, groups={**design.groups, **named})
+    structure = _structure(entry, design)
+    size, columns = len(plain.z) + len(Roots.whole(structure)), len(structure.names)
+    pairs = _pairs(entry["cells"], structure)
+    curvature = []
+    for pair, values in zip(pairs, entry["curvature"], strict=True):
+        shape = (*(len(structure.groupings[f].names) for f in (pair.first, pair.second)), len(pair.left))
+        curvature.append(values.array(int(np.prod(shape))).reshape(shape))
+    if pattern_of(structure, pairs).factor(curvature) is None:
+        raise entry["curvature"].damaged("is not that of a maximum")
+    root, modes = entry["root"].array(columns, columns), entry["modes"].array(structure.size)
+    effects = Effects(structure, root, modes, pairs, curvature, entry["motion"].array(size, structure.size))
+    likelihood = replace(plain.likelihood, basis=replace(plain.likelihood.basis, design=design))
+    shared = {field.name: getattr(plain, field.name) for field in fields(Estimate)}
+    shared["likelihood"] = Conditional.of(likelihood, structure, effects.values)
+    estimate = MixedEstimate(**shared, effects=effects, points=entry["points"].whole(1, MOST_POINTS))
+    vars(estimate)["joint_covariance"] = read_symmetric(entry["covariance"], size)
+    if not np.allclose([entry["deviations"][name].number() for name in structure.names], estimate.deviations, 1e-6, 0):
+        raise entry["deviations"].damaged("don't agree with the root")
+    return estimate
+
+
+def _structure(entry: Entry, design: Design) -> Structure:
+    groupings = []
+    for terms, listed in zip(terms_by_grouping(design), entry["combinations"], strict=True):
+        grouping = Grouping(design, terms, ())
+        for key, cells in zip(grouping.keys[1:], listed, strict=True):
+            known = _rising(cells, cells.array(None), grouping.count * len(design.groups[key].levels or ()))
+            grouping = replace(grouping, cells=(*grouping.cells, known))
+        groupings.append(grouping)
+    columns = sum(len(grouping.names) for grouping in groupings)
+    return Structure(tuple(groupings), entry["whitening"].array(columns, columns))
+
+
+def _pairs(entry: Entry, structure: Structure) -> list[Pair]:
+    counts = [grouping.count for grouping in structure.groupings]
+    pairs = [Pair(f, f, np.arange(count), np.arange(count)) for f, count in enumerate(counts)]
+    crossing = [(first, second) for second in range(len(counts)) for first in range(second)]
+    for (first, second), cells in zip(crossing, entry, strict=True):
+        left, right = (side.array(None) for side in cells)
+        known = _rising(cells, left * counts[second] + right, counts[first] * counts[second])
+        pairs.append(Pair(first, second, *np.divmod(known, counts[second])))
+    return pairs
+
+
+def _rising(entry: Entry, values: Array, limit: int) -> Array:
+    """The compiled kernels check no index, so these must be in range."""
+    if not len(values) or (values % 1).any() or (np.diff([-1, *values, limit]) <= 0).any():
+        raise entry.damaged("must list combinations of the levels, in order")
+    return values.astype(np.intp)
