@@ -1,7 +1,7 @@
 """The tables behind a recommendation: the comparison, the effects across families, and the best fit's checks."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -13,12 +13,10 @@ from countfit.api.fit import Fit
 from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.influence import INFLUENTIAL
-from countfit.checking.terms import has_latent_effects, totals
+from countfit.checking.terms import totals
 from countfit.checking.verdict import ALPHA, Check, label_phrase, size_phrase
 from countfit.errors import CountfitError, CountfitWarning
 
-# Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
-INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 5_000
 EFFECT_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 
 
@@ -111,25 +109,6 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
         return f"{verdict}The same effects are significant at 5% in every family."
     more = f" and {len(unsettled) - 5} more" * (len(unsettled) > 5)
     return f"{verdict}Significance at 5% depends on the family for {', '.join(unsettled[:5])}{more}."
-
-
-def checks_of(best: Fit, baseline: Fit) -> dict[str, Check]:
-    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
-    rows = best._estimate.rows.count
-    is_costly = has_latent_effects(best._estimate) and rows > REFITTED_ROWS
-    wanted: dict[str, Callable[[], Check] | None] = {
-        "gof": best.gof,
-        "mean": None if is_costly else lambda: best.gof(by="fitted"),
-        "overdispersion": best.overdispersion,
-        "zero_inflation": best.zero_inflation,
-        "influence": None if rows > INFLUENCE_ROWS else lambda: best.influence(dfbetas=False),
-        "vif": baseline.vif,
-    }
-    found: dict[str, Check] = {}
-    for name, check in wanted.items():
-        with suppress(CountfitError):
-            found |= {name: check()} if check else {}
-    return found
 
 
 def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from countfit.checking.verdict import Check
 from countfit.report.numbers import fixed, number
 from countfit.report.text import table_lines, wrapped
 
@@ -22,8 +23,8 @@ def analysis_text(analysis: "Analysis") -> str:
         _listed(analysis.conclusion, analysis.reasons),
         _listed("Cautions", analysis.cautions),
         _comparison(analysis.comparison),
-        _listed("Couldn't be fitted", _by_cause(analysis.failures)),
-        _listed("Not tried", _by_cause(analysis.skipped)),
+        _listed("Couldn't be fitted", by_cause(analysis.failures)),
+        _listed("Not tried", by_cause(analysis.skipped)),
         *_effects(analysis),
         ["print(analysis.best) shows the estimates, and analysis.checks their checks."],
     ]
@@ -35,40 +36,53 @@ def _listed(title: str, items: Iterable[str]) -> list[str]:
     return [*wrapped(title), *lines] if lines else []
 
 
-def _by_cause(causes: Mapping[str, str]) -> list[str]:
+def by_cause(causes: Mapping[str, str]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, cause in causes.items():
         names.setdefault(cause, []).append(name)
     return [f"{', '.join(alike)}: {cause.rstrip('.')}." for cause, alike in names.items()]
 
 
-def _comparison(table: pd.DataFrame) -> list[str]:
+def comparison_rows(table: pd.DataFrame) -> list[list[str]]:
     headings = {"aic": "AIC", "bic": "BIC", "dispersion": "X2/df", "expected_zeros": "zeros"}
     shown = [name for name in headings if table[name].notna().any()]
     rows = [["", "params", *(headings[name] for name in shown)]]
     for name, row in table.iterrows():
         values = ["" if np.isnan(row[each]) else fixed(row[each], 2 if each == "dispersion" else 1) for each in shown]
         rows.append([str(name), str(row["parameters"]), *values])
-    lines = table_lines(rows)
+    return rows
+
+
+def _comparison(table: pd.DataFrame) -> list[str]:
+    lines = table_lines(comparison_rows(table))
     return [
         f"{line:<{len(lines[0])}}  {status}".rstrip()
         for line, status in zip(lines, ["", *table["status"]], strict=True)
     ]
 
 
-def _effects(analysis: "Analysis") -> list[list[str]]:
+def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[list[str]]]:
     """Models go down the page and effects across it, a few at a time."""
-    table = analysis.effects
-    if table.empty:
-        return []
     known = table[table["estimate"].notna()]
     cells = {key: f"{number(row['estimate'], 3)} ({number(row['std_error'], 2)})" for key, row in known.iterrows()}
     effects, models = list(table.index.unique("effect")), list(table.index.unique("model"))
     blocks = []
-    for start in range(0, min(len(effects), MOST_EFFECTS), EFFECTS_ACROSS):
-        shown = effects[start : start + EFFECTS_ACROSS]
+    effects = effects[:MOST_EFFECTS]
+    count = -(-len(effects) // across)
+    for j in range(count):
+        shown = effects[j * len(effects) // count : (j + 1) * len(effects) // count]
         rows = [[model, *(cells.get((effect, model), "") for effect in shown)] for model in models]
-        blocks.append(table_lines([["", *map(str, shown)], *rows]))
+        blocks.append([["", *map(str, shown)], *rows])
+    return blocks
+
+
+def effects_verdict(table: Check) -> str:
+    more = len(table.index.unique("effect")) - MOST_EFFECTS
+    return f"analysis.effects has {more:,} more. " * (more > 0) + table.verdict
+
+
+def _effects(analysis: "Analysis") -> list[list[str]]:
+    if not (blocks := [table_lines(rows) for rows in effect_rows(analysis.effects)]):
+        return []
     blocks[0].insert(0, "Average effects on the mean, with standard errors")
-    rest = f"analysis.effects has {len(effects) - MOST_EFFECTS:,} more. " * (len(effects) > MOST_EFFECTS)
-    return [*blocks, wrapped(rest + table.verdict)]
+    return [*blocks, wrapped(effects_verdict(analysis.effects))]

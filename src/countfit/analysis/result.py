@@ -1,5 +1,6 @@
 """What `cf.analyze` returns."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from countfit.analysis.choice import Choice
 from countfit.analysis.printing import analysis_text
 from countfit.analysis.response import Response
 from countfit.api.fit import Fit
+from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
 from countfit.model.estimate import Estimate
 
@@ -70,12 +72,18 @@ class Analysis:
     @cached_property
     def checks(self) -> dict[str, Check]:
         """Of `best`, where they apply: "gof", "mean", "overdispersion", "zero_inflation", "influence" and "vif"."""
-        return evidence.checks_of(self.best, next(iter(self.fits.values())))
+        return usual_checks(self.best._estimate, next(iter(self._estimates.values())))
 
     @property
     def cautions(self) -> list[str]:
         """The notes of `best`, and what its checks found that no other family would cure."""
         return [*self._remarks, *evidence.cautions(self.best, self.checks)]
+
+    def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
+        """Write it all as one HTML file: the conclusion, effects, comparison, checks, plots, methods and code."""
+        from countfit.analysis.reporting import write_report  # it loads Matplotlib
+
+        write_report(self, path, title)
 
     @property
     def _estimates(self) -> dict[str, Estimate]:

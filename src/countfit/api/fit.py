@@ -8,6 +8,7 @@ from countfit.api.checking import Checking
 from countfit.api.effects import Effects
 from countfit.api.inference import Inference
 from countfit.api.mixed import Mixed
+from countfit.api.plots import Plotting
 from countfit.api.prediction import Prediction
 from countfit.families import Family
 from countfit.formula.terms import updated
@@ -19,7 +20,7 @@ from countfit.report.summary import summarize
 from countfit.report.text import summary_text
 
 
-class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Checking):
+class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
     """A fitted model. Print it for a summary."""
 
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":

@@ -59,7 +59,9 @@ def as_files(path: str | os.PathLike[str], wanted: list[str]) -> "Files":
     """A path or a pattern, to be read in pieces whatever its size."""
     from countfit.data.large.opening import matching_files, open_files
 
-    return open_files(matching_files(path) or [path], wanted, lambda file: file_table(file, wanted))
+    files = open_files(matching_files(path) or [path], wanted, lambda file: file_table(file, wanted))
+    files.origin = (os.fspath(path), None)
+    return files
 
 
 def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Table:
@@ -68,7 +70,9 @@ def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Ta
 
     frame = read_table(file, list(wanted), sheet, everything=True)
     problems, frame.attrs = frame.attrs["problems"], {}
-    return _from_pandas(frame, problems)
+    table = _from_pandas(frame, problems)
+    table.origin = (os.fspath(file), sheet) if isinstance(file, str | os.PathLike) else None
+    return table
 
 
 def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:

@@ -22,6 +22,8 @@ class Table:
     holds_rows = True
     # Turns a label of the index into the row's name in a message, where the two differ.
     naming: Callable[[Any], str] | None = None
+    # The path and sheet of the file that it is the whole of, for the code in a report.
+    origin: tuple[str, str | None] | None = None
 
     def __init__(
         self,

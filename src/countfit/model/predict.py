@@ -53,6 +53,11 @@ def rate_unit(per: float | None) -> float:
     return 1.0 if per is None else float(per)
 
 
+def readable_unit(rate: float) -> float:
+    """The power of 1,000 units of exposure for which a rate has no string of leading zeros."""
+    return float(1000.0 ** np.ceil(-np.log10(abs(rate)) / 3)) if 0 < abs(rate) < 0.1 else 1.0
+
+
 def predict(
     estimate: Estimate,
     data: Any,

@@ -20,7 +20,7 @@ from countfit.families.outcome import product
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
-from countfit.model.predict import rate_unit
+from countfit.model.predict import rate_unit, readable_unit
 from countfit.model.statistics import flushed
 from countfit.notes import Note
 from countfit.numerics.reference import critical_value
@@ -137,8 +137,8 @@ def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per:
     if exposure is not None:
         total = estimate.fold(partial(_fitted_total, estimate.family))
         rate = total / estimate.nobs / variables.mean_exposure
-        if per is None and 0 < abs(rate) < 0.1:
-            unit = 1000.0 ** np.ceil(-np.log10(abs(rate)) / 3)
+        if per is None:
+            unit = readable_unit(rate)
     voice = Voice(estimate, level, reach, unit)
     if exposure is not None:
         sentences.append(voice.overall(rate))

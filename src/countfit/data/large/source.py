@@ -53,6 +53,7 @@ class LargeData:
     """Rows in pieces. The same `columns` always come in the same pieces, none of them empty."""
 
     holds_rows = True
+    origin: tuple[str, str | None] | None = None  # as a Table's
     heading: Heading
     # How many numbers a sample of the rows may hold.
     sample_cells: int

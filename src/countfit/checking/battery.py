@@ -1,0 +1,39 @@
+"""The checks that an analysis and a report make without being asked."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from countfit.checking.bins import bins_of
+from countfit.checking.collapsed import collapsed_fit
+from countfit.checking.collinearity import variance_inflation
+from countfit.checking.dispersion import overdispersion
+from countfit.checking.gof import goodness_of_fit
+from countfit.checking.influence import influence
+from countfit.checking.reference import Reference
+from countfit.checking.terms import has_latent_effects
+from countfit.checking.verdict import Check
+from countfit.checking.zeros import zero_inflation
+from countfit.errors import CountfitError
+from countfit.model.estimate import Estimate
+
+# Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
+INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 5_000
+
+
+def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
+    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
+    rows, reference = estimate.rows.count, Reference()
+    is_costly = has_latent_effects(estimate) and rows > REFITTED_ROWS
+    wanted: dict[str, Callable[[], Check] | None] = {
+        "gof": lambda: goodness_of_fit(estimate, reference),
+        "mean": None if is_costly else lambda: collapsed_fit(estimate, bins_of(estimate, "fitted", None), reference),
+        "overdispersion": lambda: overdispersion(estimate, reference),
+        "zero_inflation": lambda: zero_inflation(estimate, reference),
+        "influence": None if rows > INFLUENCE_ROWS else lambda: influence(estimate, dfbetas=False),
+        "vif": lambda: variance_inflation(plainest),
+    }
+    found: dict[str, Check] = {}
+    for name, check in wanted.items():
+        with suppress(CountfitError):
+            found |= {name: check()} if check else {}
+    return found

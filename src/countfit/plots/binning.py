@@ -1,0 +1,78 @@
+"""Summaries of many rows that the eye can follow: weighted quantiles, bins and a smoother."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.errors import OptionError
+from countfit.model.distribution import require_whole
+from countfit.numerics.types import Array
+from countfit.plots.observations import Variable
+
+MOST_BINS = 200
+
+
+@dataclass(frozen=True)
+class Bins:
+    """`codes` gives each row's bin, and `size` itself to a row that is in none."""
+
+    codes: Array
+    size: int
+
+    def total(self, values: Array) -> Array:
+        return np.bincount(self.codes, values, self.size + 1)[: self.size]
+
+    @np.errstate(all="ignore")
+    def ratio(self, above: Array, below: Array) -> Array:
+        return self.total(above) / self.total(below)
+
+    def average(self, values: Array, weights: Array) -> Array:
+        return self.ratio(values * weights, weights)
+
+
+def quantiles(values: Array, weights: Array, shares: Array | list[float]) -> Array:
+    """Values that occur, as if each row were repeated by its weight."""
+    if weights.min() == weights.max():
+        return np.asarray(np.quantile(values, shares, method="inverted_cdf"))
+    return np.asarray(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
+
+
+def binned(x: Variable, freq: Array, bins: int | None = None) -> Bins:
+    """A bin per level or distinct value where those are few; otherwise bins of about equally many rows."""
+    known = ~np.isnan(x.values)
+    if x.levels is not None:
+        return Bins(np.where(known, x.values, len(x.levels)).astype(np.intp), len(x.levels))
+    if bins is None:
+        bins = int(np.clip(round(1.5 * freq.sum() ** (1 / 3)), 4, 30))
+    elif require_whole("bins", bins, 1) > MOST_BINS:
+        raise OptionError(f"bins must be at most {MOST_BINS}, not {bins:,}.")
+    if not known.any():
+        return Bins(np.zeros(len(known), dtype=np.intp), 0)
+    edges = np.unique(x.values[known])
+    if len(edges) > bins:
+        edges = np.unique(quantiles(x.values[known], freq[known], np.arange(1, bins + 1) / bins))
+    return Bins(np.where(known, np.searchsorted(edges, x.values), len(edges)), len(edges))
+
+
+def smoothed(x: Array, y: Array, weights: Array, observations: float) -> tuple[Array, Array]:
+    """A local linear fit with tricube weights, over a share of the rows that falls as they grow in number.
+
+    Rows are first pooled in narrow cells, so the cost is linear. The ends, where few rows lie, are left off.
+    """
+    cells = binned(Variable("", x), weights, MOST_BINS)
+    mass, cx, cy = cells.total(weights), cells.average(x, weights), cells.average(y, weights)
+    if len(mass) < 5:
+        return cx, cy
+    grid = np.unique(np.concatenate([np.linspace(cx[0], cx[-1], 60), cx[:: len(cx) // 40 + 1]]))
+    distance = np.abs(cx - grid[:, None])
+    order = np.argsort(distance, axis=1)
+    span = float(np.clip(2.2 * observations**-0.2, 0.12, 0.8))
+    reached = np.maximum((mass[order].cumsum(axis=1) < span * mass.sum()).sum(axis=1), 3)
+    radius = 1.2 * np.take_along_axis(distance, order, axis=1)[np.arange(len(grid)), reached]
+    scaled = (cx - grid[:, None]) / radius[:, None]
+    kernel = mass * np.maximum(1 - np.abs(scaled) ** 3, 0) ** 3
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    centre = (kernel * scaled).sum(axis=1)
+    spread = scaled - centre[:, None]
+    slope = (kernel * spread) @ cy / np.maximum((kernel * spread**2).sum(axis=1), 1e-12)
+    return grid, np.clip(kernel @ cy - slope * centre, y.min(), y.max())

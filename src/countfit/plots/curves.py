@@ -1,0 +1,118 @@
+"""The data with the fitted curve and its confidence band."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from countfit.effects.variables import Variables
+from countfit.errors import OptionError, require_choice
+from countfit.model.estimate import Estimate
+from countfit.numerics.reference import critical_value
+from countfit.numerics.types import Array
+from countfit.plots import marks, style
+from countfit.plots.binning import binned
+from countfit.plots.observations import Observations, Variable
+from countfit.plots.paths import Path, fitted_path, grid_over, movable, unbounded_scale
+from countfit.plots.series import Model, Series, require_same_data, series_of
+
+# Up to this many rows, they are drawn one by one unless the user says otherwise.
+RAW_ROWS = 300
+
+
+def curve(
+    ax: Axes, models: Sequence[Model], x: str | None, by: str | None, data: str, bins: int | None, level: float
+) -> None:
+    require_same_data(models)
+    seen = Observations(models[0][1])
+    variable, series, data = movable(seen, x, by), series_of(seen, by), _form_of_data(seen, data, bins)
+    if len(series) > 1 and len(models) > len(style.DASHES):
+        raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
+    at_levels, has_others = variable.levels is not None, bool(set(seen.predictors()) - {variable.name, by})
+    paths = [_paths(seen, estimate, variable, series, level) for _, estimate in models]
+    places = marks.shifts(len(series) * len(models)).reshape(len(series), len(models)) * at_levels
+    note, handles = "", {}
+    for g, one in enumerate(series):
+        marked, across = marks.group_marks(g, len(series)), variable.take(one.rows)
+        if data == "raw":
+            rates = seen.unit * one.of(seen.y) / seen.size[one.rows]
+            note = marks.cloud(ax, across, rates, seen.freq[one.rows], *marked, shift=places[g].mean()) or note
+        elif data == "binned":
+            at, rates = _bin_means(seen, across, one, bins, paths[0][g] if has_others else None)
+            ax.plot(at + places[g].mean(), rates, zorder=6, **marks.hollow(*marked))
+    heights = np.concatenate([ax.dataLim.intervaly, *(path.rate.ravel() for own in paths for path in own)])
+    for (g, m), shift in np.ndenumerate(places):
+        look = style.look(m if len(models) > 1 else g)
+        look = replace(look, colour=style.COLOURS[g]) if len(series) > 1 else look
+        handles[g, m] = _draw(ax, paths[m][g], series[g].level or 0, look, shift, at_levels)
+    marks.horizontal_axis(ax, variable)
+    _keep_in_view(ax, heights[np.isfinite(heights)])
+
+    entries = [(handles[g, 0], one.label) for g, one in enumerate(series) if len(series) > 1]
+    if len(models) > 1:
+        for m, (name, _) in enumerate(models):
+            entries.append((handles[0, m] if len(series) == 1 else marks.neutral(handles[0, m]), name))
+    entries = entries or [(handles[0, 0], "Fitted mean")]
+    if data == "binned":
+        entries.append((marks.hollow_handle(), "Observed mean" if at_levels else "Means of bins"))
+    elif data == "raw" and len(series) == 1:
+        entries.append((marks.dot_handle(), "Data"))
+    subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
+    title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
+    note = seen.note(f"{subject} the other predictors." * has_others, note)
+    style.finish(ax, title, variable.name, seen.rate, entries, note)
+
+
+def _form_of_data(seen: Observations, data: str, bins: int | None) -> str:
+    require_choice("data", data, ("auto", "raw", "binned", "none"))
+    if data == "raw" and seen.family.categories:
+        raise OptionError('A multinomial\'s single rows are only 0 or 1 for each level. Use data="binned".')
+    if data != "auto":
+        return data
+    return "raw" if bins is None and seen.freq.sum() <= RAW_ROWS and not np.isin(seen.y, (0, 1)).all() else "binned"
+
+
+def _paths(first: Observations, estimate: Estimate, x: Variable, series: Sequence[Series], level: float) -> list[Path]:
+    """One model's, for each series, in the units of the first model's rate."""
+    seen = first if estimate is first.estimate else Observations(estimate)
+    if seen.rows.count != first.rows.count or not np.allclose(seen.size, first.size):
+        raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
+    variables, reach = Variables(estimate), critical_value(level, estimate.df)
+    groups = series[:1] if seen.family.categories else series
+    paths = [fitted_path(seen, variables, x, one.rows, grid_over(x.take(one.rows)), reach) for one in groups]
+    return paths * (len(series) // len(groups))
+
+
+@np.errstate(all="ignore")
+def _bin_means(
+    seen: Observations, x: Variable, one: Series, bins: int | None, path: Path | None
+) -> tuple[Array, Array]:
+    """With a `path`, each mean lies as far off that as it does off its own rows' fitted mean."""
+    groups, weight = binned(x, seen.freq[one.rows], bins), seen.weight[one.rows]
+    size = weight * seen.size[one.rows] / seen.unit
+    at, observed = groups.average(x.values, size), groups.ratio(weight * one.of(seen.y), size)
+    if path is None:
+        return at, observed
+    link, expected = unbounded_scale(seen.family), groups.ratio(weight * one.of(seen.mean), size)
+    on_path = link(np.interp(at, path.at, path.rate[one.level or 0]))
+    adjusted = link.inverse(on_path + link(observed) - link(expected))[0]
+    return at, np.where(np.isfinite(link(observed)), adjusted, observed)
+
+
+def _draw(ax: Axes, path: Path, level: int, look: style.Look, shift: float, at_levels: bool) -> Any:
+    rate, low, high = (np.where(np.isfinite(v[level]), v[level], np.nan) for v in (path.rate, path.low, path.high))
+    if at_levels:
+        return marks.intervals(ax, path.at + shift, rate, low, high, look)
+    ax.fill_between(path.at, low, high, color=look.colour, alpha=0.16, linewidth=0, zorder=3)
+    return ax.plot(path.at, rate, zorder=4, **look.line())[0]
+
+
+def _keep_in_view(ax: Axes, heights: Array) -> None:
+    """A band that flares where there are no data must not flatten the data and the curves."""
+    if len(heights) and (room := max(np.ptp(heights), 0.5 * np.abs(heights).max())) > 0:
+        bottom, top = ax.get_ylim()
+        if top > heights.max() + room or bottom < heights.min() - room:
+            low, high = max(ax.dataLim.y0, heights.min() - room), min(ax.dataLim.y1, heights.max() + room)
+            ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low) * (high == ax.dataLim.y1))

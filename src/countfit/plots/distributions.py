@@ -1,0 +1,106 @@
+"""The data before any model: each column's distribution, and the response against a predictor."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from countfit.errors import OptionError
+from countfit.numerics.types import Array
+from countfit.plots import marks, style
+from countfit.plots.binning import binned, quantiles
+from countfit.plots.observations import Observations, Variable
+from countfit.plots.series import series_of
+
+MOST_BARS = 60
+MOST_LEVELS = 30
+MOST_PANELS = 12
+
+
+def response(ax: Axes, seen: Observations) -> None:
+    node, levels = seen.spec.response, seen.estimate.design.response_levels
+    assert node is not None
+    name = seen.response if node.is_call("cbind") else node.label
+    _distribution(ax, Variable(name, seen.outcome.y, levels), seen, "The response")
+
+
+def predictor(ax: Axes, seen: Observations, name: str) -> None:
+    _distribution(ax, seen.variable(name), seen, f"Distribution of {style.short(name)}")
+
+
+def predictors(seen: Observations, names: Sequence[str], columns: int = 3) -> Figure:
+    every = list(names) or seen.predictors()
+    if not every:
+        raise OptionError("The model has no predictor columns. Name other columns, or use response().")
+    if len(names) > MOST_PANELS:
+        raise OptionError(f"A figure has room for {MOST_PANELS} columns, not {len(names):,}. Draw them in several.")
+    shown = every[:MOST_PANELS]
+    columns = 2 if len(shown) == 4 else min(columns, len(shown))
+    rows = -(-len(shown) // columns)
+    figure = style.chart((2.9 * columns, 2.3 * rows) if len(shown) > 1 else style.SIZE)
+    for j, name in enumerate(shown):
+        _distribution(style.panel(figure.add_subplot(rows, columns, j + 1)), seen.variable(name), seen, "")
+    if len(every) > len(shown):
+        figure.suptitle(f"The first {len(shown)} of {len(every):,} predictors", fontsize=style.LARGE, color=style.INK)
+    return figure
+
+
+def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None:
+    variable, series = seen.predictor(x, but=by), series_of(seen, by)
+    entries, note = [], ""
+    for j, (one, shift) in enumerate(zip(series, marks.shifts(len(series)), strict=True)):
+        across, look, freq = variable.take(one.rows), style.look(j), seen.freq[one.rows]
+        rate = seen.unit * one.of(seen.y) / seen.size[one.rows]
+        if not seen.family.categories:
+            note = marks.cloud(ax, across, rate, freq, *marks.group_marks(j, len(series)), shift=shift) or note
+        line = marks.trend(ax, across, rate, (seen.weight * seen.size)[one.rows], freq, look, shift)
+        entries.append((line, one.label or ("Smoothed mean" if variable.levels is None else "Mean")))
+    marks.horizontal_axis(ax, variable)
+    what = ("Lines are smoothed means." if variable.levels is None else "Bold marks are means.") * (len(series) > 1)
+    title = f"The data against {style.short(variable.name)}"
+    style.finish(ax, title, variable.name, seen.rate, entries, seen.note(what, note))
+
+
+def _distribution(ax: Axes, variable: Variable, seen: Observations, title: str) -> None:
+    known = ~np.isnan(variable.values)
+    if not known.any():
+        raise OptionError(f"The column {variable.name!r} has no value in the rows of the fit.")
+    variable, freq = variable.take(known), seen.freq[known]
+    note = _level_bars(ax, variable, freq) if variable.levels is not None else _histogram(ax, variable, freq)
+    style.whole_ticks(ax.yaxis)
+    style.finish(ax, title, variable.name, "Observations", note=seen.note(note))
+
+
+def _level_bars(ax: Axes, variable: Variable, freq: Array) -> str:
+    assert variable.levels is not None
+    totals = binned(variable, freq).total(freq)
+    shown = np.arange(len(totals)) if len(totals) <= MOST_LEVELS else np.argsort(-totals, kind="stable")[:MOST_LEVELS]
+    marks.bars(ax, np.arange(len(shown)), totals[shown], 0.7, style.COLOURS[0])
+    marks.horizontal_axis(ax, Variable(variable.name, shown, tuple(variable.levels[j] for j in shown)))
+    return f"The {len(shown)} most common of {len(totals):,} levels." * (len(shown) < len(totals))
+
+
+def _histogram(ax: Axes, variable: Variable, freq: Array) -> str:
+    values, total = variable.values, freq.sum()
+    low, high = values.min(), values.max()
+    # A few far values would squeeze all the others into one bar.
+    inner = quantiles(values, freq, [0.005, 0.995])
+    if 0 < 3 * (reach := inner[1] - inner[0]) < high - low:
+        near = values[(values >= inner[0] - reach / 2) & (values <= inner[1] + reach / 2)]
+        low, high = near.min(), near.max()
+    number = int(np.clip(2 * total ** (1 / 3) + 2, 5, MOST_BARS))
+    if np.array_equal(values, np.rint(values)):
+        width = 1 if high - low < min(MOST_BARS, 2 * total) else style.round_step((high - low + 1) / number, whole=True)
+        start = low // width * width - 0.5
+    else:
+        width = style.round_step((high - low) / number or 1)
+        start = low // width * width
+    inside = (values >= low) & (values <= high)
+    heights = np.bincount(np.maximum((values[inside] - start) // width, 0).astype(np.intp), freq[inside])
+    marks.bars(ax, start + width * (np.arange(len(heights)) + 0.5), heights, 0.88 * width, style.COLOURS[0])
+    marks.horizontal_axis(ax, variable)
+    if inside.all():
+        return ""
+    extremes = "" if variable.is_date else f"; the range is {values.min():,.6g} to {values.max():,.6g}"
+    return f"Off the scale: {freq[~inside].sum():,.0f} of {total:,.0f}{extremes}."

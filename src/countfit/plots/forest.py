@@ -1,0 +1,120 @@
+"""Estimates with their intervals, one to a line."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from countfit.errors import OptionError, suggestion
+from countfit.model.estimate import Estimate
+from countfit.model.wald import labels, wald_table
+from countfit.plots import marks, style
+from countfit.plots.series import Model
+
+MOST_LINES = 30
+# An interval wider than this ratio on either side of its estimate runs off the axis, and doesn't set its range.
+WIDEST_RATIO = 300.0
+
+
+def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level: float, resize: bool) -> None:
+    first = models[0][1]
+    as_ratios = first.family.parts[0].ratio is not None
+    if any(estimate.family.link.name != first.family.link.name for _, estimate in models):
+        raise OptionError("The fits have different links, so their estimates aren't on one scale. Plot each alone.")
+    tables = [_table(estimate, level, as_ratios, terms is not None, len(models) == 1) for _, estimate in models]
+    names, note = _chosen(tables, terms)
+    if resize:
+        style.set_height(ax, 1.5 + len(names) * (0.17 + 0.09 * len(models)) + 0.18 * (len(models) // 2))
+    shown = [table.reindex(names) for table in tables]
+    limits = _limits(pd.concat(shown), as_ratios)
+    if as_ratios:
+        style.log_scale(ax, "x")
+    ax.set(xlim=limits, ylim=(len(names) - 0.4, -0.6))
+    shifts = marks.shifts(len(models), 0.75)
+    handles = [_lines(ax, table, shifts[j], limits, style.look(j)) for j, table in enumerate(shown)]
+    for row, name in enumerate(names):
+        if all(np.isnan(table.at[name, "estimate"]) for table in shown):
+            ax.annotate(xy=(0.01, row), xycoords=ax.get_yaxis_transform(), va="center", **style.plain("not estimable"))
+    style.reference_line(ax, float(as_ratios), vertical=True)
+    style.side_grid(ax)
+    style.level_ticks(ax, names, vertical=True, most=26)
+    kinds = list(dict.fromkeys(pd.concat(shown)["kind"].dropna()))
+    axis = kinds[0].capitalize() + "".join(f"; {kind} in the zero part" for kind in kinds[1:2] if len(models) == 1)
+    values = pd.concat(shown)[["estimate", "conf_low", "conf_high"]].to_numpy()
+    off = "Arrows point off the scale." * bool(((values < limits[0]) | (values > limits[1])).any())
+    entries = list(zip(handles, (name for name, _ in models), strict=True)) if len(models) > 1 else []
+    title = f"{'Ratios' if as_ratios else 'Coefficients'} with {100 * level:g}% intervals"
+    style.finish(ax, title, axis + " (log scale)" * as_ratios, "", entries, f"{note} {off}".strip())
+
+
+def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> None:
+    """One effect, with a line for each model."""
+    limits = _limits(table, as_ratios=False)
+    ax.set(xlim=limits, ylim=(len(table) - 0.4, -0.6))
+    _lines(ax, table, 0, limits, replace(style.look(0), colour=style.POINTS))
+    handle = _lines(ax, table.loc[[marked]].reindex(table.index), 0, limits, style.look(0))
+    style.reference_line(ax, vertical=True)
+    style.side_grid(ax)
+    style.level_ticks(ax, [str(name).replace(" (modelled zeros)", "*") for name in table.index], vertical=True)
+    note = "* With modelled zeros." * any("modelled zeros" in name for name in table.index)
+    title, x = f"Effect of {style.short(effect, 24)}", "Change in the mean, with 95% interval"
+    style.finish(ax, title, x, "", [(handle, "The model reported")], note)
+
+
+def _table(estimate: Estimate, level: float, as_ratios: bool, every: bool, alone: bool) -> pd.DataFrame:
+    """The coefficients on the plot's scale. Unless `every`, without intercepts and the dispersion's."""
+    design = estimate.design
+    kinds: dict[int, str | None] = {}
+    for part, span, intercept in zip(estimate.family.parts, design.spans, design.intercepts, strict=True):
+        wanted = every or part.role == "mean" or (part.role == "zero" and alone)
+        if wanted and (part.ratio is not None or not as_ratios):
+            kind = part.ratio if as_ratios else "coefficient"
+            kinds |= {j: kind for j in range(span.start, span.stop) if every or j != intercept}
+    chosen = [j for j in kinds if j not in estimate.constants]
+    index = labels([estimate.names[j] for j in chosen])
+    table = wald_table(estimate.coefficients[chosen], estimate.errors[chosen], index, estimate.df, level, exp=as_ratios)
+    return table.assign(kind=[kinds[j] for j in chosen])
+
+
+def _chosen(tables: Sequence[pd.DataFrame], terms: Sequence[str] | None) -> tuple[list[str], str]:
+    names = list(dict.fromkeys(name for table in tables for name in table.index))
+    if terms is not None:
+        terms = [terms] if isinstance(terms, str) else list(dict.fromkeys(terms))
+        for name in terms:
+            if name not in names:
+                raise OptionError(f"There is no coefficient {name!r} to plot. {suggestion(str(name), names)}")
+        if not 0 < len(terms) <= 4 * MOST_LINES:
+            raise OptionError(f"terms must name from 1 to {4 * MOST_LINES} coefficients.")
+        return terms, ""
+    if not names:
+        raise OptionError('The model has no effects to plot, only an intercept. To see that, give terms=["Intercept"].')
+    if len(names) <= MOST_LINES:
+        return names, ""
+    clearest = tables[0]["statistic"].reindex(names).abs().fillna(0).nlargest(MOST_LINES).index
+    return [name for name in names if name in clearest], f"The {MOST_LINES} clearest of {len(names):,} effects."
+
+
+@np.errstate(all="ignore")
+def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
+    values = table[["estimate", "conf_low", "conf_high"]].to_numpy(float)
+    if as_ratios:
+        values = np.log(values)
+        values[values[:, 2] - values[:, 0] > np.log(WIDEST_RATIO), 1:] = np.nan
+    ends = np.append(values[np.isfinite(values)], 0.0)
+    margin = 0.07 * np.ptp(ends) or 1.0
+    low, high = ends.min() - margin, ends.max() + margin
+    return (np.exp(max(low, -100)), np.exp(min(high, 100))) if as_ratios else (low, high)
+
+
+def _lines(ax: Axes, table: pd.DataFrame, shift: float, limits: tuple[float, float], look: style.Look) -> object:
+    rows = np.arange(len(table)) + shift
+    value, low, high = table[["estimate", "conf_low", "conf_high"]].to_numpy(float).T
+    ax.hlines(rows, low.clip(*limits), high.clip(*limits), color=look.colour, linewidth=1.4, zorder=3)
+    sides = (np.fmin(value, low) < limits[0], np.fmax(value, high) > limits[1])
+    for beyond, edge, arrow in zip(sides, limits, "<>", strict=True):
+        if beyond.any():
+            ax.plot(np.full(beyond.sum(), edge), rows[beyond], clip_on=False, **look.dots(marker=arrow))
+    inside = (value >= limits[0]) & (value <= limits[1])
+    return ax.plot(value[inside], rows[inside], zorder=4, **look.dots(markersize=5))[0]

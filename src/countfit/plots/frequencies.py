@@ -1,0 +1,152 @@
+"""How often each count occurs, against how often the model expects it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from countfit.design.rows import Block
+from countfit.errors import OptionError
+from countfit.families import Eta
+from countfit.families.outcome import product
+from countfit.model.distribution import marginal, require_distribution, require_whole, whole_counts
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+from countfit.plots import marks, style
+from countfit.plots.binning import quantiles
+from countfit.plots.series import Model, require_same_data
+
+MOST_CLASSES = 40
+LARGEST_UP_TO = 500
+# Past these, expected frequencies come from the distribution function on a sample, and not count by count.
+SUMMED_COUNTS, SUMMED_CELLS, SAMPLED_ROWS = 3_000, 60_000_000, 50_000
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`number` runs of `width` counts from `first`. The outer two take in everything beyond them."""
+
+    first: int
+    width: int
+    number: int
+    is_open: bool = True
+
+    @property
+    def starts(self) -> Array:
+        return self.first + self.width * np.arange(self.number)
+
+    @property
+    def centres(self) -> Array:
+        return self.starts + (self.width - 1) / 2
+
+
+def rootogram(ax: Axes, estimate: Estimate, up_to: int | None) -> None:
+    classes = _classes(estimate, up_to, "a rootogram")
+    observed, expected = np.sqrt(_observed(estimate, classes)), np.sqrt(_expected(estimate, classes))
+    bars = marks.bars(ax, classes.centres, observed, 0.85 * classes.width, style.BARS, expected - observed)
+    line = _fitted_line(ax, estimate, classes, expected, 0)
+    style.reference_line(ax)
+    entries = [(bars, "Observed"), (line, "Expected")]
+    _finish(ax, estimate, classes, "Hanging rootogram", "Square root of frequency", entries)
+
+
+def frequencies(ax: Axes, models: Sequence[Model], up_to: int | None) -> None:
+    require_same_data(models)
+    for _, estimate in models:
+        require_distribution(estimate, "a plot of expected frequencies")
+    first = models[0][1]
+    classes = _classes(first, up_to, "a plot of expected frequencies")
+    bars = marks.bars(ax, classes.centres, _observed(first, classes), 0.85 * classes.width, style.BARS)
+    entries: list[style.Entry] = [(bars, "Observed")]
+    for j, (name, estimate) in enumerate(models):
+        entries.append((_fitted_line(ax, estimate, classes, _expected(estimate, classes), j), name))
+    ax.set_ylim(bottom=0)
+    _finish(ax, first, classes, "Observed and expected frequencies", "Frequency", entries)
+
+
+def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
+    require_distribution(estimate, what)
+    family = estimate.family
+    if family.response == "real":
+        raise OptionError(f"The {family.name} family is continuous, and {what} is for counts. Use qq() instead.")
+    if family.categories:
+        return Classes(0, 1, len(family.categories), is_open=False)
+    least, largest = family.smallest_count, estimate.largest_count
+    if up_to is not None:
+        if require_whole("up_to", up_to, least + 1) > LARGEST_UP_TO:
+            raise OptionError(f"up_to can be at most {LARGEST_UP_TO}. Leave it out, and large counts are grouped.")
+        return Classes(least, 1, up_to - least + 1)
+    obs = estimate.rows.sample(SAMPLED_ROWS).outcome()
+    freq = product(obs.freq, np.ones(len(obs.y)))
+    low, upper, bulk, high = (int(q) for q in quantiles(whole_counts(obs), freq, [0.001, 0.75, 0.9, 0.999]))
+    if family.response == "proportion" and largest <= MOST_CLASSES:
+        return Classes(0, 1, largest + 1, is_open=False)
+    low = least if low < (high - low) / 2 + 3 else low - 1
+    # Single counts where most rows would fill them, since a bar of its own is what shows excess zeros.
+    if upper - low < (room := int(np.clip(estimate.nobs / 2, 12, MOST_CLASSES))):
+        last = min(high + 1, low + room, max(3 * bulk, 12))
+        return Classes(low, 1, max(last - low + 1, 3))
+    high = min(high, 3 * bulk)
+    number = np.clip(2.5 * estimate.nobs ** (1 / 3), 6, MOST_CLASSES - 10)
+    width = int(style.round_step((high - low + 1) / number, whole=True))
+    return Classes(low // width * width, width, high // width - low // width + 1)
+
+
+def _observed(estimate: Estimate, classes: Classes) -> Array:
+    def of_block(block: Block) -> Array:
+        obs = block.outcome
+        which = np.searchsorted(classes.starts[1:], whole_counts(obs), side="right")
+        return np.bincount(which, product(obs.weight, obs.freq), classes.number).astype(float)
+
+    return estimate.rows.fold(of_block)
+
+
+def _expected(estimate: Estimate, classes: Classes) -> Array:
+    family, ends = estimate.family, classes.starts[1:] - 1
+    total = estimate.rows.fold(lambda block: _weights(block).sum())
+    if family.categories or (ends[-1] < SUMMED_COUNTS and ends[-1] * estimate.rows.count < SUMMED_CELLS):
+        below = marginal(estimate, int(ends[-1]))["expected"].to_numpy().cumsum()[ends]
+    else:
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            obs, weights = block.outcome, _weights(block)
+            values = [end if obs.trials is None else np.minimum(end / obs.trials, 1) for end in ends]
+            sums = [weights @ family.tail(obs.with_y(y), eta) for y in values]
+            return np.array([*sums, weights.sum()])[:, None]
+
+        sums = estimate.collect(of_block, estimate.rows.sample(SAMPLED_ROWS)).sum(axis=1)
+        below = sums[:-1] * total / sums[-1]
+    return np.maximum(np.diff(below, prepend=0, append=total), 0)
+
+
+def _weights(block: Block) -> Array:
+    return np.asarray(product(product(block.outcome.weight, block.outcome.freq), np.ones(len(block))))
+
+
+def _fitted_line(ax: Axes, estimate: Estimate, classes: Classes, values: Array, series: int) -> object:
+    look = style.look(series)
+    dots = look.dots(markersize=4, zorder=4, clip_on=False)
+    # The open class is of another width, so no line leads to it.
+    at = len(values) - classes.is_open
+    ax.plot(classes.centres[at:], values[at:], **dots)
+    joined = dots if estimate.family.categories else look.joined_dots(markersize=4, zorder=4, clip_on=False)
+    return ax.plot(classes.centres[:at], values[:at], **joined)[0]
+
+
+def _finish(ax: Axes, estimate: Estimate, classes: Classes, title: str, y: str, entries: list[style.Entry]) -> None:
+    family, node = estimate.family, estimate.design.spec.response
+    assert node is not None
+    if levels := estimate.design.response_levels:
+        style.level_ticks(ax, levels)
+    else:
+        style.whole_ticks(ax.xaxis)
+    holds = [f"Each bar covers {classes.width:,} counts"] * (classes.width > 1)
+    if classes.first > family.smallest_count:
+        holds.append(f"the first {'bar ' * (not holds)}is {classes.first + classes.width - 1:,} or less")
+    if classes.is_open:
+        holds.append(f"the last {'bar ' * (not holds)}is {classes.starts[-1]:,} or more")
+    note = "; ".join(holds)
+    x = node.arguments[0].label if node.is_call("cbind") else node.label
+    x = f"Successes ({x})" if "trials" in estimate.design.spec.inputs else x
+    style.finish(ax, title, x, y, entries, note and f"{note[0].upper()}{note[1:]}.")

@@ -1,0 +1,188 @@
+"""Rows and intervals on an Axes, drawn so that ten rows and a million both stay legible."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from countfit.labels import width_of
+from countfit.numerics.types import Array
+from countfit.plots import style
+from countfit.plots.binning import binned, smoothed
+from countfit.plots.observations import Variable
+
+# Beyond this many distinct points, they are counted in cells and drawn as one image.
+MOST_POINTS = 3_000
+CELLS = (130, 80)
+
+
+def cloud(
+    ax: Axes, x: Variable, y: Array, freq: Array, colour: str = style.POINTS, marker: str = "o", shift: float = 0.0
+) -> str:
+    """Every row, outliers too. Returns a sentence on how to read the marks, where one is needed."""
+    shown = np.isfinite(x.values) & np.isfinite(y)
+    across, y, freq = x.values[shown] + shift * (x.levels is not None), y[shown], freq[shown]
+    if not len(y):
+        return ""
+    points = across + 1j * y
+    if len(np.unique(points[: 10 * MOST_POINTS])) <= MOST_POINTS:
+        distinct, which = np.unique(points, return_inverse=True)
+        if len(distinct) <= MOST_POINTS:
+            return _dots(ax, distinct, np.bincount(which, freq), x.levels is not None, colour, marker)
+    _density(ax, across, y, freq, x.levels is not None, colour)
+    return "Darker cells hold more rows."
+
+
+def trend(ax: Axes, x: Variable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
+    """A smoother; over levels, each one's mean."""
+    known = np.isfinite(x.values) & np.isfinite(y)
+    x, y, weights = x.take(known), y[known], weights[known]
+    if x.levels is not None:
+        means = binned(x, weights).average(y, weights)
+        marks = look.dots(markersize=7, markeredgecolor="white", markeredgewidth=0.6, zorder=4)
+        return ax.plot(np.arange(len(means)) + shift, means, **marks)[0]
+    across, up = smoothed(x.values, y, weights, freq[known].sum()) if known.any() else (y, y)
+    return ax.plot(across, up, zorder=4, **look.line())[0]
+
+
+def intervals(ax: Axes, at: Array, values: Array, low: Array, high: Array, look: style.Look) -> Any:
+    ax.vlines(at, low, high, color=look.colour, linewidth=1.3, zorder=4)
+    return ax.plot(at, values, zorder=5, **look.dots())[0]
+
+
+def bars(ax: Axes, at: Array, heights: Array, width: float, colour: str, bottom: Array | None = None) -> Patch:
+    """All the bars as one artist, which draws far faster than one each. Returns a handle for the legend."""
+    low = np.zeros(len(at)) if bottom is None else bottom
+    left, right, high = at - width / 2, at + width / 2, low + heights
+    corners = np.array([[left, low], [left, high], [right, high], [right, low]]).transpose(2, 0, 1)
+    collection = PolyCollection(list(corners), facecolors=colour, linewidths=0, zorder=2)
+    if bottom is None:
+        collection.sticky_edges.y.append(0)
+    ax.add_collection(collection)
+    ax.autoscale_view()
+    return Patch(color=colour)
+
+
+def point_labels(ax: Axes, x: Array, y: Array, labels: Iterable[object]) -> None:
+    """Each beside its point, on the side with room; above or below it where there is none."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    places = list(zip((x - left) / (right - left), (y - bottom) / (top - bottom), strict=True))
+    taken = [(across - 0.01, across + 0.01, up) for across, up in places]
+    for at, height, (across, up), label in zip(x, y, places, labels, strict=True):
+        text = style.short(label, 18)
+        width, outward = 0.02 * width_of(text), -1 if up > 0.3 else 1
+        for lift, side in product(outward * 0.08 * np.arange(6), (1, -1)):
+            start, end = sorted([across + 0.02 * side, across + (0.025 + width) * side])
+            if 0 < start < end < 1.03 and not any(
+                a < end and start < b and abs(up + lift - u) < 0.06 for a, b, u in taken
+            ):
+                break
+        taken.append((start, end, up + lift))
+        ax.annotate(
+            xy=(at, height),
+            xytext=(across + side * (0.05 if lift else 0.02), up + lift),
+            textcoords="axes fraction",
+            ha="right" if side < 0 else "left",
+            va="center",
+            arrowprops={"arrowstyle": "-", "color": style.POINTS, "lw": 0.6, "shrinkA": 0} if lift else None,
+            in_layout=False,
+            zorder=6,
+            **style.plain(text),
+        )
+
+
+def group_marks(group: int, groups: int) -> tuple[str, str]:
+    """The colour and marker of a group's rows. Those of a single group are grey, so that lines stand out."""
+    return (style.look(group).colour if groups > 1 else style.POINTS), style.look(group).marker
+
+
+def horizontal_axis(ax: Axes, x: Variable) -> None:
+    if x.levels is not None:
+        style.level_ticks(ax, x.levels)
+        ax.set_xlim(-0.6, len(x.levels) - 0.4)
+    elif x.is_date:
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif np.array_equal(x.values[:1000], np.rint(x.values[:1000])):
+        style.whole_ticks(ax.xaxis)
+
+
+def shifts(series: int, width: float = 0.6) -> Array:
+    """Offsets that set several series side by side at one level."""
+    return (np.arange(series) - (series - 1) / 2) * min(width / series, 0.22)
+
+
+def dot_handle(colour: str = style.POINTS, marker: str = "o") -> Line2D:
+    return Line2D([], [], color=colour, marker=marker, markersize=4.5, linestyle="none")
+
+
+def hollow(colour: str = style.POINTS, marker: str = "o") -> dict[str, Any]:
+    """The settings for means of bins."""
+    edge = style.INK if colour == style.POINTS else colour
+    return {"marker": marker, "markersize": 5.5, "markerfacecolor": "none", "color": edge, "linestyle": "none"}
+
+
+def neutral(line: Line2D) -> Line2D:
+    """A legend's handle for a line's dashes and marker, whatever its colour."""
+    handle = Line2D([], [])
+    handle.update_from(line)
+    handle.set_color(style.INK)
+    return handle
+
+
+def hollow_handle() -> Line2D:
+    return Line2D([], [], **hollow())
+
+
+def _dots(ax: Axes, points: Array, counts: Array, at_levels: bool, colour: str, marker: str) -> str:
+    across, crowd = points.real, len(points)
+    if at_levels and crowd > 12 * len(np.unique(across)):
+        across = across + np.random.default_rng(0).uniform(-0.16, 0.16, crowd)
+    least = float(np.interp(np.log10(crowd), [1.5, 3.3], [22, 7]))
+    areas = least + (counts - counts.min()) * min(least / counts.min(), 130 / counts.max())
+    alpha = float(np.interp(np.log10(crowd), [1.5, 3.3], [0.8, 0.45]))
+    # A few sizes, since points of one size share one shape in a vector file.
+    sizes = np.round(2 * np.sqrt(areas)) / 2
+    for size in np.unique(sizes):
+        settings = {"color": colour, "alpha": alpha, "markersize": size, "markeredgewidth": 0}
+        ax.plot(across[sizes == size], points.imag[sizes == size], marker, **settings)  # type: ignore[arg-type]
+    return "Larger points hold more rows." if counts.max() > counts.min() else ""
+
+
+def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool, colour: str) -> None:
+    (column, across), (row, up) = _cells(x, CELLS[0], at_levels), _cells(y, CELLS[1], False)
+    shape = (row.max() + 1, column.max() + 1)
+    counts = np.bincount(row * shape[1] + column, freq, shape[0] * shape[1]).reshape(shape)
+    dark = style.INK if colour == style.POINTS else colour
+    shades = LinearSegmentedColormap.from_list("", [to_rgba(dark, 0.22), to_rgba(dark, 0.68)])
+    image = ax.imshow(
+        np.ma.masked_equal(counts, 0),
+        shades,
+        LogNorm(freq.min(), max(counts.max(), 2 * freq.min())),
+        aspect="auto",
+        interpolation="none",
+        origin="lower",
+        extent=(*across, *up),
+        zorder=2,
+    )
+    image.sticky_edges.x.clear()
+    image.sticky_edges.y.clear()
+    ax.autoscale()
+
+
+def _cells(values: Array, most: int, at_levels: bool) -> tuple[Array, tuple[float, float]]:
+    """Each value's cell, and the outer edges. Whole numbers fall evenly in the cells, so that no stripes appear."""
+    low, span = values.min(), np.ptp(values)
+    step = span / most or 1.0
+    if at_levels or np.array_equal(values, np.rint(values)):
+        step = np.ceil(step) if step > 0.5 else 1 / min(np.floor(1 / step), 3)
+    cells = np.rint((values - low) / step).astype(np.intp)
+    return cells, (low - step / 2, low + step * (cells.max() + 0.5))

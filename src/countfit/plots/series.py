@@ -1,0 +1,77 @@
+"""What gets a colour of its own: groups of rows, a multinomial's levels, and several models."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.errors import OptionError
+from countfit.families.outcome import product
+from countfit.model.estimate import Estimate
+from countfit.numerics.types import Array
+from countfit.plots import style
+from countfit.plots.observations import Observations
+
+Model = tuple[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Series:
+    """`level` picks one of a multinomial's levels."""
+
+    label: str
+    rows: Array
+    level: int | None = None
+
+    def of(self, values: Array) -> Array:
+        return np.asarray((values if self.level is None else values[self.level])[self.rows])
+
+
+def series_of(seen: Observations, by: str | None) -> list[Series]:
+    every = np.arange(seen.rows.count)
+    if levels := seen.family.categories:
+        if by is not None:
+            raise OptionError("A multinomial has a colour for each response level, so by= can't be used with it.")
+        style.require_few(len(levels), "response levels")
+        return [Series(str(level), every, j) for j, level in enumerate(levels)]
+    if by is None:
+        return [Series("", every)]
+    group = seen.variable(by, as_levels=True)
+    if not group.levels:
+        raise OptionError(f"The column {by!r} has no value in the rows of the fit.")
+    style.require_few(len(group.levels), f"levels of {by!r}")
+    name = style.short(by, 14)
+    return [Series(f"{name} = {level}", np.flatnonzero(group.values == j)) for j, level in enumerate(group.levels)]
+
+
+def named(estimates: Sequence[Estimate], labels: Sequence[str] | None = None) -> list[Model]:
+    """Each model under the first of its family, link and formula that tells them all apart."""
+    style.require_few(len(estimates), "models")
+    if labels is not None:
+        if isinstance(labels, str) or len(labels) != len(estimates):
+            raise OptionError(f"labels must be a list with one name for each of the {len(estimates)} fits.")
+        return list(zip(map(str, labels), estimates, strict=True))
+    families = [estimate.family.title.removesuffix(" regression") for estimate in estimates]
+    terms = [" ".join(estimate.formula.split()).partition("~")[2].strip() for estimate in estimates]
+    links = [f"{family}, {e.family.link.name} link" for family, e in zip(families, estimates, strict=True)]
+    shared = Counter(families)
+    both = [f"{f}: {t}" if shared[f] > 1 else f for f, t in zip(families, terms, strict=True)]
+    numbered = [f"{j + 1}. {family}" for j, family in enumerate(families)]
+    choices = (families, terms if len(shared) == 1 else both, links, numbered)
+    return list(zip(next(names for names in choices if len(set(names)) == len(names)), estimates, strict=True))
+
+
+def require_same_data(models: Sequence[Model]) -> None:
+    """Models share a picture of the data only if they were fitted to the same."""
+
+    def totals(block: Block) -> Array:
+        obs = block.outcome
+        weights = product(obs.multiplier, np.ones(len(block)))
+        return np.array([weights.sum(), weights @ obs.y, weights @ obs.y**2])
+
+    if len(models) > 1:
+        first, *others = (estimate.rows.fold(totals) for _, estimate in models)
+        if not all(np.allclose(first, other, rtol=1e-9, atol=0) for other in others):
+            raise OptionError("The fits differ in their rows, response or weights. Fit them all to the same data.")

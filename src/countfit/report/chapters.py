@@ -1,0 +1,134 @@
+"""The chapters of a report that describe one model: its effects, and its data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.inference.terms import model_terms
+from countfit.inference.testing import anova
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.plots import caterpillar, curves, distributions, forest
+from countfit.plots.observations import Observations
+from countfit.plots.series import named
+from countfit.plots.style import short
+from countfit.report.numbers import fixed, p_text
+from countfit.report.page import Chapter, Pairs, Picture, Table, Text, tabulated
+from countfit.report.pictures import picture
+from countfit.report.summary import Section, Summary
+
+LEVEL = 0.95
+MOST_ROWS = 100
+MOST_CURVES, MOST_GROUPINGS = 5, 3
+# Likelihood-ratio tests refit once for each term, which is done up to this many rows times terms.
+REFITTED_CELLS = 200_000
+MOST_TESTED_TERMS = 40
+
+
+def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
+    estimate, chapter = seen.estimate, Chapter("Effects")
+    chapter.add(Pairs([("Model", summary.title), *summary.model[1:], *summary.statistics]))
+    chapter.add(*(Table(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
+    with chapter.attempt("tests of whole terms"):
+        chapter.add(*_term_tests(estimate))
+    if any(not layout.constant for layout in estimate.design.layouts):
+        null = 0 if estimate.family.parts[0].ratio is None else 1
+        reading = (
+            f"Each dot is an estimate, and its line the values that the data support. A line that crosses {null} "
+            "leaves the direction open. Numeric terms are per unit, so their sizes depend on their units."
+        )
+        is_long = len(estimate.shown) > 10
+        with chapter.attempt("the forest plot"):
+            chapter.add(picture("estimates", reading, forest.forest, named([estimate]), None, LEVEL, is_long))
+    for name in leading_predictors(seen)[:MOST_CURVES]:
+        with chapter.attempt(f"the fit by {name}"):
+            chapter.add(_curve(seen, name))
+    if isinstance(estimate, MixedEstimate):
+        reading = "How far each group lies from the typical one. Groups with few rows are drawn towards zero."
+        for grouping in estimate.structure.groupings[:MOST_GROUPINGS]:
+            drawn_effects = (estimate, grouping.label, None, LEVEL, True)
+            chapter.add(picture(f"effects of {grouping.label}", reading, caterpillar.caterpillar, *drawn_effects))
+    return chapter
+
+
+def data_chapter(seen: Observations, description: str) -> Chapter:
+    chapter, names = Chapter("Data", [Text(description)] if description else []), leading_predictors(seen)
+    chapter.add(picture("the response", "How often each value of the response occurs.", distributions.response, seen))
+    if names:
+        reading = "The rows as they are, with a mean that owes nothing to the model and ignores the other predictors."
+        with chapter.attempt("the scatter plot"):
+            chapter.add(picture(f"the data against {names[0]}", reading, distributions.scatter, seen, names[0], None))
+    for name in names[:MOST_CURVES]:
+        reading = "Where the bars are low, the fit rests on few rows."
+        with chapter.attempt(f"the distribution of {name}"):
+            chapter.add(picture(f"distribution of {name}", reading, distributions.predictor, seen, name, height=2.4))
+    if len(names) > MOST_CURVES:
+        chapter.add(Text(f"Of the {len(names):,} predictors, plots show those with the clearest effects.", "small"))
+    return chapter
+
+
+def leading_predictors(seen: Observations) -> list[str]:
+    """The model's columns, by the largest Wald statistic of any coefficient that they enter."""
+    estimate, strength = seen.estimate, dict.fromkeys(seen.predictors(), 0.0)
+    with np.errstate(all="ignore"):
+        statistics = np.nan_to_num(np.abs(estimate.coefficients / estimate.errors))
+    for layout, span in zip(estimate.design.layouts, estimate.design.spans, strict=True):
+        for piece, own in zip(layout.pieces, layout.spans, strict=True):
+            for name in {name for node in piece.term.variables for name in node.names} & strength.keys():
+                strength[name] = max(strength[name], statistics[span][own].max(initial=0.0))
+    return sorted(strength, key=lambda name: -strength[name])
+
+
+def _curve(seen: Observations, name: str) -> Picture:
+    by, at_levels = _grouping(seen, name), seen.variable(name).levels is not None
+    # A factor's own term fits each level's mean, so those would only hide the estimates.
+    data = "none" if at_levels and seen.freq.sum() > curves.RAW_ROWS else "auto"
+    where, margin = ("at each level of", "interval") if at_levels else ("along", "band")
+    reading = f"The model's mean {where} {short(name, 60)}. The {margin} is for that mean, and not for single rows."
+    return picture(f"the fit by {name}", reading, curves.curve, named([seen.estimate]), name, by, data, None, LEVEL)
+
+
+def _grouping(seen: Observations, name: str) -> str | None:
+    """A factor of few levels that this column interacts with: one curve would hide what the model says."""
+    terms = ({n for node in term.variables for n in node.names} for term in seen.spec.sides["mean"].terms)
+    partners = {other for term in terms if name in term for other in term} - {name}
+    few = (other for other in seen.predictors() if other in partners and 0 < len(seen.variable(other).levels or ()) < 6)
+    return None if seen.family.categories else next(few, None)
+
+
+def _for_reading(section: Section, first: bool) -> Section:
+    ratio = section.header[-2] if section.header[-2].endswith(("ratio", "means")) else None
+    sentences = [section.reading]
+    if first and ratio:
+        sentences.append(
+            f"The {ratio} is exp(estimate): the factor for a rise of one unit, or for a level against the reference "
+            "level, with the other terms held. At 1 there is no difference."
+        )
+    elif first:
+        sentences.append("An estimate is the change in the linear predictor for a rise of one unit, or for a level.")
+    if len(section.rows) > MOST_ROWS:
+        sentences.append(f"These are the first {MOST_ROWS} of {len(section.rows):,} rows; fit.table() has them all.")
+    title = section.title or "Coefficients"
+    return replace(section, title=title, rows=section.rows[:MOST_ROWS], reading=" ".join(sentences).strip())
+
+
+def _term_tests(estimate: Estimate) -> list[Table]:
+    """Only where some term has several coefficients; otherwise their own tests say it all."""
+    terms = len(model_terms(estimate))
+    slopes = len(estimate.shown) - sum(
+        j is not None and j not in estimate.constants for j in estimate.design.intercepts
+    )
+    if not 0 < terms < min(slopes, MOST_TESTED_TERMS + 1):
+        return []
+    by_refits = not estimate.options.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
+    columns = {
+        "statistic": ("chi-square" if estimate.df is None else "F", fixed),
+        "df": ("df", "{:,.0f}".format),
+        "p_value": ("p", p_text),
+    }
+    reading = (
+        f"{'Likelihood-ratio' if by_refits else 'Wald'} tests of each term, after all others that don't contain it. "
+        "A small p says that the term matters."
+    )
+    table = anova(estimate, 2, "lr" if by_refits else "wald")
+    return [Table(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]

@@ -1,0 +1,139 @@
+"""The chapter of a report on whether the model holds."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.checking.collinearity import INFLATED
+from countfit.checking.dispersion import NOTICEABLE, allows_for_dispersion
+from countfit.checking.influence import INFLUENTIAL
+from countfit.checking.verdict import ALPHA, Check
+from countfit.model.estimate import Estimate
+from countfit.plots import frequencies, linearity, residuals, variance
+from countfit.plots.observations import Observations
+from countfit.report.chapters import LEVEL, leading_predictors
+from countfit.report.numbers import fixed, p_text
+from countfit.report.page import Chapter, Finding, Table, Text, tabulated
+from countfit.report.pictures import picture
+
+MOST_LINES = 2
+TESTS = {
+    "deviance": "Deviance",
+    "pearson": "Pearson X2",
+    "lr": "Likelihood ratio",
+    "score": "Score",
+    "cameron_trivedi": "Cameron-Trivedi",
+    "simulated": "Observed / expected",
+}
+REFERENCES = {"chi2": "chi-square", "chi2 / 2": "half chi-square", "none": ""}
+COLUMNS: dict[str, tuple[str, Callable[..., str]]] = {
+    "statistic": ("statistic", fixed),
+    "df": ("df", "{:,.0f}".format),
+    "p_value": ("p", p_text),
+    "method": ("reference", lambda method: str(REFERENCES.get(method, method))),
+}
+REFERENCE_READING = (
+    "The reference is where a p-value comes from. Chi-square is used only where it holds; elsewhere the statistic is "
+    "set against simulations from the fit, or against its own mean, variance and skewness (moments)."
+)
+READINGS = {
+    "rootogram": (
+        "Each bar hangs from the frequency that the model expects, and should end near zero. One that ends below is "
+        "a count that occurs more often than expected; one that ends above, less often."
+    ),
+    "variance": (
+        "Each dot is a group of rows with similar fitted means. The curve that the dots follow is the variance that "
+        "the data have; dots above the model's own curve are overdispersion."
+    ),
+    "qq": (
+        "Under a true model, all the dots stay inside the envelope at least 95% of the time. Dots above it on the "
+        "right are values larger than the model can explain."
+    ),
+    "fitted": "The cloud should be level and evenly deep. A bend is a wrong mean, and a funnel a wrong variance.",
+    "order": "A drift or a wave says that neighbouring rows are alike, as in a time series or in groups.",
+    "linearity": "The bins should straddle the line. A systematic bend calls for a logarithm, a square or a spline.",
+    "influence": (
+        "Cook's distance is how far the estimates move without the row; leverage is how unusual its predictors are. "
+        "Rows are named by the data's index."
+    ),
+}
+
+
+def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
+    estimate = seen.estimate
+    chapter, is_count = Chapter("Checks", [*findings(estimate, checks)]), estimate.family.response == "count"
+
+    if any(isinstance(block, Finding) and block.table for block in chapter.blocks):
+        chapter.add(Text(REFERENCE_READING, "small"))
+
+    def draw(what: str, reading: str, plot: Callable[..., Any], *arguments: Any) -> None:
+        with chapter.attempt(what):
+            chapter.add(picture(what, READINGS[reading], plot, *arguments))
+
+    if is_count:
+        draw("the rootogram", "rootogram", frequencies.rootogram, estimate, None)
+    if _has_variance_law(estimate) or estimate.family.response == "real":
+        draw("variance against mean", "variance", variance.variance, seen, None, None)
+    draw("the QQ plot", "qq", residuals.qq, seen, LEVEL, 0)
+    draw("residuals against fitted values", "fitted", residuals.residuals, seen, None, None, 0)
+    sloped = (n for n in leading_predictors(seen)[:20] if n in seen.predictors("mean") and not seen.variable(n).levels)
+    for name in [] if estimate.family.categories else list(sloped)[:MOST_LINES]:
+        draw(f"linearity in {name}", "linearity", linearity.linearity, seen, name, None, LEVEL)
+    if _is_sorted_by_response(seen):
+        chapter.left_out.append(("residuals in row order", "The rows are sorted by the response, or nearly so."))
+    else:
+        draw("residuals in row order", "order", residuals.residuals, seen, residuals.ORDER, None, 0)
+    draw("the influence plot", "influence", residuals.influence, estimate)
+    return chapter
+
+
+def _is_sorted_by_response(seen: Observations) -> bool:
+    """A time series may rise too, but not without falling now and then."""
+    steps = np.sign(np.diff(seen.outcome.y))
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    return len(steps) > 50 and 10 * min(rises, falls) < max(rises, falls)
+
+
+def _has_variance_law(estimate: Estimate) -> bool:
+    response = estimate.family.response
+    return response == "count" or (response == "proportion" and estimate.largest_count > 1)
+
+
+def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
+    found = []
+    if (check := checks.get("gof")) is not None:
+        reading = "A small p says that the rows lie further from the fit than the model allows."
+        found.append(_finding("Overall fit", check, check["p_value"].min(), reading))
+    if (check := checks.get("mean")) is not None:
+        reading = "Rows are pooled by their fitted mean. A small p says that the totals stray from those fitted."
+        found.append(_finding("Binned totals", check, check["p_value"].min(), reading))
+    if (check := checks.get("overdispersion")) is not None:
+        reading = "X2/df should be near 1. A small p says that the response varies more than the family allows."
+        found.append(_finding("Dispersion", check, _dispersion_p(estimate, check), reading, pearson="X2/df"))
+    if (check := checks.get("zero_inflation")) is not None:
+        over, under = check.loc["simulated", ["p_value", "p_under"]]
+        reading = "A small p says that there are more zeros than expected."
+        found.append(_finding("Zeros", check, min(over, 2 * under), reading))
+    if (check := checks.get("influence")) is not None:
+        largest = check["cooks_d"].max()
+        found.append(Finding("Influence", check.verdict, None if pd.isna(largest) else bool(largest <= INFLUENTIAL)))
+    if (check := checks.get("vif")) is not None and len(check) > 1:
+        found.append(Finding("Collinearity", check.verdict, not check["se_factor"].max() >= INFLATED))
+    return found
+
+
+def _dispersion_p(estimate: Estimate, check: Check) -> float:
+    """As the verdict weighs its tests. Dispersion that leaves the standard errors right is no fault."""
+    ratio, over, under = check.loc["pearson", ["statistic", "p_value", "p_under"]]
+    if allows_for_dispersion(estimate) or (over <= ALPHA and ratio < NOTICEABLE):
+        return 1.0
+    return float(min(over, 2 * under, 5 * check["p_value"].get("lr", 1.0)))
+
+
+def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) -> Finding:
+    if pd.isna(p):
+        return Finding(name, check.verdict, None)
+    section = tabulated("", check[check["p_value"].notna()].rename(TESTS | renamed), COLUMNS, reading)
+    return Finding(name, check.verdict, bool(p > ALPHA), Table(section, worded=[len(section.header) - 1]))

@@ -1,0 +1,100 @@
+"""The chapter of an analysis's report that sets its models side by side."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from countfit.checking.verdict import Check
+from countfit.model.estimate import Estimate
+from countfit.notes import Note
+from countfit.plots import forest, frequencies
+from countfit.plots.series import Model
+from countfit.report.page import Chapter, Items, Table, Text
+from countfit.report.pictures import picture
+from countfit.report.summary import Section
+
+MOST_EFFECT_PLOTS = 3
+MEANINGS = {
+    "BIC": "Lower AIC and BIC are better, and a gap under 2 is no evidence.",
+    "X2/df": "X2/df should be near 1.",
+    "zeros": "The zeros are those that each model expects.",
+}
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """What `cf.analyze` found. `name` is the best of `estimates`. Tables of text have their header as the first row."""
+
+    formula: str
+    options: Mapping[str, Any]
+    response: str
+    estimates: Mapping[str, Estimate]
+    name: str
+    conclusion: str
+    reasons: Sequence[str]
+    cautions: Sequence[str]
+    notes: Sequence[Note]
+    checks: Mapping[str, Check]
+    comparison: list[list[str]]
+    statuses: Sequence[str]
+    effects: pd.DataFrame
+    effect_tables: Sequence[list[list[str]]]
+    effects_verdict: str
+    failures: Sequence[str]
+    skipped: Sequence[str]
+
+
+def comparison_chapter(found: Recommendation) -> Chapter:
+    chapter, (header, *rows) = Chapter("Comparison"), found.comparison
+    rows = [[*row, status] for row, status in zip(rows, found.statuses, strict=True)]
+    reading = " ".join(meaning for heading, meaning in MEANINGS.items() if heading in header)
+    section = Section("The models", [*header, "verdict"], rows, reading)
+    chapter.add(Table(section, list(found.estimates).index(found.name), [len(header)]))
+    if glossary := _glossary(found):
+        chapter.add(Text(glossary, "small"))
+    for title, items in (("Couldn't be fitted", found.failures), ("Not tried", found.skipped)):
+        if items:
+            chapter.add(Text(title, "heading"), Items(items))
+    if len(found.estimates) > 1 and found.effect_tables:
+        chapter.add(Text("How the effects move across families", "heading"), Text(found.effects_verdict))
+        reading = (
+            "The change in the mean for a rise of one unit, or against the reference level, averaged over the rows, "
+            "with its standard error. Unlike a coefficient, it means the same in every family."
+        )
+        for table in found.effect_tables:
+            names, is_last = [row[0] for row in table[1:]], table is found.effect_tables[-1]
+            chapter.add(Table(Section("", table[0], table[1:], reading * is_last), names.index(found.name)))
+    if (shown := _contrasting(found)) and shown[0][1].family.response == "count":
+        reading = "The bars are the data. A model that suits them has its dots at the tops of the bars."
+        with chapter.attempt("the expected frequencies"):
+            chapter.add(picture("expected frequencies", reading, frequencies.frequencies, shown, None))
+    if len(found.estimates) > 1 and found.effect_tables:
+        strength = found.effects.xs(found.name, level="model")["statistic"].abs().dropna()
+        reading = "The average effect of {} under each model. Where the lines agree, the family doesn't matter for it."
+        for effect in strength.nlargest(MOST_EFFECT_PLOTS).index:
+            drawn = (found.effects.loc[effect], effect, found.name)
+            chapter.add(picture(f"{effect} by model", reading.format(effect), forest.across_models, *drawn))
+    return chapter
+
+
+def _glossary(found: Recommendation) -> str:
+    labels = {each.family.name: each.family.label for each in found.estimates.values()}
+    spelled = {
+        name: label
+        for name, label in labels.items()
+        if label and re.sub("[-_ ]", "", label.lower()) != name.replace("_", "")
+    }
+    return "; ".join(f"{name} is {label}" for name, label in spelled.items()) + "." * bool(spelled)
+
+
+def _contrasting(found: Recommendation) -> list[Model]:
+    """The recommended model, the plainest, and the best other one that isn't the same fit under another name."""
+    full = {name: each for name, each in found.estimates.items() if each.loglik is not None}
+    names = [found.name, *list(full)[:1], *sorted(full, key=lambda name: full[name].bic or 0.0)]
+    by_fit: dict[float, Model] = {}
+    for name in filter(full.__contains__, names):
+        by_fit.setdefault(round(full[name].loglik or 0.0, 2), (name, full[name]))
+    return list(by_fit.values())[:3]

@@ -1,0 +1,126 @@
+"""Whole reports: of one fit, and of an analysis."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from countfit import datasets
+from countfit.checking.battery import usual_checks
+from countfit.checking.verdict import Check
+from countfit.errors import CountfitWarning, OptionError, listing
+from countfit.model.estimate import Estimate
+from countfit.notes import Note
+from countfit.plots.observations import Observations
+from countfit.report.chapters import data_chapter, effects_chapter
+from countfit.report.checks import checks_chapter, findings
+from countfit.report.comparison import Recommendation, comparison_chapter
+from countfit.report.explanation import explain
+from countfit.report.methods import joined, methods, model_name
+from countfit.report.page import Chapter, Finding, Items, Text, write_page
+from countfit.report.reproduction import bundled_name, code, given_options
+from countfit.report.summary import summarize
+
+MOST_SENTENCES = 20
+Path = str | os.PathLike[str]
+
+
+def report_fit(path: Path, estimate: Estimate, notes: Sequence[Note], title: str | None) -> None:
+    def chapters() -> list[Chapter]:
+        checks = usual_checks(estimate, estimate)
+        conclusion = Chapter("Conclusion", [Text(_standing(estimate, findings(estimate, checks)), "lead")])
+        script = code("fit", estimate.formula, given_options(estimate.options), estimate, path, title)
+        with _cautions(conclusion, [note.message for note in notes]):
+            _explained(conclusion, estimate, notes)
+            effects, checked, data = _of_model(estimate, notes, checks, "")
+        return [conclusion, effects, checked, data, _methods(methods(estimate, checks), script)]
+
+    write_page(path, _title(estimate, title), estimate.formula, _about(estimate), chapters)
+
+
+def report_analysis(path: Path, found: Recommendation, title: str | None) -> None:
+    best = found.estimates[found.name]
+
+    def chapters() -> list[Chapter]:
+        conclusion = Chapter("Conclusion", [Text(found.conclusion, "lead")])
+        script = code("analyze", found.formula, found.options, best, path, title)
+        with _cautions(conclusion, found.cautions):
+            _explained(conclusion, best, found.notes)
+            conclusion.add(Text("Why this model", "heading"), Items(found.reasons))
+            effects, checked, data = _of_model(best, found.notes, found.checks, found.response)
+            compared = comparison_chapter(found)
+        checked.blocks.insert(0, Text(_LEVELS.format(model_name(best)), "small"))
+        paragraph = methods(best, found.checks, list(found.estimates.values()))
+        return [conclusion, effects, compared, checked, data, _methods(paragraph, script)]
+
+    write_page(path, _title(best, title), found.formula, _about(best), chapters)
+
+
+_LEVELS = (
+    "These are of the {}. A test is flagged here at the 5% level. The choice of model is less quick to object: "
+    "it needs the 1% level, and a fault large enough to matter."
+)
+
+
+def _title(estimate: Estimate, title: str | None) -> str:
+    if title is not None and not isinstance(title, str):
+        raise OptionError(f"title must be text, not a {type(title).__name__}.")
+    assert estimate.design.spec.response is not None
+    return title or f"Regression analysis of {listing([estimate.design.spec.response.label])}"
+
+
+def _about(estimate: Estimate) -> str:
+    about = datasets.describe(name) if (name := bundled_name(estimate)) else None
+    return f"{about.description} Source: {about.credit}" if about else ""
+
+
+def _of_model(
+    estimate: Estimate, notes: Sequence[Note], checks: Mapping[str, Check], description: str
+) -> tuple[Chapter, Chapter, Chapter]:
+    seen = Observations(estimate)
+    return (
+        effects_chapter(seen, summarize(estimate, notes)),
+        checks_chapter(seen, checks),
+        data_chapter(seen, description),
+    )
+
+
+def _standing(estimate: Estimate, found: Sequence[Finding]) -> str:
+    """How far the checks let the model be trusted."""
+    name, phrase = model_name(estimate), partial(_checks_phrase, found)
+    subject = f"This {name} of {estimate.nobs:,} observations"
+    if phrase(False):
+        passed = f" It passes {phrase(True)}." if phrase(True) else ""
+        return f"{subject} is flagged by {phrase(False)}, so read the figures below with care; Checks says why.{passed}"
+    return f"{subject} passes {phrase(True)}." if phrase(True) else f"{subject} leaves nothing that could be checked."
+
+
+def _checks_phrase(found: Sequence[Finding], passed: bool) -> str:
+    names = [finding.name.lower() for finding in found if finding.passed is passed]
+    return f"the check{'s' * (len(names) > 1)} of {joined(names)}" if names else ""
+
+
+def _explained(chapter: Chapter, estimate: Estimate, notes: Sequence[Note]) -> None:
+    with chapter.attempt("the effects in words"):
+        sentences = list(explain(estimate, notes))
+        if (more := len(sentences) - MOST_SENTENCES - 1) > 1:
+            sentences[MOST_SENTENCES:-1] = [f"explain() gives {more:,} more such sentences."]
+        chapter.add(Text("What the model says", "heading"), Items(sentences))
+
+
+@contextmanager
+def _cautions(chapter: Chapter, known: Sequence[str]) -> Iterator[None]:
+    """Adds these, and whatever the work inside warns of: the page's reader never sees the console."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CountfitWarning)
+        yield
+    for other in (each for each in caught if not issubclass(each.category, CountfitWarning)):
+        warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
+    raised = [str(each.message) for each in caught if issubclass(each.category, CountfitWarning)]
+    if cautions := list(dict.fromkeys([*known, *raised])):
+        chapter.add(Text("Notes and cautions", "heading"), Items(cautions))
+
+
+def _methods(paragraph: str, script: str) -> Chapter:
+    return Chapter("Methods", [Text(paragraph), Text("To reproduce this report", "heading"), Text(script, "code")])

@@ -1,0 +1,110 @@
+"""The methods paragraph: what was done, as a paper would say it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import scipy
+
+from countfit.checking.verdict import Check
+from countfit.errors import listing
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.version import __version__
+
+CHECKS = {
+    "gof": "the overall fit",
+    "mean": "the totals in bins of the fitted mean",
+    "overdispersion": "the dispersion",
+    "zero_inflation": "the number of zeros",
+}
+INPUTS = {
+    "exposure": "{} as the exposure",
+    "offset": "{} as an offset",
+    "weights": "{} as prior weights",
+    "freq": "{} as frequencies",
+}
+
+
+def model_name(estimate: Estimate) -> str:
+    mixed = " with random effects" * isinstance(estimate, MixedEstimate)
+    return f"{estimate.family.label or estimate.family.name} regression{mixed}"
+
+
+def joined(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
+def methods(estimate: Estimate, checks: Mapping[str, Check], candidates: Sequence[Estimate] = ()) -> str:
+    sentences = [*_model(estimate), *_choice(candidates), *_inference(estimate), *_checking(checks)]
+    libraries = f"NumPy {np.__version__} and SciPy {scipy.__version__}"
+    return " ".join([*sentences, f"The analysis used countfit {__version__}, with {libraries}."])
+
+
+def _model(estimate: Estimate) -> Iterator[str]:
+    family, options, spec = estimate.family, estimate.options, estimate.design.spec
+    assert spec.response is not None
+    inputs = [
+        phrase.format(node.label if isinstance(getattr(options, name), str) else "given values")
+        for name, phrase in INPUTS.items()
+        if (node := spec.inputs.get(name))
+    ]
+    given = joined([f"the {family.link.name} link", *inputs])
+    subject = f"{spec.response.label} in {estimate.nobs:,} observations"
+    yield f"We modelled {subject} by {model_name(estimate)}, using {given}."
+    for role, side in spec.sides.items():
+        terms = [term.label for term in side.terms if term.variables] + [f"offset({n.label})" for n in side.offsets]
+        part = next(part for part in family.parts if part.role == role)
+        name = {"zero": f"The zero part ({part.link.name} link)", "dispersion": "The dispersion"}.get(role)
+        name = name or ("The count part" if "zero" in spec.sides else "The model")
+        if terms:
+            named = joined(terms) if len(terms) <= 12 else listing(terms, 12)
+            yield f"{name} had the term{'s' * (len(terms) > 1)} {named}."
+        elif role != "dispersion":
+            yield f"{name} had no predictors."
+    if spec.absorbed:
+        yield f"Fixed effects of {joined([node.label for node in spec.absorbed])} were absorbed."
+    if isinstance(estimate, MixedEstimate):
+        how = "Laplace's approximation" if estimate.points == 1 else f"{estimate.points}-point adaptive quadrature"
+        yield f"Normal random effects ({listing(estimate.structure.names, 12)}) were integrated out by {how}."
+    if any(note.code == "missing" for note in estimate.notes):
+        yield "Rows with a missing value were left out."
+
+
+def _choice(candidates: Sequence[Estimate]) -> Iterator[str]:
+    if len(candidates) > 1:
+        families = joined(list(dict.fromkeys(each.family.label or each.family.name for each in candidates)))
+        yield (
+            f"The family was chosen among {len(candidates)} models of the same rows ({families}), by BIC and by "
+            "checks of their fit, with ties going to the simpler. Intervals and p-values don't allow for that choice."
+        )
+
+
+def _inference(estimate: Estimate) -> Iterator[str]:
+    options, rule = estimate.options, estimate.options.scale_rule(estimate.family)
+    how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"
+    how += " with Firth's penalty" * bool(options.penalty) + (
+        f", with theta held at {options.theta:g}" if options.theta else ""
+    )
+    scales = {
+        "pearson": "Pearson's X2 over its degrees of freedom",
+        "deviance": "the deviance over its degrees of freedom",
+    }
+    scaled = f", at a scale of {scales.get(str(rule), rule)}" * (rule != 1 and not options.is_robust)
+    yield f"Estimates are by {how}. Standard errors are {options.errors_in_words()}{scaled}."
+    reference = "the normal distribution" if estimate.df is None else f"t on {estimate.df:,} degrees of freedom"
+    yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
+
+
+def _checking(checks: Mapping[str, Check]) -> Iterator[str]:
+    tested = {name: checks[name] for name in CHECKS if name in checks and checks[name]["p_value"].notna().any()}
+    if tested:
+        references = {method for check in tested.values() for method in check["method"]}
+        calibrated = [
+            words
+            for method, words in (("simulation", "a seeded simulation from the fit"), ("moments", "their own moments"))
+            if method in references
+        ]
+        tail = f"; where chi-square doesn't hold, statistics were referred to {' or '.join(calibrated)}" * bool(
+            calibrated
+        )
+        yield f"We tested {joined([CHECKS[name] for name in tested])}{tail}."

@@ -1,0 +1,102 @@
+"""The code that makes a report again."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit import datasets
+from countfit.data.table import Table
+from countfit.errors import listing
+from countfit.model.estimate import Estimate
+from countfit.model.options import Options
+from countfit.model.specify import argument_column
+
+WIDTH = 88
+
+
+def given_options(options: Options) -> dict[str, Any]:
+    """Those that differ from the defaults."""
+    given = {field.name: (getattr(options, field.name), field.default) for field in fields(options)}
+    return {
+        name: value
+        for name, (value, default) in given.items()
+        if value is not None and not (isinstance(value, str) and value == default and name != "family")
+    }
+
+
+def bundled_name(estimate: Estimate) -> str | None:
+    """The bundled data set that the fit's data are, in every row of every column."""
+    table = estimate.trained.data
+    if not isinstance(table, Table) or table.length > 1000:
+        return None
+    for name in datasets.names():
+        frame = datasets.load(name)
+        if len(frame) == table.length and list(frame.columns) == list(table.names):
+            own = table.to_pandas(table.names)
+            declared = any(getattr(table[column], "declared", False) for column in table.names)
+            if not declared and own.index.equals(frame.index) and (own.astype(object) == frame).all(axis=None):
+                return name
+    return None
+
+
+def code(
+    function: str,
+    formula: str,
+    options: Mapping[str, Any],
+    estimate: Estimate,
+    path: str | os.PathLike[str],
+    title: str | None,
+) -> str:
+    """`function` is "fit" or "analyze". What can't be spelled out is a variable, with a comment on what it holds."""
+    source, unspelled = estimate.trained.data, []
+    arguments = [_literal(formula), "data"]
+    for name, value in options.items():
+        if (spelled := _spelled(value, source)) is None:
+            unspelled.append(f"# `{name}` is what was given as {name}=.")
+        arguments.append(f"{name}={spelled or name}")
+    result, loading = "analysis" if function == "analyze" else "fit", _loading(estimate)
+    if any(variable.entries is not None for variable in estimate.design.variables.values()):
+        function, arguments[:2], loading = "fit_arrays", ["X", "y"], "# `X` and `y` are the matrix and the response."
+    call = f"{result} = cf.{function}({', '.join(arguments)})"
+    if len(call) > WIDTH:
+        call = "\n".join([f"{result} = cf.{function}(", *(f"    {argument}," for argument in arguments), ")"])
+    writing = _literal(os.path.basename(path)) + (f", title={_literal(title)}" if title else "")
+    return "\n".join(["import countfit as cf", "", loading, *unspelled, call, f"{result}.report({writing})"])
+
+
+def _loading(estimate: Estimate) -> str:
+    source = estimate.trained.data
+    if name := bundled_name(estimate):
+        return f"data = cf.datasets.load({_literal(name)})"
+    if source.origin is not None:
+        path, sheet = source.origin
+        return (
+            f"data = {_literal(path)}"
+            if sheet is None
+            else f"data = cf.read({_literal(path)}, sheet={_literal(sheet)})"
+        )
+    used = [name for name in estimate.design.spec.columns if name in source and name != argument_column(name[:-1])]
+    rows = f", of {source.length:,} rows" if isinstance(source, Table) else ""
+    columns = listing(map(repr, used), 12)
+    return f"# `data` is the table that was fitted{rows}. This file doesn't hold it.\n# Columns used: {columns}"
+
+
+def _spelled(value: Any, source: Any) -> str | None:
+    if isinstance(value, str | int | float | np.number):
+        return _literal(value)
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value) and len(value) <= 20:
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, pd.Series) and isinstance(source, Table) and value.name in source:
+        name = str(value.name)
+        is_column = value.index.equals(source.index) and np.array_equal(value, source.to_pandas([name])[name])
+        return _literal(name) if is_column else None
+    return None
+
+
+def _literal(value: Any) -> str:
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text
