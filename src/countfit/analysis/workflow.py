@@ -46,7 +46,8 @@ def analyze(
     families: list[Any] = [] if family is None else list(family) if isinstance(family, list | tuple) else [family]
     if family is not None and not families:
         raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
-    source, fitting, remarks = _common_rows(formula, as_table(data, lambda: wanted_names(formula, given)), given)
+    table = as_table(data, lambda: wanted_names(formula, given), "cf.analyze")
+    source, fitting, remarks = _common_rows(formula, table, given)
     baseline = _baseline(formula, source, fitting, families)
     response = describe(baseline)
     candidates, skipped = (

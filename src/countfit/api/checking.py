@@ -44,6 +44,7 @@ class Checking(Numbers):
         """
         estimate, reference = self._estimate, Reference(method, draws, seed)
         if by is not None:
+            estimate = estimate.reading([str(by)])
             return (pooled_fit if refit else collapsed_fit)(estimate, bins_of(estimate, by, bins), reference)
         if bins is not None or refit:
             raise OptionError('bins and refit are for collapsed data. Name the column as well, as in by="width".')

@@ -38,7 +38,7 @@ def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
     values_in: Callable[[Block, Eta], Column] = partial(_fitted, estimate.family)
     if by != "fitted" or by in sample.frame.table:
         values_in = partial(_column, by)
-        if isinstance(column := sample.frame.table[by], Factor):
+        if isinstance(column := estimate.rows.example_of(by), Factor):
             if bins is not None:
                 raise OptionError(f"{by!r} is a factor, whose levels are the bins. Leave out bins.")
             _require_few(len(column.levels))

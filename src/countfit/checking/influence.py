@@ -13,7 +13,7 @@ from countfit.families.outcome import product
 from countfit.model.distribution import MOST_CELLS
 from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, expected_curvatures
-from countfit.model.scene import scene
+from countfit.model.scene import Scene, for_each_row
 from countfit.numerics import jets
 from countfit.numerics.types import Array
 
@@ -23,13 +23,13 @@ INFLUENTIAL = 0.5
 
 
 def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
-    view, leverage, scale = scene(estimate), estimate.leverage, estimate.scale
+    count, leverage, scale = estimate.rows.count, estimate.leverage, estimate.scale
     parts = [k for k, part in enumerate(estimate.family.parts) if part.role != "dispersion"]
     own = [j for k in parts for j in range(estimate.design.size)[estimate.design.spans[k]]]
     shown = own if dfbetas else []
-    if view.rows.count * len(shown) > MOST_CELLS:
+    if count * len(shown) > MOST_CELLS:
         raise OptionError(
-            f"DFBETAS would be {view.rows.count:,} x {len(shown):,} numbers; the limit is {MOST_CELLS:,}. "
+            f"DFBETAS would be {count:,} x {len(shown):,} numbers; the limit is {MOST_CELLS:,}. "
             "Use influence(dfbetas=False)."
         )
     basis = leverage.likelihood.basis
@@ -41,14 +41,19 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
         shifts = sum(matrices[k].times(moves[k]) * along for k, along in zip(parts, pull, strict=True))
         return np.vstack([leverage(block, eta), distance / scale, np.vstack([mean_shift, shifts]) / np.sqrt(scale)])
 
-    values = view.collect(of_block)
-    freq = view.rows.outcome().freq
     # The leverages add to the number of coefficients, absorbed ones included.
-    values[1] /= max(round(float(np.nansum(product(values[0], freq)))), 1)
-    values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
+    total = estimate.fold(lambda block, eta: float(np.nansum(product(leverage(block, eta), block.outcome.freq))))
     columns = ["leverage", "cooks_d", "dffits", *(f"dfbetas:{estimate.names[j]}" for j in shown)]
-    table = pd.DataFrame(values.T, view.index, columns, copy=False)
-    return Check.of(table, _verdict(table))
+
+    def of_scene(view: Scene) -> pd.DataFrame:
+        values = view.collect(of_block)
+        values[1] /= max(round(total), 1)
+        values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
+        return pd.DataFrame(values.T, view.index, columns, copy=False)
+
+    table = for_each_row(estimate, of_scene)
+    # A Dask collection comes without a verdict, which would have to compute it.
+    return Check.of(table, _verdict(table)) if isinstance(table, pd.DataFrame) else table
 
 
 def _standard_moves(estimate: Estimate, chosen: list[int]) -> Array:

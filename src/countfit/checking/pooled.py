@@ -28,12 +28,13 @@ from countfit.numerics.types import Array
 
 def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
     """The model's factors have no mean, so they divide the bins."""
-    family, rows = estimate.family, estimate.rows
-    if not is_mean_only(family) or has_latent_effects(estimate) or not isinstance(rows, MemoryRows):
+    family = estimate.family
+    if not is_mean_only(family) or has_latent_effects(estimate):
         raise OptionError(
-            "refit=True needs totals that stay in the family: a Poisson or binomial fit, in memory, without random "
+            "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
             "or absorbed effects. Leave it out, to sum the fit's own values."
         )
+    rows = estimate.rows.in_memory("refit=True")
     cells, means, index = _cell_means(estimate, rows, bins)
     design, spec = estimate.design, estimate.design.spec
     offset = {name: node for name, node in spec.inputs.items() if name == "offset"}

@@ -1,6 +1,9 @@
 """Residuals by row."""
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +20,7 @@ from countfit.families.outcome import product
 from countfit.model.distribution import generator, require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row
-from countfit.model.scene import Scene, scene
+from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed, pearson_residuals
 from countfit.numerics.types import Array
 
@@ -39,17 +42,28 @@ def residuals(
     family = estimate.family
     kind = default_kind(family) if kind is None else kind
     _require_meaning(estimate, kind, standardized)
-    view = scene(estimate) if rows is None else Scene(estimate, rows, is_new=False)
+    of_scene = partial(_of_scene, kind, standardized, generator(seed))
+    result = for_each_row(estimate, of_scene) if rows is None else of_scene(Scene(estimate, rows, is_new=False))
+    if not isinstance(result, pd.Series | pd.DataFrame):
+        # A Dask collection, which a verdict would have to compute.
+        return result
+    verdict = _verdict(estimate, kind, standardized, result.to_numpy().T, result.index)
+    return Check.of(result, verdict) if isinstance(result, pd.DataFrame) else CheckedRows.of(result, verdict)
+
+
+def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Scene) -> pd.Series | pd.DataFrame:
+    estimate, family, first = view.estimate, view.estimate.family, view.rows.first
     if kind == "quantile":
-        scale = estimate.scale
-        # Drawn for all rows at once, so that the blocks don't matter; and never exactly 0 or 1.
-        jitter = np.clip(generator(seed).random(view.rows.count), 1e-16, 1 - 1e-16)
+        scale, rng = estimate.scale, deepcopy(rng)
+        # One stream over all rows, so that blocks and pieces don't matter; and never exactly 0 or 1.
+        cast(np.random.PCG64, rng.bit_generator).advance(first)
+        jitter = np.clip(rng.random(view.rows.count), 1e-16, 1 - 1e-16)
 
         def of_block(block: Block, eta: Eta) -> Array:
-            own = jitter[block.start : block.start + len(block)]
+            own = jitter[block.start - first :][: len(block)]
             return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
 
-        drawn = estimate.with_drawn_effects(generator(seed).spawn(1)[0])
+        drawn = estimate.with_drawn_effects(rng.spawn(1)[0])
         values = replace(view, estimate=drawn).collect(of_block)
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
@@ -60,10 +74,7 @@ def residuals(
         variance = free * (1.0 if kind == "quantile" else estimate.scale)
         values = values / np.sqrt(np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan))
     result = per_row(family, values, view.index)
-    verdict = _verdict(estimate, kind, standardized, values, view.index)
-    if isinstance(result, pd.DataFrame):
-        return Check.of(result, verdict)
-    return CheckedRows.of(result.rename(kind), verdict)
+    return result.rename(kind) if isinstance(result, pd.Series) else result
 
 
 def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:

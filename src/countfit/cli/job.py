@@ -22,12 +22,13 @@ class Job:
     as_json: bool
     as_csv: bool
     output: str | None
+    scheduler: str | None
     options: dict[str, Any]
 
     @classmethod
     def of(cls, values: dict[str, Any], reads: Sequence[str] = (), writes: Sequence[str | None] = ()) -> "Job":
         """`reads` and `writes` are further files. Clashes are refused now, before any work is done."""
-        own = {field.name: values[field.name] for field in fields(cls) if field.name != "options"}
+        own: dict[str, Any] = {field.name: values.get(field.name) for field in fields(cls) if field.name != "options"}
         job = cls(**own, options=given_options({name: values[name] for name in values.keys() - own.keys()}))
         if job.as_json and job.as_csv:
             raise OptionError("Give --json or --csv, not both.")
@@ -49,10 +50,20 @@ class Job:
     def rows(self, wanted: Iterable[str]) -> Any:
         """What to pass as `data`: where possible the path itself, so that a large file is streamed."""
         from countfit.cli.filtering import condition_names, filtered
-        from countfit.data.inputs import file_table
+        from countfit.data.inputs import as_table, file_table
 
         is_pipe = self.data == "-" or (os.path.exists(self.data) and not os.path.isfile(self.data))
-        if self.where is None and self.sheet is None and (not is_pipe or os.path.isdir(self.data)):
+        is_path = self.sheet is None and (not is_pipe or os.path.isdir(self.data))
+        if self.scheduler is not None:
+            if self.where is not None or not is_path:
+                raise OptionError("--scheduler takes whole files by name: no --where, --sheet or pipe. Leave one out.")
+            from countfit.cli.scheduler import on_cluster
+
+            return on_cluster(self.data, list(wanted), self.scheduler)
+        if is_path and self.where is not None:
+            names = [*wanted, *condition_names(self.where)]
+            return filtered(as_table(self.data, lambda: names, "--where"), self.where)
+        if is_path:
             return self.data
         if self.data == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise OptionError("DATA is -, but nothing is piped in. Pipe a file in, or give its name.")

@@ -24,6 +24,7 @@ HELP = {
     "absorb": "A column fitted as fixed effects and left out of the tables. May be repeated.",
     "quadrature": "Adaptive Gauss-Hermite points in a mixed model; 1 is Laplace.",
 }
+SCHEDULER = "Fit on the workers of this Dask scheduler, as in tcp://10.0.0.1:8786."
 REPEATABLE = ("cluster", "absorb")
 
 
@@ -35,6 +36,9 @@ class ModelCommand(click.Command):
 
         declared = {flag for parameter in self.params for flag in parameter.opts}
         self.params += [option for option in map(_fit_option, fields(Options)) if option.opts[0] not in declared]
+        self.params += [click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER)] * (
+            "scheduler" not in declared
+        )
         return super().get_params(ctx)
 
 

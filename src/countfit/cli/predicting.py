@@ -41,14 +41,24 @@ def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str]
 
     from countfit.api.loading import load
     from countfit.cli import output
-    from countfit.data.inputs import as_table
+    from countfit.data.inputs import as_data, as_table
+    from countfit.data.large.files import Files
+    from countfit.data.large.refusals import checked_map
+    from countfit.model.scene import new_columns
 
     fit = load(model)
     wanted = [*fit._estimate.design.spec.columns, *keep, *job.options.values()]
-    table = as_table(job.rows(wanted), lambda: wanted)
-    table.require(keep)
-    result = _labelled(fit.predict(table, kind, level, group=group, **job.options), table, keep)
-    (output.write_json_rows if job.form == "json" else output.write_csv)(_pieces(result), job.destination)
+    data = as_data(job.rows(wanted), lambda: wanted)
+
+    def predicted(table: "Table") -> "pd.DataFrame":
+        table.require(keep)
+        return _labelled(fit.predict(table, kind, level, group=group, **job.options), table, keep)
+
+    if isinstance(data, Files):
+        results = checked_map(data, [*new_columns(fit._estimate, job.options), *keep], predicted, "Predicting")
+    else:
+        results = _pieces(predicted(as_table(data)))
+    (output.write_json_rows if job.form == "json" else output.write_csv)(results, job.destination)
 
 
 def _labelled(predictions: "pd.DataFrame", table: "Table", keep: Sequence[str]) -> "pd.DataFrame":

@@ -7,6 +7,7 @@ from itertools import combinations, product
 from math import prod
 from typing import Any
 
+from countfit.data.columns import level_key
 from countfit.formula.terms import Term
 
 
@@ -22,6 +23,11 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     suffixes: tuple[str, ...] = ("",)
     entries: int | None = None
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Of the levels, by their keys."""
+        return {level_key(level): j for j, level in enumerate(self.levels or ())}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Factor, as_factor, level_keys
+from countfit.data.columns import Column, Factor, as_factor, level_keys
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame
@@ -76,6 +76,14 @@ class Rows:
 
     def sample(self, size: int) -> "MemoryRows":
         """About `size` rows, spread over all of them; the same ones each time. Streamed rows may give fewer."""
+        raise NotImplementedError
+
+    def starting_sample(self, size: int) -> "MemoryRows":
+        """A sample that only has to start a fit, and so may be smaller where rows are costly to fetch."""
+        return self.sample(size)
+
+    def example_of(self, name: str) -> Column:
+        """Has the type of this column of the data, and all of its levels."""
         raise NotImplementedError
 
     def with_design(self, design: Design) -> "Rows":
@@ -165,6 +173,9 @@ class MemoryRows(Rows):
     def in_memory(self, purpose: str) -> "MemoryRows":
         return self
 
+    def example_of(self, name: str) -> Column:
+        return self.frame.table[name]
+
     def take(self, rows: Array) -> "MemoryRows":
         other = self.with_design(self.design)
         other.positions, other.count = rows if self.positions is None else self.positions[rows], len(rows)
@@ -228,7 +239,7 @@ class MemoryRows(Rows):
         y = np.zeros(span.stop - span.start) if self._y is None else self._y[rows].astype(np.float64, copy=False)
         return Outcome(y, exposure, trials, weight if trials is None else None, freq)
 
-    def group_codes(self, span: slice | None = None) -> dict[str, Array]:
+    def group_codes(self, span: slice | None = None) -> Mapping[str, Array]:
         rows = self._in_table(span or slice(0, self.count))
         return {key: codes[rows] for key, codes in self._groups.items()}
 

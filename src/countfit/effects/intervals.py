@@ -14,7 +14,7 @@ from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.model.distribution import has_trials, require_distribution
 from countfit.model.estimate import Estimate
-from countfit.model.scene import scene
+from countfit.model.scene import Scene, for_each_row
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 
@@ -60,11 +60,14 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
             f"With scale=, the {family.name} distribution no longer holds, and predict_interval() needs one. "
             "Fit a family with the spread that you need, such as negbin or negbin1 for counts."
         )
-    view = scene(estimate, data, given, response=has_trials(estimate))
     # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
     deviate = reach if family.free_scale else critical_value(level, None)
-    limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
-    return pd.DataFrame(limits.T, view.index, ["low", "high"])
+
+    def of_scene(view: Scene) -> pd.DataFrame:
+        limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
+        return pd.DataFrame(limits.T, view.index, ["low", "high"])
+
+    return for_each_row(estimate, of_scene, data, given, response=has_trials(estimate))
 
 
 def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:

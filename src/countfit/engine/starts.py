@@ -29,7 +29,7 @@ def samples(rows: Rows) -> list[Rows]:
     chain = [rows]
     least = max(SMALLEST_SAMPLE, SAMPLE_PER_COEFFICIENT * rows.design.size)
     while chain[0].count >= 4 * least:
-        chain.insert(0, chain[0].sample(max(chain[0].count // SAMPLE_GROWTH, least)))
+        chain.insert(0, chain[0].starting_sample(max(chain[0].count // SAMPLE_GROWTH, least)))
     return chain
 
 

@@ -57,9 +57,7 @@ def responses(model: Estimate, n: int, seed: int | None) -> Iterator[Array]:
 
 
 def rows_in_memory(estimate: Estimate) -> MemoryRows:
-    if not isinstance(rows := estimate.rows, MemoryRows):
-        raise OptionError("A bootstrap needs the rows in memory. With this many rows, Wald and LR tests are accurate.")
-    return rows
+    return estimate.rows.in_memory("A bootstrap")
 
 
 def single_rows(estimate: Estimate) -> MemoryRows:

@@ -27,7 +27,7 @@ def cmh(data: Any, x: str, y: str, strata: str | Sequence[str], count: str | Non
     names: list[Any] = [x, y, *layers, *([] if count is None else [count])]
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise OptionError("x, y, strata and count must be the names of different columns.")
-    table = as_table(data, lambda: names)
+    table = as_table(data, lambda: names, "cf.cmh")
     table.require(names)
     codes = np.array([as_factor(table[name]).codes for name in names[: 2 + len(layers)]], dtype=np.intp)
     counts = np.ones(table.length) if count is None else _counts(table, count)

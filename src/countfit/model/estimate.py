@@ -82,6 +82,13 @@ class Estimate:
     def rows(self) -> Rows:
         return self.trained.solver.rows
 
+    def reading(self, columns: list[str]) -> "Estimate":
+        """The same fit, whose blocks' `source` has these further columns of the data."""
+        solver = self.trained.solver
+        if (rows := solver.rows.reading(columns)) is solver.rows:
+            return self
+        return replace(self, training=replace(self.trained, solver=replace(solver, chain=[*solver.chain[:-1], rows])))
+
     def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
         """New data under this fit's design."""
         return new_rows(self.design, spec, table)

@@ -1,13 +1,16 @@
 import itertools
+import json
 import os
+import socket
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import countfit as cf
-from countfit.data.inputs import as_files
+from countfit.cli import main
 from countfit.families.poisson import Poisson
 from tests.large import assert_same_fit, claims, write
 
@@ -74,11 +77,23 @@ def test_errors_count_the_rows_of_all_partitions(frame):
 
 @pytest.mark.usefixtures("streaming")
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
-def test_files_are_fitted_on_the_workers(client, tmp_path, suffix):
-    from countfit.data.large.cluster import FilesOnCluster
+def test_the_command_line_fits_files_on_the_workers(client, tmp_path, suffix):
+    command = ["fit", write(DATA, tmp_path, suffix), FORMULA, "--json", "--scheduler", client.scheduler.address]
+    before = client.cluster.scheduler.n_tasks
+    done = CliRunner().invoke(main, command, catch_exceptions=False)
+    found = [row["estimate"] for row in json.loads(done.stdout)["coefficients"].values()]
+    np.testing.assert_allclose(found, cf.fit(FORMULA, DATA).coef, rtol=1e-8)
+    assert client.cluster.scheduler.n_tasks > before + 10
 
-    files = FilesOnCluster(as_files(write(DATA, tmp_path, suffix), []), client)
-    assert_same_fit(cf.fit(FORMULA, files), cf.fit(FORMULA, DATA))
+
+def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, monkeypatch):
+    monkeypatch.setattr("countfit.cli.scheduler.PATIENCE_SECONDS", 0.1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        done = CliRunner().invoke(main, ["fit", write(DATA, tmp_path), FORMULA, "--scheduler", address])
+    assert done.exit_code == 2
+    assert f"No Dask scheduler answers at {address!r}" in done.stderr
 
 
 def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path):

@@ -55,7 +55,7 @@ def test_separation_is_found_and_described_alike(tmp_path, suffix):
 def test_results_by_row_and_totals_equal_those_in_memory(pattern):
     streamed, loaded = (cf.fit(f"y ~ {TERMS}", d, "negbin", exposure="years") for d in (pattern, DATA))
     pd.testing.assert_series_equal(streamed.fitted, loaded.fitted)
-    for result in ("predict", "probabilities", "marginal", "simulate"):
+    for result in ("predict", "probabilities", "simulate"):
         pd.testing.assert_frame_equal(getattr(streamed, result)(), getattr(loaded, result)())
     pd.testing.assert_frame_equal(loaded.predict(pattern), loaded.predict(DATA))
     assert_same_fit(streamed.update(". ~ . + share"), loaded.update(". ~ . + share"))
@@ -69,6 +69,7 @@ def test_a_fit_takes_few_passes_and_holds_a_capped_sample(tmp_path, monkeypatch,
     data.to_parquet(tmp_path / "all.parquet", row_group_size=50_000)
     monkeypatch.setattr("countfit.data.large.parquet.PIECE_ROWS", 50_000)
     monkeypatch.setattr(Files, "sample_cells", 0)
+    monkeypatch.setattr("countfit.design.streamed.rows.SAMPLE_CELLS", 0)
     passes, runs = [], Files.runs
     monkeypatch.setattr(Files, "runs", lambda self, columns: passes.append(columns) or runs(self, columns))
     fit = cf.fit("y ~ x + age", tmp_path / "all.parquet", "negbin")
@@ -78,8 +79,13 @@ def test_a_fit_takes_few_passes_and_holds_a_capped_sample(tmp_path, monkeypatch,
     np.testing.assert_allclose(fit.coef, cf.fit("y ~ x + age", data, "negbin").coef, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("formula", "options"), [("y ~ x + (1 | policy)", {}), ("y ~ x", {"absorb": "policy"})])
+def test_a_model_that_needs_the_rows_loads_them(pattern, formula, options):
+    pd.testing.assert_series_equal(cf.fit(formula, pattern, **options).se, cf.fit(formula, DATA, **options).se)
+
+
 def test_rows_that_cannot_be_loaded_say_so(pattern, monkeypatch):
     fit = cf.fit("y ~ x", pattern)
-    monkeypatch.setattr("countfit.data.large.files.HEADROOM", 10**12)
+    monkeypatch.setattr("countfit.data.large.memory.HEADROOM", 10**12)
     with pytest.raises(cf.OptionError, match=r"simulate\(\) needs the rows in memory.*3,000 rows.*sample"):
         fit.simulate()

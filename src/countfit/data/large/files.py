@@ -13,10 +13,11 @@ import pandas as pd
 
 from countfit.data.columns import Column
 from countfit.data.files.source import Source
+from countfit.data.large.memory import require_memory
 from countfit.data.large.piece import Piece, joined_column
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.data.table import Table
-from countfit.errors import DataError, OptionError, listing
+from countfit.errors import DataError, listing
 from countfit.numerics.threads import ordered_map
 from countfit.progress import tracked
 
@@ -28,8 +29,6 @@ LOADED_BYTES = 128 * 2**20
 # A piece should outweigh the cost of evaluating a formula, yet several must fit in memory at once.
 PIECE_ROWS = 2**18
 PIECE_CELLS = 2**21
-# Work in memory needs room for its own arrays beside the columns.
-HEADROOM = 3
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,6 @@ class FileRows:
 class Files(LargeData):
     """One or more files with the same columns. A subclass reads one format."""
 
-    sample_cells = 8_000_000
     # Whether another machine that sees the files can do a run.
     has_portable_runs = False
 
@@ -108,12 +106,6 @@ class Files(LargeData):
         runs = self.open_runs([name for name in columns if name not in self._given])
         given = {name: self._given[name] for name in columns if name in self._given}
         return [_With(run, given) for run in runs] if given else runs
-
-    def tables(self, columns: Iterable[str], task: str) -> Iterator[PieceTable]:
-        """One piece after another."""
-        runs = self.runs(self.stored(columns))
-        for run in tracked(runs, len(runs), task):
-            yield from map(self.table, run())
 
     def fold_pieces(
         self,
@@ -177,18 +169,6 @@ class _With:
         for piece in self.run():
             rows = slice(piece.start, piece.start + len(piece))
             yield replace(piece, columns={**piece.columns, **{name: c[rows] for name, c in self.given.items()}})
-
-
-def require_memory(rows: int, columns: int, purpose: str) -> None:
-    import psutil
-
-    needed, free = HEADROOM * 8 * rows * columns, psutil.virtual_memory().available
-    if needed > free:
-        raise OptionError(
-            f"{purpose} needs the rows in memory: about {needed / 1e9:,.1f} GB for {rows:,} rows, and "
-            f"{free / 1e9:,.1f} GB are free. Use a sample of the rows, or a machine with more memory. "
-            "Predictions can go from file to file with fit.predict_file."
-        )
 
 
 def _require_same_columns(first: str, expected: Sequence[str], path: str, found: Sequence[str]) -> None:

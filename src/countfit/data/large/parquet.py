@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -10,10 +11,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from countfit.data.columns import Column
 from countfit.data.files.names import Request, select
 from countfit.data.files.typed import arrow_stream, stored_names
 from countfit.data.large.arrow import is_text, to_column
 from countfit.data.large.files import PIECE_CELLS, PIECE_ROWS, Files, Run, Stamp
+from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import Piece
 from countfit.errors import DataError
 
@@ -80,14 +83,15 @@ class _Groups:
         pieces, at = -(-self.rows // self.size), self.start
         with _opened(self.stamp, metadata=self.footer, read_dictionary=text) as file:
             for batch in file.iter_batches(-(-self.rows // pieces), self.groups, stored, use_threads=False):
-                columns = {
-                    name: to_column(batch.column(field.name), name, pa.types.is_dictionary(field.type))
-                    for name, field in self.fields.items()
-                }
+                columns = Lazy(self.fields, partial(self._column, batch))
                 yield Piece(columns, pd.RangeIndex(at, at + batch.num_rows), at)
                 at += batch.num_rows
             if at != self.start + self.rows:
                 raise OSError(f"it has {at - self.start:,} rows where its footer promises {self.rows:,}")
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> Column:
+        field = self.fields[name]
+        return to_column(batch.column(field.name), name, pa.types.is_dictionary(field.type))
 
 
 def unpacked_size(stamp: Stamp) -> int:

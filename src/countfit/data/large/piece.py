@@ -16,7 +16,7 @@ KEPT_CATEGORIES = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Plain columns, which can be sent to another machine. `start` is the first row's position in the data.
+    """Named columns. `start` is the first row's position in the data.
 
     In an excerpt, row i stands for `weights[i]` rows.
     """

@@ -1,15 +1,17 @@
 """Checks over large data whose errors read as if all the rows had been checked at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from countfit.data.large.files import Files
 from countfit.data.large.piece import Piece, joined
 from countfit.data.large.source import LargeData, PieceTable
 from countfit.errors import DataError
+from countfit.progress import tracked
 
 Result = TypeVar("Result")
 
@@ -40,6 +42,21 @@ def checked_fold(
         function(data.table(joined(found.blamed)))
         raise found.error
     return found
+
+
+def checked_map(
+    files: Files, columns: Sequence[str], function: Callable[[PieceTable], Result], task: str
+) -> Iterator[Result]:
+    """A result for one piece after another. After an error, a further pass finds all the rows at fault."""
+    runs = files.runs(files.stored(columns))
+    for run in tracked(runs, len(runs), task):
+        for piece in run():
+            try:
+                result = function(files.table(piece))
+            except DataError:
+                checked_fold(files, columns, lambda table: function(table) is None, max)
+                raise
+            yield result
 
 
 def _attempt(function: Callable[[PieceTable], Any], table: PieceTable) -> Any:

@@ -16,6 +16,9 @@ from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
 
+# No sample of the rows holds more numbers.
+SAMPLE_CELLS = 8_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Heading:
@@ -55,8 +58,8 @@ class LargeData:
     holds_rows = True
     origin: tuple[str, str | None] | None = None  # as a Table's
     heading: Heading
-    # How many numbers a sample of the rows may hold.
-    sample_cells: int
+    # How many numbers the sample that starts a fit may hold.
+    sample_cells = SAMPLE_CELLS
 
     @property
     def names(self) -> Sequence[str]:

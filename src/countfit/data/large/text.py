@@ -20,6 +20,7 @@ from countfit.data.files.text import BLOCK_CHARACTERS, batches
 from countfit.data.large.arrow import to_column
 from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
+from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import Piece
 from countfit.data.large.spool import Spool
 from countfit.errors import DataError
@@ -75,7 +76,7 @@ class TextFiles(Files):
         return first.append(others)
 
     def _read(self, columns: list[str], at: int) -> Iterator[Piece]:
-        values = {name: to_column(self._parsed.values[name][at], name) for name in columns}
+        values = Lazy(columns, lambda name: to_column(self._parsed.values[name][at], name))
         yield Piece(values, self._index(at), self._parsed.starts[at])
 
     def _index(self, at: int) -> pd.Index:

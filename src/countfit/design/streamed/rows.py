@@ -9,53 +9,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from countfit.data.large.piece import Piece, joined
-from countfit.data.large.source import LargeData, PieceTable
+from countfit.data.columns import Column, Factor
+from countfit.data.large.memory import require_memory
+from countfit.data.large.piece import Piece, joined, joined_column
+from countfit.data.large.source import SAMPLE_CELLS, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
-from countfit.design.frame import evaluate_frame
 from countfit.design.prepare import CENTRING_ROWS, centred, for_response, training_rows
 from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions, summed
-from countfit.design.screening import Survey, screen_rows
+from countfit.design.screening import Survey
 from countfit.design.spec import Spec
 from countfit.design.streamed.census import rows_within, take_census
 from countfit.design.streamed.learning import learn_states
+from countfit.design.streamed.reader import Reader
+from countfit.design.streamed.witnesses import MOST_LEVELS
 from countfit.families import Family
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
 
 LEAST_SAMPLE = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Reader:
-    """Makes a piece into rows. `starts` has the position of its first used row, by the piece's own start.
-
-    If the data are `complete`, the first pass left out no row, and the later ones need no checks.
-    """
-
-    design: Design
-    family: Family
-    starts: Mapping[int, int]
-    complete: bool
-
-    def rows(self, table: Table) -> MemoryRows:
-        design = self.design
-        if self.complete:
-            table.known_finite = frozenset(design.spec.columns)
-        frame = evaluate_frame(design.spec, table, design.states)
-        if not self.complete:
-            screen_rows(frame, self.family)
-        return MemoryRows(design, frame, frame.used())
-
-    def placed(self, table: PieceTable) -> MemoryRows | None:
-        """With blocks that know their place among all the rows; None if the piece has no used row."""
-        if table.piece.start not in self.starts:
-            return None
-        rows = self.rows(table)
-        rows.first = self.starts[table.piece.start]
-        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +63,19 @@ class StreamedRows(Rows):
         return self.data.tabulate(self.columns, of_piece, empty, self._shared)
 
     def sample(self, size: int) -> MemoryRows:
-        return self.take(spread_positions(self.count, min(size, _largest_sample(self.data, self.design.spec))))
+        return self.take(spread_positions(self.count, min(size, _most_rows(SAMPLE_CELLS, self.design.spec))))
+
+    def starting_sample(self, size: int) -> MemoryRows:
+        return self.sample(min(size, _most_rows(self.data.sample_cells, self.design.spec)))
+
+    def collect(self, function: Callable[[Block], Array]) -> Array:
+        require_memory(self.count, 1, "This result")
+        return super().collect(function)
+
+    def example_of(self, name: str) -> Column:
+        found: list[Column] | None = self.data.fold([name], partial(_example, name), partial(_both_examples, name))
+        assert found is not None
+        return found[0]
 
     def take(self, positions: Array) -> MemoryRows:
         """The rows at these sorted positions, in memory."""
@@ -143,17 +128,19 @@ def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[Streame
     """If no row is left out, one pass checks them all and fetches the solver's samples."""
     length = data.count(spec.columns)
     states = learn_states(spec, data)
-    asked = _foreseen(length, _largest_sample(data, spec))
+    asked = _foreseen(length, _most_rows(data.sample_cells, spec))
     census = take_census(spec, data, family, states, asked)
     survey = census.survey
     family = for_response(spec, family, survey)
-    reader = Reader(lay_out(spec, family, survey, states), family, _starts(census.used), complete=survey.rows == length)
+    reader = Reader(
+        lay_out(spec, family, survey, states), family, _starts(census.used), replace(survey, levels={}, group_levels={})
+    )
     rows = StreamedRows(
-        data, spec.columns, reader, survey.rows, joined(census.sampled) if reader.complete else None, asked
+        data, spec.columns, reader, survey.rows, joined(census.sampled) if not survey.left_out else None, asked
     )
     del census
-    if not reader.complete:
-        asked = _foreseen(survey.rows, _largest_sample(data, spec))
+    if survey.left_out:
+        asked = _foreseen(survey.rows, _most_rows(data.sample_cells, spec))
         rows = replace(rows, held=rows.fetched(asked), held_at=asked)
     return rows.with_design(centred(rows)), family, survey
 
@@ -167,8 +154,18 @@ def _used(reader: Reader, table: PieceTable) -> dict[int, int]:
     return {table.piece.start: reader.rows(table).count}
 
 
-def _largest_sample(data: LargeData, spec: Spec) -> int:
-    return max(data.sample_cells // (len(spec.columns) + 1), LEAST_SAMPLE)
+def _example(name: str, table: PieceTable) -> list[Column]:
+    return [table[name][:0]]
+
+
+def _both_examples(name: str, first: list[Column], second: list[Column]) -> list[Column]:
+    """An ID's levels would fill the memory, and are too many for any use long before that."""
+    is_full = isinstance(first[0], Factor) and len(first[0].levels) > MOST_LEVELS
+    return first if is_full else [joined_column(first + second, name)]
+
+
+def _most_rows(cells: int, spec: Spec) -> int:
+    return max(cells // (len(spec.columns) + 1), LEAST_SAMPLE)
 
 
 def _foreseen(count: int, largest: int) -> Array:

@@ -39,7 +39,7 @@ class Groups(Models):
         if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
             raise OptionError('by must be the name of a column, as in by="site", or a list of names.')
         wanted = wanted_names(formula, options)
-        table = as_table(data, lambda: [*wanted, *names])
+        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many")
         factors = [as_factor(table[name]) for name in names]
         codes = np.array([factor.codes for factor in factors])
         order = np.lexsort(codes[::-1])

@@ -40,7 +40,7 @@ class Responses(Models):
         wanted = wanted_names(formula, options)
         is_list = isinstance(responses, list | tuple | pd.Index)
         names = list(responses) if is_list and all(isinstance(name, str) for name in responses) else []
-        table = as_table(data, lambda: [*wanted, *names])
+        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many")
         if names:
             table.require(names)
             in_frame = isinstance(data, pd.DataFrame) and data.columns.is_unique and data.columns.dtype != np.int64

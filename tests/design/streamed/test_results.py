@@ -1,0 +1,46 @@
+"""Whatever is asked of a fit has the same answer from files, from Dask and in memory."""
+
+import pandas as pd
+import pytest
+
+import countfit as cf
+from tests.large import claims, write
+
+DATA = claims(1_500).assign(holder=lambda data: ("p" + data["policy"].astype("str")).mask(data.index == 7))
+FORMULA = "y ~ x + region"
+RESULTS = {
+    "anova": lambda fit: fit.anova(),
+    "score test": lambda fit: [fit.test("x = 0.2", "score").statistic],
+    "gof": lambda fit: fit.gof(method="moments")[["statistic", "p_value"]],
+    "gof by another column": lambda fit: fit.gof(by="share").table,
+    "gof by a late level": lambda fit: fit.gof(by="region").table,
+    "marginal": lambda fit: fit.marginal(),
+    "residuals": lambda fit: fit.residuals("quantile", standardized=True),
+    "influence": lambda fit: fit.influence(),
+    "prediction intervals": lambda fit: fit.predict_interval(),
+    "effects": lambda fit: fit.effects(),
+    "summary": lambda fit: [str(fit)],
+}
+
+
+@pytest.fixture(params=["files", "dask"])
+def data(request, streaming, tmp_path):
+    if request.param == "files":
+        yield write(DATA, tmp_path, files=2)
+        return
+    with pytest.importorskip("dask").config.set(scheduler="sync"):
+        yield pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
+
+
+def test_every_result_is_the_same(data):
+    found, expected = (cf.fit(FORMULA, each, exposure="years") for each in (data, DATA))
+    for name, result in RESULTS.items():
+        ours = result(found)
+        ours = ours.compute() if hasattr(ours, "compute") else ours
+        pd.testing.assert_frame_equal(pd.DataFrame(ours), pd.DataFrame(result(expected)), rtol=1e-7, obj=name)
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "policy"}, {"cluster": ["holder", "age"]}], ids=str)
+def test_robust_errors_are_the_same(data, options):
+    found, expected = (cf.fit(FORMULA, each, **options) for each in (data, DATA))
+    pd.testing.assert_frame_equal(found.table(), expected.table(), rtol=1e-8)
