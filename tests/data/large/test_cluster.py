@@ -25,7 +25,7 @@ FORMULA = "y ~ x + age + region"
 @pytest.fixture(scope="module")
 def client():
     with (
-        distributed.LocalCluster(2, 1, host="127.0.0.1", dashboard_address=None, silence_logs=50) as cluster,
+        distributed.LocalCluster(2, 1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
