@@ -107,9 +107,12 @@ def loglik_at(loglik, points, k, value):
     return total
 
 
-def _orthonormal(matrix, tolerance=1e-11):
-    scaled = matrix / np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0, initial=0), 1)
-    left, values, _ = np.linalg.svd(scaled, full_matrices=False)
+def _orthonormal(matrix):
+    return _range(matrix / np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0, initial=0), 1), 1e-11)
+
+
+def _range(matrix, tolerance):
+    left, values, _ = np.linalg.svd(matrix, full_matrices=False)
     return left[:, values > tolerance]
 
 
@@ -142,7 +145,7 @@ def _check_predictor(problem, loglik, k, eta, matrix, counted, unit):
     if not finite.all():
         sides = np.sign(eta[~finite])[:, None] * basis[~finite]
         require(_program(np.zeros(basis.shape[1]), sides, basis[finite]).success, "the limit can't be reached")
-    if not finite.any() or not (kept := _orthonormal(basis[finite] * (np.abs(basis[finite]) > 1e-10), 1e-8)).size:
+    if not finite.any() or not (kept := _range(basis[finite], 1e-8)).size:
         return
     if k < 2 or np.abs(eta[finite]).max() < 20:  # beyond that, a probability doesn't give eta back
         gap = np.abs(eta[finite] - kept @ (kept.T @ eta[finite])).max()

@@ -52,7 +52,8 @@ class Limit:
 
         def rates(directions: Array) -> Array:
             user = design.to_user(directions, rescale=False)
-            user = np.where(np.abs(user) * self.sizes > STILL_EDGE / 10, user, 0.0) / design.scales
+            floors = np.where(np.arange(len(user)) == 0, STILL_EDGE / 10, STILL_EDGE * 10)[:, None]
+            user = np.where(np.abs(user) * self.sizes > floors, user, 0.0) / design.scales
             if functionals is None:
                 return user
             result = user @ functionals.T
