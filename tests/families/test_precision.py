@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from countfit.families import Outcome, make_family
+from countfit.numerics.special import trigamma
 
 mp.mp.dps = 60
 
@@ -70,3 +71,8 @@ def test_compoisson_has_the_mean_that_it_is_given(mu, nu):
     y = np.arange(int(3 * mu + 400.0))
     p = np.exp(make_family("compoisson").loglik(Outcome(1.0 * y), [np.log(mu), np.log(nu)]))
     assert (p.sum(), p @ y) == pytest.approx((1, mu), rel=1e-9)
+
+
+def test_trigamma():
+    x = np.geomspace(1e-6, 1e9, 300)
+    np.testing.assert_allclose(trigamma(x), [float(mp.psi(1, value)) for value in x], rtol=3e-14)

@@ -1,5 +1,7 @@
 """Quick versions of the two random searches."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import countfit as cf
@@ -33,3 +35,16 @@ def test_random_formulas_fit_or_are_refused():
     verdicts = {seed: formulas.verdict(seed) for seed in range(1200)}
     assert {formulas.formula(seed): fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"fitted", "FormulaError", "DataError"} <= {kind for kind, _ in verdicts.values()}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_multinomial_equals_its_poisson_form(seed):
+    """With a level for each row, a Poisson model has the same maximum and the same limits."""
+    case, rng = problem(seed), np.random.default_rng(seed)
+    data = case.data.head(20).assign(y=lambda d: np.append([0, 1, 2], rng.integers(0, 3, len(d) - 3)))
+    terms = rng.choice(["x", "g", "x + g", "x + z + h"])
+    cells = data.reset_index(names="row").merge(pd.DataFrame({"level": [0, 1, 2]}), how="cross")
+    poisson = cf.fit(f"I(y == level) ~ factor(row) + factor(level) * ({terms})", cells)
+    np.testing.assert_allclose(
+        cf.fit(f"y ~ {terms}", data, "multinomial").fitted.to_numpy().ravel(), poisson.fitted, atol=1e-7
+    )

@@ -53,13 +53,17 @@ def identify(
         len(basis) == design.size and not len(basis.vectors) and np.array_equal(basis.columns, np.arange(len(basis)))
     )
     if (column_norms := norms) is None:
-        column_norms = _uncentred_norms(basis, matrix if is_whole else gram(rows, Basis.whole(design), weights))
+        whole = matrix if is_whole else gram(rows, Basis.whole(design), weights)
+    column_norms = _uncentred_norms(basis, whole)
+    # Weights across predictors cancel only after squaring, which leaves half the digits.
+    coupled = any(whole[span, span.stop :].any() for span in design.spans)
+    rounding = np.sqrt(ROUNDING) if coupled else ROUNDING
     own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
     places = np.arange(len(basis))
     for _ in range(len(basis) + 8):
         floor = ALIASED * own_norms[places]
         explicit = basis.columns < 0
-        floor[explicit] = np.maximum(floor[explicit], ROUNDING * (np.abs(basis.vectors) @ column_norms))
+        floor[explicit] = np.maximum(floor[explicit], rounding * (np.abs(basis.vectors) @ column_norms))
         vanished = np.sqrt(np.abs(matrix.diagonal())) <= floor
         positions, residuals = linear.sweep(matrix, _sizes(rows, basis, matrix), vanished)
         gone = vanished[positions]

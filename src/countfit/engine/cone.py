@@ -1,6 +1,7 @@
 """Linear programs over one constraint per row, solved on a working set to which passes add the violators."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Cone:
 
             def shortfall(found: Array, span: Array = span, inside: Array = inside) -> Array:
                 size = np.abs(found @ span.T).max(axis=1)
-                return np.where(size > ZERO, 1e-3 * size - found @ inside, 0.0)
+                return np.where(size > ZERO, 1e-3 * size - found @ inside, 0.0)[:, None]
 
             if not self._add_violators(shortfall):
                 return inside / self.units, span / self.units
@@ -58,6 +59,8 @@ class Cone:
         """Edges on which each functional (rows) is extreme, and the directions that no constraint sees."""
         span, inside, functionals = span * self.units, inside * self.units, functionals / self.units
         seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
+        while len(unseen) and self._add_violators(partial(_shortfalls, np.vstack([unseen, -unseen]))):
+            seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
         active = distinct(self._seen(seen))
         if not len(seen) or (self.complete and len(active) == len(seen)):
             return (np.linalg.inv(active).T @ seen if len(seen) else seen) / self.units, unseen / self.units
@@ -66,15 +69,22 @@ class Cone:
         found = [inside + side * min(room, 1e-3) * axis for axis in seen for side in (-1, 1)]
         section = active.mean(axis=0)
         objectives = distinct(_unit_rows(functionals @ seen.T))
-        found += [self._extreme(side * objective, seen, section) for objective in objectives for side in (-1, 1)]
+        found += list(self._extremes(np.vstack([objectives, -objectives]), seen, section))
         return np.array(found) / self.units, unseen / self.units
 
-    def _extreme(self, objective: Array, span: Array, section: Array) -> Array:
+    def _extremes(self, objectives: Array, span: Array, section: Array) -> Array:
+        """The minimizer of each objective across a section of the cone. One pass checks them all."""
+        edges = np.zeros((len(objectives), span.shape[1]))
+        stale = np.ones(len(objectives), dtype=bool)
         for _ in range(MOST_ROUNDS):
             active = self._seen(span)
-            edge = solve_program(objective, A_ub=-active, b_ub=np.zeros(len(active)), A_eq=[section], b_eq=[1.0]) @ span
-            if not self._add_violators(lambda found, edge=edge: -(found @ edge) - 1e-8 * np.abs(edge).max()):
-                return edge
+            limits = {"A_ub": -active, "b_ub": np.zeros(len(active)), "A_eq": [section], "b_eq": [1.0]}
+            for j in np.flatnonzero(stale):
+                edges[j] = solve_program(objectives[j], **limits) @ span
+            checked = _unit_rows(edges[stale])
+            if not self._add_violators(partial(_shortfalls, checked)):
+                return edges
+            stale = _shortfalls(_unit_rows(edges), self.working).max(axis=0) > 0
         raise _undecided()
 
     def _seen(self, span: Array) -> Array:
@@ -86,8 +96,10 @@ class Cone:
         constraints, units, batch = self.constraints, self.units, self.batch
 
         def worst(found: Array) -> Array:
-            missing = shortfall(found)
-            return most_violated(found, missing, batch)
+            """`shortfall` has a column for each direction under test, and each gets its share of the batch."""
+            missing = shortfall(found).T
+            count = max(batch // max(len(missing), 1), len(units))
+            return distinct(np.vstack([found[:0], *(most_violated(found, each, count) for each in missing)]), False)
 
         found = self.rows.fold(
             lambda block: worst(_unit_rows(constraints(block) / units)), lambda a, b: worst(np.vstack([a, b]))
@@ -121,6 +133,10 @@ def solve_program(objective: Array, bounds: Any = (None, None), **constraints: A
         if result.status == 0:
             return np.asarray(result.x)
     raise _undecided()
+
+
+def _shortfalls(directions: Array, constraints: Array) -> Array:
+    return -(constraints @ directions.T) - 1e-8
 
 
 def most_strict(constraints: Any, bounds: list[Any] | None = None) -> tuple[Array, Array]:

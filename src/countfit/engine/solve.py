@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.engine import accumulate, newton, starts
 from countfit.engine.aliasing import identify, is_sound
 from countfit.engine.basis import Basis
@@ -46,10 +46,14 @@ class Solver:
         weights = partial(_mattering, family)
         basis, aliases, aliased = Basis.whole(rows.design), Limit.none(rows.design.size), np.zeros(0, np.intp)
         # Columns that a sample can tell apart need no pass over all the rows.
-        for glance in chain:
-            matrix = accumulate.gram(glance, basis, weights)
+        for level in range(len(chain)):
+            matrix = accumulate.gram(glance := chain[level], basis, weights)
             if is_sound(glance, basis, matrix):
                 break
+            if level == 0 and len(chain) > 1 and isinstance(rows, MemoryRows):
+                chain = starts.with_rare_rows(chain, rows, identify(glance, basis, weights, matrix)[1])
+                if is_sound(glance := chain[0], basis, accumulate.gram(glance, basis, weights)):
+                    break
         else:
             basis, null, aliased = identify(rows, basis, weights, matrix)
             aliases = aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.rows import SAMPLE_GROWTH, Block, Rows
+from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions
 from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
 from countfit.engine.boundary import slack, valid_start
 from countfit.engine.climb import Scales
+from countfit.engine.limits import drift_of, normalized
 from countfit.engine.newton import Gauge, Objective
 from countfit.engine.problem import Likelihood
+from countfit.engine.separation import column_sizes
 from countfit.families import Family, Outcome
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
@@ -31,6 +33,24 @@ def samples(rows: Rows) -> list[Rows]:
     while chain[0].count >= 4 * least:
         chain.insert(0, chain[0].starting_sample(max(chain[0].count // SAMPLE_GROWTH, least)))
     return chain
+
+
+def with_rare_rows(chain: list[Rows], rows: MemoryRows, unseen: Array) -> list[Rows]:
+    """The samples, joined by the rows that move along directions (n, P) in which the smallest has none.
+
+    Otherwise a rare level would get its first estimate on all the rows, at the price of several passes.
+    """
+    if not len(unseen):
+        return chain
+    mixture = np.random.default_rng(0).uniform(1, 2, len(unseen))
+    direction = rows.design.to_slots(mixture @ normalized(unseen, column_sizes(chain[0], rows.design)))
+
+    def moving(block: Block) -> Array:
+        return np.any([np.broadcast_to(np.abs(rate) > 1e-8, len(block)) for rate in drift_of(block, direction)], axis=0)
+
+    rare = np.flatnonzero(rows.collect(moving))
+    sizes = [each.count for each in chain[:-1]]
+    return [*(rows.take(np.union1d(spread_positions(rows.count, n), rare[:: len(rare) // n + 1])) for n in sizes), rows]
 
 
 def pooled_outcome(rows: Rows) -> tuple[Outcome, list[Array | None]]:
@@ -112,7 +132,8 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
     for rows, larger in pairwise(chain):
         # One more step would gain less than the sample's own error, unless maxima are to be compared.
         enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
-        objective = _ridged(rows, likelihood, flat, gauge)
+        # Maxima are compared under one ridge; a single one is better held to where the last sample left it.
+        objective = _ridged(rows, likelihood, points[0] if len(points) == 1 else flat, gauge)
         found = _contenders([_approach(objective, z, gauge, enough) for z in points], rows.count, gauge.tick)
         if larger is chain[-1] and not likelihood.edges:
             found = [_on_gradients(larger, likelihood, each, rows.count, gauge) for each in found]
@@ -156,7 +177,7 @@ def _approach(objective: Objective, z: Array, gauge: Gauge, enough: float, most:
     """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
     best = _Approach(z, -np.inf, np.eye(len(z)))
     for now in islice(newton.iterates(objective, z, gauge), most):
-        modest = now.factor is not None and np.abs(now.step * gauge.limited).max(initial=0) < 2
+        modest = now.factor is not None and np.abs(now.step * gauge.limited).max(initial=0) < 1
         if modest and now.decrement < enough * gauge.tick:
             return _Approach(now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information)
         best = _Approach(now.z, now.sums.value, now.sums.information)

@@ -144,7 +144,7 @@ def learn_ns(
 
 def apply_spline(x: Array, state: State) -> Columns:
     """Beyond the boundary a natural spline goes on straight, and a B-spline as its last polynomial."""
-    from scipy.interpolate import BSpline, PPoly
+    from scipy.interpolate import BSpline
 
     (low, high), degree = state["boundary"], state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
@@ -161,10 +161,16 @@ def apply_spline(x: Array, state: State) -> Columns:
     pieces = np.array([spline(starts, nu=n) / np.prod(np.arange(1, n + 1)) for n in range(degree, -1, -1)])
     if state["natural"]:
         pieces[:-2, [0, -1]] = 0.0
-    polynomial = PPoly.construct_fast(pieces, np.array([*starts, 2.0]))
     columns = np.empty((mixture.shape[1], len(x)))
     for start in range(0, len(x), CHUNK):
-        columns[:, start : start + CHUNK] = polynomial((x[start : start + CHUNK] - low) / (high - low)).T
+        position = (x[start : start + CHUNK] - low) / (high - low)
+        piece = (position >= breaks[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+        position -= starts[piece]
+        values = pieces[0].T.take(piece, axis=1)
+        for coefficients in pieces[1:]:
+            values *= position
+            values += coefficients.T.take(piece, axis=1)
+        columns[:, start : start + CHUNK] = values
     return Columns.numbered(columns)
 
 
