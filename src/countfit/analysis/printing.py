@@ -26,7 +26,6 @@ def analysis_text(analysis: "Analysis") -> str:
         _listed("Couldn't be fitted", by_cause(analysis.failures)),
         _listed("Not tried", by_cause(analysis.skipped)),
         *_effects(analysis),
-        ["print(analysis.best) shows the estimates, and analysis.checks their checks."],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 

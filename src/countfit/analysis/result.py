@@ -90,4 +90,4 @@ class Analysis:
         return {name: fit._estimate for name, fit in self.fits.items()}
 
     def __repr__(self) -> str:
-        return analysis_text(self)
+        return f"{analysis_text(self)}\n\nprint(analysis.best) shows the estimates, and analysis.checks their checks."

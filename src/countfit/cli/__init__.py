@@ -2,7 +2,7 @@
 
 import click
 
-from countfit.cli import fitting, predicting, testing
+from countfit.cli import analyzing, fitting, predicting, testing
 from countfit.cli.program import Program
 from countfit.version import __version__
 
@@ -22,6 +22,8 @@ def main() -> None:
 
 
 for command in (
+    analyzing.demo,
+    analyzing.analyze,
     fitting.fit,
     predicting.predict,
     testing.test,

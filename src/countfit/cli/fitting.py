@@ -13,10 +13,13 @@ from countfit.cli.parameters import ModelCommand
 @parameters.data_and_output
 @click.argument("formula")
 @click.option("--save", metavar="FILE", help="Save the model, for countfit predict and cf.load.")
+@click.option("--report", metavar="FILE", help="Write the fit, with its checks and plots, as one HTML page.")
 @parameters.level
 @click.option("--interval", default="wald", show_default=True, help="wald or profile.")
 @click.option("--exp", is_flag=True, help="Give the table's estimates as ratios.")
-def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, **values: Any) -> None:
+def fit(
+    formula: str, save: str | None, report: str | None, level: float, interval: str, exp: bool, **values: Any
+) -> None:
     """Fit one model and print its summary.
 
     DATA is a text, Excel, Parquet, Stata, SPSS or SAS file, or - for standard input. FORMULA is in R's notation.
@@ -27,7 +30,7 @@ def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, 
       countfit fit visits.xlsx "visits ~ age | insured" --family zinb --sheet 2024 --json
       gunzip -c claims.csv.gz | countfit fit - "claims ~ region" --where "age >= 25" --csv
     """
-    job = Job.of(values, writes=[save])
+    job = Job.of(values, writes=[save, report])
 
     from countfit.cli import output
 
@@ -35,6 +38,8 @@ def fit(formula: str, save: str | None, level: float, interval: str, exp: bool, 
     table = model.table(level, exp, interval)
     if save is not None:
         model.save(save)
+    if report is not None:
+        model.report(report)
     if job.form == "json":
         output.write_json(output.fit_object(model, table), job.destination)
     elif job.form == "csv":

@@ -57,13 +57,16 @@ def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
     This is what remains of the negative binomial's gamma functions once their large terms are taken out.
     """
-    if isinstance(shape, float):
+    if isinstance(shape, float) or not np.ndim(shape):
         return (_rising_series if shape > LARGE_SHAPE else _rising_direct)(count, shape, order)
     large = shape > LARGE_SHAPE
     direct = _rising_direct(count, shape, order)
     if not large.any():
         return direct
-    return [np.where(large, *pair) for pair in zip(_rising_series(count, shape, order), direct, strict=True)]
+    count, shape, large = np.broadcast_arrays(count, shape, large)
+    for values, series in zip(direct, _rising_series(count[large], shape[large], order), strict=True):
+        values[large] = series
+    return direct
 
 
 def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:

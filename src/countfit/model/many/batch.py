@@ -118,9 +118,11 @@ def _estimates(
         sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
     usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(free))
     not_aliased = np.zeros(0, dtype=np.intp), Limit.none(likelihood.basis.design.size)
+    shared: dict[str, object] = {}
     for j, z in zip(np.flatnonzero(usable), at.z[settled[usable]][:, free], strict=True):
         estimate = Estimate(formula, options, likelihood, z, *not_aliased, round(nobs[j]), 0, notes, None)
         # These take the place of cached properties.
-        vars(estimate).update({name: float(values[j]) for name, values in sums.items()})
+        shared = shared or {name: getattr(estimate, name) for name in ("names", "constants", "shown")}
+        vars(estimate).update(shared, **{name: float(values[j]) for name, values in sums.items()})
         vars(estimate)["covariance"] = estimate.scale * inverses[j]
         yield int(models[settled[j]]), estimate

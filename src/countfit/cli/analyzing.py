@@ -1,0 +1,90 @@
+"""`countfit analyze` and `countfit demo`"""
+
+import os
+from collections.abc import Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from countfit.cli import parameters
+from countfit.cli.job import Job
+from countfit.cli.parameters import ModelCommand
+from countfit.cli.program import say
+from countfit.cli.protection import protect_inputs
+from countfit.errors import OptionError
+
+if TYPE_CHECKING:
+    from countfit.analysis.result import Analysis
+
+
+@click.command(cls=ModelCommand)
+@parameters.data_and_output
+@click.argument("formula")
+@click.option("--report", metavar="FILE", help="Write the analysis, with its plots, as one HTML page.")
+@click.option("--save", metavar="FILE", help="Save the recommended model, for countfit predict and cf.load.")
+@click.option("--family", "families", multiple=True, help="Try only this family. May be repeated.")
+def analyze(formula: str, report: str | None, save: str | None, families: Sequence[str], **values: Any) -> None:
+    """Fit and check the plausible families, and recommend one.
+
+    \b
+    Example:
+      countfit analyze ships.csv "incidents ~ type + year" --exposure service --report ships.html
+    """
+    job = Job.of(values, writes=[report, save])
+
+    from countfit.analysis.workflow import analyze
+    from countfit.cli import output
+
+    analysis = analyze(formula, job.rows_for(formula), list(families) or None, **job.options)
+    if save is not None:
+        analysis.best.save(save)
+    if report is not None:
+        analysis.report(report)
+    if job.form == "json":
+        found = {name: getattr(analysis, name) for name in ("recommended", "adequate", "reasons", "cautions")}
+        found |= {"comparison": analysis.comparison.to_dict("index"), "failures": analysis.failures}
+        output.write_json(found | {"best": output.fit_object(analysis.best, analysis.best.table())}, job.destination)
+    elif job.form == "csv":
+        output.write_table(analysis.comparison, "model", job, analysis.best.notes)
+    else:
+        output.write_text(_text(analysis), job.destination)
+
+
+@click.command()
+@click.argument("name", default="crabs", required=False)
+@click.option("--report", metavar="FILE", help="A new file for the report. Default: countfit-demo.html.")
+def demo(name: str, report: str | None) -> None:
+    """Analyze a bundled data set, and write its report.
+
+    NAME is crabs (the default), ships, articles, aids or hodgkin. No file that exists is overwritten.
+
+    \b
+    Examples:
+      countfit demo
+      countfit demo ships --report ships.html
+    """
+    if report is None:
+        numbered = (f"countfit-demo{f'-{n}' if n > 1 else ''}.html" for n in count(1))
+        report = next(path for path in numbered if not os.path.lexists(path))
+    elif os.path.lexists(os.path.expanduser(report)):
+        raise OptionError(f"{report} exists, and the demo overwrites nothing. Name a new file.")
+    protect_inputs([], [report])
+
+    from countfit import datasets
+    from countfit.analysis.workflow import analyze
+    from countfit.cli import output
+    from countfit.report.text import wrapped
+
+    about = datasets.describe(name)
+    analysis = analyze(about.formula, datasets.load(name), exposure=about.exposure)
+    heading = "\n".join(line for paragraph in str(about).splitlines() for line in wrapped(paragraph))
+    output.write_text(f"{heading}\n\n{_text(analysis)}\n")
+    analysis.report(report)
+    say(f"The report is in {report}. For your own data, see countfit analyze --help.")
+
+
+def _text(analysis: "Analysis") -> str:
+    from countfit.analysis.printing import analysis_text
+
+    return f"{analysis_text(analysis)}\n\n{analysis.best}"
