@@ -20,8 +20,8 @@ from countfit.numerics.types import Array
 
 # The nodes for the predictor, by the largest ratio of the mean's uncertainty to the response's noise that they
 # serve. The first are Gauss-Hermite rules; the rest are evenly spaced, and closer than the noise is wide.
-HERMITE_NODES = {0.003: 1, 0.05: 3, 0.25: 7}
-EVEN_NODES = {0.7: 21, 2.0: 51, 6.0: 151, np.inf: 601}
+HERMITE_NODES = {0.02: 1, 0.2: 3, 0.5: 7}
+EVEN_NODES = {1.0: 25, 2.0: 51, 6.0: 151, np.inf: 601}
 CELLS = 200_000
 LARGEST_COUNT = 2.0**52
 
@@ -47,7 +47,9 @@ class Mixture:
         first = np.clip(first, low + 1e-50, np.nextafter(high, -np.inf))
         y = np.tile(values, len(self.nodes))
         obs = obs.with_y(y if obs.trials is None else y / obs.trials)
-        return self.weights @ self.family.tail(obs, [first, *others], scale=self.scale).reshape(-1, len(rows))
+        # SciPy's upper tail of the negative binomial is many times quicker than its lower one.
+        above = self.family.tail(obs, [first, *others], upper=True, scale=self.scale)
+        return 1 - self.weights @ above.reshape(-1, len(rows))
 
 
 def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
@@ -79,18 +81,29 @@ def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Arr
     jet = family.mean(obs, eta)
     mean, doubt = product(jet[()], obs.trials), np.abs(product(jet[(0,)], obs.trials)) * error
     noise = product(np.sqrt(scale * family.variance(obs, eta) / product(obs.precision, 1.0)), obs.trials)
-    # Extra zeros widen the distribution but leave its counts as narrow as before.
-    narrowest = np.sqrt(np.minimum(noise**2, family.mu(obs, eta))) if family.response == "count" else noise
+    narrowest = noise
+    if (last := family.parts[-1]).role == "zero":
+        # Extra zeros widen the distribution, but leave its counts as narrow as before.
+        counts = [*eta[:-1], np.full(size, last.link.far[0])]
+        narrowest = np.sqrt(family.variance(obs, counts)) * mean / family.mean(obs, counts)[()]
     sharpness = np.maximum(np.nan_to_num(doubt / narrowest), 0.0 if family.link.has_units else error)
     rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], sharpness)
     limits, spread = np.full((2, size), np.nan), np.hypot(noise, doubt)
+
+    def guess(side: float, rows: Array) -> Array:
+        """For counts, a gamma quantile by Wilson and Hilferty's cube, which often is the answer."""
+        if family.response != "count":
+            return mean[rows] + side * spread[rows]
+        third = spread[rows] / mean[rows] / 3
+        return np.nan_to_num(mean[rows] * (1 - third * third + side * third) ** 3)
+
     usable = np.isfinite(error) & ~np.isnan(mean)
     for number in np.unique(rule[usable]):
         mixture = Mixture(family, obs, eta, error, scale, *_rule(number))
         chosen = np.flatnonzero(usable & (rule == number))
         for rows in np.array_split(chosen, -(-len(chosen) * len(mixture.nodes) // CELLS)):
             for limit, side in zip(limits, (-deviate, deviate), strict=True):
-                limit[rows] = _quantile(mixture, rows, special.ndtr(side), (mean + side * spread)[rows], spread[rows])
+                limit[rows] = _quantile(mixture, rows, special.ndtr(side), guess(side, rows), spread[rows])
     response = estimate.design.spec.response
     return limits if obs.trials is None or (response and response.is_call("cbind")) else limits / obs.trials
 

@@ -22,7 +22,7 @@ def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level
     """The p-values, and how many standard errors the intervals reach. Each family of tests lies along axis 1."""
     plain = critical_value(level, df)
     p = p_value(statistics, df)
-    if adjust == "none" or means == 2:
+    if adjust == "none" or means == 2 or df == 0:
         return p, np.array(plain)
     if adjust == "tukey":
         root = np.sqrt(2)

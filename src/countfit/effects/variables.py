@@ -57,6 +57,10 @@ class Raw:
         return _as_column([self.seen.example], self.seen.is_text)
 
     @property
+    def varies(self) -> bool:
+        return len(self.axis) > 1 if self.axis else self.seen.low < self.seen.high
+
+    @property
     def is_indicator(self) -> bool:
         return self.kind == "numbers" and self.axis is not None and (self.seen.low, self.seen.high) == (0, 1)
 

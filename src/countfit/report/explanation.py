@@ -73,7 +73,7 @@ class Explainer:
                 yield f"No comparison is made for {name}. {error}"
                 return
             conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
-            others = len(variables.explanatory) > 1 + len(conditions)
+            others = sum(other.varies for other in variables.explanatory) > 1 + len(conditions)
             yield from self.voice.sentences(comparison, conditions, subjects, others)
 
     def _changes(self, raw: Raw) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
@@ -142,7 +142,7 @@ def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per:
     voice = Voice(estimate, level, reach, unit)
     if exposure is not None:
         sentences.append(voice.overall(rate))
-    explainer, chosen = Explainer(variables, voice), variables.explanatory
+    explainer, chosen = Explainer(variables, voice), [raw for raw in variables.explanatory if raw.varies]
     about = [sentence for raw in tracked(chosen, len(chosen), "Explaining") for sentence in explainer.about(raw)]
     sentences += [*about, *_cautions(estimate, notes)] if about else ["The model has no variables to explain."]
     return Explanation(map(printable, sentences))

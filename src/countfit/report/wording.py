@@ -62,6 +62,8 @@ class Voice:
                 f"{subject} goes with a {direction} in {outcome} that has no finite estimate, as the fit is at a limit "
                 "there; a likelihood-ratio test or a profile interval can weigh the evidence"
             )
+        if value == error == 0:
+            return f"the model's form allows no change in {outcome} with {subject}"
         ends = [value - self.reach * error, value + self.reach * error]
         brief, change, interval = self._change(outcome, measure, value, ends)
         if np.isnan(error):
