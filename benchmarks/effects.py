@@ -12,7 +12,7 @@ ROWS = 500_000
 
 
 def main() -> None:
-    data, eta = predictors(ROWS, numeric=4, levels=(3, 8, 20))
+    data, eta = predictors(ROWS, numeric=4, levels=(3, 8, 40))
     plain = additive(data)
     curved = "y ~ ns(x0, 4) + x1 + I(x1^2) + x2 * g0 + g1"
     cases = [

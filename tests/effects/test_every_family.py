@@ -19,7 +19,7 @@ CHECKED_ERRORS = ("negbin", "zip", "hurdle_negbin", "gaussian", "binomial", "mul
 
 def fitted(data, family, link, **options):
     response = RESPONSES.get(family, "y")
-    zero = " | z" if family.startswith(("zi", "hurdle")) else ""
+    zero = " | z + g" if family.startswith(("zi", "hurdle")) else ""
     exposure = "t" if response in ("y", "positive") else None
     return cf.fit(f"{response} ~ log(x) * h + z + g{zero}", data, family, link, exposure=exposure, **options)
 

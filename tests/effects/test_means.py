@@ -87,3 +87,9 @@ def test_many_factors_need_no_whole_grid():
 def test_bad_arguments_name_the_remedy(table, call, message):
     with pytest.raises(cf.CountfitError, match=message):
         call(cf.fit("y ~ g + x", table))
+
+
+def test_a_saturated_fit_has_contrasts_without_errors():
+    table = cf.fit("y ~ g", {"y": [1.0, 3.0, 4.0], "g": ["a", "b", "c"]}, "gaussian").contrasts("g")
+    np.testing.assert_allclose(table.estimate, [-2, -3, -1])
+    assert table.p_value.isna().all()

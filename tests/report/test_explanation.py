@@ -90,3 +90,9 @@ def test_labels_stay_text():
     assert "&lt;b&gt;a" in explanation._repr_html_()
     assert "\x1b" not in str(explanation)
     assert str(explanation).startswith("- There is no clear evidence")
+
+
+def test_a_column_of_ones_is_no_variable():
+    first, *_ = cf.fit_arrays(np.column_stack([np.ones(915), ARTICLES.ment]), ARTICLES.art).explain()
+    assert first.startswith("A rise of 1 in x1")
+    assert "other terms" not in first

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from countfit.design.rows import Block
 from countfit.effects.survey import table_of
 from countfit.effects.uncertainty import gradient_of_rows, undetermined, variances
 from countfit.effects.variables import Variables
-from countfit.effects.variants import Variant, Variants
+from countfit.effects.variants import Variant, Variants, repeated
 from countfit.engine.problem import Likelihood
 from countfit.errors import OptionError
 from countfit.families import Eta
@@ -27,7 +28,7 @@ from countfit.progress import tracked
 
 # A mean above this is what the stand-ins make of an infinite one.
 BOUNDLESS = 1e60
-SCENARIOS_PER_PASS = 16
+SCENARIOS_PER_PASS = 48
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Means:
 
     block: Block
     values: Array
+    eta: Eta
     slopes: dict[int, Array]
     drift: list[Array]
 
@@ -100,12 +102,13 @@ class MeanFunction:
         likelihood = likelihood.without_effects if isinstance(likelihood, Conditional) else likelihood
         return cls(likelihood, estimate.z, undetermined(estimate), variables.predictors)
 
-    def __call__(self, variant: Variant) -> Means:
+    def __call__(self, variant: Variant, eta: Eta | None = None) -> Means:
         block, likelihood = variant.block, self.likelihood
-        jet = likelihood.family.mean(block.outcome, likelihood.predictors(block, self.z))
+        eta = likelihood.predictors(block, self.z) if eta is None else eta
+        jet = likelihood.family.mean(block.outcome, eta)
         shape = (len(likelihood.family.categories) or 1, len(block))
         values = np.broadcast_to(jet[()], shape)
-        means = Means(block, values, {k: np.broadcast_to(jet[(k,)], shape) for k in self.predictors}, [])
+        means = Means(block, values, eta, {k: np.broadcast_to(jet[(k,)], shape) for k in self.predictors}, [])
         if likelihood.snap or self.undetermined:
             means = self._at_limits(means)
         for unseen in variant.unseen.values():
@@ -136,7 +139,7 @@ class MeanFunction:
             k: np.where((drift[k] != 0) & (np.abs(slope) < 1e-12), 0.0, flushed(slope))
             for k, slope in means.slopes.items()
         }
-        return Means(block, np.where(unknown, np.nan, values), slopes, drift)
+        return Means(block, np.where(unknown, np.nan, values), means.eta, slopes, drift)
 
 
 class Counterfactuals:
@@ -145,6 +148,7 @@ class Counterfactuals:
     def __init__(self, function: MeanFunction, block: Block) -> None:
         self.function, self.block, self.table = function, block, table_of(block)
         self._variants = Variants(function.likelihood.basis.design, self.table)
+        self._anchor: tuple[str, Means] | None = None
 
     def means(self, columns: Mapping[str, Column], held: Sequence[Node] = ()) -> Means:
         if not columns:
@@ -155,6 +159,20 @@ class Counterfactuals:
         variant = self._variants(columns, held)
         block = replace(self.block, matrices=variant.block.matrices, offsets=variant.block.offsets)
         return self.function(replace(variant, block=block))
+
+    def shifted(self, name: str, first: Column, shifts: Averages) -> Averages:
+        """The total mean at a level that adds `shifts` to the predictors of the `first`, without building its rows."""
+        if self._anchor is None or self._anchor[0] != name:
+            self._anchor = name, self.means({name: repeated(first, len(self.block))})
+        anchor = self._anchor[1]
+        eta = [own + shift for own, shift in zip_longest(anchor.eta, shifts.values, fillvalue=0.0)]
+        means = self.function(Variant(anchor.block, {}), eta)
+        gradient = sum(
+            np.outer(product(slope, self.block.outcome.freq).sum(axis=1), shifts.gradient[k])
+            for k, slope in means.slopes.items()
+            if k < len(shifts.values)
+        )
+        return self.total(means) + Averages(np.zeros(1), np.asarray(gradient))
 
     def total(self, means: Means, weights: Array | None = None) -> Averages:
         return self.function.total(means, product(weights, self.block.outcome.freq))

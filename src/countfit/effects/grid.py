@@ -75,12 +75,13 @@ def linear_grid(
     averaged: Sequence[Axis],
     fixed: Mapping[str, Column],
 ) -> Linear:
-    """These terms' share in each predictor of the mean's formula, of shape (*kept, predictors).
+    """These terms' share in each predictor, of shape (*kept, predictors). Those of the mean's own formula, and
+    any others up to the last that a term is in.
 
     A term is averaged over its own variables alone, so the whole grid is never made.
     """
     design = replace(variables.estimate.design, centres=None)
-    shape = (*map(len, kept), design.roles.count("mean"))
+    shape = (*map(len, kept), max([design.roles.count("mean"), *(k + 1 for k, _ in terms)]))
     check_size(kept, shape[-1] * max(design.size, 1))
     weights, offsets = np.zeros((*shape, design.size)), np.zeros(shape)
     groups: dict[frozenset[str], list[tuple[int, Term]]] = {}

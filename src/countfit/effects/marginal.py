@@ -81,8 +81,18 @@ def _scenarios(variables: Variables, raw: Raw, in_full: bool) -> list[Scenario]:
         nodes = [node for node in used.values() if raw.name in node.names]
         steps = [node for node in nodes if variables.is_step(node)]
         return [partial(_slope, raw, [node for node in nodes if node not in steps], steps)] * in_full
-    levels = range(len(raw.axis) if in_full else 1)
-    return [changed(partial(_set, raw.name, raw.axis.values[j : j + 1])) for j in levels]
+    values, estimate = raw.axis.values, variables.estimate
+    scenarios = [changed(partial(_set, raw.name, values[j : j + 1])) for j in range(len(values) if in_full else 1)]
+    is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.edges)
+    if in_full and is_ordinary and not variables.partners(raw.name):
+        change = linear_change(variables, plan_of_levels(raw, raw.axis))
+        shifts = Averages(change.estimated(estimate)[0], gradient_of_linear(estimate, change.weights))
+        scenarios[1:] = [partial(_shifted, raw.name, values[:1], shifts[j]) for j in range(len(values) - 1)]
+    return scenarios
+
+
+def _shifted(name: str, first: Column, shifts: Averages, rows: Counterfactuals) -> Averages:
+    return rows.shifted(name, first, shifts)
 
 
 def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
