@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import countfit as cf
+from countfit.design.streamed.rows import StreamedRows
 from countfit.families import FAMILIES
+from tests.large import claims, write
 
 RESPONSES = {"gaussian": "amount", "gamma": "amount", "multinomial": "kind", "binomial": "event"}
 RESPONSES |= {"quasibinomial": "event", "truncated_poisson": "positive", "truncated_negbin": "positive"}
@@ -112,8 +114,19 @@ def test_absorbed_factors_act_as_terms(table, family):
 def test_mixed_effects_are_for_a_typical_group(table):
     fit = cf.fit("y ~ x + I(x^2) + g + (1 | unit)", table, exposure="t")
     np.testing.assert_allclose(fit.ratio("g").estimate, np.exp(fit.coef[["g[T.b]", "g[T.c]"]]))
-    typical = table.assign(unit=-1)
-    expected = average(fit, typical, x=table.x + 1) / average(fit, typical)
-    np.testing.assert_allclose(fit.ratio("x").estimate, expected)
+    after, before = (fit.predict(table.assign(x=table.x + by), group="new").estimate.mean() for by in (1, 0))
+    assert fit.ratio("x").estimate.item() == pytest.approx(after / before)
     assert "typical group" in fit.effects().attrs["note"]
     assert any("typical group" in sentence for sentence in fit.explain())
+
+
+def test_streamed_rows_give_the_same_results(streaming, tmp_path):
+    data, formula = claims(), "y ~ ns(x, 3) + I(age > 40) + I(region == 'west') + factor(times) | x"
+    streamed, held = (
+        cf.fit(formula, rows, "hurdle_poisson", exposure="years") for rows in (write(data, tmp_path), data)
+    )
+    assert isinstance(streamed._estimate.rows, StreamedRows)
+    for result in (cf.Fit.effects, lambda fit: fit.ratio("x"), lambda fit: fit.contrasts("times")):
+        pd.testing.assert_frame_equal(result(streamed), result(held), rtol=1e-5)
+    assert list(streamed.means("region").index) == ["east", "north", "south", "west"]
+    assert streamed.explain() == held.explain()

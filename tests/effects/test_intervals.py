@@ -44,9 +44,9 @@ def test_gamma_and_binomial_quantiles(table):
 
 def test_a_new_group_adds_its_variance(table):
     fit = cf.fit("y ~ x + (1 | unit)", table, exposure="t")
-    new = pd.DataFrame({"x": [2.0], "t": 1e7, "unit": 99})
-    link = fit.predict(new, kind="link").iloc[0]
-    low, high = np.log(fit.predict_interval(new).iloc[0])
+    new = pd.DataFrame({"x": [2.0], "t": 1e7})
+    link = fit.predict(new, kind="link", group="average").iloc[0]
+    low, high = np.log(fit.predict_interval(new, group="new").iloc[0])
     assert high - low == pytest.approx(2 * 1.96 * np.hypot(link.std_error, fit.random_sd.item()), rel=0.01)
 
 

@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
 import countfit as cf
 
@@ -45,6 +46,17 @@ def test_labels_stay_text_in_every_format():
     assert r" & {[}\#1{]} \\" in table.to_latex()
     assert "g[T.&lt;i&gt;|50%_$&amp;" in table.to_html()
     assert "|50%_$&\\{x}\\n*]" in repr(table)
+
+
+def test_markdown_renders_as_the_same_cells(fits):
+    table = cf.side_by_side(fits, names=["a|b", "*c* <u>", "[d](e) `f`"], labels={"ment": "_g_ &amp; \\"})
+    tokens = MarkdownIt().enable("table").parse(table.to_markdown())
+    *cells, note = (
+        [(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"
+    )
+    written = table.to_pandas().reset_index(names="")
+    assert cells == [[("text", text)] if text else [] for text in [*written.columns, *written.to_numpy().ravel()]]
+    assert note == [("text", table.note)]
 
 
 def test_latex_numbers_are_mathematics():

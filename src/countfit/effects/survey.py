@@ -24,7 +24,7 @@ MOST_STEPS = 5_000
 class Seen:
     """`example` is the value in the first row. `distinct` has a value for each level or step, by what marks it.
 
-    It is None for a column of numbers with more than two values.
+    It is None for a column of numbers with more than two values. For text, it has each level's rank.
     """
 
     example: Any
@@ -78,8 +78,8 @@ def survey(
         column = table[name]
         if isinstance(column, Factor):
             used = np.flatnonzero(np.bincount(column.codes + np.intp(1))[1:])
-            levels = [column.levels[code] for code in used]
-            columns[name] = Seen(column.levels[column.codes[0]], dict(zip(levels, levels, strict=True)), is_text=True)
+            ranks = {column.levels[code]: code if column.declared else column.levels[code] for code in used}
+            columns[name] = Seen(column.levels[column.codes[0]], ranks, is_text=True)
         elif name in steps:
             marks = [Evaluator(table, states).column(node) for node in steps[name]]
             columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))

@@ -202,8 +202,8 @@ class Variables:
         kind = "levels" if seen.is_text or levelled else "steps" if stepped and seen.distinct else "numbers"
         if seen.distinct is None or (kind == "numbers" and len(seen.distinct) != 2):
             return Raw(name, kind, None, seen)
-        values = _as_column(seen.distinct.values(), seen.is_text)
-        values = values if isinstance(values, Factor) else np.sort(values)
+        in_order = sorted(seen.distinct, key=seen.distinct.__getitem__)
+        values = _as_column(in_order if seen.is_text else map(seen.distinct.get, in_order), seen.is_text)
         return Raw(name, kind, self._labelled(name, values, kind), seen)
 
     def _labelled(self, name: str, values: Column, kind: str) -> Axis:
