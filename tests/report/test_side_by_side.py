@@ -37,13 +37,13 @@ def test_only_logarithms_become_ratios(fits):
 
 def test_labels_stay_text_in_every_format():
     data = pd.DataFrame({"g": ["0", "<i>|50%_$&\\{x}\n*"] * 10, "y": [1, 0, 3, 0] * 5})
-    table = cf.side_by_side(cf.fit("y ~ g", data), names=["[#1]"])
+    table = cf.side_by_side(cf.fit("y ~ g", data), names=["[#1]--"])
     assert r"| g\[T.\<i\>\|50%\_\$\&\\{x}\\n\*\] | -inf |" in table.to_markdown()
     assert (
         r"g{[}T.\textless{}i\textgreater{}\textbar{}50\%\_\$\&\textbackslash{}\{x\}\textbackslash{}n{*}{]} & $-\infty$"
         in table.to_latex()
     )
-    assert r" & {[}\#1{]} \\" in table.to_latex()
+    assert r" & {[}\#1{]}-{}- \\" in table.to_latex()
     assert "g[T.&lt;i&gt;|50%_$&amp;" in table.to_html()
     assert "|50%_$&\\{x}\\n*]" in repr(table)
 

@@ -15,7 +15,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     character: f"{{{character}}}" for character in "[]*"
 }
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "-{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$^@#]|:(?=//)|(?<=www)\.")
 
 
@@ -94,7 +94,8 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in printable(text))
+    # Two hyphens would be set as one dash.
+    return re.sub("-(?=-)", "-{}", "".join(LATEX.get(character, character) for character in printable(text)))
 
 
 def _latex_cell(cell: Cell) -> str:
