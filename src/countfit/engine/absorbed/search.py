@@ -40,13 +40,15 @@ class Search:
 
     def run(self) -> AbsorbedOptimum:
         while (panel := self.separation.rest.panel).rows.count:
-            basis, last, next_look = self.likelihood.basis, None, SEPARATING
+            basis, last, next_look = self.likelihood.basis, None, np.inf
             climb = Climb(panel, self.likelihood, self.solver.scales)
             for now in climb.iterates(self.z, self.effects + panel.shift(self.point)):
                 last, self.iterations, gain = now, self.iterations + 1, now.decrement / climb.gauge.tick
                 if self.iterations > newton.MOST_ITERATIONS:
                     raise self._failure(climb, now)
-                if not (now.converged or (now.persisted >= 2 and gain < next_look)):
+                # Beside very heavy rows, a drift is lost in rounding while it still gains much.
+                small = max(SEPARATING, 1e-10 * climb.gathered.by_level[0].sum() / climb.gauge.tick)
+                if not (now.converged or (now.persisted >= 2 and gain < min(small, next_look))):
                     continue
                 self.z, effects = climb.split(now.z + now.step * now.converged)
                 self.point = basis.point(self.z)
