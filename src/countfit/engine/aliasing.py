@@ -52,9 +52,8 @@ def identify(
     is_whole = (
         len(basis) == design.size and not len(basis.vectors) and np.array_equal(basis.columns, np.arange(len(basis)))
     )
-    if (column_norms := norms) is None:
-        whole = matrix if is_whole else gram(rows, Basis.whole(design), weights)
-    column_norms = _uncentred_norms(basis, whole)
+    whole = matrix if is_whole else gram(rows, Basis.whole(design), weights)
+    column_norms = _uncentred_norms(basis, whole) if norms is None else norms
     # Weights across predictors cancel only after squaring, which leaves half the digits.
     coupled = any(whole[span, span.stop :].any() for span in design.spans)
     rounding = np.sqrt(ROUNDING) if coupled else ROUNDING

@@ -62,6 +62,8 @@ class Scene:
                 causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
             if self.estimate.likelihood.limit or self.estimate.aliases:
                 causes.append("it depends on estimates that the data leave open (see the fit's notes)")
+            if self.estimate.design.spec.absorbed[1:]:
+                causes.append("no rows of the fit link its absorbed levels")
             where = self.rows.describe(np.flatnonzero(unknown), int(unknown.sum()))
             reason = " or ".join(causes) or "the predictors are too extreme"
             warnings.warn(f"The result is NaN in {where}: {reason}.", CountfitWarning, stacklevel=5)
