@@ -95,3 +95,8 @@ def test_an_ordinary_fit_runs_no_linear_program(monkeypatch):
     data = sites(500)
     assert cf.fit("I(y > 2) ~ g * x", data, "binomial").iterations < 8
     assert cf.fit("y ~ g * x", data, "negbin").iterations < 9
+
+
+def test_a_mean_beyond_the_data_can_be_infinite():
+    fit = cf.fit("y ~ x", {"x": [0, 1, 2, 2], "y": [0, 0, 3, 5]})
+    assert fit.predict({"x": [1.5, 2, 3]})["estimate"].to_list() == pytest.approx([0, 4, np.inf])

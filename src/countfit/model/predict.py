@@ -15,7 +15,7 @@ from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
 from countfit.model.scene import Scene, for_each_row
-from countfit.model.statistics import flushed
+from countfit.model.statistics import NOTHING, flushed
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
@@ -160,5 +160,7 @@ def from_response_scale(family: Family, mean: Array, error: Array, reach: float)
 
 
 def at_limits(estimate: Estimate, values: Array) -> Array:
-    likelihood = estimate.likelihood
-    return flushed(values) if likelihood.limit or likelihood.snap else values
+    """With zero and infinity in place of their finite stand-ins."""
+    if estimate.is_interior:
+        return values
+    return np.where(np.abs(values) > 1 / NOTHING, np.copysign(np.inf, values), flushed(values))
