@@ -42,6 +42,9 @@ CASES = {name: (f"{RESPONSES.get(name.split('_')[0], 'y')} ~ x + g", {"family": 
     "robust": ("y ~ x + g", {"family": "negbin", "cov": "HC3"}),
     "clustered": ("y ~ x", {"cluster": ["site", "even"], "cov": "HC1"}),
     "firth": ("gone ~ x + g", {"penalty": "firth"}),
+    "absorbed": ("gone ~ x", {"family": "negbin", "absorb": ["site", "g"], "cluster": "site"}),
+    "mixed": ("y ~ x + (1 | site)", {"exposure": "t"}),
+    "crossed": ("y ~ x + (1 + u | site) + (1 | g/flag)", {}),
     "no_terms": ("y ~ 0", {"exposure": "t"}),
 }
 

@@ -70,6 +70,13 @@ def test_an_unknown_section_is_not_ignored(path):
         cf.load(path)
 
 
+def test_a_section_that_the_model_needs_cannot_be_left_out(path):
+    fitted("absorbed").save(path)
+    forge(path, json.loads(path.read_text()) | {"absorbed": None})
+    with pytest.raises(cf.DataError, match="absorbed is missing"):
+        cf.load(path)
+
+
 def places(value, above=()):
     children = value.items() if isinstance(value, dict) else enumerate(value[:1]) if isinstance(value, list) else ()
     for key, child in children:

@@ -38,8 +38,6 @@ def write(estimate: MixedEstimate) -> dict[str, Any]:
 
 def read(entry: Entry, plain: Estimate) -> MixedEstimate:
     design = plain.design
-    if not design.spec.random:
-        raise entry.damaged("are not in the formula")
     levels = {node.key: entry["levels"][node.label].levels() for node in design.spec.random_groups}
     named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}
     design = replace(design, groups={**design.groups, **named})

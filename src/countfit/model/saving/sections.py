@@ -65,8 +65,9 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
         training=None,
         **read_solution(root["solution"], design, family),
     )
-    if design.spec.random and not root["random_effects"]:
-        raise root["random_effects"].damaged("are missing")
+    for name, needed in (("random_effects", design.spec.random), ("absorbed", design.spec.absorbed)):
+        if bool(needed) != bool(root[name]):
+            raise root[name].damaged("is missing" if needed else "doesn't belong to this model")
     for name in EXTENSIONS.values():
         if root[name]:
             estimate = _extension(name, "read")(root[name], estimate)
