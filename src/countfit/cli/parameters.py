@@ -36,9 +36,8 @@ class ModelCommand(click.Command):
 
         declared = {flag for parameter in self.params for flag in parameter.opts}
         self.params += [option for option in map(_fit_option, fields(Options)) if option.opts[0] not in declared]
-        self.params += [click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER)] * (
-            "scheduler" not in declared
-        )
+        if "--scheduler" not in declared:
+            self.params.append(click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER))
         return super().get_params(ctx)
 
 
