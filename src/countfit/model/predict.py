@@ -161,6 +161,7 @@ def from_response_scale(family: Family, mean: Array, error: Array, reach: float)
 
 def at_limits(estimate: Estimate, values: Array) -> Array:
     """With zero and infinity in place of their finite stand-ins."""
-    if estimate.is_interior:
+    # Not `is_interior`, which an absorbed fit is even when some of its levels are infinite.
+    if not (estimate.likelihood.limit or estimate.likelihood.snap):
         return values
     return np.where(np.abs(values) > 1 / NOTHING, np.copysign(np.inf, values), flushed(values))
