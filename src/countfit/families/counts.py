@@ -39,7 +39,8 @@ class CountFamily(Family):
     def support(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
         """Each possible count in turn with its probability, until no row has any left."""
         total = previous = np.zeros(obs.y.shape)
-        for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, MOST_TERMS):
+        most = 0 if np.any(self.mean(obs, eta)[()] > MOST_TERMS) else MOST_TERMS
+        for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, most):
             yield obs.with_y(y), probability
             total = total + probability
             spent = (probability <= 1e-15 * total) & (probability <= previous) & (total > 0.5)

@@ -33,6 +33,8 @@ class Lexicon(Generic[Meaning]):
                 continue
             written = text[start:end]
             names = [name for name in self._by_letters[letters] if _squeezed(name) == _squeezed(written)]
+            if len(names) > 1:  # levels that differ only in their spaces
+                names = [name for name in names if _tight(name) == _tight(written)]
             if names:
                 found = (written if written in names else names[0]), end
         return found
@@ -49,9 +51,13 @@ def _letters(text: str) -> str:
     return "".join(text.split()).replace("`", "").replace("'", '"')
 
 
+def _tight(name: str) -> str:
+    return re.sub(r" (?=[:(\[])|(?<=:) |`", "", name)
+
+
 def _squeezed(name: str) -> str:
     depth, kept = 0, []
-    for character in re.sub(r" (?=[:(\[])|(?<=:) ", "", " ".join(name.split())):
+    for character in _tight(" ".join(name.split())):
         depth += (character in "([") - (character in ")]")
         kept.append(" " if character == " " and depth <= 0 else _letters(character))
     return "".join(kept)

@@ -24,6 +24,8 @@ from countfit.progress import tracked
 # This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
 FAR = 30.0
 MOST_DOUBLINGS = 24
+# A profile is far from quadratic if its bound differs from Wald's by this share.
+BENT = 0.2
 
 
 class Profile:
@@ -33,7 +35,7 @@ class Profile:
         self.estimate, self.j, self.surface = estimate, j, surface
         self.name, self.centre, self.error = self._described()
         self._roots: dict[float, float] = {}
-        self._near: Estimate | None = None
+        self._fits: dict[float, Estimate] = {}
 
     @property
     def natural_step(self) -> float:
@@ -48,9 +50,9 @@ class Profile:
         if value not in self._roots:
             self._roots[value] = np.inf
             with suppress(ConvergenceError, DataError):
-                self._near = self._holding(value)
-                self._roots[value] = np.sqrt(scaled_drop(self._near.misfit - self.estimate.misfit, self.estimate.scale))
-                self._near = self._near if self._near.is_interior else None
+                fit = self._holding(value)
+                self._roots[value] = np.sqrt(scaled_drop(fit.misfit - self.estimate.misfit, self.estimate.scale))
+                self._fits |= {value: fit} if fit.is_interior else {}
         return self._roots[value]
 
     def bound(self, side: int, critical: float) -> float:
@@ -64,23 +66,39 @@ class Profile:
             return side * np.inf
         if not critical * estimate.scale:
             return self.centre
-        self._near = None
-        end = (
-            self.surface.bound(picking(estimate, [self.j])[0], side, critical**2 * estimate.scale)
-            if self.surface
-            else None
+        drop = critical**2 * estimate.scale
+        if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
+            # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
+            bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
+            doubtful = estimate.family.pilots() and (bends or self.surface.gap_to_rival < drop)
+            if not doubtful or self.root(end) > critical - 1e-4:
+                return end
+        for _ in range(3):
+            if not np.isnan(end := self._searched(side, critical)):
+                return end
+            # The curve jumped, so the fits beyond were on a lower ridge. They now have better starts.
+            self._roots = {value: root for value, root in self._roots.items() if root < critical}
+            self._fits = {value: fit for value, fit in self._fits.items() if value in self._roots}
+        warnings.warn(
+            f"Refits failed before the profile of {self.name!r} reached its bound, which is NaN. "
+            "Use bootstrap(), or a simpler model.",
+            CountfitWarning,
+            stacklevel=2,
         )
-        # That followed one ridge, and a likelihood with several maxima may have a higher one there.
-        if end is not None and (not estimate.family.pilots() or self.root(end) > critical - 1e-4):
-            return end
-        return self._searched(side, critical)
+        return np.nan
 
     def _described(self) -> tuple[str, float, float]:
         estimate, j = self.estimate, self.j
         return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
 
     def _holding(self, value: float) -> Estimate:
-        return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._near)
+        return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._start(value))
+
+    def _start(self, value: float) -> Estimate:
+        """The nearest fit on the estimate's side follows its ridge; one from further out may be on a lower one."""
+        low, high = sorted([value, self.centre])
+        between = [known for known in self._fits if low < known < high]
+        return self._fits[min(between, key=lambda known: abs(known - value))] if between else self.estimate
 
     def _searched(self, side: int, critical: float) -> float:
         natural = self.natural_step
@@ -103,22 +121,21 @@ class Profile:
     def _between(self, inside: float, outside: float, critical: float, start: float) -> float:
         from scipy.optimize import brentq
 
-        tolerance = 1e-10 * abs(outside - inside)
-        while np.isinf(self.root(outside)) and abs(outside - inside) > tolerance:
+        tolerance, has_edges = 1e-10 * abs(outside - inside), bool(self.estimate.likelihood.edges)
+        # The edge of a link's domain is a bound, and worth finding. The place where refits begin to fail isn't.
+        for _ in range(33 if has_edges else 8):
+            if np.isfinite(self.root(outside)):
+                break
             middle = (inside + outside) / 2
             inside, outside = (middle, outside) if self.root(middle) < critical else (inside, middle)
         if np.isfinite(self.root(outside)):
-            return brentq(lambda value: min(self.root(value), 1e6) - critical, inside, outside, xtol=tolerance)
-        if self.estimate.likelihood.edges:
+            end = brentq(lambda value: min(self.root(value), 1e6) - critical, inside, outside, xtol=tolerance)
+            if has_edges or abs(self.root(end) - critical) < 0.01:
+                return end
+        elif has_edges:
             return inside  # the link allows no further value
-        if abs(inside - start) > FAR * self.natural_step:
+        elif abs(inside - start) > FAR * self.natural_step:
             return np.copysign(np.inf, outside - start)
-        warnings.warn(
-            f"Refits failed before the profile of {self.name!r} reached its bound, which is NaN. "
-            "Use bootstrap(), or a simpler model.",
-            CountfitWarning,
-            stacklevel=2,
-        )
         return np.nan
 
 
@@ -140,7 +157,8 @@ class DeviationProfile(Profile):
         return f"sd({self.estimate.structure.names[self.column]})", float(value), float(error)
 
     def _holding(self, value: float) -> Estimate:
-        near = self._near if isinstance(self._near, MixedEstimate) else self.estimate
+        near = self._start(value)
+        assert isinstance(near, MixedEstimate)
         return near.with_deviation(self.column, value)
 
     def _searched(self, side: int, critical: float) -> float:

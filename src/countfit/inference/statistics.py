@@ -44,7 +44,7 @@ class Statistics:
             return self._score(null, within)[0]
         if self.method == "wald":
             return float(np.maximum(self._wald(null) - (self._wald(within) if within else 0.0), 0.0))
-        drop = self._drop(null, relative=within is None) - (self._drop(within, relative=False) if within else 0.0)
+        drop = self._drop(null, alone=within is None) - (self._drop(within, alone=False) if within else 0.0)
         return scaled_drop(drop, self.estimate.scale)
 
     def one_sided(self, null: Hypothesis) -> tuple[float, float]:
@@ -60,9 +60,9 @@ class Statistics:
     def _surface(self) -> Surface | None:
         return Surface.of(self.estimate)
 
-    def _drop(self, null: Hypothesis, relative: bool) -> float:
+    def _drop(self, null: Hypothesis, alone: bool) -> float:
         if null not in self._drops:
-            drop = self._surface.drop(null, relative) if self._surface else None
+            drop = self._surface.drop(null, alone) if self._surface else None
             if drop is None:
                 drop = self.estimate.restricted(null.functionals, null.targets).misfit - self.estimate.misfit
             self._drops[null] = drop
@@ -95,8 +95,19 @@ class Statistics:
             slopes = solver.basis.pull(estimate.design.from_user(within.functionals)) / solver.reach
             free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
             gradient, information = free @ gradient, free @ information @ free.T
+        if linear.cholesky(information) is None and _is_indefinite(information):
+            return np.nan, np.zeros(len(gradient))
         step = linear.generalized_inverse(information) @ gradient
         return float(np.float64(gradient @ step) / estimate.scale), step
+
+
+def _is_indefinite(information: Array) -> bool:
+    """An observed information can be, away from the maximum. Directions at a limit have next to none."""
+    diagonal = np.abs(information.diagonal())
+    if not np.isfinite(information).all():
+        return True
+    floor = 1e-6 * diagonal.min(initial=1.0, where=diagonal > 1e-12)
+    return bool(linear.scaled_spectrum(information, diagonal + floor)[0].min() < -1e-4)
 
 
 def scaled_drop(drop: float, scale: float) -> float:

@@ -3,6 +3,7 @@
 Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -11,9 +12,10 @@ from typing import Self
 import numpy as np
 
 from countfit.design.rows import Rows, blas_held
-from countfit.engine import newton
+from countfit.engine import newton, starts
 from countfit.engine.climb import Optimum
 from countfit.engine.solve import Solver
+from countfit.errors import ConvergenceError
 from countfit.inference.hypothesis import Hypothesis
 from countfit.model.constrained import start_under
 from countfit.model.estimate import Estimate
@@ -25,6 +27,8 @@ MOST_STEPS = 12
 LARGEST_VALUE = 1e8
 # The error that is allowed in a chi-square statistic.
 ACCURACY = 1e-8
+# The same as a share of a large statistic; and of one from which another, nearly as large, may be subtracted.
+SHARE_ALONE, SHARE_IN_DIFFERENCE = 1e-7, 2e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +51,9 @@ class Surface:
         return cls(estimate, solver.rows, solver, optimum, linear.inverse(factor))
 
     @np.errstate(all="ignore")
-    def drop(self, hypothesis: Hypothesis, relative: bool) -> float | None:
-        """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do.
-
-        With `relative`, a large rise is allowed a larger error.
-        """
+    def drop(self, hypothesis: Hypothesis, alone: bool) -> float | None:
+        """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do."""
+        share = SHARE_ALONE if alone else SHARE_IN_DIFFERENCE
         estimate, solver = self.estimate, self.solver
         inner = estimate.design.from_user(hypothesis.functionals)
         if estimate.family.pilots() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
@@ -66,11 +68,7 @@ class Surface:
                 drop = 2 * (self.optimum.value - now.sums.value) - now.decrement
                 # The quadratic's forecast of the gain is off by about the step's size in eta.
                 error = now.decrement * now.size
-                if (
-                    now.factor is not None
-                    and now.size < 0.1
-                    and error < ACCURACY * max(estimate.scale, drop * relative)
-                ):
+                if now.factor is not None and now.size < 0.1 and error < max(ACCURACY * estimate.scale, share * drop):
                     return drop
         return None
 
@@ -94,6 +92,20 @@ class Surface:
                         break
                     return self.estimate.design.to_user(likelihood.basis.point(now.z + now.step))
         return None
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def gap_to_rival(self) -> float:
+        """The least rise in `misfit` at another maximum that the family's starts lead to."""
+        solver, gaps = self.solver, [np.inf]
+        likelihood = replace(self.estimate.likelihood, basis=solver.basis)
+        with blas_held(self.rows):
+            flat = starts.flat_start(solver.scales.glance, likelihood, solver.levels)
+            flat = starts.inside_domain(self.rows, likelihood, flat, solver.scales)
+            for start in starts.candidates(solver.chain, likelihood, flat, solver.scales):
+                with suppress(ConvergenceError):
+                    gaps.append(2 * (self.optimum.value - solver.solve(start=start, explore=False).value))
+        return min(gap for gap in gaps if abs(gap) > 1e-5)
 
     @cached_property
     def _gauge(self) -> newton.Gauge:

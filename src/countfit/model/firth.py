@@ -49,7 +49,8 @@ class FirthSolver(Solver):
         basis = self.basis if basis is None else basis
         likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
         found = [] if start is None else self._maxima(likelihood, [start])
-        if not found or (explore and self.family.pilots()):
+        # The penalty isn't concave, so that a small sample can have several maxima in any family.
+        if not found or explore:
             flat = starts.flat_start(self.scales.glance, likelihood, self.levels)
             found += self._maxima(likelihood, starts.candidates(self.chain, likelihood, flat, self.scales))
         if not found:

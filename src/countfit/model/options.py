@@ -8,6 +8,8 @@ from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
 
 INPUTS = ("exposure", "offset", "weights", "freq")
+# A longer list can only be a label for each row.
+MOST_LISTED_COLUMNS = 4
 CLUSTERS = ("cluster", "second cluster")
 
 
@@ -73,10 +75,10 @@ class Options:
     def clusters(self) -> dict[str, Any]:
         """Each clustering, as a column's name or as values."""
         given = self.cluster
-        if not isinstance(given, list | tuple) or (len(given) > 2 and not hasattr(given[0], "__len__")):
+        if not isinstance(given, list | tuple) or len(given) > MOST_LISTED_COLUMNS:
             return {} if given is None else {CLUSTERS[0]: given}
         if not 1 <= len(given) <= 2:
-            raise OptionError(f"cluster takes one or two columns, not {len(given):,}. Give text labels as an array.")
+            raise OptionError(f"cluster takes one or two columns, not {len(given):,}.")
         return dict(zip(CLUSTERS, given, strict=False))
 
     @property

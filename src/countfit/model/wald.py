@@ -29,8 +29,8 @@ def wald_table(
     if bounds is None:
         reach = critical_value(level, df, alternative) * errors
         bounds = (
-            estimates - (reach * np.inf if alternative == "less" else reach),
-            estimates + (reach * np.inf if alternative == "greater" else reach),
+            estimates - (errors * np.inf if alternative == "less" else reach),
+            estimates + (errors * np.inf if alternative == "greater" else reach),
         )
     values = np.array([estimates, errors, statistic, p, *bounds])
     if exp:

@@ -163,15 +163,13 @@ class MixedEstimate(Estimate):
 
     @np.errstate(all="ignore")
     def score_at(self, null: Estimate) -> tuple[Array, Array]:
-        """With the observed information, as the marginal likelihood has no other; NaN if that isn't positive."""
+        """With the observed information, as the marginal likelihood has no other."""
         assert isinstance(null, MixedEstimate)
         optimum, count = null.optimum, len(self.solver.basis)
         whole = replace(optimum, likelihood=freed(optimum, self.solver.basis), z=np.zeros(count))
         integral = self.solver.integral(whole)
         # The variances are held: in expectation they are nearly orthogonal to the coefficients.
-        gradient, information = integral.gradient[:count], integral.curvature()[0][:count, :count]
-        lowest = linear.scaled_spectrum(information, np.abs(information.diagonal()))[0].min(initial=0.0)
-        return gradient * (1.0 if lowest > -1e-8 else np.nan), information
+        return integral.gradient[:count], integral.curvature()[0][:count, :count]
 
     # Uncertainty
 

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import countfit as cf
+from countfit.design import design, rows
+from countfit.model import covariance
+from tests.reference import from_r, public_data
+
+FORMULA = "y ~ lbase + trt + V4"
+OPTIONS = {f"HC{k}": {"cov": f"HC{k}"} for k in range(4)} | {
+    "one_way": {"cluster": "subject"},
+    "one_way_hc1": {"cluster": "subject", "cov": "HC1"},
+    "two_way": {"cluster": ["subject", "other"]},
+}
+
+
+@pytest.fixture
+def epil():
+    return public_data("MASS", "epil").assign(other=lambda d: d.age, n=lambda d: 1 + d.index % 3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian", "negbin"])
+@pytest.mark.parametrize("kind", OPTIONS)
+def test_errors_agree_with_sandwich(epil, family, kind):
+    fit = cf.fit(FORMULA, epil, family, information="expected", **OPTIONS[kind])
+    np.testing.assert_allclose(fit.se, from_r("inference")["sandwich"][family][kind], rtol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin", "zip"])
+@pytest.mark.parametrize("kind", OPTIONS)
+def test_freq_equals_repeated_rows(epil, family, kind):
+    repeated = cf.fit(FORMULA, epil.loc[epil.index.repeat(epil.n)], family, **OPTIONS[kind])
+    np.testing.assert_allclose(cf.fit(FORMULA, epil, family, freq="n", **OPTIONS[kind]).se, repeated.se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["HC3", "two_way"])
+def test_blocks_passes_and_coded_factors_change_nothing(epil, monkeypatch, kind):
+    def errors():
+        return cf.fit("y ~ lbase * C(subject %% 3)", epil, "negbin", **OPTIONS[kind]).se
+
+    whole = errors()
+    monkeypatch.setattr(rows, "UNTHREADED_CELLS", 0)
+    monkeypatch.setattr(rows, "BLOCK_ROWS", (30, 30))
+    monkeypatch.setattr(design, "_codes_pay", lambda pieces, count: True)
+    monkeypatch.setattr(covariance, "MOST_TOTALS", 500)
+    np.testing.assert_allclose(errors(), whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC3"])
+def test_separated_rows_add_nothing(epil, kind):
+    data = epil.assign(none=(epil.y == 0) & (epil.period == 1))
+    fit, rest = cf.fit(FORMULA + " + none", data, cov=kind), cf.fit(FORMULA, data[~data.none], cov=kind)
+    np.testing.assert_allclose(fit.se, [*rest.se, np.nan], rtol=1e-6)
+
+
+def test_clustered_tests_use_t_on_one_less_than_the_fewer_clusters(epil):
+    fit = cf.fit(FORMULA, epil, cluster=["subject", "other"])
+    table = fit.table()
+    np.testing.assert_allclose(table.p_value, 2 * stats.t.sf(abs(table.statistic), epil.other.nunique() - 1))
+    assert "clustered by subject and other" in str(fit)
+    assert "few_clusters" in [note.code for note in fit.update(cluster="period").notes]
+
+
+def test_two_way_clustering_never_gives_a_negative_variance(epil):
+    fit = cf.fit(FORMULA, epil, "gaussian", cluster=["subject", epil.age % 7 + epil.period])
+    with pytest.warns(cf.CountfitWarning, match="negative variance"):
+        assert np.linalg.eigvalsh(fit.vcov).min() > -1e-12
+
+
+def test_clusters_may_be_values_and_must_be_several(epil):
+    named = cf.fit(FORMULA, epil, cluster="subject")
+    for values in (epil.subject, epil.subject.tolist(), [f"s{s}" for s in epil.subject]):
+        np.testing.assert_allclose(named.update(cluster=values).se, named.se)
+    with pytest.raises(cf.DataError, match="two clusters"):
+        named.update(data=epil.assign(subject=1))
+    with pytest.raises(cf.OptionError, match="one or two"):
+        named.update(cluster=["subject", "period", "age"])
