@@ -6,7 +6,9 @@ from typing import Any
 
 from countfit.analysis.response import Response
 from countfit.checking.dispersion import dispersion_ratio
-from countfit.checking.terms import counts_of, totals
+from countfit.checking.reference import Reference
+from countfit.checking.terms import PEARSON, counts_of, totals
+from countfit.checking.verdict import ALPHA
 from countfit.checking.zeros import has_zero_part
 from countfit.families import Family, make_family
 from countfit.formula.syntax import parse
@@ -59,7 +61,10 @@ def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[lis
     if baseline.options.absorbed:
         return found, {"other families": "they can't be fitted with absorb="}
     found.append(Candidate("negbin1", "negbin1", plain, UNUSUAL))
-    if dispersion_ratio(baseline) < UNDER_DISPERSED:
+    # Residuals from the groups' modes are small in any case.
+    if dispersion_ratio(baseline) < UNDER_DISPERSED and (
+        not baseline.design.spec.random or _is_under_dispersed(baseline)
+    ):
         found += [Candidate("compoisson", "compoisson", plain), Candidate("genpoisson", "genpoisson", plain, UNUSUAL)]
     else:
         skipped["under-dispersed families"] = "the counts vary at least about as much as Poisson ones"
@@ -94,6 +99,10 @@ def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
         constant, name=f"{made.name} (modelled zeros)", formula=f"{plain} | {' + '.join(terms + exposures)}"
     )
     return [constant, modelled] if terms else [constant]
+
+
+def _is_under_dispersed(baseline: Estimate) -> bool:
+    return Reference().tails(baseline, PEARSON).lower <= ALPHA
 
 
 def _moment_models(formula: str, baseline: Estimate, quasi: str) -> list[Candidate]:

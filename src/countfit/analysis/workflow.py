@@ -9,11 +9,12 @@ import numpy as np
 
 from countfit.analysis.candidates import Candidate, chosen, one_part, plausible
 from countfit.analysis.choice import choose
+from countfit.analysis.pilot import screened
 from countfit.analysis.response import describe
 from countfit.analysis.result import Analysis
 from countfit.api.fit import Fit
 from countfit.data.columns import missing_mask
-from countfit.data.inputs import as_table
+from countfit.data.inputs import as_data
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError, counted, listing
 from countfit.families import Family, make_family
@@ -46,13 +47,16 @@ def analyze(
     families: list[Any] = [] if family is None else list(family) if isinstance(family, list | tuple) else [family]
     if family is not None and not families:
         raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
-    table = as_table(data, lambda: wanted_names(formula, given), "cf.analyze")
-    source, fitting, remarks = _common_rows(formula, table, given)
+    source, fitting, remarks = _common_rows(formula, as_data(data, lambda: wanted_names(formula, given)), given)
     baseline = _baseline(formula, source, fitting, families)
     response = describe(baseline)
-    candidates, skipped = (
-        (chosen(families, formula, baseline), {}) if families else plausible(formula, baseline, response)
-    )
+    skipped: dict[str, str] = {}
+    if families:
+        candidates = chosen(families, formula, baseline)
+    else:
+        candidates, implausible = plausible(formula, baseline, response)
+        candidates, dropped = screened(candidates, formula, baseline, fitting)
+        skipped = implausible | dropped
     estimates = {} if families else {baseline.family.name: baseline}
     failures: dict[str, CountfitError] = {}
     for candidate in tracked(candidates, len(candidates), "Fitting the candidates"):

@@ -17,7 +17,7 @@ from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 
 # Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
-INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 5_000
+INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 1_000
 
 
 def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor, as_numbers
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
@@ -24,25 +24,32 @@ SAMPLED_ROWS = 200_000
 
 @dataclass(frozen=True)
 class Bins:
-    """`codes(block, eta)` gives each row's place among `labels`, the last of which is for a missing value."""
+    """`codes(block, eta)` gives each row's place among `labels`, the last of which is for a missing value.
+
+    `rows` are the fit's, with the column that is binned.
+    """
 
     labels: pd.Index
     codes: Callable[[Block, Eta], Array]
+    rows: Rows
 
 
 def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
     """`bins` are interior cut points, or a number of bins with about equal rows; ten by default."""
     if not isinstance(by, str):
         raise OptionError(f'by must be one column\'s name, or "fitted", not {by!r}.')
-    sample = estimate.rows.sample(SAMPLED_ROWS)
+    is_column = by != "fitted" or by in estimate.trained.data
+    rows = estimate.rows.reading([by]) if is_column and by in estimate.trained.data else estimate.rows
+    sample = rows.sample(SAMPLED_ROWS)
     values_in: Callable[[Block, Eta], Column] = partial(_fitted, estimate.family)
-    if by != "fitted" or by in sample.frame.table:
+    if is_column:
         values_in = partial(_column, by)
         if isinstance(column := estimate.rows.example_of(by), Factor):
             if bins is not None:
                 raise OptionError(f"{by!r} is a factor, whose levels are the bins. Leave out bins.")
             _require_few(len(column.levels))
-            return Bins(pd.Index([*column.levels, "missing"], name=by), partial(_levels, by, pd.Index(column.keys)))
+            codes = partial(_levels, by, pd.Index(column.keys))
+            return Bins(pd.Index([*column.levels, "missing"], name=by), codes, rows)
     if bins is None or isinstance(bins, Integral):
         cuts = _quantile_cuts(estimate, sample, values_in, 10 if bins is None else int(bins))
     else:
@@ -50,7 +57,7 @@ def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
     shown = [f"{cut:.{_digits(cuts)}g}" for cut in cuts]
     inner = [f"({low}, {high}]" for low, high in pairwise(shown)]
     labels = [f"<= {shown[0]}", *inner, f"> {shown[-1]}"] if shown else ["all"]
-    return Bins(pd.Index([*labels, "missing"], name=by), partial(_intervals, values_in, cuts))
+    return Bins(pd.Index([*labels, "missing"], name=by), partial(_intervals, values_in, cuts), rows)
 
 
 def _column(name: str, block: Block, eta: Eta) -> Column:

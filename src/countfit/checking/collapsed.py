@@ -1,6 +1,7 @@
 """Goodness of fit of the observed and fitted totals in bins of rows. It tests the mean, and not the variance."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from countfit.engine.problem import Likelihood
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.inference.calibration import single_rows
 from countfit.model.covariance import inverse_information
 from countfit.model.estimate import Estimate
 from countfit.numerics import jets
@@ -41,7 +43,7 @@ class Cells(NamedTuple):
 
 def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
     family = estimate.family
-    cells = _cells(estimate, bins.codes, len(bins.labels))
+    cells = _cells(estimate, bins)
     used = cells.rows[0] > 0
     statistics = dict(zip(NAMES, _statistics(family, cells).tolist(), strict=True))
     coefficients = round(estimate.nobs - estimate.df_resid)
@@ -53,11 +55,11 @@ def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check
                 "Use more bins, or leave out method=."
             )
         tails = {name: chi_square(value / estimate.scale, df, estimate.df) for name, value in statistics.items()}
-        shown_df = float(df)
+        shown_df: float = df
     else:
         tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
     table = _table(estimate, bins.labels, cells)
-    numbers = gof_table(statistics, df if shown_df == df else shown_df, tails)
+    numbers = gof_table(statistics, shown_df, tails)
     return Check.of(numbers, collapsed_verdict(tails, table), table)
 
 
@@ -75,8 +77,8 @@ def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     return f"The model's totals by {by} agree with the observed ones ({words}). This doesn't test the variance."
 
 
-def _cells(estimate: Estimate, codes: Callable[[Block, Eta], Array], count: int) -> Cells:
-    family = estimate.family
+def _cells(estimate: Estimate, bins: Bins) -> Cells:
+    family, codes, count = estimate.family, bins.codes, len(bins.labels)
 
     def of_block(block: Block, eta: Eta) -> Array:
         obs, own = as_totals(family, block.outcome), codes(block, eta)
@@ -87,7 +89,7 @@ def _cells(estimate: Estimate, codes: Callable[[Block, Eta], Array], count: int)
         each = [product(ones, obs.freq), size, size * family.observed(obs), size * family.mean(obs, eta)[()], variance]
         return np.array([[np.bincount(own, level, count) for level in values] for values in each])
 
-    return Cells(*estimate.fold(of_block))
+    return Cells(*estimate.fold(of_block, rows=bins.rows))
 
 
 def _variances(family: Family, cells: Cells) -> Array:
@@ -149,7 +151,7 @@ def _is_sparse(family: Family, cells: Cells) -> bool:
 def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
     """X2 is a sum of chi-squares on 1 df with these weights: the spectrum of the standardized gaps' covariance."""
     family, count = estimate.family, len(bins.labels)
-    slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins))
+    slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins.codes, count), rows=bins.rows)
     slopes = np.array([estimate.likelihood.basis.gather(slope) for slope in slopes])
     inverse = inverse_information(estimate) if len(family.parts) > 1 else estimate.leverage.inverse
     covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
@@ -161,10 +163,12 @@ def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
     return np.maximum(np.linalg.eigvalsh(covariance[live][:, live] / deviations / deviations[:, None]), 0.0)
 
 
-def _sensitivities(likelihood: Likelihood, bins: Bins, block: Block, eta: Eta) -> tuple[Array, Array]:
+def _sensitivities(
+    likelihood: Likelihood, binned: Callable[[Block, Eta], Array], count: int, block: Block, eta: Eta
+) -> tuple[Array, Array]:
     """How each cell's fitted total moves with the coefficients; and, by bin, what two levels' totals share."""
-    family, basis, count = likelihood.family, likelihood.basis, len(bins.labels)
-    obs, codes, matrices = as_totals(family, block.outcome), bins.codes(block, eta), basis.extend(block)
+    family, basis = likelihood.family, likelihood.basis
+    obs, codes, matrices = as_totals(family, block.outcome), binned(block, eta), basis.extend(block)
     jet, size = family.mean(obs, eta), product(np.ones((max(len(family.categories), 1), len(block))), obs.multiplier)
     slopes = np.zeros((len(size), count, basis.slot_spans[-1].stop))
     overlaps = np.zeros((count, len(size), len(size)))
@@ -182,11 +186,13 @@ def _sensitivities(likelihood: Likelihood, bins: Bins, block: Block, eta: Eta) -
 def _simulated(
     estimate: Estimate, bins: Bins, statistics: dict[str, float], reference: Reference
 ) -> tuple[dict[str, Tails], float]:
-    family, count = estimate.family, len(bins.labels)
-    codes = estimate.collect(bins.codes, simulation.single_rows(estimate))
+    # Latent effects follow the responses, so bins by fitted means must be made again from each draw's.
+    if not has_latent_effects(estimate):
+        codes = estimate.collect(bins.codes, single_rows(estimate))
+        bins = replace(bins, codes=lambda block, _: codes[block.start : block.start + len(block)])
 
     def of_refit(refit: Estimate) -> Array:
-        return _statistics(family, _cells(refit, lambda block, _: codes[block.start :][: len(block)], count))
+        return _statistics(estimate.family, _cells(refit, replace(bins, rows=refit.rows)))
 
     simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed)
     if (mean := float(simulated[:, 1].mean())) < 1e-6:

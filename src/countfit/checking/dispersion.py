@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from countfit.checking.moments import IGNORED_CHANCE
-from countfit.checking.reference import Reference, require_residual_df
+from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import Cumulants, Tails
 from countfit.checking.terms import PEARSON, counts_of, has_latent_effects, remembered, total
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
@@ -107,7 +107,7 @@ def _moment_tests(estimate: Estimate) -> tuple[float, float]:
 
 
 def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
-    """NaN where the negative binomial can't be fitted, as to fractions."""
+    """NaN where the negative binomial can't be fitted, as to fractions, or with few rows for each absorbed level."""
     options, data = replace(estimate.options, penalty=None, scale=None), estimate.trained.data
     with suppress(ConvergenceError, DataError):
         null = estimate
@@ -117,7 +117,8 @@ def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
             )
         wider = fit_model(estimate.formula, data, options.changed({"family": twin}))
         null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
-        if wider.loglik is not None and null.loglik is not None:
+        is_biased = any(note.code == "incidental" for note in wider.notes)
+        if not is_biased and wider.loglik is not None and null.loglik is not None:
             statistic = 2 * (wider.loglik - null.loglik)
             return statistic if statistic > 1e-7 + 1e-13 * abs(null.loglik) else 0.0
     return np.nan
@@ -125,7 +126,7 @@ def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
 
 def _require_meaning(estimate: Estimate) -> None:
     family = estimate.family
-    require_residual_df(estimate)
+    require_variation(estimate)
     if family.response == "real":
         raise OptionError(f"The {family.name} family estimates its variance freely. See fit.scale, and the residuals.")
     if family.categories or (family.response == "proportion" and counts_of(estimate).largest <= 1):

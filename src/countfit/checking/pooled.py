@@ -75,7 +75,7 @@ def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array
     coded = {name for key, node in spec.variables.items() if design.variables[key].levels for name in node.names}
     factors = [name for name in names if name in coded or isinstance(source[name], Factor)]
     keys = source.to_pandas(factors).reset_index(drop=True)
-    keys.insert(0, "bin=", estimate.collect(bins.codes))
+    keys.insert(0, "bin=", estimate.collect(bins.codes, rows))
     groups = keys.groupby(list(keys), observed=True)
     cells, means = groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
     labels = [bins.labels[means["bin="]], *(means[name] for name in factors)]

@@ -9,6 +9,7 @@ from countfit.checking.tails import Cumulants, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, has_latent_effects, remembered, totals
 from countfit.checking.weights import is_mean_only
 from countfit.errors import OptionError, require_choice
+from countfit.inference.calibration import require_refits
 from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
@@ -32,7 +33,7 @@ class Reference:
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         if self.draws is not None:
-            require_whole("draws", self.draws, 19)
+            require_refits(require_whole("draws", self.draws, 19))
         if self.seed is None:
             object.__setattr__(self, "seed", int(np.random.default_rng().integers(2**62)))
         require_whole("seed", self.seed, 0)
@@ -81,7 +82,9 @@ def chi_square_holds(estimate: Estimate, scale: float = 1.0) -> bool:
     return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs
 
 
-def require_residual_df(estimate: Estimate) -> None:
+def require_variation(estimate: Estimate) -> None:
+    if estimate.family.response == "count" and not counts_of(estimate).largest:
+        raise OptionError("The response is zero in every row, so there is nothing to check.")
     if estimate.df_resid <= 0:
         raise OptionError("The model has as many coefficients as rows, so nothing is left to check. Take out terms.")
 

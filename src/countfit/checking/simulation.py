@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -10,45 +9,28 @@ from scipy import special
 from countfit.checking.tails import Tails
 from countfit.checking.weights import as_totals
 from countfit.design.rows import MemoryRows
-from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.errors import ConvergenceError, DataError
+from countfit.inference.calibration import MOST_REPEATED_ROWS, check_failures, single_rows, with_response
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
-MOST_ROWS = 20_000_000
-
 
 def can_simulate(estimate: Estimate) -> bool:
-    return isinstance(estimate.rows, MemoryRows) and estimate.nobs <= max(MOST_ROWS, estimate.rows.count)
-
-
-def single_rows(estimate: Estimate) -> MemoryRows:
-    """The fit's rows, each standing for one draw."""
-    if not can_simulate(estimate):
-        raise OptionError(
-            f"A simulation needs the rows in memory, and frequencies that add to at most {MOST_ROWS:,}. "
-            "Leave out method=, and the reference's moments are used."
-        )
-    assert isinstance(estimate.rows, MemoryRows)
-    rows = estimate.rows.repeated()
-    return rows.with_outcome(as_totals(estimate.family, rows.outcome()))
+    return isinstance(estimate.rows, MemoryRows) and estimate.nobs <= max(MOST_REPEATED_ROWS, estimate.rows.count)
 
 
 def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
     """(refits, statistics). A draw that can't be fitted is left out, as the data at hand could be."""
     rows, rng, found = single_rows(estimate), generator(seed), []
-    outcome = rows.outcome()
+    rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
     for _ in tracked(range(draws), draws, "Simulating the reference"):
-        drawn = rows.with_outcome(replace(outcome, y=estimate.draw(rows, rng)[0]))
+        drawn = with_response(rows, estimate.draw(rows, rng)[0])
         with suppress(ConvergenceError, DataError):
             values = statistics(estimate.refitted(drawn, explore=False))
             found += [values] * bool(np.isfinite(values).all())
-    if 2 * len(found) <= draws:
-        raise ConvergenceError(
-            f"Only {len(found)} of {draws} simulated data sets could be fitted, which is too few for a p-value. "
-            "Use a simpler model."
-        )
+    check_failures(draws - len(found), draws)
     return np.array(found)
 
 

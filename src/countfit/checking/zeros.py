@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from countfit.checking.reference import Reference, require_residual_df
+from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import ZEROS, Totals, counts_of, has_latent_effects, total, totals
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
@@ -71,7 +71,7 @@ def _score(estimate: Estimate) -> float:
 
 def _require_meaning(estimate: Estimate) -> None:
     family = estimate.family
-    require_residual_df(estimate)
+    require_variation(estimate)
     require_distribution(estimate, "a test of the zeros")
     if family.response in ("real", "category") or (family.response != "count" and counts_of(estimate).largest <= 1):
         raise OptionError(f"Zero inflation concerns counts, which this {family.name} fit lacks. Use gof(by=...).")

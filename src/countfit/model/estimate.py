@@ -98,10 +98,13 @@ class Estimate:
         return self
 
     def fold(
-        self, function: Callable[[Block, Eta], Result], combine: Callable[[Result, Result], Result] = summed
+        self,
+        function: Callable[[Block, Eta], Result],
+        combine: Callable[[Result, Result], Result] = summed,
+        rows: Rows | None = None,
     ) -> Result:
         """Combine `function(block, eta)` over the training rows."""
-        return self.rows.fold(self._at_estimates(function), combine)
+        return (self.rows if rows is None else rows).fold(self._at_estimates(function), combine)
 
     def collect(self, function: Callable[[Block, Eta], Array], rows: Rows | None = None) -> Array:
         """`function(block, eta)` for every row, along the last axis."""

@@ -1,0 +1,88 @@
+"""With many rows, try the candidates on a sample first.
+
+A model that the data don't need is the slowest to fit, since its extra parameters drift towards a boundary.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from countfit.analysis.candidates import Candidate
+from countfit.analysis.choice import OUTCLASSED
+from countfit.design.rows import MemoryRows
+from countfit.errors import CountfitError
+from countfit.families import make_family
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.model.options import Options
+from countfit.model.specify import argument_column, wanted_names
+from countfit.progress import tracked
+
+SAMPLED_ROWS = 8_000
+# A random effect is told from overdispersion only by several rows of a group.
+ROWS_PER_GROUP = 5
+
+
+def screened(
+    candidates: Sequence[Candidate], formula: str, baseline: Estimate, options: Options
+) -> tuple[list[Candidate], dict[str, str]]:
+    """Those to fit to all the rows, and why each other isn't."""
+    size = max(SAMPLED_ROWS, 50 * baseline.design.size)
+    if baseline.rows.count < 3 * size or options.absorbed or baseline.family.response != "count":
+        return list(candidates), {}
+    rows = _sample(baseline, wanted_names(formula, options), size)
+    table = rows.frame.table if rows.positions is None else rows.frame.table.take(rows.positions)
+    # Values that were given by row are columns of that table by now.
+    named = {
+        name: v if v is None or isinstance(v, str) else argument_column(name) for name, v in options.by_row.items()
+    }
+    clusters = [named.pop(name) for name in options.clusters]
+    options = options.changed(named | {"cluster": clusters or None})
+    plainest, trials = Candidate("", baseline.options.family, baseline.formula), {}
+    for candidate in tracked([plainest, *candidates], 1 + len(candidates), "Trying the candidates on a sample"):
+        with suppress(CountfitError):
+            if not make_family(candidate.family).quasi:
+                trials[candidate.name] = fit_model(candidate.formula, table, candidate.options(options))
+    if plainest.name not in trials:
+        return list(candidates), {}
+    kept = _worth_fitting(trials, {candidate.name: candidate.handicap for candidate in candidates})
+    dropped = [name for name in trials if name and name not in kept]
+    reason = f"on a sample of {rows.count:,} rows, it added nothing to a simpler or better model"
+    return [each for each in candidates if each.name not in dropped], dict.fromkeys(dropped, reason)
+
+
+def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> set[str]:
+    """Any that could win on all the rows; and, to compare effects, each family's best that improves on the plainest."""
+    scores = {name: (trial.bic or 0.0) + handicaps.get(name, 0.0) for name, trial in trials.items()}
+    ranked = sorted(scores, key=scores.__getitem__)
+    best, kept, families = trials[ranked[0]], set(), set()
+    for name in ranked:
+        trial = trials[name]
+        extra = max(trial.parameter_count - best.parameter_count, 1)
+        # Beyond chance, its gain will grow with the rows faster than BIC's penalty does.
+        is_gaining = 2 * ((trial.loglik or 0.0) - (best.loglik or 0.0)) > extra + 3 * np.sqrt(2 * extra)
+        # A zero part can nearly always cut off a few zeros exactly, which gains much and means nothing.
+        is_gaining &= not (_is_separated(trial) and not _is_separated(trials[""]))
+        is_reduced = any(note.code == "boundary" for note in trial.notes)
+        is_typical = trial.family.name not in families and scores[name] < scores[""] and not is_reduced
+        if is_gaining or is_typical or scores[name] <= scores[ranked[0]] + OUTCLASSED:
+            kept.add(name)
+        families.add(trial.family.name)
+    return kept
+
+
+def _is_separated(trial: Estimate) -> bool:
+    return any(note.code == "separation" for note in trial.notes)
+
+
+def _sample(baseline: Estimate, columns: list[str], size: int) -> MemoryRows:
+    rows, groups = baseline.rows, baseline.design.spec.random_groups
+    if groups:
+        assert isinstance(rows, MemoryRows)
+        finest = max((rows.frame.groups[node.key] for node in groups), key=lambda factor: len(factor.levels))
+        if ROWS_PER_GROUP * len(finest.levels) > size:
+            codes = finest.codes if rows.positions is None else finest.codes[rows.positions]
+            chosen = np.random.default_rng(0).random(len(finest.levels)) < size / rows.count
+            return rows.take(np.flatnonzero(chosen[codes]))
+    return rows.reading([name for name in columns if name in baseline.trained.data]).sample(size)
