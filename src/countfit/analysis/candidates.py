@@ -25,13 +25,14 @@ UNDER_DISPERSED = 0.95
 
 @dataclass(frozen=True)
 class Candidate:
-    """`changes` are to the user's options."""
+    """`changes` are to the user's options. One that `is_optional` is slow to fit where it isn't needed."""
 
     name: str
     family: str | Family | type[Family]
     formula: str
     handicap: float = 0.0
     changes: dict[str, Any] = field(default_factory=dict)
+    is_optional: bool = False
 
     def options(self, given: Options) -> Options:
         """A scale would leave a full family without the variance that it is judged by, so only the others take it."""
@@ -79,7 +80,7 @@ def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[lis
 
 def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Candidate]:
     """The user's own list."""
-    return [each for family in families for each in variants(family, formula, baseline)]
+    return [replace(each, is_optional=False) for family in families for each in variants(family, formula, baseline)]
 
 
 def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
@@ -98,6 +99,7 @@ def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
     modelled = replace(
         constant, name=f"{made.name} (modelled zeros)", formula=f"{plain} | {' + '.join(terms + exposures)}"
     )
+    modelled = replace(modelled, is_optional=own is None and not made.repeats_terms)
     return [constant, modelled] if terms else [constant]
 
 

@@ -4,12 +4,13 @@ A model that the data don't need is the slowest to fit, since its extra paramete
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.choice import OUTCLASSED
+from countfit.analysis.trials import tried
 from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
 from countfit.families import make_family
@@ -17,7 +18,6 @@ from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.model.specify import argument_column, wanted_names
-from countfit.progress import tracked
 
 SAMPLED_ROWS = 8_000
 # A random effect is told from overdispersion only by several rows of a group.
@@ -25,13 +25,13 @@ ROWS_PER_GROUP = 5
 
 
 def screened(
-    candidates: Sequence[Candidate], formula: str, baseline: Estimate, options: Options
+    candidates: Sequence[Candidate], baseline: Estimate, options: Options
 ) -> tuple[list[Candidate], dict[str, str]]:
     """Those to fit to all the rows, and why each other isn't."""
     size = max(SAMPLED_ROWS, 50 * baseline.design.size)
     if baseline.rows.count < 3 * size or options.absorbed or baseline.family.response != "count":
         return list(candidates), {}
-    rows = _sample(baseline, wanted_names(formula, options), size)
+    rows = _sample(baseline, size)
     table = rows.frame.table if rows.positions is None else rows.frame.table.take(rows.positions)
     # Values that were given by row are columns of that table by now.
     named = {
@@ -39,17 +39,17 @@ def screened(
     }
     clusters = [named.pop(name) for name in options.clusters]
     options = options.changed(named | {"cluster": clusters or None})
-    plainest, trials = Candidate("", baseline.options.family, baseline.formula), {}
-    for candidate in tracked([plainest, *candidates], 1 + len(candidates), "Trying the candidates on a sample"):
-        with suppress(CountfitError):
-            if not make_family(candidate.family).quasi:
-                trials[candidate.name] = fit_model(candidate.formula, table, candidate.options(options))
-    if plainest.name not in trials:
+    try:
+        plainest = fit_model(baseline.formula, table, Candidate("", baseline.options.family, "").options(options))
+    except CountfitError:
         return list(candidates), {}
-    kept = _worth_fitting(trials, {candidate.name: candidate.handicap for candidate in candidates})
-    dropped = [name for name in trials if name and name not in kept]
-    reason = f"on a sample of {rows.count:,} rows, it added nothing to a simpler or better model"
-    return [each for each in candidates if each.name not in dropped], dict.fromkeys(dropped, reason)
+    trials = tried([each for each in candidates if not make_family(each.family).quasi], plainest, table, options)
+    kept = _worth_fitting({"": plainest} | trials.estimates, {each.name: each.handicap for each in candidates})
+    dropped = [name for name in (*trials.estimates, *trials.skipped) if name not in kept]
+    reason = f"on a sample of {rows.count:,} rows, no gain over a simpler or better model"
+    return [replace(each, is_optional=False) for each in candidates if each.name not in dropped], dict.fromkeys(
+        dropped, reason
+    )
 
 
 def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> set[str]:
@@ -76,7 +76,7 @@ def _is_separated(trial: Estimate) -> bool:
     return any(note.code == "separation" for note in trial.notes)
 
 
-def _sample(baseline: Estimate, columns: list[str], size: int) -> MemoryRows:
+def _sample(baseline: Estimate, size: int) -> MemoryRows:
     rows, groups = baseline.rows, baseline.design.spec.random_groups
     if groups:
         assert isinstance(rows, MemoryRows)
@@ -85,4 +85,4 @@ def _sample(baseline: Estimate, columns: list[str], size: int) -> MemoryRows:
             codes = finest.codes if rows.positions is None else finest.codes[rows.positions]
             chosen = np.random.default_rng(0).random(len(finest.levels)) < size / rows.count
             return rows.take(np.flatnonzero(chosen[codes]))
-    return rows.reading([name for name in columns if name in baseline.trained.data]).sample(size)
+    return rows.sample(size)

@@ -12,9 +12,10 @@ from countfit.analysis.choice import choose
 from countfit.analysis.pilot import screened
 from countfit.analysis.response import describe
 from countfit.analysis.result import Analysis
+from countfit.analysis.trials import tried
 from countfit.api.fit import Fit
 from countfit.data.columns import missing_mask
-from countfit.data.inputs import as_data
+from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError, counted, listing
 from countfit.families import Family, make_family
@@ -25,7 +26,6 @@ from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.options import INPUTS, Options
 from countfit.model.specify import wanted_names
-from countfit.progress import tracked
 
 FamilyLike = str | Family | type[Family]
 
@@ -47,7 +47,8 @@ def analyze(
     families: list[Any] = [] if family is None else list(family) if isinstance(family, list | tuple) else [family]
     if family is not None and not families:
         raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
-    source, fitting, remarks = _common_rows(formula, as_data(data, lambda: wanted_names(formula, given)), given)
+    table = as_table(data, lambda: wanted_names(formula, given), "cf.analyze")
+    source, fitting, remarks = _common_rows(formula, table, given)
     baseline = _baseline(formula, source, fitting, families)
     response = describe(baseline)
     skipped: dict[str, str] = {}
@@ -55,26 +56,21 @@ def analyze(
         candidates = chosen(families, formula, baseline)
     else:
         candidates, implausible = plausible(formula, baseline, response)
-        candidates, dropped = screened(candidates, formula, baseline, fitting)
+        candidates, dropped = screened(candidates, baseline, fitting)
         skipped = implausible | dropped
-    estimates = {} if families else {baseline.family.name: baseline}
-    failures: dict[str, CountfitError] = {}
-    for candidate in tracked(candidates, len(candidates), "Fitting the candidates"):
-        try:
-            estimates[candidate.name] = _fitted(candidate, baseline, source, fitting)
-        except CountfitError as error:
-            failures[candidate.name] = error
+    trials = tried(candidates, baseline, source, fitting)
+    estimates = ({} if families else {baseline.family.name: baseline}) | trials.estimates
     if not estimates:
-        raise next(iter(failures.values()))
+        raise next(iter(trials.failures.values()))
     estimates = {name: each.comparable_with(list(estimates.values())) for name, each in estimates.items()}
     choice = choose(estimates, {candidate.name: candidate.handicap for candidate in candidates}, response)
     asked = {name: value for name, value in {"family": family, "link": link, **options}.items() if value is not None}
     fits = {name: Fit(estimate) for name, estimate in estimates.items()}
-    causes = {name: str(error) for name, error in failures.items()}
-    return Analysis(formula, asked, response, fits, causes, skipped, choice, remarks)
+    causes = {name: str(error) for name, error in trials.failures.items()}
+    return Analysis(formula, asked, response, fits, causes, skipped | trials.skipped, choice, remarks)
 
 
-def _baseline(formula: str, source: Any, options: Options, families: Sequence[FamilyLike]) -> Estimate:
+def _baseline(formula: str, source: Table, options: Options, families: Sequence[FamilyLike]) -> Estimate:
     """The plainest model of the response. It shows any fault in the formula or the data, once and for all."""
 
     def fitted(family: FamilyLike) -> Estimate:
@@ -107,20 +103,8 @@ def _baseline(formula: str, source: Any, options: Options, families: Sequence[Fa
     return poisson
 
 
-def _fitted(candidate: Candidate, baseline: Estimate, source: Any, options: Options) -> Estimate:
-    estimate = fit_model(candidate.formula, source, candidate.options(options))
-    if estimate.nobs != baseline.nobs:
-        raise DataError(
-            f"It uses {estimate.nobs:,} observations and the others {baseline.nobs:,}, so it can't be compared. "
-            "Drop the rows with missing values first."
-        )
-    return estimate
-
-
-def _common_rows(formula: str, source: Any, options: Options) -> tuple[Any, Options, tuple[str, ...]]:
+def _common_rows(formula: str, source: Table, options: Options) -> tuple[Table, Options, tuple[str, ...]]:
     """Likelihoods are comparable only on the same rows, so a row that only some candidates could use is left out."""
-    if not isinstance(source, Table):
-        return source, options, ()
     shared = wanted_names(one_part(formula), replace(options, dispersion=None))
     own = [name for name in wanted_names(formula, options) if name not in shared]
     source.require(name for name in own if name not in CONSTANTS)

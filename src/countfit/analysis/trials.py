@@ -1,0 +1,46 @@
+"""Fit candidates in turn. One that fails doesn't stop the rest."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from countfit.analysis.candidates import Candidate
+from countfit.checking.zeros import has_zero_part
+from countfit.errors import CountfitError, DataError
+from countfit.model.estimate import Estimate
+from countfit.model.fitting import fit_model
+from countfit.model.options import Options
+from countfit.progress import tracked
+
+# Rows times coefficients, from which a search for inflation that isn't there takes seconds.
+LONG_SEARCH = 50_000
+
+
+@dataclass(frozen=True)
+class Trials:
+    estimates: dict[str, Estimate]
+    failures: dict[str, CountfitError]
+    skipped: dict[str, str]
+
+
+def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, options: Options) -> Trials:
+    """`baseline` has been fitted to the same data. The estimates come in the candidates' order."""
+    estimates: dict[str, Estimate] = {}
+    failures, skipped = {}, {}
+    is_large = baseline.rows.count * baseline.design.size > LONG_SEARCH
+    for candidate in tracked(
+        sorted(candidates, key=lambda c: c.is_optional), len(candidates), "Fitting the candidates"
+    ):
+        if candidate.is_optional and is_large and not _zero_part_helps([baseline, *estimates.values()]):
+            skipped[candidate.name] = "no other zero part improves on the models without one"
+            continue
+        try:
+            estimates[candidate.name] = fit_model(candidate.formula, data, candidate.options(options))
+        except CountfitError as error:
+            failures[candidate.name] = error
+    return Trials({c.name: estimates[c.name] for c in candidates if c.name in estimates}, failures, skipped)
+
+
+def _zero_part_helps(estimates: Iterable[Estimate]) -> bool:
+    best = min((each for each in estimates if each.aic is not None), key=lambda each: each.aic or 0.0)
+    return has_zero_part(best.family)

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import countfit as cf
+from countfit.checking import dispersion
+from tests.checking.examples import counts, fit_of
+from tests.reference import from_r
+
+
+def has_note(fit):
+    return any(note.code == "overdispersion" for note in fit.notes)
+
+
+def test_the_statistics_match_r():
+    fit, expected = fit_of("articles"), from_r("checking")
+    found = fit.overdispersion()["statistic"]
+    assert found["pearson"] == pytest.approx(fit.pearson_chi2 / fit.df_resid)
+    np.testing.assert_allclose(found[1:], [expected[name] for name in ("lr", "dean", "cameron_trivedi")], rtol=1e-6)
+    assert fit.zero_inflation().loc["score", "statistic"] == pytest.approx(expected["van_den_broek"], rel=1e-6)
+
+
+def test_under_dispersion_is_reported():
+    data = counts().assign(y=np.random.default_rng(0).binomial(8, 0.6, 400))
+    found = cf.fit("y ~ x", data).overdispersion()
+    assert found.loc["pearson", "p_under"] < 1e-6
+    assert found.loc["lr", ["statistic", "p_value"]].tolist() == [0, 1]
+    assert found.verdict.startswith("Under-dispersed")
+
+
+def test_the_note_says_by_how_much_the_errors_are_too_small():
+    fit = cf.fit("y ~ x", counts(theta=2))
+    factor = (fit.update(family="quasipoisson").se / fit.se).iloc[0]
+    assert f"about {factor:.2f} times as large" in " ".join(repr(fit).split())
+
+
+@pytest.mark.parametrize(
+    "options", [{"cov": "HC0"}, {"cluster": "g"}, {"scale": "pearson"}, {"scale": 2}, {"family": "quasipoisson"}]
+)
+def test_errors_that_allow_for_overdispersion_get_no_note(options):
+    fit = cf.fit("y ~ x", counts(theta=2), **options)
+    assert not has_note(fit)
+    assert "allow for" in fit.overdispersion().verdict
+
+
+@pytest.mark.parametrize("mean", [0.3, 20])
+def test_the_note_is_rare_on_poisson_counts(mean):
+    assert np.mean([has_note(cf.fit("y ~ x", counts(50, mean, seed=seed))) for seed in range(200)]) <= 0.07
+
+
+def test_the_notes_closed_form_agrees_with_the_general_moments():
+    fit = cf.fit("y ~ 1", {"y": np.random.default_rng(3).poisson(0.7, 900)})
+    general = fit.overdispersion().loc["pearson", "p_value"]
+    assert dispersion._poisson_pearson(fit._estimate).upper == pytest.approx(general, abs=0.005)
+
+
+def test_rows_with_next_to_no_exposure_dont_hide_overdispersion():
+    data = counts(theta=2).assign(t=1.0)
+    data.loc[:4, ["t", "y"]] = 1e-9, 0
+    fit = cf.fit("y ~ x", data, exposure="t")
+    assert has_note(fit)
+    assert fit.overdispersion().loc["pearson", "p_value"] < 1e-4
+
+
+@pytest.mark.parametrize("options", [{"formula": "y ~ x + (1 | g)"}, {"formula": "y ~ x", "absorb": "g"}])
+def test_group_effects_are_told_from_overdispersion(options):
+    p = [cf.fit(data=counts(320, 4, theta, spread=0.7), **options).gof()["p_value"] for theta in (None, 2)]
+    assert p[0].min() > 0.01
+    assert p[1].max() < 0.001
+
+
+def test_zeros_are_judged_against_the_fitted_family():
+    data = counts(800, 3, theta=1)
+    assert cf.fit("y ~ x", data).zero_inflation().verdict.startswith("More zeros")
+    assert cf.fit("y ~ x", data, "negbin").zero_inflation().loc["simulated", "p_value"] > 0.05
+    assert cf.fit("I(y + 1) ~ x", counts()).zero_inflation().verdict.startswith("Fewer zeros")
+    assert cf.fit("y ~ x", data, "zip").zero_inflation()["p_value"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "check"),
+    [
+        ("I(y > 1) ~ x", "binomial", "overdispersion"),
+        ("t ~ x", "gaussian", "overdispersion"),
+        ("I(0 * y) ~ x", "poisson", "overdispersion"),
+        ("I(y + 1) ~ x", "truncated_poisson", "zero_inflation"),
+        ("y ~ x", "quasipoisson", "zero_inflation"),
+        ("t ~ x", "poisson", "zero_inflation"),
+    ],
+)
+def test_a_check_without_meaning_is_refused(formula, family, check):
+    with pytest.raises(cf.OptionError):
+        getattr(cf.fit(formula, counts(), family), check)()
