@@ -17,7 +17,7 @@ from countfit.families import make_family
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
-from countfit.model.specify import argument_column, wanted_names
+from countfit.model.specify import argument_column
 
 SAMPLED_ROWS = 8_000
 # A random effect is told from overdispersion only by several rows of a group.

@@ -6,7 +6,7 @@ from typing import Any
 
 from countfit.analysis.candidates import Candidate
 from countfit.checking.zeros import has_zero_part
-from countfit.errors import CountfitError, DataError
+from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
