@@ -11,5 +11,6 @@ settings.load_profile("quick")
 def streaming(monkeypatch):
     """Every text or Parquet file counts as large, and comes in pieces of a few hundred rows."""
     monkeypatch.setattr("countfit.data.large.files.LOADED_BYTES", 0)
+    monkeypatch.setattr("countfit.data.large.spool.UNWRITTEN_BYTES", 10_000)
     monkeypatch.setattr("countfit.data.large.parquet.PIECE_ROWS", 700)
     monkeypatch.setattr("countfit.data.large.text.BLOCK_CHARACTERS", 4_000)

@@ -77,7 +77,7 @@ class Layout:
             else:
                 np.subtract(columns, np.array(centres[at : at + piece.size])[:, None], out=dense[at : at + piece.size])
         if not self.coded:
-            return Matrix(dense, None, self.constant)
+            return Matrix(dense, None, self.constant and rows > 0)
         slots = np.empty((self.entries, rows), dtype=np.uint16)
         numbers = np.empty((sum(coded.entries for coded in self.coded if coded.numeric), rows))
         at = 0

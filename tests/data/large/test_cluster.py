@@ -54,7 +54,7 @@ def test_a_fit_on_the_workers_equals_the_fit_in_memory(frame, formula, family):
 
 
 def test_results_by_row_are_dask_collections(frame):
-    found, expected = (cf.fit(FORMULA, data, exposure=data["share"] * 2) for data in (frame, DATA))
+    found, expected = (cf.fit(FORMULA, data, "negbin", exposure=data["share"] * 2) for data in (frame, DATA))
     assert isinstance(found.fitted, dd.Series)
     pd.testing.assert_series_equal(found.fitted.compute(), expected.fitted)
     pd.testing.assert_frame_equal(found.predict().compute(), expected.predict())

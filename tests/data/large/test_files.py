@@ -47,6 +47,8 @@ def test_a_name_with_brackets_is_a_file_and_a_pattern_must_match(tmp_path):
     assert cf.fit("y ~ age", tmp_path / "claims[1].csv").nobs == len(DATA)
     with pytest.raises(cf.DataError, match=r"No file matches .*\*\.parquet"):
         cf.fit(FORMULA, tmp_path / "*.parquet")
+    with pytest.raises(cf.DataError, match=r"is a folder.*pattern"):
+        cf.fit(FORMULA, tmp_path)
 
 
 @pytest.mark.usefixtures("streaming")

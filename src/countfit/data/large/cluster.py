@@ -15,6 +15,7 @@ from dask.delayed import Delayed, delayed
 
 from countfit.data.columns import Factor
 from countfit.data.inputs import as_table
+from countfit.data.large.allocation import reusing_memory
 from countfit.data.large.files import Files, Run
 from countfit.data.large.piece import Piece, joined
 from countfit.data.large.shipping import pack, unpack
@@ -236,7 +237,7 @@ def _apply(
             "A partition of the Dask DataFrame came out differently when it was computed again. "
             "Leave its files in place, and give any sampling a random_state; or write it to Parquet first."
         )
-    with in_this_thread():
+    with in_this_thread(), reusing_memory():
         return unpack(packed, shared)(replace(partition.piece.select(columns), start=start))
 
 
@@ -247,7 +248,7 @@ def _combine(packed: bytes, shared: Sequence[object], first: Any, *others: Any) 
 
 
 def _of_partition(frame: pd.DataFrame, packed: bytes, columns: list[str], empty: list[Any]) -> Any:
-    with in_this_thread():
+    with in_this_thread(), reusing_memory():
         return unpack(packed)(_from_pandas(frame, columns)) if len(frame) else empty[0]
 
 

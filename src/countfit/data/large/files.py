@@ -172,9 +172,7 @@ class _With:
 
 
 def _require_same_columns(first: str, expected: Sequence[str], path: str, found: Sequence[str]) -> None:
-    lacking, extra = (
-        [n for n in ours if n not in set(theirs)] for ours, theirs in ((expected, found), (found, expected))
-    )
+    lacking, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
     if lacking or extra:
         faults = [
             f"{verb} {listing(map(repr, names))}" for verb, names in (("lacks", lacking), ("adds", extra)) if names

@@ -7,27 +7,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.files.values import Form, convert, read_column, suggested_form
-from countfit.data.large.spool import Spool
+from countfit.data.large.spool import Spool, Store
 
 # The form is chosen on all distinct cells up to this many, and on a few from each piece beyond.
 DISTINCT_CELLS = 300_000
 FEW_CELLS = 200
 
 
-def converted(cells: Spool, decimal: str | None) -> Spool:
+def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
     """As `read_column` would read them at once. Raises `CellError`."""
     if form := suggested_form(pa.chunked_array([cells[0]]), decimal):
         with suppress(_Misfit):
-            return _in_form(cells, form)
+            return _in_form(cells, form, store)
     evidence = _distinct(cells)
     while True:
         form = read_column(pa.chunked_array([evidence]), decimal)[0]
         try:
-            return _in_form(cells, form)
+            return _in_form(cells, form, store)
         except _Misfit as misfit:
             known, evidence = len(evidence), pc.unique(pa.concat_arrays([evidence, misfit.cells]))
             if len(evidence) == known:
-                return _in_form(cells, Form("text"))
+                return _in_form(cells, Form("text"), store)
 
 
 class _Misfit(Exception):
@@ -35,8 +35,8 @@ class _Misfit(Exception):
         self.cells = cells
 
 
-def _in_form(cells: Spool, form: Form) -> Spool:
-    values = Spool()
+def _in_form(cells: Spool, form: Form, store: Store) -> Spool:
+    values = Spool(store)
     for piece in cells:
         if (found := convert(pa.chunked_array([piece]), form)) is None:
             raise _Misfit(piece)

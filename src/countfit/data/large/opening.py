@@ -14,6 +14,9 @@ from countfit.errors import DataError
 def matching_files(path: str | os.PathLike[str]) -> list[str] | None:
     """The files that a pattern matches, in order. None if it is a plain path, or a file has this very name."""
     pattern = os.path.expanduser(os.fsdecode(path))
+    if os.path.isdir(pattern):
+        example = os.path.join(os.fsdecode(path), "*.parquet")
+        raise DataError(f"{os.fsdecode(path)} is a folder. Name a file, or its files by a pattern such as {example}.")
     if glob.escape(pattern) == pattern or os.path.lexists(pattern):
         return None
     if paths := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):

@@ -1,5 +1,6 @@
 """Parquet files, read again for every pass, a few row groups at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ class _Groups:
 
     def __call__(self) -> Iterator[Piece]:
         stored = [field.name for field in self.fields.values()]
-        text = [field.name for field in self.fields.values() if pa.types.is_string(field.type)]
+        text = [field.name for field in self.fields.values() if is_text(field.type)]
         pieces, at = -(-self.rows // self.size), self.start
         with _opened(self.stamp, metadata=self.footer, read_dictionary=text) as file:
             for batch in file.iter_batches(-(-self.rows // pieces), self.groups, stored, use_threads=False):
@@ -115,8 +116,9 @@ def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _File:
     with _opened(stamp) as file:
         schema, footer = file.schema_arrow, file.metadata
     stored = stored_names(schema)
+    repeats = Counter(stored)
     selected = select([name.strip() for name in stored], Request(tuple(wanted), everything=True), stamp.source.name)
-    fields = {c.name: schema.field(stored[c.position]) for c in selected if stored.count(stored[c.position]) == 1}
+    fields = {c.name: schema.field(stored[c.position]) for c in selected if repeats[stored[c.position]] == 1}
     groups = [footer.row_group(j).num_rows for j in range(footer.num_row_groups)]
     is_long = footer.num_row_groups * footer.num_columns > KEPT_FOOTER_ENTRIES and footer.num_row_groups > 1
     return _File(stamp, fields, groups, footer if is_long else None)

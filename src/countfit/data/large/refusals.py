@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 QUOTED_ROWS = 100
 
 
+class PastLimit(DataError):
+    """Ends a pass at once, as no other piece can change the answer."""
+
+
 @dataclass
 class _Refused:
     """The first error, and an excerpt of the blamed rows from each piece that had one."""
@@ -62,6 +66,8 @@ def checked_map(
 def _attempt(function: Callable[[PieceTable], Any], table: PieceTable) -> Any:
     try:
         return function(table)
+    except PastLimit:
+        raise
     except DataError as error:
         rows = np.zeros(1, dtype=np.intp) if table.blamed is None else np.flatnonzero(table.blamed)
         weights = np.ones(min(len(rows), QUOTED_ROWS), dtype=np.int64)

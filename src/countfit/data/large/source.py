@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +27,10 @@ class Heading:
     names: Sequence[str]
     naming: Callable[[Any], str] | None = None
     constants: Mapping[str, Column] = field(default_factory=dict)
+
+    @cached_property
+    def name_set(self) -> frozenset[str]:
+        return frozenset(self.names)
 
 
 class PieceTable(Table):
@@ -66,7 +70,7 @@ class LargeData:
         return self.heading.names
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names
+        return name in self.heading.name_set
 
     def count(self, columns: Iterable[str]) -> int:
         """The number of rows, once these columns are ready to be read."""

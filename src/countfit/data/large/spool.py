@@ -1,4 +1,4 @@
-"""A temporary file of Arrow arrays. The system removes it however the program ends."""
+"""Lists of Arrow arrays in a temporary file. The system removes it however the program ends."""
 
 import tempfile
 import threading
@@ -10,35 +10,53 @@ import pyarrow as pa
 
 from countfit.errors import DataError
 
+# Less than this never goes to the disk.
+UNWRITTEN_BYTES = 2**24
 
-class Spool:
+
+class Store:
+    """One file for many spools, as a table may have more columns than a program may open files."""
+
     def __init__(self) -> None:
-        with _reporting():
-            self._file = tempfile.TemporaryFile(prefix="countfit-")  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(UNWRITTEN_BYTES, prefix="countfit-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._ends = [0]
+        self._end = 0
         self._lock = threading.Lock()
 
+    def write(self, data: pa.Buffer) -> tuple[int, int]:
+        """Its place, for `read`."""
+        with self._lock, _reporting():
+            self._file.seek(start := self._end)
+            self._file.write(data)
+            self._file.flush()
+            self._end += len(data)
+        return start, len(data)
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._lock, _reporting():
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+class Spool:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._places: list[tuple[int, int]] = []
+
     def __len__(self) -> int:
-        return len(self._ends) - 1
+        return len(self._places)
 
     def __iter__(self) -> Iterator[pa.Array]:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, at: int) -> pa.Array:
-        with self._lock, _reporting():
-            self._file.seek(self._ends[at])
-            data = self._file.read(self._ends[at + 1] - self._ends[at])
-        return pa.ipc.open_stream(data).read_next_batch().column(0)
+        return pa.ipc.open_stream(self._store.read(*self._places[at])).read_next_batch().column(0)
 
     def append(self, values: pa.Array) -> None:
         batch, sink = pa.record_batch([values], names=["values"]), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        with self._lock, _reporting():
-            self._file.seek(self._ends[-1])
-            self._ends.append(self._ends[-1] + self._file.write(sink.getvalue()))
-            self._file.flush()
+        self._places.append(self._store.write(sink.getvalue()))
 
 
 @contextmanager

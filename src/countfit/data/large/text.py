@@ -22,7 +22,7 @@ from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
 from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import Piece
-from countfit.data.large.spool import Spool
+from countfit.data.large.spool import Spool, Store
 from countfit.errors import DataError
 from countfit.numerics.threads import ordered_map
 from countfit.progress import tracked
@@ -46,9 +46,9 @@ class _File:
 class _Parsed:
     """By piece: each column's values, and the rows' line numbers and which of them are labelled as totals."""
 
-    values: dict[str, Spool] = field(default_factory=dict)
-    lines: Spool = field(default_factory=Spool)
-    labelled: Spool = field(default_factory=Spool)
+    values: dict[str, Spool]
+    lines: Spool
+    labelled: Spool
     starts: list[int] = field(default_factory=lambda: [0])
 
 
@@ -58,35 +58,39 @@ class TextFiles(Files):
         super().__init__(stamps, [[name for name in file.positions if name != ROW_NAMES] for file in self._files])
         self._wanted = [name for name in wanted if name in self]
         self._decimal = _common_decimal(self._files)
-        self._parsed = _Parsed()
+        self._store = Store()
+        self._values: dict[str, Spool] = {}
+        self._starts = [0]
 
     def prepare(self, columns: list[str]) -> int:
-        is_first = not self._parsed.values
+        is_first = not self._values
         if is_first:
             columns = [*self._wanted, *columns, *[ROW_NAMES] * (ROW_NAMES in self._files[0].positions)]
-        if new := [name for name in dict.fromkeys(columns or self.names[:is_first]) if name not in self._parsed.values]:
+        if new := [name for name in dict.fromkeys(columns or self.names[:is_first]) if name not in self._values]:
             self._parse(new, check_rows=is_first)
-        return self._parsed.starts[-1]
+        return self._starts[-1]
 
     def open_runs(self, columns: list[str]) -> list[Run]:
-        return [partial(self._read, columns, at) for at in range(len(self._parsed.lines))]
+        return [partial(self._read, columns, at) for at in range(len(self._starts) - 1)]
 
     def index(self) -> pd.Index:
-        first, *others = (self._index(at) for at in range(len(self._parsed.lines)))
+        first, *others = (self._index(at) for at in range(len(self._starts) - 1))
         return first.append(others)
 
     def _read(self, columns: list[str], at: int) -> Iterator[Piece]:
-        values = Lazy(columns, lambda name: to_column(self._parsed.values[name][at], name))
-        yield Piece(values, self._index(at), self._parsed.starts[at])
+        values = Lazy(columns, lambda name: to_column(self._values[name][at], name))
+        yield Piece(values, self._index(at), self._starts[at])
 
     def _index(self, at: int) -> pd.Index:
-        if (names := self._parsed.values.get(ROW_NAMES)) is None:
-            return pd.RangeIndex(*self._parsed.starts[at : at + 2])
+        if (names := self._values.get(ROW_NAMES)) is None:
+            return pd.RangeIndex(*self._starts[at : at + 2])
         labels = names[at]
         return pd.Index((labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels).to_pandas())
 
     def _parse(self, columns: list[str], check_rows: bool) -> None:
-        parsed = _Parsed({name: Spool() for name in columns})
+        # The cells as text have a file of their own, which goes when they have been converted.
+        cells = Store()
+        parsed = _Parsed({name: Spool(cells) for name in columns}, Spool(cells), Spool(cells))
         size = sum(file.stamp.source.size for file in self._files)
         gzipped = any(file.stamp.source.gzipped for file in self._files)
         expected = None if gzipped else len(self._files) + size // (BLOCK_CHARACTERS * BLOCKS_IN_A_PIECE)
@@ -102,13 +106,13 @@ class TextFiles(Files):
         if problems:
             raise DataError(problems[0])
         self.file_rows.starts = [parsed.starts[file.pieces.start] for file in self._files]
-        self._parsed.values |= parsed.values
-        self._parsed.lines, self._parsed.starts = parsed.lines, parsed.starts
+        self._values |= parsed.values
+        self._starts = parsed.starts
 
     def _convert(self, parsed: _Parsed, name: str) -> str | None:
         """Replace a column's cells by their values, or say why not."""
         try:
-            parsed.values[name] = converted(parsed.values[name], self._decimal)
+            parsed.values[name] = converted(parsed.values[name], self._decimal, self._store)
         except CellError as error:
             for file in self._files:
                 for at in file.pieces:

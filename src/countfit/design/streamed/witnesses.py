@@ -12,6 +12,7 @@ import numpy as np
 from countfit.data.columns import Factor, as_factor
 from countfit.data.dirt import not_numbers
 from countfit.data.large.piece import Piece, joined
+from countfit.data.large.refusals import PastLimit
 from countfit.data.large.source import Heading, PieceTable
 from countfit.design.design import MOST_COEFFICIENTS, too_many_coefficients
 from countfit.design.screening import levels_used
@@ -82,4 +83,4 @@ class Witnesses:
 
     def _too_many(self) -> DataError:
         cause = f"{self.node.label!r} has over {MOST_LEVELS:,} levels. Is an ID column being used as a factor? "
-        return too_many_coefficients(f"over {MOST_LEVELS:,}", cause)
+        return PastLimit(str(too_many_coefficients(f"over {MOST_LEVELS:,}", cause)))
