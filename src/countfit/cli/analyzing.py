@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from countfit.analysis.result import Analysis
 
 
-@click.command(cls=ModelCommand)
+@click.command(cls=ModelCommand, without=("scheduler",))
 @parameters.data_and_output
 @click.argument("formula")
 @click.option("--report", metavar="FILE", help="Write the analysis, with its plots, as one HTML page.")
