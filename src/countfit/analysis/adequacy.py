@@ -3,6 +3,7 @@
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.frequencies import frequency_test
 from countfit.checking.reference import Reference
+from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, has_latent_effects, totals
 from countfit.checking.verdict import p_phrase, size_phrase
 from countfit.checking.zeros import has_zero_part, zero_ratio, zeros_phrase
@@ -29,7 +30,7 @@ def applicable(estimate: Estimate) -> list[str]:
     if family.response in ("real", "category") or estimate.scale_is_estimated or estimate.df_resid <= 0:
         return []
     counts = counts_of(estimate)
-    if counts.largest <= (family.response == "proportion"):
+    if is_biased(estimate) or counts.largest <= (family.response == "proportion"):
         return []
     if family.response != "count" or counts.has_fractions:
         return ["dispersion"]

@@ -58,13 +58,18 @@ def overdispersion_notes(estimate: Estimate) -> list[Note]:
     ratio = dispersion_ratio(estimate)
     if not ratio > NOTICEABLE or not (p := _poisson_pearson(estimate).upper) <= ALPHA:
         return []
-    remedy = '"negbin"' if estimate.design.spec.random else '"negbin" or "quasipoisson", or cov="HC3"'
+    remedy = 'family="negbin"' if estimate.design.spec.random else 'family="negbin" or "quasipoisson", or cov="HC3"'
     message = (
         f"The counts are overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(p)}), so the standard errors "
         f"are too small: they should be {_about(estimate)} {size_phrase(np.sqrt(ratio))} times as large. "
-        f"Use family={remedy}; cf.analyze compares the choices."
+        f"Use {_clustering(estimate) or remedy}; cf.analyze compares the choices."
     )
     return [Note("overdispersion", message)]
+
+
+def _clustering(estimate: Estimate) -> str | None:
+    """The remedy beside absorbed effects, which bias a negative binomial."""
+    return next((f'cluster="{name}"' for name in estimate.options.absorbed), None)
 
 
 def _about(estimate: Estimate) -> str:
@@ -149,13 +154,14 @@ def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str
         remedy = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
         if estimate.design.spec.random:
             remedy = f'family="{twin}"' if (twin := negbin_form(family)) else "a random effect for each row"
+        remedy = _clustering(estimate) or remedy
         return f"{found}: the standard errors should be {_about(estimate)} {factor} times as large. Use {remedy}."
     if tails.lower <= ALPHA / 2:
         found = f"Under-dispersed ({evidence}, {p_phrase(tails.lower)})"
         if allows_for_dispersion(estimate):
             return f"{found}, which this fit's standard errors allow for."
         other = "genpoisson" if estimate.design.spec.random else "quasipoisson"
-        remedy = f' Try family="compoisson" or "{other}".' * is_poisson(family)
+        remedy = f' Try family="compoisson" or "{other}".' * (is_poisson(family) and not _clustering(estimate))
         return f"{found}: the standard errors could be about {factor} times as large.{remedy}"
     if lr_p <= ALPHA / 5:
         return (

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from countfit.checking.tails import Tails
-from countfit.checking.weights import as_totals
+from countfit.checking.weights import as_totals, is_poisson
 from countfit.design.rows import MemoryRows
-from countfit.errors import ConvergenceError, DataError
+from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.calibration import MOST_REPEATED_ROWS, check_failures, single_rows, with_response
+from countfit.model.absorbed.drawing import draw_given_totals
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
@@ -21,12 +22,23 @@ def can_simulate(estimate: Estimate) -> bool:
     return isinstance(estimate.rows, MemoryRows) and estimate.nobs <= max(MOST_REPEATED_ROWS, estimate.rows.count)
 
 
+def is_biased(estimate: Estimate) -> bool:
+    return any(note.code == "incidental" for note in estimate.notes)
+
+
 def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
     """(refits, statistics). A draw that can't be fitted is left out, as the data at hand could be."""
+    if is_biased(estimate):
+        raise OptionError(
+            "With so few rows per absorbed level the estimates are biased, and so is any reference simulated from "
+            'them. Check the model with a random effect, (1 | g), or for counts with family="poisson".'
+        )
     rows, rng, found = single_rows(estimate), generator(seed), []
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
+    keeps_totals = estimate.design.spec.absorbed and is_poisson(estimate.family)
     for _ in tracked(range(draws), draws, "Simulating the reference"):
-        drawn = with_response(rows, estimate.draw(rows, rng)[0])
+        y = draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0]
+        drawn = with_response(rows, y)
         with suppress(ConvergenceError, DataError):
             values = statistics(estimate.refitted(drawn, explore=False))
             found += [values] * bool(np.isfinite(values).all())

@@ -90,7 +90,9 @@ def _verdict(estimate: Estimate, found: Totals, tails: Tails) -> str:
         )
     if tails.upper <= ALPHA:
         remedy = ""
-        if is_poisson(estimate.family):
+        if estimate.design.spec.absorbed:
+            remedy = " Zero-inflated families take random effects, but not absorb=; cluster= allows for the zeros."
+        elif is_poisson(estimate.family):
             remedy = ' Overdispersion can do that too: try family="negbin" as well as "zip".'
         elif estimate.family.response == "count":
             remedy = ' Try family="zinb" or "hurdle_negbin".'

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -291,6 +291,12 @@ class MemoryRows(Rows):
         factor = value if isinstance(value, Factor) else as_factor(value)
         if factor.levels == levels:
             return factor.codes
+        if len(factor.levels) > len(levels) > len(factor) // 100:
+            # Usually only levels without a used row were dropped, and a million names needn't be hashed.
+            occurs = np.zeros(len(factor.levels), dtype=bool)
+            occurs[factor.codes[self.frame.among_used(factor.codes >= 0)]] = True
+            if tuple(compress(factor.levels, occurs.tolist())) == levels:
+                return factor.relevelled(np.where(occurs, np.cumsum(occurs) - 1, -1), levels).codes
         position = dict(zip(level_keys(levels), range(len(levels)), strict=True))
         codes = factor.relevelled(list(map(position.get, factor.keys, repeat(-1))), levels).codes
         if strict and (unseen := self.frame.among_used(codes < 0)).any():

@@ -9,6 +9,7 @@ import pytest
 
 import countfit as cf
 from countfit.cli import main
+from countfit.model.absorbed.drawing import draw_given_totals
 from tests.model.absorbed.panels import both, codes, panel
 
 SLOPES = ["x", "w", "f[T.b]", "f[T.c]"]
@@ -23,7 +24,7 @@ RESULTS = {
     "bootstrap": lambda fit: fit.bootstrap(20, cluster="g").draws[SLOPES],
     "residuals": lambda fit: fit.residuals(standardized=True),
     "influence": lambda fit: fit.influence()[["leverage", "cooks_d", "dffits", "dfbetas:w"]],
-    "gof": lambda fit: fit.gof(draws=19).iloc[:, :3],
+    "gof": lambda fit: fit.gof(method="chi2").iloc[:, :3],
     "predict": lambda fit: fit.predict(DATA.assign(t=0, w=1.0)),
     "link": lambda fit: fit.predict(kind="link"),
     "interval": lambda fit: fit.predict_interval(DATA.head(9)),
@@ -88,6 +89,32 @@ def test_beyond_a_dense_inverse_variances_are_solved_for_or_refused(monkeypatch)
     np.testing.assert_allclose(every.estimate, expected.estimate, 1e-6)
     with pytest.raises(cf.OptionError, match="Leverage"):
         fit.influence()
+
+
+def test_checks_draw_counts_given_the_totals_of_the_levels():
+    fit, rng = fits("poisson")[0], np.random.default_rng(0)
+    draws = pd.DataFrame([draw_given_totals(fit._estimate, fit._estimate.rows, rng) for _ in range(200)]).T
+    assert draws.groupby(DATA.g).sum().eq(DATA.y.groupby(DATA.g).sum(), axis=0).all(axis=None)
+    assert ((draws.mean(axis=1) - fit.fitted).abs() <= 4 * np.sqrt(fit.fitted / 200)).all()
+
+
+def test_checks_pass_a_true_model_with_few_events_per_level():
+    rng, g = np.random.default_rng(0), np.arange(20_000) // 4
+    data = {"g": g, "y": rng.poisson(np.exp(rng.normal(-1, 0.7, 5_000)[g]))}
+    assert (cf.fit("y ~ 1", data, absorb="g").gof().p_value > 0.05).all()
+
+
+def test_checks_reject_a_false_model_and_refuse_a_biased_one():
+    poisson, negbin = fits("poisson")[0], fits("negbin")[0]
+    assert (poisson.gof(draws=19).p_value <= 0.05).all()
+    assert 'Use cluster="g"' in poisson.notes[-1].message
+    with pytest.raises(cf.OptionError, match="biased"):
+        negbin.gof()
+
+
+def test_reports(tmp_path):
+    fits("negbin")[0].report(tmp_path / "fit.html")
+    assert "g (24 levels)" in (tmp_path / "fit.html").read_text("utf-8")
 
 
 def test_the_posterior_is_refused():

@@ -20,11 +20,26 @@ def add_effects(codes: Codes, effects: Array, out: Array) -> None:
 @kernel
 def add_by_level(codes: Codes, columns: Array, out: Array) -> None:
     """out (L, q) += D' columns', for columns of shape (q, m)"""
-    for i in range(columns.shape[1]):
-        for j in range(len(columns)):
-            value = columns[j, i]
-            for factor in codes:
-                out[factor[i], j] += value
+    # Four columns at a time share a cache line, in a loop short enough for many misses to overlap.
+    for factor in codes:
+        for start in range(0, len(columns), 4):
+            some, sums = columns[start : start + 4], out[:, start:]
+            for i in range(len(factor)):
+                level = factor[i]
+                sums[level, 0] += some[0, i]
+                if len(some) > 1:
+                    sums[level, 1] += some[1, i]
+                if len(some) > 2:
+                    sums[level, 2] += some[2, i]
+                if len(some) > 3:
+                    sums[level, 3] += some[3, i]
+
+
+@kernel
+def reorder(values: Array, order: Array, out: Array) -> None:
+    """As `take`, which would first copy the order into wider integers."""
+    for i in range(len(order)):
+        out[i] = values[order[i]]
 
 
 @kernel

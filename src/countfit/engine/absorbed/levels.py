@@ -10,7 +10,10 @@ import numpy as np
 
 from countfit.design.design import Design
 from countfit.engine.absorbed import Codes, compiled
+from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array
+
+REORDERED_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Levels:
     def sorted(self) -> Sorted:
         largest = self.factors.sizes[0]
         order, starts = compiled().sort_rows(self.codes[0], largest)
-        return Sorted(order, starts, tuple(codes.take(order) - np.uint32(largest) for codes in self.codes[1:]))
+        return Sorted(order, starts, tuple(reordered(codes - np.uint32(largest), order) for codes in self.codes[1:]))
 
     def take(self, rows: Array | slice) -> "Levels":
         return Levels(self.factors, tuple(codes[rows] for codes in self.codes))
@@ -84,6 +87,13 @@ class Levels:
     def linked(self, first: int, second: int) -> Array:
         """For each of the L levels, the lowest that these two factors' rows link it to."""
         return np.asarray(compiled().connect(self.codes[first], self.codes[second], self.factors.size))
+
+
+def reordered(values: Array, order: Array) -> Array:
+    out, reorder = np.empty_like(values), compiled().reorder
+    spans = [slice(start, start + REORDERED_ROWS) for start in range(0, len(order), REORDERED_ROWS)]
+    list(ordered_map(lambda span: reorder(values, order[span], out[span]), spans))
+    return out
 
 
 def by_row(codes: Codes, effects: Array) -> Array:

@@ -32,8 +32,8 @@ class Projection(NamedTuple):
     @classmethod
     def of(cls, panel: Panel, basis: Basis, left: Eliminated) -> "Projection":
         if panel.shifts is None:
-            return cls(left.system, left.slopes)
-        return cls(left.system, left.slopes + panel.shift(basis.direction(np.eye(len(basis)))))
+            return cls(left.system, np.ascontiguousarray(left.slopes))
+        return cls(left.system, np.add(left.slopes, panel.shift(basis.direction(np.eye(len(basis)))), order="C"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -83,7 +83,9 @@ class Panel:
         whole = self.blocks.fold(of_block, lambda a, b: _Part(summed(added(a).sums, added(b).sums), (), None))
         value, gradient, hessian, squares = added(whole).sums
         sums = Sums(float(value), basis.gather(gradient), -basis.gather(hessian))
-        return Gathered(self.levels, sums, weights, np.ascontiguousarray(by_level.T), squares)
+        # Only the kernels that eliminate a factor need each column in one piece.
+        by_column = np.ascontiguousarray(by_level.T) if self.levels.remainder else by_level.T
+        return Gathered(self.levels, sums, weights, by_column, squares)
 
 
 class Axes:
@@ -132,7 +134,7 @@ class Gathered:
         """`earlier` is a result for the same basis, to start from."""
         value, gradient, information = self.sums
         system, start = None if earlier is None else earlier.system, None
-        if earlier is not None:
+        if earlier is not None and self.levels.remainder:
             start = np.vstack([earlier.step * (earlier.system.weights is self.weights), earlier.slopes])
         if system is None or system.weights is not self.weights:
             system = System(self.levels, self.weights, self.by_level[0], system)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from countfit.engine.absorbed import Codes, compiled
-from countfit.engine.absorbed.levels import Levels, by_row
+from countfit.engine.absorbed.levels import Levels, by_row, reordered
 from countfit.errors import ConvergenceError
 from countfit.numerics import linear
 from countfit.numerics.threads import ordered_map
@@ -183,7 +183,7 @@ class System:
 
     @cached_property
     def _sorted_weights(self) -> Array:
-        return self.weights.take(self.levels.sorted.order)
+        return reordered(self.weights, self.levels.sorted.order)
 
     @cached_property
     def _cells(self) -> tuple[Array, Array, Array]:
