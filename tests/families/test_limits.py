@@ -127,3 +127,12 @@ def test_a_loglik_is_all_that_a_family_needs():
     assert own.dispersion.loc["size"].to_list() == pytest.approx(built_in.dispersion.loc["theta"].to_list(), rel=1e-5)
     assert own.simulate(30).mean().mean() == pytest.approx(own.fitted.mean(), rel=0.1)
     assert "Own regression" in str(own)
+
+
+def test_a_higher_maximum_at_alpha_zero_is_found():
+    x = [0.15, 0.16, 1.01, -1.98, -2.93, -1.09, 0.31, 2.19, 0.98, -1.31]
+    data = pd.DataFrame({"y": [0, 2, 2, 35, 420, 1, 1, 1, 2, 11], "x": x, "g": [0, 1] * 5})
+    poisson, fit = cf.fit("y ~ x + g", data), cf.fit("y ~ x + g", data, "negbin")
+    assert (fit.theta, fit.loglik) == (np.inf, pytest.approx(poisson.loglik))
+    many = cf.fit_many("~ x + g", data, responses=data[["y"]], family="negbin")
+    np.testing.assert_allclose(many.table()["estimate"], poisson.coef)

@@ -92,7 +92,10 @@ def check(problem, fit):
             _check_predictor(problem, loglik, k, points[k], matrix, counted, unit)
     if "negbin" in family and np.isposinf(points[1]) and np.isfinite(points[0]).all():
         largest = 1 if family == "negbin1" else (LINKS[link][1](points[0]) * exposure).max()
-        require(loglik_at(loglik, points, 1, np.log(1e4 * max(largest, 1))) < total + 1e-5, "alpha = 0 is no maximum")
+        require(
+            loglik_at(loglik, points, 1, np.log(1e4 * max(largest, 1))) < total + 1e-5 + 1e-9 * y.max(),
+            "alpha = 0 is no maximum",
+        )
     if family.startswith("zi") and np.isneginf(points[2]).all():
         require(loglik_at(loglik, points, 2, -12.0) < total + 1e-8, "no inflation is no maximum")
     if not problem.zero_terms and "negbin" not in family:

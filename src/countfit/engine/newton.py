@@ -118,7 +118,7 @@ def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool
         return False
     # Steps that no longer shrink and keep turning are rounding error.
     turned = np.dot(now.step * gauge.reach, previous.step * gauge.reach) <= 0
-    return bool(turned and (now.size < 1e-3 or now.decrement < 1e-20 * gauge.tick))
+    return bool(turned and (now.size < 1e-3 or now.decrement < 1e-15 * gauge.tick))
 
 
 def _hastened(now: Iterate, previous: Iterate | None, gauge: Gauge) -> Array:

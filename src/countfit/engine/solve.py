@@ -1,5 +1,6 @@
 """Fit a family to some rows: set the aliased columns aside, find starts, and climb from each."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from countfit.design.design import Design
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.engine import accumulate, newton, starts
 from countfit.engine.aliasing import identify, is_sound
@@ -20,6 +22,10 @@ from countfit.errors import ConvergenceError
 from countfit.families import Family
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+
+# An information on log(theta) below this leaves room for a higher maximum; none was seen above half of it.
+VAGUE = 5.0
+NEARLY_POISSON = 25.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,20 +111,32 @@ class Solver:
             except ConvergenceError:
                 if z is flat and not found:
                     raise
-        if len(self.chain) == 1 and basis is self.basis and (steeper := self._steeper(found)) is not None:
+        for z in self._second_thoughts(basis, max(found, key=lambda optimum: optimum.value)):
             with suppress(ConvergenceError):
-                found.append(self._climb(likelihood, steeper, scoring))
+                found.append(self._climb(likelihood, z, scoring))
         highest = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
 
-    def _steeper(self, found: list[Optimum]) -> Array | None:
-        """In few rows, a mixture often has another maximum at which its zero part rises more sharply."""
-        design, best = self.basis.design, max(found, key=lambda optimum: optimum.value)
-        if best.likelihood.limit or best.likelihood.snap or design.layouts[-1].constant or not self.family.pilots():
-            return None
-        point = best.point.copy()
-        point[design.spans[-1]] *= 3
-        return self.basis.coordinates(point)
+    def _second_thoughts(self, basis: Basis, best: Optimum) -> Iterator[Array]:
+        """Starts near the other maxima that an ordinary one is known to hide."""
+        design, family, reached = basis.design, self.family, best.likelihood.basis
+        if best.likelihood.limit or best.likelihood.snap:
+            return
+        if basis is self.basis and len(self.chain) == 1 and not design.layouts[-1].constant and family.pilots():
+            # In few rows, a mixture often has another maximum at which its zero part rises more sharply.
+            point = best.point.copy()
+            point[design.spans[-1]] *= 3
+            yield basis.coordinates(point)
+        if (k := vanishing_dispersion(design, family)) is None or reached is not basis:
+            return
+        # A few huge counts can hold up a peak at no overdispersion, beyond a valley from a vague one.
+        axis = basis.columns == design.spans[k].start
+        if axis.any() and best.information[axis, axis] < VAGUE * self.scales.weight:
+            held = basis.select(~axis).moved_to(basis.point(np.where(axis, NEARLY_POISSON, 0.0)))
+            with suppress(ConvergenceError):
+                rival = self._climb(replace(best.likelihood, basis=held), best.z[~axis], False)
+                if rival.value > best.value:
+                    yield basis.coordinates(rival.point)
 
     def _climb(self, likelihood: Likelihood, z: Array, scoring: bool) -> Optimum:
         steps = 0
@@ -130,6 +148,15 @@ class Solver:
                 z, steps = now.z, steps + 1
         optimum = climb_within(self.rows, likelihood, z, self.scales)
         return replace(optimum, iterations=optimum.iterations + steps) if steps else optimum
+
+
+def vanishing_dispersion(design: Design, family: Family) -> int | None:
+    """The constant predictor, if there is one, whose upper limit is a simpler family."""
+    for k, (role, layout) in enumerate(zip(design.roles, design.layouts, strict=True)):
+        is_constant = role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
+        if is_constant and design.size > 1 and family.boundary(k, 1):
+            return k
+    return None
 
 
 def _mattering(family: Family, block: Block, eta: list[PerRow]) -> Jet:

@@ -12,6 +12,7 @@ from countfit.engine.batched import Climbed, Gauges, Stack, climb_all
 from countfit.engine.climb import RELATIVE_STRICTNESS
 from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
+from countfit.engine.solve import VAGUE, vanishing_dispersion
 from countfit.families import Family
 from countfit.families.links import FAR
 from countfit.families.outcome import product
@@ -38,9 +39,11 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
     """By position in the stack. These estimates have no rows, and hold only the sums that a table needs."""
     whole = Likelihood(family, Basis.whole(design), Limit.none(design.size))
     start, gauges = _starts(design, family, stack)
-    k = _vanishing_dispersion(design, family)
+    k = vanishing_dispersion(design, family)
     watched = None if k is None else design.spans[k].start
     first = climb_all(family, stack, start, gauges, watched)
+    if k is not None:
+        _unsettle_if_beaten(family, stack, gauges, first, k)
     found = dict(_estimates(formula, options, whole, stack, np.arange(len(start)), first))
     if k is None or watched is None or not first.rising.any():
         return found
@@ -56,17 +59,17 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
     found |= _estimates(formula, options, limit, at_limit, rising, last, Note("boundary", family.boundary(k, 1) or ""))
     if len(rest := rising[~last.settled]):
         resumed = climb_all(family, stack.take(rest), first.z[rest], gauges.take(rest))
+        _unsettle_if_beaten(family, stack.take(rest), gauges.take(rest), resumed, k)
         found |= _estimates(formula, options, whole, stack.take(rest), rest, resumed)
     return found
 
 
-def _vanishing_dispersion(design: Design, family: Family) -> int | None:
-    """The constant predictor, if there is one, whose upper limit is a simpler family."""
-    for k, (role, layout) in enumerate(zip(design.roles, design.layouts, strict=True)):
-        is_constant = role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
-        if is_constant and design.size > 1 and family.boundary(k, 1):
-            return k
-    return None
+def _unsettle_if_beaten(family: Family, stack: Stack, gauges: Gauges, at: Climbed, k: int) -> None:
+    """Leave to the ordinary solver the vague maxima that are lower than the one without overdispersion."""
+    j = stack.spans[k].start
+    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE * gauges.tick))):
+        rival = climb_all(family, replace(stack.take(vague), held=((k, FAR),)), at.z[vague], gauges.take(vague))
+        at.settled[vague] = rival.settled & (rival.value <= at.value[vague])
 
 
 def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges]:
