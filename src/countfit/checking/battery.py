@@ -13,6 +13,7 @@ from countfit.checking.reference import Reference
 from countfit.checking.terms import has_latent_effects
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
+from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 
@@ -23,13 +24,14 @@ INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 1_000
 def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
     """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
     rows, reference = estimate.rows.count, Reference()
+    is_streamed = not isinstance(estimate.rows, MemoryRows)
     is_costly = has_latent_effects(estimate) and rows > REFITTED_ROWS
     wanted: dict[str, Callable[[], Check] | None] = {
         "gof": lambda: goodness_of_fit(estimate, reference),
         "mean": None if is_costly else lambda: collapsed_fit(estimate, bins_of(estimate, "fitted", None), reference),
         "overdispersion": lambda: overdispersion(estimate, reference),
         "zero_inflation": lambda: zero_inflation(estimate, reference),
-        "influence": None if rows > INFLUENCE_ROWS else lambda: influence(estimate, dfbetas=False),
+        "influence": None if rows > INFLUENCE_ROWS or is_streamed else lambda: influence(estimate, dfbetas=False),
         "vif": lambda: variance_inflation(plainest),
     }
     found: dict[str, Check] = {}

@@ -8,6 +8,7 @@ from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
 from countfit.checking.residuals import default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
+from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
 from countfit.families.outcome import product
 from countfit.model.distribution import generator
@@ -88,6 +89,8 @@ def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -
 
 
 def influence(ax: Axes, estimate: Estimate) -> None:
+    if not isinstance(estimate.rows, MemoryRows):
+        raise OptionError("This plot needs the rows in memory. For large data, take the largest of fit.influence().")
     table = influence_table(estimate, dfbetas=False)
     leverage, distance = table["leverage"].to_numpy(), table["cooks_d"].to_numpy()
     if np.isnan(distance).all():

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import countfit as cf
+from countfit.checking.battery import usual_checks
 from tests.large import claims, write
 
 DATA = claims(1_500).assign(holder=lambda data: ("p" + data["policy"].astype("str")).mask(data.index == 7))
@@ -19,8 +20,13 @@ RESULTS = {
     "influence": lambda fit: fit.influence(),
     "prediction intervals": lambda fit: fit.predict_interval(),
     "effects": lambda fit: fit.effects(),
+    "another column of a sample": lambda fit: column_of(fit._estimate.rows.sample(100), "amount"),
     "summary": lambda fit: [str(fit)],
 }
+
+
+def column_of(rows, name):
+    return rows.frame.table[name][rows.positions]
 
 
 @pytest.fixture(params=["files", "dask"])
@@ -38,6 +44,15 @@ def test_every_result_is_the_same(data):
         ours = result(found)
         ours = ours.compute() if hasattr(ours, "compute") else ours
         pd.testing.assert_frame_equal(pd.DataFrame(ours), pd.DataFrame(result(expected)), rtol=1e-7, obj=name)
+
+
+def test_a_report_leaves_out_what_needs_the_rows_in_memory(data):
+    fit = cf.fit("y ~ x", data)
+    with pytest.raises(cf.OptionError, match="needs the rows in memory"):
+        fit.plot.influence()
+    checks = usual_checks(fit._estimate, fit._estimate)
+    assert "gof" in checks
+    assert all(check.verdict for check in checks.values())
 
 
 @pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "policy"}, {"cluster": ["holder", "age"]}], ids=str)

@@ -18,13 +18,14 @@ KEPT_CATEGORIES = 10_000
 class Piece:
     """Named columns. `start` is the first row's position in the data.
 
-    In an excerpt, row i stands for `weights[i]` rows.
+    In an excerpt, row i is at the position `places[i]` in the data, and may stand for `weights[i]` rows.
     """
 
     columns: Mapping[str, Column]
     index: pd.Index
     start: int = 0
     weights: Array | None = None
+    places: Array | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -38,7 +39,8 @@ class Piece:
 
     def take(self, rows: Array, weights: Array | None = None) -> "Piece":
         columns = {name: _pruned(column[rows]) for name, column in self.columns.items()}
-        return Piece(columns, self.index[rows], self.start, weights)
+        places = self.start + rows if self.places is None else self.places[rows]
+        return Piece(columns, self.index[rows], self.start, weights, places)
 
     def excerpt(self, strata: Array, most: int) -> tuple["Piece", Array]:
         """The first `most` rows of each stratum, the last of them standing for the rest too; and their positions."""
@@ -60,8 +62,14 @@ class Piece:
 def joined(pieces: Sequence[Piece]) -> Piece:
     first = pieces[0]
     columns = {name: joined_column([piece.columns[name] for piece in pieces], name) for name in first.columns}
-    weights = None if first.weights is None else np.concatenate([piece.weights for piece in pieces])  # type: ignore[misc]
-    return Piece(columns, first.index.append([piece.index for piece in pieces[1:]]), first.start, weights)
+    optional = zip(*((piece.weights, piece.places) for piece in pieces), strict=True)
+    weights, places = (None if parts[0] is None else np.concatenate(parts) for parts in optional)
+    return Piece(columns, first.index.append([piece.index for piece in pieces[1:]]), first.start, weights, places)
+
+
+def rows_within(positions: Array, start: int, count: int) -> Array:
+    """Those of the sorted `positions` among the `count` from `start`, counted from there."""
+    return positions[slice(*np.searchsorted(positions, [start, start + count]))] - start
 
 
 def joined_column(parts: Sequence[Column], name: str) -> Column:

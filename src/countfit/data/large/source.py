@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import iadd
 from typing import Any, TypeVar
 
 import numpy as np
 
-from countfit.data.columns import Column, as_column
-from countfit.data.large.piece import Piece
+from countfit.data.columns import Column, Factor, as_column
+from countfit.data.large.lazy import Lazy
+from countfit.data.large.piece import Piece, joined, rows_within
 from countfit.data.table import Table
-from countfit.errors import OptionError
+from countfit.errors import DataError, OptionError
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
@@ -137,6 +139,25 @@ class LargeData:
 
     def table(self, piece: Piece) -> PieceTable:
         return PieceTable(piece, self.heading)
+
+    def excerpt_table(self, excerpt: Piece) -> PieceTable:
+        """A column that the excerpt lacks takes a pass to fetch."""
+
+        def column(name: str) -> Column:
+            if name in excerpt.columns:
+                return excerpt.columns[name]
+            own = list(excerpt.columns)
+            wider = self.table(joined(self.fold([*own, name], partial(_excerpt, excerpt.places), iadd) or []))
+            pairs = ((wider[each], excerpt.columns[each]) for each in own)
+            if not all(isinstance(a, Factor) or np.array_equal(a, np.asarray(b), equal_nan=True) for a, b in pairs):
+                raise DataError(f"The rows came in another order when {name!r} was read. Persist the Dask frame first.")
+            return wider[name]
+
+        return self.table(replace(excerpt, columns=Lazy(self.heading.name_set, column)))
+
+
+def _excerpt(places: Any, table: PieceTable) -> list[Piece]:
+    return [table.piece.take(rows_within(places, table.piece.start, table.length))]
 
 
 def _as_table(function: Callable[[PieceTable], Result], heading: Heading, piece: Piece) -> Result | None:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.columns import Factor
-from countfit.data.large.piece import Piece
+from countfit.data.large.piece import Piece, rows_within
 from countfit.data.large.refusals import checked_fold
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.design.frame import evaluate_frame
@@ -47,11 +47,6 @@ def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, S
         survey.group_levels[node.key] = witnesses[node.key, "group"].levels()
     require_rows(survey)
     return census
-
-
-def rows_within(positions: Array, start: int, count: int) -> Array:
-    """Those of the sorted `positions` among the `count` from `start`, counted from there."""
-    return positions[slice(*np.searchsorted(positions, [start, start + count]))] - start
 
 
 def _of_piece(

@@ -11,7 +11,7 @@ import numpy as np
 
 from countfit.data.columns import Column, Factor
 from countfit.data.large.memory import require_memory
-from countfit.data.large.piece import Piece, joined, joined_column
+from countfit.data.large.piece import Piece, joined, joined_column, rows_within
 from countfit.data.large.source import SAMPLE_CELLS, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
@@ -19,7 +19,7 @@ from countfit.design.prepare import CENTRING_ROWS, centred, for_response, traini
 from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions, summed
 from countfit.design.screening import Survey
 from countfit.design.spec import Spec
-from countfit.design.streamed.census import rows_within, take_census
+from countfit.design.streamed.census import take_census
 from countfit.design.streamed.learning import learn_states
 from countfit.design.streamed.reader import Reader
 from countfit.design.streamed.witnesses import MOST_LEVELS
@@ -83,7 +83,7 @@ class StreamedRows(Rows):
         places = np.searchsorted(at, positions)
         if piece is None or not np.array_equal(at.take(places, mode="clip"), positions):
             piece, places = self.fetched(positions), np.arange(len(positions))
-        return self.reader.rows(self.data.table(piece)).take(places)
+        return self.reader.rows(self.data.excerpt_table(piece)).take(places)
 
     def fetched(self, positions: Array) -> Piece:
         pieces: list[Piece] = self.fold_parts(partial(_rows_at, positions), iadd)
