@@ -29,3 +29,8 @@ def test_an_unseen_level_in_a_late_file_is_named_and_leaves_no_output(run, tmp_p
 def test_a_condition_applies_to_all_files(run, tmp_path):
     done = run("fit", write(DATA, tmp_path), "y ~ age", "--where", "region == 'east'")
     assert f"keeps {(DATA['region'] == 'east').sum()} of 3,000 rows" in done.stderr
+
+
+@pytest.mark.parametrize("command", [["analyze"], ["fit", "--where", "year > 60"]])
+def test_what_a_cluster_cannot_do_is_refused_before_connecting(run, command):
+    assert "--scheduler" in run(*command, "ships.csv", "incidents ~ type", "--scheduler", "", status=2).stderr

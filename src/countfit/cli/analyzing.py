@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from countfit.analysis.result import Analysis
 
 
-@click.command(cls=ModelCommand, without=("scheduler",))
+@click.command(cls=ModelCommand)
 @parameters.data_and_output
 @click.argument("formula")
 @click.option("--report", metavar="FILE", help="Write the analysis, with its plots, as one HTML page.")
@@ -32,6 +32,8 @@ def analyze(formula: str, report: str | None, save: str | None, families: Sequen
       countfit analyze ships.csv "incidents ~ type + year" --exposure service --report ships.html
     """
     job = Job.of(values, writes=[report, save])
+    if job.scheduler is not None:
+        raise OptionError("An analysis needs the rows in memory. Leave out --scheduler, or use countfit fit.")
 
     from countfit.analysis.workflow import analyze
     from countfit.cli import output
