@@ -11,7 +11,8 @@ from countfit.checking.weights import as_totals, is_poisson
 from countfit.design.rows import MemoryRows
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.calibration import MOST_REPEATED_ROWS, check_failures, single_rows, with_response
-from countfit.model.absorbed.drawing import draw_given_totals
+from countfit.model.absorbed.drawing import draw_given_totals, has_rough_effects
+from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
@@ -23,15 +24,18 @@ def can_simulate(estimate: Estimate) -> bool:
 
 
 def is_biased(estimate: Estimate) -> bool:
-    return any(note.code == "incidental" for note in estimate.notes)
+    """Whether absorbed effects would shift a simulated reference."""
+    if not isinstance(estimate, AbsorbedEstimate) or is_poisson(estimate.family):
+        return False
+    return any(note.code == "incidental" for note in estimate.notes) or has_rough_effects(estimate)
 
 
 def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
     """(refits, statistics). A draw that can't be fitted is left out, as the data at hand could be."""
     if is_biased(estimate):
         raise OptionError(
-            "With so few rows per absorbed level the estimates are biased, and so is any reference simulated from "
-            'them. Check the model with a random effect, (1 | g), or for counts with family="poisson".'
+            "The absorbed levels have so few rows or events that a reference simulated from their effects would be "
+            'biased. Check the model with a random effect, (1 | g), or for counts with family="poisson".'
         )
     rows, rng, found = single_rows(estimate), generator(seed), []
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))

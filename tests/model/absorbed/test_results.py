@@ -112,6 +112,14 @@ def test_checks_reject_a_false_model_and_refuse_a_biased_one():
         negbin.gof()
 
 
+def test_other_families_are_checked_only_where_levels_have_many_events():
+    rng, g = np.random.default_rng(0), np.arange(1_000) // 25
+    few, many = ({"g": g, "y": rng.poisson(rng.gamma(2, mean / 2, 1_000))} for mean in (0.3, 10))
+    assert (cf.fit("y ~ 1", many, "negbin", absorb="g").gof(draws=19).p_value > 0.05).all()
+    with pytest.raises(cf.OptionError, match="few rows or events"):
+        cf.fit("y ~ 1", few, "negbin", absorb="g").gof()
+
+
 def test_reports(tmp_path):
     fits("negbin")[0].report(tmp_path / "fit.html")
     assert "g (24 levels)" in (tmp_path / "fit.html").read_text("utf-8")

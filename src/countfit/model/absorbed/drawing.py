@@ -1,15 +1,26 @@
-"""Poisson responses that keep the total of each level of the largest absorbed factor.
+"""Draws for the reference of a check. Free ones carry the error of the estimated effects, which shifts it.
 
-Given its total, a level's counts don't depend on its effect. Free draws would instead carry the error of the
-estimated effects, which with few rows per level shifts the reference of a check.
+Given their total, a level's Poisson counts don't depend on its effect. Other families have no such way out.
 """
 
 import numpy as np
 
 from countfit.design.rows import MemoryRows
 from countfit.engine.absorbed.panel import Panel
+from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
+
+# In simulations of negbin, gof kept its size up to about this, and at 5 rejected most true models.
+MOST_SHIFT = 2.0
+
+
+def has_rough_effects(estimate: AbsorbedEstimate) -> bool:
+    """Each row's term shifts in proportion to its effects' variance, against a spread of about sqrt(rows) in all."""
+    system = estimate.optimum.projection.system
+    counts = system.levels.totals(estimate.optimum.finite.rows.outcome().freq)
+    shift = (counts / np.maximum(system.levels.totals(system.weights), 1e-300)).sum()
+    return bool(shift > MOST_SHIFT * np.sqrt(estimate.nobs))
 
 
 def draw_given_totals(estimate: Estimate, rows: MemoryRows, rng: np.random.Generator) -> Array:
