@@ -10,6 +10,7 @@ from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, MemoryRows
 from countfit.engine.basis import linear_predictors
 from countfit.engine.problem import Likelihood
+from countfit.families.outcome import product
 from countfit.mixed.factoring import Factor, Pattern, pattern_of
 from countfit.mixed.incidence import Cells, Incidence
 from countfit.mixed.structure import Structure
@@ -74,6 +75,14 @@ class Integrand:
         if weights is not None:
             return {key: value * weights for key, value in jet.items()}
         return {key: value if np.ndim(value) else np.full(len(eta), value) for key, value in jet.items()}
+
+    def loglik(self, eta: Array) -> Array:
+        """Every row's weighted log-likelihood with its constants, which is slower and loses no digits."""
+        block = self.grouped.block
+        each = self.likelihood.family.row_loglik(
+            block.outcome, self.likelihood.settle(block, [eta, *self.fixed[1:]]), 1.0
+        )
+        return product(each, block.outcome.freq)
 
     def guide(self, eta: Array, order: int) -> Jet:
         """`jet`, for the rows that place the modes."""

@@ -18,6 +18,8 @@ MOST_POINTS = 100
 MOST_NODES = 20_000
 # Below this, the sum is the integral whatever the nodes' places, so derivatives may hold those still.
 SETTLED = 1e-5
+# Beyond this, the value of a jet, which is about y log y, has too few digits left to weigh the nodes.
+LARGE_COUNT = 1e6
 
 
 @cache
@@ -77,10 +79,14 @@ class Quadrature:
         mode, (size, _, levels) = self.mode, self.spread.shape
         incidence, centre = mode.integrand.grouped.incidence, mode.u.reshape(size, levels)
         (codes,), peak = incidence.codes, (centre * centre).sum(axis=0)
+        integrand, obs = mode.integrand, mode.integrand.grouped.block.outcome
+        is_large = obs.y.max() > LARGE_COUNT and integrand.grouped.unguided is None
+        at_mode = integrand.loglik(mode.eta) if is_large else mode.jet[()]
         for node, mass in zip(*normal_rule(self.points, size), strict=True):
             u = centre + np.einsum("abg,b->ag", self.spread, node)
-            jet = mode.integrand.jet(mode.integrand.predictor(u.ravel()), order)
-            rise = np.bincount(codes, jet[()] - mode.jet[()], levels)
+            eta = integrand.predictor(u.ravel())
+            jet = integrand.jet(eta, order)
+            rise = np.bincount(codes, (integrand.loglik(eta) if is_large else jet[()]) - at_mode, levels)
             weight = mass * np.exp(rise + (peak + node @ node - (u * u).sum(axis=0)) / 2)
             if not (alive := weight > 1e-100).all():
                 # Far out, a level's terms overflow, and count for nothing.
