@@ -15,6 +15,7 @@ from countfit.engine.separation import take_limit
 from countfit.errors import ConvergenceError
 from countfit.families import Eta
 from countfit.mixed.effects import Conditional, Effects
+from countfit.mixed.factoring import widest
 from countfit.mixed.laplace import mode_motions
 from countfit.mixed.modes import Grouped, Mode
 from countfit.mixed.roots import Roots
@@ -215,9 +216,10 @@ def _position(surface: Surface, x: Array) -> Position:
     return Position(surface.likelihood, x[:count], x[count:], surface.modes_near(x))
 
 
-def _check_peak(surface: Surface, widest: float) -> None:
-    if surface.likelihood.family.pilots() and surface.best and surface.best.mode.width > widest:
-        raise FlatPeak(surface.best.mode)
+def _check_peak(surface: Surface, limit: float) -> None:
+    best, structure = surface.best, surface.grouped.structure
+    if best and surface.likelihood.family.pilots() and widest(best.mode.factor, structure) > limit:
+        raise FlatPeak(best.mode)
 
 
 def _off_saddle(surface: Surface, now: Iterate, information: Array, gauge: Gauge) -> Position | None:

@@ -213,6 +213,11 @@ class SparseFactor:
         return root[left] * root[right]
 
 
+def widest(factor: Factor, structure: Structure) -> float:
+    """The largest conditional variance of an effect, against the prior's. Only a mixture takes it over one."""
+    return max(float(cells.diagonal().max()) for cells in factor.inverse[: len(structure.groupings)])
+
+
 def flat(cells: Cells) -> Array:
     return np.concatenate([values.ravel() for values in cells])
 

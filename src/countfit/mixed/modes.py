@@ -144,12 +144,6 @@ class Mode:
     gram: Cells
     factor: Factor
 
-    @property
-    def width(self) -> float:
-        """The largest conditional variance of an effect, against the prior's. Only a mixture takes it over one."""
-        own = self.factor.inverse[: len(self.integrand.grouped.structure.groupings)]
-        return max(float(cells.diagonal().max()) for cells in own)
-
     def flat_rows(self) -> Array:
         """With one grouping: the rows of levels that are nearly as likely with an endless effect as at the mode."""
         integrand = self.integrand

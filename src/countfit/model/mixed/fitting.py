@@ -8,7 +8,8 @@ from countfit.design.rows import MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Family
-from countfit.mixed.ascent import MixedOptimum
+from countfit.mixed.ascent import TOO_FLAT_FOR_NODES, MixedOptimum
+from countfit.mixed.factoring import widest
 from countfit.mixed.modes import Grouped, whole_block
 from countfit.mixed.quadrature import MOST_NODES, MOST_POINTS
 from countfit.mixed.scores import clusters_of_levels
@@ -104,10 +105,10 @@ def as_mixed(fitted: Estimate) -> MixedEstimate:
     shared = {field.name: getattr(fitted, field.name) for field in fields(Estimate)}
     shared["training"] = replace(fitted.trained, solver=replace(solver, points=optimum.points, may_switch=False))
     estimate = MixedEstimate(**shared, effects=optimum.effects, points=optimum.points)
-    return replace(estimate, notes=(*estimate.notes, *_boundary_notes(estimate)))
+    return replace(estimate, notes=(*estimate.notes, *_notes(estimate)))
 
 
-def _boundary_notes(estimate: MixedEstimate) -> list[Note]:
+def _notes(estimate: MixedEstimate) -> list[Note]:
     structure, root, notes = estimate.structure, estimate.effects.root, []
     if vanished := [name for name, row in zip(structure.names, root, strict=True) if not row.any()]:
         message = (
@@ -125,6 +126,16 @@ def _boundary_notes(estimate: MixedEstimate) -> list[Note]:
             )
             message = f"{finding}: the data support fewer random effects than that. Take out a slope, or use ||."
             notes.append(Note("boundary", message))
+    if (
+        estimate.points == 1
+        and estimate.family.pilots()
+        and widest(estimate.effects.factor, structure) > TOO_FLAT_FOR_NODES
+    ):
+        message = (
+            "A group with only zeros is explained about as well by a low effect as by structural zeros, which "
+            "Laplace's approximation handles poorly. Check the fit with more quadrature points or a hurdle family."
+        )
+        notes.append(Note("approximation", message))
     return notes
 
 
