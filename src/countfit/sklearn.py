@@ -16,6 +16,7 @@ from countfit.families import Family, make_family
 from countfit.formula.terms import expand
 from countfit.model.arrays import as_arrays, as_new_data
 from countfit.model.fitting import fit_model
+from countfit.model.mixed.groups import for_group
 from countfit.model.options import Options
 from countfit.model.predict import mean_of
 from countfit.model.saving.document import Entry, plain
@@ -88,6 +89,8 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         if estimate.aliases:
             # As in `coef_`, an aliased column counts for nothing, so a level that one fold lacks gets a prediction.
             estimate = replace(estimate, aliases=Limit.none(estimate.design.size))
+        # A fold may lack some groups, whose effects are then zero.
+        estimate = for_group(estimate, "either" if estimate.design.spec.random else "known")
         rows = scene(estimate, X, {"exposure": _by_position(exposure)})
         return rows.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
 

@@ -62,14 +62,11 @@ class MixedSolver(Solver):
         found: list[MixedOptimum] = []
         if start is not None and self.near is not None:
             with suppress(ConvergenceError):
-                found.append(ascent.climb(self._warm(likelihood, start, self.near), self.points))
+                found.append(self._from(ascent, self._warm(likelihood, start, self.near)))
         failure, begun = None, self._cold(likelihood)
         while (several or not found) and (position := next(begun, None)):
             try:
-                if self.points > 1:
-                    with suppress(ConvergenceError):
-                        position = ascent.near_maximum(position)
-                found.append(ascent.climb(position, self.points))
+                found.append(self._from(ascent, position))
             except ConvergenceError as error:
                 failure = failure or error
         if not found:
@@ -90,6 +87,12 @@ class MixedSolver(Solver):
         found = surface.integral(np.concatenate([optimum.z, optimum.coordinates]))
         assert found is not None
         return found
+
+    def _from(self, ascent: Ascent, position: Position) -> MixedOptimum:
+        if self.points > 1:
+            with suppress(ConvergenceError):
+                position = ascent.near_maximum(position)
+        return ascent.climb(position, self.points)
 
     def _warm(self, likelihood: Likelihood, z: Array, near: Effects) -> Position:
         coordinates = self.roots.start(near.root)

@@ -18,7 +18,7 @@ from countfit.numerics.types import Array
 
 # Within this distance of the last exact Hessian, in the predictors, the gradients keep it up to date.
 NEARBY = 0.3
-MOST_UPDATES = 3
+MOST_UPDATES = 5
 # Takes a variance of which the rows say nothing at all, as when every one is at its limit, to zero.
 FAINT_PULL = 1e-10
 
@@ -50,7 +50,13 @@ class Surface:
         value, gradient = found.mode.value + found.gain - np.dot(pull, x) / 2, found.gradient - pull
         if self.best is not None and value < self.sums.value - 1e-12 * abs(value) - 1e-9:
             return Sums(value, gradient, self.sums.information)
-        information = None if self.best is None else self._updated(x - self.x, self.sums.gradient - gradient)
+        information = None
+        if self.best is not None:
+            information = self._updated(x - self.x, self.sums.gradient - gradient)
+        elif self.points > 1:
+            # Laplace's is far quicker, and near enough for a first step.
+            information, self.motion = Laplace(found.mode, self.roots.directions).curvature()
+            information = None if linear.cholesky(information) is None else information
         self.best, self.x, self.u, self.updates = found, x, found.mode.u + found.mode.step, self.updates + 1
         self.sums = Sums(value, gradient, np.zeros(0) if information is None else information)
         return self.refreshed() if information is None else self.sums

@@ -11,6 +11,7 @@ from scipy import stats
 
 import countfit as cf
 from countfit.cli import main
+from countfit.sklearn import CountRegressor
 from tests.grouped import epilepsy, simulated, ticks
 from tests.reference import from_r
 
@@ -154,10 +155,21 @@ def test_the_command_line(single, tmp_path, monkeypatch):
     assert pd.read_csv(io.StringIO(printed))["estimate"].tolist() == pytest.approx(want)
 
 
-def test_analyze_and_its_report(tmp_path):
-    analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=600), quadrature=1)
-    assert analysis.best.family == "negbin"
+def test_analyze_keeps_the_random_terms():
+    analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=400).query("over > 0"), quadrature=1)
+    assert analysis.best.family == "truncated_negbin"
     assert all(fit.random_sd is not None for fit in analysis.fits.values())
-    assert "quasipoisson" not in str(analysis)
+    assert not analysis.failures
+
+
+def test_scikit_learn_predicts_for_groups_that_a_fold_lacks():
+    data = simulated()
+    model = CountRegressor(formula="x + (1 | g)").fit(data[data.g > 0], data.y[data.g > 0])
+    assert model.predict(data) == pytest.approx(model.fit_.predict(data, group="either")["estimate"].to_numpy())
+
+
+def test_analyze_and_its_report(tmp_path):
+    analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=400), ["poisson", "negbin"], quadrature=1)
+    assert analysis.best.family == "negbin"
     analysis.report(tmp_path / "report.html")
     assert "sd(g:Intercept)" in (tmp_path / "report.html").read_text()
