@@ -49,6 +49,4 @@ def main() -> None:
                 theirs = r_time(call, data, "library(glmmTMB)", runs=1) if family else None
                 report(name, seconds, "glmmTMB" if family else "", theirs)
         (small, less), (large, more) = found
-        print(
-            f"  ten times: {large:.3g} s ({large / small:.1f}x); memory {less:.0f} to {more:.0f} MB ({more / less:.1f}x)"
-        )
+        print(f"  ten times: {large:.3g} s, {large / small:.1f}x; {less:.0f} to {more:.0f} MB, {more / less:.1f}x")

@@ -164,7 +164,7 @@ def test_analyze_keeps_the_random_terms():
 
 def test_scikit_learn_predicts_for_groups_that_a_fold_lacks():
     data = simulated()
-    model = CountRegressor(formula="x + (1 | g)").fit(data[data.g > 0], data.y[data.g > 0])
+    model = CountRegressor(formula="~ x + (1 | g)").fit(data[data.g > 0], data.y[data.g > 0])
     assert model.predict(data) == pytest.approx(model.fit_.predict(data, group="either")["estimate"].to_numpy())
 
 
