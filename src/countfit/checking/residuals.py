@@ -31,6 +31,11 @@ def default_kind(family: Family) -> str:
     return "deviance" if family.has_deviance else "pearson"
 
 
+def behind_quantiles(estimate: Estimate, seed: int | None) -> Estimate:
+    """The fit whose distributions the quantile residuals of this seed come from."""
+    return estimate.with_drawn_effects(generator(seed).spawn(1)[0])
+
+
 def residuals(
     estimate: Estimate,
     kind: str | None = None,
@@ -63,8 +68,7 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Sce
             own = jitter[block.start - first :][: len(block)]
             return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
 
-        drawn = estimate.with_drawn_effects(rng.spawn(1)[0])
-        values = replace(view, estimate=drawn).collect(of_block)
+        values = replace(view, estimate=behind_quantiles(estimate, seed)).collect(of_block)
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
     # At drawn random effects, a quantile residual has its whole variance already.

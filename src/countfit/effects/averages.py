@@ -157,7 +157,8 @@ class Counterfactuals:
             if not columns.keys().isdisjoint(node.names):
                 raise OptionError(f"This would change {node.label!r} in every row, but it is absorbed. Make it a term.")
         variant = self._variants(columns, held)
-        block = replace(self.block, matrices=variant.block.matrices, offsets=variant.block.offsets)
+        built = variant.block
+        block = replace(self.block, matrices=built.matrices, offsets=built.offsets, random=built.random)
         return self.function(replace(variant, block=block))
 
     def shifted(self, name: str, first: Column, shifts: Averages) -> Averages:

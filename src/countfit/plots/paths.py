@@ -66,7 +66,9 @@ def grid_over(x: Variable) -> Array:
 @np.errstate(all="ignore")
 def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Array, at: Array, reach: float) -> Path:
     """`x` is over all rows; `rows` are those to average."""
-    estimate, function = seen.estimate, MeanFunction.of(variables)
+    estimate = seen.estimate
+    # The data beside the path have their groups' effects in them, so it keeps those too.
+    function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
     columns = _columns(seen, variables, x, at)
     rows, weights = _stand_ins(seen, rows)
     chosen = seen.rows.take(rows)

@@ -6,7 +6,7 @@ from scipy import special
 
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
-from countfit.checking.residuals import default_kind
+from countfit.checking.residuals import behind_quantiles, default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
@@ -30,7 +30,10 @@ def residuals(ax: Axes, seen: Observations, x: str | None, kind: str | None, see
     seen = seen.one_by_one
     kind, values = _residuals(seen, kind, seed)
     if x is None:
-        variable, against = _fitted(seen), "fitted values"
+        # Against means at other random effects than its own, a residual would show a false trend.
+        is_drawn = kind == "quantile" and seen.spec.random
+        variable = _fitted(Observations(behind_quantiles(seen.estimate, seed), seen.rows) if is_drawn else seen)
+        against = "fitted values"
     elif x == ORDER or (x == "order" and x not in seen.rows.frame.table):
         positions = np.arange(seen.rows.count) if seen.rows.positions is None else seen.rows.positions
         variable, against = Variable("Position in the data", positions + 1.0), "row order"

@@ -28,7 +28,7 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
     # Rounded, so that rows with the same predictors fall in one bin.
     x = Variable("", seen.mean.astype(np.float32).astype(float)) if by is None else seen.variable(by)
-    groups, free = binned(x, seen.freq, bins), estimate.df_resid / estimate.nobs
+    groups, free = binned(x, seen.freq, bins), estimate.df_left / estimate.nobs
     mean = groups.average(seen.y, seen.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.
     spread = groups.ratio(seen.weight * (seen.y - seen.mean) ** 2, seen.freq) / free

@@ -91,6 +91,21 @@ def test_quantile_residuals_are_normal_in_small_groups():
     assert not fit.notes
 
 
+def test_plots_show_no_misfit_of_a_true_model():
+    rng = np.random.default_rng(0)
+    g, x = np.arange(3000) // 3, rng.normal(size=3000)
+    data = pd.DataFrame({"g": g, "x": x, "y": rng.poisson(np.exp(0.2 + 0.4 * x + rng.normal(0, 0.8, 1000)[g]))})
+    fit = cf.fit("y ~ x + (1 | g)", data)
+    assert fit.residuals("quantile").mean() == pytest.approx(0, abs=0.04)
+    curve, trend = (figure.axes[0].lines for figure in (fit.plot.curve("x"), fit.plot.residuals()))
+    assert np.interp(x, *longest(curve)).mean() == pytest.approx(data.y.mean(), rel=0.05)
+    assert np.abs(longest(trend)[1]).mean() < 0.08
+
+
+def longest(lines):
+    return max((line.get_data() for line in lines if line.get_linestyle() != "None"), key=lambda xy: len(xy[0]))
+
+
 def test_leverage_is_that_of_the_penalized_fit(single):
     data, mu = epilepsy(), single.fitted.to_numpy()
     columns = np.column_stack([np.ones(236), data.lbase, data.trt == "progabide", pd.get_dummies(data.subject)])

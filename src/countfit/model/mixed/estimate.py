@@ -21,6 +21,7 @@ from countfit.families.outcome import product
 from countfit.mixed.ascent import MixedOptimum
 from countfit.mixed.effects import Conditional, Effects
 from countfit.mixed.incidence import Incidence
+from countfit.mixed.laplace import Adjoint
 from countfit.mixed.modes import Grouped, whole_block
 from countfit.mixed.roots import Roots
 from countfit.mixed.scores import cluster_scores
@@ -82,7 +83,11 @@ class MixedEstimate(Estimate):
     def with_drawn_effects(self, rng: np.random.Generator) -> "MixedEstimate":
         assert isinstance(self.likelihood, Conditional)
         effects = self.effects
-        u = effects.modes + effects.factor.correlated(rng.standard_normal(len(effects.modes)))
+        with np.errstate(all="ignore"):
+            mode = replace(self.solver, points=1).integral(self.optimum).mode
+            # The adjoint is also how far a skewed posterior's mean lies from its mode, to first order.
+            skew = Adjoint(mode, mode.slope, mode.factor.inverse).solution
+        u = effects.modes + np.clip(skew, -1, 1) + effects.factor.correlated(rng.standard_normal(len(skew)))
         return replace(self, likelihood=replace(self.likelihood, values=self.structure.apply(effects.root, u)))
 
     # Refits
