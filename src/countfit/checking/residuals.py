@@ -31,9 +31,9 @@ def default_kind(family: Family) -> str:
     return "deviance" if family.has_deviance else "pearson"
 
 
-def behind_quantiles(estimate: Estimate, seed: int | None) -> Estimate:
-    """The fit whose distributions the quantile residuals of this seed come from."""
-    return estimate.with_drawn_effects(generator(seed).spawn(1)[0])
+def behind_quantiles(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    """The fit whose distributions the quantile residuals of this generator come from."""
+    return estimate.with_drawn_effects(rng.spawn(1)[0])
 
 
 def residuals(
@@ -68,7 +68,7 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Sce
             own = jitter[block.start - first :][: len(block)]
             return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
 
-        values = replace(view, estimate=behind_quantiles(estimate, seed)).collect(of_block)
+        values = replace(view, estimate=behind_quantiles(estimate, rng)).collect(of_block)
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
     # At drawn random effects, a quantile residual has its whole variance already.

@@ -31,9 +31,9 @@ def residuals(ax: Axes, seen: Observations, x: str | None, kind: str | None, see
     kind, values = _residuals(seen, kind, seed)
     if x is None:
         # Against means at other random effects than its own, a residual would show a false trend.
-        is_drawn = kind == "quantile" and seen.spec.random
-        variable = _fitted(Observations(behind_quantiles(seen.estimate, seed), seen.rows) if is_drawn else seen)
-        against = "fitted values"
+        if kind == "quantile" and seen.spec.random:
+            seen = Observations(behind_quantiles(seen.estimate, generator(seed)), seen.rows)
+        variable, against = _fitted(seen), "fitted values"
     elif x == ORDER or (x == "order" and x not in seen.rows.frame.table):
         positions = np.arange(seen.rows.count) if seen.rows.positions is None else seen.rows.positions
         variable, against = Variable("Position in the data", positions + 1.0), "row order"
