@@ -17,7 +17,7 @@ from countfit.numerics.types import Array
 MOST_POINTS = 100
 MOST_NODES = 20_000
 # Below this, the sum is the integral whatever the nodes' places, so derivatives may hold those still.
-SETTLED = 1e-5
+SETTLED = 1e-6
 # Beyond this, the value of a jet, which is about y log y, has too few digits left to weigh the nodes.
 LARGE_COUNT = 1e6
 
