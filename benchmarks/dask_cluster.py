@@ -1,8 +1,10 @@
 """A Poisson fit on two Dask workers beside dask-glm on the same cluster, and the bytes that a pass moves.
 
 Run it with a Python that has dask-glm. Each contestant gets its own form of the data, already on the workers.
+DASK_ROWS sets another size.
 """
 
+import os
 import pickle
 import time
 import warnings
@@ -12,13 +14,18 @@ import numpy as np
 import countfit as cf
 from benchmarks import tables, timing
 
-ROWS = 4_000_000
+ROWS = int(float(os.environ.get("DASK_ROWS", "4e6")))
 PARTITIONS = 8
 # A solver counts only if it comes this near to the maximum, in standard errors.
 NEAR = 0.1
 
 
-def peer_times(frame, fit) -> dict[str, float]:
+def cpu_time(client) -> float:
+    """Of this process, which holds the scheduler, and of the workers."""
+    return time.process_time() + sum(client.run(time.process_time).values())
+
+
+def peer_times(client, frame, fit) -> dict[str, float]:
     try:
         from dask_glm import algorithms, families
     except ImportError:
@@ -32,12 +39,12 @@ def peer_times(frame, fit) -> dict[str, float]:
     solvers = {"newton": {"tol": 1e-6}, "lbfgs": {"regularizer": None, "max_iter": 500}}
     times = {}
     for name, settings in solvers.items():
-        start = time.perf_counter()
+        cpu, start = cpu_time(client), time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
             beta = getattr(algorithms, name)(X, y, family=families.Poisson, **settings)
-        spent = time.perf_counter() - start
+        spent, cpu = time.perf_counter() - start, cpu_time(client) - cpu
         gap = np.abs((np.roll(np.asarray(beta), 1) - fit.coef.to_numpy()) / fit.se.to_numpy()).max()
-        print(f"dask-glm {name}: {spent:.2f} s, {gap:.1e} standard errors from countfit's estimates", flush=True)
+        print(f"dask-glm {name}: {spent:.2f} s ({cpu:.2f} of CPU), {gap:.1e} standard errors from the maximum")
         if gap < NEAR:
             times[name] = spent
     return times
@@ -83,6 +90,9 @@ def main() -> None:
         print(f"largest relative difference from the fit in memory: estimates {coef:.1e}, standard errors {se:.1e}")
         traffic(formula, frame)
         ours = timing.best_time(lambda: cf.fit(formula, frame).se, runs=3)
-        theirs = peer_times(frame, fit)
+        cpu = cpu_time(client)
+        cf.fit(formula, frame)
+        print(f"countfit: {cpu_time(client) - cpu:.2f} s of CPU")
+        theirs = peer_times(client, frame, fit)
     fastest = min(theirs, key=theirs.__getitem__, default="")
     timing.report(f"Poisson, {ROWS:,} rows, 2 workers (target: 5x)", ours, f"dask-glm {fastest}", theirs.get(fastest))

@@ -96,7 +96,8 @@ def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, monkeypatch):
     assert f"No Dask scheduler answers at {address!r}" in done.stderr
 
 
-def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path):
+def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr("countfit.data.large.cluster.REPEATED_BYTES", 0)
     here, marker = os.getpid(), tmp_path / "died"
 
     class Fatal(Poisson):

@@ -27,6 +27,8 @@ from countfit.progress import tracked
 
 # Results are combined on the workers, this many at a time, until no more than this many are left.
 FAN_IN = 16
+# A larger function is a task's result, so that it goes once to each worker and not with each partition.
+REPEATED_BYTES = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,10 @@ class Cluster(LargeData):
         return self.table(piece)
 
     def _applied(self, columns: list[str], function: Callable[[Piece], Any], shared: Sequence[object]) -> list[Delayed]:
-        packed, sent = pack(function, shared), self._sent(shared)
+        packed: bytes | Delayed = pack(function, shared)
+        if len(packed) > REPEATED_BYTES:
+            packed = _task(bytes, packed)
+        sent = self._sent(shared)
         return [_task(_apply, packed, sent, columns, *partition) for partition in self._hold(columns).partitions]
 
     def _hold(self, columns: list[str]) -> _Held:
