@@ -30,7 +30,7 @@ def curve(
     variable, series, data = movable(seen, x, by), series_of(seen, by), _form_of_data(seen, data, bins)
     if len(series) > 1 and len(models) > len(style.DASHES):
         raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
-    at_levels, has_others = variable.levels is not None, bool(set(seen.predictors()) - {variable.name, by})
+    at_levels, has_others = variable.levels is not None, seen.has_others(variable.name, by)
     paths = [_paths(seen, estimate, variable, series, level) for _, estimate in models]
     places = marks.shifts(len(series) * len(models)).reshape(len(series), len(models)) * at_levels
     note, handles = "", {}
@@ -61,7 +61,8 @@ def curve(
         entries.append((marks.dot_handle(), "Data"))
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
-    note = seen.note(f"{subject} the other predictors." * has_others, note)
+    held = "The fit is that of a typical group." if seen.spec.random else f"{subject} the other predictors." * has_others
+    note = seen.note(held + " The means are adjusted to it." * (bool(seen.spec.random) and data == "binned"), note)
     style.finish(ax, title, variable.name, seen.rate, entries, note)
 
 

@@ -50,7 +50,7 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, lev
         if (far := points == side).any():
             ax.plot(at[far], np.full(far.sum(), edge), **grey.dots(marker=arrow))
     marks.horizontal_axis(ax, replace(variable, values=values, is_date=variable.is_date and name == variable.name))
-    adjusted = "Adjusted for the other predictors." * (len(seen.predictors()) > 1)
+    adjusted = "Adjusted for the other predictors." * seen.has_others(variable.name)
     arrows = "Arrows are bins at infinity, as with no events." * bool(np.isinf(points).any())
     part = "Count part's linear predictor" if "zero" in estimate.design.roles else "Linear predictor"
     entries = [(line, "Model"), (dots, f"Bins, with {100 * level:g}% intervals")]

@@ -118,6 +118,10 @@ class Observations:
         names = (name for side in sides for node in side.variables.values() for name in node.names)
         return [name for name in dict.fromkeys(names) if name in self.rows.frame.table and self._is_column(name)]
 
+    def has_others(self, *names: str | None) -> bool:
+        """Whether the fitted mean depends on more than these columns."""
+        return bool(set(self.predictors()) - set(names) or self.spec.absorbed or self.spec.random)
+
     def predictor(self, name: str | None, but: str | None = None) -> Variable:
         """The named column; by default the first predictor, preferring one that is continuous."""
         if name is not None:
