@@ -37,13 +37,13 @@ def quantiles(values: Array, weights: Array, shares: Array | list[float]) -> Arr
     return np.asarray(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
 
-def binned(x: Variable, freq: Array, bins: int | None = None) -> Bins:
+def binned(x: Variable, freq: Array, bins: int | None = None, least: int = 4) -> Bins:
     """A bin per level or distinct value where those are few; otherwise bins of about equally many rows."""
     known = ~np.isnan(x.values)
     if x.levels is not None:
         return Bins(np.where(known, x.values, len(x.levels)).astype(np.intp), len(x.levels))
     if bins is None:
-        bins = int(np.clip(round(1.5 * freq.sum() ** (1 / 3)), 4, 30))
+        bins = int(np.clip(round(1.5 * freq.sum() ** (1 / 3)), least, 30))
     elif require_whole("bins", bins, 1) > MOST_BINS:
         raise OptionError(f"bins must be at most {MOST_BINS}, not {bins:,}.")
     if not known.any():
@@ -55,22 +55,23 @@ def binned(x: Variable, freq: Array, bins: int | None = None) -> Bins:
 
 
 def smoothed(x: Array, y: Array, weights: Array, observations: float) -> tuple[Array, Array]:
-    """A local linear fit with tricube weights, over a share of the rows that falls as they grow in number.
+    """A local linear fit with normal weights, over a share of the rows that falls as they grow in number.
 
-    Rows are first pooled in narrow cells, so the cost is linear. The ends, where few rows lie, are left off.
+    Rows are first pooled in narrow cells, so the cost is linear.
     """
     cells = binned(Variable("", x), weights, MOST_BINS)
     mass, cx, cy = cells.total(weights), cells.average(x, weights), cells.average(y, weights)
     if len(mass) < 5:
         return cx, cy
     grid = np.unique(np.concatenate([np.linspace(cx[0], cx[-1], 60), cx[:: len(cx) // 40 + 1]]))
-    distance = np.abs(cx - grid[:, None])
-    order = np.argsort(distance, axis=1)
-    span = float(np.clip(2.2 * observations**-0.2, 0.12, 0.8))
-    reached = np.maximum((mass[order].cumsum(axis=1) < span * mass.sum()).sum(axis=1), 3)
-    radius = 1.2 * np.take_along_axis(distance, order, axis=1)[np.arange(len(grid)), reached]
-    scaled = (cx - grid[:, None]) / radius[:, None]
-    kernel = mass * np.maximum(1 - np.abs(scaled) ** 3, 0) ** 3
+    gaps, share = cx - grid[:, None], float(np.clip(1.1 * observations**-0.2, 0.07, 0.4))
+    # By bisection, the width at each place that takes in this share of the weight.
+    low, high = np.full((len(grid), 1), 0.6 * np.median(np.diff(cx))), np.full((len(grid), 1), np.ptp(cx))
+    for _ in range(16):
+        scaled = gaps / (width := np.sqrt(low) * np.sqrt(high))
+        kernel = mass * np.exp(-(scaled**2) / 2) + 1e-300
+        is_enough = kernel.sum(axis=1, keepdims=True) > share * mass.sum()
+        low, high = np.where(is_enough, low, width), np.where(is_enough, width, high)
     kernel /= kernel.sum(axis=1, keepdims=True)
     centre = (kernel * scaled).sum(axis=1)
     spread = scaled - centre[:, None]

@@ -33,20 +33,22 @@ def curve(
     at_levels, has_others = variable.levels is not None, seen.has_others(variable.name, by)
     paths = [_paths(seen, estimate, variable, series, level) for _, estimate in models]
     places = marks.shifts(len(series) * len(models)).reshape(len(series), len(models)) * at_levels
+    # At a level, the data stand to the left of the fit.
+    aside = at_levels * (data != "none") * 0.13 / len(series) * (1 + (len(models) > 1))
     note, handles = "", {}
     for g, one in enumerate(series):
         marked, across = marks.group_marks(g, len(series)), variable.take(one.rows)
         if data == "raw":
             rates = seen.unit * one.of(seen.y) / seen.size[one.rows]
-            note = marks.cloud(ax, across, rates, seen.freq[one.rows], *marked, shift=places[g].mean()) or note
+            note = marks.cloud(ax, across, rates, seen.freq[one.rows], *marked, shift=places[g].mean() - aside) or note
         elif data == "binned":
             at, rates = _bin_means(seen, across, one, bins, paths[0][g] if has_others else None)
-            ax.plot(at + places[g].mean(), rates, zorder=6, **marks.hollow(*marked))
+            ax.plot(at + places[g].mean() - aside, rates, zorder=6, **marks.hollow(*marked))
     heights = np.concatenate([ax.dataLim.intervaly, *(path.rate.ravel() for own in paths for path in own)])
     for (g, m), shift in np.ndenumerate(places):
         look = style.look(m if len(models) > 1 else g)
         look = replace(look, colour=style.COLOURS[g]) if len(series) > 1 else look
-        handles[g, m] = _draw(ax, paths[m][g], series[g].level or 0, look, shift, at_levels)
+        handles[g, m] = _draw(ax, paths[m][g], series[g].level or 0, look, shift + aside, at_levels)
     marks.horizontal_axis(ax, variable)
     _keep_in_view(ax, heights[np.isfinite(heights)])
 
@@ -61,7 +63,9 @@ def curve(
         entries.append((marks.dot_handle(), "Data"))
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
-    held = "The fit is that of a typical group." if seen.spec.random else f"{subject} the other predictors." * has_others
+    held = (
+        "The fit is that of a typical group." if seen.spec.random else f"{subject} the other predictors." * has_others
+    )
     note = seen.note(held + " The means are adjusted to it." * (bool(seen.spec.random) and data == "binned"), note)
     style.finish(ax, title, variable.name, seen.rate, entries, note)
 

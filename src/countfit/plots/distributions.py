@@ -89,7 +89,7 @@ def _histogram(ax: Axes, variable: Variable, freq: Array) -> str:
     if 0 < 3 * (reach := inner[1] - inner[0]) < high - low:
         near = values[(values >= inner[0] - reach / 2) & (values <= inner[1] + reach / 2)]
         low, high = near.min(), near.max()
-    number = int(np.clip(2 * total ** (1 / 3) + 2, 5, MOST_BARS))
+    number = int(np.clip(2.5 * total ** (1 / 3) + 2, 5, MOST_BARS))
     if np.array_equal(values, np.rint(values)):
         width = 1 if high - low < min(MOST_BARS, 2 * total) else style.round_step((high - low + 1) / number, whole=True)
         start = low // width * width - 0.5

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,12 +35,10 @@ def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level
     ax.set(xlim=limits, ylim=(len(names) - 0.4, -0.6))
     shifts = marks.shifts(len(models), 0.75)
     handles = [_lines(ax, table, shifts[j], limits, style.look(j)) for j, table in enumerate(shown)]
-    for row, name in enumerate(names):
-        if all(np.isnan(table.at[name, "estimate"]) for table in shown):
-            ax.annotate(xy=(0.01, row), xycoords=ax.get_yaxis_transform(), va="center", **style.plain("not estimable"))
+    _mark_unknown(ax, pd.concat([table["estimate"] for table in shown], axis=1).isna().all(axis=1))
     style.reference_line(ax, float(as_ratios), vertical=True)
     style.side_grid(ax)
-    style.level_ticks(ax, names, vertical=True, most=26)
+    style.level_ticks(ax, names, vertical=True, most=style.label_room(ax))
     kinds = list(dict.fromkeys(pd.concat(shown)["kind"].dropna()))
     axis = kinds[0].capitalize() + "".join(f"; {kind} in the zero part" for kind in kinds[1:2] if len(models) == 1)
     values = pd.concat(shown)[["estimate", "conf_low", "conf_high"]].to_numpy()
@@ -54,6 +53,7 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     limits = _limits(table, as_ratios=False)
     ax.set(xlim=limits, ylim=(len(table) - 0.4, -0.6))
     _lines(ax, table, 0, limits, replace(style.look(0), colour=style.POINTS))
+    _mark_unknown(ax, table["estimate"].isna())
     handle = _lines(ax, table.loc[[marked]].reindex(table.index), 0, limits, style.look(0))
     style.reference_line(ax, vertical=True)
     style.side_grid(ax)
@@ -61,6 +61,12 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     note = "* With modelled zeros." * any("modelled zeros" in name for name in table.index)
     title, x = f"Effect of {style.short(effect, 24)}", "Change in the mean, with 95% interval"
     style.finish(ax, title, x, "", [(handle, "The model reported")], note)
+
+
+def _mark_unknown(ax: Axes, is_unknown: pd.Series) -> None:
+    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": "center", "backgroundcolor": "white"}
+    for row in np.flatnonzero(is_unknown):
+        ax.annotate(xy=(0.5, row), ha="center", **place, **style.plain("not estimable", colour=style.MUTED))
 
 
 def _table(estimate: Estimate, level: float, as_ratios: bool, every: bool, alone: bool) -> pd.DataFrame:

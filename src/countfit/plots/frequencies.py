@@ -88,7 +88,7 @@ def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
         last = min(high + 1, low + room, max(3 * bulk, 12))
         return Classes(low, 1, max(last - low + 1, 3))
     high = min(high, 3 * bulk)
-    number = np.clip(2.5 * estimate.nobs ** (1 / 3), 6, MOST_CLASSES - 10)
+    number = np.clip(3.2 * estimate.nobs ** (1 / 3), 6, MOST_CLASSES - 10)
     width = int(style.round_step((high - low + 1) / number, whole=True))
     return Classes(low // width * width, width, high // width - low // width + 1)
 

@@ -27,7 +27,7 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, lev
     variable, reach = movable(seen, x, None), critical_value(level, estimate.df)
     if variable.levels is not None:
         raise OptionError(f"{variable.name!r} has levels and no slope, so there is no line to check. Use curve().")
-    variables, groups = Variables(estimate), binned(variable, seen.freq, bins)
+    variables, groups = Variables(estimate), binned(variable, seen.freq, bins, least=7)
     path = fitted_path(seen, variables, variable, np.arange(seen.rows.count), grid_over(variable), reach)
     name, (grid, values) = _as_in_formula(seen, variables, variable, path.at)
     variance = estimate.collect(lambda block, eta: family.variance(block.outcome, eta) * np.ones(len(block)), seen.rows)

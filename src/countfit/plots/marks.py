@@ -31,11 +31,11 @@ def cloud(
     across, y, freq = x.values[shown] + shift * (x.levels is not None), y[shown], freq[shown]
     if not len(y):
         return ""
-    points = across + 1j * y
+    points, jitter = across + 1j * y, 0.0 if x.levels is None else 0.05 if shift else 0.1
     if len(np.unique(points[: 10 * MOST_POINTS])) <= MOST_POINTS:
         distinct, which = np.unique(points, return_inverse=True)
         if len(distinct) <= MOST_POINTS:
-            return _dots(ax, distinct, np.bincount(which, freq), x.levels is not None, colour, marker)
+            return _dots(ax, distinct, np.bincount(which, freq), jitter, colour, marker)
     _density(ax, across, y, freq, x.levels is not None, colour)
     return "Darker cells hold more rows."
 
@@ -77,10 +77,10 @@ def point_labels(ax: Axes, x: Array, y: Array, labels: Iterable[object]) -> None
     taken = [(across - 0.01, across + 0.01, up) for across, up in places]
     for at, height, (across, up), label in zip(x, y, places, labels, strict=True):
         text = style.short(label, 18)
-        width, outward = 0.02 * width_of(text), -1 if up > 0.3 else 1
+        width, outward = 0.024 * width_of(text), -1 if up > 0.3 else 1
         for lift, side in product(outward * 0.08 * np.arange(6), (1, -1)):
             start, end = sorted([across + 0.02 * side, across + (0.025 + width) * side])
-            if 0 < start < end < 1.03 and not any(
+            if 0 < start < end < 1 and not any(
                 a < end and start < b and abs(up + lift - u) < 0.06 for a, b, u in taken
             ):
                 break
@@ -142,10 +142,10 @@ def hollow_handle() -> Line2D:
     return Line2D([], [], **hollow())
 
 
-def _dots(ax: Axes, points: Array, counts: Array, at_levels: bool, colour: str, marker: str) -> str:
+def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, marker: str) -> str:
     across, crowd = points.real, len(points)
-    if at_levels and crowd > 12 * len(np.unique(across)):
-        across = across + np.random.default_rng(0).uniform(-0.16, 0.16, crowd)
+    if jitter:
+        across = across + np.random.default_rng(0).uniform(-jitter, jitter, crowd)
     least = float(np.interp(np.log10(crowd), [1.5, 3.3], [22, 7]))
     areas = least + (counts - counts.min()) * min(least / counts.min(), 130 / counts.max())
     alpha = float(np.interp(np.log10(crowd), [1.5, 3.3], [0.8, 0.45]))

@@ -39,14 +39,14 @@ def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, 
     drawn = np.isfinite(heights)
     entries.append((ax.plot(values[drawn], heights[drawn], color=style.INK, linewidth=1.8)[0], "Profile"))
     cut = ax.axhline(-(reach**2) / 2, color=style.POINTS, linewidth=0.9, linestyle=style.DASHES[2])
-    entries.append((cut, f"Limit of the {100 * level:g}% interval"))
+    entries.append((cut, f"{100 * level:g}% limit"))
     bottom = min(heights[drawn].min(initial=0), -(reach**2) / 2)
     if null is not None and is_tested:
         slope = (further[3] - further[1]) / (near[3] - near[1]) if np.isfinite(further[1:4]).all() else np.nan
         entries += _tests(ax, estimate, name, near, further[2], slope, values)
     ax.set_ylim(1.04 * bottom, -0.07 * bottom)
     note = f"The tests are of {style.short(name)} = {null:g}." if is_tested else ""
-    style.finish(ax, "Profile log-likelihood", name, "Log-likelihood less its maximum", entries, note)
+    style.finish(ax, "Profile log-likelihood", name, "Relative log-likelihood", entries, note)
 
 
 def _tests(
@@ -71,7 +71,7 @@ def _tests(
     if error > 0:
         grid = np.linspace(values[0], values[-1], 200)
         parabola = ax.plot(grid, -(((grid - centre) / error) ** 2) / 2, **style.look(1).line(linewidth=1.1))
-        entries.append((parabola[0], "Wald's parabola"))
+        entries.insert(0, (parabola[0], "Wald's parabola"))
     return entries
 
 

@@ -87,7 +87,7 @@ def panel(ax: Axes | None) -> Axes:
     ax.spines[["left", "bottom"]].set(color=POINTS, linewidth=0.8)
     ax.tick_params(color=POINTS, labelcolor=INK, labelsize=SMALL, length=3, width=0.8)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_Numbers())
     return ax
 
@@ -134,8 +134,13 @@ def level_ticks(ax: Axes, levels: Sequence[object], vertical: bool = False, most
     (ax.yaxis if vertical else ax.xaxis).set_ticks(range(0, len(labels), step), labels[::step], **settings)
 
 
+def label_room(ax: Axes) -> int:
+    """How many characters labels down the side may take, leaving over half of the width to the data."""
+    return int(np.clip(0.1 * _points(ax)[0], 18, 50))
+
+
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(ticker.MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axis.set_major_locator(ticker.MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def log_scale(ax: Axes, which: str) -> None:

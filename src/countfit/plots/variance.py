@@ -56,8 +56,9 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     else:
         ax.set_ylim(0, min(ax.get_ylim()[1], 2 * spread.max() + abs(mean).max()) * 1.03)
     how = "their fitted mean" if by is None else style.short(by)
-    note = seen.note(f"Rows are grouped by {how}.", "Both scales are logarithmic." * bool(on_log))
-    style.finish(ax, "Variance against mean", f"Mean of {seen.response}", "Variance about the fit", entries, note)
+    note = seen.note(f"Rows are grouped by {how}.")
+    across, up = (name + " (log scale)" * bool(on_log) for name in (f"Mean of {seen.response}", "Variance"))
+    style.finish(ax, "Variance against mean", across, up, entries, note)
 
 
 def _count_laws(seen: Observations, free: float) -> dict[str, Law]:
@@ -67,7 +68,7 @@ def _count_laws(seen: Observations, free: float) -> dict[str, Law]:
     laws: dict[str, Law] = {"Poisson": lambda mu: mu}
     with suppress(ConvergenceError, DataError):
         scale = (fit_model("y ~ 0", data, Options(**options)).pearson_chi2 or 0.0) / (free * seen.freq.sum())
-        laws[f"Quasi-Poisson, scale {size_phrase(scale)}"] = lambda mu: scale * mu
+        laws[f"Quasi, scale {size_phrase(scale)}"] = lambda mu: scale * mu
         alpha = fit_model("y ~ 0", data, Options(family="negbin", **options)).parameters["alpha"][0]
-        laws[f"Negative binomial, alpha {size_phrase(alpha) if alpha else 0}"] = lambda mu: mu + alpha * mu * mu
+        laws[f"Neg. binomial, alpha {size_phrase(alpha) if alpha else 0}"] = lambda mu: mu + alpha * mu * mu
     return laws

@@ -31,7 +31,7 @@ def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
     chapter.add(*(Table(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
     with chapter.attempt("tests of whole terms"):
         chapter.add(*_term_tests(estimate))
-    if any(not layout.constant for layout in estimate.design.layouts):
+    if _slopes(estimate) > 1:
         null = 0 if estimate.family.parts[0].ratio is None else 1
         reading = (
             f"Each dot is an estimate, and its line the values that the data support. A line that crosses {null} "
@@ -115,10 +115,7 @@ def _for_reading(section: Section, first: bool) -> Section:
 def _term_tests(estimate: Estimate) -> list[Table]:
     """Only where some term has several coefficients; otherwise their own tests say it all."""
     terms = len(model_terms(estimate))
-    slopes = len(estimate.shown) - sum(
-        j is not None and j not in estimate.constants for j in estimate.design.intercepts
-    )
-    if not 0 < terms < min(slopes, MOST_TESTED_TERMS + 1):
+    if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
         return []
     by_refits = not estimate.options.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
     columns = {
@@ -132,3 +129,8 @@ def _term_tests(estimate: Estimate) -> list[Table]:
     )
     table = anova(estimate, 2, "lr" if by_refits else "wald")
     return [Table(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
+
+
+def _slopes(estimate: Estimate) -> int:
+    """The number of coefficients that aren't intercepts."""
+    return len(set(estimate.shown.tolist()) - set(estimate.design.intercepts))

@@ -106,13 +106,13 @@ def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
     if (check := checks.get("gof")) is not None:
         reading = "A small p says that the rows lie further from the fit than the model allows."
         found.append(_finding("Overall fit", check, check["p_value"].min(), reading))
-    if (check := checks.get("mean")) is not None:
+    if (check := checks.get("mean")) is not None and check["p_value"].notna().any():
         reading = "Rows are pooled by their fitted mean. A small p says that the totals stray from those fitted."
         found.append(_finding("Binned totals", check, check["p_value"].min(), reading))
     if (check := checks.get("overdispersion")) is not None:
         reading = "X2/df should be near 1. A small p says that the response varies more than the family allows."
         found.append(_finding("Dispersion", check, _dispersion_p(estimate, check), reading, pearson="X2/df"))
-    if (check := checks.get("zero_inflation")) is not None:
+    if (check := checks.get("zero_inflation")) is not None and check[["observed", "expected"]].max(axis=None) > 0.05:
         over, under = check.loc["simulated", ["p_value", "p_under"]]
         reading = "A small p says that there are more zeros than expected."
         found.append(_finding("Zeros", check, min(over, 2 * under), reading))

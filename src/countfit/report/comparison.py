@@ -66,9 +66,10 @@ def comparison_chapter(found: Recommendation) -> Chapter:
         )
         for table in found.effect_tables:
             names, is_last = [row[0] for row in table[1:]], table is found.effect_tables[-1]
-            chapter.add(Table(Section("", table[0], table[1:], reading * is_last), names.index(found.name)))
+            cells = [[cell or "no value" for cell in row] for row in table[1:]]
+            chapter.add(Table(Section("", table[0], cells, reading * is_last), names.index(found.name)))
     if (shown := _contrasting(found)) and shown[0][1].family.response == "count":
-        reading = "The bars are the data. A model that suits them has its dots at the tops of the bars."
+        reading = "The bars are the data. A model that suits them has its dots near their tops."
         with chapter.attempt("the expected frequencies"):
             chapter.add(picture("expected frequencies", reading, frequencies.frequencies, shown, None))
     if len(found.estimates) > 1 and found.effect_tables:
@@ -97,4 +98,5 @@ def _contrasting(found: Recommendation) -> list[Model]:
     by_fit: dict[float, Model] = {}
     for name in filter(full.__contains__, names):
         by_fit.setdefault(round(full[name].loglik or 0.0, 2), (name, full[name]))
-    return list(by_fit.values())[:3]
+    chosen = [name for name, _ in by_fit.values()][:3]
+    return [(name, each) for name, each in full.items() if name in chosen]

@@ -43,7 +43,9 @@ def report_analysis(path: Path, found: Recommendation, title: str | None) -> Non
     best = found.estimates[found.name]
 
     def chapters() -> list[Chapter]:
-        conclusion = Chapter("Conclusion", [Text(found.conclusion, "lead")])
+        flagged = _checks_phrase(findings(best, found.checks), passed=False)
+        reservation = f" Read its figures with care, as it is flagged by {flagged}." * bool(flagged)
+        conclusion = Chapter("Conclusion", [Text(found.conclusion + reservation, "lead")])
         script = code("analyze", found.formula, found.options, best, path, title)
         with _cautions(conclusion, found.cautions):
             _explained(conclusion, best, found.notes)

@@ -87,7 +87,7 @@ class Explainer:
                 yield None, None, [f"having {lead}{other} rather than {first}" for other in others]
         elif self._has_form(raw, forms.is_linear):
             size = _round_step(seen.spread, seen.high - seen.low)
-            days = " day" + "s" * (size != 1) if np.asarray(seen.example).dtype.kind in "Mm" else ""
+            days = " day" + "s" * bool(size != 1) if np.asarray(seen.example).dtype.kind in "Mm" else ""
             yield Rise(by=size), None, [f"a rise of {amount(size)}{days} in {name}"]
         elif seen.low > 0 and self._has_form(raw, forms.is_logarithmic):
             yield Rise(times=1.1), None, [f"a 10% higher {name}"]
