@@ -64,7 +64,7 @@ def smoothed(x: Array, y: Array, weights: Array, observations: float) -> tuple[A
     if len(mass) < 5:
         return cx, cy
     grid = np.unique(np.concatenate([np.linspace(cx[0], cx[-1], 60), cx[:: len(cx) // 40 + 1]]))
-    gaps, share = cx - grid[:, None], float(np.clip(1.1 * observations**-0.2, 0.07, 0.4))
+    gaps, share = cx - grid[:, None], float(np.clip(1.3 * observations**-0.27, 0.025, 0.4))
     # By bisection, the width at each place that takes in this share of the weight.
     low, high = np.full((len(grid), 1), 0.6 * np.median(np.diff(cx))), np.full((len(grid), 1), np.ptp(cx))
     for _ in range(16):

@@ -36,14 +36,12 @@ def curve(
     # At a level, the data stand to the left of the fit.
     aside = at_levels * (data != "none") * 0.13 / len(series) * (1 + (len(models) > 1))
     note, handles = "", {}
-    for g, one in enumerate(series):
-        marked, across = marks.group_marks(g, len(series)), variable.take(one.rows)
-        if data == "raw":
-            rates = seen.unit * one.of(seen.y) / seen.size[one.rows]
-            note = marks.cloud(ax, across, rates, seen.freq[one.rows], *marked, shift=places[g].mean() - aside) or note
-        elif data == "binned":
-            at, rates = _bin_means(seen, across, one, bins, paths[0][g] if has_others else None)
-            ax.plot(at + places[g].mean() - aside, rates, zorder=6, **marks.hollow(*marked))
+    if data == "raw":
+        groups, rates = [one.rows for one in series], seen.unit * seen.y / seen.size
+        note = marks.clouds(ax, variable, rates, seen.freq, groups, places.mean(axis=1) - aside)
+    for g, one in enumerate(series if data == "binned" else []):
+        at, means = _bin_means(seen, variable.take(one.rows), one, bins, paths[0][g] if has_others else None)
+        ax.plot(at + places[g].mean() - aside, means, zorder=6, **marks.hollow(*marks.group_marks(g, len(series))))
     heights = np.concatenate([ax.dataLim.intervaly, *(path.rate.ravel() for own in paths for path in own)])
     for (g, m), shift in np.ndenumerate(places):
         look = style.look(m if len(models) > 1 else g)

@@ -48,12 +48,12 @@ def predictors(seen: Observations, names: Sequence[str], columns: int = 3) -> Fi
 
 def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None:
     variable, series = seen.predictor(x, but=by), series_of(seen, by)
-    entries, note = [], ""
-    for j, (one, shift) in enumerate(zip(series, marks.shifts(len(series)), strict=True)):
-        across, look, freq = variable.take(one.rows), style.look(j), seen.freq[one.rows]
-        rate = seen.unit * one.of(seen.y) / seen.size[one.rows]
-        if not seen.family.categories:
-            note = marks.cloud(ax, across, rate, freq, *marks.group_marks(j, len(series)), shift=shift) or note
+    entries, note, shifts = [], "", marks.shifts(len(series))
+    rates = seen.unit * seen.y / seen.size
+    if not seen.family.categories:
+        note = marks.clouds(ax, variable, rates, seen.freq, [one.rows for one in series], shifts)
+    for j, (one, shift) in enumerate(zip(series, shifts, strict=True)):
+        across, look, freq, rate = variable.take(one.rows), style.look(j), seen.freq[one.rows], one.of(rates)
         line = marks.trend(ax, across, rate, (seen.weight * seen.size)[one.rows], freq, look, shift)
         entries.append((line, one.label or ("Smoothed mean" if variable.levels is None else "Mean")))
     marks.horizontal_axis(ax, variable)

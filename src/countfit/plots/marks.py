@@ -1,6 +1,6 @@
 """Rows and intervals on an Axes, drawn so that ten rows and a million both stay legible."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -36,8 +36,19 @@ def cloud(
         distinct, which = np.unique(points, return_inverse=True)
         if len(distinct) <= MOST_POINTS:
             return _dots(ax, distinct, np.bincount(which, freq), jitter, colour, marker)
-    _density(ax, across, y, freq, x.levels is not None, colour)
+    _density(ax, across, y, freq, x.levels is not None)
     return "Darker cells hold more rows."
+
+
+def clouds(ax: Axes, x: Variable, y: Array, freq: Array, groups: Sequence[Array], shifts: Array) -> str:
+    """`cloud` with a colour for each group of rows; without, where they would only mix to mud."""
+    firsts = (rows[: 10 * MOST_POINTS] for rows in groups)
+    if len(groups) > 1 and sum(len(np.unique(x.values[r] + 1j * y[r])) for r in firsts) > MOST_POINTS:
+        return cloud(ax, x, y, freq)
+    return max(
+        cloud(ax, x.take(rows), y[rows], freq[rows], *group_marks(j, len(groups)), shift=shifts[j])
+        for j, rows in enumerate(groups)
+    )
 
 
 def trend(ax: Axes, x: Variable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
@@ -49,6 +60,7 @@ def trend(ax: Axes, x: Variable, y: Array, weights: Array, freq: Array, look: st
         marks = look.dots(markersize=7, markeredgecolor="white", markeredgewidth=0.6, zorder=4)
         return ax.plot(np.arange(len(means)) + shift, means, **marks)[0]
     across, up = smoothed(x.values, y, weights, freq[known].sum()) if known.any() else (y, y)
+    ax.plot(across, up, color="white", linewidth=3.4, alpha=0.8, zorder=3.9)
     return ax.plot(across, up, zorder=4, **look.line())[0]
 
 
@@ -157,12 +169,11 @@ def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, ma
     return "Larger points hold more rows." if counts.max() > counts.min() else ""
 
 
-def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool, colour: str) -> None:
+def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool) -> None:
     (column, across), (row, up) = _cells(x, CELLS[0], at_levels), _cells(y, CELLS[1], False)
     shape = (row.max() + 1, column.max() + 1)
     counts = np.bincount(row * shape[1] + column, freq, shape[0] * shape[1]).reshape(shape)
-    dark = style.INK if colour == style.POINTS else colour
-    shades = LinearSegmentedColormap.from_list("", [to_rgba(dark, 0.22), to_rgba(dark, 0.68)])
+    shades = LinearSegmentedColormap.from_list("", [to_rgba(style.INK, 0.2), to_rgba(style.INK, 0.6)])
     image = ax.imshow(
         np.ma.masked_equal(counts, 0),
         shades,

@@ -199,7 +199,7 @@ class _RoundRatios(ticker.Locator):
 
 
 def _number(x: float, largest: float) -> str:
-    if abs(x) >= 1e7 or 0 < abs(x) < 1e-4:
+    if x and (largest >= 1e7 or largest < 1e-3 or abs(x) < 1e-6):
         text = np.format_float_scientific(x, 9, trim="-", exp_digits=1).replace("+", "").replace(".e", "e")
     else:
         text = format(x + 0.0, ",.10g" if largest >= 1e4 else ".10g")
