@@ -25,7 +25,8 @@ def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
     """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
     rows, reference = estimate.rows.count, Reference()
     is_streamed = not isinstance(estimate.rows, MemoryRows)
-    is_costly = has_latent_effects(estimate) and rows > REFITTED_ROWS
+    random_columns = sum(len(term.terms) for term in estimate.design.spec.random)
+    is_costly = has_latent_effects(estimate) and (rows > REFITTED_ROWS or random_columns > 1)
     wanted: dict[str, Callable[[], Check] | None] = {
         "gof": lambda: goodness_of_fit(estimate, reference),
         "mean": None if is_costly else lambda: collapsed_fit(estimate, bins_of(estimate, "fitted", None), reference),

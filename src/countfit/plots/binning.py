@@ -37,6 +37,12 @@ def quantiles(values: Array, weights: Array, shares: Array | list[float]) -> Arr
     return np.asarray(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
 
 
+def tied(values: Array) -> Array:
+    """Without their last bits, in which the fitted values of rows with the same predictors can differ."""
+    fraction, exponent = np.frexp(values)
+    return np.asarray(np.ldexp(np.round(fraction, 10), exponent))
+
+
 def binned(x: Variable, freq: Array, bins: int | None = None, least: int = 4) -> Bins:
     """A bin per level or distinct value where those are few; otherwise bins of about equally many rows."""
     known = ~np.isnan(x.values)

@@ -16,6 +16,7 @@ from countfit.model.estimate import Estimate
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
+from countfit.plots.binning import tied
 from countfit.plots.observations import Observations, Variable
 
 SIMULATIONS = 1_999
@@ -128,8 +129,8 @@ def _residuals(seen: Observations, kind: str | None, seed: int | None) -> tuple[
 
 def _fitted(seen: Observations) -> Variable:
     if levels := seen.family.categories:
-        return Variable(f"Fitted probability of {style.short(levels[0])}", seen.mean[0])
-    return Variable("Fitted mean", seen.mean)
+        return Variable(f"Fitted probability of {style.short(levels[0])}", tied(seen.mean[0]))
+    return Variable("Fitted mean", tied(seen.mean))
 
 
 def _spans_decades(means: Array) -> bool:

@@ -13,7 +13,7 @@ from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.numerics.types import Array
 from countfit.plots import style
-from countfit.plots.binning import binned
+from countfit.plots.binning import binned, tied
 from countfit.plots.observations import Observations, Variable
 
 Law = Callable[[Array], Array]
@@ -26,8 +26,7 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
         raise OptionError("The mean of a single categorical response fixes its variance. Check the mean with curve().")
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
-    # Rounded, so that rows with the same predictors fall in one bin.
-    x = Variable("", seen.mean.astype(np.float32).astype(float)) if by is None else seen.variable(by)
+    x = Variable("", tied(seen.mean)) if by is None else seen.variable(by)
     groups, free = binned(x, seen.freq, bins), estimate.df_left / estimate.nobs
     mean = groups.average(seen.y, seen.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.

@@ -118,7 +118,8 @@ def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
         found.append(_finding("Zeros", check, min(over, 2 * under), reading))
     if (check := checks.get("influence")) is not None:
         largest = check["cooks_d"].max()
-        found.append(Finding("Influence", check.verdict, None if pd.isna(largest) else bool(largest <= INFLUENTIAL)))
+        is_blind = pd.isna(largest) or estimate.df_resid <= 0
+        found.append(Finding("Influence", check.verdict, None if is_blind else bool(largest <= INFLUENTIAL)))
     if (check := checks.get("vif")) is not None and len(check) > 1:
         found.append(Finding("Collinearity", check.verdict, not check["se_factor"].max() >= INFLATED))
     return found

@@ -1,0 +1,97 @@
+import html
+import re
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+import countfit as cf
+from tests import large
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    for module in ("reference", "collapsed"):
+        monkeypatch.setattr(f"countfit.checking.{module}.DRAWS", 39)
+
+
+def written(result, path, **options):
+    result.report(path, **options)
+    return path.read_text("utf-8")
+
+
+def words(page):
+    body = page[page.index("<body>") :]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def reproduced(page, folder, monkeypatch, **variables):
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    exec(html.unescape(re.search(r"<pre><code>(.*)</code></pre>", page, re.DOTALL)[1]), variables)
+    (path,) = folder.iterdir()
+    return path.read_text("utf-8")
+
+
+def test_an_analysis_concludes_first_and_its_code_makes_the_same_file(tmp_path, monkeypatch):
+    analysis = cf.analyze("t4 ~ hodgkin", cf.datasets.load("hodgkin"))
+    page = written(analysis, tmp_path / "t4.html")
+    assert re.findall("<h2>(.*)</h2>", page) == ["Conclusion", "Effects", "Comparison", "Checks", "Data", "Methods"]
+    assert "Conclusion Use negative binomial regression. What the model says" in words(page)
+    assert f"negbin 3 {analysis.best.aic:.1f} {analysis.best.bic:.1f}" in words(page)
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30, "axes.facecolor": "black"}):
+        before = dict(matplotlib.rcParams)
+        assert reproduced(page, tmp_path / "again", monkeypatch) == page
+        assert dict(matplotlib.rcParams) == before
+
+
+def test_the_code_names_the_file_and_every_option(tmp_path, monkeypatch):
+    cf.datasets.load("ships").to_csv(tmp_path / "it's.csv", index=False)
+    fit = cf.fit("incidents ~ 1", tmp_path / "it's.csv", "quasipoisson", "sqrt", exposure="service", cov="HC1")
+    page = written(fit, tmp_path / "ships.html", title='A "title"')
+    assert reproduced(page, tmp_path / "again", monkeypatch) == page
+    assert "Left out: the rootogram. The quasipoisson family gives only a mean and a variance" in words(page)
+    assert "Standard errors are robust (HC1)." in words(page)
+
+
+def test_edited_data_are_not_passed_off_as_the_bundled_ones(tmp_path, monkeypatch):
+    data, exposure = cf.datasets.load("aids"), np.arange(1.0, 15)
+    data.loc[3, "deaths"] = 30
+    page = written(cf.fit("deaths ~ 1", data, exposure=exposure), tmp_path / "aids.html")
+    assert "datasets.load" not in page
+    assert reproduced(page, tmp_path / "again", monkeypatch, data=data, exposure=exposure) == page
+    assert re.search(r"Poisson regression of 14 observations is flagged by the checks of overall fit", words(page))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "said"),
+    [
+        ("y ~ g", "poisson", "g[T.b] is -inf"),
+        ("y ~ factor(day)", "poisson", "leaves nothing that could be checked"),
+        ("y ~ day", "negbin", "days in day"),
+        ("g ~ 1", "multinomial", "b against a"),
+        ("y ~ 1 + (1 | g)", "poisson", "Normal random effects (g:Intercept)"),
+    ],
+)
+def test_awkward_fits_get_a_report(tmp_path, formula, family, said):
+    data = {"y": [3, 5, 4, 0, 0, 0], "g": list("aaabbb"), "day": pd.date_range("2020", periods=6, freq="100D")}
+    assert said in words(written(cf.fit(formula, data, family=family), tmp_path / "out.html"))
+
+
+def test_streamed_rows_get_a_report(tmp_path, streaming):
+    pattern = large.write(large.claims(), tmp_path)
+    page = written(cf.fit("y ~ x", pattern, exposure="years"), tmp_path / "out.html")
+    assert f'data = "{pattern}"' in words(page)
+    assert {"the QQ plot", "the rootogram", "the fit by x"} <= set(re.findall('alt="Plot: (.*?)"', page))
+
+
+def test_a_failure_keeps_the_old_report(tmp_path, monkeypatch):
+    path, fit = tmp_path / "out.html", cf.fit("deaths ~ 1", cf.datasets.load("aids"))
+    path.write_text("old")
+    monkeypatch.setattr("countfit.report.document.usual_checks", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fit.report(path)
+    with pytest.raises(cf.DataError, match="Create its folder"):
+        fit.report(tmp_path / "absent" / "out.html")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
