@@ -10,6 +10,7 @@ import pandas as pd
 from countfit.api.fit import Fit
 from countfit.errors import OptionError, counted, listing, require_choice
 from countfit.families import Family
+from countfit.labels import printable
 from countfit.model.fitting import fit_model
 from countfit.model.many.fitting import Result, fit_all
 from countfit.model.many.groups import Groups
@@ -18,7 +19,6 @@ from countfit.model.many.responses import Responses
 from countfit.model.options import Options
 from countfit.model.wald import COLUMNS, wald_table
 from countfit.numerics.types import Array
-from countfit.report.numbers import printable
 
 
 class Fits:

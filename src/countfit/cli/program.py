@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from countfit.errors import CountfitError
-from countfit.report.numbers import printable
+from countfit.labels import printable
 
 BAD_INPUT = 2
 # What a shell reports for a program that SIGINT or SIGPIPE has ended.

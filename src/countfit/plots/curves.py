@@ -61,10 +61,8 @@ def curve(
         entries.append((marks.dot_handle(), "Data"))
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
-    held = (
-        "The fit is that of a typical group." if seen.spec.random else f"{subject} the other predictors." * has_others
-    )
-    note = seen.note(held + " The means are adjusted to it." * (bool(seen.spec.random) and data == "binned"), note)
+    others = "groups and other terms" if seen.spec.random or seen.spec.absorbed else "other predictors"
+    note = seen.note(f"{subject} the {others}." * has_others, note)
     style.finish(ax, title, variable.name, seen.rate, entries, note)
 
 

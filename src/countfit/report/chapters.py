@@ -1,7 +1,5 @@
 """The chapters of a report that describe one model: its effects, and its data."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from countfit.inference.terms import model_terms
@@ -108,8 +106,11 @@ def _for_reading(section: Section, first: bool) -> Section:
         sentences.append("An estimate is the change in the linear predictor for a rise of one unit, or for a level.")
     if len(section.rows) > MOST_ROWS:
         sentences.append(f"These are the first {MOST_ROWS} of {len(section.rows):,} rows; fit.table() has them all.")
-    title = section.title or "Coefficients"
-    return replace(section, title=title, rows=section.rows[:MOST_ROWS], reading=" ".join(sentences).strip())
+    # What a reader came for goes first, where a phone shows it.
+    leading = ["", ratio, "95% interval", "p"] if ratio else []
+    order = [section.header.index(name) for name in dict.fromkeys([*leading, *section.header])]
+    header, *rows = ([row[j] for j in order] for row in (section.header, *section.rows[:MOST_ROWS]))
+    return Section(section.title or "Coefficients", header, rows, " ".join(sentences).strip())
 
 
 def _term_tests(estimate: Estimate) -> list[Table]:

@@ -19,6 +19,7 @@ from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
+from countfit.labels import printable
 from countfit.model.estimate import Estimate
 from countfit.model.predict import rate_unit, readable_unit
 from countfit.model.statistics import flushed
@@ -26,7 +27,6 @@ from countfit.notes import Note
 from countfit.numerics.reference import critical_value
 from countfit.progress import tracked
 from countfit.report.html import render
-from countfit.report.numbers import printable
 from countfit.report.text import wrapped
 from countfit.report.wording import Voice, amount, value_text
 

@@ -2,8 +2,6 @@
 
 import math
 
-from countfit.labels import printable as printable
-
 
 def number(value: float | None, digits: int = 4) -> str:
     """At least `digits` significant digits, and never an exponent for ordinary sizes."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from countfit.labels import printable
 from countfit.report.html import render
-from countfit.report.numbers import printable
 from countfit.report.text import table_lines, wrapped
 
 # Brackets and stars are braced, as the row break before them would take either as its option.
