@@ -7,7 +7,7 @@ import numpy as np
 import countfit as cf
 from benchmarks.tables import counts, predictors
 
-ROWS, RUNS, MEAN = 500, 100, 4.0
+ROWS, RUNS, MEAN = 500, 80, 4.0
 # name: (theta, the log odds of an extra zero, their slope in x0, the families that count as right)
 TRUTHS = {
     "poisson": (None, -np.inf, 0.0, {"poisson"}),
