@@ -1,4 +1,10 @@
-"""How often the default checks reject a true model at a nominal 5%: `python -m benchmarks check_size`."""
+"""How often the default checks reject a true model at a nominal 5%: `python -m benchmarks check_size`.
+
+For more runs in each cell, or another family: `python -m benchmarks.check_size 1000 negbin`.
+"""
+
+import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -7,15 +13,15 @@ import countfit as cf
 from benchmarks.tables import counts, predictors
 
 MEANS = (0.3, 1.0, 5.0, 20.0)
-RUNS = {("poisson", 50): 500}
+ROWS = (50, 400, 5_000)
+RUNS = 140
 THETAS = {"poisson": None, "negbin": 2.0}
 
 
 def rejections(fit: cf.Fit) -> dict[str, bool]:
-    checks = {"gof": fit.gof(), "collapsed": fit.gof(by="x0"), "dispersion": fit.overdispersion()}
-    checks["zeros"] = fit.zero_inflation()
+    checks = {"gof": fit.gof(), "overdispersion": fit.overdispersion(), "zero_inflation": fit.zero_inflation()}
     found = {f"{name} {row}": p <= 0.05 for name, check in checks.items() for row, p in check["p_value"].items()}
-    found["dispersion under"] = checks["dispersion"].loc["pearson", "p_under"] <= 0.05
+    found["under-dispersion"] = checks["overdispersion"].loc["pearson", "p_under"] <= 0.05
     found["summary note"] = any(note.code == "overdispersion" for note in fit.notes)
     found["textbook deviance"] = fit.gof(method="chi2").loc["deviance", "p_value"] <= 0.05
     return found
@@ -29,8 +35,16 @@ def one_run(family: str, rows: int, mean: float, run: int) -> dict[str, bool]:
 
 
 def main() -> None:
-    for (family, rows), runs in RUNS.items():
-        columns = [pd.DataFrame([one_run(family, rows, mean, run) for run in range(runs)]).mean() for mean in MEANS]
-        table = 100 * pd.DataFrame(dict(zip(MEANS, columns, strict=True)))
-        print(f"\n{family}, {rows:,} rows, {runs:,} runs at each mean; % rejected")
-        print(table.assign(all=table.mean(axis=1)).round(1), flush=True)
+    runs = int(sys.argv[1]) if sys.argv[1:] else RUNS
+    family = sys.argv[2] if sys.argv[2:] else "poisson"
+    cases = list(product(ROWS, MEANS, range(runs)))
+    index = pd.MultiIndex.from_tuples(cases, names=["rows", "mean", "run"])
+    rejected = 100.0 * pd.DataFrame([one_run(family, *case) for case in cases], index)
+    for by in (["rows", "mean"], ["rows"], ["mean"]):
+        print(f"\n{family}: % rejected by {' and '.join(by)}, with {runs:,} runs in each cell")
+        print(rejected.groupby(level=by).mean().T.round(1).to_string())
+    print(f"\n{rejected.mean().round(1).to_string()}")
+
+
+if __name__ == "__main__":
+    main()
