@@ -50,6 +50,12 @@ def test_two_factors_separate_the_row_that_joins_their_sets():
     assert (fit.absorbed_effects()["g"][1], fit.absorbed_effects()["t"][1]) == (np.inf, -np.inf)
 
 
+def test_complete_separation_by_a_column_far_from_zero():
+    data = panel(60, (5, 3)).assign(b=lambda d: 1 * (d.w > 0), v=lambda d: 2000 + 1e-4 * d.w)
+    fit = cf.fit("b ~ v", data, "binomial", absorb=["g", "t"])
+    assert (fit.coef["v"], fit.deviance) == (np.inf, 0)
+
+
 def test_a_response_of_zeros():
     fit = cf.fit("y ~ w", panel().assign(y=0), absorb=["g", "t"])
     assert (fit.loglik, fit.null_deviance, fit.fitted.max()) == (0, 0, 0)

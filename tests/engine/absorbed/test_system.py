@@ -26,11 +26,12 @@ ROUTES = {
 def test_every_route_gives_the_fit_with_dummies(route, absorb, monkeypatch):
     for name, value in ROUTES[route].items():
         monkeypatch.setattr(name, value)
-    data = panel(400, (30, 3, 4)).assign(t=lambda d: d.t + d.g // 2 + 9 * (d.g > 19), c=lambda d: np.sin(d.t))
+    data = panel(400, (30, 3, 4)).assign(t=lambda d: d.t + d.g // 2 + 9 * (d.g > 19), c=lambda d: d.x + np.sin(d.t))
     data.loc[0, ["g", "t", "y"]] = 0, data.t.max(), 0
     absorbed, dummies = both("y ~ x + c + w", data, "negbin", absorb, cluster="g")
     assert_same(absorbed, dummies)
     assert absorbed.fitted[0] == 0
+    assert np.isnan(absorbed.coef["c"])
 
 
 def test_a_pilot_saves_passes_and_changes_nothing(monkeypatch):

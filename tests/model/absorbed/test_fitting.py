@@ -99,12 +99,16 @@ def test_units_dont_matter(size):
     np.testing.assert_allclose(scaled.absorbed_effects()["g"], fit.absorbed_effects()["g"], 1e-7)
 
 
-def test_alpha_can_be_zero():
+@pytest.mark.parametrize("dispersion", [None, "~ f"])
+def test_alpha_can_be_zero(dispersion):
     data = panel().assign(y=np.random.default_rng(0).binomial(6, 0.5, 240))
-    fit, poisson = (cf.fit("y ~ w", data, family, absorb=["g", "t"]) for family in ("negbin", "poisson"))
-    assert (fit.alpha, fit.theta) == (0, np.inf)
+    fit = cf.fit("y ~ x", data, "negbin", absorb=["g", "t"], dispersion=dispersion)
+    poisson = fit.update(family="poisson")
+    assert (fit.alpha, fit.theta) == ((None, None) if dispersion else (0, np.inf))
     assert "boundary" in codes(fit)
-    np.testing.assert_allclose(fit.table(), poisson.table(), 1e-5)
+    np.testing.assert_allclose(fit.table().head(1), poisson.table(), 1e-5)
+    np.testing.assert_allclose(fit.predict(data), poisson.predict(), 1e-5)
+    np.testing.assert_allclose(fit.absorbed_effects()["g"], poisson.absorbed_effects()["g"], 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ from countfit.numerics.types import Array
 
 ZERO = 1e-9
 RANDOM_SHIFTS = 6
+# The program moves each separated row by at least a half, which must stay clear of what counts as still.
+MOST_SHRINKING = 1e5
 # Shifts of three factors are solved for, and a program free to magnify their error would find rows to move.
 INEXACT_BOUND = 1e3
 
@@ -141,7 +143,7 @@ class Cone:
         coefficients = whole[:, :count] @ self._null
         effects = whole[:, :count] @ self._following + (self._shifts @ whole[:, count:].T).T
         sizes = np.abs(coefficients) @ self.sizes + np.abs(effects).max(axis=1)
-        sizes = np.where(sizes > 0, sizes, 1.0)[:, None]
+        sizes = np.where(sizes > 0, np.minimum(sizes, MOST_SHRINKING), 1.0)[:, None]
         return coefficients / sizes, effects / sizes
 
     def _against(self, objective: Array) -> list[Array]:

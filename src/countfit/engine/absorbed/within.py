@@ -19,6 +19,8 @@ from countfit.numerics.types import Array, PerRow
 # Cross-products may lose this much to the effects before the columns are shifted instead.
 MOST_CANCELLATION = 1e4
 REFINEMENTS = 3
+# The squared error of a shifted column must stay well below that at which columns count as aliased.
+SHIFTED = 1e-28
 
 
 class Identified(NamedTuple):
@@ -68,7 +70,7 @@ def _shifted(panel: Panel) -> Panel:
     for _ in range(REFINEMENTS):
         totals, squares = _column_totals(panel, width)
         floors = 1e-32 * squares if floors is None else floors
-        goals = [Goal(1e-20, total, floor) for total, floor in zip(squares, floors, strict=True)]
+        goals = [Goal(SHIFTED, total, floor) for total, floor in zip(squares, floors, strict=True)]
         shifts = shifts + system.solve(totals, goals)[0]
         panel = replace(panel, shifts=shifts)
     return panel

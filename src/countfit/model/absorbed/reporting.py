@@ -16,7 +16,7 @@ def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -
     first = factors.keys.index(design.spec.absorbed[0].key)
     table = np.vstack([effects.values, effects.directions])
     if design.centres is not None:
-        coefficients = np.vstack([optimum.point, optimum.likelihood.limit.directions])[:, design.spans[0]]
+        coefficients = np.vstack([optimum.point, optimum.likelihood.limit.directions])[: len(table), design.spans[0]]
         table[:, factors.spans[first]] -= (coefficients @ design.centres[design.spans[0]])[:, None]
     for k, span in enumerate(factors.spans):
         if k != first:
