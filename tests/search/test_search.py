@@ -10,7 +10,7 @@ from tests.search.optimality import Wrong, check
 from tests.search.problems import problem
 
 # Problems on which the long search once found a fault.
-ONCE_WRONG = [22, 73, 128, 135, 172, 509, 545, 746, 1364, 2875, 4604, 4855, 5191, 8614, 13808]
+ONCE_WRONG = [22, 73, 128, 135, 172, 509, 545, 746, 1364, 2875, 4604, 4855, 5191, 8614, 13808, 16231, 16293]
 
 
 def test_random_fits_are_maxima():

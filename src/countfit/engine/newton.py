@@ -86,6 +86,9 @@ def iterates(
         yield now
         step = _hastened(now, previous, gauge)
         length = (np.abs(step) * gauge.limited).max(initial=0.0) if now.size * 3 > limit else 0.0
+        if length > 1000 * limit and stepper is None:
+            step = _ridged_step(sums, gauge, limit)
+            length = max((np.abs(step) * gauge.limited).max(), limit * 1.001)
         shrink = limit / length if length > limit else 1.0
         found = _search(objective, now, step * shrink, gauge)
         if found is None and step is not now.step:
@@ -109,6 +112,18 @@ def newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
         step = linear.solve(factor, sums.gradient)
     size = float(np.maximum.reduce(np.abs(step) * gauge.reach, initial=0.0))
     return Iterate(z, sums, step, float(np.dot(sums.gradient, step)), size, factor)
+
+
+def _ridged_step(sums: Sums, gauge: Gauge, limit: float) -> Array:
+    """The step under the least ridge that brings it near the limit.
+
+    A direction without curvature asks for an enormous step, and scaling that down would halt all the others.
+    """
+    for ridge in 10.0 ** np.arange(-16, 17, 2) * gauge.tick:
+        step = linear.ridge_solve(sums.information + np.diag(ridge * gauge.limited**2), sums.gradient)
+        if (np.abs(step) * gauge.limited).max() < 10 * limit:
+            break
+    return step
 
 
 def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool:

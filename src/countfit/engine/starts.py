@@ -106,7 +106,7 @@ def inside_domain(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, 
         return z
     for _ in range(1 if safe is None else 8):
         on_edge, least = slack(rows, likelihood, z)
-        if not on_edge and least > 1e-6 * likelihood.unit:
+        if not on_edge and least > 1e-8 * likelihood.unit:
             return z
         z = z if safe is None else (z + safe) / 2
     if safe is not None:
@@ -126,8 +126,13 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
     if len(chain) == 1 and not pilots:
         return [flat]
     gauge = scales.gauge(likelihood)
-    piloted = [_ridged(chain[0], replace(likelihood, family=pilot), flat, gauge) for pilot in pilots]
-    points = [inside_domain(chain[0], likelihood, _approach(f, flat, gauge, 1.0).z, scales, flat) for f in piloted]
+    # A barrier lets a pilot come near the edge of a bounded link, where its steps would otherwise be cut off.
+    barrier = 1e-3 * gauge.tick * bool(likelihood.edges)
+    piloted = [_ridged(chain[0], replace(likelihood, family=pilot, barrier=barrier), flat, gauge) for pilot in pilots]
+    points = [
+        inside_domain(chain[0], likelihood, _approach(f, flat, gauge, 1.0, patient=bool(barrier)).z, scales, flat)
+        for f in piloted
+    ]
     points.append(flat)
     for rows, larger in pairwise(chain):
         # One more step would gain less than the sample's own error, unless maxima are to be compared.
@@ -173,7 +178,9 @@ def _ridged(rows: Rows, likelihood: Likelihood, centre: Array, gauge: Gauge) -> 
     return objective
 
 
-def _approach(objective: Objective, z: Array, gauge: Gauge, enough: float, most: int = 30) -> _Approach:
+def _approach(
+    objective: Objective, z: Array, gauge: Gauge, enough: float, most: int = 30, patient: bool = False
+) -> _Approach:
     """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
     best = _Approach(z, -np.inf, np.eye(len(z)))
     for now in islice(newton.iterates(objective, z, gauge), most):
@@ -181,6 +188,6 @@ def _approach(objective: Objective, z: Array, gauge: Gauge, enough: float, most:
         if modest and now.decrement < enough * gauge.tick:
             return _Approach(now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information)
         best = _Approach(now.z, now.sums.value, now.sums.information)
-        if now.converged or now.blocked >= 3:
+        if now.converged or (now.blocked >= 3 and not patient):
             break
     return best
