@@ -56,7 +56,7 @@ class Cone:
         raise _undecided()
 
     def edges(self, inside: Array, span: Array, functionals: Array) -> tuple[Array, Array]:
-        """Edges on which each functional (rows) is extreme, and the directions that no constraint sees."""
+        """Edges that show how far each functional (rows) can vary, and the directions that no constraint sees."""
         span, inside, functionals = span * self.units, inside * self.units, functionals / self.units
         seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
         while len(unseen) and self._add_violators(partial(_shortfalls, np.vstack([unseen, -unseen]))):
@@ -67,24 +67,33 @@ class Cone:
         # Small moves around the interior make the edges span the cone, whatever the functionals.
         room = 0.5 * (self.working @ inside)[self.working @ inside > ZERO].min() / np.sqrt(len(inside))
         found = [inside + side * min(room, 1e-3) * axis for axis in seen for side in (-1, 1)]
-        section = active.mean(axis=0)
-        objectives = distinct(_unit_rows(functionals @ seen.T))
-        found += list(self._extremes(np.vstack([objectives, -objectives]), seen, section))
+        # In coordinates in which the constraints are uncorrelated, no real edge is lost among rounding errors.
+        _, values, vectors = np.linalg.svd(active, full_matrices=False)
+        white = (vectors * (values[0] / values)[:, None]) @ seen
+        centre, slopes = np.linalg.lstsq(white.T, inside)[0], distinct(_unit_rows(functionals @ white.T, ZERO))
+        along = slopes @ centre
+        across = _unit_rows(slopes - np.outer(along / (centre @ centre), centre), ZERO)
+        found += self._projections(np.vstack([np.where(along > 0, -1, 1)[:, None] * slopes, across, -across]), white)
         return np.array(found) / self.units, unseen / self.units
 
-    def _extremes(self, objectives: Array, span: Array, section: Array) -> Array:
-        """The minimizer of each objective across a section of the cone. One pass checks them all."""
-        edges = np.zeros((len(objectives), span.shape[1]))
-        stale = np.ones(len(objectives), dtype=bool)
+    def _projections(self, targets: Array, span: Array) -> list[Array]:
+        """The nearest point of the cone to each target, unless that is its tip. One pass checks them all.
+
+        A target that opposes a coefficient's sign goes to the tip just if the whole cone has that sign.
+        """
+        from scipy.optimize import nnls
+
+        edges = np.zeros((len(targets), span.shape[1]))
+        stale = np.ones(len(targets), dtype=bool)
         for _ in range(MOST_ROUNDS):
             active = self._seen(span)
-            limits = {"A_ub": -active, "b_ub": np.zeros(len(active)), "A_eq": [section], "b_eq": [1.0]}
             for j in np.flatnonzero(stale):
-                edges[j] = solve_program(objectives[j], **limits) @ span
-            checked = _unit_rows(edges[stale])
-            if not self._add_violators(partial(_shortfalls, checked)):
-                return edges
-            stale = _shortfalls(_unit_rows(edges), self.working).max(axis=0) > 0
+                nearest = targets[j] + nnls(active.T, -targets[j], maxiter=30 * len(active))[0] @ active
+                edge = nearest @ span
+                edges[j] = edge / np.abs(edge).max() if np.abs(nearest).max() > 1e-8 else 0.0
+            if not self._add_violators(partial(_shortfalls, edges[stale])):
+                return list(edges[edges.any(axis=1)])
+            stale = _shortfalls(edges, self.working).max(axis=0) > 0
         raise _undecided()
 
     def _seen(self, span: Array) -> Array:
