@@ -52,7 +52,7 @@ def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table | L
 
 def is_dask_frame(data: Any) -> bool:
     """Without importing Dask."""
-    return hasattr(type(data), "map_partitions") and hasattr(type(data), "columns")
+    return hasattr(type(data), "map_partitions") and getattr(data, "ndim", 0) == 2
 
 
 def as_files(path: str | os.PathLike[str], wanted: list[str]) -> "Files":

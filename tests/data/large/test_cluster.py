@@ -130,3 +130,8 @@ def test_a_frame_that_comes_out_differently_each_time_is_refused():
     frame = dd.from_pandas(DATA, npartitions=2).map_partitions(lambda part: part.assign(x=part["x"] + next(calls)))
     with pytest.raises(cf.DataError, match="came out differently"):
         cf.fit(FORMULA, frame)
+
+
+def test_a_series_is_not_a_table():
+    with pytest.raises(cf.DataError, match="can't be of type Series"):
+        cf.fit(FORMULA, dd.from_pandas(DATA["y"], npartitions=2))
