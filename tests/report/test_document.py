@@ -61,7 +61,9 @@ def test_edited_data_are_not_passed_off_as_the_bundled_ones(tmp_path, monkeypatc
     page = written(cf.fit("deaths ~ 1", data, exposure=exposure), tmp_path / "aids.html")
     assert "datasets.load" not in page
     assert reproduced(page, tmp_path / "again", monkeypatch, data=data, exposure=exposure) == page
-    assert re.search(r"Poisson regression of 14 observations is flagged by the checks of overall fit", words(page))
+    assert re.search(
+        r"Poisson regression, fitted to 14 observations, is flagged by the checks of overall fit", words(page)
+    )
 
 
 @pytest.mark.parametrize(

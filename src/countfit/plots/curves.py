@@ -27,7 +27,8 @@ def curve(
 ) -> None:
     require_same_data(models)
     seen = Observations(models[0][1])
-    variable, series, data = movable(seen, x, by), series_of(seen, by), _form_of_data(seen, data, bins)
+    variable, series = movable(seen, x, by), series_of(seen, by)
+    data = _form_of_data(seen, data, prefer_bins=bins is not None or bool(by and variable.levels))
     if len(series) > 1 and len(models) > len(style.DASHES):
         raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
     at_levels, has_others = variable.levels is not None, seen.has_others(variable.name, by)
@@ -66,13 +67,13 @@ def curve(
     style.finish(ax, title, variable.name, seen.rate, entries, note)
 
 
-def _form_of_data(seen: Observations, data: str, bins: int | None) -> str:
+def _form_of_data(seen: Observations, data: str, prefer_bins: bool) -> str:
     require_choice("data", data, ("auto", "raw", "binned", "none"))
     if data == "raw" and seen.family.categories:
         raise OptionError('A multinomial\'s single rows are only 0 or 1 for each level. Use data="binned".')
     if data != "auto":
         return data
-    return "raw" if bins is None and seen.freq.sum() <= RAW_ROWS and not np.isin(seen.y, (0, 1)).all() else "binned"
+    return "binned" if prefer_bins or seen.freq.sum() > RAW_ROWS or np.isin(seen.y, (0, 1)).all() else "raw"
 
 
 def _paths(first: Observations, estimate: Estimate, x: Variable, series: Sequence[Series], level: float) -> list[Path]:

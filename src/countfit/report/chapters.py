@@ -80,7 +80,7 @@ def leading_predictors(seen: Observations) -> list[str]:
 def _curve(seen: Observations, name: str) -> Picture:
     by, at_levels = _grouping(seen, name), seen.variable(name).levels is not None
     # A factor's own term fits each level's mean, so those would only hide the estimates.
-    data = "none" if at_levels and seen.freq.sum() > curves.RAW_ROWS else "auto"
+    data = "none" if at_levels and (by or seen.freq.sum() > curves.RAW_ROWS) else "auto"
     where, margin = ("at each level of", "interval") if at_levels else ("along", "band")
     reading = f"The model's mean {where} {short(name, 60)}. The {margin} is for that mean, and not for single rows."
     return picture(f"the fit by {name}", reading, curves.curve, named([seen.estimate]), name, by, data, None, LEVEL)

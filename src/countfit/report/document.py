@@ -9,7 +9,7 @@ from functools import partial
 from countfit import datasets
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
-from countfit.errors import CountfitWarning, OptionError, listing
+from countfit.errors import CountfitWarning, OptionError, counted, listing
 from countfit.model.estimate import Estimate
 from countfit.notes import Note
 from countfit.plots.observations import Observations
@@ -91,7 +91,7 @@ def _of_model(
 def _standing(estimate: Estimate, found: Sequence[Finding]) -> str:
     """How far the checks let the model be trusted."""
     name, phrase = model_name(estimate), partial(_checks_phrase, found)
-    subject = f"This {name} of {estimate.nobs:,} observations"
+    subject = f"This {name}, fitted to {counted(estimate.nobs, 'observation')},"
     if phrase(False):
         passed = f" It passes {phrase(True)}." if phrase(True) else ""
         return f"{subject} is flagged by {phrase(False)}, so read the figures below with care; Checks says why.{passed}"
