@@ -81,6 +81,12 @@ def test_awkward_fits_get_a_report(tmp_path, formula, family, said):
     assert said in words(written(cf.fit(formula, data, family=family), tmp_path / "out.html"))
 
 
+def test_too_little_variance_shows_its_own_p_value(tmp_path):
+    page = words(written(cf.fit("y ~ 1", {"y": [4, 5, 6] * 200}), tmp_path / "out.html"))
+    assert "X2/df 0.13 1.0000 <0.0001" in page
+    assert "Dispersion flagged Under-dispersed" in page
+
+
 def test_streamed_rows_get_a_report(tmp_path, streaming):
     pattern = large.write(large.claims(), tmp_path)
     page = written(cf.fit("y ~ x", pattern, exposure="years"), tmp_path / "out.html")

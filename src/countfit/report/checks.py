@@ -32,6 +32,7 @@ COLUMNS: dict[str, tuple[str, Callable[..., str]]] = {
     "statistic": ("statistic", fixed),
     "df": ("df", "{:,.0f}".format),
     "p_value": ("p", p_text),
+    "p_under": ("lower p", p_text),
     "method": ("reference", lambda method: str(REFERENCES.get(method, method))),
 }
 REFERENCE_READING = (
@@ -139,5 +140,10 @@ def _dispersion_p(estimate: Estimate, check: Check) -> float:
 def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) -> Finding:
     if pd.isna(p):
         return Finding(name, check.verdict, None)
-    section = tabulated("", check[check["p_value"].notna()].rename(TESTS | renamed), COLUMNS, reading)
+    tests = check[check["p_value"].notna()].rename(TESTS | renamed)
+    if "p_under" in tests and tests["p_under"].min() <= ALPHA / 2:
+        reading += " A small lower p says the opposite."
+    else:
+        tests = tests.drop(columns="p_under", errors="ignore")
+    section = tabulated("", tests, COLUMNS, reading)
     return Finding(name, check.verdict, bool(p > ALPHA), Table(section, worded=[len(section.header) - 1]))
