@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.checking.battery import INFLUENCE_ROWS
 from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import NOTICEABLE, allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
@@ -86,7 +87,11 @@ def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
         chapter.left_out.append(("residuals in row order", "The rows are sorted by the response, or nearly so."))
     else:
         draw("residuals in row order", "order", residuals.residuals, seen, residuals.ORDER, None, 0)
-    draw("the influence plot", "influence", residuals.influence, estimate)
+    if estimate.rows.count > INFLUENCE_ROWS:
+        why = f"Among more than {INFLUENCE_ROWS:,} rows, one seldom matters. fit.influence() measures each."
+        chapter.left_out.append(("the influence of single rows", why))
+    else:
+        draw("the influence plot", "influence", residuals.influence, estimate)
     return chapter
 
 
