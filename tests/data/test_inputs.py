@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -41,6 +42,14 @@ def test_every_kind_of_table_gives_the_same_fit(data, kind):
     want, other = cf.fit(FORMULA, data), CONVERSIONS[kind](data)
     pd.testing.assert_frame_equal(cf.fit(FORMULA, other).table(), want.table())
     pd.testing.assert_frame_equal(want.predict(other), want.predict(data))
+
+
+@pytest.mark.parametrize("kind", ["polars", "lists", "categorical"])
+def test_a_fit_can_be_pickled(data, kind):
+    fit = cf.fit("y ~ ns(x, 2) + g", CONVERSIONS[kind](data), "negbin", exposure=np.full(60, 2.0))
+    again = pickle.loads(pickle.dumps(fit))
+    pd.testing.assert_frame_equal(again.anova(), fit.anova())
+    pd.testing.assert_frame_equal(again.update(". ~ . + k").table(), fit.update(". ~ . + k").table())
 
 
 def test_a_file_gives_the_same_fit(data, tmp_path):

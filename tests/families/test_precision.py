@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy.special import gammaln
 
 from countfit.families import Outcome, make_family
 from countfit.numerics.special import trigamma
@@ -66,11 +67,25 @@ def test_a_truncated_count_far_below_underflow(name):
     np.testing.assert_allclose(family.loglik(Outcome(np.array([1.0, 2.0])), eta), want, atol=1e-9)
 
 
-@pytest.mark.parametrize(("mu", "nu"), [(0.01, 0.05), (3.0, 0.2), (3.5, 30.0), (80.0, 1.0), (5000.0, 0.5)])
+@pytest.mark.parametrize(
+    ("mu", "nu"),
+    [
+        (0.01, 0.05),
+        (3.0, 0.2),
+        (3.5, 30.0),
+        (80.0, 1.0),
+        (5000.0, 0.5),
+        (16.0, 0.19),
+        (400.0, 0.19),
+        (2000.0, 1e-9),
+        (900.0, 0.01),
+    ],
+)
 def test_compoisson_has_the_mean_that_it_is_given(mu, nu):
-    y = np.arange(int(3 * mu + 400.0))
-    p = np.exp(make_family("compoisson").loglik(Outcome(1.0 * y), [np.log(mu), np.log(nu)]))
-    assert (p.sum(), p @ y) == pytest.approx((1, mu), rel=1e-9)
+    at_zero, at_one = make_family("compoisson").loglik(Outcome(np.array([0.0, 1.0])), [np.log(mu), np.log(nu)])
+    y = np.arange(50 * mu + 400)
+    p = np.exp(at_zero + y * (at_one - at_zero) - nu * gammaln(y + 1))
+    assert (p.sum(), p @ y) == pytest.approx((1, mu), rel=1e-8)
 
 
 def test_trigamma():

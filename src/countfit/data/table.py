@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +50,16 @@ class Table:
             column = self._fetch(name)
             self._columns[name] = column = self.guard(name, column) if self._mutable else column
         return column
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the columns themselves, as the functions that fetch them are local."""
+        self.verify()
+        for name in self.names:
+            with suppress(DataError):
+                self[name]
+        columns, index = dict(self._columns), self.index
+        fetchers = {"_fetch": columns.__getitem__, "_index": index.copy, "_mutable": False, "_guarded": []}
+        return vars(self) | fetchers | {"names": list(columns), "_name_set": frozenset(columns)}
 
     @cached_property
     def index(self) -> pd.Index:

@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.numerics.types import Array
 
-MOST_TERMS = 100_000
+MOST_TERMS = 5_000
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -47,23 +47,30 @@ def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: A
     at_centre = math.lgamma(centre + 1.0)
     # A wide bell far from zero is summed exactly by every few terms, as in the trapezoid rule.
     stride = max(1.0, math.floor(math.sqrt(mu / max(nu, 1e-300)) / 2)) if mu * nu > 100 else 1.0
+    # A long tail from near zero is summed from there, on nodes that spread out smoothly as it flattens.
+    easing = 4 + 1.5 * math.sqrt(mu * nu) if stride == 1 and mu > 15 and nu < 0.2 else 0.0
     sums[:] = 0.0
     for direction in (stride, -stride):
-        k = centre if direction > 0 else centre - stride
+        node = 0.0 if easing else centre if direction > 0 else centre - stride
         for count in range(MOST_TERMS + 1):
-            if k < 0:
+            if node < 0:
                 break
-            c = (log_factorials[int(k)] if k < len(log_factorials) else math.lgamma(k + 1.0)) - at_centre
-            term = stride * math.exp(log_lambda * (k - centre) - nu * c)
+            spread = math.exp(node / easing - 30) if easing else 0.0
+            k, width = node + spread, 1 + spread / easing if easing else stride
+            tabled = not easing and k < len(log_factorials)
+            c = (log_factorials[int(k)] if tabled else math.lgamma(k + 1.0)) - at_centre
+            term = width * math.exp(log_lambda * (k - centre) - nu * c)
             if count == MOST_TERMS or not term < 1e250:
                 return False
             d = k - mu
             td, tc = term * d, term * c
             for j, value in enumerate((term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)):
                 sums[j] += value
-            if count > 1 and td * d <= 1e-17 * sums[2]:
+            if count > 1 and d * direction > 1 and td * d <= 1e-17 * sums[2]:
                 break
-            k += direction
+            node += direction
+        if easing:
+            break
     return True
 
 
