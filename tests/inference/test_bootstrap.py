@@ -65,3 +65,18 @@ def test_a_parametric_bootstrap_needs_a_distribution(quine):
     for options in ({"family": "quasipoisson"}, {"scale": "pearson"}):
         with pytest.raises(cf.OptionError, match="negbin"):
             cf.fit("Days ~ 1", quine, **options).bootstrap(5, "parametric")
+
+
+def test_a_weighted_row_is_simulated_as_the_total_that_it_averages():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=60), "t": rng.integers(5, 30, 60)})
+    data["y"], data["s"] = rng.poisson(data["t"] * np.exp(0.05 * data["x"])), rng.binomial(3, 0.4, 60)
+    data = data.assign(rate=data["y"] / data["t"], f=3 - data["s"])
+    for weighted, totals in [
+        (cf.fit("rate ~ x", data, weights="t"), cf.fit("y ~ x", data, exposure="t")),
+        (cf.fit("cbind(s, f) ~ x", data, "binomial", weights="t"), cf.fit("cbind(s * t, f * t) ~ x", data, "binomial")),
+    ]:
+        draws = [fit.bootstrap(10, kind="parametric").draws for fit in (weighted, totals)]
+        np.testing.assert_allclose(*draws, atol=1e-6)
+        tests = [fit.test("x", method="lr", bootstrap=19) for fit in (weighted, totals)]
+        assert tests[0].p_value == tests[1].p_value

@@ -8,8 +8,8 @@ import numpy as np
 from countfit.analysis.adequacy import faults
 from countfit.analysis.response import Response
 from countfit.checking.terms import counts_of
-from countfit.checking.weights import is_mean_only
 from countfit.errors import ConvergenceError, OptionError
+from countfit.families.totals import is_mean_only
 from countfit.model.estimate import Estimate
 
 # Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.

@@ -15,12 +15,12 @@ from countfit.checking.reference import DRAWS, MODEST, Reference
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import AT_LIMIT, has_latent_effects
 from countfit.checking.verdict import ALPHA, Check, label_phrase
-from countfit.checking.weights import as_totals, is_mean_only
 from countfit.design.rows import Block
 from countfit.engine.problem import Likelihood
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals, is_mean_only
 from countfit.inference.calibration import single_rows
 from countfit.model.covariance import inverse_information
 from countfit.model.estimate import Estimate

@@ -12,10 +12,10 @@ from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import Cumulants, Tails
 from countfit.checking.terms import PEARSON, counts_of, has_latent_effects, remembered, total
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
-from countfit.checking.weights import as_totals, is_poisson
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, negbin_form
+from countfit.families.totals import as_totals, is_poisson
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.notes import Note

@@ -15,12 +15,12 @@ import numpy as np
 
 from countfit.checking.tails import Cumulants
 from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
-from countfit.checking.weights import as_totals
 from countfit.design.rows import Block
 from countfit.engine.accumulate import sum_jet
 from countfit.engine.problem import Likelihood
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics import jets, linear

@@ -12,7 +12,6 @@ from countfit.checking.reference import Reference
 from countfit.checking.tails import Tails
 from countfit.checking.terms import has_latent_effects
 from countfit.checking.verdict import Check
-from countfit.checking.weights import as_totals, is_mean_only
 from countfit.data.columns import Factor, as_numbers
 from countfit.data.inputs import as_table
 from countfit.design.prepare import new_rows
@@ -20,6 +19,7 @@ from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError
 from countfit.families import Outcome
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of
 from countfit.model.statistics import pearson_residuals

@@ -7,8 +7,8 @@ import numpy as np
 from countfit.checking import moments, simulation
 from countfit.checking.tails import Cumulants, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, has_latent_effects, remembered, totals
-from countfit.checking.weights import is_mean_only
 from countfit.errors import OptionError, require_choice
+from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import require_refits
 from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate

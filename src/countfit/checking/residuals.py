@@ -12,11 +12,11 @@ from scipy import special
 from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.verdict import Check, CheckedRows, label_phrase, size_phrase
-from countfit.checking.weights import as_totals
 from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals
 from countfit.model.distribution import generator, require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row

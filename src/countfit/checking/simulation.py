@@ -1,22 +1,20 @@
 """References by the parametric bootstrap: draw responses from the fit, refit, and take the statistic again."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 from scipy import special
 
 from countfit.checking.tails import Tails
-from countfit.checking.weights import as_totals, is_poisson
 from countfit.design.rows import MemoryRows
-from countfit.errors import ConvergenceError, DataError, OptionError
-from countfit.inference.calibration import MOST_REPEATED_ROWS, check_failures, single_rows, with_response
+from countfit.errors import OptionError
+from countfit.families.totals import as_totals, is_poisson
+from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
-from countfit.progress import tracked
 
 
 def can_simulate(estimate: Estimate) -> bool:
@@ -31,29 +29,28 @@ def is_biased(estimate: Estimate) -> bool:
 
 
 def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
-    """(refits, statistics). A draw that can't be fitted is left out, as the data at hand could be."""
+    """(refits, statistics)"""
     if is_biased(estimate):
         raise OptionError(
             "The absorbed levels have so few rows or events that a reference simulated from their effects would be "
             'biased. Check the model with a random effect, (1 | g), or for counts with family="poisson".'
         )
-    rows, rng, found = single_rows(estimate), generator(seed), []
+    rows, rng = single_rows(estimate), generator(seed)
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
     keeps_totals = estimate.design.spec.absorbed and is_poisson(estimate.family)
-    for _ in tracked(range(draws), draws, "Simulating the reference"):
-        y = draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0]
-        drawn = with_response(rows, y)
-        with suppress(ConvergenceError, DataError):
-            values = statistics(estimate.refitted(drawn, explore=False))
-            found += [values] * bool(np.isfinite(values).all())
-    check_failures(draws - len(found), draws)
-    return np.array(found)
+
+    def of_draw(y: Array) -> Array | None:
+        values = statistics(estimate.refitted(with_response(rows, y), explore=False))
+        return values if np.isfinite(values).all() else None
+
+    drawn = (
+        draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0] for _ in range(draws)
+    )
+    return np.array(refit_each(of_draw, drawn, draws, "Simulating the reference"))
 
 
 def by_rank(observed: float, simulated: Array) -> Tails:
-    tie = 1e-7 * (1 + abs(observed))
-    above, below = int((simulated >= observed - tie).sum()), int((simulated <= observed + tie).sum())
-    return Tails((above + 1) / (len(simulated) + 1), (below + 1) / (len(simulated) + 1), "simulation")
+    return Tails(rank_p_value(observed, simulated), rank_p_value(-observed, -simulated), "simulation")
 
 
 def by_spread(observed: float, simulated: Array) -> Tails:

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from countfit.checking.weights import as_totals
 from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals
 from countfit.model.estimate import Estimate
 from countfit.model.statistics import pearson_residuals
 from countfit.numerics.types import Array, PerRow

@@ -7,12 +7,12 @@ from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import ZEROS, Totals, counts_of, has_latent_effects, total, totals
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
-from countfit.checking.weights import as_totals, is_poisson
 from countfit.design.rows import Block
 from countfit.engine.accumulate import sum_jet
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.totals import as_totals, is_poisson
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array

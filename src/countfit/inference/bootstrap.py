@@ -1,7 +1,6 @@
 """Refits to resampled rows or clusters, or to simulated responses."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +10,9 @@ import pandas as pd
 from countfit.design.design import Design
 from countfit.design.rows import MemoryRows
 from countfit.engine.absorbed.levels import Factors
-from countfit.errors import ConvergenceError, DataError, OptionError, counted, require_choice
+from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
-    check_failures,
+    refit_each,
     require_refits,
     responses,
     rows_in_memory,
@@ -29,7 +28,6 @@ from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics.types import Array
-from countfit.progress import tracked
 
 KINDS = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
 MOST_COPIES = 1_000_000
@@ -63,12 +61,13 @@ class Bootstrap(Draws):
 
 def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
     n, kind = require_refits(n), _checked_kind(estimate, kind)
-    surface, found = Surface.of(estimate), []
-    for rows in tracked(_samples(estimate, n, kind, seed), n, "Bootstrap"):
-        with suppress(ConvergenceError, DataError):
-            quick = surface.maximum(rows) if surface else None
-            found.append(_refitted(estimate, rows) if quick is None else quick)
-    check_failures(n - len(found), n)
+    surface = Surface.of(estimate)
+
+    def refit(rows: MemoryRows) -> Array:
+        quick = surface.maximum(rows) if surface else None
+        return _refitted(estimate, rows) if quick is None else quick
+
+    found = refit_each(refit, _samples(estimate, n, kind, seed), n, "Bootstrap")
     values, size = np.array([_values(estimate), *found]), estimate.design.size
     values[:, estimate.aliased] = np.nan
     table = as_parameters(estimate, values[:, :size])
@@ -113,7 +112,7 @@ def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterato
     """A resample is the fit's own rows with new frequencies, some of them zero, so that its blocks are reused."""
     if kind == "parametric":
         single = single_rows(estimate)
-        yield from (with_response(single, y) for y in responses(estimate, n, seed))
+        yield from (with_response(single, y) for y in responses(estimate, estimate.family, n, seed))
         return
     rows, rng = rows_in_memory(estimate), generator(seed)
     obs = rows.outcome()

@@ -1,19 +1,25 @@
-"""The parametric bootstrap of a test statistic."""
+"""Simulated responses, refits to many samples, and the p-values that those give."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TypeAlias
+from functools import cache
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from countfit.design.rows import MemoryRows
-from countfit.errors import ConvergenceError, CountfitWarning, OptionError
+from countfit.errors import ConvergenceError, CountfitWarning, DataError, OptionError
+from countfit.families import Family
+from countfit.families.outcome import product
+from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.distribution import generator, require_distribution, require_whole
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
+Sample = TypeVar("Sample")
+Result = TypeVar("Result")
 # Fits a model to the simulated response.
 Refit: TypeAlias = Callable[[Estimate], Estimate]
 
@@ -22,38 +28,56 @@ MOST_REPEATED_ROWS = 100_000_000
 
 
 def simulated_p_value(
-    null: Estimate, statistic: Callable[[Refit], float], observed: float, n: int, seed: int | None
+    null: Estimate, larger: Family, statistic: Callable[[Refit], float], observed: float, n: int, seed: int | None
 ) -> tuple[float, str]:
-    """(b + 1) / (B + 1) over responses drawn from `null`, and the method in words."""
-    rows_of: dict[Estimate, MemoryRows] = {}
+    """Over responses drawn from `null`, with the method in words. `larger` is the alternative's family."""
+    rows_of = cache(single_rows)
 
-    def refit(estimate: Estimate) -> Estimate:
-        if estimate not in rows_of:
-            rows_of[estimate] = single_rows(estimate)
-        return estimate.refitted(with_response(rows_of[estimate], y))
+    def of_response(y: Array) -> float | None:
+        with warnings.catch_warnings(action="ignore", category=CountfitWarning):
+            value = statistic(lambda estimate: estimate.refitted(with_response(rows_of(estimate), y)))
+        return None if np.isnan(value) else value
 
-    values = []
-    for y in tracked(responses(null, n, seed), n, "Simulating the test"):  # noqa: B007
-        with suppress(ConvergenceError), warnings.catch_warnings(action="ignore", category=CountfitWarning):
-            values.append(statistic(refit))
-    found = np.array(values)[~np.isnan(values)]
-    check_failures(n - len(found), n)
-    # Counts tie, and a tie must not be decided by rounding.
-    beyond = np.count_nonzero(found >= observed - 1e-6 * max(1.0, abs(observed)))
-    p = np.nan if np.isnan(observed) else (beyond + 1) / (len(found) + 1)
-    return float(p), f"parametric bootstrap of {len(found):,} samples"
+    found = np.array(refit_each(of_response, responses(null, larger, n, seed), n, "Simulating the test"))
+    p = np.nan if np.isnan(observed) else rank_p_value(observed, found)
+    return p, f"parametric bootstrap of {len(found):,} samples"
 
 
-def responses(model: Estimate, n: int, seed: int | None) -> Iterator[Array]:
-    """n responses from the model, for its `single_rows`."""
+def rank_p_value(observed: float, simulated: Array) -> float:
+    """(b + 1) / (B + 1) in the upper tail. Counts tie, and a tie must not be decided by rounding."""
+    beyond = int(np.count_nonzero(simulated >= observed - 1e-6 * max(1.0, abs(observed))))
+    return (beyond + 1) / (len(simulated) + 1)
+
+
+def refit_each(
+    refit: Callable[[Sample], Result | None], samples: Iterable[Sample], n: int, description: str
+) -> list[Result]:
+    """A sample that can't be fitted, or that gives None, is left out, as the data at hand could have been."""
+    found = []
+    for sample in tracked(samples, n, description):
+        with suppress(ConvergenceError, DataError):
+            if (result := refit(sample)) is not None:
+                found.append(result)
+    if (failed := n - len(found)) > n / 2:
+        raise ConvergenceError(f"{failed:,} of {n:,} bootstrap refits failed. The model is too rich for these data.")
+    if failed:
+        warnings.warn(f"{failed:,} of {n:,} bootstrap refits failed, and are left out.", CountfitWarning, stacklevel=2)
+    return found
+
+
+def responses(model: Estimate, refitted: Family, n: int, seed: int | None) -> Iterator[Array]:
+    """n responses from the model, for its `single_rows`, with prior weights as the `refitted` family reads them."""
     require_distribution(model, "a parametric bootstrap")
     if model.scale != 1 and not model.family.free_scale:
         raise OptionError(
             f"A parametric bootstrap draws from the {model.family.name} family, and would ignore scale=. "
             'Fit a family that has the extra variance, such as negbin, or use bootstrap(kind="case").'
         )
-    rows, rng = single_rows(model), generator(seed)
-    return (model.draw(rows, rng)[0] for _ in range(require_refits(n)))
+    rows, rng, per_total = single_rows(model), generator(seed), None
+    if (obs := rows.outcome()).weight is not None and is_mean_only(refitted):
+        rows = rows.with_outcome(as_totals(refitted, obs))
+        per_total = 1 / obs.weight if refitted.response == "count" else None
+    return (product(model.draw(rows, rng)[0], per_total) for _ in range(require_refits(n)))
 
 
 def rows_in_memory(estimate: Estimate) -> MemoryRows:
@@ -79,10 +103,3 @@ def require_refits(n: int) -> int:
     if require_whole("The number of bootstrap samples", n, 1) > MOST_REFITS:
         raise OptionError(f"A bootstrap has at most {MOST_REFITS:,} samples, not {n:,}.")
     return int(n)
-
-
-def check_failures(failed: int, n: int) -> None:
-    if failed > n / 2:
-        raise ConvergenceError(f"{failed:,} of {n:,} bootstrap refits failed. The model is too rich for these data.")
-    if failed:
-        warnings.warn(f"{failed:,} of {n:,} bootstrap refits failed, and are left out.", CountfitWarning, stacklevel=2)

@@ -72,7 +72,7 @@ def _step(
             return Step(statistic, df, test="none: it needs the bootstrap")
         observed, samples = _ratio(smaller, larger), bootstrap or DEFAULT_SAMPLES
         p, how = simulated_p_value(
-            smaller, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
+            smaller, larger.family, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
         )
         return Step(statistic, df, p, how)
     name = "LR chi-square" if fullest.df is None else "F"

@@ -48,6 +48,7 @@ def run_test(
     flip = -1 if alternative == "less" else 1
     p, how = simulated_p_value(
         estimate.restricted(null.functionals, null.targets),
+        estimate.family,
         lambda refit: flip * _statistic(Statistics(refit(estimate), method), null, alternative)[0],
         flip * statistic,
         bootstrap,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from countfit.families import Family, Outcome
-from countfit.families.outcome import product
+from countfit.families.base import Family
+from countfit.families.outcome import Outcome, product
 
 
 def is_mean_only(family: Family) -> bool:
