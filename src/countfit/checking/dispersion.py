@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from countfit.checking.moments import IGNORED_CHANCE
 from countfit.checking.reference import Reference, require_variation
@@ -19,6 +18,7 @@ from countfit.families.totals import as_totals, is_poisson
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.notes import Note
+from countfit.numerics.reference import chi_square_tail, upper_tail
 from countfit.numerics.types import Array
 
 # Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
@@ -32,11 +32,11 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
     if twin := negbin_form(estimate.family):
         statistic = _likelihood_ratio(estimate, twin)
         # alpha = 0 is on the boundary, where half of all statistics are 0.
-        p = 1.0 if statistic == 0 else float(special.chdtrc(1, statistic)) / 2
+        p = 1.0 if statistic == 0 else float(chi_square_tail(statistic, 1)) / 2
         rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
     if is_poisson(estimate.family) and not has_latent_effects(estimate):
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
-            rows[name] = (z, special.ndtr(-z), special.ndtr(z), "normal")
+            rows[name] = (z, upper_tail(z, None), upper_tail(-z, None), "normal")
     table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
     return Check.of(table, _verdict(estimate, ratio, tails, rows["lr"][1] if twin else np.nan))
 

@@ -13,6 +13,7 @@ from itertools import islice
 
 import numpy as np
 
+from countfit.arguments import generator
 from countfit.checking.tails import Cumulants
 from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
 from countfit.design.rows import Block
@@ -21,7 +22,6 @@ from countfit.engine.problem import Likelihood
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
-from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
 from countfit.checking.tails import Cumulants, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, has_latent_effects, remembered, totals
 from countfit.errors import OptionError, require_choice
 from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import require_refits
-from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 
@@ -35,7 +35,7 @@ class Reference:
         if self.draws is not None:
             require_refits(require_whole("draws", self.draws, 19))
         if self.seed is None:
-            object.__setattr__(self, "seed", int(np.random.default_rng().integers(2**62)))
+            object.__setattr__(self, "seed", int(generator(None).integers(2**62)))
         require_whole("seed", self.seed, 0)
 
     def tails(self, estimate: Estimate, which: int) -> Tails:

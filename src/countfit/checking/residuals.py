@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from countfit.arguments import generator
 from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.verdict import Check, CheckedRows, label_phrase, size_phrase
@@ -17,7 +18,7 @@ from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
-from countfit.model.distribution import generator, require_distribution
+from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row
 from countfit.model.scene import Scene, for_each_row

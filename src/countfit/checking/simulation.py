@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
+from countfit.arguments import generator
 from countfit.checking.tails import Tails
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
@@ -12,8 +12,8 @@ from countfit.families.totals import as_totals, is_poisson
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
+from countfit.numerics.reference import upper_tail
 from countfit.numerics.types import Array
 
 
@@ -58,7 +58,7 @@ def by_spread(observed: float, simulated: Array) -> Tails:
     size = len(simulated)
     spread = simulated.std(ddof=1) * np.sqrt(1 + 1 / size) + 1e-7 * (1 + abs(observed))
     t = (observed - simulated.mean()) / spread
-    return Tails(float(special.stdtr(size - 1, -t)), float(special.stdtr(size - 1, t)), "moments")
+    return Tails(float(upper_tail(t, size - 1)), float(upper_tail(-t, size - 1)), "moments")
 
 
 def conditioned(values: Array, positions: Array) -> Array:

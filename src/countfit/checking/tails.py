@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from countfit.numerics.reference import chi_square_tail
+
 
 class Tails(NamedTuple):
     upper: float
@@ -36,10 +38,8 @@ class Cumulants(NamedTuple):
 
 def chi_square(value: float, df: float, denominator_df: float | None = None) -> Tails:
     """With `denominator_df`, value / df is referred to F."""
-    if denominator_df is None:
-        return Tails(float(special.chdtrc(df, value)), float(special.chdtr(df, value)), "chi2")
-    upper, lower = (float(tail(df, denominator_df, value / df)) for tail in (special.fdtrc, special.fdtr))
-    return Tails(upper, lower, "F")
+    upper, lower = (float(chi_square_tail(value, df, denominator_df, upper)) for upper in (True, False))
+    return Tails(upper, lower, "chi2" if denominator_df is None else "F")
 
 
 def _upper_tail(z: float, skewness: float) -> float:

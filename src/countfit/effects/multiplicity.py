@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from countfit.errors import require_choice
-from countfit.numerics.reference import critical_value, p_value
+from countfit.numerics.reference import chi_square_tail, critical_value, p_value
 from countfit.numerics.studentized import range_quantile, range_tail
 from countfit.numerics.types import Array
 
@@ -28,10 +28,9 @@ def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level
         root = np.sqrt(2)
         return range_tail(np.abs(statistics) * root, means, df), np.array(range_quantile(1 - level, means, df) / root)
     if adjust == "scheffe":
-        rank, squares = means - 1, statistics**2
-        if df is None:
-            return special.chdtrc(rank, squares), np.sqrt(special.chdtri(rank, 1 - level))
-        return special.fdtrc(rank, df, squares / rank), np.sqrt(rank * special.fdtri(rank, df, level))
+        rank = means - 1
+        critical = special.chdtri(rank, 1 - level) if df is None else rank * special.fdtri(rank, df, level)
+        return chi_square_tail(statistics**2, rank, df), np.sqrt(critical)
     tests = np.maximum(np.isfinite(p).sum(axis=1, keepdims=True), 1)
     # Stepwise methods have no intervals of their own, and take Bonferroni's.
     each = level ** (1 / tests) if adjust == "sidak" else 1 - (1 - level) / tests

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import is_between
 from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.effects import forms
@@ -182,7 +182,7 @@ def _rise(raw: Raw, by: Any, times: Any) -> Rise | None:
     if by is not None and times is not None:
         raise OptionError("Give by= or times=, not both.")
     name, value, least = ("by", by, -np.inf) if times is None else ("times", times, 0.0)
-    if isinstance(value, bool) or not (isinstance(value, Real) and least < float(value) < np.inf):
+    if not is_between(value, least):
         example = "finite number, as in by=10" if times is None else "positive number, as in times=1.1 for 10% more"
         raise OptionError(f"{name} must be a {example}, not {value!r}.")
     if times is not None and np.asarray(raw.seen.example).dtype.kind == "M":

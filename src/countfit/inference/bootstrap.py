@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import generator
 from countfit.design.design import Design
 from countfit.design.rows import MemoryRows
 from countfit.engine.absorbed.levels import Factors
@@ -23,7 +24,6 @@ from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.hypothesis import as_fitted
 from countfit.inference.surface import Surface
 from countfit.model.covariance import FEW_CLUSTERS, cluster_counts
-from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.mixed.estimate import MixedEstimate

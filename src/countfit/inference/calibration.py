@@ -8,12 +8,13 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from countfit.arguments import generator, require_whole
 from countfit.design.rows import MemoryRows
 from countfit.errors import ConvergenceError, CountfitWarning, DataError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
-from countfit.model.distribution import generator, require_distribution, require_whole
+from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 from countfit.progress import tracked

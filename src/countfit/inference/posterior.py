@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import generator, require_whole
 from countfit.design.rows import blas_held
 from countfit.errors import CountfitWarning, OptionError
 from countfit.extras import require
@@ -17,7 +18,7 @@ from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.priors import prior_of, require_proper
 from countfit.inference.samplers import CHAINS
 from countfit.inference.statistics import require_likelihood
-from countfit.model.distribution import generator, require_distribution, require_whole
+from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 

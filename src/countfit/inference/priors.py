@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from countfit.arguments import is_between
 from countfit.design.rows import Block
 from countfit.errors import DataError, OptionError, listing
 from countfit.inference.hypothesis import picking
@@ -82,7 +82,7 @@ def _named(estimate: Estimate, given: Any) -> dict[int, tuple[float, float]]:
 
 def _normal(value: Any) -> tuple[float, float]:
     pair = tuple(value) if isinstance(value, list | tuple) else (0.0, value)
-    if len(pair) != 2 or not all(isinstance(v, Real) and np.isfinite(float(v)) for v in pair) or pair[1] <= 0:
+    if len(pair) != 2 or not (is_between(pair[0]) and is_between(pair[1], 0)):
         raise OptionError(f"{FORMS}; {value!r} is none of these.")
     return float(pair[0]), float(pair[1])
 

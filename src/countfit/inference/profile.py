@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import require_whole
 from countfit.errors import ConvergenceError, CountfitWarning, DataError, OptionError, require_choice
 from countfit.inference.hypothesis import picking
 from countfit.inference.names import Lexicon
 from countfit.inference.statistics import require_likelihood, scaled_drop
 from countfit.inference.surface import Surface
-from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.components import components
 from countfit.model.mixed.estimate import MixedEstimate

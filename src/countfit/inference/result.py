@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from countfit.numerics import reference
 
@@ -44,9 +43,7 @@ def referred(chi2: float, df: int, df_resid: float | None) -> tuple[float, float
     """The statistic and its p-value: as chi-square, or as F if the scale was estimated on `df_resid`."""
     if not df:
         return np.nan, np.nan
-    if df_resid is None:
-        return float(chi2), float(special.chdtrc(df, chi2))
-    return float(chi2 / df), float(special.fdtrc(df, df_resid, chi2 / df))
+    return float(chi2 if df_resid is None else chi2 / df), float(reference.chi_square_tail(chi2, df, df_resid))
 
 
 def signed(chi2: float, sign: float, df_resid: float | None, alternative: str) -> tuple[float, float]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import generator, require_whole
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
@@ -27,12 +27,6 @@ def require_distribution(estimate: Estimate, what: str) -> None:
             f"The {estimate.family.name} family gives only a mean and a variance, and {what} needs a distribution. "
             "Fit a full family, such as negbin or negbin1 for counts."
         )
-
-
-def require_whole(argument: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{argument} must be a whole number from {least}, not {value!r}.")
-    return int(value)
 
 
 def has_trials(estimate: Estimate) -> bool:
@@ -94,11 +88,6 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     elif family.response != "real" and (draws == np.rint(draws)).all():
         draws = draws.astype(np.int64)
     return pd.DataFrame(draws, rows.index, copy=False)
-
-
-def generator(seed: int | None) -> np.random.Generator:
-    """None asks for fresh randomness."""
-    return np.random.default_rng(None if seed is None else require_whole("seed", seed, 0))
 
 
 def whole_counts(obs: Outcome) -> Array:

@@ -1,9 +1,9 @@
 """The arguments of a fit, checked before any data are read."""
 
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
+from countfit.arguments import is_between
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
 
@@ -46,9 +46,7 @@ class Options:
             require_choice("penalty", self.penalty, ("firth",))
         if isinstance(self.scale, str):
             require_choice("scale", self.scale, ("pearson", "deviance"))
-        elif self.scale is not None and (
-            isinstance(self.scale, bool) or not (isinstance(self.scale, Real) and 0 < float(self.scale) < float("inf"))
-        ):
+        elif self.scale is not None and not is_between(self.scale, 0):
             raise OptionError(f'scale must be "pearson", "deviance" or a positive number, not {self.scale!r}.')
 
     @classmethod

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import is_between
 from countfit.design.rows import Block
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Family, Outcome, Part
@@ -48,7 +48,7 @@ def per_row(family: Family, values: Array, index: pd.Index) -> pd.Series | pd.Da
 
 def rate_unit(per: float | None) -> float:
     """How many units of exposure a rate is shown for."""
-    if per is not None and (isinstance(per, bool) or not (isinstance(per, Real) and 0 < float(per) < np.inf)):
+    if per is not None and not is_between(per, 0):
         raise OptionError(f"per must be a positive number, as in per=100_000, not {per!r}.")
     return 1.0 if per is None else float(per)
 

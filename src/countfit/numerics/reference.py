@@ -1,11 +1,10 @@
 """The distributions that statistics are referred to. `df` is None where the scale is known."""
 
-from numbers import Real
-
 import numpy as np
 from scipy import special
 
-from countfit.errors import OptionError, require_choice
+from countfit.arguments import require_level
+from countfit.errors import require_choice
 from countfit.numerics.types import PerRow
 
 ALTERNATIVES = ("two-sided", "greater", "less")
@@ -23,13 +22,14 @@ def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerR
     return upper_tail(z if alternative == "greater" else -z, df)
 
 
-def require_level(level: float) -> float:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise OptionError(f"level must lie between 0 and 1, as in level=0.95, and not be {level!r}.")
-    return level
-
-
 def critical_value(level: float, df: float | None, alternative: str = "two-sided") -> float:
     """How many standard errors an interval reaches."""
     outside = (1 - require_level(level)) / (2 if alternative == "two-sided" else 1)
     return -float(special.ndtri(outside) if df is None else special.stdtrit(df, outside))
+
+
+def chi_square_tail(value: PerRow, df: float, scale_df: float | None = None, upper: bool = True) -> PerRow:
+    """Of chi-square; or of F at value / df, where the scale was estimated on `scale_df`."""
+    if scale_df is None:
+        return (special.chdtrc if upper else special.chdtr)(df, value)
+    return (special.fdtrc if upper else special.fdtr)(df, scale_df, value / df)

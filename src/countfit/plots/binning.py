@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from countfit.arguments import require_whole
 from countfit.errors import OptionError
-from countfit.model.distribution import require_whole
 from countfit.numerics.types import Array
 from countfit.plots.observations import Variable
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from countfit.arguments import require_whole
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
-from countfit.model.distribution import marginal, require_distribution, require_whole, whole_counts
+from countfit.model.distribution import marginal, require_distribution, whole_counts
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 from countfit.plots import marks, style

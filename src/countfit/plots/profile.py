@@ -1,12 +1,12 @@
 """The profile log-likelihood, with what each of the three tests measures on it."""
 
 from contextlib import suppress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from countfit.arguments import is_between
 from countfit.checking.verdict import p_phrase, size_phrase
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.profile import profile_curve
@@ -21,7 +21,7 @@ POINTS = 25
 
 def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, level: float) -> None:
     reach = critical_value(level, estimate.df)
-    if null is not None and (isinstance(null, bool) or not isinstance(null, Real) or not np.isfinite(null)):
+    if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
     curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)[
         "statistic"

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
+from countfit.arguments import generator
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
 from countfit.checking.residuals import behind_quantiles, default_kind
@@ -11,7 +12,6 @@ from countfit.checking.residuals import residuals as residuals_by_row
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
 from countfit.families.outcome import product
-from countfit.model.distribution import generator
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from countfit.arguments import require_whole
 from countfit.errors import OptionError, require_choice, suggestion
-from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.specify import argument_column

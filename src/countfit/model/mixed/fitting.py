@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from countfit.arguments import require_whole
 from countfit.design.rows import MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import DataError, OptionError, listing
@@ -16,7 +17,6 @@ from countfit.mixed.scores import clusters_of_levels
 from countfit.mixed.screening import check_identified
 from countfit.mixed.solve import MixedSolver
 from countfit.mixed.structure import Structure
-from countfit.model.distribution import require_whole
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.options import Options

@@ -1,0 +1,30 @@
+"""Checks of the numbers that users pass: counts, levels and seeds."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from countfit.errors import OptionError
+
+
+def is_between(value: Any, low: float = -np.inf, high: float = np.inf) -> bool:
+    """Whether it is a number strictly inside these bounds, and so finite. True and False aren't numbers."""
+    return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
+
+
+def require_whole(argument: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise OptionError(f"{argument} must be a whole number from {least}, not {value!r}.")
+    return int(value)
+
+
+def require_level(level: float) -> float:
+    if not is_between(level, 0, 1):
+        raise OptionError(f"level must lie between 0 and 1, as in level=0.95, and not be {level!r}.")
+    return level
+
+
+def generator(seed: int | None) -> np.random.Generator:
+    """None asks for fresh randomness."""
+    return np.random.default_rng(None if seed is None else require_whole("seed", seed, 0))
