@@ -71,7 +71,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         settings = {name: getattr(self, name) for name in ("family", "link", "zero_link", "theta", "penalty")}
         options = Options.of(**settings, weights=_by_position(sample_weight), exposure=_by_position(exposure))
         estimate = fit_model(formula, table, options)
-        if estimate.rows.count < table.length and any(note.code == "missing" for note in estimate.notes):
+        if estimate.rows.count < table.length and estimate.has_note("missing"):
             raise DataError("The columns that the formula uses contain NaN. Impute them, or drop those rows.")
         values = estimate.coefficients.copy()
         values[estimate.aliased] = 0.0

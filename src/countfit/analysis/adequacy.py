@@ -4,9 +4,9 @@ from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.frequencies import frequency_test
 from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
-from countfit.checking.terms import PEARSON, ZEROS, counts_of, has_latent_effects, totals
+from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.verdict import p_phrase, size_phrase
-from countfit.checking.zeros import has_zero_part, zero_ratio, zeros_phrase
+from countfit.checking.zeros import zero_ratio, zeros_phrase
 from countfit.model.estimate import Estimate
 
 # Stricter than 5%, since a true model has up to five such tests to pass.
@@ -34,9 +34,9 @@ def applicable(estimate: Estimate) -> list[str]:
         return []
     if family.response != "count" or counts.has_fractions:
         return ["dispersion"]
-    has_free_zeros = not (has_zero_part(family) or family.smallest_count)
+    has_free_zeros = not (family.has_zero_part or family.smallest_count)
     # Effects fitted to groups of a few rows follow those rows, and so distort the frequencies expected.
-    has_frequencies = not has_latent_effects(estimate) and "weights" not in estimate.design.spec.inputs
+    has_frequencies = not estimate.has_latent_effects and "weights" not in estimate.design.spec.inputs
     return ["dispersion", *["zeros"] * has_free_zeros, *["frequencies"] * has_frequencies]
 
 

@@ -9,7 +9,6 @@ from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.reference import Reference
 from countfit.checking.terms import PEARSON, counts_of, totals
 from countfit.checking.verdict import ALPHA
-from countfit.checking.zeros import has_zero_part
 from countfit.families import Family, make_family
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
@@ -86,7 +85,7 @@ def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Ca
 def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
     """One with a zero part is tried with that constant, and with the user's terms for it or else the count terms."""
     made, plain, spec = make_family(family), one_part(formula), baseline.design.spec
-    if not has_zero_part(made):
+    if not made.has_zero_part:
         return [Candidate(made.name, family, plain)]
     # Exposure doesn't enter a zero part by itself, and a hurdle has no other way to give long exposures fewer zeros.
     exposures = [node.spelling for node in spec.offsets["mean"]]

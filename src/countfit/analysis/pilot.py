@@ -63,17 +63,13 @@ def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> 
         # Beyond chance, its gain will grow with the rows faster than BIC's penalty does.
         is_gaining = 2 * ((trial.loglik or 0.0) - (best.loglik or 0.0)) > extra + 3 * np.sqrt(2 * extra)
         # A zero part can nearly always cut off a few zeros exactly, which gains much and means nothing.
-        is_gaining &= not (_is_separated(trial) and not _is_separated(trials[""]))
-        is_reduced = any(note.code == "boundary" for note in trial.notes)
+        is_gaining &= not (trial.has_note("separation") and not trials[""].has_note("separation"))
+        is_reduced = trial.has_note("boundary")
         is_typical = trial.family.name not in families and scores[name] < scores[""] and not is_reduced
         if is_gaining or is_typical or scores[name] <= scores[ranked[0]] + OUTCLASSED:
             kept.add(name)
         families.add(trial.family.name)
     return kept
-
-
-def _is_separated(trial: Estimate) -> bool:
-    return any(note.code == "separation" for note in trial.notes)
 
 
 def _sample(baseline: Estimate, size: int) -> MemoryRows:

@@ -6,7 +6,6 @@ from countfit.analysis.adequacy import LEVEL, applicable
 from countfit.analysis.choice import TIED, Choice
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.verdict import size_phrase
-from countfit.checking.zeros import has_zero_part
 from countfit.model.estimate import Estimate
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
@@ -94,7 +93,7 @@ def _advice(choice: Choice, best: Estimate) -> Iterator[str]:
         )
     if best.family.smallest_count:
         yield "A truncated family is right only if a zero couldn't have been recorded, which the data can't show."
-    if has_zero_part(best.family):
+    if best.family.has_zero_part:
         yield (
             "Counts seldom tell a hurdle from zero inflation. Choose a hurdle if all zeros have one cause, and "
             "zero inflation if only some rows could never have a count."

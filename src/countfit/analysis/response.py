@@ -47,7 +47,7 @@ def describe(estimate: Estimate) -> Response:
     (first, second, zeros), ends = estimate.rows.fold(of_block, lambda a, b: (a[0] + b[0], np.maximum(a[1], b[1])))
     n, node, kind = estimate.nobs, estimate.design.spec.response, estimate.family.response
     assert node is not None
-    if kind == "count" and any(note.code == "noninteger" for note in estimate.notes):
+    if kind == "count" and estimate.has_note("noninteger"):
         kind = "amount"
     variance = max(second - first * first / n, 0.0) / (n - 1) if n > 1 else np.nan
     return Response(node.label, kind, n, *map(float, (centre + first / n, variance, zeros, 0.0 - ends[0], ends[1])))

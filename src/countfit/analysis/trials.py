@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from countfit.analysis.candidates import Candidate
-from countfit.checking.zeros import has_zero_part
 from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
@@ -43,4 +42,4 @@ def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, option
 
 def _zero_part_helps(estimates: Iterable[Estimate]) -> bool:
     best = min((each for each in estimates if each.aic is not None), key=lambda each: each.aic or 0.0)
-    return has_zero_part(best.family)
+    return best.family.has_zero_part

@@ -10,7 +10,6 @@ from countfit.checking.dispersion import overdispersion
 from countfit.checking.gof import goodness_of_fit
 from countfit.checking.influence import influence
 from countfit.checking.reference import Reference
-from countfit.checking.terms import has_latent_effects
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
 from countfit.design.rows import MemoryRows
@@ -26,7 +25,7 @@ def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
     rows, reference = estimate.rows.count, Reference()
     is_streamed = not isinstance(estimate.rows, MemoryRows)
     random_columns = sum(len(term.terms) for term in estimate.design.spec.random)
-    is_costly = has_latent_effects(estimate) and (rows > REFITTED_ROWS or random_columns > 1)
+    is_costly = estimate.has_latent_effects and (rows > REFITTED_ROWS or random_columns > 1)
     wanted: dict[str, Callable[[], Check] | None] = {
         "gof": lambda: goodness_of_fit(estimate, reference),
         "mean": None if is_costly else lambda: collapsed_fit(estimate, bins_of(estimate, "fitted", None), reference),

@@ -13,7 +13,7 @@ from countfit.checking.bins import Bins
 from countfit.checking.gof import gof_table, least_p
 from countfit.checking.reference import DRAWS, MODEST, Reference
 from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import AT_LIMIT, has_latent_effects
+from countfit.checking.terms import AT_LIMIT
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.design.rows import Block
 from countfit.engine.problem import Likelihood
@@ -119,8 +119,8 @@ def _calibrated(
     estimate: Estimate, bins: Bins, cells: Cells, statistics: dict[str, float], df: int, reference: Reference
 ) -> tuple[dict[str, Tails], float]:
     """Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from."""
-    has_distribution = estimate.scale == 1 and not estimate.scale_is_estimated
-    if has_latent_effects(estimate):
+    has_distribution = not estimate.has_scale
+    if estimate.has_latent_effects:
         if not has_distribution:
             raise OptionError("Beside absorbed effects and a scale, the totals have no known reference.")
         return _simulated(estimate, bins, statistics, reference)
@@ -187,7 +187,7 @@ def _simulated(
     estimate: Estimate, bins: Bins, statistics: dict[str, float], reference: Reference
 ) -> tuple[dict[str, Tails], float]:
     # Latent effects follow the responses, so bins by fitted means must be made again from each draw's.
-    if not has_latent_effects(estimate):
+    if not estimate.has_latent_effects:
         codes = estimate.collect(bins.codes, single_rows(estimate))
         bins = replace(bins, codes=lambda block, _: codes[block.start : block.start + len(block)])
 

@@ -9,7 +9,7 @@ import pandas as pd
 from countfit.checking.moments import IGNORED_CHANCE
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import Cumulants, Tails
-from countfit.checking.terms import PEARSON, counts_of, has_latent_effects, remembered, total
+from countfit.checking.terms import PEARSON, counts_of, remembered, total
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
@@ -34,7 +34,7 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
         # alpha = 0 is on the boundary, where half of all statistics are 0.
         p = 1.0 if statistic == 0 else float(chi_square_tail(statistic, 1)) / 2
         rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
-    if is_poisson(estimate.family) and not has_latent_effects(estimate):
+    if is_poisson(estimate.family) and not estimate.has_latent_effects:
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
             rows[name] = (z, upper_tail(z, None), upper_tail(-z, None), "normal")
     table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
@@ -122,7 +122,7 @@ def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
             )
         wider = fit_model(estimate.formula, data, options.changed({"family": twin}))
         null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
-        is_biased = any(note.code == "incidental" for note in wider.notes)
+        is_biased = wider.has_note("incidental")
         if not is_biased and wider.loglik is not None and null.loglik is not None:
             statistic = 2 * (wider.loglik - null.loglik)
             return statistic if statistic > 1e-7 + 1e-13 * abs(null.loglik) else 0.0

@@ -10,7 +10,6 @@ from countfit.checking.collapsed import collapsed_verdict
 from countfit.checking.gof import goodness_of_fit
 from countfit.checking.reference import Reference
 from countfit.checking.tails import Tails
-from countfit.checking.terms import has_latent_effects
 from countfit.checking.verdict import Check
 from countfit.data.columns import Factor, as_numbers
 from countfit.data.inputs import as_table
@@ -29,7 +28,7 @@ from countfit.numerics.types import Array
 def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
     """The model's factors have no mean, so they divide the bins."""
     family = estimate.family
-    if not is_mean_only(family) or has_latent_effects(estimate):
+    if not is_mean_only(family) or estimate.has_latent_effects:
         raise OptionError(
             "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
             "or absorbed effects. Leave it out, to sum the fit's own values."

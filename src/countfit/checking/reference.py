@@ -7,7 +7,7 @@ import numpy as np
 from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
 from countfit.checking.tails import Cumulants, Tails, chi_square
-from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, has_latent_effects, remembered, totals
+from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembered, totals
 from countfit.errors import OptionError, require_choice
 from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import require_refits
@@ -47,7 +47,7 @@ class Reference:
         if self.method == "simulation" or (is_free and (estimate.nobs <= SMALL or self.draws)):
             return simulation.by_rank(*self._simulated(estimate, which, self.draws or DRAWS))
         is_crowded = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
-        if has_latent_effects(estimate) or is_crowded:
+        if estimate.has_latent_effects or is_crowded:
             draws = next(draws for rows, draws in FEW_DRAWS if estimate.nobs <= rows)
             return simulation.by_spread(*self._simulated(estimate, which, self.draws or draws))
         cumulants = self._cumulants(estimate, which)
@@ -76,7 +76,7 @@ def chi_square_holds(estimate: Estimate, scale: float = 1.0) -> bool:
 
     Within these bounds, a test at 5% rejects a true model no more than about 6% of the time.
     """
-    if not is_mean_only(estimate.family) or has_latent_effects(estimate):
+    if not is_mean_only(estimate.family) or estimate.has_latent_effects:
         return False
     smallness = scale * counts_of(estimate).smallness
     return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs

@@ -25,7 +25,7 @@ def is_biased(estimate: Estimate) -> bool:
     """Whether absorbed effects would shift a simulated reference."""
     if not isinstance(estimate, AbsorbedEstimate) or is_poisson(estimate.family):
         return False
-    return any(note.code == "incidental" for note in estimate.notes) or has_rough_effects(estimate)
+    return estimate.has_note("incidental") or has_rough_effects(estimate)
 
 
 def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:

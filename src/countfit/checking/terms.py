@@ -119,8 +119,3 @@ def _counts(family: Family, block: Block, eta: Eta) -> Counts:
 def has_fractions(counts: Array) -> bool:
     """Beyond the rounding that a rate times its weight leaves."""
     return bool((np.abs(counts - np.rint(counts)) > 1e-6 + 1e-12 * counts).any())
-
-
-def has_latent_effects(estimate: Estimate) -> bool:
-    """Whether the fit has random or absorbed effects, which its design's columns don't span."""
-    return estimate.parameter_count != estimate.design.size - len(estimate.aliased) + estimate.family.free_scale

@@ -5,12 +5,12 @@ import pandas as pd
 
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import ZEROS, Totals, counts_of, has_latent_effects, total, totals
+from countfit.checking.terms import ZEROS, Totals, counts_of, total, totals
 from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
 from countfit.design.rows import Block
 from countfit.engine.accumulate import sum_jet
 from countfit.errors import OptionError
-from countfit.families import Eta, Family
+from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson
 from countfit.model.distribution import require_distribution
@@ -21,10 +21,10 @@ from countfit.numerics.types import Array
 def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
     _require_meaning(estimate)
     found, rows = totals(estimate), {}
-    if has_zero_part(estimate.family):
+    if estimate.family.has_zero_part:
         tails = NO_TEST
     else:
-        if is_poisson(estimate.family) and not has_latent_effects(estimate):
+        if is_poisson(estimate.family) and not estimate.has_latent_effects:
             statistic = _score(estimate)
             rows["score"] = (statistic, chi_square(statistic, 1).upper, np.nan, "chi2")
         tails = reference.tails(estimate, ZEROS)
@@ -32,10 +32,6 @@ def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
     table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
     table = table.assign(observed=found.zeros, expected=found.expected_zeros)
     return Check.of(table, _verdict(estimate, found, tails))
-
-
-def has_zero_part(family: Family) -> bool:
-    return any(part.role == "zero" for part in family.parts)
 
 
 def zero_ratio(found: Totals) -> float:

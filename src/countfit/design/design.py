@@ -70,6 +70,15 @@ class Design:
         each = [prod(self.units.get(variable.key, 1.0) for variable in piece.variables) for piece in pieces]
         return np.repeat(np.array(each, dtype=float), [piece.size for piece in pieces])
 
+    @property
+    def constant_dispersions(self) -> list[int]:
+        """The predictors that are one dispersion parameter for all rows."""
+        return [
+            k
+            for k, (role, layout) in enumerate(zip(self.roles, self.layouts, strict=True))
+            if role == "dispersion" and layout.constant and layout.size and not self.spec.offsets[role]
+        ]
+
     def to_user(self, coefficients: Array, rescale: bool = True) -> Array:
         """The user's coefficients from the engine's, along the last axis."""
         result = np.array(coefficients, dtype=float)

@@ -57,7 +57,7 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
     require_distribution(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
-    if not family.free_scale and (estimate.scale_is_estimated or estimate.scale != 1):
+    if not family.free_scale and estimate.has_scale:
         raise OptionError(
             f"With scale=, the {family.name} distribution no longer holds, and predict_interval() needs one. "
             "Fit a family with the spread that you need, such as negbin or negbin1 for counts."

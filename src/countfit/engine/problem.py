@@ -67,6 +67,15 @@ class Likelihood:
     def evaluate(self, rows: Rows, z: Array, order: int = 2, expected: bool = False) -> Sums:
         return accumulate(rows, self.basis, z, partial(self.terms, order=order, expected=expected), order)
 
+    @property
+    def has_limit(self) -> bool:
+        """Whether some estimate is infinite, left open, or held on the edge of the link's domain."""
+        return bool(self.limit or self.snap)
+
+    def on_edge(self, first: PerRow) -> Array:
+        """The rows whose first predictor is held at an end of its domain."""
+        return np.any([np.abs(first - edge) <= self.snap for _, edge in self.edges], axis=0)
+
     @cached_property
     def edges(self) -> list[tuple[int, float]]:
         """The finite ends of the first predictor's domain, each with its side: -1 for the lower."""

@@ -120,7 +120,7 @@ class Solver:
     def _second_thoughts(self, basis: Basis, best: Optimum) -> Iterator[Array]:
         """Starts near the other maxima that an ordinary one is known to hide."""
         design, family, reached = basis.design, self.family, best.likelihood.basis
-        if best.likelihood.limit or best.likelihood.snap:
+        if best.likelihood.has_limit:
             return
         if basis is self.basis and len(self.chain) == 1 and not design.layouts[-1].constant and family.pilots():
             # In few rows, a mixture often has another maximum at which its zero part rises more sharply.
@@ -152,11 +152,7 @@ class Solver:
 
 def vanishing_dispersion(design: Design, family: Family) -> int | None:
     """The constant predictor, if there is one, whose upper limit is a simpler family."""
-    for k, (role, layout) in enumerate(zip(design.roles, design.layouts, strict=True)):
-        is_constant = role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
-        if is_constant and design.size > 1 and family.boundary(k, 1):
-            return k
-    return None
+    return next((k for k in design.constant_dispersions if design.size > 1 and family.boundary(k, 1)), None)
 
 
 def _mattering(family: Family, block: Block, eta: list[PerRow]) -> Jet:

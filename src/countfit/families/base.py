@@ -111,6 +111,10 @@ class Family:
         return f"{label[:1].upper()}{label[1:]} regression"
 
     @property
+    def has_zero_part(self) -> bool:
+        return any(part.role == "zero" for part in self.parts)
+
+    @property
     def can_absorb(self) -> bool:
         """Whether the likelihood is concave in the first predictor, which is unbounded, and is the only mean."""
         return self.concave and len(self.parts) == 1 and not self.parts[0].bounded and self.response != "category"

@@ -69,7 +69,7 @@ def refit_each(
 def responses(model: Estimate, refitted: Family, n: int, seed: int | None) -> Iterator[Array]:
     """n responses from the model, for its `single_rows`, with prior weights as the `refitted` family reads them."""
     require_distribution(model, "a parametric bootstrap")
-    if model.scale != 1 and not model.family.free_scale:
+    if model.has_scale and not model.family.free_scale:
         raise OptionError(
             f"A parametric bootstrap draws from the {model.family.name} family, and would ignore scale=. "
             'Fit a family that has the extra variance, such as negbin, or use bootstrap(kind="case").'

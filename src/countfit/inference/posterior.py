@@ -120,11 +120,11 @@ def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: in
 def _require_exact_likelihood(estimate: Estimate) -> None:
     require_distribution(estimate, "a posterior")
     require_likelihood(estimate, "A posterior")
-    if not estimate.is_row_sum:
+    if estimate.has_latent_effects:
         raise OptionError("posterior() doesn't sample random or absorbed effects. Use bootstrap(), or confint().")
     if estimate.options.penalty:
         raise OptionError("A posterior takes a prior in place of the penalty. Use update(penalty=None).posterior().")
-    if estimate.scale != 1 and not estimate.family.free_scale:
+    if estimate.has_scale and not estimate.family.free_scale:
         raise OptionError("No likelihood goes with scale=, so there is no posterior. Use negbin, or bootstrap().")
     if estimate.design.size == len(estimate.aliased):
         raise OptionError("The model has no parameters to draw. Add an intercept or a term.")

@@ -43,7 +43,7 @@ class Surface:
     def of(cls, estimate: Estimate) -> Self | None:
         """None unless the maximum is an ordinary one, of a plain sum over the rows."""
         solver, optimum = estimate.trained.solver, estimate.trained.optimum
-        if not (estimate.is_row_sum and estimate.is_interior) or estimate.options.penalty:
+        if estimate.has_latent_effects or not estimate.is_interior or estimate.options.penalty:
             return None
         factor = linear.cholesky(optimum.information)
         if factor is None or not abs(optimum.value) < LARGEST_VALUE * estimate.scale:

@@ -19,7 +19,7 @@ from countfit.numerics.types import Array, PerRow
 def start_under(optimum: Optimum, functionals: Array, targets: Array) -> Array | None:
     """The maximum under the constraints if the likelihood were quadratic; None where that is no guide."""
     likelihood, factor = optimum.likelihood, linear.cholesky(optimum.information)
-    if likelihood.limit or likelihood.snap or factor is None:
+    if likelihood.has_limit or factor is None:
         return None
     point, slopes = optimum.point, likelihood.basis.pull(functionals)
     moves = linear.solve(factor, slopes.T)

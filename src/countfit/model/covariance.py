@@ -179,3 +179,8 @@ def _without_negative_variances(covariance: Array, bread: Array, basis: Basis) -
     values, vectors = np.linalg.eigh(inverse @ covariance @ inverse.T)
     kept = root @ vectors * np.sqrt(np.maximum(values, 0.0))
     return kept @ kept.T
+
+
+def blanked(matrix: Array, undefined: Array) -> Array:
+    """With NaN in the rows and columns of the `undefined` estimates."""
+    return np.where(undefined | undefined[:, None], np.nan, matrix)

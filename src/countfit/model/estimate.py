@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from countfit.errors import DataError, OptionError
 from countfit.families import Eta, Family
 from countfit.model import statistics
 from countfit.model.constrained import score_sums, start_under
-from countfit.model.covariance import cluster_counts, covariance_of
-from countfit.model.leverage import Leverage, covariance_by_row
+from countfit.model.covariance import blanked, cluster_counts, covariance_of
+from countfit.model.leverage import Leverage, variance_by_row
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics.types import Array, PerRow
@@ -65,6 +65,9 @@ class Estimate:
     @property
     def design(self) -> Design:
         return self.likelihood.basis.design
+
+    def has_note(self, code: str) -> bool:
+        return any(note.code == code for note in self.notes)
 
     # The rows
 
@@ -136,6 +139,11 @@ class Estimate:
         """The same model on other rows of the same design, such as a resample."""
         with blas_held(rows):
             solver = type(self.trained.solver).prepare(rows, family or self.family)
+        return self._again(solver, explore)
+
+    def _again(self, solver: Solver, explore: bool) -> Self:
+        """The fit by another solver of the same design, starting from this one where that is a guide."""
+        with blas_held(solver.rows):
             is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
             start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
             optimum = self._solved(solver, solver.basis, start, explore)
@@ -154,12 +162,12 @@ class Estimate:
     @property
     def is_interior(self) -> bool:
         """Whether the maximum is an ordinary one: finite, unique and off every boundary."""
-        return not (self.likelihood.limit or self.likelihood.snap)
+        return not self.likelihood.has_limit
 
     def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
         return solver.solve(basis, start, explore=explore)
 
-    def _at(self, solver: Solver, optimum: Optimum) -> "Estimate":
+    def _at(self, solver: Solver, optimum: Optimum) -> Self:
         assert self.training is not None
         training = Training(self.training.data, solver, optimum)
         return replace(
@@ -177,13 +185,13 @@ class Estimate:
         return total - 2 * self.trained.optimum.penalty
 
     @property
-    def is_row_sum(self) -> bool:
-        """Whether the log-likelihood is simply that of `likelihood`, with no effects fitted or integrated out."""
-        return type(self.likelihood) is Likelihood
+    def has_latent_effects(self) -> bool:
+        """Whether there are random or absorbed effects, so that the log-likelihood is no plain sum over the rows."""
+        return type(self.likelihood) is not Likelihood
 
     def score_at(self, null: "Estimate") -> tuple[Array, Array]:
         """The gradient and information at a `restricted` fit, in the solver's basis, allowing for all else."""
-        if not self.is_row_sum:
+        if self.has_latent_effects:
             raise OptionError('This kind of model has no score test. Use method="lr" or "wald".')
         return score_sums(self.rows, null.trained.optimum, self.trained.solver.basis)[1:]
 
@@ -205,12 +213,7 @@ class Estimate:
     @cached_property
     def constants(self) -> list[int]:
         """The positions of the dispersion parameters that are constant, and so not among the coefficients."""
-        design = self.design
-        return [
-            span.start
-            for role, layout, span in zip(design.roles, design.layouts, design.spans, strict=True)
-            if role == "dispersion" and layout.constant and layout.size and not design.spec.offsets[role]
-        ]
+        return [self.design.spans[k].start for k in self.design.constant_dispersions]
 
     @cached_property
     def shown(self) -> Array:
@@ -254,7 +257,7 @@ class Estimate:
         values, slopes = inner @ basis.point(self.z), basis.pull(inner)
         signs = self.likelihood.limit.signs(self.design, functionals) + self.aliases.signs(self.design, functionals)
         values[signs != 0] = signs[signs != 0] * np.inf
-        return values, _blanked(slopes @ self.covariance @ slopes.T, signs != 0)
+        return values, blanked(slopes @ self.covariance @ slopes.T, signs != 0)
 
     def undetermined(self, block: Block) -> Array:
         """(K, m): the new rows whose predictor depends on estimates that the data leave open."""
@@ -310,6 +313,11 @@ class Estimate:
     @property
     def scale_is_estimated(self) -> bool:
         return isinstance(self.options.scale_rule(self.family), str)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether an estimated or a given scale multiplies the family's variance."""
+        return self.scale_is_estimated or self.scale != 1
 
     @property
     def df(self) -> float | None:
@@ -378,21 +386,8 @@ class Estimate:
         if self.likelihood.snap:
             # A coefficient that the boundary holds still has no Wald error.
             undefined |= np.abs(matrix.diagonal()) * self.likelihood.limit.sizes**2 < (100 * self.likelihood.snap) ** 2
-        return _blanked(matrix, undefined)
+        return blanked(matrix, undefined)
 
     @cached_property
     def _slot_covariance(self) -> dict[tuple[int, int], Array]:
         return self.linearized.basis.spread(self.covariance)
-
-
-def variance_by_row(matrices: Any, covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]) -> Array:
-    """`covariance` is by pair of predictors, over the slots of the extended `matrices`."""
-    total = 0.0
-    for (k, j), part in covariance.items():
-        if k in slopes and j in slopes:
-            total = total + (1 + (k != j)) * slopes[k] * slopes[j] * covariance_by_row(matrices[k], matrices[j], part)
-    return np.maximum(total, 0.0)
-
-
-def _blanked(matrix: Array, undefined: Array) -> Array:
-    return np.where(undefined | undefined[:, None], np.nan, matrix)

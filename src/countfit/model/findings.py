@@ -106,7 +106,7 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
 
 def _on_edge(likelihood: Likelihood, z: Array, block: Block) -> Marked:
     eta = np.broadcast_to(likelihood.predictors(block, z)[0], len(block))
-    return _marked(block, np.any([np.abs(eta - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0))
+    return _marked(block, likelihood.on_edge(eta))
 
 
 def _marked(block: Block, mask: Array) -> Marked:

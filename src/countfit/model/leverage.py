@@ -1,6 +1,6 @@
 """Each row's leverage: its share of the expected information, with any dispersion parameter held."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -35,7 +35,7 @@ class Leverage:
     @np.errstate(all="ignore")
     def at(cls, rows: Rows, likelihood: Likelihood, z: Array) -> Self:
         """This takes one pass over the rows."""
-        information = accumulate(rows, likelihood.basis, z, partial(_curvatures, likelihood)).information
+        information = accumulate(rows, likelihood.basis, z, partial(leverage_weights, likelihood)).information
         inverse = linear.generalized_inverse(information)
         return cls(likelihood, inverse, likelihood.basis.spread(inverse))
 
@@ -56,7 +56,19 @@ def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array
     return first.quadratic(second, (covariance + covariance.T) / 2 if first is second else covariance)
 
 
-def _curvatures(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
+def variance_by_row(
+    matrices: Sequence[Matrix], covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]
+) -> Array:
+    """`covariance` is by pair of predictors, over the slots of the extended `matrices`."""
+    total: PerRow = 0.0
+    for (k, j), part in covariance.items():
+        if k in slopes and j in slopes:
+            total = total + (1 + (k != j)) * slopes[k] * slopes[j] * covariance_by_row(matrices[k], matrices[j], part)
+    return np.maximum(total, 0.0)
+
+
+def leverage_weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
+    """`expected_curvatures`, from the finite part of eta."""
     return expected_curvatures(likelihood, block, likelihood.settle(block, eta))
 
 
@@ -66,6 +78,6 @@ def expected_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
     jet = {key: value for key, value in jet.items() if all(family.parts[k].role != "dispersion" for k in key)}
     if likelihood.snap:
         # A row on the edge of the link's domain is held there, and its weight is infinite.
-        held = np.any([np.abs(eta[0] - edge) <= likelihood.snap for _, edge in likelihood.edges], axis=0)
+        held = likelihood.on_edge(eta[0])
         jet = {key: np.where(held, 0.0, value) if 0 in key else value for key, value in jet.items()}
     return jet

@@ -62,7 +62,7 @@ class Options:
             family = make_family(changes["family"])
             usable = {
                 "link": self.link in family.links and not isinstance(changes["family"], Family),
-                "zero_link": any(part.role == "zero" for part in family.parts),
+                "zero_link": family.has_zero_part,
                 "theta": takes_theta(changes["family"]),
                 "dispersion": bool(family.extra),
             }

@@ -74,7 +74,7 @@ def predict(
     family = estimate.family
     require_choice("kind", kind, KINDS)
     roles = [part.role for part in family.parts]
-    if kind == "zero" and "zero" not in roles:
+    if kind == "zero" and not family.has_zero_part:
         raise OptionError(f"The {family.name} family has no zero part. For P(Y = 0), use probabilities(up_to=0).")
     if kind == "count" and family.response != "count":
         raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
@@ -162,6 +162,6 @@ def from_response_scale(family: Family, mean: Array, error: Array, reach: float)
 def at_limits(estimate: Estimate, values: Array) -> Array:
     """With zero and infinity in place of their finite stand-ins."""
     # Not `is_interior`, which an absorbed fit is even when some of its levels are infinite.
-    if not (estimate.likelihood.limit or estimate.likelihood.snap):
+    if not estimate.likelihood.has_limit:
         return values
     return np.where(np.abs(values) > 1 / NOTHING, np.copysign(np.inf, values), flushed(values))

@@ -63,7 +63,7 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
     if family.extra:
         rest = [name for name in others if name not in parsed.response.names]
         sides["dispersion"] = CONSTANT if options.dispersion is None else _one_sided(options.dispersion, rest)
-    if any(part.role == "zero" for part in family.parts):
+    if family.has_zero_part:
         sides["zero"] = parsed.zero or (Side(parsed.mean.terms) if family.repeats_terms else CONSTANT)
     elif parsed.zero:
         raise FormulaError(

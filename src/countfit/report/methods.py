@@ -66,7 +66,7 @@ def _model(estimate: Estimate) -> Iterator[str]:
     if isinstance(estimate, MixedEstimate):
         how = "Laplace's approximation" if estimate.points == 1 else f"{estimate.points}-point adaptive quadrature"
         yield f"Normal random effects ({listing(estimate.structure.names, 12)}) were integrated out by {how}."
-    if any(note.code == "missing" for note in estimate.notes):
+    if estimate.has_note("missing"):
         yield "Rows with a missing value were left out."
 
 

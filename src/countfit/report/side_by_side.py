@@ -82,7 +82,7 @@ def _statistics(estimates: Sequence[Estimate], digits: int) -> Iterator[Row]:
     }
     numbers: dict[str, Callable[[Estimate], str | None]] = {
         **{name: partial(_parameter, name, digits) for estimate in estimates for name in _parameters(estimate)},
-        "Scale": lambda e: number(e.scale, digits) if e.scale_is_estimated or e.scale != 1 else None,
+        "Scale": lambda e: number(e.scale, digits) if e.has_scale else None,
         "Observations": lambda e: f"{e.nobs:,}",
         "Log-likelihood": lambda e: None if e.loglik is None else fixed(e.loglik, 1),
         "AIC": lambda e: None if e.aic is None else fixed(e.aic, 1),

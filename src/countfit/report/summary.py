@@ -97,7 +97,7 @@ def _section(estimate: Estimate, part: Part, span: slice) -> Section:
 def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
     family, df = estimate.family, estimate.df_resid
     if family.variance_formula:
-        scaled = estimate.scale_is_estimated or estimate.scale != 1
+        scaled = estimate.has_scale
         formula = (
             f"scale * ({family.variance_formula})"
             if "+" in family.variance_formula
@@ -108,7 +108,7 @@ def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
     for name, (value, error) in estimate.parameters.items():
         held = " (fixed)" if estimate.options.theta else ""
         yield name, number(value) + (f" (std. error {number(error)})" if np.isfinite(error) else held)
-    if estimate.scale_is_estimated or estimate.scale != 1:
+    if estimate.has_scale:
         source = {"pearson": "Pearson X2 / df", "deviance": "deviance / df"}.get(
             str(estimate.options.scale_rule(family)), "as given"
         )

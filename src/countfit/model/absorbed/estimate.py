@@ -27,8 +27,7 @@ from countfit.model import statistics
 from countfit.model.absorbed.reporting import by_factor, reported_effects
 from countfit.model.constrained import score_terms
 from countfit.model.estimate import Estimate
-from countfit.model.leverage import Leverage, expected_curvatures
-from countfit.numerics.jets import Jet
+from countfit.model.leverage import Leverage, leverage_weights
 from countfit.numerics.types import Array, PerRow
 
 # Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
@@ -149,7 +148,7 @@ class AbsorbedEstimate(Estimate):
             raise OptionError(
                 f'Leverage can\'t be computed, as {TOO_MANY_LEVELS}. Use plain residuals, and cov="HC1" or cluster=.'
             )
-        system, slopes = self.optimum.projected(_leverage_weights)
+        system, slopes = self.optimum.projected(leverage_weights)
         within = Leverage.at(self.rows, Linearized.at(self.likelihood, self.z, slopes), self.z)
         return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
 
@@ -197,7 +196,3 @@ class _AbsorbedLeverage(Leverage):
     def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
         within = super().between(block, matrices, k, j)
         return within if k or j else within + self.system.variance(self.system.levels.factors.codes(block.groups))
-
-
-def _leverage_weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
-    return expected_curvatures(likelihood, block, likelihood.settle(block, eta))

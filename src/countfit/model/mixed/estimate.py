@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -128,20 +129,12 @@ class MixedEstimate(Estimate):
 
         return rows.collect(of_block)
 
-    def _again(self, solver: MixedSolver, explore: bool) -> "MixedEstimate":
-        with blas_held(solver.rows):
-            is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
-            start = solver.basis.coordinates(self.likelihood.basis.point(self.z)) if is_warm else None
-            optimum = self._solved(solver, solver.basis, start, explore)
-        return replace(self._at(solver, optimum), aliased=solver.aliased, aliases=solver.aliases)
-
     def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
         assert isinstance(solver, MixedSolver)
         return replace(solver, near=self.effects).solve(basis, start, explore=explore)
 
-    def _at(self, solver: Solver, optimum: Optimum) -> "MixedEstimate":
+    def _at(self, solver: Solver, optimum: Optimum) -> Self:
         estimate = super()._at(solver, optimum)
-        assert isinstance(estimate, MixedEstimate)
         assert isinstance(solver, MixedSolver)
         assert isinstance(optimum, MixedOptimum)
         return replace(estimate, effects=optimum.effects, points=solver.points)

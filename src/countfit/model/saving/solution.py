@@ -20,7 +20,7 @@ def write_solution(estimate: Estimate) -> dict[str, Any]:
     solution: dict[str, Any] = {"values": estimate.z, "covariance": write_symmetric(estimate.covariance)}
     if basis.origin.any() or not np.array_equal(basis.columns, np.arange(estimate.design.size)):
         solution["subspace"] = {"origin": basis.origin, "axes": basis.columns, "vectors": basis.vectors}
-    if likelihood.limit or likelihood.snap:
+    if likelihood.has_limit:
         solution["limit"] = _write_limit(likelihood.limit)
     if likelihood.snap:
         solution["edge_tolerance"] = likelihood.snap
