@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -21,28 +21,67 @@ def best_time(work: Callable[[], object], runs: int = 5, budget: float = 10.0) -
     return min(times)
 
 
+def cpu_time(work: Callable[[], object], runs: int = 5, budget: float = 0.2) -> float:
+    """The least processor time, over all threads, of up to `runs` runs. It changes little on a busy machine."""
+    times: list[float] = []
+    while len(times) < runs and sum(times) < budget:
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
 def r_time(expression: str, data: pd.DataFrame, setup: str = "", runs: int = 3) -> float | None:
-    """The least time of an R expression on `data`, by the Rscript that RSCRIPT or the PATH names."""
+    """The least time of an R expression on `data`."""
+    script = f"""
+        {setup}
+        times <- c()
+        while (length(times) < {runs} && sum(times) < 20) {{
+            start <- Sys.time()
+            suppressMessages(suppressWarnings({{ {expression} }}))
+            times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+        }}
+        cat("\\n", min(times))
+    """
+    printed = _run_r(script, data)
+    return None if printed is None else float(printed.split()[-1])
+
+
+def r_cpu_times(expressions: Mapping[str, str], data: pd.DataFrame, setup: str, limit: float) -> dict[str, float]:
+    """The processor time of each R expression that works. One that passes `limit` seconds is stopped there."""
+    script = f"""
+        {setup}
+        used <- function() sum(proc.time()[1:2])
+        measure <- function(label, work) {{
+            repeated <- function() {{
+                start <- used(); runs <- 0
+                while (used() - start < 0.03) {{ suppressMessages(suppressWarnings(work())); runs <- runs + 1 }}
+                (used() - start) / runs
+            }}
+            start <- used(); setTimeLimit(cpu = {limit})
+            time <- tryCatch(repeated(), error = function(e) if (used() - start >= {limit}) used() - start else NA)
+            setTimeLimit()
+            # The first run may have loaded a package.
+            if (!is.na(time)) cat("\\ntimed", label, if (time < 0.5) min(time, repeated()) else time, sep = "\\t")
+        }}
+    """
+    script += "\n".join(f"measure({label!r}, function() {{ {code} }})" for label, code in expressions.items())
+    lines = (line.split("\t") for line in (_run_r(script, data) or "").splitlines())
+    return {fields[1]: float(fields[2]) for fields in lines if fields[0] == "timed"}
+
+
+def _run_r(script: str, data: pd.DataFrame) -> str | None:
+    """What a script prints, given `data` and its file `path`, under the Rscript that RSCRIPT or the PATH names."""
     program = os.environ.get("RSCRIPT") or shutil.which("Rscript")
     if program is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "data.csv"
         data.to_csv(path, index=False)
-        script = f"""
-            data <- read.csv({path.as_posix()!r}, stringsAsFactors = TRUE)
-            {setup}
-            times <- c()
-            while (length(times) < {runs} && sum(times) < 20) {{
-                start <- Sys.time()
-                suppressMessages(suppressWarnings({{ {expression} }}))
-                times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
-            }}
-            cat("\\n", min(times))
-        """
-        (Path(folder) / "run.R").write_text(script)
-        done = subprocess.run([program, Path(folder) / "run.R"], capture_output=True, text=True, check=False)
-    return float(done.stdout.split()[-1]) if done.returncode == 0 else None
+        reading = f"path <- {path.as_posix()!r}; data <- read.csv(path, stringsAsFactors = TRUE)"
+        (Path(folder) / "run.R").write_text(f"{reading}\n{script}")
+        done = subprocess.run([program, "run.R"], capture_output=True, text=True, check=False, cwd=folder)
+    return done.stdout if done.returncode == 0 else None
 
 
 def report(label: str, ours: float, peer: str = "", theirs: float | None = None) -> None:
