@@ -114,6 +114,25 @@ def test_draws_have_the_right_mean_and_information(setting):
     assert abs(curvature.mean() - family.expected(obs, eta)[0, 0]) < 4.5 * curvature.std() / 141 + 1e-9
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [s for s in SETTINGS if s[0].startswith(("zi", "hurdle", "trunc"))],
+    ids=lambda s: "-".join(filter(None, s)),
+)
+def test_the_closed_form_of_the_expected_information_is_the_sum_over_counts(setting):
+    family, obs, eta = situation(setting)
+    eta[0][:2] = family.link(np.array([1e-7, 2e-3]))
+    eta[-1][2:4] = (-9, 9) if setting[0].startswith(("zi", "hurdle")) else eta[-1][2:4]
+    with np.errstate(all="ignore"):
+        summed, closed = cf.CountFamily.expected(family, obs, eta), family.expected(obs, eta)
+        held = family.expected_held(obs, eta)
+    for (k, j), value in summed.items():
+        allowed = 1e-8 * np.sqrt(summed[k, k] * summed[j, j]) + 1e-300
+        assert np.all(np.abs(closed.get((k, j), 0.0) - value) <= allowed)
+        if (k, j) in family.without_dispersion(summed):
+            assert np.all(np.abs(held.get((k, j), 0.0) - value) <= allowed)
+
+
 def table_for(name, size=400):
     rng = np.random.default_rng(5)
     data = pd.DataFrame({"x": rng.normal(size=size), "g": rng.choice(list("abc"), size), "n": rng.integers(0, 4, size)})

@@ -158,6 +158,13 @@ class Family:
         """`expected`, even in the entries where that follows a convention and keeps an observed value."""
         return self.expected(obs, eta)
 
+    def expected_held(self, obs: Outcome, eta: Eta) -> Jet:
+        """`expected` with any dispersion parameter held, whose entries can cost far more than the others."""
+        return self.without_dispersion(self.expected(obs, eta))
+
+    def without_dispersion(self, jet: Jet) -> Jet:
+        return {key: value for key, value in jet.items() if all(self.parts[k].role != "dispersion" for k in key)}
+
     def row_loglik(self, obs: Outcome, eta: Eta, scale: float) -> Array:
         """Each row's term of the reported log-likelihood, prior weight included."""
         return product(self.loglik(obs, eta), obs.weight)

@@ -1,6 +1,6 @@
 """Any count family, given that the count is positive."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,8 @@ from countfit.numerics.types import Array, PerRow
 
 # Below this log(theta), the mean and theta act only through their ratio: the logarithmic series.
 LOG_SERIES = -8.0
+# The closed forms of the expected information cancel where log(theta) is beyond this, or a positive count rarer.
+ORDINARY_LOG_THETA, ORDINARY_POSITIVE = 5.0, 1e-3
 
 
 class Wrapper(CountFamily):
@@ -33,6 +35,30 @@ class Wrapper(CountFamily):
 
     def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
         return self.base.parameters(constants)
+
+    def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        return self._expected(obs, eta, self.base.fisher)
+
+    def expected_held(self, obs: Outcome, eta: Eta) -> Jet:
+        return self.without_dispersion(self._expected(obs, eta, self.base.expected_held))
+
+    def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
+        """`expected` in closed form, from the base family's and from its jet of log P(Y = 0)."""
+        raise NotImplementedError
+
+    def _expected(self, obs: Outcome, eta: Eta, of_base: Callable[[Outcome, Eta], Jet]) -> Jet:
+        own = eta[: len(self.base.parts)]
+        log_zero = self.base.zero_jet(obs, own, 1)
+        jet = self.expected_from(obs, eta, of_base(obs, own), log_zero)
+        ordinary = (log_zero[()] < -ORDINARY_POSITIVE) & np.isfinite(sum(jet.values()))
+        for log_theta in own[1:]:
+            ordinary = ordinary & (np.abs(log_theta) < ORDINARY_LOG_THETA)
+        if len(rows := np.flatnonzero(~np.broadcast_to(ordinary, obs.y.shape))):
+            summed = super().expected(obs.take(rows), [value[rows] if np.ndim(value) else value for value in eta])
+            jet = {key: np.full(obs.y.shape, value) for key, value in jet.items()}
+            for key, value in jet.items():
+                value[rows] = summed[key]
+        return jet
 
 
 class Truncated(Wrapper):
@@ -62,6 +88,11 @@ class Truncated(Wrapper):
         tamed = self._tamed(eta)
         jet = jets.added(self.base.jet(obs, tamed, order), self._correction(obs, tamed, order))
         return jet | {(): jet[()] + _beyond(obs, eta, tamed)}
+
+    def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
+        positive = -np.expm1(log_zero[()])
+        lost = jets.outer(jets.slopes(log_zero), np.exp(log_zero[()]) / positive)
+        return jets.scaled(jets.added(whole, lost), 1 / positive)
 
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
         eta = self._tamed(eta)

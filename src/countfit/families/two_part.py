@@ -97,6 +97,7 @@ class Hurdle(TwoPart):
     count_reading = "Effects are on the positive counts' mean before truncation, and not on the overall mean."
     zero_event = "a zero"
     repeats_terms = True
+    counts: Truncated
 
     def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:
         super().__init__(name, base, zero_link)
@@ -108,6 +109,12 @@ class Hurdle(TwoPart):
         crossing = bernoulli_series(1.0 - positive, *self._log_chances(eta, order))
         crossed = {key: np.where(positive, value, 0.0) for key, value in counts.items()}
         return jets.added(crossed, jets.of_one(crossing, self.zero_at))
+
+    def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
+        (log_pi, pi_slope), (log_rest, rest_slope) = self._log_chances(eta, 1)
+        counts = jets.scaled(self.counts.expected_from(obs, eta[:-1], whole, log_zero), np.exp(log_rest))
+        crossing = np.exp(log_pi) * pi_slope**2 + np.exp(log_rest) * rest_slope**2
+        return counts | {(self.zero_at, self.zero_at): -crossing}
 
     def margins(self, obs: Outcome, eta: Eta | None = None) -> list[Margin]:
         counts = self.counts.margins(obs, None if eta is None else eta[:-1])
@@ -144,6 +151,16 @@ class Inflated(TwoPart):
             gap = jets.slopes(counts) | {self.zero_at: log_rest[1] - log_pi[1]}
             jet = jets.added(jet, jets.outer(gap, np.where(obs.y > 0, 0.0, share * rest)))
         jet[()] = value
+        return jet
+
+    def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
+        (log_pi, _), (log_rest, slope) = self._log_chances(eta, 1)
+        log_any_zero, rest = np.logaddexp(log_pi, log_rest + log_zero[()]), np.exp(log_rest)
+        # The chance that a zero came from the count part.
+        counted, gradient = np.exp(log_rest + log_zero[()] - log_any_zero), jets.slopes(log_zero)
+        jet = jets.added(jets.scaled(whole, rest), jets.outer(gradient, np.exp(log_pi) * counted))
+        jet |= {(k, self.zero_at): counted * slope * value for k, value in gradient.items()}
+        jet[self.zero_at, self.zero_at] = np.exp(log_rest - log_any_zero) * slope * slope * np.expm1(log_zero[()])
         return jet
 
     def boundary(self, k: int, side: int) -> str | None:

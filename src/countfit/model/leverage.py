@@ -73,9 +73,7 @@ def leverage_weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) ->
 
 
 def expected_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
-    family = likelihood.family
-    jet = family.expected(block.outcome, eta)
-    jet = {key: value for key, value in jet.items() if all(family.parts[k].role != "dispersion" for k in key)}
+    jet = likelihood.family.expected_held(block.outcome, eta)
     if likelihood.snap:
         # A row on the edge of the link's domain is held there, and its weight is infinite.
         held = likelihood.on_edge(eta[0])
