@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import require_level
-from countfit.inference.profile import as_shown, dispersion_positions
+from countfit.inference.parameters import as_shown, dispersion_positions
 from countfit.model.estimate import Estimate
 from countfit.model.wald import COLUMNS
 from countfit.numerics.types import Array

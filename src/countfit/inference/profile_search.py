@@ -1,0 +1,163 @@
+"""The likelihood of one parameter, maximized over the others, and the search for where it falls to a bound."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+
+from countfit.errors import ConvergenceError, CountfitWarning, DataError
+from countfit.inference.hypothesis import picking
+from countfit.inference.statistics import scaled_drop
+from countfit.inference.surface import Surface
+from countfit.model.estimate import Estimate
+from countfit.model.mixed.components import components
+from countfit.model.mixed.estimate import MixedEstimate
+
+# This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
+FAR = 30.0
+MOST_DOUBLINGS = 24
+# A profile is far from quadratic if its bound differs from Wald's by this share.
+BENT = 0.2
+
+
+class Profile:
+    """The likelihood of coefficient j, maximized over all the others."""
+
+    def __init__(self, estimate: Estimate, j: int, surface: Surface | None = None) -> None:
+        self.estimate, self.j, self.surface = estimate, j, surface
+        self.name, self.centre, self.error = self._described()
+        self._roots: dict[float, float] = {}
+        self._fits: dict[float, Estimate] = {}
+
+    @property
+    def natural_step(self) -> float:
+        """A change in the coefficient that moves its predictor by about one."""
+        estimate, design = self.estimate, self.estimate.design
+        unit = estimate.likelihood.unit if self.j < design.spans[0].stop else 1.0
+        sizes = estimate.likelihood.limit.sizes
+        return float(unit / (sizes[self.j] * design.scales[self.j]) if not estimate.is_interior else self.error)
+
+    def root(self, value: float) -> float:
+        """The square root of the likelihood-ratio statistic; infinite where no fit can be found."""
+        if value not in self._roots:
+            self._roots[value] = np.inf
+            with suppress(ConvergenceError, DataError):
+                fit = self._holding(value)
+                self._roots[value] = np.sqrt(scaled_drop(fit.misfit - self.estimate.misfit, self.estimate.scale))
+                self._fits |= {value: fit} if fit.is_interior else {}
+        return self._roots[value]
+
+    def bound(self, side: int, critical: float) -> float:
+        """Where the signed root reaches `critical`, on this side of the estimate."""
+        estimate = self.estimate
+        if self.j in estimate.aliased or not np.isfinite(critical * estimate.scale):
+            return np.nan
+        if critical < 0:
+            return self.bound(-side, -critical)
+        if np.isnan(self.centre) or self.centre == side * np.inf:
+            return side * np.inf
+        if not critical * estimate.scale:
+            return self.centre
+        drop = critical**2 * estimate.scale
+        if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
+            # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
+            bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
+            doubtful = estimate.family.pilots() and (bends or self.surface.gap_to_rival < drop)
+            if not doubtful or self.root(end) > critical - 1e-4:
+                return end
+        for _ in range(3):
+            if not np.isnan(end := self._searched(side, critical)):
+                return end
+            # The curve jumped, so the fits beyond were on a lower ridge. They now have better starts.
+            self._roots = {value: root for value, root in self._roots.items() if root < critical}
+            self._fits = {value: fit for value, fit in self._fits.items() if value in self._roots}
+        warnings.warn(
+            f"Refits failed before the profile of {self.name!r} reached its bound, which is NaN. "
+            "Use bootstrap(), or a simpler model.",
+            CountfitWarning,
+            stacklevel=2,
+        )
+        return np.nan
+
+    def _described(self) -> tuple[str, float, float]:
+        estimate, j = self.estimate, self.j
+        return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
+
+    def _holding(self, value: float) -> Estimate:
+        return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._start(value))
+
+    def _start(self, value: float) -> Estimate:
+        """The nearest fit on the estimate's side follows its ridge; one from further out may be on a lower one."""
+        low, high = sorted([value, self.centre])
+        between = [known for known in self._fits if low < known < high]
+        return self._fits[min(between, key=lambda known: abs(known - value))] if between else self.estimate
+
+    def _searched(self, side: int, critical: float) -> float:
+        natural = self.natural_step
+        start = last = self.centre if np.isfinite(self.centre) else 0.0
+        step = min(critical * self.error, 4 * natural) if self.error > 0 else natural
+        # From an infinite estimate, any finite start may lie beyond the bound.
+        heading = side if np.isfinite(self.centre) or self.root(start) < critical else -side
+        self._roots.setdefault(self.centre, 0.0)
+        for doubling in range(MOST_DOUBLINGS):
+            value = start + heading * step * 2**doubling
+            if (self.root(value) < critical) != (heading == side):
+                inside, outside = (last, value) if heading == side else (value, last)
+                return self._between(inside, outside, critical, start)
+            levelled = abs(self.root(value) - self.root(last)) < 1e-7 and self.root(value) > 1e-3
+            if levelled and abs(value - start) > FAR * natural:
+                break
+            last = value
+        return heading * np.inf
+
+    def _between(self, inside: float, outside: float, critical: float, start: float) -> float:
+        from scipy.optimize import brentq
+
+        tolerance, has_edges = 1e-10 * abs(outside - inside), bool(self.estimate.likelihood.edges)
+        # The edge of a link's domain is a bound, and worth finding. The place where refits begin to fail isn't.
+        for _ in range(33 if has_edges else 8):
+            if np.isfinite(self.root(outside)):
+                break
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if self.root(middle) < critical else (inside, middle)
+        if np.isfinite(self.root(outside)):
+            end = brentq(lambda value: min(self.root(value), 1e6) - critical, inside, outside, xtol=tolerance)
+            if has_edges or abs(self.root(end) - critical) < 0.01:
+                return end
+        elif has_edges:
+            return inside  # the link allows no further value
+        elif abs(inside - start) > FAR * self.natural_step:
+            return np.copysign(np.inf, outside - start)
+        return np.nan
+
+
+class DeviationProfile(Profile):
+    """Of a random effect's standard deviation. Those follow the P coefficients in the numbering."""
+
+    estimate: MixedEstimate
+
+    @property
+    def column(self) -> int:
+        return self.j - self.estimate.design.size
+
+    @property
+    def natural_step(self) -> float:
+        return float(0.25 * np.hypot.reduce(self.estimate.structure.to_user[self.column], initial=0.0))
+
+    def _described(self) -> tuple[str, float, float]:
+        value, error = components(self.estimate, 0.95).to_numpy()[self.column, :2]
+        return f"sd({self.estimate.structure.names[self.column]})", float(value), float(error)
+
+    def _holding(self, value: float) -> Estimate:
+        near = self._start(value)
+        assert isinstance(near, MixedEstimate)
+        return near.with_deviation(self.column, value)
+
+    def _searched(self, side: int, critical: float) -> float:
+        if side > 0:
+            return super()._searched(side, critical)
+        return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)
+
+
+def profile_of(estimate: Estimate, j: int, surface: Surface | None) -> Profile:
+    return (Profile if j < estimate.design.size else DeviationProfile)(estimate, j, surface)
