@@ -5,21 +5,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from countfit.errors import OptionError
+from countfit.numerics.holding import shared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _worker = threading.local()
-_lock = threading.Lock()
-_holders = 0
-_limit: Any = None
 
 
 def thread_count() -> int:
@@ -69,21 +67,10 @@ def in_this_thread() -> Iterator[None]:
                 del _worker.busy
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Idle BLAS threads spin, and would take the cores from ours. The last holder restores the setting."""
-    global _holders, _limit
-    with _lock:
-        if not _holders:
-            _limit = _controller().limit(limits=1, user_api="blas")
-        _holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.restore_original_limits()
+@shared
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Idle BLAS threads spin, and would take the cores from ours."""
+    return _controller().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -7,34 +7,27 @@ A pass makes thousands of those, and would spend most of its time on page faults
 import ctypes
 import os
 import platform
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from countfit.numerics.holding import shared
+
 # Of mallopt(3): the two parameters, the default of the second, and the most that glibc would choose by itself.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _USUAL_MMAP, _MOST_MMAP = 128 * 2**10, 32 * 2**20
 
-_lock = threading.Lock()
-_holders = 0
 
-
+@shared
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """The last holder restores the worker's own settings."""
-    global _holders
-    with _lock:
-        _holders += 1
-        _set(2 * _MOST_MMAP, _MOST_MMAP)
+    """Afterwards the worker has its own settings again."""
+    _set(2 * _MOST_MMAP, _MOST_MMAP)
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _set(_setting("TRIM"), _setting("MMAP") or _USUAL_MMAP)
+        _set(_setting("TRIM"), _setting("MMAP") or _USUAL_MMAP)
 
 
 def _set(trim: int, mmap: int) -> None:

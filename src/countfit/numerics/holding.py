@@ -1,0 +1,30 @@
+"""A setting of the whole process, kept for as long as any thread needs it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+
+
+def shared(setting: Callable[[], AbstractContextManager[Any]]) -> Callable[[], AbstractContextManager[None]]:
+    """The first holder enters `setting()`, and the last one leaves it."""
+    lock, entered, holders = threading.Lock(), ExitStack(), 0
+
+    @wraps(setting)
+    @contextmanager
+    def held() -> Iterator[None]:
+        nonlocal holders
+        with lock:
+            if not holders:
+                entered.enter_context(setting())
+            holders += 1
+        try:
+            yield
+        finally:
+            with lock:
+                holders -= 1
+                if not holders:
+                    entered.close()
+
+    return held
