@@ -37,6 +37,13 @@ def listing(items: Iterable[Any], most: int = 5, total: int | None = None) -> st
     return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def joined(items: Sequence[str], last_comma: bool = False) -> str:
+    """ "a, b and c". Clauses read better with the `last_comma`."""
+    if len(items) < 3:
+        return " and ".join(items)
+    return f"{', '.join(items[:-1])}{',' * last_comma} and {items[-1]}"
+
+
 def rows_phrase(labels: Sequence[Any], total: int | None = None) -> str:
     """ "row 3" or "rows 3, 8, 9", by the labels of the user's index."""
     count = len(labels) if total is None else total

@@ -5,14 +5,14 @@ import pytest
 
 import countfit as cf
 from countfit.mixed import factoring
-from countfit.mixed.modes import Grouped, whole_block
+from countfit.mixed.modes import Grouped
 from countfit.mixed.structure import Structure
 from tests.grouped import simulated
 
 
 def grouped_rows(terms, data):
     rows = cf.fit(f"y ~ {terms}", data)._estimate.rows
-    block = whole_block(rows)
+    block = rows.whole_block()
     return Grouped.of(Structure.learn(rows.design, block), block)
 
 

@@ -15,9 +15,10 @@ from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.terms import totals
 from countfit.checking.verdict import ALPHA, Check, label_phrase, size_phrase
-from countfit.errors import CountfitError, CountfitWarning
+from countfit.errors import CountfitError, CountfitWarning, listing
+from countfit.model.wald import COLUMNS
 
-EFFECT_COLUMNS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+EFFECT_COLUMNS = list(COLUMNS)
 
 
 def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
@@ -107,8 +108,7 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
     unsettled = [label_phrase(effect) for effect in p.index[(p <= ALPHA).any(axis=1) & (p > ALPHA).any(axis=1)]]
     if not unsettled:
         return f"{verdict}The same effects are significant at 5% in every family."
-    more = f" and {len(unsettled) - 5} more" * (len(unsettled) > 5)
-    return f"{verdict}Significance at 5% depends on the family for {', '.join(unsettled[:5])}{more}."
+    return f"{verdict}Significance at 5% depends on the family for {listing(unsettled)}."
 
 
 def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from countfit.families import make_family
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
-from countfit.model.specify import argument_column
+from countfit.model.specify import by_column
 
 SAMPLED_ROWS = 8_000
 # A random effect is told from overdispersion only by several rows of a group.
@@ -32,13 +32,8 @@ def screened(
     if baseline.rows.count < 3 * size or options.absorbed or baseline.family.response != "count":
         return list(candidates), {}
     rows = _sample(baseline, size)
-    table = rows.frame.table if rows.positions is None else rows.frame.table.take(rows.positions)
-    # Values that were given by row are columns of that table by now.
-    named = {
-        name: v if v is None or isinstance(v, str) else argument_column(name) for name, v in options.by_row.items()
-    }
-    clusters = [named.pop(name) for name in options.clusters]
-    options = options.changed(named | {"cluster": clusters or None})
+    table = rows.used_table()
+    options = by_column(options)
     try:
         plainest = fit_model(baseline.formula, table, Candidate("", baseline.options.family, "").options(options))
     except CountfitError:

@@ -6,6 +6,7 @@ from countfit.analysis.adequacy import LEVEL, applicable
 from countfit.analysis.choice import TIED, Choice
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.verdict import size_phrase
+from countfit.errors import joined
 from countfit.model.estimate import Estimate
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
@@ -25,7 +26,9 @@ def conclusion(choice: Choice, estimates: Mapping[str, Estimate]) -> str:
 
 def reasons(choice: Choice, estimates: Mapping[str, Estimate]) -> list[str]:
     best = estimates[choice.name]
-    found = [f"{name} {_joined(list(faults.values()))}." for name, faults in choice.faults.items() if faults]
+    found = [
+        f"{name} {joined(list(faults.values()), last_comma=True)}." for name, faults in choice.faults.items() if faults
+    ]
     found += [f"{name} {why}." for name, why in choice.barred.items() if name != choice.name]
     if choice.name in choice.scores:
         found += _ranking(choice, estimates)
@@ -73,7 +76,7 @@ def _ranking(choice: Choice, estimates: Mapping[str, Estimate]) -> Iterator[str]
 def _passed(name: str, best: Estimate) -> str:
     if not (checks := applicable(best)):
         return "This response leaves no variance or distribution to check, so judge the fit by its mean and residuals."
-    subjects = _joined([CHECKED[check] for check in checks])
+    subjects = joined([CHECKED[check] for check in checks], last_comma=True)
     ratio = size_phrase(dispersion_ratio(best))
     return (
         f"{name} passes the check{'s' * (len(checks) > 1)} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
@@ -98,7 +101,3 @@ def _advice(choice: Choice, best: Estimate) -> Iterator[str]:
             "Counts seldom tell a hurdle from zero inflation. Choose a hurdle if all zeros have one cause, and "
             "zero inflation if only some rows could never have a count."
         )
-
-
-def _joined(clauses: list[str]) -> str:
-    return " and ".join(clauses) if len(clauses) < 3 else f"{', '.join(clauses[:-1])}, and {clauses[-1]}"

@@ -14,7 +14,6 @@ from countfit.data.columns import Column, Factor, as_numbers
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
-from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 
@@ -89,7 +88,7 @@ def _quantile_cuts(estimate: Estimate, sample: MemoryRows, values_in: Callable[[
     _require_few(count)
     values = estimate.collect(values_in, sample)
     known = np.isfinite(values)
-    values, weights = values[known], product(np.ones(len(known)), sample.outcome().freq)[known]
+    values, weights = values[known], sample.outcome().copies[known]
     if len(cuts := np.unique(values)) > count:
         shares = np.arange(1, count + 1) / count
         cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))

@@ -110,7 +110,7 @@ class _Terms:
         prior = 1.0 if obs.weight is None else obs.weight
         variance = total((second - first * first + noise) * prior, obs)
         skew = total((third - 3 * first * second + 2 * first**3) * prior**2, obs)
-        return np.array([bias, variance, skew, [product(np.ones(len(block)), obs.freq).sum()] * 3])
+        return np.array([bias, variance, skew, [obs.copies.sum()] * 3])
 
     def _nodes(self, block: Block, order: int) -> Iterator[tuple[Array, Array, Jet, bool]]:
         """For each outcome: its weights, the three terms about their rough means, and the log-likelihood's jet."""

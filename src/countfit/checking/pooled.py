@@ -41,7 +41,7 @@ def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
     obs = as_totals(family, rows.outcome())
 
     def summed(values: Array | None) -> Array:
-        return np.bincount(cells, product(product(np.ones(len(cells)), values), obs.freq))
+        return np.bincount(cells, product(values, obs.copies))
 
     events = summed(product(obs.y, obs.trials))
     if family.response == "proportion":
@@ -68,7 +68,7 @@ def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
 def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array, pd.DataFrame, pd.Index]:
     """Each row's cell; and by cell, the columns that the predictors are made from, and a label."""
     design, spec = estimate.design, estimate.design.spec
-    source = rows.frame.table if rows.positions is None else rows.frame.table.take(rows.positions)
+    source = rows.used_table()
     nodes = [*spec.variables.values(), *(node for offsets in spec.offsets.values() for node in offsets)]
     names = [name for name in dict.fromkeys(name for node in nodes for name in node.names) if name in source]
     coded = {name for key, node in spec.variables.items() if design.variables[key].levels for name in node.names}
@@ -79,7 +79,7 @@ def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array
     cells, means = groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
     labels = [bins.labels[means["bin="]], *(means[name] for name in factors)]
     index = pd.MultiIndex.from_arrays(labels) if factors else pd.Index(labels[0])
-    freq = product(np.ones(rows.count), rows.outcome().freq)
+    freq = rows.outcome().copies
     for name in [name for name in names if name not in factors]:
         means[name] = np.bincount(cells, as_numbers(np.asarray(source[name])) * freq) / np.bincount(cells, freq)
     return cells, means, index

@@ -258,6 +258,13 @@ class MemoryRows(Rows):
         start = self.first + span.start
         return Block(matrices, offsets, self.outcome(span), groups, start, (self.frame.table, rows), random)
 
+    def whole_block(self) -> Block:
+        return self.block(slice(0, self.count))
+
+    def used_table(self) -> Table:
+        """The data's columns in just these rows."""
+        return self.frame.table if self.positions is None else self.frame.table.take(self.positions)
+
     def _in_table(self, span: slice) -> Array | slice:
         return span if self.positions is None else self.positions[span]
 

@@ -37,6 +37,15 @@ class Spec:
     def random(self) -> tuple[RandomTerm, ...]:
         return self.sides["mean"].random
 
+    @property
+    def is_paired(self) -> bool:
+        """Whether the response is `cbind(successes, failures)`."""
+        return self.response is not None and self.response.is_call("cbind")
+
+    @property
+    def has_trials(self) -> bool:
+        return self.is_paired or "trials" in self.inputs
+
     @cached_property
     def random_groups(self) -> tuple[Node, ...]:
         """The variables whose levels have random effects."""

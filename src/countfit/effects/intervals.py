@@ -12,7 +12,7 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
-from countfit.model.distribution import has_trials, require_distribution
+from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.model.scene import Scene, for_each_row
 from countfit.numerics.reference import critical_value
@@ -69,7 +69,7 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
         limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
         return pd.DataFrame(limits.T, view.index, ["low", "high"])
 
-    return for_each_row(estimate, of_scene, data, given, response=has_trials(estimate))
+    return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
 
 
 def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:
@@ -104,8 +104,7 @@ def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Arr
         for rows in np.array_split(chosen, -(-len(chosen) * len(mixture.nodes) // CELLS)):
             for limit, side in zip(limits, (-deviate, deviate), strict=True):
                 limit[rows] = _quantile(mixture, rows, special.ndtr(side), guess(side, rows), spread[rows])
-    response = estimate.design.spec.response
-    return limits if obs.trials is None or (response and response.is_call("cbind")) else limits / obs.trials
+    return limits if obs.trials is None or estimate.design.spec.is_paired else limits / obs.trials
 
 
 def _rule(number: int) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ from countfit.effects.variables import Axis, Variables
 from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
 from countfit.model.estimate import Estimate
-from countfit.model.predict import from_link_scale, from_response_scale, rate_unit, unbounding_link
+from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
 from countfit.model.statistics import flushed
 from countfit.model.wald import wald_table
 from countfit.numerics.reference import critical_value
@@ -162,7 +162,7 @@ def means(
         error = columns[1] / unit / link.inverse(centre, 1)[1]
     labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
     table = wald_table(centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), estimate.df)
-    table[["estimate", "std_error", "conf_low", "conf_high"]] = columns.T
+    table[COLUMNS] = columns.T
     heading = "mean" if per is None and "exposure" not in estimate.design.spec.inputs else f"mean per {unit:,.15g}"
     return described(estimate, table, heading, f"Estimated marginal means.{grid.note}")
 

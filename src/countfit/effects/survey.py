@@ -85,7 +85,7 @@ def survey(
             columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))
         else:
             columns[name] = _of_numbers(column, obs.freq, _values(column) if name in levelled else _two(column))
-    return Tally(columns, float(np.sum(product(product(obs.exposure, obs.freq), np.ones(len(block))))))
+    return Tally(columns, float(np.sum(product(obs.exposure, obs.copies))))
 
 
 def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> Seen:

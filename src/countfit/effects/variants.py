@@ -46,7 +46,7 @@ class Variants:
         values = {key: value for key, (value, _) in evaluated.items() if value is not None}
         rows = MemoryRows(self.design, Frame(self._spec, table, self.design.states, values), None)
         unseen = {key: mask for key, (_, mask) in evaluated.items() if mask is not None}
-        return Variant(rows.block(slice(0, table.length)), unseen)
+        return Variant(rows.whole_block(), unseen)
 
     def _evaluated(self, nodes: list[Node], table: Table) -> dict[str, tuple[Any, Array | None]]:
         variables = self.design.variables

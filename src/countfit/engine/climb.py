@@ -13,6 +13,7 @@ from countfit.engine.newton import Gauge, Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import column_sizes, take_limit
 from countfit.errors import ConvergenceError
+from countfit.families import Family
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -166,16 +167,24 @@ def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge)
 
 
 def _failure(likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
-    family, design = likelihood.family, likelihood.basis.design
+    family = likelihood.family
     if last is None:
         return ConvergenceError(
             f"The {family.name} likelihood isn't finite at the starting values. Look for extreme values in "
             "the response, the offset and the weights; an offset under the log link must be a logarithm."
         )
-    worst = np.zeros(len(last.z))
-    worst[np.argmax(np.abs(last.step) * gauge.reach)] = 1.0
-    culprit = design.names(family)[np.flatnonzero(likelihood.basis.direction(worst))[-1]]
+    return still_moving(family, coordinate_name(likelihood, int(np.argmax(np.abs(last.step) * gauge.reach))))
+
+
+def coordinate_name(likelihood: Likelihood, f: int) -> str:
+    """The last coefficient that coordinate f moves, in quotes."""
+    basis = likelihood.basis
+    moved = np.flatnonzero(basis.direction(1.0 * (np.arange(len(basis)) == f)))
+    return repr(basis.design.names(likelihood.family)[moved[-1]])
+
+
+def still_moving(family: Family, culprit: str, kind: str = "") -> ConvergenceError:
     return ConvergenceError(
-        f"The {family.name} fit didn't converge: {culprit!r} was still moving. The data may say too little "
+        f"The {kind}{family.name} fit didn't converge: {culprit} was still moving. The data may say too little "
         f"about it; take out that term or use a simpler family.{family.advice}"
     )

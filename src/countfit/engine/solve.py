@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from countfit.errors import ConvergenceError
 from countfit.families import Family
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+
+Found = TypeVar("Found", bound=Optimum)
 
 # An information on log(theta) below this leaves room for a higher maximum; none was seen above half of it.
 VAGUE = 5.0
@@ -73,6 +76,11 @@ class Solver:
     def rows(self) -> Rows:
         return self.chain[-1]
 
+    @cached_property
+    def plain(self) -> "Solver":
+        """Without the penalty or the random effects that a subclass adds."""
+        return Solver(**{field.name: getattr(self, field.name) for field in fields(Solver)})
+
     @property
     def unpenalized(self) -> "Solver":
         return self
@@ -92,7 +100,7 @@ class Solver:
         Fisher's steps lead the way, and Newton's only settle the last digits.
         """
         basis = self.basis if basis is None else basis
-        likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+        likelihood = self.likelihood_on(basis)
         found: list[Optimum] = []
         if start is not None:
             with suppress(ConvergenceError):
@@ -114,6 +122,14 @@ class Solver:
         for z in self._second_thoughts(basis, max(found, key=lambda optimum: optimum.value)):
             with suppress(ConvergenceError):
                 found.append(self._climb(likelihood, z, scoring))
+        return self._highest(found)
+
+    def likelihood_on(self, basis: Basis) -> Likelihood:
+        """Before any limit is taken."""
+        return Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+
+    def _highest(self, found: list[Found]) -> Found:
+        """Of maxima that differ only by rounding, the first."""
         highest = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
 

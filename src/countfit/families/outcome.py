@@ -33,6 +33,11 @@ class Outcome:
         """What multiplies the row's term in the log-likelihood."""
         return product(self.precision, self.freq)
 
+    @property
+    def copies(self) -> Array:
+        """`freq`, with its ones written out."""
+        return np.ones(len(self.y)) if self.freq is None else self.freq
+
     def with_y(self, y: PerRow) -> "Outcome":
         return replace(self, y=np.broadcast_to(np.asarray(y, dtype=float), self.y.shape))
 

@@ -116,7 +116,7 @@ def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterato
         return
     rows, rng = rows_in_memory(estimate), generator(seed)
     obs = rows.outcome()
-    freq = np.ones(rows.count) if obs.freq is None else obs.freq
+    freq = obs.copies
     if kind == "case":
         counts = _case_counts(freq, rng)
     else:

@@ -10,7 +10,6 @@ from countfit.design.rows import Block
 from countfit.engine import newton, starts
 from countfit.engine.accumulate import Sums
 from countfit.engine.basis import linear_predictors
-from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
 from countfit.errors import ConvergenceError, DataError
 from countfit.families.outcome import product
@@ -34,7 +33,7 @@ class Density:
     def __init__(self, estimate: Estimate, prior: Prior) -> None:
         solver = estimate.trained.solver
         self.estimate, self.rows, self.top = estimate, solver.rows, estimate.trained.optimum.value
-        self.likelihood = Likelihood(estimate.family, solver.basis, Limit.none(estimate.design.size), solver.unit)
+        self.likelihood = solver.likelihood_on(solver.basis)
         inner = estimate.design.from_user(prior.functionals)
         self._prior_slopes = solver.basis.pull(inner) / prior.deviations[:, None]
         self._prior_targets = (prior.means - inner @ solver.basis.origin) / prior.deviations

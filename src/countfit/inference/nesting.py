@@ -161,7 +161,7 @@ def _sketch_block(
     y = product(obs.y if ranks is None else ranks[obs.y.astype(np.intp)], obs.trials)
     log_exposure = 0.0 if obs.exposure is None else np.log(obs.exposure)
     offsets: list[PerRow] = [0.0 if block.offsets[k] is None else block.offsets[k] for k in predictors]
-    plain = [ones, y, product(ones, obs.weight), product(ones, obs.freq), product(ones, obs.trials), log_exposure]
+    plain = [ones, y, product(ones, obs.weight), obs.copies, product(ones, obs.trials), log_exposure]
     none, starts = np.zeros((0, len(block))), np.cumsum([0, *absorbed.values()])
     slots = np.array([block.groups[key] + start for key, start in zip(absorbed, starts, strict=False)])
     matrices = [Matrix(np.array(np.broadcast_arrays(*plain, *offsets))), Matrix(none, Coded(slots, none, starts[-1]))]

@@ -93,7 +93,7 @@ def _weak(estimate: Estimate, k: int, positions: list[int]) -> tuple[Array, Arra
     slots = design.layouts[k].slots
 
     def sums(block: Block) -> tuple[Array, Array]:
-        matrix, freq = block.matrices[k], np.ones(len(block)) if block.outcome.freq is None else block.outcome.freq
+        matrix, freq = block.matrices[k], block.outcome.copies
         return matrix.transposed_times(freq)[slots], matrix.cross(matrix, freq).diagonal()[slots]
 
     means, squares = (total / estimate.nobs for total in estimate.rows.fold(sums))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from countfit.errors import OptionError, require_choice
-from countfit.families.outcome import product
 from countfit.inference.nesting import nesting, sketches
 from countfit.inference.result import Test
 from countfit.inference.statistics import require_likelihood
@@ -24,7 +23,7 @@ def vuong(first: Estimate, second: Estimate, alternative: str = "two-sided") -> 
             raise OptionError("Vuong's test needs independent rows, which a mixed model lacks. Compare by AIC.")
     one, other = sketches([first, second], "vuong()")
     gaps = _row_logliks(first) - _row_logliks(second)
-    freq = first.collect(lambda block, _: product(np.ones(len(block)), block.outcome.freq))
+    freq = first.collect(lambda block, _: block.outcome.copies)
     mean = np.average(gaps, weights=freq)
     spread = np.sqrt((gaps - mean) ** 2 @ freq / max(first.nobs - 1, 1))
     if not spread > 1e-7:

@@ -8,7 +8,16 @@ import numpy as np
 from countfit.design.rows import Rows
 from countfit.engine import newton
 from countfit.engine.basis import Basis
-from countfit.engine.climb import MOST_REBASES, Optimum, Scales, is_delicate, rebase, stalled
+from countfit.engine.climb import (
+    MOST_REBASES,
+    Optimum,
+    Scales,
+    coordinate_name,
+    is_delicate,
+    rebase,
+    stalled,
+    still_moving,
+)
 from countfit.engine.newton import Gauge, Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import take_limit
@@ -199,16 +208,11 @@ class Ascent:
                 f"The mixed {family.name} likelihood isn't finite at the starting values. Look for extreme values "
                 "in the response, the offset and the weights."
             )
-        worst = np.arange(len(last.z)) == np.argmax(np.abs(last.step) * gauge.reach)
-        if worst[: len(basis)].any():
-            culprit = repr(basis.design.names(family)[np.flatnonzero(basis.direction(1.0 * worst[: len(basis)]))[-1]])
-        else:
-            column = np.abs(self.roots.directions[worst[len(basis) :]][0]).sum(axis=1).argmax()
-            culprit = f"the variance of {self.grouped.structure.names[column]!r}"
-        return ConvergenceError(
-            f"The mixed {family.name} fit didn't converge: {culprit} was still moving. The data may say too little "
-            f"about it; take out that term or use a simpler family.{family.advice}"
-        )
+        worst = int(np.argmax(np.abs(last.step) * gauge.reach))
+        if worst < len(basis):
+            return still_moving(family, coordinate_name(likelihood, worst), "mixed ")
+        column = np.abs(self.roots.directions[worst - len(basis)]).sum(axis=1).argmax()
+        return still_moving(family, f"the variance of {self.grouped.structure.names[column]!r}", "mixed ")
 
 
 def _position(surface: Surface, x: Array) -> Position:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from countfit.design.matrix import Matrix
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.rows import Block
 from countfit.engine.basis import linear_predictors
 from countfit.engine.problem import Likelihood
 from countfit.families.outcome import product
@@ -43,10 +43,6 @@ class Grouped:
     @property
     def structure(self) -> Structure:
         return self.incidence.structure
-
-
-def whole_block(rows: MemoryRows) -> Block:
-    return rows.block(slice(0, rows.count))
 
 
 @dataclass(eq=False)

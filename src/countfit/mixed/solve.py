@@ -9,7 +9,6 @@ import numpy as np
 from countfit.design.rows import MemoryRows
 from countfit.engine import starts
 from countfit.engine.basis import Basis
-from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError
@@ -47,16 +46,12 @@ class MixedSolver(Solver):
         shared = {field.name: getattr(fixed, field.name) for field in fields(Solver)}
         return cls(**shared, grouped=grouped, points=points, roots=Roots.whole(grouped.structure))
 
-    @property
-    def without_effects(self) -> Solver:
-        return Solver(**{field.name: getattr(self, field.name) for field in fields(Solver)})
-
     @np.errstate(all="ignore")
     def solve(
         self, basis: Basis | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
     ) -> MixedOptimum:
         basis = self.basis if basis is None else basis
-        likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+        likelihood = self.likelihood_on(basis)
         ascent = Ascent(self.rows, self.grouped, self.scales, basis, self.roots)
         several = explore and bool(self.family.pilots())
         found: list[MixedOptimum] = []
@@ -75,8 +70,7 @@ class MixedSolver(Solver):
             if isinstance(failure, FlatPeak) and self.may_switch and columns <= len(RESCUE_POINTS):
                 return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(basis, explore=False)
             raise failure
-        highest = max(optimum.value for optimum in found)
-        return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.tick)
+        return self._highest(found)
 
     def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
         assert isinstance(optimum.likelihood, Conditional)
@@ -102,7 +96,7 @@ class MixedSolver(Solver):
     def _cold(self, likelihood: Likelihood) -> Iterator[Position]:
         """From the fit without random effects, and then from constant predictors."""
         with suppress(ConvergenceError):
-            fixed = self.without_effects.solve(likelihood.basis)
+            fixed = self.plain.solve(likelihood.basis)
             # Separation in one predictor holds whatever the effects. Other limits, such as alpha = 0, may not.
             if not fixed.likelihood.limit or len(self.family.parts) == 1:
                 yield self._with_effects(fixed.likelihood, fixed.z)

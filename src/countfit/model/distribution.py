@@ -29,11 +29,6 @@ def require_distribution(estimate: Estimate, what: str) -> None:
         )
 
 
-def has_trials(estimate: Estimate) -> bool:
-    spec = estimate.design.spec
-    return spec.response is not None and (spec.response.is_call("cbind") or "trials" in spec.inputs)
-
-
 def probabilities(
     estimate: Estimate,
     data: Any,
@@ -53,7 +48,7 @@ def probabilities(
         table = view.collect(lambda block, eta: flushed((tabulate or of_family)(block, eta, len(values))))
         return pd.DataFrame(table.T, view.index, values, copy=False)
 
-    return for_each_row(estimate, of_scene, data, given, response=has_trials(estimate))
+    return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
 
 
 def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
@@ -63,7 +58,7 @@ def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
 
     def of_block(block: Block, eta: Eta) -> Array:
         obs = block.outcome
-        weights = product(product(obs.weight, obs.freq), np.ones(len(block)))
+        weights = product(obs.weight, obs.copies)
         observed = np.bincount(np.minimum(whole_counts(obs), size).astype(np.intp), weights, size + 1)[:size]
         return np.array([observed, [np.dot(p, weights) for p in islice(family.probabilities(obs, eta), size)]])
 
@@ -81,8 +76,7 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     _check_size(estimate.nobs, n, "a smaller n")
     rows = estimate.rows.in_memory("simulate()").repeated()
     draws = estimate.draw(rows, generator(seed), n)
-    response = estimate.design.spec.response
-    draws = (np.rint(draws * rows.outcome().trials) if response and response.is_call("cbind") else draws).T
+    draws = (np.rint(draws * rows.outcome().trials) if estimate.design.spec.is_paired else draws).T
     if (levels := estimate.design.response_levels) is not None:
         draws = np.array(levels)[draws.astype(np.intp)]
     elif family.response != "real" and (draws == np.rint(draws)).all():

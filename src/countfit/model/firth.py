@@ -1,6 +1,6 @@
 """Firth's penalty: half the log-determinant of the expected information, for any family that has one."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,7 +10,6 @@ from countfit.engine import newton, starts
 from countfit.engine.accumulate import Sums, accumulate
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
-from countfit.engine.limits import Limit
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError, OptionError
@@ -33,9 +32,9 @@ class FirthSolver(Solver):
     An optimum's `value` includes its `penalty`, and its `information` is the expected one, without the penalty.
     """
 
-    @cached_property
+    @property
     def unpenalized(self) -> Solver:
-        return Solver(*(getattr(self, field.name) for field in fields(Solver)))
+        return self.plain
 
     @np.errstate(all="ignore")
     def solve(
@@ -47,7 +46,7 @@ class FirthSolver(Solver):
                 f"bound. Use the {self.family.links[0]} link, or leave out the penalty."
             )
         basis = self.basis if basis is None else basis
-        likelihood = Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+        likelihood = self.likelihood_on(basis)
         found = [] if start is None else self._maxima(likelihood, [start])
         # The penalty isn't concave, so that a small sample can have several maxima in any family.
         if not found or explore:

@@ -7,7 +7,7 @@ from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
 from countfit.design.streamed.rows import fitting_rows
 from countfit.engine.solve import Solver
-from countfit.families import Family, make_family
+from countfit.families import Family
 from countfit.model.absorbed.fitting import fit_absorbed
 from countfit.model.covariance import cluster_notes
 from countfit.model.estimate import Estimate, Training
@@ -19,8 +19,7 @@ from countfit.model.specify import specify, wanted_names, with_inputs
 
 
 def fit_model(formula: str, data: Any, options: Options) -> Estimate:
-    family = make_family(options.family, options.link, options.zero_link, options.theta)
-    options.check_against(family)
+    family = options.checked_family()
     source = as_data(data, lambda: wanted_names(formula, options))
     table, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)

@@ -111,7 +111,13 @@ class Options:
             return "pearson" if family.quasi or family.free_scale else 1.0
         return self.scale if isinstance(self.scale, str) else float(self.scale)
 
-    def check_against(self, family: Family) -> None:
+    def checked_family(self) -> Family:
+        """The family that these ask for, unless another of them has no meaning with it."""
+        family = make_family(self.family, self.link, self.zero_link, self.theta)
+        self._check_against(family)
+        return family
+
+    def _check_against(self, family: Family) -> None:
         if self.absorbed and not family.can_absorb:
             raise OptionError(
                 f"absorb= can't be used with the {family.name} family and the {family.link.name} link. It takes "

@@ -45,6 +45,18 @@ def argument_column(name: str) -> str:
     return f"{name}="
 
 
+def by_column(options: Options) -> Options:
+    """With each input that was given as values named by the column that `with_inputs` makes of it."""
+    named: dict[str, Any] = {
+        name: value if isinstance(value, str) else argument_column(name)
+        for name, value in options.by_row.items()
+        if value is not None
+    }
+    if clusters := [named.pop(name) for name in options.clusters if name in named]:
+        named["cluster"] = clusters
+    return options.changed(named)
+
+
 def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
     """`columns` are those of the data. A dot leaves out the ones that options name, and those that group the rows."""
     columns = list(columns)

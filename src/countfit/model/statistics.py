@@ -116,5 +116,5 @@ def _constant_column(rows: Rows) -> Array:
 
 def _sizes(block: Block) -> tuple[float, float]:
     """The number of observations, and their total weight."""
-    obs, ones = block.outcome, np.ones(len(block))
-    return float(product(ones, obs.freq).sum()), float(product(ones, obs.multiplier).sum())
+    copies = block.outcome.copies
+    return float(copies.sum()), float(product(copies, block.outcome.precision).sum())

@@ -70,7 +70,7 @@ class Observations:
     @cached_property
     def freq(self) -> Array:
         """How many observations each row stands for."""
-        return np.asarray(product(self.outcome.freq, np.ones(self.rows.count)))
+        return self.outcome.copies.astype(float)
 
     @cached_property
     def weight(self) -> Array:

@@ -9,7 +9,7 @@ from functools import partial
 from countfit import datasets
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
-from countfit.errors import CountfitWarning, OptionError, counted, listing
+from countfit.errors import CountfitWarning, OptionError, counted, joined, listing
 from countfit.model.estimate import Estimate
 from countfit.notes import Note
 from countfit.plots.observations import Observations
@@ -17,7 +17,7 @@ from countfit.report.chapters import data_chapter, effects_chapter
 from countfit.report.checks import checks_chapter, findings
 from countfit.report.comparison import Recommendation, comparison_chapter
 from countfit.report.explanation import explain
-from countfit.report.methods import joined, methods, model_name
+from countfit.report.methods import methods, model_name
 from countfit.report.page import Chapter, Finding, Items, Text, write_page
 from countfit.report.reproduction import bundled_name, code, given_options
 from countfit.report.summary import summarize

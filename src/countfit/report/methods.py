@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from countfit.checking.verdict import Check
-from countfit.errors import listing
+from countfit.errors import joined, listing
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.version import __version__
@@ -28,10 +28,6 @@ INPUTS = {
 def model_name(estimate: Estimate) -> str:
     mixed = " with random effects" * isinstance(estimate, MixedEstimate)
     return f"{estimate.family.label or estimate.family.name} regression{mixed}"
-
-
-def joined(items: Sequence[str]) -> str:
-    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
 
 
 def methods(estimate: Estimate, checks: Mapping[str, Check], candidates: Sequence[Estimate] = ()) -> str:

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import countfit as cf
-from countfit.mixed.modes import Grouped, whole_block
+from countfit.mixed.modes import Grouped
 from countfit.mixed.surface import Surface
 from countfit.model.mixed import fitting
 from tests.grouped import epilepsy, simulated, ticks
@@ -197,7 +197,7 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     estimate, scores = fit._estimate, []
     optimum, size = estimate.optimum, estimate.structure.size
     for top in range(6):
-        grouped = Grouped.of(estimate.structure, whole_block(estimate.rows.take(np.flatnonzero(data.top == top))))
+        grouped = Grouped.of(estimate.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
         alone = Surface(grouped, optimum.likelihood.without_effects, optimum.roots, points, None, np.zeros(size))
         scores.append(alone.integral(np.concatenate([optimum.z, optimum.coordinates])).gradient)
     moves = np.linalg.solve(optimum.joint, np.array(scores).T)

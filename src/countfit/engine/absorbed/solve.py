@@ -20,7 +20,6 @@ from countfit.engine.accumulate import reach
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Scales
 from countfit.engine.limits import Limit
-from countfit.engine.problem import Likelihood
 from countfit.engine.separation import column_sizes
 from countfit.engine.solve import Solver
 from countfit.families import Family
@@ -116,8 +115,7 @@ class AbsorbedSolver(Solver):
 
     def _start(self, panel: Panel, basis: Basis, z: Array | None, last: AbsorbedOptimum | None) -> tuple[Array, Array]:
         """The coefficients, and the effects that go with the columns as they are."""
-        design = basis.design
-        likelihood, warm = Likelihood(self.family, basis, Limit.none(design.size), self.unit), None
+        likelihood, warm = self.likelihood_on(basis), None
         if not panel.rows.count:
             return basis.origin, np.zeros(len(self.gone))
         if last is not None and last.finite.rows.count and not last.likelihood.effects.directions.any():

@@ -8,7 +8,6 @@ import numpy as np
 
 from countfit.design.screening import REASONS
 from countfit.errors import CountfitError, FormulaError, OptionError
-from countfit.families import make_family
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
@@ -46,8 +45,7 @@ class Result:
 
 def fit_all(models: Models) -> list[Result]:
     options = models.options
-    family = make_family(options.family, options.link, options.zero_link, options.theta)
-    options.check_against(family)
+    family = options.checked_family()
     batches = list(models.batches(family)) if can_batch(options, family) else []
     results: dict[int, Result] = {}
     for found in tracked(ordered_map(partial(_fit_batch, models), batches), len(batches), "Fitting together"):

@@ -88,6 +88,6 @@ class Groups(Models):
 def _stack(rows: MemoryRows, numbers: Array, starts: Array, sizes: Array) -> tuple[Array, Stack]:
     place = np.arange(sizes.max())
     padded = rows.take((starts[:, None] + np.minimum(place, sizes[:, None] - 1)).ravel())
-    block = padded.block(slice(0, padded.count))
+    block = padded.whole_block()
     matrices = models.stacked_matrices(block, len(numbers))
     return numbers, Stack(matrices, block.offsets, block.outcome, place < sizes[:, None])

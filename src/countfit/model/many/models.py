@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from countfit.design.rows import Block, MemoryRows
 from countfit.design.screening import Survey
 from countfit.engine.batched import Stack
 from countfit.families import Family
-from countfit.model.options import CLUSTERS, Options
-from countfit.model.specify import argument_column, specify, with_inputs
+from countfit.model.options import Options
+from countfit.model.specify import by_column, specify, with_inputs
 from countfit.numerics.types import Array
 
 # A stack's rows stay in cache. A model that is larger than these limits gains nothing from company.
@@ -55,15 +55,7 @@ def as_columns(table: Table, options: Options, hidden: Iterable[str]) -> tuple[T
     shown = Table(
         [name for name in table.names if name not in hidden], table.length, table.__getitem__, lambda: table.index
     )
-    shown = with_inputs(shown, options.by_row)[0]
-    named: dict[str, Any] = {
-        name: value if isinstance(value, str) else argument_column(name)
-        for name, value in options.by_row.items()
-        if value is not None
-    }
-    if clusters := [named.pop(name) for name in CLUSTERS if name in named]:
-        named["cluster"] = clusters
-    return shown, options.changed(named)
+    return with_inputs(shown, options.by_row)[0], by_column(options)
 
 
 def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, Survey] | None:

@@ -71,7 +71,7 @@ class Responses(Models):
         if shared is None or shared[0].count > models.MOST_ROWS:
             return
         rows, survey = shared
-        block, step = rows.block(slice(0, rows.count)), models.stack_size(rows.count, rows.design.size)
+        block, step = rows.whole_block(), models.stack_size(rows.count, rows.design.size)
         unexposed = "zero_exposure" in survey.left_out
         for start in range(0, len(self.keys), step):
             yield Batch(rows, family, partial(self._stack, rows, block, family, unexposed, slice(start, start + step)))

@@ -23,7 +23,7 @@ from countfit.mixed.ascent import MixedOptimum
 from countfit.mixed.effects import Conditional, Effects
 from countfit.mixed.incidence import Incidence
 from countfit.mixed.laplace import Adjoint
-from countfit.mixed.modes import Grouped, whole_block
+from countfit.mixed.modes import Grouped
 from countfit.mixed.roots import Roots
 from countfit.mixed.scores import cluster_scores
 from countfit.mixed.solve import RESCUE_POINTS, MixedSolver
@@ -99,7 +99,7 @@ class MixedEstimate(Estimate):
         if isinstance(own, MemoryRows) and rows.frame is own.frame and rows.positions is own.positions:
             grouped = replace(grouped, block=replace(grouped.block, outcome=rows.outcome()))
         else:
-            grouped = Grouped.of(self.structure, whole_block(rows))
+            grouped = Grouped.of(self.structure, rows.whole_block())
         with blas_held(rows):
             solver = MixedSolver.on(rows, family or self.family, grouped, self.points)
         return self._again(solver, explore)

@@ -11,7 +11,7 @@ from countfit.errors import DataError, OptionError, listing
 from countfit.families import Family
 from countfit.mixed.ascent import TOO_FLAT_FOR_NODES, MixedOptimum
 from countfit.mixed.factoring import widest
-from countfit.mixed.modes import Grouped, whole_block
+from countfit.mixed.modes import Grouped
 from countfit.mixed.quadrature import MOST_NODES, MOST_POINTS
 from countfit.mixed.scores import clusters_of_levels
 from countfit.mixed.screening import check_identified
@@ -69,7 +69,7 @@ class MixedSetup:
             raise DataError("Random effects need the rows in memory. Read them with cf.read, and fit that table.")
         width = 40 + sum(layout.dense_size + layout.entries for layout in (*rows.design.layouts, *rows.design.random))
         _check_cells(rows.count * width, f"{rows.count:,} rows")
-        block = whole_block(rows)
+        block = rows.whole_block()
         structure = Structure.learn(rows.design, block)
         points = points_for(structure, self.quadrature)
         parameters = rows.design.size + len(structure.names) ** 2
