@@ -58,6 +58,10 @@ class Layout:
         flags = [shiftable and bool(p.variables) and not p.has_factor for p in self.pieces]
         return np.repeat(np.array(flags, dtype=bool), [piece.size for piece in self.pieces])
 
+    @cached_property
+    def centrable_slots(self) -> Array:
+        return self.slots[self.centrable]
+
     def columns_of(self, term: Term) -> Array:
         spans = [span for piece, span in zip(self.pieces, self.spans, strict=True) if piece.term is term]
         return np.array([j for span in spans for j in range(span.start, span.stop)], dtype=np.intp)

@@ -1,6 +1,7 @@
 """From a table to the rows of a model: for training, and for prediction under a frozen design."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,24 +52,25 @@ def centred(rows: Rows) -> Design:
     sample = rows.sample(CENTRING_ROWS)
     design = rows.design
     values = sample.values(slice(None) if sample.positions is None else sample.positions)
-    units = {}
-    for key, value in values.items():
-        if (
-            isinstance(value, np.ndarray)
-            and value.dtype.kind == "f"
-            and not ORDINARY_SIZES[0] < (size := float(np.abs(value).max()) or 1.0) < ORDINARY_SIZES[1]
-        ):
-            units[key] = 2.0 ** np.floor(np.log2(size))
-            values[key] = value / units[key]
+    units = _units(values)
+    values |= {key: values[key] / unit for key, unit in units.items()}
     centres = np.zeros(design.size)
     for layout, span in zip(design.layouts, design.spans, strict=True):
-        if layout.centrable.any():
-            columns = layout.build(values, sample.count).dense[layout.slots[layout.centrable]]
-            means = columns.sum(axis=1) / sample.count
+        if len(slots := layout.centrable_slots):
+            columns = layout.build(values, sample.count).dense[slots]
+            totals = np.add.reduce(columns, axis=1)
             # A column near zero is left alone, so that its zeros stay exact.
-            offset = 1.1 * means * means * sample.count > np.einsum("jm,jm->j", columns, columns)
-            centres[span][layout.centrable] = means * offset
+            if (offset := totals * totals > np.vecdot(columns, columns) * (sample.count / 1.1)).any():
+                centres[span][layout.centrable] = totals * offset / sample.count
     return replace(design, units=units, centres=centres if centres.any() else None)
+
+
+def _units(values: dict[str, Any]) -> dict[str, float]:
+    """A power of two for each variable whose squares might leave the range of a float."""
+    floats = {key: v for key, v in values.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
+    sizes = {key: float(np.maximum.reduce(np.abs(v), axis=None)) or 1.0 for key, v in floats.items()}
+    low, high = ORDINARY_SIZES
+    return {key: 2.0 ** np.floor(np.log2(size)) for key, size in sizes.items() if not low < size < high}
 
 
 def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:

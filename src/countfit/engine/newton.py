@@ -1,5 +1,6 @@
 """Newton's method with step control. It knows neither the family nor the design."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -171,4 +172,4 @@ def _search(objective: Objective, now: Iterate, step: Array, gauge: Gauge) -> tu
 
 
 def _is_finite(sums: Sums) -> bool:
-    return bool(-np.inf < sums.value + np.add.reduce(sums.information, axis=None) + sums.gradient.sum() < np.inf)
+    return math.isfinite(sums.value + np.add.reduce(sums.information, axis=None) + np.add.reduce(sums.gradient))

@@ -124,7 +124,7 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
     """Starts for the fit to all rows, which end `chain`: one for each maximum that might be the highest."""
     pilots = likelihood.family.pilots()
     if len(chain) == 1 and not pilots:
-        return [flat]
+        return [_with_mean_fitted(chain[0], likelihood, flat) if likelihood.family.extra else flat]
     gauge = scales.gauge(likelihood)
     # A barrier lets a pilot come near the edge of a bounded link, where its steps would otherwise be cut off.
     barrier = 1e-3 * gauge.tick * bool(likelihood.edges)
@@ -144,6 +144,21 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
             found = [_on_gradients(larger, likelihood, each, rows.count, gauge) for each in found]
         points = [inside_domain(larger, likelihood, each.z, scales, flat) for each in found]
     return points
+
+
+def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
+    """One step in the mean alone. From constants, a joint step with the dispersion overshoots by far."""
+    basis = likelihood.basis
+    if not basis.plain or likelihood.edges:
+        return flat
+    mean = basis.design.spans[0]
+    _, gradient, information = likelihood.evaluate(rows, flat)
+    if (factor := linear.cholesky(information[mean, mean])) is None:
+        return flat
+    z = flat.copy()
+    z[mean] += (step := linear.solve(factor, gradient[mean]))
+    # Beyond a change of about one in a typical row, the step is no guide.
+    return z if step @ gradient[mean] < information[0, 0] else flat
 
 
 def _contenders(found: list[_Approach], rows: int, tick: float) -> list[_Approach]:

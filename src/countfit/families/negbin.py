@@ -178,8 +178,8 @@ class NegativeBinomial(LogMeanFamily):
         if self.extra:
             mean = obs.average(obs.y)
             excess = obs.average((obs.y - mean) ** 2) - mean
-            # This ignores what the predictors explain, so it errs low, where the likelihood is concave.
-            shape = min(max(mean * mean / excess, 0.05), 10.0) if excess > 0 else 10.0
+            # Twice the crude estimate, as the predictors will explain some of the spread.
+            shape = min(max(2 * mean * mean / excess, 0.05), 10.0) if excess > 0 else 10.0
             # Without any event, it is the mean that should vanish, and not theta.
             mean, shape = (mean, shape) if mean else (1.0, 1e15)
             start[1] = float(np.log(shape / self.shape(mean, [0.0, 0.0])))

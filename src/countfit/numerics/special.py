@@ -36,7 +36,7 @@ def stirling_error(x: PerRow) -> PerRow:
 
 def trigamma(x: PerRow) -> PerRow:
     """For x > 0. On a long array, ten steps of the recurrence and then a series beat SciPy several times over."""
-    if np.size(x) < 300:
+    if isinstance(x, float) or x.size < 300:
         return zeta(2, x)
     total = sum(1 / np.square(x + step) for step in range(10))
     inverse = 1 / (x + 10)
