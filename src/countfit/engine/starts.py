@@ -149,7 +149,7 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
 def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
     """One step in the mean alone. From constants, a joint step with the dispersion overshoots by far."""
     basis = likelihood.basis
-    if not basis.plain or likelihood.edges:
+    if not (basis.plain and basis.design.layouts[-1].constant) or likelihood.edges:
         return flat
     mean = basis.design.spans[0]
     _, gradient, information = likelihood.evaluate(rows, flat)
