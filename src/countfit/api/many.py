@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.api.fit import Fit
+from countfit.effects.multiplicity import discovery_rates
 from countfit.errors import OptionError, counted, listing, require_choice
 from countfit.families import Family
 from countfit.labels import printable
@@ -51,7 +52,7 @@ class Fits:
         p_values, adjusted = table["p_value"].to_numpy(), np.full(len(owner), np.nan)
         for _, rows in _positions(terms):
             rows = rows[~np.isnan(p_values[rows])]
-            adjusted[rows] = _discovery_rates(p_values[rows], adjust == "by")
+            adjusted[rows] = discovery_rates(p_values[rows], adjust == "by")
         remarks = {name: self._statistics[name].array[owner] for name in ("notes", "error")}
         return table.assign(p_adjusted=adjusted, **remarks)
 
@@ -122,12 +123,3 @@ def fit_many(
 def _positions(values: Array) -> Iterator[tuple[Any, Array]]:
     """Each distinct value, and where it is."""
     return iter(pd.Series(values).groupby(values).indices.items())
-
-
-def _discovery_rates(p_values: Array, any_dependence: bool) -> Array:
-    """SciPy has this too, but importing its statistics takes as long as ten thousand fits."""
-    ranks, order = np.arange(len(p_values), 0, -1), np.argsort(-p_values)
-    scaled = p_values[order] * len(ranks) / ranks * ((1 / ranks).sum() if any_dependence else 1.0)
-    rates = np.empty(len(ranks))
-    rates[order] = np.minimum.accumulate(np.minimum(scaled, 1.0))
-    return rates

@@ -54,6 +54,6 @@ def _verdict(estimate: Estimate, factors: pd.Series) -> str:
     worst = f"{size_phrase(factors.max())} times, for {label_phrase(factors.idxmax())}"
     if factors.max() < INFLATED:
         return f"Little collinearity: it widens a standard error at most {worst}.{caveat}"
-    if any(len(term.variables) > 1 for layout in estimate.design.layouts for term in layout.terms):
+    if estimate.design.has_interactions:
         caveat += " Interactions inflate their main effects harmlessly; centre the variables to see what is left."
     return f"Collinearity widens standard errors up to {worst}: its effect is hard to tell from the others'.{caveat}"

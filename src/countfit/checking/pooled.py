@@ -69,7 +69,7 @@ def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array
     """Each row's cell; and by cell, the columns that the predictors are made from, and a label."""
     design, spec = estimate.design, estimate.design.spec
     source = rows.used_table()
-    nodes = [*spec.variables.values(), *(node for offsets in spec.offsets.values() for node in offsets)]
+    nodes = [*spec.variables.values(), *spec.offset_nodes]
     names = [name for name in dict.fromkeys(name for node in nodes for name in node.names) if name in source]
     coded = {name for key, node in spec.variables.items() if design.variables[key].levels for name in node.names}
     factors = [name for name in names if name in coded or isinstance(source[name], Factor)]

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import IO, Any
 
 import pandas as pd
@@ -114,7 +115,7 @@ def fit_object(fit: Fit, table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _note_objects(notes: Sequence[Note]) -> list[Mapping[str, str]]:
-    return [{"code": note.code, "message": note.message} for note in notes]
+    return [asdict(note) for note in notes]
 
 
 def _records(table: pd.DataFrame) -> list[Any]:

@@ -7,7 +7,7 @@ from itertools import combinations, product
 from math import prod
 from typing import Any
 
-from countfit.data.columns import level_key
+from countfit.data.columns import Factor, level_key
 from countfit.formula.terms import Term
 
 
@@ -28,6 +28,10 @@ class Variable:
     def positions(self) -> dict[str, int]:
         """Of the levels, by their keys."""
         return {level_key(level): j for j, level in enumerate(self.levels or ())}
+
+    def recoded(self, factor: Factor) -> Factor:
+        """With this variable's levels. Any other level becomes missing."""
+        return factor.relevelled([self.positions.get(key, -1) for key in factor.keys], self.levels or ())
 
 
 @dataclass(frozen=True)

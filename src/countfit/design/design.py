@@ -71,6 +71,10 @@ class Design:
         return np.repeat(np.array(each, dtype=float), [piece.size for piece in pieces])
 
     @property
+    def has_interactions(self) -> bool:
+        return any(len(term.variables) > 1 for layout in self.layouts for term in layout.terms)
+
+    @property
     def constant_dispersions(self) -> list[int]:
         """The predictors that are one dispersion parameter for all rows."""
         return [

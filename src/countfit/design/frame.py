@@ -117,7 +117,7 @@ def frequencies(freq: Node | None, table: Table, states: dict[str, State]) -> Ar
 
 
 def _has_other_role(spec: Spec, node: Node) -> bool:
-    others = [*spec.inputs.values(), *(offset for nodes in spec.offsets.values() for offset in nodes)]
+    others = [*spec.inputs.values(), *spec.offset_nodes]
     return any(other.key == node.key for other in others)
 
 

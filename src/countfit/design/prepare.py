@@ -81,7 +81,7 @@ def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
         variable = design.variables[key]
         if variable.levels is None and key in frame.values and key not in frame.suffixes:
             frame.numbers(node)
-    for node in (*spec.inputs.values(), *(node for nodes in spec.offsets.values() for node in nodes)):
+    for node in (*spec.inputs.values(), *spec.offset_nodes):
         frame.numbers(node)
     if exposure := spec.inputs.get("exposure"):
         check_exposure(frame, exposure)

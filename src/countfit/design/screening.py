@@ -151,7 +151,7 @@ def _screen_exposure(frame: Frame, family: Family, y: Array | None) -> None:
     empty = []
     if node := frame.spec.inputs.get("exposure"):
         empty.append((node, check_exposure(frame, node) == 0))
-    for offset in (node for nodes in frame.spec.offsets.values() for node in nodes):
+    for offset in frame.spec.offset_nodes:
         frame.numbers(offset)
     doubtful = {node.key for node, _ in frame.doubtful}
     for node in frame.spec.offsets["mean"]:

@@ -57,10 +57,14 @@ class Spec:
         return {role: side.offsets + given * (role == "mean") for role, side in self.sides.items()}
 
     @cached_property
+    def offset_nodes(self) -> list[Node]:
+        """Those of all the predictors."""
+        return [node for nodes in self.offsets.values() for node in nodes]
+
+    @cached_property
     def nodes(self) -> list[Node]:
         """Every expression, once."""
-        offsets = [node for nodes in self.offsets.values() for node in nodes]
-        every = [self.response, *self.variables.values(), *offsets, *self.inputs.values(), *self.groups]
+        every = [self.response, *self.variables.values(), *self.offset_nodes, *self.inputs.values(), *self.groups]
         return list({node.key: node for node in every if node is not None}.values())
 
     @cached_property

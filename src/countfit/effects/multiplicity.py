@@ -1,4 +1,4 @@
-"""P-values and intervals for all the pairwise comparisons among several means."""
+"""P-values and intervals that allow for many tests, such as all the pairs among several means."""
 
 import numpy as np
 from scipy import special
@@ -40,7 +40,13 @@ def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level
     return np.minimum(p * tests if adjust == "bonferroni" else _stepwise(p, tests, adjust), 1.0), reach
 
 
-def _stepwise(p: Array, tests: Array, adjust: str) -> Array:
+def discovery_rates(p: Array, any_dependence: bool) -> Array:
+    """For one family of tests. SciPy has this too, but importing its statistics takes as long as ten thousand fits."""
+    allowance = (1 / np.arange(1, len(p) + 1)).sum() if any_dependence else 1.0
+    return np.minimum(_stepwise(p[None, :, None], len(p), "fdr").ravel() * allowance, 1.0)
+
+
+def _stepwise(p: Array, tests: Array | int, adjust: str) -> Array:
     order = np.argsort(p, axis=1)
     rising, rank = np.take_along_axis(p, order, axis=1), np.arange(p.shape[1])[:, None]
     if adjust == "holm":

@@ -105,7 +105,7 @@ class Variables:
             k: [*design.layouts[k].terms, *(Term((node,)) for node in design.spec.offsets[design.roles[k]])]
             for k in self.predictors
         }
-        nodes = [*design.spec.variables.values(), *(n for nodes in design.spec.offsets.values() for n in nodes)]
+        nodes = [*design.spec.variables.values(), *design.spec.offset_nodes]
         self.absorbed = {name for node in design.spec.absorbed for name in node.names}
         self._nodes: dict[str, list[Node]] = {}
         for node in nodes:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Column, Factor, level_key
+from countfit.data.columns import Column, Factor
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame, check_defined, evaluate_frame
@@ -63,10 +63,9 @@ class Variants:
         return {node.key: self._in_design(node, frame.values.get(node.key)) for node in nodes}
 
     def _in_design(self, node: Node, value: Any) -> tuple[Any, Array | None]:
-        if not isinstance(value, Factor) or value.levels == (levels := self.design.variables[node.key].levels or ()):
+        if not isinstance(value, Factor) or value.levels == self.design.variables[node.key].levels:
             return value, None
-        position = {level_key(level): j for j, level in enumerate(levels)}
-        factor = value.relevelled([position.get(key, -1) for key in value.keys], levels)
+        factor = self.design.variables[node.key].recoded(value)
         unseen = factor.codes < 0
         return (replace(factor, codes=np.maximum(factor.codes, 0)), unseen) if unseen.any() else (factor, None)
 

@@ -13,7 +13,7 @@ from countfit.engine.newton import Gauge, Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import column_sizes, take_limit
 from countfit.errors import ConvergenceError
-from countfit.families import Family
+from countfit.families import Family, Outcome
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -51,6 +51,12 @@ class Scales:
     glance: Rows
     row_tick: float
     weight: float
+
+    @classmethod
+    def of(cls, glance: Rows, family: Family, obs: Outcome) -> "Scales":
+        """`obs` is the outcome of a sample."""
+        weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
+        return cls(glance, family.typical_information(obs), weight)
 
     @property
     def tick(self) -> float:
@@ -169,10 +175,7 @@ def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge)
 def _failure(likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
     family = likelihood.family
     if last is None:
-        return ConvergenceError(
-            f"The {family.name} likelihood isn't finite at the starting values. Look for extreme values in "
-            "the response, the offset and the weights; an offset under the log link must be a logarithm."
-        )
+        return not_finite(family)
     return still_moving(family, coordinate_name(likelihood, int(np.argmax(np.abs(last.step) * gauge.reach))))
 
 
@@ -181,6 +184,13 @@ def coordinate_name(likelihood: Likelihood, f: int) -> str:
     basis = likelihood.basis
     moved = np.flatnonzero(basis.direction(1.0 * (np.arange(len(basis)) == f)))
     return repr(basis.design.names(likelihood.family)[moved[-1]])
+
+
+def not_finite(family: Family, kind: str = "") -> ConvergenceError:
+    return ConvergenceError(
+        f"The {kind}{family.name} likelihood isn't finite at the starting values. Look for extreme values in "
+        "the response, the offset and the weights; an offset under the log link must be a logarithm."
+    )
 
 
 def still_moving(family: Family, culprit: str, kind: str = "") -> ConvergenceError:

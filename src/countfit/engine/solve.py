@@ -67,9 +67,8 @@ class Solver:
             basis, null, aliased = identify(rows, basis, weights, matrix)
             aliases = aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
         obs, offsets = starts.pooled_outcome(chain[0])
-        weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
-        scales = Scales(glance, family.typical_information(obs), weight)
-        unit = abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
+        scales = Scales.of(glance, family, obs)
+        unit = starts.typical_size(family, obs)
         return cls(chain, family, basis, aliased, aliases, scales, starts.constants(family, obs, offsets), unit)
 
     @property

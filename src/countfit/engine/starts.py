@@ -79,6 +79,11 @@ def constants(family: Family, obs: Outcome, offsets: list[Array | None]) -> list
     return start
 
 
+def typical_size(family: Family, obs: Outcome) -> float:
+    """Of the first predictor, under a link that gives it units; otherwise one."""
+    return abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
+
+
 def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
     """The point whose predictors, without their offsets, are nearest to these constants."""
     basis, design = likelihood.basis, likelihood.basis.design

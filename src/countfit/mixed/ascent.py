@@ -14,6 +14,7 @@ from countfit.engine.climb import (
     Scales,
     coordinate_name,
     is_delicate,
+    not_finite,
     rebase,
     stalled,
     still_moving,
@@ -204,10 +205,7 @@ class Ascent:
     def _failure(self, likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
         family, basis = likelihood.family, likelihood.basis
         if last is None:
-            return ConvergenceError(
-                f"The mixed {family.name} likelihood isn't finite at the starting values. Look for extreme values "
-                "in the response, the offset and the weights."
-            )
+            return not_finite(family, "mixed ")
         worst = int(np.argmax(np.abs(last.step) * gauge.reach))
         if worst < len(basis):
             return still_moving(family, coordinate_name(likelihood, worst), "mixed ")

@@ -95,8 +95,4 @@ class Surface:
         information, size = self.sums.information, (np.abs(step) * self.reach).max(initial=0.0)
         if size > NEARBY or self.updates >= MOST_UPDATES or linear.cholesky(information) is None:
             return None
-        expected = np.dot(information, step)
-        bend, expected_bend = np.dot(step, fall), np.dot(step, expected)
-        if not 0.5 * expected_bend < bend < 2 * expected_bend:
-            return None
-        return information + np.outer(fall, fall) / bend - np.outer(expected, expected) / expected_bend
+        return linear.bfgs_update(information, step, fall, 0.5, 2.0)

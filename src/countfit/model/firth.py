@@ -104,11 +104,8 @@ class _Penalized:
         if linear.cholesky(curvature) is None:
             curvature = information
         if self.last is not None:
-            step, fall = z - self.last[0], self.last[1] - gradient
-            foreseen = curvature @ step
-            if step @ fall > 0.05 * (step @ foreseen) > 0:
-                curvature = curvature + np.outer(fall, fall) / (step @ fall)
-                curvature -= np.outer(foreseen, foreseen) / (step @ foreseen)
+            updated = linear.bfgs_update(curvature, z - self.last[0], self.last[1] - gradient, 0.05)
+            curvature = curvature if updated is None else updated
         self.last, self.correction = (z, gradient), curvature - information
         return Sums(value, gradient, curvature)
 

@@ -60,6 +60,15 @@ def ridge_solve(matrix: Array, right: Array) -> Array:
     return ((vectors @ right) / np.maximum(np.abs(values), 1e-12)) @ vectors
 
 
+def bfgs_update(information: Array, step: Array, fall: Array, least: float, most: float = np.inf) -> Array | None:
+    """After a step over which the gradient fell so; None unless that bent from `least` to `most` times as foreseen."""
+    foreseen = np.dot(information, step)
+    bend, foreseen_bend = np.dot(step, fall), np.dot(step, foreseen)
+    if not (foreseen_bend > 0 and least * foreseen_bend < bend < most * foreseen_bend):
+        return None
+    return np.asarray(information + np.outer(fall, fall) / bend - np.outer(foreseen, foreseen) / foreseen_bend)
+
+
 def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
     """Take the columns in order, and set aside each that is `skipped`, or delicate at these squared `norms`.
 

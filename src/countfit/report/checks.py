@@ -128,7 +128,7 @@ def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
         found.append(Finding("Influence", check.verdict, None if is_blind else bool(largest <= INFLUENTIAL)))
     if (check := checks.get("vif")) is not None and len(check) > 1:
         # Interactions inflate their main effects in any data, so with them a large factor is no fault.
-        interacts = any(len(term.variables) > 1 for layout in estimate.design.layouts for term in layout.terms)
+        interacts = estimate.design.has_interactions
         is_inflated = check["se_factor"].max() >= INFLATED
         found.append(Finding("Collinearity", check.verdict, None if is_inflated and interacts else not is_inflated))
     return found

@@ -71,5 +71,4 @@ def _group_codes(design: Design, frame: Frame, key: str) -> Array:
     node = next(node for node in design.spec.groups if node.key == key)
     value, variable = Evaluator(frame.table, design.states).column(node), design.groups[key]
     assert not isinstance(value, Columns)
-    factor = as_factor(value)
-    return factor.relevelled([variable.positions.get(level, -1) for level in factor.keys], variable.levels or ()).codes
+    return variable.recoded(as_factor(value)).codes

@@ -12,6 +12,7 @@ from countfit.engine.absorbed.optimum import AbsorbedOptimum, Projection
 from countfit.engine.absorbed.separation import Cone, Separation, separate
 from countfit.engine.absorbed.system import System
 from countfit.engine.basis import Basis
+from countfit.engine.climb import not_finite
 from countfit.engine.limits import Limit
 from countfit.engine.newton import Iterate
 from countfit.engine.problem import Likelihood
@@ -72,7 +73,7 @@ class Search:
             self.z = self.point
         else:
             basis, self.z = basis.moved_to(self.point), np.zeros(len(basis))
-        self.likelihood = Likelihood(self.solver.family, basis, Limit.none(basis.design.size), self.solver.unit)
+        self.likelihood = self.solver.likelihood_on(basis)
 
     def _separated(self, climb: Climb, now: Iterate) -> bool:
         """Rows whose weight is all but gone are suspects, also at convergence: rounding may hide their drift."""
@@ -144,10 +145,7 @@ class Search:
     def _failure(self, climb: Climb, last: Iterate | None) -> ConvergenceError:
         name = self.solver.family.name
         if last is None:
-            return ConvergenceError(
-                f"The {name} likelihood isn't finite at the starting values. Look for extreme values in the response, "
-                "the offset and the weights; an offset under the log link must be a logarithm."
-            )
+            return not_finite(self.solver.family)
         return ConvergenceError(
             f"The {name} fit with absorbed effects didn't converge. The data may say too little about some levels; "
             "absorb fewer factors, merge sparse levels, or use a random effect."

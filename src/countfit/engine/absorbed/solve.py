@@ -68,10 +68,9 @@ class AbsorbedSolver(Solver):
             kept = Identified.whole(kept.panel, kept.basis)
         glance = rows.sample(starts.SMALLEST_SAMPLE)
         obs = starts.pooled_outcome(glance)[0]
-        weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
         shows_all = reach(glance, basis).max(axis=0).all()
-        scales = Scales(glance if shows_all else rows, family.typical_information(obs), weight)
-        unit = abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
+        scales = Scales.of(glance if shows_all else rows, family, obs)
+        unit = starts.typical_size(family, obs)
         ordinary = family, every.basis, every.dropped, aliases, scales, family.start(obs), unit
         return cls([rows], *ordinary, whole.levels, kept, sides, gone, alias_effects, pilot)
 

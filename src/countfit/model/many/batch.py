@@ -80,8 +80,7 @@ def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges
         obs = stack.outcome.take(own)
         levels[model] = starts.constants(family, obs, [None if each is None else each[own] for each in stack.offsets])
         ticks[model] = family.typical_information(obs) * (1.0 if obs.multiplier is None else obs.multiplier.mean())
-        if family.link.has_units:
-            units[model] = abs(family.start(obs.with_y(np.abs(obs.y)))[0])
+        units[model] = starts.typical_size(family, obs)
     z = np.zeros((count, design.size))
     for level, intercept in zip(levels.T, design.intercepts, strict=True):
         if intercept is not None:

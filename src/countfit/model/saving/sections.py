@@ -1,6 +1,7 @@
 """An `Estimate` as the sections of a model file, and back."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
@@ -35,7 +36,7 @@ def write_sections(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
         **write_settings(estimate),
         "coefficients": [{"name": name, "estimate": value, "std_error": error} for name, value, error in rows],
         "statistics": statistics,
-        "notes": [{"code": note.code, "message": note.message} for note in notes],
+        "notes": [asdict(note) for note in notes],
         **write_variables(estimate),
         "solution": write_solution(estimate),
     }
