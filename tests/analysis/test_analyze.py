@@ -134,3 +134,8 @@ def test_several_large_files_give_the_same_analysis(tmp_path):
     )
     pd.testing.assert_frame_equal(streamed.comparison, held.comparison)
     assert streamed.checks.keys() >= {"gof", "mean", "overdispersion"}
+
+
+def test_a_response_of_zeros_gets_no_recommendation():
+    with pytest.raises(cf.DataError, match="zero in every row"):
+        cf.analyze("y ~ x", {"y": [0] * 30, "x": range(30)})

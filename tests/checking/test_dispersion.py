@@ -90,3 +90,9 @@ def test_zeros_are_judged_against_the_fitted_family():
 def test_a_check_without_meaning_is_refused(formula, family, check):
     with pytest.raises(cf.OptionError):
         getattr(cf.fit(formula, counts(), family), check)()
+
+
+def test_negbin_is_advised_only_where_it_fits_better():
+    ships = cf.fit("incidents ~ type + factor(year)", cf.datasets.load("ships"), exposure="service")
+    assert 'family="quasipoisson"' in ships.overdispersion().verdict
+    assert 'family="negbin"' in cf.fit("satellites ~ width", cf.datasets.load("crabs")).overdispersion().verdict

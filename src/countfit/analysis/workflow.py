@@ -51,6 +51,8 @@ def analyze(
     source, fitting, remarks = _common_rows(formula, table, given)
     baseline = _baseline(formula, source, fitting, families)
     response = describe(baseline)
+    if response.largest == 0 == response.smallest:
+        raise DataError("The response is zero in every row, so there is no model to choose. Check the column.")
     skipped: dict[str, str] = {}
     if families:
         candidates = chosen(families, formula, baseline)

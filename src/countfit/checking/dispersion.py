@@ -151,6 +151,8 @@ def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str
         if ratio < NOTICEABLE:
             return f"{found}, but too slightly to matter for the standard errors."
         other = negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
+        if is_poisson(family) and not lr_p <= ALPHA:
+            other = "quasipoisson"  # the negative binomial fits no better
         remedy = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
         if estimate.design.spec.random:
             remedy = f'family="{twin}"' if (twin := negbin_form(family)) else "a random effect for each row"

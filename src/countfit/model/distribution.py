@@ -25,7 +25,7 @@ def require_distribution(estimate: Estimate, what: str) -> None:
     if estimate.family.quasi:
         raise OptionError(
             f"The {estimate.family.name} family gives only a mean and a variance, and {what} needs a distribution. "
-            "Fit a full family, such as negbin or negbin1 for counts."
+            "Fit a full family: negbin or negbin1 for counts, or binomial for proportions."
         )
 
 
