@@ -1,5 +1,6 @@
 """Does the model give each count about as often as it is seen? This is the rootogram, as a test."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from countfit.numerics.types import Array
 SAMPLED_ROWS = 20_000
 MOST_CELLS = 30
 LEAST_EXPECTED = 5.0
+# Up to this count, adding the probabilities is quicker than a distribution function at each cut.
+MOST_SUMMED = 500
 
 
 class Frequencies(NamedTuple):
@@ -38,10 +41,14 @@ def frequency_test(estimate: Estimate) -> Frequencies:
         cuts = np.unique(np.maximum([cuts - 1, cuts], 0))
 
     def of_block(block: Block, eta: Eta) -> Array:
-        return np.array([family.tail(block.outcome.with_y(cut), eta) for cut in cuts]).reshape(len(cuts), len(block))
+        obs, last = block.outcome, int(cuts.max(initial=0))
+        if last > MOST_SUMMED:
+            return np.array([total(family.tail(obs.with_y(cut), eta), obs) for cut in cuts])
+        each = [total(probability, obs) for probability in islice(family.probabilities(obs, eta), last + 1)]
+        return np.cumsum(each)[cuts.astype(np.intp)]
 
     rows = float(total(1.0, outcome))
-    expected = total(estimate.collect(of_block, sample), outcome)
+    expected = estimate.fold(of_block, rows=sample)
     kept = _merged(expected, rows)
     if not kept:
         return Frequencies(1.0, 0.0, "")

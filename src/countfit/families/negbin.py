@@ -157,10 +157,7 @@ class NegativeBinomial(LogMeanFamily):
         # SciPy's incomplete beta function fails at a shape of 1e100, and 1e20 is as Poisson.
         shape = np.minimum(self.shape(mu, eta), 1e20)
         p, q, above = mu / (mu + shape), shape / (mu + shape), np.maximum(np.floor(obs.y) + 1, 1e-300)
-        direct, mirrored = (special.betainc, special.betaincc) if upper else (special.betaincc, special.betainc)
-        near_one = np.broadcast_to(p > 0.999, obs.y.shape)
-        result = direct(above, shape, p)
-        return np.where(near_one, mirrored(shape, above, q), result) if near_one.any() else result
+        return _incomplete_beta(above, shape, p, q) if upper else _incomplete_beta(shape, above, q, p)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         mu = self.mu(obs, eta)
@@ -211,6 +208,19 @@ class NegativeBinomial1(NegativeBinomial):
             cross = jet[0, 1] + jet[1, 1]
             jet[0, 0], jet[0, 1] = jet[0, 0] + jet[0, 1] + cross, cross
         return jet
+
+
+def _incomplete_beta(a: PerRow, b: PerRow, x: PerRow, rest: PerRow) -> Array:
+    """At x = 1 - rest. SciPy's complementary function is ten times slower, so it is kept for where it is needed."""
+    a, b, x, rest = np.broadcast_arrays(a, b, x, rest)
+    near_one = x > 0.999
+    if not near_one.any():
+        return special.betainc(a, b, x)
+    result = special.betainc(np.where(near_one, b, a), np.where(near_one, a, b), np.where(near_one, rest, x))
+    result = np.where(near_one, 1 - result, result)
+    small = near_one & (result < 1e-3)
+    result[small] = special.betaincc(b[small], a[small], rest[small])
+    return result
 
 
 def _shape_information(mu: PerRow, shape: PerRow) -> PerRow:
