@@ -118,3 +118,13 @@ def test_the_simulated_p_value_is_that_of_the_exact_null_distribution():
     assert found.p_value == pytest.approx(exact, abs=0.06)
     assert (found.p_value * 300).is_integer()
     assert exact > 2 * fit.test("Intercept = log(2)", "lr").p_value
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+def test_drops_that_start_from_a_sample_are_those_of_separate_fits(family):
+    rng = np.random.default_rng(8)
+    data = {"x": rng.normal(size=30_000), "z": rng.normal(size=30_000), "idle": rng.normal(size=30_000)}
+    data["y"] = rng.poisson(np.exp(1 + 0.7 * data["x"] - 0.4 * data["z"]) * rng.gamma(3, 1 / 3, 30_000))
+    fits = [cf.fit(f"y ~ {terms}", data, family) for terms in ("1", "x", "x + z", "x + z + idle")]
+    expected = 2 * np.diff([fit.loglik for fit in fits])
+    np.testing.assert_allclose(fits[-1].anova(type=1)["statistic"], expected, rtol=1e-8, atol=1e-6)

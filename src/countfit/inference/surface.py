@@ -14,6 +14,7 @@ import numpy as np
 from countfit.design.rows import Rows, blas_held
 from countfit.engine import newton, starts
 from countfit.engine.climb import Optimum
+from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError
 from countfit.inference.hypothesis import Hypothesis
@@ -29,6 +30,8 @@ LARGEST_VALUE = 1e8
 ACCURACY = 1e-8
 # The same as a share of a large statistic; and of one from which another, nearly as large, may be subtracted.
 SHARE_ALONE, SHARE_IN_DIFFERENCE = 1e-7, 2e-11
+# A sample shows how the likelihood bends only over a move whose chi-square is this many times its noise.
+CLEAR_MOVE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,8 @@ class Surface:
             basis = solver.basis.restricted(inner, hypothesis.targets, solver.reach)
             likelihood = replace(estimate.likelihood, basis=basis)
             objective, gauge = partial(likelihood.evaluate, self.rows), solver.scales.gauge(likelihood)
-            for now in islice(newton.iterates(objective, basis.coordinates(start), gauge), MOST_STEPS):
+            z = basis.coordinates(start + self._bend(likelihood, gauge, inner, hypothesis.targets))
+            for now in islice(newton.iterates(objective, z, gauge), MOST_STEPS):
                 if now.blocked or now.persisted >= 2:
                     break
                 drop = 2 * (self.optimum.value - now.sums.value) - now.decrement
@@ -71,6 +75,39 @@ class Surface:
                 if now.factor is not None and now.size < 0.1 and error < max(ACCURACY * estimate.scale, share * drop):
                     return drop
         return None
+
+    def _bend(self, likelihood: Likelihood, gauge: newton.Gauge, functionals: Array, targets: Array) -> Array | float:
+        """How far the restricted maximum lies from the quadratic's, as a sample of the rows shows it.
+
+        The sample's own error is in both, and so cancels. This saves a pass or two over all the rows.
+        """
+        if (found := self._on_sample) is None:
+            return 0.0
+        sample, peak = found
+        foreseen, basis = start_under(peak, functionals, targets), likelihood.basis
+        if foreseen is None:
+            return 0.0
+        move = peak.likelihood.basis.coordinates(foreseen) - peak.z
+        if not move @ peak.information @ move > CLEAR_MOVE * len(move) * self.estimate.scale:
+            return 0.0
+        steps = newton.iterates(partial(likelihood.evaluate, sample), basis.coordinates(foreseen), gauge)
+        for now in islice(steps, MOST_STEPS):
+            if now.blocked or now.factor is None or now.persisted >= 2:
+                break
+            if now.size < 0.02:
+                return basis.point(now.z + now.step) - foreseen
+        return 0.0
+
+    @cached_property
+    def _on_sample(self) -> tuple[Rows, Optimum] | None:
+        """The largest sample, with the peak of its quadratic about the estimates."""
+        if len(self.solver.chain) == 1 or self.estimate.likelihood.edges:
+            return None
+        sample, optimum = self.solver.chain[-2], self.optimum
+        _, gradient, information = optimum.likelihood.evaluate(sample, optimum.z)
+        if (factor := linear.cholesky(information)) is None:
+            return None
+        return sample, replace(optimum, z=optimum.z + linear.solve(factor, gradient), information=information)
 
     @np.errstate(all="ignore")
     def maximum(self, rows: Rows) -> Array | None:
