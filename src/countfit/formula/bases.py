@@ -144,24 +144,20 @@ def learn_ns(
 
 def apply_spline(x: Array, state: State) -> Columns:
     """Beyond the boundary a natural spline goes on straight, and a B-spline as its last polynomial."""
-    from scipy.interpolate import BSpline
-
     (low, high), degree = state["boundary"], state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
     inner = (np.array(state["knots"]) - low) / (high - low)
     knots = np.concatenate([np.zeros(degree + 1), inner, np.ones(degree + 1)])
-    mixture = np.eye(len(knots) - degree - 1)[:, 0 if state["intercept"] else 1 :]
-    if state["natural"]:
-        curvature = BSpline(knots, mixture, degree)([0.0, 1.0], nu=2)
-        mixture = mixture @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
-    spline = BSpline(knots, mixture, degree)
-    # As polynomial pieces it is evaluated several times faster. The first and last are the two tails.
+    # The first and last pieces are the two tails.
     breaks = np.unique(knots)
     starts = np.array([0.0, *breaks])
-    pieces = np.array([spline(starts, nu=n) / np.prod(np.arange(1, n + 1)) for n in range(degree, -1, -1)])
+    pieces = _polynomial_pieces(knots, degree, starts)[:, :, 0 if state["intercept"] else 1 :]
     if state["natural"]:
+        # Adding zero clears any -0.0, whose sign would steer the reflections.
+        curvature = pieces[-3, [0, -1]] + 0.0
+        pieces = pieces @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
         pieces[:-2, [0, -1]] = 0.0
-    columns = np.empty((mixture.shape[1], len(x)))
+    columns = np.empty((pieces.shape[2], len(x)))
     for start in range(0, len(x), CHUNK):
         position = (x[start : start + CHUNK] - low) / (high - low)
         piece = (position >= breaks[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
@@ -172,6 +168,21 @@ def apply_spline(x: Array, state: State) -> Columns:
             values += coefficients.T.take(piece, axis=1)
         columns[:, start : start + CHUNK] = values
     return Columns.numbered(columns)
+
+
+def _polynomial_pieces(knots: Array, degree: int, starts: Array) -> Array:
+    """(powers from the highest, starts, B-splines): each B-spline as a polynomial in the distance from each start.
+
+    This is Cox and de Boor's recurrence. SciPy's splines take longer to import than most fits do to run.
+    """
+    interval = np.minimum(np.searchsorted(knots, starts, "right") - 1, len(knots) - degree - 2)
+    pieces = np.eye(len(knots) - 1)[None, interval]
+    for reach in range(1, degree + 1):
+        widths, blank = knots[reach:] - knots[:-reach], np.zeros_like(pieces[:1])
+        raised, pieces = np.concatenate([pieces, blank]), np.concatenate([blank, pieces])
+        rising = (raised + pieces * (starts[:, None] - knots[:-reach])) / np.where(widths > 0, widths, np.inf)
+        pieces = rising[:, :, :-1] + (pieces - rising)[:, :, 1:]
+    return pieces
 
 
 def _knots(sample: Sample, df: float | None, knots: Any, without_knots: int, boundary: Any) -> State:
