@@ -1,7 +1,7 @@
 """The tables behind a recommendation: the comparison, the effects across families, and the best fit's checks."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -19,6 +19,12 @@ from countfit.errors import CountfitError, CountfitWarning, listing
 from countfit.model.wald import COLUMNS
 
 EFFECT_COLUMNS = list(COLUMNS)
+# The checks behind the cautions, each with what makes it one.
+ALARMING: dict[str, Callable[[Check], bool]] = {
+    "mean": lambda check: check["p_value"].min() <= LEVEL,
+    "influence": lambda check: np.nanmax(check["cooks_d"].to_numpy(), initial=0.0) > INFLUENTIAL,
+    "vif": lambda check: check["se_factor"].max() >= INFLATED,
+}
 
 
 def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
@@ -122,12 +128,7 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
             f"X2/df is {size_phrase(ratio)}, which points to some overdispersion. quasipoisson, whose standard errors "
             f"are {size_phrase(ratio**0.5)} times as large, is the cautious choice."
         )
-    alarming = {
-        "mean": lambda check: check["p_value"].min() <= LEVEL,
-        "influence": lambda check: np.nanmax(check["cooks_d"].to_numpy(), initial=0.0) > INFLUENTIAL,
-        "vif": lambda check: check["se_factor"].max() >= INFLATED,
-    }
-    yield from (checks[name].verdict for name, test in alarming.items() if name in checks and test(checks[name]))
+    yield from (checks[name].verdict for name, test in ALARMING.items() if name in checks and test(checks[name]))
     options = best._estimate.options
     if options.clusters:
         yield "The comparison and the checks take the rows as independent; only the standard errors allow for clusters."

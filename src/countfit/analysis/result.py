@@ -1,7 +1,7 @@
 """What `cf.analyze` returns."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -72,18 +72,26 @@ class Analysis:
     @cached_property
     def checks(self) -> dict[str, Check]:
         """Of `best`, where they apply: "gof", "mean", "overdispersion", "zero_inflation", "influence" and "vif"."""
-        return usual_checks(self.best._estimate, next(iter(self._estimates.values())))
+        return self._checks()
 
     @property
     def cautions(self) -> list[str]:
         """The notes of `best`, and what its checks found that no other family would cure."""
-        return [*self._remarks, *evidence.cautions(self.best, self.checks)]
+        return [*self._remarks, *evidence.cautions(self.best, self._cautionary_checks)]
 
     def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
         """Write it all as one HTML file: the conclusion, effects, comparison, checks, plots, methods and code."""
         from countfit.analysis.reporting import write_report  # it loads Matplotlib
 
         write_report(self, path, title)
+
+    @cached_property
+    def _cautionary_checks(self) -> dict[str, Check]:
+        """The other checks may take hundreds of refits, and the summary doesn't show them."""
+        return vars(self).get("checks") or self._checks(evidence.ALARMING)
+
+    def _checks(self, only: Container[str] | None = None) -> dict[str, Check]:
+        return usual_checks(self.best._estimate, next(iter(self._estimates.values())), only)
 
     @property
     def _estimates(self) -> dict[str, Estimate]:

@@ -1,6 +1,6 @@
 """The checks that an analysis and a report make without being asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from countfit.checking.bins import bins_of
@@ -20,7 +20,7 @@ from countfit.model.estimate import Estimate
 INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 1_000
 
 
-def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
+def usual_checks(estimate: Estimate, plainest: Estimate, only: Container[str] | None = None) -> dict[str, Check]:
     """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
     rows, reference = estimate.rows.count, Reference()
     is_streamed = not isinstance(estimate.rows, MemoryRows)
@@ -37,5 +37,5 @@ def usual_checks(estimate: Estimate, plainest: Estimate) -> dict[str, Check]:
     found: dict[str, Check] = {}
     for name, check in wanted.items():
         with suppress(CountfitError):
-            found |= {name: check()} if check else {}
+            found |= {name: check()} if check and (only is None or name in only) else {}
     return found
