@@ -1,4 +1,6 @@
+import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import countfit as cf
@@ -43,3 +45,27 @@ def test_one_sided_tables():
     assert (less.p_value, less.conf_low, less.conf_high) == pytest.approx(
         (two_sided.p_value / 2, -float("inf"), two_sided.conf_high)
     )
+
+
+@pytest.mark.parametrize("rows", [CRABS.sample(frac=1, random_state=0), CRABS[CRABS.width > 25]])
+def test_a_series_stays_with_its_rows_when_the_data_have_no_index(rows):
+    want, matrix = cf.fit("satellites ~ dark", rows, exposure="width"), np.c_[np.ones(len(rows)), rows.dark]
+    plain = {name: rows[name].to_numpy() for name in ("satellites", "dark")}
+    fits = [cf.fit("satellites ~ dark", data, exposure=rows.width) for data in (plain, pl.DataFrame(plain))]
+    fits += [cf.fit_arrays(matrix, y, exposure=rows.width) for y in (plain["satellites"], rows.satellites)]
+    for fit in fits:
+        np.testing.assert_allclose(fit.fitted, want.fitted)
+    np.testing.assert_allclose(fits[-1].predict(matrix, exposure=rows.width)["estimate"], want.fitted)
+    # Once y labels the rows, the exposure is aligned to them.
+    pd.testing.assert_series_equal(cf.fit_arrays(matrix, rows.satellites, exposure=CRABS.width).fitted, want.fitted)
+
+
+def test_successes_and_failures_are_aligned_to_a_labelled_matrix():
+    trials = pd.DataFrame({"successes": CRABS.satellites, "failures": 20 - CRABS.satellites})
+    want = cf.fit("cbind(satellites, 20 - satellites) ~ 0 + width", CRABS, "binomial").coef
+    pd.testing.assert_series_equal(cf.fit_arrays(CRABS[["width"]], trials[::-1], "binomial").coef, want)
+
+
+def test_a_labelled_response_of_another_length_is_refused():
+    with pytest.raises(cf.DataError, match="have 5 rows"):
+        cf.fit_arrays(np.ones((5, 1)), CRABS.satellites)

@@ -57,8 +57,8 @@ class Table:
         for name in self.names:
             with suppress(DataError):
                 self[name]
-        columns, index = dict(self._columns), self.index
-        fetchers = {"_fetch": columns.__getitem__, "_index": index.copy, "_mutable": False, "_guarded": []}
+        columns, index = dict(self._columns), None if self._index is None else self.index.copy
+        fetchers = {"_fetch": columns.__getitem__, "_index": index, "_mutable": False, "_guarded": []}
         return vars(self) | fetchers | {"names": list(columns), "_name_set": frozenset(columns)}
 
     @cached_property
@@ -80,16 +80,16 @@ class Table:
             names,
             self.length,
             lambda name: columns[name] if name in columns else self[name],
-            lambda: self.index,
+            self._index,
         )
         table.known_finite = self.known_finite - columns.keys()
         return table
 
     def with_array(self, name: str, values: Any) -> "Table":
-        """This table with a user's number, or values by row. A Series with these labels is aligned."""
+        """This table with a user's number, or values by row. A Series is aligned if the rows have labels."""
         if np.ndim(values) == 0:
             values = np.full(self.length, values)
-        if isinstance(values, pd.Series) and not values.index.equals(self.index):
+        if isinstance(values, pd.Series) and self._index is not None and not values.index.equals(self.index):
             if values.index.is_unique and self.index.isin(values.index).all():
                 values = values.reindex(self.index)
             elif not values.index.equals(pd.RangeIndex(len(values))):
@@ -135,7 +135,7 @@ class Table:
         return frozenset(self.names)
 
     def _derived(
-        self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index]
+        self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index] | None
     ) -> "Table":
         table = Table(names, length, fetch, index)
         table._guarded, table.naming = self._guarded, self.naming

@@ -27,15 +27,16 @@ class Arrays:
 
 
 def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
-    table = matrix_table(matrix)
-    names = table.names
-    columns = list(np.asarray(y).T) if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2) else [y]
+    table = matrix_table(matrix, index=y.index if isinstance(y, pd.Series | pd.DataFrame) else None)
+    names, columns = table.names, [y]
+    if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2):
+        columns = [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(np.asarray(y).T)
     responses = ["y"] if len(columns) == 1 else ["successes", "failures"]
     responses = [name if name not in table else f"{name} (response)" for name in responses]
     for name, values in zip(responses, columns, strict=True):
         if np.ndim(values) == 0:
             raise DataError("y must have one value for each row of X.")
-        table = table.with_array(name, values if isinstance(matrix, pd.DataFrame) else _unlabelled(values))
+        table = table.with_array(name, values)
     left = quoted(responses[0]) if len(columns) == 1 else f"cbind({', '.join(map(quoted, responses))})"
     return Arrays(f"{left} ~ {'+'.join([str(int(intercept)), *map(quoted, names)])}", table)
 
@@ -56,8 +57,8 @@ def as_new_data(estimate: Estimate, data: Any) -> Any:
     return matrix_table(data, sparse)
 
 
-def matrix_table(matrix: Any, sparse: bool | None = None) -> Table:
-    """Columns are named x0, x1, ..., or as a DataFrame names them. `sparse` forces the form."""
+def matrix_table(matrix: Any, sparse: bool | None = None, index: pd.Index | None = None) -> Table:
+    """Columns x0, x1, ... and rows `index`, or as a DataFrame names them. `sparse` forces the form."""
     if isinstance(matrix, pd.DataFrame):
         return as_table(matrix)
     is_sparse = hasattr(matrix, "tocsr")
@@ -72,20 +73,17 @@ def matrix_table(matrix: Any, sparse: bool | None = None) -> Table:
     rows, size = matrix.shape
     if size > MOST_COEFFICIENTS:
         raise DataError(f"X has {size:,} columns; the limit is {MOST_COEFFICIENTS:,}. Is it transposed?")
+    labels = None if index is None else index.copy
     if sparse is None:
         sparse = is_sparse and rows * size > DENSIFIED_CELLS
     if sparse:
         columns: Any = SparseColumns.of(matrix)
-        return Table([SPARSE_NAME], rows, lambda name: columns)
+        return Table([SPARSE_NAME], rows, lambda name: columns, labels)
     matrix = matrix.toarray() if is_sparse else matrix
     names = [f"x{j}" for j in range(size)]
-    table = Table(names, rows, lambda name: as_column(guarded[:, int(name[1:])], name))
+    table = Table(names, rows, lambda name: as_column(guarded[:, int(name[1:])], name), labels)
     guarded: Any = table.guard("X", matrix)
     with np.errstate(all="ignore"):
         if np.isfinite(matrix.sum()):
             table.known_finite = frozenset(names)
     return table
-
-
-def _unlabelled(values: Any) -> Any:
-    return values.reset_index(drop=True) if isinstance(values, pd.Series) else values
