@@ -96,3 +96,23 @@ def test_the_delta_method_of_a_two_part_mean():
     assert (row.estimate, row.std_error) == pytest.approx(
         (mean(fit.coef.to_numpy()), np.sqrt(slopes @ fit.vcov @ slopes))
     )
+
+
+@pytest.mark.parametrize("empty", [0, 2])
+@pytest.mark.parametrize(
+    ("zero_part", "options"),
+    [
+        ("", {"family": "hurdle_poisson"}),
+        ("", {"family": "hurdle_negbin"}),
+        ("| factor(kid5)", {"family": "zip"}),
+        ("", {"family": "negbin", "dispersion": "~ factor(kid5)"}),
+    ],
+)
+def test_a_level_of_only_zeros_predicts_zero_though_another_part_is_open(empty, zero_part, options):
+    data = ARTICLES[ARTICLES.kid5 < 3].iloc[::3]
+    data = data.assign(art=data.art * (data.kid5 != empty))
+    fit, new = cf.fit(f"art ~ ment + factor(kid5) {zero_part}", data, **options), data[data.kid5 == empty].head(2)
+    np.testing.assert_allclose(fit.predict(data)["estimate"], fit.fitted)
+    assert fit.predict(new)["estimate"].to_list() == [0, 0]
+    assert fit.probabilities(new, up_to=2).to_numpy().tolist() == [[1, 0, 0]] * 2
+    assert (fit.predict_interval(new) == 0).all(axis=None)

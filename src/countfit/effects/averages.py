@@ -22,7 +22,7 @@ from countfit.families.outcome import product
 from countfit.formula.syntax import Node
 from countfit.mixed.effects import Conditional
 from countfit.model.estimate import Estimate
-from countfit.model.statistics import flushed
+from countfit.model.statistics import flushed, surely_zero
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
@@ -127,9 +127,9 @@ class MeanFunction:
         drift = [np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.drift(block)]
         open_ = self.undetermined(block) if self.undetermined else np.zeros((len(drift), len(block)), dtype=bool)
         values = flushed(means.values)
-        # One part that is surely at its limit can make the mean zero, whatever the other does.
-        gone = np.any([(drift[k] != 0) & ~open_[k] for k in self.predictors], axis=0)
-        unknown = open_[self.predictors].any(axis=0) & ~(gone & (values == 0))
+        unknown = open_[self.predictors].any(axis=0)
+        if unknown.any():
+            unknown = unknown & ~surely_zero(self.likelihood.family, block.outcome, means.eta, open_)
         if len(limit.directions):
             values = np.where(values > BOUNDLESS, np.inf, values)
         if "zero" in design.roles:

@@ -17,6 +17,7 @@ from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
 from countfit.model.specify import argument_column, names_in, with_inputs
+from countfit.model.statistics import surely_zero
 from countfit.numerics.types import Array, PerRow
 
 
@@ -42,8 +43,11 @@ class Scene:
         chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
 
         def of_block(block: Block, eta: Eta) -> Array:
-            unknown = np.broadcast_to(np.isnan(eta[0]) & (0 in chosen), len(block))
-            unknown = unknown | estimate.undetermined(block)[chosen].any(axis=0)
+            is_open = estimate.undetermined(block)
+            unknown = is_open[chosen].any(axis=0)
+            if unknown.any() and len(chosen) == len(is_open) > 1 and not estimate.family.categories:
+                unknown &= ~surely_zero(estimate.family, block.outcome, eta, is_open)
+            unknown |= np.isnan(eta[0]) & (0 in chosen)
             values = function(block, eta)
             return np.where(unknown, np.nan, values) if unknown.any() else values
 
