@@ -116,3 +116,17 @@ def test_a_level_of_only_zeros_predicts_zero_though_another_part_is_open(empty, 
     assert fit.predict(new)["estimate"].to_list() == [0, 0]
     assert fit.probabilities(new, up_to=2).to_numpy().tolist() == [[1, 0, 0]] * 2
     assert (fit.predict_interval(new) == 0).all(axis=None)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin", "negbin1", "zip", "genpoisson", "compoisson"])
+def test_without_exposure_a_zero_is_certain(family):
+    fit, new = cf.fit("incidents ~ year", SHIPS, family, exposure="service"), {"year": 60, "service": 0}
+    assert fit.predict(new)["estimate"].item() == 0
+    np.testing.assert_allclose(fit.probabilities(new, up_to=2), [[1, 0, 0]])
+    assert (fit.predict_interval(new) == 0).all(axis=None)
+
+
+def test_a_hurdle_says_that_it_has_no_mean_without_exposure():
+    fit = cf.fit("incidents ~ year", SHIPS, "hurdle_poisson", exposure="service")
+    with pytest.warns(cf.CountfitWarning, match="none without exposure"):
+        assert fit.predict(SHIPS)["estimate"].isna().equals(SHIPS.service == 0)

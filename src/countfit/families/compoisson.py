@@ -73,7 +73,8 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return {key: derivative for key, derivative in jet.items() if len(key) <= order}
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        mu = self.mu(obs, eta)
+        # The series needs a positive mean, which a row without exposure lacks.
+        mu = np.maximum(self.mu(obs, eta), 1e-100)
         nu, m = self._moments(obs, mu, eta)
         return (np.exp(_log_probability(obs.with_y(y), mu, nu, m)[0]) for y in count())
 

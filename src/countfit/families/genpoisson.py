@@ -36,7 +36,7 @@ class GeneralizedPoisson(LogMeanFamily):
         positive = y > 0
         power = np.maximum(y - 1, 0.0)
         safe = np.where(positive, centre, 1.0)
-        value = positive * (log_rate - eta[1]) + power * np.log(safe) - centre
+        value = np.where(positive, log_rate - eta[1], 0.0) + power * np.log(safe) - centre
         function = [np.where(safe > 0, value, -np.inf), power / safe - 1, -power / (safe * safe)]
         jet = jets.composed(function, inner, order)
         return jets.added(jet, {(0,): 1.0 * positive, (1,): -1.0 * positive}) if order else jet

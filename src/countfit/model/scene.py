@@ -62,6 +62,9 @@ class Scene:
     def _warn(self, unknown: PerRow) -> None:
         if unknown.any():
             causes = []
+            exposure = self.rows.outcome().exposure
+            if exposure is not None and np.any(unknown & (exposure == 0)):
+                causes.append("the family models positive counts, and there can be none without exposure")
             if self.estimate.likelihood.edges:
                 causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
             if self.estimate.likelihood.limit or self.estimate.aliases:
