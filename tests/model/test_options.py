@@ -69,3 +69,11 @@ def test_successes_and_failures_are_aligned_to_a_labelled_matrix():
 def test_a_labelled_response_of_another_length_is_refused():
     with pytest.raises(cf.DataError, match="have 5 rows"):
         cf.fit_arrays(np.ones((5, 1)), CRABS.satellites)
+
+
+def test_a_family_without_a_zero_part_drops_the_old_one():
+    fit = cf.fit("satellites ~ width | dark", CRABS, "zinb")
+    assert fit.update(family="negbin").loglik == cf.fit("satellites ~ width", CRABS, "negbin").loglik
+    assert fit.update(". ~ . + dark", family="poisson").formula == "satellites ~ width + dark"
+    with pytest.raises(cf.FormulaError, match="no zero part"):
+        fit.update(". ~ . | width", family="negbin")

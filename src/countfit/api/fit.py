@@ -10,8 +10,8 @@ from countfit.api.inference import Inference
 from countfit.api.mixed import Mixed
 from countfit.api.plots import Plotting
 from countfit.api.prediction import Prediction
-from countfit.families import Family
-from countfit.formula.terms import updated
+from countfit.families import Family, make_family
+from countfit.formula.terms import updated, without_zero_part
 from countfit.model.arrays import as_arrays
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
@@ -26,7 +26,9 @@ class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
         """Fit again with changes. As in R, a dot stands for that part of the formula: ". ~ . + x"."""
         estimate = self._estimate
-        formula = estimate.formula if formula is None else updated(estimate.formula, formula)
+        keeps_zero_part = "family" not in options or make_family(options["family"]).has_zero_part
+        old = estimate.formula if keeps_zero_part else without_zero_part(estimate.formula)
+        formula = old if formula is None else updated(old, formula)
         data = estimate.trained.data if data is None else data
         return Fit(fit_model(formula, data, estimate.options.changed(options)))
 

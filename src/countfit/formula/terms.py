@@ -95,6 +95,11 @@ def updated(old: str, new: str) -> str:
     return f"{parts[0] or ''} ~ {parts[1]}" + (f" | {parts[2]}" if parts[2] else "")
 
 
+def without_zero_part(text: str) -> str:
+    response, mean, zero = split(parse(text))
+    return text if zero is None else f"{response.spelling if response else ''} ~ {mean.spelling}"
+
+
 def _substitute(text: str, previous: str) -> str:
     return TOKEN.sub(lambda match: f"{match[0][:-1]}({previous})" if match["name"] == "." else match[0], text)
 
