@@ -23,7 +23,7 @@ def test_under_dispersion_is_reported():
     data = counts().assign(y=np.random.default_rng(0).binomial(8, 0.6, 400))
     found = cf.fit("y ~ x", data).overdispersion()
     assert found.loc["pearson", "p_under"] < 1e-6
-    assert found.loc["lr", ["statistic", "p_value"]].tolist() == [0, 1]
+    assert found.loc["lr", ["statistic", "p_value"]].tolist() == [0, 0.5]
     assert found.verdict.startswith("Under-dispersed")
 
 

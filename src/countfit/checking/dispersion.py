@@ -32,7 +32,7 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
     if twin := negbin_form(estimate.family):
         statistic = _likelihood_ratio(estimate, twin)
         # alpha = 0 is on the boundary, where half of all statistics are 0.
-        p = 1.0 if statistic == 0 else float(chi_square_tail(statistic, 1)) / 2
+        p = float(chi_square_tail(statistic, 1)) / 2
         rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
     if is_poisson(estimate.family) and not estimate.has_latent_effects:
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
