@@ -102,3 +102,13 @@ def test_no_forged_field_gives_anything_but_a_result_or_a_message(path):
             except cf.CountfitError:
                 refused += 1
     assert refused > 0.7 * tried
+
+
+@pytest.mark.parametrize("wrong", ["nan", "inf"])
+def test_a_mixed_model_whose_covariance_isnt_finite_is_refused(path, wrong):
+    cf.fit("satellites ~ width + (1 | dark)", cf.datasets.load("crabs")).save(path)
+    content = json.loads(path.read_text())
+    content["random_effects"]["covariance"][0][0] = wrong
+    forge(path, content)
+    with pytest.raises(cf.DataError, match="must be finite"):
+        cf.load(path)

@@ -57,6 +57,8 @@ def read(entry: Entry, plain: Estimate) -> MixedEstimate:
     shared["likelihood"] = Conditional.of(likelihood, structure, effects.values)
     estimate = MixedEstimate(**shared, effects=effects, points=entry["points"].whole(1, MOST_POINTS))
     vars(estimate)["joint_covariance"] = read_symmetric(entry["covariance"], size)
+    if not np.isfinite(estimate.joint_covariance).all():
+        raise entry["covariance"].damaged("must be finite")
     if not np.allclose([entry["deviations"][name].number() for name in structure.names], estimate.deviations, 1e-6, 0):
         raise entry["deviations"].damaged("don't agree with the root")
     return estimate
