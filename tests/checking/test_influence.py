@@ -47,3 +47,8 @@ def test_variance_inflation_names_the_collinear_term_and_passes_over_an_aliased_
     assert found["gvif"].gt(100).tolist() == [True, False, True, False]
     assert found["df"].tolist() == [1, 1, 1, 0]
     assert found.verdict.startswith("Collinearity widens")
+
+
+def test_a_row_at_its_limit_has_no_influence():
+    data = {"y": [9, 5, 3, 7, 0, 0], "x": [1, 2, 3, 4, 1, 2], "arm": list("aaaabb")}
+    assert (cf.fit("y ~ x + arm", data).influence().iloc[4:, :5] == 0).all(axis=None)

@@ -14,6 +14,7 @@ from countfit.model.distribution import MOST_CELLS
 from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.model.scene import Scene, for_each_row
+from countfit.model.statistics import flushed
 from countfit.numerics import jets
 from countfit.numerics.types import Array
 
@@ -46,7 +47,7 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
     columns = ["leverage", "cooks_d", "dffits", *(f"dfbetas:{estimate.names[j]}" for j in shown)]
 
     def of_scene(view: Scene) -> pd.DataFrame:
-        values = view.collect(of_block)
+        values = flushed(view.collect(of_block))
         values[1] /= max(round(total), 1)
         values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
         return pd.DataFrame(values.T, view.index, columns, copy=False)
