@@ -139,3 +139,11 @@ def test_several_large_files_give_the_same_analysis(tmp_path):
 def test_a_response_of_zeros_gets_no_recommendation():
     with pytest.raises(cf.DataError, match="zero in every row"):
         cf.analyze("y ~ x", {"y": [0] * 30, "x": range(30)})
+
+
+def test_effects_without_errors_are_not_called_significant():
+    data = {"y": [0, 0, 0, 0, 9, 1, 4, 0, 2, 14], "arm": list("aaaabbbbbb")}
+    analysis = cf.analyze("y ~ arm", data, ["poisson", "negbin"])
+    assert analysis.effects["estimate"].to_list() == pytest.approx([5, 5])
+    assert "no standard errors" in analysis.effects.verdict
+    assert "(NaN)" not in str(analysis)

@@ -112,6 +112,8 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
         span = low if low == high else f"{low} to {high}"
         verdict = f"The standard errors of {best} are {span} times those of {baseline}. "
     unsettled = [label_phrase(effect) for effect in p.index[(p <= ALPHA).any(axis=1) & (p > ALPHA).any(axis=1)]]
+    if p.isna().all(axis=None):
+        return "These effects have no standard errors, as the fits are at a limit. Use anova() to test the terms."
     if not unsettled:
         return f"{verdict}The same effects are significant at 5% in every family."
     return f"{verdict}Significance at 5% depends on the family for {listing(unsettled)}."

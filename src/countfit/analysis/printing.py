@@ -62,8 +62,7 @@ def _comparison(table: pd.DataFrame) -> list[str]:
 
 def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[list[str]]]:
     """Models go down the page and effects across it, a few at a time."""
-    known = table[table["estimate"].notna()]
-    cells = {key: f"{number(row['estimate'], 3)} ({number(row['std_error'], 2)})" for key, row in known.iterrows()}
+    cells = {key: _effect_cell(row["estimate"], row["std_error"]) for key, row in table.iterrows()}
     effects, models = list(table.index.unique("effect")), list(table.index.unique("model"))
     blocks = []
     effects = effects[:MOST_EFFECTS]
@@ -73,6 +72,12 @@ def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[
         rows = [[model, *(cells.get((effect, model), "") for effect in shown)] for model in models]
         blocks.append([["", *map(str, shown)], *rows])
     return blocks
+
+
+def _effect_cell(estimate: float, error: float) -> str:
+    if np.isnan(estimate):
+        return "undetermined"
+    return number(estimate, 3) + f" ({number(error, 2)})" * (not np.isnan(error))
 
 
 def effects_verdict(table: Check) -> str:

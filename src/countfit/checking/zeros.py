@@ -74,7 +74,10 @@ def _require_meaning(estimate: Estimate) -> None:
     if family.smallest_count:
         raise OptionError(f"In the {family.name} family a zero can't occur. With zeros, fit a hurdle family.")
     if counts_of(estimate).has_fractions:
-        raise OptionError("The chance of a zero is defined for whole counts, and this response has fractions.")
+        raise OptionError(
+            "A test of the zeros needs whole counts, and the response (times any weight) has fractions. "
+            "Give a rate as its count with exposure=, and repeated rows with freq=."
+        )
 
 
 def _verdict(estimate: Estimate, found: Totals, tails: Tails) -> str:
