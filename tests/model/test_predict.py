@@ -128,5 +128,5 @@ def test_without_exposure_a_zero_is_certain(family):
 
 def test_a_hurdle_says_that_it_has_no_mean_without_exposure():
     fit = cf.fit("incidents ~ year", SHIPS, "hurdle_poisson", exposure="service")
-    with pytest.warns(cf.CountfitWarning, match="none without exposure"):
+    with pytest.warns(cf.CountfitWarning, match="no distribution without exposure"):
         assert fit.predict(SHIPS)["estimate"].isna().equals(SHIPS.service == 0)

@@ -58,7 +58,7 @@ class Table:
             with suppress(DataError):
                 self[name]
         columns, index = dict(self._columns), None if self._index is None else self.index.copy
-        fetchers = {"_fetch": columns.__getitem__, "_index": index, "_mutable": False, "_guarded": []}
+        fetchers: dict[str, Any] = {"_fetch": columns.__getitem__, "_index": index, "_mutable": False, "_guarded": []}
         return vars(self) | fetchers | {"names": list(columns), "_name_set": frozenset(columns)}
 
     @cached_property

@@ -64,7 +64,7 @@ class Scene:
             causes = []
             exposure = self.rows.outcome().exposure
             if exposure is not None and np.any(unknown & (exposure == 0)):
-                causes.append("the family models positive counts, and there can be none without exposure")
+                causes.append("a hurdle or truncated family has no distribution without exposure")
             if self.estimate.likelihood.edges:
                 causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
             if self.estimate.likelihood.limit or self.estimate.aliases:
