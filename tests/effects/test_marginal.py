@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import countfit as cf
+from countfit.effects import levels
+from countfit.effects.variables import Variables
 
 
 def test_rows_follow_the_formula(table):
@@ -32,3 +34,18 @@ def test_a_root_at_zero_has_no_slope(table):
     with pytest.warns(cf.CountfitWarning, match="no slope"):
         effects = cf.fit("y ~ sqrt(unit) + x", table).effects()
     assert effects.estimate.isna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("family", "spread"), [("binomial", 0.3), ("truncated_poisson", 0.3), ("binomial", 1.2)])
+def test_many_levels_have_the_effects_that_each_has_alone(family, spread, monkeypatch):
+    rng = np.random.default_rng(4)
+    data = {"g": np.arange(15_000) % 150, "x": rng.normal(size=15_000), "n": rng.integers(5, 9, 15_000)}
+    eta = 0.5 * data["x"] + rng.uniform(-2 * spread, 2 * spread, 150)[data["g"]]
+    data["y"] = rng.random(15_000) < 1 / (1 + np.exp(-eta)) if family == "binomial" else 1 + rng.poisson(np.exp(eta))
+    fit = cf.fit("y ~ x + factor(g)", data, family, freq="n")
+    variables = Variables(fit._estimate)
+    assert levels.interpolated_means(variables, variables.explanatory[1]) is not None
+    quick = fit.effects()
+    monkeypatch.setattr(levels, "NODES", (1_000,))
+    columns = ["estimate", "std_error"]
+    np.testing.assert_allclose(quick[columns], fit.effects()[columns], rtol=1e-9, atol=1e-13)

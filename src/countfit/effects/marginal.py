@@ -9,6 +9,7 @@ from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.effects import forms
 from countfit.effects.averages import Averages, Counterfactuals, Scenario, averaged, changed
+from countfit.effects.levels import interpolated_means, level_shifts, shifted
 from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
 from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
 from countfit.effects.stencil import stencil
@@ -31,14 +32,16 @@ def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -
     shifts = [_shifts(variables, raw) for raw in chosen]
     # The first scenario is the rows as they are.
     scenarios = [changed(lambda table: {})]
-    spans = []
+    spans, known = [], {}
     for raw, shift in zip(chosen, shifts, strict=True):
-        own = _scenarios(variables, raw, in_full=shift is None)
+        if shift is None and (levels := interpolated_means(variables, raw)) is not None:
+            known[raw.name] = levels
+        own = [] if raw.name in known else _scenarios(variables, raw, in_full=shift is None)
         spans.append(slice(len(scenarios), len(scenarios) + len(own)))
         scenarios += own
     means = averaged(variables, scenarios).at_limits(estimate)
     parts = [
-        _from_scenarios(raw, means[span])
+        _from_scenarios(raw, known.get(raw.name, means[span]))
         if shift is None
         else _from_shifts(variables, raw, shift, means[span], means[0])
         for raw, shift, span in zip(chosen, shifts, spans, strict=True)
@@ -81,18 +84,11 @@ def _scenarios(variables: Variables, raw: Raw, in_full: bool) -> list[Scenario]:
         nodes = [node for node in used.values() if raw.name in node.names]
         steps = [node for node in nodes if variables.is_step(node)]
         return [partial(_slope, raw, [node for node in nodes if node not in steps], steps)] * in_full
-    values, estimate = raw.axis.values, variables.estimate
+    values = raw.axis.values
     scenarios = [changed(partial(_set, raw.name, values[j : j + 1])) for j in range(len(values) if in_full else 1)]
-    is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.edges)
-    if in_full and is_ordinary and not variables.partners(raw.name):
-        change = linear_change(variables, plan_of_levels(raw, raw.axis))
-        shifts = Averages(change.estimated(estimate)[0], gradient_of_linear(estimate, change.weights))
-        scenarios[1:] = [partial(_shifted, raw.name, values[:1], shifts[j]) for j in range(len(values) - 1)]
+    if in_full and (shifts := level_shifts(variables, raw)) is not None:
+        scenarios[1:] = [shifted(raw.name, values[:1], shifts[j]) for j in range(len(values) - 1)]
     return scenarios
-
-
-def _shifted(name: str, first: Column, shifts: Averages, rows: Counterfactuals) -> Averages:
-    return rows.shifted(name, first, shifts)
 
 
 def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
