@@ -74,7 +74,7 @@ def profile_curve(
         shown = as_shown(estimate, name, j, grid)
     else:
         shown, grid = _given_values(estimate, name, j, values)
-    roots = np.array([profile.root(value) for value in tracked(grid.tolist(), len(grid), "Profiling")])
+    roots = np.array([profile.height(value) for value in tracked(grid.tolist(), len(grid), "Profiling")])
     centre = as_shown(estimate, name, j, [profile.centre])[0]
     top = np.nan if estimate.loglik is None else estimate.loglik + estimate.trained.optimum.penalty
     columns = {

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from countfit.errors import ConvergenceError, CountfitWarning, DataError
-from countfit.inference.hypothesis import picking
+from countfit.inference.hypothesis import Hypothesis, picking
 from countfit.inference.statistics import scaled_drop
 from countfit.inference.surface import Surface
 from countfit.model.estimate import Estimate
@@ -46,6 +46,12 @@ class Profile:
                 self._roots[value] = np.sqrt(scaled_drop(fit.misfit - self.estimate.misfit, self.estimate.scale))
                 self._fits |= {value: fit} if fit.is_interior else {}
         return self._roots[value]
+
+    def height(self, value: float) -> float:
+        """`root` for a curve, which needs no estimates there, and so can stop sooner."""
+        null = Hypothesis(picking(self.estimate, [self.j]), np.array([value]))
+        drop = self.surface.drop(null, alone=False) if self.surface else None
+        return self.root(value) if drop is None else float(np.sqrt(scaled_drop(drop, self.estimate.scale)))
 
     def bound(self, side: int, critical: float) -> float:
         """Where the signed root reaches `critical`, on this side of the estimate."""
