@@ -8,6 +8,7 @@ from scipy import special
 from countfit.checking.terms import has_fractions
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
+from countfit.families.base import at_rows
 from countfit.families.outcome import product
 from countfit.numerics.types import Array
 
@@ -33,12 +34,8 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
     residuals = special.ndtri(below)
     rest = np.flatnonzero(~(np.abs(below - 0.5) < 0.5 - SUMMED_TAIL))
     if len(rest):
-        residuals[rest] = _from_tails(family, *_taken(obs, eta, rest), jitter[rest])
+        residuals[rest] = _from_tails(family, *at_rows(obs, eta, rest), jitter[rest])
     return residuals
-
-
-def _taken(obs: Outcome, eta: Eta, rows: Array) -> tuple[Outcome, Eta]:
-    return obs.take(rows), [value[rows] if np.ndim(value) else value for value in eta]
 
 
 def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array) -> Array:
@@ -48,7 +45,7 @@ def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array
         rows = np.flatnonzero((counts > least) & (counts <= most))
         if len(rows):
             position, total = counts[rows] + jitter[rows], np.zeros(len(rows))
-            for count, probability in enumerate(islice(family.probabilities(*_taken(obs, eta, rows)), most + 1)):
+            for count, probability in enumerate(islice(family.probabilities(*at_rows(obs, eta, rows)), most + 1)):
                 total += probability if count <= least else probability * np.clip(position - count, 0.0, 1.0)
             below[rows] = total
         least = most
@@ -63,7 +60,7 @@ def _from_tails(family: Family, obs: Outcome, eta: Eta, jitter: Array) -> Array:
     residuals = -special.ndtri_exp(_log_tail(family, obs, eta, step, above, log_own, 1 - jitter))
     low = np.flatnonzero(~(residuals > -3))
     if len(low):
-        obs, eta = _taken(obs, eta, low)
+        obs, eta = at_rows(obs, eta, low)
         step = 1.0 if obs.trials is None else 1 / obs.trials
         below = np.where(obs.y > 0, family.tail(obs.with_y(np.maximum(obs.y - step, 0.0)), eta), 0.0)
         residuals[low] = special.ndtri_exp(_log_tail(family, obs, eta, -step, below, log_own[low], jitter[low]))

@@ -21,6 +21,10 @@ Eta: TypeAlias = Sequence[PerRow]
 Refusal: TypeAlias = tuple[Array, str, str]
 
 
+def at_rows(obs: Outcome, eta: Eta, rows: Array) -> tuple[Outcome, Eta]:
+    return obs.take(rows), [value[rows] if np.ndim(value) else value for value in eta]
+
+
 @dataclass(frozen=True)
 class Part:
     """One linear predictor.

@@ -7,7 +7,7 @@ from itertools import count, islice
 import numpy as np
 
 from countfit.errors import OptionError
-from countfit.families.base import Eta, Family, Part, Refusal
+from countfit.families.base import Eta, Family, Part, Refusal, at_rows
 from countfit.families.links import LINKS
 from countfit.families.outcome import Outcome, product
 from countfit.numerics import jets
@@ -85,19 +85,15 @@ class CountFamily(Family):
 
     def quantile(self, obs: Outcome, eta: Eta, probability: PerRow, upper: bool = False) -> Array:
         """The least count whose `tail` has reached `probability`, by bisection."""
-
-        def reached(y: Array) -> Array:
-            tail = self.tail(obs.with_y(y), eta, upper)
-            return ~(tail > probability) if upper else ~(tail < probability)
-
-        low = np.full(obs.y.shape, self.smallest_count - 1.0)
-        high = low + 2
-        while not (done := reached(high) | (high > 2.0**52)).all():
-            low, high = np.where(done, low, high), np.where(done, high, 2 * high + 1)
-        while (high - low > 1).any():
-            middle = np.ceil((low + high) / 2)
-            done = reached(middle)
-            low, high = np.where(done, low, middle), np.where(done, middle, high)
+        wanted = np.broadcast_to(probability, obs.y.shape)
+        low, high = np.full(obs.y.shape, self.smallest_count - 1.0), np.full(obs.y.shape, np.inf)
+        # Steps double until they pass it. Only the rows that are still open are evaluated.
+        while len(rows := np.flatnonzero(high - low > 1)):
+            y = np.where(np.isinf(high), np.maximum(2 * low + 1, low + 2), np.ceil((low + high) / 2))[rows]
+            some, own = at_rows(obs, eta, rows)
+            tail = self.tail(some.with_y(y), own, upper)
+            done = ~(tail > wanted[rows] if upper else tail < wanted[rows]) | (y > 2.0**52)
+            high[rows[done]], low[rows[~done]] = y[done], y[~done]
         return high
 
 

@@ -229,11 +229,16 @@ def _shape_information(mu: PerRow, shape: PerRow) -> PerRow:
     The mean of trigamma(shape) - trigamma(shape + Y) is an integral over t of the generating function at
     exp(-t), which the trapezoid rule takes in log(shape t). Near the Poisson that cancels, and its limit serves.
     """
-    lowest = np.log(np.clip(np.min(np.minimum(shape, shape * shape) / mu), 1e-30, 1.0)) - 20
-    total = 0.0
-    for u in np.exp(np.arange(3.75, lowest, -0.25)):
+    # Below the bend the integrand is a plain power, and the nodes spread ever faster.
+    bend = (
+        np.floor(np.log(np.clip(np.fmin.reduce(np.minimum(shape, shape * shape) / mu, None, initial=1.0), 1e-30, 1.0)))
+        - 2
+    )
+    even = np.arange(3.75, bend - 3.1, -0.25)
+    total, spread = 0.0, np.exp(bend - even)
+    for u, width in zip(np.exp(even - spread), 1 + spread, strict=True):
         rest = -np.expm1(-u / shape)
-        total = total - u * u * np.exp(-u) / rest * np.expm1(-shape * np.log1p(mu * rest / shape))
+        total = total - width * u * u * np.exp(-u) / rest * np.expm1(-shape * np.log1p(mu * rest / shape))
     share = mu / (mu + shape)
     return np.where(shape > 1e5, share * share / 2, total / 4 - shape * share)
 

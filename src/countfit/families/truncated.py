@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from countfit.families.base import Eta, Margin, Part, Refusal
+from countfit.families.base import Eta, Margin, Part, Refusal, at_rows
 from countfit.families.counts import CountFamily, LogMeanFamily
 from countfit.families.links import FAR
 from countfit.families.outcome import Outcome
@@ -54,7 +54,7 @@ class Wrapper(CountFamily):
         for log_theta in own[1:]:
             ordinary = ordinary & (np.abs(log_theta) < ORDINARY_LOG_THETA)
         if len(rows := np.flatnonzero(~np.broadcast_to(ordinary, obs.y.shape))):
-            summed = super().expected(obs.take(rows), [value[rows] if np.ndim(value) else value for value in eta])
+            summed = super().expected(*at_rows(obs, eta, rows))
             jet = {key: np.full(obs.y.shape, value) for key, value in jet.items()}
             for key, value in jet.items():
                 value[rows] = summed[key]
@@ -124,8 +124,7 @@ class Truncated(Wrapper):
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         y = self.base.sample(obs, eta, rng)
         zeros = np.flatnonzero(y == 0)
-        rest = [value[zeros] if np.ndim(value) else value for value in eta]
-        y[zeros] = self.quantile(obs.take(zeros), rest, rng.random(len(zeros)), upper=True)
+        y[zeros] = self.quantile(*at_rows(obs, eta, zeros), rng.random(len(zeros)), upper=True)
         return y
 
     def start(self, obs: Outcome) -> list[float]:
