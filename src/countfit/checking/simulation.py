@@ -6,6 +6,7 @@ import numpy as np
 
 from countfit.arguments import generator
 from countfit.checking.tails import Tails
+from countfit.checking.terms import remembered
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
 from countfit.families.totals import as_totals, is_poisson
@@ -15,6 +16,9 @@ from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import upper_tail
 from countfit.numerics.types import Array
+
+# Refits with latent effects are slow, so checks share them while they hold no more rows than this in all.
+KEPT_ROWS = 60_000
 
 
 def can_simulate(estimate: Estimate) -> bool:
@@ -39,14 +43,27 @@ def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draw
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
     keeps_totals = estimate.design.spec.absorbed and is_poisson(estimate.family)
 
-    def of_draw(y: Array) -> Array | None:
-        values = statistics(estimate.refitted(with_response(rows, y), explore=False))
+    is_shared = estimate.has_latent_effects and seed is not None and rows.count * draws <= KEPT_ROWS
+    kept = _kept_refits(estimate, seed)
+
+    def of_draw(numbered: tuple[int, Array]) -> Array | None:
+        number, y = numbered
+        refit = kept.get(number) or estimate.refitted(with_response(rows, y), explore=False)
+        if is_shared:
+            kept[number] = refit
+        values = statistics(refit)
         return values if np.isfinite(values).all() else None
 
     drawn = (
         draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0] for _ in range(draws)
     )
-    return np.array(refit_each(of_draw, drawn, draws, "Simulating the reference"))
+    return np.array(refit_each(of_draw, enumerate(drawn), draws, "Simulating the reference"))
+
+
+@remembered
+def _kept_refits(estimate: Estimate, seed: int | None) -> dict[int, Estimate]:
+    """By the draw's number. The same seed gives every check the same responses."""
+    return {}
 
 
 def by_rank(observed: float, simulated: Array) -> Tails:
