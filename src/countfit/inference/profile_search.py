@@ -49,8 +49,9 @@ class Profile:
 
     def height(self, value: float) -> float:
         """`root` for a curve, which needs no estimates there, and so can stop sooner."""
-        null = Hypothesis(picking(self.estimate, [self.j]), np.array([value]))
-        drop = self.surface.drop(null, alone=False) if self.surface else None
+        if self.surface is None or not np.isfinite(value):
+            return self.root(value)
+        drop = self.surface.drop(Hypothesis(picking(self.estimate, [self.j]), np.array([value])), alone=False)
         return self.root(value) if drop is None else float(np.sqrt(scaled_drop(drop, self.estimate.scale)))
 
     def bound(self, side: int, critical: float) -> float:
