@@ -6,6 +6,7 @@
 import argparse
 import io
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import chdir
 from dataclasses import replace
@@ -96,6 +97,8 @@ METHODS: dict[str, tuple[Callable[[cf.Fit, pd.DataFrame], Any], str]] = {
     "cmh": (lambda _, data: cf.cmh(data, "g0", "any", "g1"), "mantelhaen.test(data$g0, data$any, data$g1)"),
     "analyze": (lambda _, data: cf.analyze(FORMULA, data), ""),
 }
+# These cost much the same in every family, or very much, so a run times them for its first family alone.
+ONCE = ("plot.", "report", "analyze", "posterior", "cmh", "pandas, objects", "CSV", "read")
 # label: the most that it may cost at 700,000 rows, in fits
 TARGETS = {"summary": 2, "predict": 2, "residuals, quantile": 7, "marginal": 7}
 
@@ -103,9 +106,9 @@ TARGETS = {"summary": 2, "predict": 2, "residuals, quantile": 7, "marginal": 7}
 def table_for(family: str, rows: int) -> pd.DataFrame:
     data, eta = predictors(rows, 5, (6, 12))
     rng = np.random.default_rng(2)
-    y = counts(np.exp(1 + eta), *FAMILIES[family][:2])
+    y, mild = (counts(mean, *FAMILIES[family][:2]) for mean in (np.exp(1 + eta), 8 + eta))
     extra = {"w": rng.integers(1, 4, rows), "year": rng.integers(1990, 2025, rows), "site": rng.integers(0, 50, rows)}
-    return data.assign(y=y, any=y > 1, t0=data.g0.astype(str), t1=data.g1.astype(str), **extra)
+    return data.assign(y=y, mild=mild, any=y > 1, t0=data.g0.astype(str), t1=data.g1.astype(str), **extra)
 
 
 def method_of(label: str, fit: cf.Fit, data: pd.DataFrame) -> Callable[[], Any]:
@@ -116,8 +119,8 @@ def method_of(label: str, fit: cf.Fit, data: pd.DataFrame) -> Callable[[], Any]:
 class Sheet:
     """Prints the times of one family at growing sizes, and leaves out what the last size shows would take too long."""
 
-    def __init__(self, choices: argparse.Namespace) -> None:
-        self.choices = choices
+    def __init__(self, choices: argparse.Namespace, is_first: bool) -> None:
+        self.choices, self.is_first = choices, is_first
         self.last: dict[str, list[tuple[int, float]]] = {}
 
     def run(self, works: Mapping[str, tuple[Callable[[], Any], str]], data: pd.DataFrame, setup: str = "") -> None:
@@ -144,11 +147,13 @@ class Sheet:
     def wants(self, label: str, rows: int) -> bool:
         if self.choices.only and not any(word in label for word in self.choices.only):
             return False
+        if label.startswith(ONCE) and not (self.is_first or self.choices.only):
+            return False
         if len(seen := self.last.get(label, [])) < 2:
             return True
         (few, quick), (many, slow) = seen[-2:]
         if (guess := slow + max(slow - quick, 0) * (rows - many) / (many - few)) > self.choices.limit:
-            print(f"  {label:<26} left out: it would take about {guess:.0f} s, which is past --limit")
+            print(f"  {label:<26} left out: it might take {guess:.0f} s, which is past --limit")
         return guess <= self.choices.limit
 
 
@@ -164,13 +169,13 @@ def methods(sheet: Sheet, family: str, data: pd.DataFrame) -> None:
 
 def shapes(sheet: Sheet, family: str, data: pd.DataFrame) -> None:
     in_r, works = FAMILIES[family][2], {}
-    links = {f"{link} link": (TERMS, {"link": link}, "") for link in ("sqrt", "identity")}
-    for label, (terms, options, arguments) in ({"fit": (TERMS, {}, "")} | SHAPES | links).items():
-        code = in_r.format(f"y ~ {terms}", arguments)
-        if link := options.get("link"):
-            start = "start = c(mean(data$y), rep(0, 19))"
-            code = f"glm({FORMULA}, poisson('{link}'), data, {start})" if "poisson" in in_r else ""
-        works[label] = (fitting(family, data, terms, **options), code and f"vcov({code})")
+    for label, (terms, options, arguments) in ({"fit": (TERMS, {}, "")} | SHAPES).items():
+        works[label] = (fitting(family, data, terms, **options), f"vcov({in_r.format(f'y ~ {terms}', arguments)})")
+    # Means that rise exponentially put a straight line's lowest rows on the edge of what the link allows.
+    links = {"sqrt link": ("sqrt", "mild"), "identity link": ("identity", "mild"), "on the edge": ("identity", "y")}
+    for label, (link, y) in links.items():
+        code = f"vcov(glm({y} ~ {TERMS}, poisson('{link}'), data, start = c(mean(data${y}), rep(0, 19))))"
+        works[label] = (fitting(family, data.assign(y=data[y]), link=link), code if family == "poisson" else "")
     sheet.run(works, data, "library(splines)")
 
 
@@ -217,12 +222,13 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[300, 30_000, 3_000_000])
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=["poisson", "negbin", "zip"])
     parser.add_argument("--only", nargs="+", metavar="WORD", help="time only what has one of these in its label")
-    parser.add_argument("--limit", type=float, default=1.0, help="seconds past which a call is left out, or R stopped")
+    parser.add_argument("--limit", type=float, default=0.7, help="seconds past which a call is left out, or R stopped")
     parser.add_argument("--no-peers", action="store_true")
     choices = parser.parse_args()
+    warnings.simplefilter("ignore", cf.CountfitWarning)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for family in choices.families:
-            sheets = {part: Sheet(choices) for part in PARTS if part in choices.parts}
+            sheets = {part: Sheet(choices, family == choices.families[0]) for part in PARTS if part in choices.parts}
             for rows in sorted(set(choices.sizes)) if sheets else ():
                 data = table_for(family, rows)
                 for part, sheet in sheets.items():
