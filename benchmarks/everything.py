@@ -99,6 +99,8 @@ METHODS: dict[str, tuple[Callable[[cf.Fit, pd.DataFrame], Any], str]] = {
 }
 # These cost much the same in every family, or very much, so a run times them for its first family alone.
 ONCE = ("plot.", "report", "analyze", "posterior", "cmh", "pandas, objects", "CSV", "read")
+# For pscl's models, R answers these with something less: Wald's tests and intervals, and no standard errors.
+ONLY_FOR_GLM = ("anova, type", "profile interval", "predict")
 # label: the most that it may cost at 700,000 rows, in fits
 TARGETS = {"summary": 2, "predict": 2, "residuals, quantile": 7, "marginal": 7}
 
@@ -164,6 +166,8 @@ def fitting(family: str, data: Any, terms: str = TERMS, **options: Any) -> Calla
 def methods(sheet: Sheet, family: str, data: pd.DataFrame) -> None:
     fit, in_r = cf.fit(FORMULA, data, family), FAMILIES[family][2].format(FORMULA, "")
     works = {label: (method_of(label, fit, data), code) for label, (_, code) in METHODS.items()}
+    if in_r.startswith("pscl"):
+        works |= {label: (work, "") for label, (work, _) in works.items() if label.startswith(ONLY_FOR_GLM)}
     sheet.run({"fit": (fitting(family, data), f"vcov({in_r})")} | works, data, f"fit <- {in_r}")
 
 
