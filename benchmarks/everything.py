@@ -226,7 +226,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[300, 30_000, 3_000_000])
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=["poisson", "negbin", "zip"])
     parser.add_argument("--only", nargs="+", metavar="WORD", help="time only what has one of these in its label")
-    parser.add_argument("--limit", type=float, default=0.7, help="seconds past which a call is left out, or R stopped")
+    parser.add_argument("--limit", type=float, default=1.3, help="seconds past which a call is left out, or R stopped")
     parser.add_argument("--no-peers", action="store_true")
     choices = parser.parse_args()
     warnings.simplefilter("ignore", cf.CountfitWarning)
