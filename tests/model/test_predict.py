@@ -130,3 +130,8 @@ def test_a_hurdle_says_that_it_has_no_mean_without_exposure():
     fit = cf.fit("incidents ~ year", SHIPS, "hurdle_poisson", exposure="service")
     with pytest.warns(cf.CountfitWarning, match="no distribution without exposure"):
         assert fit.predict(SHIPS)["estimate"].isna().equals(SHIPS.service == 0)
+
+
+def test_a_scaled_poisson_isnt_simulated_as_if_it_had_no_scale():
+    with pytest.raises(cf.OptionError, match="no longer holds"):
+        cf.fit("art ~ ment", ARTICLES, scale="pearson").simulate()

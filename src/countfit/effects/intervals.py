@@ -12,7 +12,7 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
-from countfit.model.distribution import require_distribution
+from countfit.model.distribution import require_spread
 from countfit.model.estimate import Estimate
 from countfit.model.scene import Scene, for_each_row
 from countfit.numerics.reference import critical_value
@@ -54,14 +54,9 @@ class Mixture:
 
 def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
     family, reach = estimate.family, critical_value(level, estimate.df)
-    require_distribution(estimate, "predict_interval()")
+    require_spread(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
-    if not family.free_scale and estimate.has_scale:
-        raise OptionError(
-            f"With scale=, the {family.name} distribution no longer holds, and predict_interval() needs one. "
-            "Fit a family with the spread that you need, such as negbin or negbin1 for counts."
-        )
     # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
     deviate = reach if family.free_scale else critical_value(level, None)
 

@@ -29,6 +29,16 @@ def require_distribution(estimate: Estimate, what: str) -> None:
         )
 
 
+def require_spread(estimate: Estimate, what: str) -> None:
+    """For results that show how far new responses spread, which a multiplied variance would contradict."""
+    require_distribution(estimate, what)
+    if estimate.has_scale and not estimate.family.free_scale:
+        raise OptionError(
+            f"With scale=, the {estimate.family.name} distribution no longer holds, and {what} needs one. "
+            "Model the extra spread instead, as negbin does for counts."
+        )
+
+
 def probabilities(
     estimate: Estimate,
     data: Any,
@@ -71,7 +81,7 @@ def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
 
 def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     """A column for each of n draws. A row with a frequency is drawn that many times."""
-    require_distribution(estimate, "simulate()")
+    require_spread(estimate, "simulate()")
     family, n = estimate.family, require_whole("n", n, 1)
     _check_size(estimate.nobs, n, "a smaller n")
     rows = estimate.rows.in_memory("simulate()").repeated()
