@@ -135,3 +135,27 @@ def test_a_hurdle_says_that_it_has_no_mean_without_exposure():
 def test_a_scaled_poisson_isnt_simulated_as_if_it_had_no_scale():
     with pytest.raises(cf.OptionError, match="no longer holds"):
         cf.fit("art ~ ment", ARTICLES, scale="pearson").simulate()
+
+
+@pytest.mark.parametrize("only", "abcd")
+@pytest.mark.parametrize("group", "pq")
+def test_a_saturated_multinomial_predicts_its_shares_under_separation(only, group):
+    data = pd.DataFrame({"y": list("aabcd" + "abbcd" + "bccdd"), "g": np.repeat(list("pqr"), 5)})
+    data.loc[data.g == group, "y"] = only
+    fit, shares = cf.fit("y ~ g", data, "multinomial"), pd.crosstab(data.g, data.y, normalize="index")
+    new = {"g": shares.index}
+    np.testing.assert_allclose(fit.probabilities(new), shares, atol=1e-7)
+    np.testing.assert_allclose(fit.predict(new)["estimate"], np.ravel(shares), atol=1e-7)
+    np.testing.assert_allclose(fit.effects()["estimate"], np.ravel(shares.iloc[1:] - shares.iloc[0]), atol=1e-7)
+
+
+def test_a_multinomial_has_no_prediction_inside_a_gap():
+    fit = cf.fit("y ~ x", {"y": list("aabbcc"), "x": [0, 1, 4, 5, 8, 9]}, "multinomial")
+    with pytest.warns(cf.CountfitWarning, match="row 1"):
+        found = fit.probabilities({"x": [4.5, 6.5]})
+    np.testing.assert_allclose(found, [[0, 1, 0], [np.nan] * 3])
+
+
+def test_new_data_need_the_column_of_an_offset_in_the_formula():
+    with pytest.raises(cf.DataError, match="lack 'service', the fit's offset"):
+        cf.fit("incidents ~ type + offset(log(service))", SHIPS).predict({"type": ["A"]})

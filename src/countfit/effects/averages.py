@@ -22,7 +22,7 @@ from countfit.families.outcome import product
 from countfit.formula.syntax import Node
 from countfit.mixed.effects import Conditional
 from countfit.model.estimate import Estimate
-from countfit.model.statistics import flushed, surely_zero
+from countfit.model.statistics import flushed
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
@@ -91,7 +91,7 @@ class MeanFunction:
 
     likelihood: Likelihood
     z: Array
-    undetermined: Callable[[Block], Array] | None
+    undetermined: Callable[[Block, Eta], Array] | None
     predictors: list[int]
 
     @classmethod
@@ -100,7 +100,7 @@ class MeanFunction:
         likelihood = estimate.likelihood
         # Effects are those of a typical group, as the coefficients are.
         likelihood = likelihood.without_effects if isinstance(likelihood, Conditional) else likelihood
-        return cls(likelihood, estimate.z, undetermined(estimate), variables.predictors)
+        return cls(likelihood, estimate.z, undetermined(estimate, variables.predictors), variables.predictors)
 
     def __call__(self, variant: Variant, eta: Eta | None = None) -> Means:
         block, likelihood = variant.block, self.likelihood
@@ -125,11 +125,8 @@ class MeanFunction:
         """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
         block, limit, design = means.block, self.likelihood.limit, self.likelihood.basis.design
         drift = [np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.drift(block)]
-        open_ = self.undetermined(block) if self.undetermined else np.zeros((len(drift), len(block)), dtype=bool)
         values = flushed(means.values)
-        unknown = open_[self.predictors].any(axis=0)
-        if unknown.any():
-            unknown = unknown & ~surely_zero(self.likelihood.family, block.outcome, means.eta, open_)
+        unknown = self.undetermined(block, means.eta) if self.undetermined else np.zeros(len(block), dtype=bool)
         if len(limit.directions):
             values = np.where(values > BOUNDLESS, np.inf, values)
         if "zero" in design.roles:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from countfit.engine.absorbed.effects import AbsorbedLikelihood
 from countfit.engine.absorbed.levels import Levels
 from countfit.engine.absorbed.system import Goal
 from countfit.engine.problem import Likelihood
+from countfit.families import Eta
 from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
+from countfit.model.openness import open_rows
 from countfit.numerics.types import Array
 
 
@@ -47,8 +50,9 @@ def variances(estimate: Estimate, gradients: Array) -> Array:
     return np.maximum(np.einsum("qf,qf->q", slopes @ estimate.covariance, slopes) + own, 0.0)
 
 
-def undetermined(estimate: Estimate) -> Callable[[Block], Array] | None:
-    """`Estimate.undetermined` without the rows where it can be, so that it can be sent. None if nothing is."""
+def undetermined(estimate: Estimate, predictors: list[int]) -> Callable[[Block, Eta], Array] | None:
+    """`open_rows` without the rows where it can be, so that it can be sent. None if nothing is."""
     if not (estimate.likelihood.limit or estimate.aliases):
         return None
-    return (estimate if isinstance(estimate, AbsorbedEstimate) else replace(estimate, training=None)).undetermined
+    light = estimate if isinstance(estimate, AbsorbedEstimate) else replace(estimate, training=None)
+    return partial(open_rows, light, predictors)

@@ -81,7 +81,7 @@ def predict(
     reach = critical_value(level, estimate.df)
     means = [k for k, role in enumerate(roles) if role == "mean"]
     linked = kind in ("link", "zero", "count") or family.mean_is_linked
-    chosen = [roles.index("zero")] if kind == "zero" else means if linked else list(range(len(roles)))
+    chosen = [roles.index("zero")] if kind == "zero" else means
 
     def of_block(block: Block, eta: Eta) -> Array:
         exposure = None if per is None else np.full(len(block), unit)
@@ -94,7 +94,7 @@ def predict(
         return np.stack(each, axis=1) if family.categories else each[0]
 
     def of_scene(view: Scene) -> pd.DataFrame:
-        values = view.collect(of_block, chosen)
+        values = view.collect(of_block, chosen if linked else None)
         if values.ndim == 2:
             return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
         levels = family.categories[-values.shape[1] :]
@@ -141,7 +141,7 @@ def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: 
     """(4, m) or (4, levels, m), by the delta method on a scale where the mean has no bounds."""
     family = estimate.family
     jet = family.mean(obs, eta)
-    error = np.sqrt(estimate.variance_by_row(block, jets.slopes(jet)))
+    error = at_limits(estimate, np.sqrt(estimate.variance_by_row(block, jets.slopes(jet))))
     mean = at_limits(estimate, np.broadcast_to(jet[()], error.shape))
     return from_response_scale(family, mean, error, reach)
 

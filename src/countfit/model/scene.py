@@ -16,8 +16,8 @@ from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
+from countfit.model.openness import open_rows
 from countfit.model.specify import argument_column, names_in, with_inputs
-from countfit.model.statistics import surely_zero
 from countfit.numerics.types import Array, PerRow
 
 
@@ -35,7 +35,7 @@ class Scene:
     def collect(self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None) -> Array:
         """`function(block, eta)` along the last axis, NaN in rows where the model gives no value.
 
-        `predictors` are those that the function depends on; all by default.
+        `predictors` are those that the function reads one by one; by default it concerns the whole distribution.
         """
         if not self.is_new:
             return self.estimate.collect(function, self.rows)
@@ -43,10 +43,10 @@ class Scene:
         chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
 
         def of_block(block: Block, eta: Eta) -> Array:
-            is_open = estimate.undetermined(block)
-            unknown = is_open[chosen].any(axis=0)
-            if unknown.any() and len(chosen) == len(is_open) > 1 and not estimate.family.categories:
-                unknown &= ~surely_zero(estimate.family, block.outcome, eta, is_open)
+            if predictors is None:
+                unknown = open_rows(estimate, chosen, block, eta)
+            else:
+                unknown = np.asarray(estimate.undetermined(block)[chosen].any(axis=0))
             unknown |= np.isnan(eta[0]) & (0 in chosen)
             values = function(block, eta)
             return np.where(unknown, np.nan, values) if unknown.any() else values
@@ -97,7 +97,7 @@ def scene(
     spec = trained.for_prediction(inputs)
     spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
     table = as_table(data, lambda: [*spec.columns, *_named(given)], "A result for every row")
-    for name, node in inputs.items():
+    for name, node in [*inputs.items(), *(("offset", node) for node in trained.offsets["mean"])]:
         _require_input(name, node, table.names)
     table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
     return Scene(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)

@@ -24,12 +24,6 @@ def flushed(values: PerRow) -> Array:
     return np.where(np.abs(values) < NOTHING, 0.0, values)
 
 
-def surely_zero(family: Family, obs: Outcome, eta: Eta, is_open: Array) -> Array:
-    """Where one part makes the mean zero, whatever the predictors that the data leave open (K, m) may be."""
-    ordinary = [np.where(unknown, 1.0, value) for unknown, value in zip(is_open, eta, strict=True)]
-    return np.asarray(flushed(family.mean(obs, ordinary)[()]) == 0)
-
-
 def pearson_residuals(family: Family, obs: Outcome, eta: Eta) -> Array:
     """Zero in a row that is at its limit, with no variance left."""
     gap = family.observed(obs) - family.mean(obs, eta)[()]
