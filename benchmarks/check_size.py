@@ -1,6 +1,6 @@
 """How often the default checks reject a true model at a nominal 5%: `python -m benchmarks check_size`.
 
-For more runs in each cell, or another family: `python -m benchmarks.check_size 1000 negbin`.
+For more runs, another family or one cell: `python -m benchmarks.check_size [RUNS [FAMILY [ROWS MEAN]]]`.
 """
 
 import sys
@@ -37,7 +37,8 @@ def one_run(family: str, rows: int, mean: float, run: int) -> dict[str, bool]:
 def main() -> None:
     runs = int(sys.argv[1]) if sys.argv[1:] else RUNS
     family = sys.argv[2] if sys.argv[2:] else "poisson"
-    cases = list(product(ROWS, MEANS, range(runs)))
+    cells = ([int(sys.argv[3])], [float(sys.argv[4])]) if sys.argv[3:] else (ROWS, MEANS)
+    cases = list(product(*cells, range(runs)))
     index = pd.MultiIndex.from_tuples(cases, names=["rows", "mean", "run"])
     rejected = 100.0 * pd.DataFrame([one_run(family, *case) for case in cases], index)
     for by in (["rows", "mean"], ["rows"], ["mean"]):
