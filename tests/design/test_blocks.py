@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from countfit.data.inputs import as_table
+from countfit.design.matrix import Matrix
 from countfit.design.prepare import training_rows
 from countfit.design.rows import MemoryRows
 from countfit.families import make_family
@@ -74,3 +75,11 @@ def test_products_equal_dense_algebra(first, second, first_coded, same):
     np.testing.assert_allclose(left.cross(right, weights), x.T * weights @ z, atol=1e-10)
     np.testing.assert_allclose(left.quadratic(right, middle), ((x @ middle) * z).sum(axis=1), atol=1e-10)
     np.testing.assert_allclose(as_dense(left.take(np.array([7, 3]))), x[[7, 3]])
+
+
+@pytest.mark.parametrize("columns", [1, 4, 7, 21])
+def test_the_compiled_gram_equals_blas(columns):
+    rng = np.random.default_rng(columns)
+    dense, weights = rng.normal(size=(columns, 1300)), rng.normal(size=1300)
+    matrix = Matrix(dense, compiled=True)
+    np.testing.assert_allclose(matrix.cross(matrix, weights), dense * weights @ dense.T, atol=1e-11)

@@ -11,6 +11,7 @@ import numpy as np
 
 from countfit.design.coding import Piece, Variable, code_terms
 from countfit.design.layout import Layout, SparseLayout
+from countfit.design.matrix import NARROW
 from countfit.design.screening import Survey
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
@@ -149,9 +150,10 @@ def _layout(
 
 
 def _codes_pay(pieces: list[Piece], rows: int) -> bool:
-    """Below this, dense indicator columns take less time than loading the compiled kernels."""
+    """Whether to use the compiled kernels. Below these sizes, dense columns and BLAS spare loading them."""
     indicators = sum(piece.size for piece in pieces if piece.has_factor)
-    return rows * indicators * (1 + indicators / 60) > 1_500_000
+    size = sum(piece.size for piece in pieces)
+    return rows * indicators * (1 + indicators / 60) > 1_500_000 or (size <= NARROW and rows * size**2 > 10**8)
 
 
 def _check_random_size(pieces: list[Piece]) -> None:

@@ -20,7 +20,7 @@ from countfit.numerics.types import Array, PerRow
 
 # Transformed columns are kept up to this size; further ones are computed again for each block.
 KEPT_BYTES = 64_000_000
-THREADED_ROWS = 50_000
+THREADED_ROWS = 300_000
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Products with factors that are kept as integer codes.
+"""Compiled products: of a few dense columns, and with factors that are kept as integer codes.
 
 `slots` has shape (c, m): each row of the data has c entries, and entry a sits in column `slots[a, i]`.
 The first `len(values)` entries have those values, and the others are one.
@@ -10,7 +10,8 @@ import numpy as np
 from countfit.numerics.types import Array
 
 kernel = numba.njit(nogil=True, cache=True, fastmath={"contract", "reassoc"})
-TILE = 128
+TILE = 512
+Four = tuple[float, float, float, float]
 
 
 @kernel
@@ -47,33 +48,59 @@ def transposed_times(slots: Array, values: Array, vector: Array, size: int) -> A
 
 
 @kernel
+def narrow_gram(dense: Array, weights: Array) -> Array:
+    """dense W dense', four by four columns over rows that stay in cache. BLAS is slow with so few columns."""
+    q, m = dense.shape
+    out = np.zeros((q + 3, q + 3))
+    for start in range(0, m, TILE):
+        rows, last = slice(start, min(start + TILE, m)), q - 1
+        w = weights[rows]
+        for a in range(0, q, 4):
+            a0, a1 = dense[a, rows], dense[min(a + 1, last), rows]
+            a2, a3 = dense[min(a + 2, last), rows], dense[min(a + 3, last), rows]
+            for b in range(0, a + 1, 4):
+                b0, b1 = dense[b, rows], dense[min(b + 1, last), rows]
+                b2, b3 = dense[min(b + 2, last), rows], dense[min(b + 3, last), rows]
+                s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
+                for i in range(len(w)):
+                    right = b0[i], b1[i], b2[i], b3[i]
+                    s0, s1 = _plus(s0, a0[i] * w[i], right), _plus(s1, a1[i] * w[i], right)
+                    s2, s3 = _plus(s2, a2[i] * w[i], right), _plus(s3, a3[i] * w[i], right)
+                for j, sums in enumerate((s0, s1, s2, s3)):
+                    for k in range(4):
+                        out[a + j, b + k] += sums[k]
+    for a in range(q):
+        for b in range(a):
+            out[b, a] = out[a, b]
+    return out[:q, :q]
+
+
+@numba.njit(inline="always")
+def _plus(sums: Four, factor: float, x: Four) -> Four:
+    return sums[0] + factor * x[0], sums[1] + factor * x[1], sums[2] + factor * x[2], sums[3] + factor * x[3]
+
+
+@kernel
 def cross_dense(slots: Array, values: Array, dense: Array, weights: Array, size: int) -> Array:
     """X' W dense', of shape (size, q)"""
     q, m = dense.shape
-    width = (q + 3) // 4 * 4
-    out = np.zeros((size, width))
-    tile = np.zeros((TILE, width))
-    for start in range(0, m, TILE):
-        count = min(TILE, m - start)
-        weight = weights[start:]
-        for j in range(q):
-            column = dense[j, start:]
-            for i in range(count):
-                tile[i, j] = column[i] * weight[i]
-        for a in range(len(slots)):
-            slot = slots[a, start:]
-            for i in range(count):
-                value = values[a, start + i] if a < len(values) else 1.0
-                s = slot[i]
-                for j in range(0, width, 4):
-                    k = np.uint64(j)
-                    t0, t1 = tile[i, k] * value, tile[i, k + np.uint64(1)] * value
-                    t2, t3 = tile[i, k + np.uint64(2)] * value, tile[i, k + np.uint64(3)] * value
-                    out[s, k] += t0
-                    out[s, k + np.uint64(1)] += t1
-                    out[s, k + np.uint64(2)] += t2
-                    out[s, k + np.uint64(3)] += t3
-    return out[:, :q]
+    out = np.zeros(((q + 3) // 4, size, 4))
+    # Four columns at a time stay in registers, while each entry adds them to its own slot.
+    for group in range(len(out)):
+        sums, last = out[group].ravel(), q - 1
+        d0, d1 = dense[4 * group], dense[min(4 * group + 1, last)]
+        d2, d3 = dense[min(4 * group + 2, last)], dense[min(4 * group + 3, last)]
+        for i in range(m):
+            w = weights[i]
+            t0, t1, t2, t3 = d0[i] * w, d1[i] * w, d2[i] * w, d3[i] * w
+            for a in range(len(slots)):
+                value = values[a, i] if a < len(values) else 1.0
+                at = np.uint64(4) * slots[a, i]
+                sums[at] += t0 * value
+                sums[at + np.uint64(1)] += t1 * value
+                sums[at + np.uint64(2)] += t2 * value
+                sums[at + np.uint64(3)] += t3 * value
+    return out.transpose(1, 0, 2).copy().reshape(size, 4 * len(out))[:, :q]
 
 
 @kernel

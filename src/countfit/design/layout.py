@@ -25,6 +25,7 @@ class Layout:
     def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool, absorbed: bool = False) -> None:
         self.terms, self.pieces, self.absorbed = terms, pieces, absorbed
         starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
+        self.compiled = use_codes
         self.size: int = starts.pop()
         self.spans = [slice(start, start + piece.size) for start, piece in zip(starts, pieces, strict=True)]
         self.has_intercept = bool(pieces) and not pieces[0].variables
@@ -81,14 +82,14 @@ class Layout:
             else:
                 np.subtract(columns, np.array(centres[at : at + piece.size])[:, None], out=dense[at : at + piece.size])
         if not self.coded:
-            return Matrix(dense, None, self.constant and rows > 0)
+            return Matrix(dense, None, self.constant and rows > 0, self.compiled)
         slots = np.empty((self.entries, rows), dtype=np.uint16)
         numbers = np.empty((sum(coded.entries for coded in self.coded if coded.numeric), rows))
         at = 0
         for coded in self.coded:
             coded.fill(values, slots[at : at + coded.entries], numbers[at : at + coded.entries])
             at += coded.entries
-        return Matrix(dense, Coded(slots, numbers, self.coded_size))
+        return Matrix(dense, Coded(slots, numbers, self.coded_size), compiled=True)
 
 
 class SparseLayout(Layout):

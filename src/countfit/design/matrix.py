@@ -7,6 +7,8 @@ import numpy as np
 
 from countfit.numerics.types import Array, PerRow
 
+NARROW = 40
+
 
 @dataclass(frozen=True)
 class Coded:
@@ -27,6 +29,8 @@ class Matrix:
     dense: Array
     coded: Coded | None = None
     constant: bool = False
+    # Whether the problem is large enough to be worth loading the kernels.
+    compiled: bool = False
 
     @property
     def width(self) -> int:
@@ -57,7 +61,10 @@ class Matrix:
             return self.transposed_times(weights)[:, None] * other.dense[:, 0]
         if self.constant:
             return other.cross(self, weights).T
-        top = _weighted_product(self.dense, other.dense, weights)
+        if other is self and self.compiled and len(self.dense) <= NARROW:
+            top = _kernels().narrow_gram(self.dense, np.ascontiguousarray(weights))
+        else:
+            top = _weighted_product(self.dense, other.dense, weights)
         if self.coded is None and other.coded is None:
             return top
         q, r, same = len(self.dense), len(other.dense), other is self

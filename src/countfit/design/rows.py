@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 # A block's dense columns should stay in cache, yet each NumPy call must outlast a change of thread.
 BLOCK_CELLS = 700_000
-BLOCK_ROWS = (4_000, 40_000)
+BLOCK_ROWS = (8_000, 40_000)
 UNTHREADED_CELLS = 300_000
 KEPT_CELLS = 3_000_000
 # From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.

@@ -147,6 +147,8 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
         found = _contenders([_approach(objective, z, gauge, enough) for z in points], rows.count, gauge.tick)
         if larger is chain[-1] and not likelihood.edges:
             found = [_on_gradients(larger, likelihood, each, rows.count, gauge) for each in found]
+            if len(found) == 1 and isinstance(larger, MemoryRows):
+                found = [found[0]._replace(z=_polished(larger, likelihood, found[0].z, gauge))]
         points = [inside_domain(larger, likelihood, each.z, scales, flat) for each in found]
     return points
 
@@ -185,6 +187,27 @@ def _on_gradients(rows: Rows, likelihood: Likelihood, start: _Approach, sampled:
         return likelihood.evaluate(rows, z, order=1)._replace(information=information)
 
     return _approach(objective, start.z, gauge, sampled / max(len(start.z), 1), most=3)
+
+
+def _polished(rows: Rows, likelihood: Likelihood, z: Array, gauge: Gauge) -> Array:
+    """Steps under one information of all the rows, until the next pass should be the last."""
+    information: list[Array] = []
+
+    def objective(point: Array) -> Sums:
+        sums = likelihood.evaluate(rows, point, order=1 if information else 2)
+        information[:] = information or [sums.information]
+        return sums._replace(information=information[0])
+
+    rate = None
+    for now in islice(newton.iterates(objective, z, gauge), 4):
+        if now.factor is None:
+            break
+        z = now.z + now.step if now.size < 1 else now.z
+        # Each step leaves about the share of itself by which the first one changed the rows' weights.
+        rate = rate or now.size
+        if rate > 0.3 or now.size * rate < 3 * newton.STEP_TOLERANCE:
+            break
+    return z
 
 
 def _ridged(rows: Rows, likelihood: Likelihood, centre: Array, gauge: Gauge) -> Objective:

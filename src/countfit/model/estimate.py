@@ -234,7 +234,9 @@ class Estimate:
     @cached_property
     def covariance(self) -> Array:
         """(F, F), of z."""
-        return covariance_of(self)
+        assert self.training is not None
+        with blas_held(self.training.solver.rows):
+            return covariance_of(self)
 
     @cached_property
     def errors(self) -> Array:
