@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 BLOCK_CELLS = 700_000
 BLOCK_ROWS = (8_000, 40_000)
 UNTHREADED_CELLS = 300_000
+UNHELD_CELLS = 10_000
 KEPT_CELLS = 3_000_000
 # From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.
 THREADED_FACTORING = 1_500
@@ -119,9 +120,12 @@ def spread_positions(count: int, size: int) -> Array:
 
 
 def blas_held(rows: Rows) -> AbstractContextManager[None]:
-    """Holds BLAS to one thread between the passes of a threaded fit as well."""
+    """Holds BLAS to one thread throughout a fit, unless that is too small for BLAS to start any.
+
+    NumPy and SciPy each bring a BLAS whose idle threads spin, and so stall the other's, and our own.
+    """
     size = rows.design.size
-    large = rows.count * (size + 8) > UNTHREADED_CELLS
+    large = rows.count * (size + 8) > UNHELD_CELLS or size > 30 or bool(rows.design.groups)
     return single_threaded_blas() if large and size < THREADED_FACTORING else nullcontext()
 
 
