@@ -129,3 +129,12 @@ def test_a_fit_that_doesnt_converge_raises(monkeypatch):
     monkeypatch.setattr("countfit.engine.newton.MOST_ITERATIONS", 2)
     with pytest.raises(cf.ConvergenceError, match="was still moving"):
         cf.fit("y ~ x", counts(50))
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+def test_standard_errors_dont_depend_on_the_starting_sample(family):
+    data = counts(60_000)
+    data["y"] *= np.random.default_rng(1).choice([1, 3], len(data))
+    first, *others = (cf.fit("y ~ x + z + g", data.sample(frac=1, random_state=seed), family) for seed in range(4))
+    for fit in others:
+        np.testing.assert_allclose(fit.se, first.se, rtol=1e-8)

@@ -51,6 +51,7 @@ class Scales:
     glance: Rows
     row_tick: float
     weight: float
+    tolerance: float = newton.STEP_TOLERANCE
 
     @classmethod
     def of(cls, glance: Rows, family: Family, obs: Outcome) -> "Scales":
@@ -66,7 +67,7 @@ class Scales:
         extent = reach(self.glance, likelihood.basis)
         if not likelihood.family.link.has_units:
             total = np.maximum.reduce(extent)
-            return Gauge(total, total, self.tick)
+            return Gauge(total, total, self.tick, self.tolerance)
         relative, others = extent[0] / likelihood.unit, extent[1:].max(axis=0, initial=0.0)
         return Gauge(np.maximum(relative * RELATIVE_STRICTNESS, others), np.maximum(relative / 10, others), self.tick)
 

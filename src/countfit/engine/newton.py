@@ -34,6 +34,7 @@ class Gauge:
     reach: Array
     limited: Array
     tick: float = 1.0
+    tolerance: float = STEP_TOLERANCE
 
 
 @dataclass
@@ -128,7 +129,7 @@ def _ridged_step(sums: Sums, gauge: Gauge, limit: float) -> Array:
 
 
 def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool:
-    if now.size < STEP_TOLERANCE or now.decrement < SPENT * gauge.tick:
+    if now.size < gauge.tolerance or now.decrement < SPENT * gauge.tick:
         return True
     if previous is None or not now.persisted or now.decrement > 1e-9 * gauge.tick:
         return False

@@ -28,6 +28,8 @@ Found = TypeVar("Found", bound=Optimum)
 
 # An information on log(theta) below this leaves room for a higher maximum; none was seen above half of it.
 VAGUE = 5.0
+# The information is that of the last step but one. At this step, it no longer shows which sample led there.
+SAMPLED_TOLERANCE = 1e-8
 NEARLY_POISSON = 25.0
 
 
@@ -68,6 +70,8 @@ class Solver:
             aliases = aliases.extended(flat=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
         obs, offsets = starts.pooled_outcome(chain[0])
         scales = Scales.of(glance, family, obs)
+        if len(chain) > 1:
+            scales = replace(scales, tolerance=SAMPLED_TOLERANCE)
         unit = starts.typical_size(family, obs)
         return cls(chain, family, basis, aliased, aliases, scales, starts.constants(family, obs, offsets), unit)
 

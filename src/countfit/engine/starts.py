@@ -199,13 +199,13 @@ def _polished(rows: Rows, likelihood: Likelihood, z: Array, gauge: Gauge) -> Arr
         return sums._replace(information=information[0])
 
     rate = None
-    for now in islice(newton.iterates(objective, z, gauge), 4):
+    for now in islice(newton.iterates(objective, z, gauge), 6):
         if now.factor is None:
             break
         z = now.z + now.step if now.size < 1 else now.z
         # Each step leaves about the share of itself by which the first one changed the rows' weights.
         rate = rate or now.size
-        if rate > 0.3 or now.size * rate < 3 * newton.STEP_TOLERANCE:
+        if rate > 0.3 or now.size * rate < 2 * gauge.tolerance:
             break
     return z
 
