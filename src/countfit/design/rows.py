@@ -26,7 +26,7 @@ from countfit.numerics.types import Array
 Result = TypeVar("Result")
 
 # A block's dense columns should stay in cache, yet each NumPy call must outlast a change of thread.
-BLOCK_CELLS = 700_000
+BLOCK_CELLS = 1_150_000
 BLOCK_ROWS = (8_000, 40_000)
 UNTHREADED_CELLS = 300_000
 UNHELD_CELLS = 10_000
