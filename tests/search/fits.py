@@ -2,11 +2,11 @@
 
 import sys
 import warnings
-from collections import Counter
 
 import countfit as cf
 from tests.search.optimality import Wrong, check
 from tests.search.problems import problem
+from tests.search.runner import search
 
 
 def verdict(seed):
@@ -29,17 +29,13 @@ def verdict(seed):
         return "foreign exception", repr(error)
 
 
+def describe(seed):
+    case = problem(seed)
+    return " ".join([case.formula, *case.options.values(), str(len(case.data))])
+
+
 def main(count=20_000, first=0):
-    kinds, faults = Counter(), 0
-    for seed in range(first, first + count):
-        kind, fault = verdict(seed)
-        kinds[kind] += 1
-        if fault or kind == "ConvergenceError":
-            faults += bool(fault)
-            case = problem(seed)
-            print(seed, case.formula, *case.options.values(), len(case.data), kind, (fault or "")[:150], flush=True)
-    print(dict(kinds), f"faults: {faults}")
-    return bool(faults)
+    return search(range(first, first + count), verdict, describe, also_listed=["ConvergenceError"])
 
 
 if __name__ == "__main__":

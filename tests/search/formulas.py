@@ -3,7 +3,6 @@
 import random
 import sys
 import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import pandas as pd
 import countfit as cf
 from countfit.formula.bases import LEARNED
 from countfit.formula.functions import FUNCTIONS, OPERATORS
+from tests.search.runner import search
 
 _rng = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -91,15 +91,7 @@ def verdict(seed):
 
 
 def main(count=50_000, first=0):
-    kinds, faults = Counter(), 0
-    for seed in range(first, first + count):
-        kind, fault = verdict(seed)
-        kinds[kind] += 1
-        if fault:
-            faults += 1
-            print(seed, formula(seed), fault[:150], flush=True)
-    print(dict(kinds), f"faults: {faults}")
-    return bool(faults)
+    return search(range(first, first + count), verdict, formula)
 
 
 if __name__ == "__main__":
