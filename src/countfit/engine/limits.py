@@ -1,6 +1,6 @@
 """Estimates that lie at infinity, or that the data leave open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,15 +82,25 @@ class Limit:
 
     def undetermined(self, design: Design, block: Block) -> Array:
         """(K, m): the new rows whose predictor depends on which of the equally good limits is taken."""
-        up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
-        both_ways = np.vstack([self.directions, self.flat, -self.flat])
-        for start in range(0, len(both_ways), 32):
-            for k, placed in enumerate(design.to_slots(both_ways[start : start + 32])):
-                if placed.any():
-                    rates = block.matrices[k].times(placed)
-                    up[k] |= (rates > STILL_EDGE).any(axis=0)
-                    down[k] |= (rates < -STILL_EDGE).any(axis=0)
-        return up & down
+        return moved_both_ways(design, block, np.vstack([self.directions, self.flat, -self.flat]))
+
+
+def moved_both_ways(
+    design: Design, block: Block, directions: Array, further: Callable[[slice], Array] | None = None
+) -> Array:
+    """(K, m): the predictors that one of the directions (r, P) raises and another lowers.
+
+    `further` gives, for a slice of the directions, what they add to the first predictor besides.
+    """
+    up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
+    for start in range(0, len(directions), 32):
+        some = slice(start, start + 32)
+        for k, placed in enumerate(design.to_slots(directions[some])):
+            rates = block.matrices[k].times(placed) if placed.any() else np.zeros((1, 1))
+            rates = rates if k or further is None else rates + further(some)
+            up[k] |= (rates > STILL_EDGE).any(axis=0)
+            down[k] |= (rates < -STILL_EDGE).any(axis=0)
+    return np.asarray(up & down)
 
 
 def normalized(directions: Array, sizes: Array) -> Array:

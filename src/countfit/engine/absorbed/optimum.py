@@ -1,13 +1,12 @@
 """A maximum with absorbed effects, and how the effects follow the coefficients around it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
 from countfit.engine.absorbed.effects import AbsorbedLikelihood
 from countfit.engine.absorbed.levels import Factors, by_row
@@ -16,6 +15,7 @@ from countfit.engine.absorbed.system import System
 from countfit.engine.accumulate import Sums
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
+from countfit.engine.following import Following
 from countfit.engine.problem import Likelihood
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -81,8 +81,7 @@ class Linearized(Likelihood):
 
     @classmethod
     def at(cls, fitted: AbsorbedLikelihood, z: Array, slopes: Array) -> "Linearized":
-        own, factors = fitted.basis, fitted.effects.factors
-        basis = _Following(own.design, own.origin, own.columns, own.vectors, own=own, factors=factors, slopes=slopes)
+        basis = Following.of(fitted.basis, partial(_motion, fitted.effects.factors, slopes))
         return cls(fitted.family, basis, fitted.limit, fitted.unit, fitted=fitted, z=z)
 
     def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
@@ -92,33 +91,6 @@ class Linearized(Likelihood):
         return self.fitted.drift(block)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Following(Basis):
-    """Each predictor has a dense column for every coordinate, as theta too moves the effects in the mean."""
-
-    own: Basis
-    factors: Factors
-    slopes: Array
-
-    def extend(self, block: Block) -> Sequence[Matrix]:
-        columns = [matrix.times(axes) for matrix, axes in zip(self.own.extend(block), self._axes, strict=True)]
-        columns[0] -= by_row(self.factors.codes(block.groups), self.slopes)
-        return [Matrix(each) for each in columns]
-
-    @cached_property
-    def _axes(self) -> list[Array]:
-        return self.own.to_slots(np.eye(len(self)), from_origin=False)
-
-    @cached_property
-    def _places(self) -> tuple[Array, Array, list[slice]]:
-        size, parts = len(self), len(self.design.layouts)
-        slots = np.arange(parts * size).reshape(parts, size)
-        return (
-            np.repeat(np.arange(size), parts),
-            slots.T.ravel(),
-            [slice(k * size, (k + 1) * size) for k in range(parts)],
-        )
-
-    @cached_property
-    def _origin_in_slots(self) -> Array:
-        return np.zeros(len(self) * len(self.design.layouts))
+def _motion(factors: Factors, slopes: Array, block: Block) -> Array:
+    by_coordinate = by_row(factors.codes(block.groups), slopes)
+    return np.negative(by_coordinate, out=by_coordinate)

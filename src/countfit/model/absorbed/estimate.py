@@ -11,7 +11,7 @@ import pandas as pd
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, blas_held
 from countfit.engine.absorbed import Codes
-from countfit.engine.absorbed.effects import STILL, AbsorbedLikelihood, Effects
+from countfit.engine.absorbed.effects import AbsorbedLikelihood, Effects
 from countfit.engine.absorbed.levels import by_row
 from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
 from countfit.engine.absorbed.redundancy import Rank, random_shift
@@ -19,7 +19,7 @@ from countfit.engine.absorbed.solve import AbsorbedSolver
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
 from countfit.engine.basis import Basis
 from countfit.engine.climb import Optimum
-from countfit.engine.limits import Limit
+from countfit.engine.limits import Limit, moved_both_ways
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import CountfitWarning, OptionError
@@ -169,16 +169,11 @@ class AbsorbedEstimate(Estimate):
         # A part that has vanished from the model adds a direction, in which the effects stand still.
         still = [np.zeros(self.effects.factors.size)] * (len(limit.directions) - len(self.effects.directions))
         effects = [*self.effects.directions, *still, *self.alias_effects, *-self.alias_effects]
-        up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
-        for direction, shift in zip(coefficients, effects, strict=True):
-            for k, placed in enumerate(self.design.to_slots(direction)):
-                rate = block.matrices[k].times(placed) + (0.0 if k else by_row(codes, shift))
-                up[k] |= rate > STILL
-                down[k] |= rate < -STILL
-        found, side = up & down, self.effects.side(codes)
+        found = moved_both_ways(self.design, block, coefficients, lambda some: by_row(codes, np.array(effects[some])))
+        side = self.effects.side(codes)
         found[0] |= (np.abs(by_row(codes, self.open_shift)) > 1.0) & (self.likelihood.drift(block)[0] == 0)
         found[0] = np.where(side == 0, found[0], np.isnan(side))
-        return np.asarray(found)
+        return found
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
         return by_factor(self.design, self.reported)

@@ -1,46 +1,29 @@
 """Leverage in a mixed model: a row's share in the coefficients and in its groups' effects, at given variances."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
 from countfit.engine.accumulate import sum_jet
-from countfit.engine.basis import Basis
+from countfit.engine.following import Following
 from countfit.families.outcome import product
 from countfit.mixed.effects import Conditional, Effects
 from countfit.mixed.incidence import Incidence
 from countfit.mixed.laplace import along
 from countfit.mixed.modes import Grouped
+from countfit.mixed.structure import Structure
 from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Followed(Basis):
-    """Every predictor has a column for each coordinate, and the first's includes how the effects follow it."""
-
-    effects: Effects
-    fixed: Basis
-
-    def extend(self, block: Block) -> Sequence[Matrix]:
-        placed = self.fixed.to_slots(np.eye(len(self)), from_origin=False)
-        columns = [matrix.times(own) for matrix, own in zip(self.fixed.extend(block), placed, strict=True)]
-        incidence = Incidence.of(self.effects.structure, block)
-        for column, motion in zip(columns[0], self.effects.motion, strict=True):
-            column += incidence.times(motion)
-        return [Matrix(own) for own in columns]
-
-    def to_slots(self, z: Array, from_origin: bool = True) -> list[Array]:
-        return [z] * len(self.design.layouts)
-
-
 @dataclass(frozen=True, eq=False)
 class MixedLeverage(Leverage):
-    """`effects` has the expected curvature, and the motion that goes with it."""
+    """`effects` has the expected curvature."""
 
     effects: Effects
 
@@ -62,10 +45,14 @@ class MixedLeverage(Leverage):
         by_slot = sum_jet(jet, matrices, basis.slot_spans, None, 2)[2]
         assert by_slot is not None
         inverse = linear.generalized_inverse(-basis.gather(by_slot) - pulls @ solved.T)
-        shared = {field.name: getattr(basis, field.name) for field in fields(Basis)}
-        followed = _Followed(**shared, effects=replace(effects, motion=motion), fixed=basis)
+        followed = Following.of(basis, partial(_motion, effects.structure, motion))
         return cls(replace(likelihood, basis=followed), inverse, followed.spread(inverse), effects)
 
     def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
         own = 0.0 if k or j else self.effects.variance_by_row(Incidence.of(self.effects.structure, block))
         return np.asarray(super().between(block, matrices, k, j) + own)
+
+
+def _motion(structure: Structure, motion: Array, block: Block) -> Array:
+    incidence = Incidence.of(structure, block)
+    return np.array([incidence.times(each) for each in motion]).reshape(len(motion), len(block))
