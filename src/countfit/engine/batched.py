@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.engine.newton import FIRST_STEP_LIMIT, STEP_TOLERANCE
+from countfit.engine.newton import FIRST_STEP_LIMIT, STEP_TOLERANCE, rounding
 from countfit.families import Family, Outcome
 from countfit.families.outcome import product
 from countfit.numerics.jets import Jet
@@ -125,9 +125,8 @@ def climb_all(family: Family, stack: Stack, z: Array, gauges: Gauges, watched: i
     for _ in range(MOST_PASSES):
         trial = at.z[active] + step[active]
         value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
-        noise = 1e-12 * np.abs(value) + 1e-9 * gauges.tick[active]
         finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
-        gained = finite & (value >= at.value[active] - noise)
+        gained = finite & (value >= at.value[active] - rounding(value, gauges.tick[active]))
         step[active[~gained]] /= 2
         going = ~gained & np.isfinite(at.value[active])
 

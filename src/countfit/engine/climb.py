@@ -1,7 +1,10 @@
 """From a start to the supremum of a likelihood, through ill-conditioning and out to any limit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from countfit.design.rows import Block, Rows
 from countfit.engine import newton
 from countfit.engine.accumulate import gram, reach
 from countfit.engine.aliasing import rebased
+from countfit.engine.basis import Basis
+from countfit.engine.legs import Leg, ascend, stalled
 from countfit.engine.newton import Gauge, Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import column_sizes, take_limit
@@ -20,7 +25,6 @@ from countfit.numerics.types import Array, PerRow
 
 # Where eta has units, steps are judged relative to its typical size, and more strictly.
 RELATIVE_STRICTNESS = 1e4
-MOST_REBASES = 8
 
 
 class Blocked(Exception):
@@ -74,65 +78,53 @@ class Scales:
 
 def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, cautious: bool = False) -> Optimum:
     """A `cautious` climb gives up, with `Blocked`, as soon as the edge of the link's domain is in its way."""
-    free, family = likelihood.basis, likelihood.family
-    iterations = rebases = 0
-    while True:
-        gauge = scales.gauge(likelihood)
-        moved: tuple[Likelihood, Array] | None = None
-        last, next_look = None, np.inf
-        for now in newton.iterates(partial(likelihood.evaluate, rows), z, gauge):
-            last, iterations = now, iterations + 1
-            if iterations > newton.MOST_ITERATIONS or (cautious and now.blocked >= 3):
-                break
-            if not (now.converged or now.persisted >= 2 or now.factor is None):
-                continue
-            delicate = is_delicate(now)
-            closeness = stalled(now, gauge, family.concave, delicate)
-            if closeness and (now.converged or now.decrement < next_look):
-                next_look = now.decrement * 1e-3
-                if limit := take_limit(rows, likelihood, now.z, free, closeness, scales.row_tick):
-                    moved = limit, np.zeros(len(limit.basis))
-                    break
-            if delicate and rebases < MOST_REBASES and (moved := rebase(rows, likelihood, now.z)):
-                rebases += 1
-                break
-            if now.converged:
-                if (delicate or closeness or likelihood.edges) and (
-                    moved := _leave_flats(rows, likelihood, now, gauge)
-                ):
-                    break
-                if now.factor is None:
-                    break
-                value = now.sums.value + now.decrement / 2
-                z = now.z + now.step * (now.size < 1e-2)
-                return Optimum(likelihood, z, value, now.sums.information, iterations)
-        if moved is None:
-            raise Blocked if cautious else _failure(likelihood, last, gauge)
-        likelihood, z = moved
+    leg, now, iterations = ascend(_Leg(rows, likelihood, z, scales, likelihood.basis, cautious))
+    z = now.z + now.step * (now.size < 1e-2)
+    return Optimum(leg.likelihood, z, now.sums.value + now.decrement / 2, now.sums.information, iterations)
 
 
-def is_delicate(now: Iterate) -> bool:
-    return (
-        now.factor is None or linear.amplification(now.factor, now.sums.information.diagonal()) > 10 * linear.DELICATE
-    )
+@dataclass(eq=False)
+class _Leg(Leg):
+    """It starts at z. `free` is the basis before any limit was taken."""
 
+    rows: Rows
+    likelihood: Likelihood
+    z: Array
+    scales: Scales
+    free: Basis
+    cautious: bool
 
-def stalled(now: Iterate, gauge: Gauge, concave: bool, delicate: bool) -> float:
-    """How near its limit a row must be to count as heading there; 0 if Newton isn't drifting.
+    def __post_init__(self) -> None:
+        self.gauge = self.scales.gauge(self.likelihood)
 
-    In a concave likelihood any limit that the rows allow is the supremum, so it can be taken early. In
-    another, a plateau may also be left inwards, which shows as a curvature of the wrong sign.
-    """
-    gain = now.decrement / gauge.tick
-    if now.converged:
-        # A long step can land so far out that the derivatives underflow, and the next is nothing.
-        vanished = (now.sums.information.diagonal() < 1e-12 * gauge.tick * gauge.limited**2).any()
-        return 1e-6 if delicate or vanished or now.size > 1e-3 else 0.0
-    if now.persisted < 2 and not delicate:
-        return 0.0
-    if concave:
-        return 0.5 if gain < 0.05 else 0.0
-    return 1e-4 if gain < (1e-16 if now.factor is None else 1e-6) else 0.0
+    def iterates(self) -> Iterator[Iterate]:
+        iterates = newton.iterates(partial(self.likelihood.evaluate, self.rows), self.z, self.gauge)
+        return takewhile(lambda now: now.blocked < 3, iterates) if self.cautious else iterates
+
+    def closeness(self, now: Iterate, delicate: bool) -> float:
+        return stalled(now, self.gauge, self.likelihood.family.concave, delicate)
+
+    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+        limit = take_limit(self.rows, self.likelihood, now.z, self.free, closeness, self.scales.row_tick)
+        return None if limit is None else replace(self, likelihood=limit, z=np.zeros(len(limit.basis)))
+
+    def rebased(self, now: Iterate) -> Self | None:
+        better = rebase(self.rows, self.likelihood, now.z)
+        return None if better is None else replace(self, likelihood=better[0], z=better[1])
+
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+        if (is_suspect or self.likelihood.edges) and (off := _leave_flats(self.rows, self.likelihood, now, self.gauge)):
+            return replace(self, likelihood=off[0], z=off[1])
+        if now.factor is None:
+            raise self.failure(now)
+        return None
+
+    def failure(self, last: Iterate | None) -> Exception:
+        if self.cautious:
+            return Blocked()
+        if last is None:
+            return not_finite(self.likelihood.family)
+        return still_moving(self.likelihood.family, coordinate_name(self.likelihood, self.gauge.furthest(last.step)))
 
 
 def _curvature_gram(rows: Rows, likelihood: Likelihood, z: Array) -> Array:
@@ -164,20 +156,13 @@ def _leave_flats(rows: Rows, likelihood: Likelihood, now: Iterate, gauge: Gauge)
     if not len(values) or values[0] > 1e-11:
         return None
     if values[0] < -1e-7:
-        return likelihood, now.z + 0.1 * vectors[0] / np.abs(vectors[0] * gauge.reach).max()
+        return likelihood, now.z + gauge.stretched(vectors[0], 0.1)
     flat = vectors[values <= 1e-11]
     kept = np.ones(len(basis), dtype=bool)
     kept[linear.pivot_columns(flat * gauge.reach)] = False
     limit = likelihood.limit.extended(flat=basis.direction(flat), sizes=column_sizes(rows, basis.design))
     reduced = basis.select(kept).moved_to(basis.point(now.z))
     return replace(likelihood, basis=reduced, limit=limit), np.zeros(len(reduced))
-
-
-def _failure(likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
-    family = likelihood.family
-    if last is None:
-        return not_finite(family)
-    return still_moving(family, coordinate_name(likelihood, int(np.argmax(np.abs(last.step) * gauge.reach))))
 
 
 def coordinate_name(likelihood: Likelihood, f: int) -> str:

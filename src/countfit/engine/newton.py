@@ -10,7 +10,7 @@ import numpy as np
 from countfit.engine.accumulate import Sums
 from countfit.errors import ConvergenceError
 from countfit.numerics import linear
-from countfit.numerics.types import Array
+from countfit.numerics.types import Array, PerRow
 
 Objective: TypeAlias = Callable[[Array], Sums]
 
@@ -35,6 +35,14 @@ class Gauge:
     limited: Array
     tick: float = 1.0
     tolerance: float = STEP_TOLERANCE
+
+    def furthest(self, step: Array) -> int:
+        """The coordinate by which this step moves a predictor most."""
+        return int(np.argmax(np.abs(step) * self.reach))
+
+    def stretched(self, direction: Array, size: float) -> Array:
+        """The step along it that moves a predictor by `size`."""
+        return np.asarray(size * direction / np.abs(direction * self.reach).max())
 
 
 @dataclass
@@ -116,6 +124,11 @@ def newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
     return Iterate(z, sums, step, float(np.dot(sums.gradient, step)), size, factor)
 
 
+def rounding(value: PerRow, tick: PerRow = 1.0) -> PerRow:
+    """A step that lowers a log-likelihood by less than this may have lost nothing."""
+    return 1e-12 * abs(value) + 1e-9 * tick
+
+
 def _ridged_step(sums: Sums, gauge: Gauge, limit: float) -> Array:
     """The step under the least ridge that brings it near the limit.
 
@@ -154,7 +167,7 @@ def _search(objective: Objective, now: Iterate, step: Array, gauge: Gauge) -> tu
     """Back off along the step until it gains: the point, its sums, the share taken, and if it left the domain."""
     value = now.sums.value
     slope = float(np.dot(now.sums.gradient, step))
-    noise = 1e-12 * abs(value) + 1e-9 * gauge.tick
+    noise = rounding(value, gauge.tick)
     share, left_domain = 1.0, False
     for attempt in range(60):
         z = now.z + share * step

@@ -1,24 +1,16 @@
 """From a start to the supremum of the marginal likelihood, out to any limit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from countfit.design.rows import Rows
 from countfit.engine import newton
 from countfit.engine.basis import Basis
-from countfit.engine.climb import (
-    MOST_REBASES,
-    Optimum,
-    Scales,
-    coordinate_name,
-    is_delicate,
-    not_finite,
-    rebase,
-    stalled,
-    still_moving,
-)
+from countfit.engine.climb import Optimum, Scales, coordinate_name, not_finite, rebase, still_moving
+from countfit.engine.legs import Leg, ascend, stalled
 from countfit.engine.newton import Gauge, Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import take_limit
@@ -104,64 +96,14 @@ class Ascent:
         near = _position(surface, now.z + now.step)
         return near._replace(coordinates=self.roots.start(self.roots.at(near.coordinates)))
 
-    def _approach(self, position: Position, points: int, enough: float) -> tuple[Surface, Iterate, int]:
-        """Stop at convergence, or where the step is below `enough`."""
-        iterations = rebases = 0
-        while True:
-            likelihood, gauge = position.likelihood, self._gauge(position.likelihood)
-            surface = Surface(self.grouped, likelihood, self.roots, points, gauge.reach, position.u)
-            moved, last, next_look = None, None, np.inf
-            for now in newton.iterates(surface, np.concatenate([position.z, position.coordinates]), gauge):
-                last, iterations = now, iterations + 1
-                if iterations > MOST_ITERATIONS:
-                    break
-                _check_peak(surface, TOO_FLAT_FOR_NODES if enough or points > 1 else TOO_FLAT_FOR_LAPLACE)
-                if enough and (now.size < enough or now.decrement < 1e-3 * gauge.tick) and now.size < 2:
-                    return surface, now, iterations
-                if not (now.converged or now.persisted >= 2 or now.factor is None):
-                    continue
-                delicate = is_delicate(now)
-                closeness = stalled(now, gauge, False, delicate)
-                if closeness and (now.converged or now.decrement < next_look):
-                    next_look = now.decrement * 1e-3
-                    if moved := self._limit(surface, now, closeness):
-                        break
-                if delicate and rebases < MOST_REBASES and (moved := self._rebased(surface, now)):
-                    rebases += 1
-                    break
-                if now.converged:
-                    information = surface.refreshed().information
-                    if linear.cholesky(information) is not None:
-                        return surface, now, iterations
-                    moved = _off_saddle(surface, now, information, gauge)
-                    break
-            if moved is None:
-                _check_peak(surface, 1.2)
-                raise self._failure(likelihood, last, gauge)
-            position = moved
-
-    def _gauge(self, likelihood: Likelihood) -> Gauge:
-        fixed, random = self.scales.gauge(likelihood), np.full(len(self.roots), ROOT_REACH)
-        return Gauge(np.concatenate([fixed.reach, random]), np.concatenate([fixed.limited, random]), fixed.tick)
-
-    def _given_modes(self, position: Position) -> Conditional:
+    def given_modes(self, position: Position) -> Conditional:
         structure = self.grouped.structure
         values = structure.apply(self.roots.at(position.coordinates), position.u)
         return Conditional.of(position.likelihood, structure, values)
 
-    def _limit(self, surface: Surface, now: Iterate, closeness: float) -> Position | None:
-        """A row that is at its limit at the modes is there for any effects, so the engine's search applies."""
-        here = _position(surface, now.z)
-        limit = take_limit(self.rows, self._given_modes(here), here.z, self.free, closeness, self.scales.row_tick)
-        if not isinstance(limit, Conditional):
-            return None
-        return here._replace(likelihood=limit.without_effects, z=np.zeros(len(limit.basis)))
-
-    def _rebased(self, surface: Surface, now: Iterate) -> Position | None:
-        here = _position(surface, now.z)
-        if (better := rebase(self.rows, self._given_modes(here), here.z)) is None:
-            return None
-        return here._replace(likelihood=replace(here.likelihood, basis=better[0].basis), z=better[1])
+    def _approach(self, position: Position, points: int, enough: float) -> tuple[Surface, Iterate, int]:
+        leg, now, iterations = ascend(_Leg(self, position, points, enough), MOST_ITERATIONS)
+        return leg.surface, now, iterations
 
     def _optimum(self, surface: Surface, now: Iterate, iterations: int) -> MixedOptimum:
         assert surface.best is not None
@@ -187,7 +129,7 @@ class Ascent:
         assert corner is not None
         information = joint[:count, :count] - joint[:count, count:] @ linear.solve(corner, joint[count:, :count])
         return MixedOptimum(
-            self._given_modes(end),
+            self.given_modes(end),
             end.z,
             now.sums.value + now.decrement / 2,
             information,
@@ -202,30 +144,79 @@ class Ascent:
             unguided=unguided,
         )
 
-    def _failure(self, likelihood: Likelihood, last: Iterate | None, gauge: Gauge) -> ConvergenceError:
-        family, basis = likelihood.family, likelihood.basis
+
+@dataclass(eq=False)
+class _Leg(Leg):
+    """It stops at convergence, or where the step is below `enough`."""
+
+    ascent: Ascent
+    start: Position
+    points: int
+    enough: float
+
+    def __post_init__(self) -> None:
+        ascent, likelihood = self.ascent, self.start.likelihood
+        fixed, random = ascent.scales.gauge(likelihood), np.full(len(ascent.roots), ROOT_REACH)
+        self.gauge = Gauge(np.concatenate([fixed.reach, random]), np.concatenate([fixed.limited, random]), fixed.tick)
+        self.surface = Surface(ascent.grouped, likelihood, ascent.roots, self.points, self.gauge.reach, self.start.u)
+
+    def iterates(self) -> Iterator[Iterate]:
+        for now in newton.iterates(self.surface, np.concatenate([self.start.z, self.start.coordinates]), self.gauge):
+            if peak := self._flat_peak(TOO_FLAT_FOR_NODES if self.enough or self.points > 1 else TOO_FLAT_FOR_LAPLACE):
+                raise peak
+            yield now
+
+    def suffices(self, now: Iterate) -> bool:
+        return bool(self.enough) and (now.size < self.enough or now.decrement < 1e-3 * self.gauge.tick) and now.size < 2
+
+    def closeness(self, now: Iterate, delicate: bool) -> float:
+        return stalled(now, self.gauge, False, delicate)
+
+    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+        """A row that is at its limit at the modes is there for any effects, so the engine's search applies."""
+        ascent, here = self.ascent, _position(self.surface, now.z)
+        limit = take_limit(
+            ascent.rows, ascent.given_modes(here), here.z, ascent.free, closeness, ascent.scales.row_tick
+        )
+        if not isinstance(limit, Conditional):
+            return None
+        return replace(self, start=here._replace(likelihood=limit.without_effects, z=np.zeros(len(limit.basis))))
+
+    def rebased(self, now: Iterate) -> Self | None:
+        here = _position(self.surface, now.z)
+        if (better := rebase(self.ascent.rows, self.ascent.given_modes(here), here.z)) is None:
+            return None
+        likelihood = replace(here.likelihood, basis=better[0].basis)
+        return replace(self, start=here._replace(likelihood=likelihood, z=better[1]))
+
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+        information = self.surface.refreshed().information
+        if linear.cholesky(information) is not None:
+            return None
+        values, vectors = linear.scaled_spectrum(information, np.abs(information.diagonal()))
+        if not values[0] < -1e-7:
+            raise self.failure(now)
+        return replace(self, start=_position(self.surface, now.z + self.gauge.stretched(vectors[0], 0.2)))
+
+    def failure(self, last: Iterate | None) -> ConvergenceError:
+        likelihood = self.start.likelihood
+        family, count = likelihood.family, len(likelihood.basis)
+        if peak := self._flat_peak(1.2):
+            return peak
         if last is None:
             return not_finite(family, "mixed ")
-        worst = int(np.argmax(np.abs(last.step) * gauge.reach))
-        if worst < len(basis):
+        if (worst := self.gauge.furthest(last.step)) < count:
             return still_moving(family, coordinate_name(likelihood, worst), "mixed ")
-        column = np.abs(self.roots.directions[worst - len(basis)]).sum(axis=1).argmax()
-        return still_moving(family, f"the variance of {self.grouped.structure.names[column]!r}", "mixed ")
+        column = np.abs(self.ascent.roots.directions[worst - count]).sum(axis=1).argmax()
+        return still_moving(family, f"the variance of {self.ascent.grouped.structure.names[column]!r}", "mixed ")
+
+    def _flat_peak(self, limit: float) -> FlatPeak | None:
+        best, structure = self.surface.best, self.ascent.grouped.structure
+        if best and self.start.likelihood.family.pilots() and widest(best.mode.factor, structure) > limit:
+            return FlatPeak(best.mode)
+        return None
 
 
 def _position(surface: Surface, x: Array) -> Position:
     count = len(surface.likelihood.basis)
     return Position(surface.likelihood, x[:count], x[count:], surface.modes_near(x))
-
-
-def _check_peak(surface: Surface, limit: float) -> None:
-    best, structure = surface.best, surface.grouped.structure
-    if best and surface.likelihood.family.pilots() and widest(best.mode.factor, structure) > limit:
-        raise FlatPeak(best.mode)
-
-
-def _off_saddle(surface: Surface, now: Iterate, information: Array, gauge: Gauge) -> Position | None:
-    values, vectors = linear.scaled_spectrum(information, np.abs(information.diagonal()))
-    if not values[0] < -1e-7:
-        return None
-    return _position(surface, now.z + 0.2 * vectors[0] / np.abs(vectors[0] * gauge.reach).max())

@@ -9,6 +9,7 @@ import numpy as np
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
 from countfit.engine.basis import linear_predictors
+from countfit.engine.newton import rounding
 from countfit.engine.problem import Likelihood
 from countfit.families.outcome import product
 from countfit.mixed.factoring import Factor, Pattern, pattern_of
@@ -102,7 +103,7 @@ class Integrand:
                 if floor == -np.inf or (share := share / 2) < 1e-9:
                     return None
                 continue
-            u, floor, share = trial, value - 1e-12 * abs(value) - 1e-9, 1.0
+            u, floor, share = trial, value - rounding(value), 1.0
             scores = incidence.transposed_times(jet[(0,)])
             slope = structure.apply(root.T, scores) - u
             gram = [-values for values in incidence.gram(jet[0, 0])]

@@ -8,6 +8,7 @@ import numpy as np
 
 from countfit.design.matrix import Matrix
 from countfit.engine.accumulate import Sums
+from countfit.engine.newton import rounding
 from countfit.engine.problem import Likelihood
 from countfit.mixed.laplace import Laplace
 from countfit.mixed.modes import Grouped, Integrand
@@ -48,7 +49,7 @@ class Surface:
             return Sums(-np.inf, np.zeros(len(x)), np.eye(len(x)))
         pull = FAINT_PULL * x * (np.arange(len(x)) >= count)
         value, gradient = found.mode.value + found.gain - np.dot(pull, x) / 2, found.gradient - pull
-        if self.best is not None and value < self.sums.value - 1e-12 * abs(value) - 1e-9:
+        if self.best is not None and value < self.sums.value - rounding(value):
             return Sums(value, gradient, self.sums.information)
         information = None
         if self.best is not None:

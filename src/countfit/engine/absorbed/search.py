@@ -1,18 +1,21 @@
 """From a start to the supremum of an absorbed likelihood, out to any limit of the mean or the dispersion."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from countfit.engine import newton
 from countfit.engine.absorbed.climb import Climb
 from countfit.engine.absorbed.effects import AbsorbedLikelihood, Effects
 from countfit.engine.absorbed.optimum import AbsorbedOptimum, Projection
 from countfit.engine.absorbed.separation import Cone, Separation, separate
 from countfit.engine.absorbed.system import System
+from countfit.engine.accumulate import Sums
 from countfit.engine.basis import Basis
 from countfit.engine.climb import not_finite
+from countfit.engine.legs import Leg, ascend
 from countfit.engine.limits import Limit
 from countfit.engine.newton import Iterate
 from countfit.engine.problem import Likelihood
@@ -25,88 +28,113 @@ if TYPE_CHECKING:
 
 # Gains, in rows' log-likelihoods, below which steps that don't shrink are a drift towards some limit.
 SEPARATING, DISPERSING = 1e-4, 1e-9
+# The only iterate of a leg on which every row is at its limit.
+NO_ROWS = Iterate(np.zeros(0), Sums(0.0, np.zeros(0), np.zeros((0, 0))), np.zeros(0), 0.0, 0.0, None)
 
 
-class Search:
-    """One solution. Each time that it finds a limit, it climbs again on what that leaves."""
+def search(
+    solver: "AbsorbedSolver", basis: Basis, separation: Separation, point: Array, effects: Array
+) -> AbsorbedOptimum:
+    leg, now, iterations = ascend(_Leg.on(solver, basis, separation, point, effects))
+    panel = leg.separation.rest.panel
+    if now is NO_ROWS:
+        nothing = Projection(System.unweighted(panel.levels), np.zeros((0, len(effects))))
+        return leg.optimum(0.0, np.zeros((0, 0)), nothing, iterations - 1)
+    left = leg.climb.refined()
+    projection = Projection.of(panel, leg.likelihood.basis, left)
+    return leg.reached(now).optimum(now.sums.value + now.decrement / 2, left.sums.information, projection, iterations)
 
+
+@dataclass(frozen=True, eq=False)
+class _Leg(Leg):
+    """On the rows that `separation` leaves. It starts at z, which is `point`; `free` is the basis before any limit."""
+
+    solver: "AbsorbedSolver"
+    free: Basis
+    separation: Separation
     likelihood: Likelihood
     z: Array
+    point: Array
+    effects: Array
 
-    def __init__(
-        self, solver: "AbsorbedSolver", basis: Basis, separation: Separation, point: Array, effects: Array
-    ) -> None:
-        self.solver, self.basis, self.point, self.effects, self.iterations = solver, basis, point, effects, 0
-        self._begin(separation)
+    @classmethod
+    def on(cls, solver: "AbsorbedSolver", free: Basis, separation: Separation, point: Array, effects: Array) -> Self:
+        basis = separation.rest.basis
+        basis, z = (basis, point) if basis.plain else (basis.moved_to(point), np.zeros(len(basis)))
+        return cls(solver, free, separation, solver.likelihood_on(basis), z, point, effects)
 
-    def run(self) -> AbsorbedOptimum:
-        while (panel := self.separation.rest.panel).rows.count:
-            basis, last, next_look = self.likelihood.basis, None, np.inf
-            climb = Climb(panel, self.likelihood, self.solver.scales)
-            for now in climb.iterates(self.z, self.effects + panel.shift(self.point)):
-                last, self.iterations, gain = now, self.iterations + 1, now.decrement / climb.gauge.tick
-                if self.iterations > newton.MOST_ITERATIONS:
-                    raise self._failure(climb, now)
-                # Beside very heavy rows, a drift is lost in rounding while it still gains much.
-                small = max(SEPARATING, 1e-10 * climb.gathered.by_level[0].sum() / climb.gauge.tick)
-                if not (now.converged or (now.persisted >= 2 and gain < min(small, next_look))):
-                    continue
-                self.z, effects = climb.split(now.z + now.step * now.converged)
-                self.point = basis.point(self.z)
-                self.effects, next_look = effects - panel.shift(self.point), max(gain * 1e-3, min(gain, DISPERSING))
-                if self._separated(climb, now) or self._dispersed(climb, now, gain):
-                    break
-                if now.converged:
-                    if now.factor is None:
-                        raise self._failure(climb, now)
-                    left = climb.refined()
-                    value = now.sums.value + now.decrement / 2
-                    return self._optimum(value, left.sums.information, Projection.of(panel, basis, left))
-            else:
-                raise self._failure(climb, last)
-        nothing = Projection(System.unweighted(panel.levels), np.zeros((0, len(self.effects))))
-        return self._optimum(0.0, np.zeros((0, 0)), nothing)
+    @cached_property
+    def climb(self) -> Climb:
+        return Climb(self.separation.rest.panel, self.likelihood, self.solver.scales)
 
-    def _begin(self, separation: Separation) -> None:
-        self.separation, basis = separation, separation.rest.basis
-        if basis.plain:
-            self.z = self.point
-        else:
-            basis, self.z = basis.moved_to(self.point), np.zeros(len(basis))
-        self.likelihood = self.solver.likelihood_on(basis)
+    def iterates(self) -> Iterator[Iterate]:
+        panel = self.separation.rest.panel
+        if not panel.rows.count:
+            return iter([NO_ROWS])
+        return self.climb.iterates(self.z, self.effects + panel.shift(self.point))
 
-    def _separated(self, climb: Climb, now: Iterate) -> bool:
+    def suffices(self, now: Iterate) -> bool:
+        return now is NO_ROWS
+
+    def closeness(self, now: Iterate, delicate: bool) -> float:
+        # Beside very heavy rows, a drift is lost in rounding while it still gains much.
+        small = max(SEPARATING * self.climb.gauge.tick, 1e-10 * self.climb.gathered.by_level[0].sum())
+        return SEPARATING if now.converged or (now.persisted >= 2 and now.decrement < small) else 0.0
+
+    def next_look(self, now: Iterate) -> float:
+        return max(super().next_look(now), min(now.decrement, DISPERSING * self.climb.gauge.tick))
+
+    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+        here = self.reached(now)
+        return here._separated(self.climb, now) or here._dispersed(self.climb, now, closeness)
+
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> None:
+        if now.factor is None:
+            raise self.failure(now)
+
+    def failure(self, last: Iterate | None) -> ConvergenceError:
+        if last is None:
+            return not_finite(self.solver.family)
+        return ConvergenceError(
+            f"The {self.solver.family.name} fit with absorbed effects didn't converge. The data may say too little "
+            "about some levels; absorb fewer factors, merge sparse levels, or use a random effect."
+        )
+
+    def reached(self, now: Iterate) -> Self:
+        z, effects = self.climb.split(now.z + now.step * now.converged)
+        point = self.likelihood.basis.point(z)
+        return replace(self, z=z, point=point, effects=effects - self.climb.panel.shift(point))
+
+    def _separated(self, climb: Climb, now: Iterate) -> Self | None:
         """Rows whose weight is all but gone are suspects, also at convergence: rounding may hide their drift."""
         solver, known, weights = self.solver, self.separation, climb.gathered.weights
         faint = weights < max(100 * now.decrement, 1e-7 * climb.gauge.tick, 1e-9 * weights.max())
         if not faint.any():
-            return False
+            return None
         suspects = np.zeros(len(known.rows), dtype=bool)
         suspects[~known.rows] = faint
         step, effects = climb.split(now.step)
         step = self.likelihood.basis.direction(step)
         travel = np.array([step, self.point]), np.array([effects - climb.panel.shift(step), self.effects])
-        found = separate(solver.kept.panel, self.basis, solver.sides, known, suspects & (solver.sides != 0), travel)
-        if found is not None:
-            self._begin(found)
-        return found is not None
+        found = separate(solver.kept.panel, self.free, solver.sides, known, suspects & (solver.sides != 0), travel)
+        return None if found is None else self.on(solver, self.free, found, self.point, self.effects)
 
-    def _dispersed(self, climb: Climb, now: Iterate, gain: float) -> bool:
+    def _dispersed(self, climb: Climb, now: Iterate, closeness: float) -> Self | None:
         """A limit of the dispersion leaves the mean alone, so the ordinary search finds it with the effects held."""
-        if not self.solver.family.extra or gain > DISPERSING:
-            return False
+        if not self.solver.family.extra or now.decrement > DISPERSING * climb.gauge.tick:
+            return None
         mean, further = _by_part(self.likelihood.basis)
         faded = np.abs(now.sums.information.diagonal()) < 1e-8 * climb.gauge.tick * climb.gauge.limited**2
         if not len(further) or (now.converged and not faded.any()):
-            return False
+            return None
         held = self._with_effects(replace(self.likelihood, basis=further.moved_to(self.point)))
         free, rows = _by_part(self.separation.rest.basis)[1], climb.panel.rows
-        found = take_limit(rows, held, np.zeros(len(further)), free, 1e-4, self.solver.scales.row_tick)
-        if found is not None:
-            self.point = found.basis.origin
-            basis = mean.joined(found.basis.direction(np.eye(len(found.basis)))).moved_to(self.point)
-            self.likelihood, self.z = replace(self.likelihood, basis=basis, limit=found.limit), np.zeros(len(basis))
-        return found is not None
+        found = take_limit(rows, held, np.zeros(len(further)), free, closeness, self.solver.scales.row_tick)
+        if found is None:
+            return None
+        basis = mean.joined(found.basis.direction(np.eye(len(found.basis)))).moved_to(found.basis.origin)
+        likelihood = replace(self.likelihood, basis=basis, limit=found.limit)
+        return replace(self, likelihood=likelihood, z=np.zeros(len(basis)), point=basis.origin)
 
     def _with_effects(self, likelihood: Likelihood, directions: Array | None = None) -> AbsorbedLikelihood:
         if directions is None:
@@ -116,7 +144,7 @@ class Search:
             likelihood.family, likelihood.basis, likelihood.limit, likelihood.unit, effects=effects
         )
 
-    def _optimum(self, value: float, information: Array, projection: Projection) -> AbsorbedOptimum:
+    def optimum(self, value: float, information: Array, projection: Projection, iterations: int) -> AbsorbedOptimum:
         solver, (_, rest, cone), likelihood = self.solver, self.separation, self.likelihood
         limit, directions = likelihood.limit, None
         if cone is None and len(rest.null):
@@ -128,7 +156,7 @@ class Search:
             )
             moves[0] += limit.directions[:1].sum(axis=0)
             directions = np.vstack([directions, np.zeros((len(limit.directions[1:]), len(self.effects)))])
-            sizes = column_sizes(solver.rows, self.basis.design) if cone else limit.sizes
+            sizes = column_sizes(solver.rows, self.free.design) if cone else limit.sizes
             limit = Limit(np.vstack([moves, limit.directions[1:]]), limit.flat, sizes)
         absorbed = self._with_effects(replace(likelihood, limit=limit), directions)
         return AbsorbedOptimum(
@@ -136,19 +164,10 @@ class Search:
             z=self.z,
             value=value,
             information=information,
-            iterations=self.iterations,
+            iterations=iterations,
             projection=projection,
             finite=rest.panel,
             ordinary=likelihood,
-        )
-
-    def _failure(self, climb: Climb, last: Iterate | None) -> ConvergenceError:
-        name = self.solver.family.name
-        if last is None:
-            return not_finite(self.solver.family)
-        return ConvergenceError(
-            f"The {name} fit with absorbed effects didn't converge. The data may say too little about some levels; "
-            "absorb fewer factors, merge sparse levels, or use a random effect."
         )
 
 

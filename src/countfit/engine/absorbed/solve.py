@@ -11,7 +11,7 @@ from countfit.engine.absorbed.levels import Factors, Levels
 from countfit.engine.absorbed.optimum import AbsorbedOptimum
 from countfit.engine.absorbed.panel import Panel
 from countfit.engine.absorbed.redundancy import Rank, rank_of
-from countfit.engine.absorbed.search import Search
+from countfit.engine.absorbed.search import search
 from countfit.engine.absorbed.separation import Separation, bridging_rows, peel, running_sides, separate
 from countfit.engine.absorbed.starts import pilot_rows, piloted, starting_effects
 from countfit.engine.absorbed.system import THREADED_ROWS
@@ -91,7 +91,7 @@ class AbsorbedSolver(Solver):
         if self.bridging.any():
             nowhere = np.zeros((0, basis.design.size)), np.zeros((0, len(self.gone)))
             separation = separate(rest.panel, basis, self.sides, separation, self.bridging, nowhere) or separation
-        return Search(self, basis, separation, *self._start(separation.rest.panel, basis, start, last)).run()
+        return search(self, basis, separation, *self._start(separation.rest.panel, basis, start, last))
 
     @cached_property
     def bridging(self) -> Array:
