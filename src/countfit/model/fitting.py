@@ -10,9 +10,10 @@ from countfit.engine.solve import Solver
 from countfit.families import Family
 from countfit.model.absorbed.fitting import fit_absorbed
 from countfit.model.covariance import cluster_notes
-from countfit.model.estimate import Estimate, Training
+from countfit.model.estimate import Estimate
 from countfit.model.findings import examine
 from countfit.model.firth import FirthSolver
+from countfit.model.fitted import Training
 from countfit.model.mixed.fitting import MixedSetup, as_mixed, check_mixed
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
