@@ -46,7 +46,7 @@ def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
     events = summed(product(obs.y, obs.trials))
     if family.response == "proportion":
         outcome = Outcome(events / summed(obs.trials), trials=summed(obs.trials))
-    elif family.link.name == "log":
+    elif family.link.multiplies:
         # An offset acts as an exposure here, and so must be summed as one, and not averaged.
         exposure = summed(product(np.exp(rows.collect(_offset)), obs.exposure))
         outcome = Outcome(events, exposure / np.exp(pooled.collect(_offset)))

@@ -157,7 +157,7 @@ def _screen_exposure(frame: Frame, family: Family, y: Array | None) -> None:
     for node in frame.spec.offsets["mean"]:
         if node.key in doubtful:
             empty.append((node, frame.numbers(node) == -np.inf))
-            if family.link.name != "log" or y is None:
+            if not family.link.multiplies or y is None:
                 frame.refuse(empty[-1][1], node, "is infinite", "Correct those values, or drop those rows.")
     for node, mask in empty:
         if y is not None and mask.any():

@@ -53,9 +53,7 @@ def link_measure(variables: Variables) -> str | None:
     family = variables.estimate.family
     if variables.is_proportional:
         return "ratio"
-    if family.link.name == "logit":
-        return "odds"
-    return "difference" if family.link.name == "identity" and family.mean_is_linked else None
+    return family.link.measure if family.mean_is_linked or family.categories else None
 
 
 def on_scale(estimate: Estimate, averages: Averages, measure: str) -> Averages:

@@ -72,7 +72,7 @@ def constants(family: Family, obs: Outcome, offsets: list[Array | None]) -> list
     """The family's starting constants, less what the offsets already give."""
     start = family.start(obs)
     for k, (part, offset) in enumerate(zip(family.parts, offsets, strict=True)):
-        if offset is not None and part.link.name == "log":
+        if offset is not None and part.link.multiplies:
             start[k] -= offset.max() + np.log(obs.average(np.exp(offset - offset.max())))
         elif offset is not None:
             start[k] -= obs.average(offset)

@@ -24,6 +24,15 @@ class Link:
     far: ClassVar[tuple[float | None, float | None]] = (None, None)
     # Whether eta carries the units of the response, so that only relative changes in it have a meaning.
     has_units: ClassVar[bool] = False
+    # What a difference in eta says of two means: their "ratio", "difference" or "odds" ratio, if any.
+    measure: ClassVar[str | None] = None
+    # Whether the mean falls as eta rises, from a pole at zero.
+    falls: ClassVar[bool] = False
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether adding to eta multiplies the mean, so that an offset is the logarithm of an exposure."""
+        return self.measure == "ratio"
 
     def __call__(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -48,6 +57,7 @@ class Link:
 
 class Log(Link):
     name = "log"
+    measure = "ratio"
     far = (-FAR, FAR)
 
     def __call__(self, mu: PerRow) -> PerRow:
@@ -91,6 +101,7 @@ class Power(Link):
 
 class Identity(Power):
     name = "identity"
+    measure = "difference"
     exponent = 1
 
     def domain(self, low: float, high: float) -> tuple[float, float]:
@@ -107,6 +118,7 @@ class Sqrt(Power):
 
 class Inverse(Power):
     name = "inverse"
+    falls = True
     exponent = -1
     far = (-1e100, 1e100)
 
@@ -137,6 +149,7 @@ class Probability(Link):
 
 class Logit(Probability):
     name = "logit"
+    measure = "odds"
     far = (-FAR, FAR)
 
     def __call__(self, mu: PerRow) -> PerRow:

@@ -112,13 +112,13 @@ def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
 
 
 def _spans_role(smaller: Sketch, larger: Sketch, role: str) -> bool:
-    links = [next(p.link.name for p in s.estimate.family.parts if p.role == role) for s in (smaller, larger)]
+    links = [next(p.link for p in s.estimate.family.parts if p.role == role) for s in (smaller, larger)]
     offsets = [sketch.offsets[role] for sketch in (smaller, larger)]
-    if role == "mean" and links == ["log", "log"]:
+    if role == "mean" and all(link.multiplies for link in links):
         offsets = [offsets[0] + smaller.log_exposure, offsets[1] + larger.log_exposure]
     elif role == "mean" and not _same(smaller.log_exposure, larger.log_exposure):
         return False
-    if links[0] != links[1]:
+    if links[0].name != links[1].name:
         # Only a constant is the same model under every link.
         constant = _within(np.vstack([smaller.columns[role], offsets[0]]), smaller.ones[None])
         return constant and _within(np.vstack([larger.ones, offsets[1]]), larger.columns[role])

@@ -128,8 +128,8 @@ def _through_link(
 def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Array:
     """(4, m): the mean with its standard error and its interval, from a predictor and its standard error."""
     low, high = centre - reach * error, centre + reach * error
-    if part.link.name == "inverse":
-        # The mean falls as eta rises, and has no bound where the interval holds zero.
+    if part.link.falls:
+        # The mean has no bound where the interval holds zero.
         low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)
     elif part.bounded:
         low, high = np.clip(low, *part.domain), np.clip(high, *part.domain)
@@ -147,7 +147,9 @@ def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: 
 
 
 def unbounding_link(family: Family) -> Link:
-    return LINKS[{"count": "log", "real": "identity"}.get(family.response, "logit")]
+    """One on whose scale the mean can move freely."""
+    low, high = family.mean_range
+    return LINKS["logit" if high == 1 else "log" if low == 0 else "identity"]
 
 
 def from_response_scale(family: Family, mean: Array, error: Array, reach: float) -> Array:

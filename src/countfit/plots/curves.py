@@ -15,7 +15,8 @@ from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import binned
 from countfit.plots.observations import Observations, Variable
-from countfit.plots.paths import Path, fitted_path, grid_over, movable, unbounded_scale
+from countfit.plots.paths import Path, fitted_path, grid_over, movable
+from countfit.model.predict import unbounding_link
 from countfit.plots.series import Model, Series, require_same_data, series_of
 
 # Up to this many rows, they are drawn one by one unless the user says otherwise.
@@ -97,7 +98,7 @@ def _bin_means(
     at, observed = groups.average(x.values, size), groups.ratio(weight * one.of(seen.y), size)
     if path is None:
         return at, observed
-    link, expected = unbounded_scale(seen.family), groups.ratio(weight * one.of(seen.mean), size)
+    link, expected = unbounding_link(seen.family), groups.ratio(weight * one.of(seen.mean), size)
     on_path = link(np.interp(at, path.at, path.rate[one.level or 0]))
     adjusted = link.inverse(on_path + link(observed) - link(expected))[0]
     return at, np.where(np.isfinite(link(observed)), adjusted, observed)

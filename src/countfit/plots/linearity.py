@@ -36,7 +36,7 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, lev
     error = np.sqrt(estimate.scale * groups.total(seen.weight * variance)) / groups.total(size)
     error /= np.abs(link.inverse(link(expected), 1)[1])
     # Each bin sits off the line by its own misfit, so that the other predictors don't blur the picture.
-    at = groups.average(values, product(seen.weight, seen.mean if link.name == "log" else None))
+    at = groups.average(values, product(seen.weight, seen.mean if link.multiplies else None))
     on_line = np.interp(at, *np.array([grid, path.eta])[:, np.argsort(grid)])
     points = on_line + link(observed) - link(expected)
     drawn = ~np.isnan(points) & (np.abs(path.eta).max() < 100 or not estimate.likelihood.limit)

@@ -164,7 +164,7 @@ class Observations:
 
     @property
     def offset_is_exposure(self) -> bool:
-        return bool(self.spec.offsets["mean"]) and self.family.link.name == "log"
+        return bool(self.spec.offsets["mean"]) and self.family.link.multiplies
 
 
 def in_proportion(weights: Array, size: int) -> Array:

@@ -13,7 +13,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
-from countfit.model.predict import from_link_scale
+from countfit.model.predict import from_link_scale, unbounding_link
 from countfit.numerics.types import Array
 from countfit.plots.observations import Observations, Variable, in_proportion
 
@@ -31,12 +31,6 @@ class Path:
     low: Array
     high: Array
     eta: Array
-
-
-def unbounded_scale(family: Family) -> Link:
-    """One on which the mean can move freely."""
-    low, high = family.mean_range
-    return LINKS["logit" if high == 1 else "log" if low == 0 else "identity"]
 
 
 def movable(seen: Observations, x: str | None, by: str | None) -> Variable:
@@ -88,7 +82,7 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
     totals, (size, eta) = chosen.fold(of_block)
     rate, error = totals.values.T / size, totals.at_limits(estimate).errors(estimate).T / size
     family = seen.family
-    part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounded_scale(family))
+    part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounding_link(family))
     centre = part.link(rate)
     _, _, low, high = from_link_scale(part, centre, error / np.abs(part.link.inverse(centre, 1)[1]), reach)
     low, high = np.where(np.isnan(error), np.nan, [low, high])

@@ -51,7 +51,7 @@ def starting_effects(panel: Panel, likelihood: Likelihood, z: Array, level: floa
         eta = likelihood.predictors(block, z)[0]
         return np.broadcast_to(eta, len(block)) if warm is None else by_row(panel.codes(block), warm) + eta
 
-    if family.link.name != "log":
+    if not family.link.multiplies:
         if warm is None:
             effects[first] = (
                 level - (levels.totals(panel.blocks.collect(predictor)) / np.maximum(levels.totals(), 1))[first]
