@@ -159,3 +159,17 @@ def test_a_multinomial_has_no_prediction_inside_a_gap():
 def test_new_data_need_the_column_of_an_offset_in_the_formula():
     with pytest.raises(cf.DataError, match="lack 'service', the fit's offset"):
         cf.fit("incidents ~ type + offset(log(service))", SHIPS).predict({"type": ["A"]})
+
+
+def test_frequencies_of_a_fractional_response_are_refused():
+    fit = cf.fit("y ~ 1", {"y": [0.4, 1.5, 2.0, 3.0]})
+    for frequencies in (fit.marginal, fit.plot.rootogram, fit.plot.frequencies):
+        with pytest.raises(cf.CountfitError, match="has fractions"):
+            frequencies()
+
+
+def test_a_rounded_proportion_counts_as_its_whole_successes_everywhere():
+    fit = cf.fit("y ~ 1", {"y": [0.3333, 0.6667, 0.3333, 0.0]}, "binomial", weights=[3, 3, 3, 3])
+    assert not fit.notes
+    assert np.isfinite(fit.residuals("quantile")).all()
+    assert fit.marginal()["observed"].tolist() == [1, 2, 1, 0]

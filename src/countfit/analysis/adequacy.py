@@ -5,9 +5,9 @@ from countfit.checking.frequencies import frequency_test
 from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
-from countfit.checking.verdict import p_phrase, size_phrase
 from countfit.checking.zeros import zero_ratio, zeros_phrase
 from countfit.model.estimate import Estimate
+from countfit.numerals import p_phrase, size_phrase
 
 # Stricter than 5%, since a true model has up to five such tests to pass.
 LEVEL = 0.01

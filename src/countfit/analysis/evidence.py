@@ -14,9 +14,10 @@ from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.terms import totals
-from countfit.checking.verdict import ALPHA, Check, label_phrase, size_phrase
+from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.errors import CountfitError, CountfitWarning, listing
 from countfit.model.wald import COLUMNS
+from countfit.numerals import size_phrase
 
 EFFECT_COLUMNS = list(COLUMNS)
 # The checks behind the cautions, each with what makes it one.

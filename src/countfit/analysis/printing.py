@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.verdict import Check
-from countfit.report.numbers import fixed, number
+from countfit.numerals import fixed, number
 from countfit.report.text import table_lines, wrapped
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from countfit.analysis.adequacy import LEVEL, applicable
 from countfit.analysis.choice import TIED, Choice
 from countfit.checking.dispersion import dispersion_ratio
-from countfit.checking.verdict import size_phrase
 from countfit.errors import joined
 from countfit.model.estimate import Estimate
+from countfit.numerals import size_phrase
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
 

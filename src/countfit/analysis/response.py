@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from countfit.checking.verdict import size_phrase
 from countfit.design.rows import Block
 from countfit.errors import counted
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
 

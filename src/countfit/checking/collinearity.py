@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from countfit.checking.verdict import Check, label_phrase, size_phrase
+from countfit.checking.verdict import Check, label_phrase
 from countfit.errors import OptionError
 from countfit.model.estimate import Estimate
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
 # The usual bound of 5 on a variance inflation factor, as one on a standard error.

@@ -10,7 +10,7 @@ from countfit.checking.moments import IGNORED_CHANCE
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import Cumulants, Tails
 from countfit.checking.terms import PEARSON, counts_of, remembered, total
-from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, negbin_form
@@ -18,6 +18,7 @@ from countfit.families.totals import as_totals, is_poisson
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.notes import Note
+from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import chi_square_tail, upper_tail
 from countfit.numerics.types import Array
 

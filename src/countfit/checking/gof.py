@@ -8,9 +8,10 @@ import pandas as pd
 from countfit.checking.reference import Reference, chi_square_holds
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
-from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.checking.verdict import ALPHA, Check
 from countfit.errors import OptionError
 from countfit.model.estimate import Estimate
+from countfit.numerals import p_phrase, size_phrase
 
 COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by="fitted").'
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from countfit.checking.verdict import Check, label_phrase, size_phrase
+from countfit.checking.verdict import Check, label_phrase
 from countfit.design.rows import Block
 from countfit.errors import OptionError, counted
 from countfit.families import Eta
@@ -15,6 +15,7 @@ from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, expected_curvatures
 from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed
+from countfit.numerals import size_phrase
 from countfit.numerics import jets
 from countfit.numerics.types import Array
 

@@ -5,11 +5,10 @@ from itertools import islice
 import numpy as np
 from scipy import special
 
-from countfit.checking.terms import has_fractions
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.base import at_rows
-from countfit.families.outcome import product
+from countfit.families.outcome import fractional, product
 from countfit.numerics.types import Array
 
 # Counts up to each of these are summed together from zero, which is quicker than an incomplete beta function.
@@ -24,7 +23,7 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
     if family.response == "real":
         return _continuous(family, obs, eta, scale)
     counts = product(obs.y, obs.trials)
-    if has_fractions(counts):
+    if fractional(counts).any():
         raise OptionError(
             'Quantile residuals need whole counts, and the response (times any weight) has fractions. Use "pearson".'
         )

@@ -12,7 +12,7 @@ from scipy import special
 from countfit.arguments import generator
 from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
-from countfit.checking.verdict import Check, CheckedRows, label_phrase, size_phrase
+from countfit.checking.verdict import Check, CheckedRows, label_phrase
 from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
@@ -23,6 +23,7 @@ from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of, per_row
 from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed, pearson_residuals
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
 KINDS = ("deviance", "pearson", "response", "working", "quantile")

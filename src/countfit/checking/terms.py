@@ -10,7 +10,7 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
-from countfit.families.outcome import product
+from countfit.families.outcome import fractional, product
 from countfit.families.totals import as_totals
 from countfit.model.estimate import Estimate
 from countfit.model.statistics import pearson_residuals
@@ -113,9 +113,4 @@ def _counts(family: Family, block: Block, eta: Eta) -> Counts:
     counts = product(obs.y, obs.trials)
     possible = counts if family.response == "count" else product(np.ones(len(block)), obs.trials)
     smallness = total(1 / np.maximum(count_variance(family, obs, eta), AT_LIMIT), obs)
-    return Counts(float(possible.max(initial=0.0)), has_fractions(counts), float(smallness))
-
-
-def has_fractions(counts: Array) -> bool:
-    """Beyond the rounding that a rate times its weight leaves."""
-    return bool((np.abs(counts - np.rint(counts)) > 1e-6 + 1e-12 * counts).any())
+    return Counts(float(possible.max(initial=0.0)), bool(fractional(counts).any()), float(smallness))

@@ -53,14 +53,6 @@ class CheckedRows(pd.Series):
         return f"{pd.Series(self, copy=False)!r}\n\n{_filled(self.verdict)}"
 
 
-def p_phrase(p: float) -> str:
-    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
-
-
-def size_phrase(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}".removesuffix(".")
-
-
 def label_phrase(label: Any) -> str:
     return printable(listing([label]))
 

@@ -6,7 +6,7 @@ import pandas as pd
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import ZEROS, Totals, counts_of, total, totals
-from countfit.checking.verdict import ALPHA, Check, p_phrase, size_phrase
+from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
 from countfit.engine.accumulate import sum_jet
 from countfit.errors import OptionError
@@ -15,6 +15,7 @@ from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
+from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.types import Array
 
 

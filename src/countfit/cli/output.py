@@ -20,7 +20,7 @@ from countfit.errors import OptionError
 from countfit.labels import printable
 from countfit.model.saving.document import plain
 from countfit.notes import Note
-from countfit.report.numbers import number, p_text
+from countfit.numerals import number, p_text
 from countfit.report.text import table_lines, wrapped
 
 # A spreadsheet runs a cell that starts with one of these, in their full-width forms too.

@@ -14,6 +14,7 @@ from countfit.data.table import Table
 from countfit.design.frame import Frame, check_defined
 from countfit.errors import DataError, FormulaError, counted, listing
 from countfit.families import Family
+from countfit.families.outcome import fractional
 from countfit.formula.bases import Columns
 from countfit.formula.syntax import Node
 from countfit.notes import Note
@@ -177,13 +178,13 @@ def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int
     if family.quasi or not family.takes_fractions or y.dtype.kind != "f":
         return 0
     if family.response == "count":
-        return int(np.count_nonzero(frame.among_used(y != np.floor(y))))
+        return int(np.count_nonzero(frame.among_used(fractional(y, as_given=True))))
     if (weights := frame.spec.inputs.get("weights")) is None:
         remedy = 'Give the numbers of trials as weights=, write cbind(successes, failures), or use "quasibinomial".'
         frame.refuse((y > 0) & (y < 1), node, "is a proportion of an unknown total", remedy)
         return 0
     successes = y * frame.numbers(weights)
-    return int(np.count_nonzero(frame.among_used((y < 1) & (np.abs(successes - np.rint(successes)) > 1e-3))))
+    return int(np.count_nonzero(frame.among_used((y < 1) & fractional(successes))))
 
 
 def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.errors import OptionError
 from countfit.families.base import Eta, Family, Part, Refusal, at_rows
 from countfit.families.links import LINKS
-from countfit.families.outcome import Outcome, product
+from countfit.families.outcome import Outcome, fractional, product
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -24,7 +24,7 @@ class CountFamily(Family):
         yield y < 0, "is negative", "A count can't be; if that is a code for missing, make it NaN."
         if not self.takes_fractions and y.dtype.kind == "f":
             yield (
-                y != np.floor(y),
+                fractional(y, as_given=True),
                 "is not a whole number",
                 (
                     f"The {self.name} family needs counts. For a rate, give the count and exposure=; "

@@ -70,3 +70,12 @@ def product(first: PerRow | None, second: PerRow | None) -> PerRow:
     if first is None or second is None:
         return second if first is None else first
     return first * second
+
+
+def fractional(counts: Array, as_given: bool = False) -> Array:
+    """Those that aren't whole. A count `as_given` must be exactly so.
+
+    Any other may be a rate or a proportion times its weight, and off by its rounding, as 0.3333 x 3 is.
+    """
+    gaps = np.abs(counts - np.rint(counts))
+    return gaps > (0.0 if as_given else 1e-3 * np.minimum(counts, 1.0) + 1e-12 * counts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from countfit.numerals import p_phrase
 from countfit.numerics import reference
 
 
@@ -33,10 +34,9 @@ class Test:
         shown = [self.df if self.alternative == "two-sided" else None, self.df_resid]
         df = " and ".join(f"{df:,.15g}" for df in shown if df is not None)
         side = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
-        p = "p < 1e-300" if self.p_value < 1e-300 else f"p = {self.p_value:.3g}"
         statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < 1e9 else f"{self.statistic:.3g}"
         statistic += f" on {df} df" if df else ""
-        return f"{self.title}: {self.distribution} = {statistic}, {p}{side}. {self.note}".strip()
+        return f"{self.title}: {self.distribution} = {statistic}, {p_phrase(self.p_value)}{side}. {self.note}".strip()
 
 
 def referred(chi2: float, df: int, df_resid: float | None) -> tuple[float, float]:

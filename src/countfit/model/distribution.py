@@ -11,7 +11,7 @@ from countfit.arguments import generator, require_whole
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
-from countfit.families.outcome import product
+from countfit.families.outcome import fractional, product
 from countfit.model.estimate import Estimate
 from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import flushed
@@ -96,7 +96,13 @@ def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
 
 def whole_counts(obs: Outcome) -> Array:
     """The counts, or a binomial's successes."""
-    return np.rint(product(obs.y, obs.trials))
+    counts = product(obs.y, obs.trials)
+    if fractional(counts).any():
+        raise OptionError(
+            "The response has fractions, so there are no frequencies of counts to show. For a rate, fit the count "
+            'with exposure=; for other amounts, look at residuals("pearson").'
+        )
+    return np.rint(counts)
 
 
 def _values(estimate: Estimate, up_to: int | None, what: str) -> pd.Index:

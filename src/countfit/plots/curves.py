@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
 from countfit.model.estimate import Estimate
+from countfit.model.predict import unbounding_link
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import binned
 from countfit.plots.observations import Observations, Variable
 from countfit.plots.paths import Path, fitted_path, grid_over, movable
-from countfit.model.predict import unbounding_link
 from countfit.plots.series import Model, Series, require_same_data, series_of
 
 # Up to this many rows, they are drawn one by one unless the user says otherwise.

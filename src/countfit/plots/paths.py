@@ -10,8 +10,7 @@ from countfit.effects.averages import Averages, Counterfactuals, MeanFunction
 from countfit.effects.variables import Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
-from countfit.families import Eta, Family
-from countfit.families.links import LINKS, Link
+from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.model.predict import from_link_scale, unbounding_link
 from countfit.numerics.types import Array

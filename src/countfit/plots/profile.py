@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from countfit.arguments import is_between
-from countfit.checking.verdict import p_phrase, size_phrase
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.profile import profile_curve
 from countfit.inference.testing import run_test
 from countfit.model.estimate import Estimate
+from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import style

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from countfit.checking.verdict import size_phrase
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 from countfit.plots import style
 from countfit.plots.binning import binned, tied

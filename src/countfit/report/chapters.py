@@ -6,11 +6,11 @@ from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
+from countfit.numerals import fixed, p_text
 from countfit.plots import caterpillar, curves, distributions, forest
 from countfit.plots.observations import Observations
 from countfit.plots.series import named
 from countfit.plots.style import short
-from countfit.report.numbers import fixed, p_text
 from countfit.report.page import Chapter, Pairs, Picture, Table, Text, tabulated
 from countfit.report.pictures import picture
 from countfit.report.summary import Section, Summary

@@ -12,10 +12,10 @@ from countfit.checking.dispersion import NOTICEABLE, allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.verdict import ALPHA, Check
 from countfit.model.estimate import Estimate
+from countfit.numerals import fixed, p_text
 from countfit.plots import frequencies, linearity, residuals, variance
 from countfit.plots.observations import Observations
 from countfit.report.chapters import LEVEL, leading_predictors
-from countfit.report.numbers import fixed, p_text
 from countfit.report.page import Chapter, Finding, Table, Text, tabulated
 from countfit.report.pictures import picture
 

@@ -7,7 +7,7 @@ import numpy as np
 from countfit.errors import counted
 from countfit.model.mixed.components import components
 from countfit.model.mixed.estimate import MixedEstimate
-from countfit.report.numbers import number
+from countfit.numerals import number
 
 
 def random_lines(estimate: MixedEstimate) -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
 from countfit.model.wald import wald_table
-from countfit.report.numbers import fixed, number, p_text
+from countfit.numerals import fixed, number, p_text
 from countfit.report.publication import Cell, PublicationTable, Row
 
 STARS = (0.05, 0.01, 0.001)

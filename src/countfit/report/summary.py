@@ -11,8 +11,8 @@ from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import labels, wald_table
 from countfit.notes import Note
+from countfit.numerals import fixed, number, p_text
 from countfit.report.mixed import random_lines, random_section
-from countfit.report.numbers import fixed, number, p_text
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from countfit.effects.measures import Comparison
 from countfit.effects.variables import Axis
 from countfit.model.estimate import Estimate
 from countfit.model.specify import argument_column
+from countfit.numerals import number
 from countfit.numerics.types import Array
-from countfit.report.numbers import number
 
 # From this ratio, "3.1 times" reads better than "210% more".
 LARGE_RATIO = 2.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit.design.screening import REASONS
 from countfit.errors import CountfitError, FormulaError, OptionError
-from countfit.families.outcome import product
+from countfit.families.outcome import fractional, product
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.many.batch import can_batch, settle
@@ -73,16 +73,16 @@ def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
         estimates = settle(models.formula, models.options, batch.rows.design, family, stack)
     except (CountfitError, np.linalg.LinAlgError):
         return {}
-    fractional = np.zeros(len(numbers), dtype=bool)
+    has_fractions = np.zeros(len(numbers), dtype=bool)
     if family.takes_fractions and not family.quasi:
         counts = product(stack.outcome.y, stack.outcome.trials)
-        fractional = stack.totals(np.abs(counts - np.rint(counts)) > 1e-9) > 0
+        has_fractions = stack.totals(fractional(counts, as_given=family.response == "count")) > 0
     results, names = {}, None
     for position, estimate in estimates.items():
         # Whether a fractional proportion is noted or refused depends on how it was given.
-        if not fractional[position] or family.response == "count":
+        if not has_fractions[position] or family.response == "count":
             results[int(numbers[position])] = result = Result.of(
-                estimate, names, ["noninteger"] * int(fractional[position])
+                estimate, names, ["noninteger"] * int(has_fractions[position])
             )
             names = result.names
     return results

@@ -23,3 +23,12 @@ def fixed(value: float | None, decimals: int = 2) -> str:
 
 def p_text(value: float) -> str:
     return "<0.0001" if value < 1e-4 else fixed(value, 4)
+
+
+def p_phrase(value: float) -> str:
+    """`p_text` in a sentence."""
+    return f"p = {p_text(value)}".replace("= <", "< ")
+
+
+def size_phrase(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}".removesuffix(".")
