@@ -133,3 +133,18 @@ def test_streamed_rows_give_the_same_checks(tmp_path):
     )
     for check in (cf.Fit.gof, cf.Fit.zero_inflation, lambda fit: fit.gof("age"), lambda fit: fit.gof("region")):
         pd.testing.assert_frame_equal(check(streamed), check(held), atol=0.02)
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_bins_of_dates_and_durations_are_labelled_as_such(refit):
+    days = pd.date_range("2021-03-01", periods=40)
+    data = pd.DataFrame({"day": days, "age": days - days[0], "y": np.arange(40) % 5 + 8})
+    fit = cf.fit("y ~ day", data)
+    labels = ["<= 2021-03-10", "(2021-03-10, 2021-03-20]", "(2021-03-20, 2021-03-30]", "> 2021-03-30"]
+    for bins in (4, ["2021-03-10", "2021-03-20", "2021-03-30"], days[9:30:10]):
+        table = fit.gof(by="day", bins=bins, refit=refit).table
+        assert table["rows"].to_dict() == dict.fromkeys(labels, 10)
+    if refit:
+        assert table["mean day"].iloc[0] == pd.Timestamp("2021-03-05 12:00")
+    table = fit.gof(by="age", bins=["9 days", "29 days"], refit=refit).table
+    assert table["rows"].to_dict() == {"<= 9 days": 10, "(9 days, 29 days]": 20, "> 29 days": 10}

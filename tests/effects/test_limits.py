@@ -64,3 +64,15 @@ def test_no_inflation_leaves_the_count_model(table):
     inflated, plain = cf.fit("y ~ x + g", data, "zinb"), cf.fit("y ~ x + g", data)
     for result in (cf.Fit.effects, cf.Fit.predict_interval, lambda fit: fit.contrasts("g", at={"x": 1})):
         np.testing.assert_allclose(result(inflated), result(plain), rtol=1e-5)
+
+
+def test_a_difference_from_a_lone_zero_claims_no_precision():
+    # The limit of the delta method is 2 +- 0.28, yet a mean of 2 gives a zero one time in seven.
+    fit = cf.fit("y ~ g", {"y": [0, *[1, 3] * 50], "g": ["a", *["b"] * 100]})
+    effects = fit.effects()
+    assert effects.estimate.item() == pytest.approx(2)
+    assert effects.iloc[0, 1:].isna().all()
+    assert "firth" in effects.attrs["note"]
+    # Firth's means are (total + 1/2) / rows.
+    error = fit.update(penalty="firth").effects().std_error.item()
+    assert error == pytest.approx(np.sqrt(0.5 + 200.5 / 100**2), 1e-5)

@@ -105,7 +105,7 @@ def test_a_test_prints_as_a_sentence(quine):
     test = fit.test("Eth:Sex", "lr")
     assert (
         str(test)
-        == f"Likelihood-ratio test of 'Eth:Sex': F = {test.statistic:.3g} on 1 and 142 df, p = {test.p_value:.3g}."
+        == f"Likelihood-ratio test of 'Eth:Sex': F = {test.statistic:.3g} on 1 and 142 df, p = {test.p_value:.4f}."
     )
     assert "reference level" in str(fit.test("Eth"))
 

@@ -173,3 +173,16 @@ def test_a_rounded_proportion_counts_as_its_whole_successes_everywhere():
     assert not fit.notes
     assert np.isfinite(fit.residuals("quantile")).all()
     assert fit.marginal()["observed"].tolist() == [1, 2, 1, 0]
+
+
+@pytest.mark.parametrize("order", ["abc", "bac"])
+def test_a_hurdle_has_no_mean_for_a_level_without_a_positive_count(order):
+    data = pd.DataFrame({"g": pd.Categorical(np.repeat(list("abc"), 4), list(order))})
+    data["y"] = [0, 0, 0, 0, 0, 2, 3, 4, 0, 5, 6, 7]
+    fit = cf.fit("y ~ g | 1", data, "hurdle_poisson")
+    # Half of the rows cross the hurdle, and each level's positive counts are fitted by their mean.
+    np.testing.assert_allclose(fit.fitted, np.repeat([np.nan, 1.5, 3.0], 4), 1e-6)
+    np.testing.assert_allclose(fit.predict()["estimate"], fit.fitted)
+    np.testing.assert_allclose(fit.residuals("response"), data.y - fit.fitted)
+    np.testing.assert_allclose(fit.predict(kind="zero")["estimate"], 0.5, 1e-6)
+    assert np.isfinite(fit.residuals("quantile")).all()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_numbers
+from countfit.data.columns import Column, Factor, as_column, as_numbers, from_numbers
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
@@ -41,6 +41,7 @@ def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
     rows = estimate.rows.reading([by]) if is_column and by in estimate.trained.data else estimate.rows
     sample = rows.sample(SAMPLED_ROWS)
     values_in: Callable[[Block, Eta], Column] = partial(_fitted, estimate.family)
+    kind = "f"
     if is_column:
         values_in = partial(_column, by)
         if isinstance(column := estimate.rows.example_of(by), Factor):
@@ -49,11 +50,12 @@ def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
             _require_few(len(column.levels))
             codes = partial(_levels, by, pd.Index(column.keys))
             return Bins(pd.Index([*column.levels, "missing"], name=by), codes, rows)
+        kind = column.dtype.kind
     if bins is None or isinstance(bins, Integral):
         cuts = _quantile_cuts(estimate, sample, values_in, 10 if bins is None else int(bins))
     else:
-        cuts = _given_cuts(bins)
-    shown = [f"{cut:.{_digits(cuts)}g}" for cut in cuts]
+        cuts = _given_cuts(bins, kind)
+    shown = _texts(cuts, kind)
     inner = [f"({low}, {high}]" for low, high in pairwise(shown)]
     labels = [f"<= {shown[0]}", *inner, f"> {shown[-1]}"] if shown else ["all"]
     return Bins(pd.Index([*labels, "missing"], name=by), partial(_intervals, values_in, cuts), rows)
@@ -97,8 +99,12 @@ def _quantile_cuts(estimate: Estimate, sample: MemoryRows, values_in: Callable[[
     return cuts + 1e-12 * np.abs(cuts)
 
 
-def _given_cuts(bins: Any) -> Array:
+def _given_cuts(bins: Any, kind: str) -> Array:
+    """For dates and durations, they are such values, or numbers of days."""
     try:
+        if kind in "Mm" and np.asarray(bins).dtype.kind not in "iuf":
+            times = (pd.to_datetime if kind == "M" else pd.to_timedelta)(pd.Series(list(bins)))
+            bins = as_numbers(np.asarray(as_column(times, "bins")))
         cuts = np.asarray(bins, dtype=float)
     except (TypeError, ValueError):
         cuts = np.zeros(0)
@@ -113,6 +119,11 @@ def _require_few(count: int) -> None:
         raise OptionError(f"That makes {count:,} bins; the limit is {MOST_BINS}. Use fewer, or another column.")
 
 
-def _digits(cuts: Array) -> int:
-    """Enough to tell the cuts apart."""
-    return next((d for d in range(5, 17) if len({f"{cut:.{d}g}" for cut in cuts}) == len(cuts)), 17)
+def _texts(cuts: Array, kind: str) -> list[str]:
+    """With enough digits to tell them apart."""
+    if kind in "Mm":
+        times: Any = pd.Index(from_numbers(cuts, kind))
+        choices = (times.round(unit).astype(str).tolist() for unit in ("s", "10ms", "us"))
+    else:
+        choices = ([f"{cut:.{digits}g}" for cut in cuts] for digits in range(5, 18))
+    return max(choices, key=lambda texts: len(set(texts)))

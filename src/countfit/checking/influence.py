@@ -48,7 +48,7 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
     columns = ["leverage", "cooks_d", "dffits", *(f"dfbetas:{estimate.names[j]}" for j in shown)]
 
     def of_scene(view: Scene) -> pd.DataFrame:
-        values = flushed(view.collect(of_block))
+        values = flushed(view.collect(of_block, predictors=[]))
         values[1] /= max(round(total), 1)
         values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
         return pd.DataFrame(values.T, view.index, columns, copy=False)

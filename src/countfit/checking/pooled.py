@@ -11,7 +11,7 @@ from countfit.checking.gof import goodness_of_fit
 from countfit.checking.reference import Reference
 from countfit.checking.tails import Tails
 from countfit.checking.verdict import Check
-from countfit.data.columns import Factor, as_numbers
+from countfit.data.columns import Factor, as_numbers, from_numbers
 from countfit.data.inputs import as_table
 from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, MemoryRows
@@ -81,7 +81,9 @@ def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array
     index = pd.MultiIndex.from_arrays(labels) if factors else pd.Index(labels[0])
     freq = rows.outcome().copies
     for name in [name for name in names if name not in factors]:
-        means[name] = np.bincount(cells, as_numbers(np.asarray(source[name])) * freq) / np.bincount(cells, freq)
+        column = np.asarray(source[name])
+        numbers = np.bincount(cells, as_numbers(column) * freq) / np.bincount(cells, freq)
+        means[name] = from_numbers(numbers, column.dtype.kind)
     return cells, means, index
 
 

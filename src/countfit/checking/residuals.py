@@ -70,12 +70,12 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Sce
             own = jitter[block.start - first :][: len(block)]
             return quantile_residuals(family, as_totals(family, block.outcome), eta, own, scale)
 
-        values = replace(view, estimate=behind_quantiles(estimate, rng)).collect(of_block)
+        values = replace(view, estimate=behind_quantiles(estimate, rng)).collect(of_block, predictors=[])
     else:
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
     # At drawn random effects, a quantile residual has its whole variance already.
     if standardized and not (kind == "quantile" and estimate.design.spec.random):
-        free = 1 - view.collect(estimate.leverage)
+        free = 1 - view.collect(estimate.leverage, predictors=[])
         # A quantile residual has the scale in it already.
         variance = free * (1.0 if kind == "quantile" else estimate.scale)
         values = values / np.sqrt(np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan))

@@ -89,6 +89,11 @@ def as_numbers(column: Array) -> Array:
     return column.astype(np.float64, copy=False)
 
 
+def from_numbers(numbers: Array, kind: str) -> Array:
+    """Undoes `as_numbers`, for a column whose dtype is of this kind."""
+    return np.rint(numbers * 86_400e6).astype(f"{kind}8[us]") if kind in "Mm" else numbers
+
+
 def as_factor(column: Column) -> Factor:
     """The column as declared categories; numbers and dates are sorted."""
     if isinstance(column, Factor):

@@ -178,9 +178,8 @@ def contrasts(
     measure: str | None = None,
     per: float | None = None,
 ) -> pd.DataFrame:
-    measure = (
-        ("difference" if estimate.family.link.measure == "difference" else "ratio") if measure is None else measure
-    )
+    if measure is None:
+        measure = "difference" if estimate.family.link.measure == "difference" else "ratio"
     unit, adjust, outer = check_measure(estimate, measure, per), adjustment(adjust), len(_names(within))
     grid = Grid.of(Variables(estimate), [*_names(within), *_names(by)], at, unit)
     groups, count = prod(map(len, grid.kept[:outer])), prod(map(len, grid.kept[outer:]))

@@ -18,6 +18,10 @@ from countfit.numerics.types import Array
 
 MEASURES = ("ratio", "difference", "odds")
 TYPICAL_GROUP = "These figures are for a typical group, whose random effects are zero."
+AT_LIMIT = (
+    "What rests on a mean at its limit, as in a level of only zeros, has no standard error: the delta method would "
+    'take that mean as exactly known, however few its rows. Use test(method="lr"), or fit with penalty="firth".'
+)
 # A name, and the label of each position along one axis of a result.
 Labels: TypeAlias = tuple[str | None, list[Any]]
 
@@ -92,7 +96,10 @@ def index_of(labels: Sequence[Labels]) -> pd.Index:
 def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) -> pd.DataFrame:
     """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
     table.columns = table.columns.rename(heading)
-    table.attrs["note"] = f"{note} {TYPICAL_GROUP}" if estimate.design.spec.random else note
+    at_limit = len(estimate.likelihood.limit.directions) and table["std_error"].isna().any()
+    table.attrs["note"] = (
+        note + f" {TYPICAL_GROUP}" * bool(estimate.design.spec.random) + f" {AT_LIMIT}" * bool(at_limit)
+    )
     if (unknown := table["estimate"].isna().to_numpy()).any():
         likelihood, causes = estimate.likelihood, []
         if likelihood.limit or estimate.aliases:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, level_key
+from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, from_numbers, level_key
 from countfit.data.table import Table
 from countfit.effects import forms
 from countfit.effects.survey import Seen, survey
@@ -48,9 +48,7 @@ class Raw:
 
     def column(self, numbers: Any) -> Column:
         """These numbers as values of this variable. A date counts days."""
-        numbers = np.asarray(numbers, dtype=float)
-        kind = np.asarray(self.seen.example).dtype.kind
-        return np.rint(numbers * 86_400e6).astype(f"{kind}8[us]") if kind in "Mm" else numbers
+        return from_numbers(np.asarray(numbers, dtype=float), np.asarray(self.seen.example).dtype.kind)
 
     @property
     def example(self) -> Column:

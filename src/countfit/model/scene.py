@@ -37,9 +37,10 @@ class Scene:
 
         `predictors` are those that the function reads one by one; by default it concerns the whole distribution.
         """
-        if not self.is_new:
-            return self.estimate.collect(function, self.rows)
         estimate = self.estimate
+        # A row of the fit decides its own predictors, but a zero may say nothing of a count part.
+        if not (self.is_new or (estimate.family.has_zero_part and (estimate.aliases or estimate.likelihood.limit))):
+            return estimate.collect(function, self.rows)
         chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
 
         def of_block(block: Block, eta: Eta) -> Array:
@@ -52,6 +53,8 @@ class Scene:
             return np.where(unknown, np.nan, values) if unknown.any() else values
 
         values = estimate.collect(of_block, self.rows)
+        if not self.is_new:
+            return values
         self._warn(np.isnan(values).all(axis=tuple(range(values.ndim - 1))))
         if self.rows.positions is None:
             return values
