@@ -1,7 +1,8 @@
 """The models worth trying for a response, given how its plainest model fits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Any
 
 from countfit.analysis.response import Response
@@ -9,7 +10,8 @@ from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.reference import Reference
 from countfit.checking.terms import PEARSON, counts_of, totals
 from countfit.checking.verdict import ALPHA
-from countfit.families import Family, make_family
+from countfit.families import FAMILIES, Family, make_family
+from countfit.families.totals import is_mean_only
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
 from countfit.model.estimate import Estimate
@@ -17,7 +19,6 @@ from countfit.model.options import Options
 
 # What a model that is seldom the right one must gain in BIC, beyond the others: "strong" evidence, on Raftery's scale.
 UNUSUAL = 6.0
-ZERO_FAMILIES = ("zip", "zinb", "hurdle_poisson", "hurdle_negbin")
 # Above this X2/df, an under-dispersed family has nothing to explain.
 UNDER_DISPERSED = 0.95
 
@@ -49,32 +50,40 @@ def one_part(formula: str) -> str:
 
 def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
-    plain = one_part(formula)
+    first = baseline.family
+    kin = [family for family in map(make_family, FAMILIES) if family.response == first.response]
+    found = _moment_models(one_part(formula), baseline, [family for family in kin if family.quasi])
     if response.kind == "proportion":
-        return _moment_models(plain, baseline, "quasibinomial") * (counts_of(baseline).largest > 1), {}
-    found, skipped = _moment_models(plain, baseline, "quasipoisson"), {}
+        return found * (counts_of(baseline).largest > 1), {}
     if response.kind == "amount":
         return found, {"count distributions": "the response has fractions"}
     if baseline.df_resid <= 0 or not response.largest:
         return [], {"other families": "Poisson fits every row exactly, so nothing could tell them apart"}
-    found.append(Candidate("negbin", "negbin", plain))
-    if baseline.options.absorbed:
-        return found, {"other families": "they can't be fitted with absorb="}
-    found.append(Candidate("negbin1", "negbin1", plain, UNUSUAL))
-    # Residuals from the groups' modes are small in any case.
-    if dispersion_ratio(baseline) < UNDER_DISPERSED and (
-        not baseline.design.spec.random or _is_under_dispersed(baseline)
-    ):
-        found += [Candidate("compoisson", "compoisson", plain), Candidate("genpoisson", "genpoisson", plain, UNUSUAL)]
-    else:
-        skipped["under-dispersed families"] = "the counts vary at least about as much as Poisson ones"
-    if response.zeros:
-        return found + [each for family in ZERO_FAMILIES for each in variants(family, formula, baseline)], skipped
-    skipped["zero-inflated and hurdle families"] = "there are no zeros"
-    if response.smallest > 2 and totals(baseline).expected_zeros < 0.5:
-        return found, skipped | {"truncated families": "the counts are too far from zero for truncation to matter"}
-    found += [Candidate(family, family, plain, UNUSUAL) for family in ("truncated_poisson", "truncated_negbin")]
+    families = sorted(filterfalse(is_mean_only, kin), key=_complexity)
+    skipped: dict[str, str] = {}
+    for has_trait, causes in _ruled_out(baseline, response):
+        families, skipped = list(filterfalse(has_trait, families)), skipped | causes
+    for family in families:
+        handicap = UNUSUAL * family.is_unusual
+        found += [replace(each, handicap=handicap) for each in variants(family.name, formula, baseline)]
     return found, skipped
+
+
+def _ruled_out(baseline: Estimate, response: Response) -> Iterator[tuple[Callable[[Family], bool], dict[str, str]]]:
+    """Each trait that a count family mustn't have for these data, and what to tell the user."""
+    if baseline.options.absorbed:
+        yield lambda family: not family.can_absorb, {"other families": "they can't be fitted with absorb="}
+        return
+    if not _is_under_dispersed(baseline):
+        cause = "the counts vary at least about as much as Poisson ones"
+        yield lambda family: family.can_underdisperse, {"under-dispersed families": cause}
+    if response.zeros:
+        yield lambda family: family.smallest_count > 0, {}
+        return
+    yield lambda family: family.has_zero_part, {"zero-inflated and hurdle families": "there are no zeros"}
+    if response.smallest > 2 and totals(baseline).expected_zeros < 0.5:
+        cause = "the counts are too far from zero for truncation to matter"
+        yield lambda family: family.smallest_count > 0, {"truncated families": cause}
 
 
 def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Candidate]:
@@ -102,15 +111,22 @@ def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
     return [constant, modelled] if terms else [constant]
 
 
+def _complexity(family: Family) -> tuple[int, ...]:
+    return family.smallest_count, family.has_zero_part, family.can_underdisperse, family.is_unusual
+
+
 def _is_under_dispersed(baseline: Estimate) -> bool:
-    return Reference().tails(baseline, PEARSON).lower <= ALPHA
+    if not dispersion_ratio(baseline) < UNDER_DISPERSED:
+        return False
+    # Residuals from the groups' modes are small in any case.
+    return not baseline.design.spec.random or Reference().tails(baseline, PEARSON).lower <= ALPHA
 
 
-def _moment_models(formula: str, baseline: Estimate, quasi: str) -> list[Candidate]:
+def _moment_models(formula: str, baseline: Estimate, quasi: Sequence[Family]) -> list[Candidate]:
     """Those that keep the baseline's estimates, and only correct its errors."""
     if baseline.design.spec.random:
         return []
-    options, found = baseline.options, [Candidate(quasi, quasi, formula)]
+    options, found = baseline.options, [Candidate(family.name, family.name, formula) for family in quasi]
     if options.absorbed and not options.is_robust and baseline.family.response == "count":
         changes = {"cluster": options.absorbed[0]}
         found.insert(0, Candidate(f"{baseline.family.name} (clustered)", options.family, formula, changes=changes))

@@ -97,6 +97,9 @@ class Family:
     has_caveats = False
     # Whether a formula without `|` repeats the count terms in the zero part.
     repeats_terms = False
+    # Whether its counts can vary less than Poisson ones, and whether it is seldom the right model.
+    can_underdisperse = False
+    is_unusual = False
 
     def __init__(self, link: str | None = None) -> None:
         link = self.links[0] if link is None else link

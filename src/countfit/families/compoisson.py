@@ -40,6 +40,7 @@ class ConwayMaxwellPoisson(LogMeanFamily):
     name = "compoisson"
     label = "Conway-Maxwell-Poisson"
     extra = ("nu",)
+    can_underdisperse = True
     analytic_order = 2
     variance_formula = "about mu / nu"
     dispersion_title = "log(nu)"

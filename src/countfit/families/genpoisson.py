@@ -16,6 +16,7 @@ class GeneralizedPoisson(LogMeanFamily):
     name = "genpoisson"
     label = "generalized Poisson"
     extra = ("phi",)
+    can_underdisperse = is_unusual = True
     analytic_order = 2
     variance_formula = "phi^2 mu"
     dispersion_title = "log(phi)"

@@ -192,6 +192,7 @@ class NegativeBinomial1(NegativeBinomial):
     variance_formula = "mu (1 + alpha)"
     has_deviance = False
     can_absorb = False
+    is_unusual = True
     expected = fisher = CountFamily.expected
 
     def __init__(self, link: str | None = None) -> None:

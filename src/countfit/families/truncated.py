@@ -64,6 +64,7 @@ class Wrapper(CountFamily):
 class Truncated(Wrapper):
     label = "zero-truncated {}"
     smallest_count = 1
+    is_unusual = True
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
