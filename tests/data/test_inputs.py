@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import countfit as cf
+from countfit.data.inputs import as_table
 
 FORMULA = "y ~ x + g + b + factor(k)"
 
@@ -129,3 +130,13 @@ def test_no_matrix_of_all_rows_is_built():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows * 200 * 8 / 10
+
+
+@pytest.mark.parametrize("size", [0, 3, 3000])
+def test_arrow_text_gives_tidy_sorted_levels(size):
+    words = [f" é{j % 1500}"[j % 2 :] for j in range(size)] + [None, "", "b"] * bool(size)
+    halves = [pd.Series(part, dtype="string[pyarrow]") for part in (words[:2], words[2:])]
+    column = as_table(pd.DataFrame({"g": pd.concat(halves)}))["g"]
+    expected = [(word or "").strip() or None for word in words]
+    assert column.levels == tuple(sorted(set(expected) - {None}))
+    assert [(*column.levels, None)[code] for code in column.codes] == expected

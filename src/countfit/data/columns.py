@@ -5,13 +5,18 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from countfit.errors import DataError
 from countfit.numerics.types import Array
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MANY_WORDS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +44,9 @@ class Factor:
 
     def relevelled(self, positions: Sequence[int] | Array, levels: Sequence[Any]) -> "Factor":
         """Old level j becomes `levels[positions[j]]`, or missing where that position is -1."""
-        lookup = np.append(positions, -1).astype(np.min_scalar_type(-len(levels) - 1))
-        return Factor(lookup[self.codes], tuple(levels), self.declared)
+        lookup = np.full(len(positions) + 1, -1, np.min_scalar_type(-len(levels) - 1))
+        lookup[:-1] = positions
+        return Factor(lookup.take(self.codes), tuple(levels), self.declared)
 
     def to_pandas(self) -> pd.Categorical:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.levels))
@@ -68,16 +74,40 @@ def tidy(text: str) -> str:
 
 def as_column(values: Any, name: str) -> Column:
     """A pandas Series or array, a NumPy array or a list, without a copy where it holds plain numbers."""
-    dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype):
-        categorical = values if isinstance(values, pd.Categorical) else values.array
-        return tidied(Factor(categorical.codes, _listed(dtype.categories), declared=True))
-    if np.ma.isMaskedArray(values) or not isinstance(dtype, np.dtype):
+    if isinstance(values, pd.Series) and not isinstance(values.dtype, np.dtype):
+        values = values.array
+    if isinstance(values, pd.Categorical):
+        return tidied(Factor(values.codes, listed(values.categories), declared=True))
+    if _is_arrow_text(values):
+        return text_factor(values.__arrow_array__().dictionary_encode().combine_chunks())
+    if isinstance(values, np.ma.MaskedArray) or not isinstance(getattr(values, "dtype", None), np.dtype):
         return _from_pandas(pd.Series(values), name)
-    array = values.to_numpy() if isinstance(values, pd.Series) else np.asarray(values)
+    array = np.asarray(values).view()
     if array.ndim != 1:
         raise DataError(f"The column {name!r} has the shape {array.shape}; it must have one value per row.")
-    return array if dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
+    array.setflags(write=False)
+    return array if array.dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
+
+
+def text_factor(values: "pa.DictionaryArray", declared: bool = False) -> Factor:
+    """Arrow's coded text. Levels are sorted unless `declared`."""
+    import pyarrow.compute as pc
+
+    codes = (values.indices.fill_null(-1) if values.null_count else values.indices).to_numpy()
+    words = values.dictionary
+    if declared or len(words) < MANY_WORDS:
+        return tidied(Factor(codes, tuple(words.to_pylist()), declared))
+    # IDs, which would be slow to sort in Python. A piece of a file may have few of its dictionary's.
+    occurring = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
+    order = occurring[pc.sort_indices(words.take(occurring)).to_numpy()]
+    positions = np.full(len(words) + 1, -1, dtype=np.int32)
+    positions[order] = np.arange(len(order))
+    return tidied(Factor(positions[codes], tuple(words.take(order).to_numpy(zero_copy_only=False).tolist())))
+
+
+def listed(index: pd.Index) -> tuple[Any, ...]:
+    values = index.array
+    return tuple(values.__arrow_array__().to_numpy().tolist() if _is_arrow_text(values) else index.tolist())
 
 
 def as_numbers(column: Array) -> Array:
@@ -133,18 +163,17 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     try:
         if kind == "complex":
             raise TypeError
-        codes, values = pd.factorize(series, sort=kind == "string" and series.dtype != object)
+        codes, values = pd.factorize(series)
     except TypeError:
         raise DataError(f"The column {name!r} holds neither real numbers nor text. Convert it to one.") from None
-    texts = _listed(values)
+    texts = listed(values)
     if set(map(type, texts)) != {str}:
         texts = tuple(text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in texts)
     return tidied(Factor(codes, texts))
 
 
-def _listed(values: pd.Index) -> tuple[Any, ...]:
-    """Arrow's text becomes Python's far sooner by way of NumPy."""
-    return tuple((values.to_numpy(dtype=object) if isinstance(values.dtype, pd.StringDtype) else values).tolist())
+def _is_arrow_text(values: Any) -> bool:
+    return isinstance(values, pd.arrays.ArrowStringArray)
 
 
 def tidied(factor: Factor) -> Factor:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column
+from countfit.data.columns import Column, Factor, as_column, listed
 from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.errors import DataError
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # From pandas 3 on, an edit to a frame copies the data first, so a shallow copy never changes.
 COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+# A Series for each column would take a tenth of a small fit. pandas has no public way round it.
+_column_at = getattr(pd.DataFrame, "_get_column_array", lambda frame, position: frame.iloc[:, position])
 
 
 def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple, purpose: str = "This") -> Table:
@@ -78,15 +80,14 @@ def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Ta
 def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:
     """`problems` has a message for each column of a file that couldn't be read."""
     frame = frame.copy(deep=False)
-    labels = frame.columns.tolist()
-    names = [str(label) for label in labels]
+    names = list(map(str, listed(frame.columns)))
 
     def fetch(name: str) -> Column:
         if problems and name in problems:
             raise DataError(problems[name])
         if names.count(name) > 1:
             raise DataError(f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others.")
-        return as_column(frame[labels[names.index(name)]], name)
+        return as_column(_column_at(frame, names.index(name)), name)
 
     return Table(names, len(frame), fetch, lambda: frame.index, mutable=not COPY_ON_WRITE)
 

@@ -46,7 +46,8 @@ class Table:
 
     def __getitem__(self, name: str) -> Column:
         if (column := self._columns.get(name)) is None:
-            self.require([name])
+            if name not in self._name_set:
+                self.require([name])
             column = self._fetch(name)
             self._columns[name] = column = self.guard(name, column) if self._mutable else column
         return column

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from countfit.data.files import stray_rows
 from countfit.data.files.cells import Batch, CellError, trimmed
-from countfit.data.files.frames import to_frame, to_series
+from countfit.data.files.frames import to_array, to_frame
 from countfit.data.files.names import Request, Selected, select
 from countfit.data.files.numerals import standardized
 from countfit.data.files.values import read_column
@@ -69,9 +70,9 @@ def assemble(
         raise DataError(f"{file} has a header ({listing(filter(None, header))}) but no rows below it.")
 
     problems: dict[str, str] = {}
-    series = _convert_all(selected, gathered, decimal, problems)
+    arrays = _convert_all(selected, gathered, decimal, problems)
     used = [column.name for column in selected if column.required]
-    numbers = {name: series[name].to_numpy() for name in used if series[name].dtype in (np.int64, np.float64)}
+    numbers = {name: arrays[name] for name in used if arrays[name].dtype in (np.int64, np.float64)}
     totals = stray_rows.Totals()
     totals.add(numbers, np.concatenate(gathered.labelled), gathered.rows)
     totals.refuse(batch.row(-1), gathered.place)
@@ -83,13 +84,13 @@ def assemble(
     row_names = None
     for column in selected:
         if not header[column.position]:
-            values = series[column.name]
+            values = pd.Series(arrays[column.name])
             if column.position == 0 and values.is_unique and not values.hasnans:
                 row_names = pd.Index(values.array)
             if not column.name or values.isna().all() or (column.position == 0 and row_names is not None):
-                del series[column.name]
-    ordered_problems = {name: problems[name] for name in series if name in problems}
-    frame = to_frame(series, gathered.rows, header, ordered_problems)
+                del arrays[column.name]
+    ordered_problems = {name: problems[name] for name in arrays if name in problems}
+    frame = to_frame(arrays, gathered.rows, header, ordered_problems)
     if row_names is not None:
         frame.index = row_names
     return frame
@@ -107,10 +108,10 @@ def cell_problem(error: CellError, column: str, place: str) -> str:
 
 def _convert_all(
     selected: Sequence[Selected], gathered: _Gathered, decimal: str | None, problems: dict[str, str]
-) -> dict[str, pd.Series]:
+) -> dict[str, Any]:
     """A column that can't be read stays text, and its message is added to `problems`."""
 
-    def convert(column: Selected) -> pd.Series:
+    def convert(column: Selected) -> Any:
         cells = pa.chunked_array(gathered.chunks.pop(column.position), pa.string())
         try:
             values = read_column(cells, decimal)[1]
@@ -118,7 +119,7 @@ def _convert_all(
             values = trimmed(cells)
             problems[column.name] = cell_problem(error, column.name, gathered.place(row_of(error, cells)))
         del cells
-        return to_series(values)
+        return to_array(values)
 
     names = [column.name for column in selected]
     if gathered.rows < _ROWS_WORTH_THREADS:

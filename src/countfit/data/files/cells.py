@@ -1,6 +1,7 @@
 """Cells that have been split but not yet converted: what text files and sheets have in common."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 MISSING = ("", "NA", ".")
+_MISSING = pc.SetLookupOptions(pa.array(MISSING))
+_NULL = pa.scalar(None, pa.string())
+# Arrow compiles a pattern anew for every call, so Python's `re` rules out what it can among this many cells.
+FEW_CELLS = 50
 
 Place = Callable[[int], str]
 """Says where a row is, such as "visits.csv, line 7"."""
@@ -37,21 +42,32 @@ class Batch:
 def trimmed(cells: pa.Array) -> pa.Array:
     """Cells without surrounding spaces, null where missing."""
     cells = pc.utf8_trim(cells, " \t\r\n\0\u00a0\u2009\u202f\u3000\u200b\ufeff")
-    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), pa.scalar(None, cells.type), cells)
+    return pc.if_else(pc.is_in(cells, options=_MISSING), _NULL, cells)
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
-def all_match(cells: pa.Array, pattern: str) -> bool:
-    # Most columns that fail do so at once, and the first few cells spare a scan of the rest.
-    return all(pc.all(matching(part, pattern), min_count=0).as_py() for part in (cells[:20], cells))
+def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    if len(cells) <= FEW_CELLS and not any(_first_tried(cells, pattern)):
+        return cells[:0]
+    return cells.filter(matching(cells, pattern))
 
 
 def first_match(cells: pa.Array, pattern: str) -> str | None:
-    found = cells.filter(matching(cells, pattern))
+    found = matches(cells, pattern)
     return found[0].as_py() if len(found) else None
+
+
+def all_match(cells: pa.Array, pattern: str) -> bool:
+    return all(_first_tried(cells, pattern)) and pc.all(matching(cells, pattern), min_count=0).as_py()
+
+
+def _first_tried(cells: pa.Array, pattern: str) -> Iterator[bool]:
+    """A long cell counts as a match, and is left to Arrow, which never backtracks."""
+    fits = re.compile(pattern).fullmatch
+    return (len(cell) > 100 or bool(fits(cell)) for cell in cells[:FEW_CELLS].to_pylist() if cell is not None)
 
 
 class CellError(Exception):

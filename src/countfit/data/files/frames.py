@@ -8,21 +8,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# Python objects before pandas 3.
+_TEXT = pd.Series([""]).dtype
 
-def to_series(values: pa.ChunkedArray) -> pd.Series:
-    """NumPy's types where they hold the values exactly, and pandas' nullable ones where they don't."""
+
+def to_array(values: pa.ChunkedArray) -> Any:
+    """For a frame: NumPy's types where they hold the values exactly, and pandas' own where they don't."""
     if values.null_count == len(values):
-        return pd.Series(np.full(len(values), np.nan))
+        return np.full(len(values), np.nan)
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.float64())
-    nullable = {}
     if values.null_count and values.type == pa.bool_():
-        nullable[pa.bool_()] = pd.BooleanDtype()
+        return pd.BooleanDtype().__from_arrow__(values)
     if values.null_count and values.type == pa.int64() and pc.max(values).as_py() > 2**53:
-        nullable[pa.int64()] = pd.Int64Dtype()
+        return pd.Int64Dtype().__from_arrow__(values)
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return np.require(values.to_numpy(), requirements="W")
+    if values.type == pa.string() and isinstance(_TEXT, pd.StringDtype):
+        return _TEXT.__from_arrow__(values)
     # Through a table, text reaches pandas without a Python object for each cell, and arrays are writable.
-    table = pa.table({"values": values})
-    return table.to_pandas(types_mapper=nullable.get, date_as_object=False, use_threads=False)["values"]
+    return pa.table({"values": values}).to_pandas(date_as_object=False, use_threads=False)["values"].array
 
 
 def to_frame(

@@ -23,7 +23,10 @@ def is_value(cell: str) -> bool:
 
 def extent(row: Row) -> int:
     """The number of cells up to the last that isn't blank."""
-    return next((at + 1 for at in range(len(row) - 1, -1, -1) if row[at].strip()), 0)
+    size = len(row)
+    while size and not row[size - 1].strip():
+        size -= 1
+    return size
 
 
 def uncommented(row: Row) -> list[str]:
@@ -62,29 +65,30 @@ def require_names(row: Row, wanted: Sequence[str], place: str) -> None:
 
 
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _header_by_shape(rows: Sequence[Row]) -> int:
     """Titles fill few cells. Of the rows of words that top the table, the header is the fullest."""
-    counts = Counter(_filled(row) for row in rows[len(rows) // 2 :])
+    filled = list(map(_filled, rows))
+    counts = Counter(filled[len(rows) // 2 :])
     usual = max(counts, key=lambda count: (counts[count], count))
     wide = [
         at
         for at, row in enumerate(rows)
-        if (2 * _filled(row) > usual or (usual == 2 and len(row) == 2 and not row[0].strip()))
+        if (2 * filled[at] > usual or (usual == 2 and len(row) == 2 and not row[0].strip()))
         and not (row[0].startswith("#") and row[0].strip() != "#")
         and not row[0].rstrip().endswith(":")
     ]
     if not wide:
         return 0
     # Details such as "Rows,300" may be wide too, but a full row of words follows them.
-    below = list(dropwhile(lambda at: _filled(rows[at]) == 2 < usual and is_value(rows[at][1]), wide))
-    if below and _filled(rows[below[0]]) >= usual and not any(map(is_value, rows[below[0]])):
+    below = list(dropwhile(lambda at: filled[at] == 2 < usual and is_value(rows[at][1]), wide))
+    if below and filled[below[0]] >= usual and not any(map(is_value, rows[below[0]])):
         wide = below
     first = wide[0]
     words = list(takewhile(lambda at: not any(map(is_value, rows[at])), wide[: _MOST_HEADING_ROWS + 1]))
-    if not words and first > 0 and len(rows[first - 1]) == len(rows[first]) == _filled(rows[first - 1]):
+    if not words and first > 0 and len(rows[first - 1]) == len(rows[first]) == filled[first - 1]:
         return first - 1
     if 0 < len(words) < min(len(wide), _MOST_HEADING_ROWS + 1):
         # The first cell may be blank in a header, above row names.

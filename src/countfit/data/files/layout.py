@@ -28,6 +28,7 @@ LONGEST_LINE = 2**22
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _SAMPLE_CHARACTERS = 2**18
+_FEW_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,17 @@ def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
         separators, lines[0] = [declared[1]], "\n"
     else:
         separators = [separator for separator in _SEPARATORS if _may_separate(separator, lines)]
-    trials = [trial for separator in separators if (trial := _try(lines, separator, wanted))]
-    if not trials:
+    best = _best_trial(lines[:_FEW_LINES], separators, wanted)
+    if best is None or not _speaks_for_all(best, lines, wanted):
+        best, rest = _best_trial(lines, separators, wanted), []
+    else:
+        rest = "".join(lines[_FEW_LINES:]).replace('"', "").replace("\n", best.separator).split(best.separator)
+    if best is None:
         raise DataError(f"{source.name} is empty, or its first line opens a quote that is never closed.")
-    best = max(trials, key=lambda trial: _merit(trial, wanted))
     if best.separator == SPACES and not _is_table(best, wanted):  # a single column
         best = _try(lines, "\t", wanted) or best
     headers.require_names(best.header.cells, wanted, f"{source.name}, line {best.header.first + 1}")
-    decimal = usual_decimal((cell for record in best.body for cell in record.cells), best.separator)
+    decimal = usual_decimal([cell for record in best.body for cell in record.cells] + rest, best.separator)
     names = tuple(map(tidy_name, best.names))
     return Layout(encoding, best.separator, decimal, best.header.last + 1, names, best.spans)
 
@@ -99,10 +103,27 @@ def _first_lines(text: IO[str], file: str) -> list[str]:
 
 
 def _may_separate(separator: str, lines: list[str]) -> bool:
-    holding = [line for line in lines if separator in line]
-    if separator == "," and holding and holding[0] != lines[0]:
-        return not all(re.fullmatch(plain_pattern(","), line.strip()) for line in holding)  # one column of 1,5
-    return bool(holding) or separator == SPACES
+    if separator == "," and lines and "," not in lines[0]:  # perhaps one column of 1,5
+        return not all(re.fullmatch(plain_pattern(","), line.strip()) for line in lines if "," in line)
+    return separator == SPACES or separator in "".join(lines)
+
+
+def _best_trial(lines: list[str], separators: Sequence[str], wanted: Sequence[str]) -> _Trial | None:
+    trials = (trial for separator in separators if (trial := _try(lines, separator, wanted)))
+    return max(trials, key=lambda trial: _merit(trial, wanted), default=None)
+
+
+def _speaks_for_all(trial: _Trial, lines: list[str], wanted: Sequence[str]) -> bool:
+    """Whether a trial of the first few lines stands: a full header comes first, and all lines are as wide."""
+    names = trial.names
+    return (
+        trial.separator != SPACES
+        and trial.header.first == 0
+        and len(names) > 1
+        and all(name.strip() and not headers.is_value(name) for name in names[1:])
+        and headers.count_matches(names, wanted) == len(wanted)
+        and {line.count(trial.separator) for line in lines} == {len(names) - 1}
+    )
 
 
 def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | None:

@@ -1,14 +1,14 @@
 """Numbers as people write them: either decimal mark, thousands separators, typographic signs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.cells import CellError, all_match, first_match, matching, trimmed
+from countfit.data.files.cells import FEW_CELLS, CellError, all_match, first_match, matches, matching, trimmed
 
 _GAPS = " '\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -26,21 +26,23 @@ def number_pattern(decimal: str) -> str:
     return rf"{plain_pattern(decimal)}|[-+]?(?:{digits})(?:{re.escape(decimal)}\d*)?"
 
 
-def usual_decimal(cells: Iterable[str], separator: str) -> str | None:
+def usual_decimal(cells: Sequence[str], separator: str) -> str | None:
     """The decimal mark that a sample of a file shows, or that goes with its separator."""
-    patterns = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
-    proven, doubtful = set(), set()
-    for cell in {cell.strip() for cell in cells if ("." in cell or "," in cell) and len(cell) < 40}:
-        fitting = [mark for mark, pattern in patterns.items() if pattern.fullmatch(cell)]
-        if len(fitting) == 1:
-            proven.add(fitting[0])
-        elif fitting:
-            doubtful.add("." if "." in cell else ",")
     expected = "," if separator == ";" else "."
     other = _OTHER_MARK[expected]
-    if expected in proven:
+    if other not in "".join(cells):
         return expected
-    if other in proven:
+    patterns = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
+    other_is_proven, doubtful = False, set()
+    for cell in {cell.strip() for cell in cells if ("." in cell or "," in cell) and len(cell) < 40}:
+        fitting = [mark for mark, pattern in patterns.items() if pattern.fullmatch(cell)]
+        if fitting == [expected]:
+            return expected
+        if len(fitting) == 1:
+            other_is_proven = True
+        elif fitting:
+            doubtful.add("." if "." in cell else ",")
+    if other_is_proven:
         return None if expected in doubtful else other
     return None if other in doubtful else expected
 
@@ -74,7 +76,7 @@ def choose_decimal(distinct: pa.Array, usual: str | None) -> str | None:
 def refuse_accounting_signs(distinct: pa.Array) -> None:
     signed = r"\([\d.,]+\)|[\d.,]+-"
     if all_match(distinct, rf"{signed}|[\d.,]+") and first_match(distinct, r"[\d.,]+") is not None:
-        found = distinct.filter(matching(distinct, signed))
+        found = matches(distinct, signed)
         # A single "5-" is more likely the top class of a grouping.
         if len(found) > 1 or (first_match(found, r"\d+-") is None and len(found)):
             raise CellError(found[0].as_py(), "looks like a negative number. Write it with a leading minus.")
@@ -102,8 +104,10 @@ def to_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
         numbers = None if has_point else _plain_numbers(pc.replace_substring(cells, ",", "."))
     if numbers is not None:
         return numbers
-    cells = standardized(cells)
-    return _plain_numbers(respelled(cells, decimal)) if all_match(cells, number_pattern(decimal)) else None
+    for part in (cells[:FEW_CELLS], cells):  # words show at once
+        if not all_match(spelled := standardized(part), number_pattern(decimal)):
+            return None
+    return _plain_numbers(respelled(spelled, decimal))
 
 
 def _plain_numbers(cells: pa.Array) -> pa.Array | None:

@@ -71,9 +71,10 @@ class Source:
 def open_source(file: FileLike) -> Source:
     """Formats are told by their first bytes, since suffixes are often wrong and streams have none."""
     source = _locate(file)
-    if source.read(2) == b"\x1f\x8b":
-        source = replace(source, gzipped=True)
     start = source.read(32)
+    if start.startswith(b"\x1f\x8b"):
+        source = replace(source, gzipped=True)
+        start = source.read(32)
     if not start:
         raise DataError(f"{source.name} is empty. Export or copy it again.")
     for name, signature in _SIGNATURES.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from countfit.data.files.cells import Batch, Place, matching
+from countfit.data.files.cells import Batch, Place, matches
 from countfit.data.files.header import is_value
 from countfit.errors import DataError, listing
 
@@ -52,8 +52,7 @@ def total_labels(batch: Batch) -> NDArray[np.intp]:
     for position, (cell, column) in enumerate(zip(batch.row(0), batch.columns, strict=True)):
         if is_value(cell) and (position > 0 or (pc.max(column).as_py() or "") < "A"):
             continue
-        distinct = pc.unique(column)
-        labels = distinct.filter(matching(distinct, _ANY_TOTAL))
+        labels = matches(pc.unique(column), _ANY_TOTAL)
         if len(labels):
             rows.append(np.flatnonzero(pc.is_in(column, labels)))
     return np.unique(np.concatenate(rows))

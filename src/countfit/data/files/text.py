@@ -3,8 +3,9 @@
 import io
 import re
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -39,11 +40,13 @@ def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARAC
         for _ in range(layout.skip):
             read_line(text, source.name)
 
-        def parsed_ahead() -> Iterator[tuple[str, Future[_Parsed | None]]]:
-            waiting: deque[tuple[str, Future[_Parsed | None]]] = deque()
+        def parsed_ahead() -> Iterator[tuple[str, Callable[[], _Parsed | None]]]:
+            waiting: deque[tuple[str, Callable[[], _Parsed | None]]] = deque()
             while block := text.read(block_characters):
                 block += read_line(text, source.name)
-                waiting.append((block, pool.submit(_parse_regular, block, layout)))
+                parse = partial(_parse_regular, block, layout)
+                # The first block is parsed here, so that a small file starts no thread.
+                waiting.append((block, pool.submit(parse).result if waiting else parse))
                 if len(waiting) > 2 * pa.cpu_count():
                     yield waiting.popleft()
             yield from waiting
@@ -52,7 +55,7 @@ def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARAC
         line = layout.skip + 1
         for block, regular in blocks:
             following = (later for later, _ in blocks)
-            batch, line_count = regular.result() or _parse_any(block, following, layout, line, source)
+            batch, line_count = regular() or _parse_any(block, following, layout, line, source)
             if len(batch.lines):
                 yield batch.starting_at(line)
             line += line_count

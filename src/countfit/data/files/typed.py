@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from countfit.data.files.frames import to_frame, to_series
+from countfit.data.files.frames import to_array, to_frame
 from countfit.data.files.names import Request, select
 from countfit.data.files.source import Source
 from countfit.extras import require
@@ -52,7 +52,7 @@ def _read_columnar(source: Source, request: Request) -> pd.DataFrame:
         for column in selected:
             name = stored[column.position]
             repeat = stored[: column.position].count(name)
-            columns[column.name] = to_series(table.column(table.schema.get_all_field_indices(name)[repeat]))
+            columns[column.name] = to_array(table.column(table.schema.get_all_field_indices(name)[repeat]))
     return to_frame(columns, table.num_rows, header)
 
 

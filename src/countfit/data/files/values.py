@@ -1,7 +1,6 @@
 """Text cells to values. A column's `Form` is chosen once, and converts any batch of its cells."""
 
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.files import numerals
-from countfit.data.files.cells import CellError, all_match, first_match, matching, trimmed
+from countfit.data.files.cells import CellError, all_match, first_match, matches, matching, trimmed
 from countfit.data.files.dates import choose_date_format, to_dates
 
 _TRUE = ["true", "t", "wahr", "vrai", "verdadero", "vero", "waar"]
@@ -29,22 +28,12 @@ class Form:
 
 def read_column(cells: pa.ChunkedArray, decimal: str | None) -> tuple[Form, pa.ChunkedArray]:
     """The form that fits every cell, and the values. `decimal` is the layout's. Raises `CellError`."""
-    if (likely := suggested_form(cells, decimal)) and (values := convert(cells, likely)) is not None:
-        return likely, values
+    if decimal and (values := _numbers(cells, decimal)) is not None:
+        return Form("number", decimal), values
     for form in (choose_form(pc.unique(cells), decimal), Form("text")):
         if (values := convert(cells, form)) is not None:
             break
     return form, values
-
-
-def suggested_form(cells: pa.ChunkedArray, decimal: str | None) -> Form | None:
-    """The numbers that the first cells look like. If all cells fit, that spares the search for distinct ones."""
-    first = numerals.standardized(cells[:200].combine_chunks()).drop_null()
-    with suppress(CellError):
-        mark = numerals.choose_decimal(first, decimal)
-        if mark and (mark == decimal or first_match(first, ".*[.,].*")) and not numerals.is_code(first):
-            return Form("number", mark)
-    return None
 
 
 def choose_form(distinct: pa.Array, decimal: str | None) -> Form:
@@ -122,18 +111,15 @@ def _texts(words: pa.Array, decimal: str | None) -> pa.Array:
 
 def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
     """So that "1,5" and "<0,5" is seen downstream as numbers with a stray cell, and not as two labels."""
-    counts = {mark: pc.sum(matching(spelled, numerals.number_pattern(mark))).as_py() for mark in ".,"}
-    mark = max(counts, key=lambda mark: (counts[mark], mark == usual))
-    if 2 * counts[mark] <= len(spelled):
-        return None
-    numbers = spelled.filter(matching(spelled, numerals.number_pattern(mark)))
-    if numerals.is_code(numbers):
+    found = {mark: matches(spelled, numerals.number_pattern(mark)) for mark in ".,"}
+    numbers = found[max(found, key=lambda mark: (len(found[mark]), mark == usual))]
+    if 2 * len(numbers) <= len(spelled) or numerals.is_code(numbers):
         return None
     return numerals.choose_decimal(numbers, usual)
 
 
 def _refuse_damage(words: pa.Array) -> None:
-    if cell := first_match(words.filter(pc.less(words, "F")), _SPREADSHEET_ERROR):
+    if cell := first_match(words, _SPREADSHEET_ERROR):
         raise CellError(cell, "is a spreadsheet error. Correct the cell, or empty it if the value is missing.")
     garbled = words.filter(pc.match_substring(words, "\ufffd"))
     if len(garbled):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.values import Form, convert, read_column, suggested_form
+from countfit.data.files.values import Form, convert, read_column
 from countfit.data.large.spool import Spool, Store
 
 # The form is chosen on all distinct cells up to this many, and on a few from each piece beyond.
@@ -16,9 +16,9 @@ FEW_CELLS = 200
 
 def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
     """As `read_column` would read them at once. Raises `CellError`."""
-    if form := suggested_form(pa.chunked_array([cells[0]]), decimal):
+    if decimal:
         with suppress(_Misfit):
-            return _in_form(cells, form, store)
+            return _in_form(cells, Form("number", decimal), store)
     evidence = _distinct(cells)
     while True:
         form = read_column(pa.chunked_array([evidence]), decimal)[0]
