@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from countfit.errors import DataError
+from countfit.data.files import decoding
+from countfit.errors import CountfitWarning, DataError
 
 CLEAN = "site,cases,rate\nKøge,3,1.5\nNone,0,-2.25\nÅrhus,12,10\n"
 EXPECTED = {"site": ["Køge", "None", "Århus"], "cases": [3, 0, 12], "rate": [1.5, -2.25, 10]}
@@ -112,14 +113,41 @@ def test_a_row_of_data_is_never_taken_for_the_header(parse, content):
         parse(content)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_first_accent_far_into_the_file(parse, encoding):
-    frame = parse(("site,y\n" + "Vejle,1\n" * 70_000 + "Køge,2\nÅrhus,3\n").encode(encoding))
-    assert list(frame["site"][-2:]) == ["Køge", "Århus"]
+@pytest.mark.parametrize(
+    ("encoding", "name", "sites"),
+    [
+        ("cp1250", "Windows-1250", ["Łódź", "Gdańsk", "Wrocław"]),
+        ("cp1254", "Windows-1254", ["İzmir", "Eskişehir", "Muğla"]),
+        ("mac_roman", "MacRoman", ["München", "Köln", "Gießen"]),
+    ],
+)
+def test_code_pages_that_resemble_the_western_one(parse, encoding, name, sites):
+    with pytest.warns(CountfitWarning, match=name):
+        frame = parse(("site,y\n" + "".join(f"{site},1\n" for site in sites)).encode(encoding))
+    assert list(frame["site"]) == sites
 
 
-def test_a_change_of_encoding_stops_only_the_column_it_is_in(parse):
+def test_a_code_page_guessed_from_too_little_is_never_silently_wrong(parse, recwarn):
+    frame = parse(("site,y\n" + "Vejle,1\n" * 5_000 + "Køge,2\n").encode("cp1252"))
+    assert frame["site"].iloc[-1] == "Køge" or "is a guess" in str(recwarn.pop(CountfitWarning).message)
+
+
+def test_first_accent_beyond_the_examined_bytes(parse, monkeypatch):
+    monkeypatch.setattr(decoding, "EXAMINED_BYTES", 1_000)
+    text = "site,y\n" + "Vejle,1\n" * 200 + "Køge,2\n"
+    assert parse(text)["site"].iloc[-1] == "Køge"
+    with pytest.raises(DataError, match=r"line 202.*save as UTF-8"):
+        parse(text.encode("cp1252"))
+
+
+def test_a_change_of_encoding_stops_only_the_column_it_is_in(parse, monkeypatch):
+    monkeypatch.setattr(decoding, "EXAMINED_BYTES", 1_000)
     content = ("site,y\n" + "Køge,1\n" * 40_000).encode() + "Køge,2\n".encode("cp1252")
     assert parse(content, ["y"])["y"].sum() == 40_002
     with pytest.raises(DataError, match=r"line 40002.*encoding"):
         parse(content)
+
+
+def test_a_decimal_comma_below_the_first_lines_settles_other_columns(parse):
+    frame = parse("y\ta\tb\n" + "1\t2\t3\n" * 20 + "1\t2,5\t1,234\n")
+    assert list(frame.iloc[-1]) == [1, 2.5, 1.234]
