@@ -5,14 +5,18 @@ import unicodedata
 
 def printable(text: object) -> str:
     """Control characters are shown as escapes, so that a label can't act on a terminal or break a page."""
+    if (text := str(text)).isprintable():
+        return text
     return "".join(
         c.encode("unicode_escape").decode()
         if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or "\u202a" <= c <= "\u202e" or c in "\ufffe\uffff"
         else c
-        for c in str(text)
+        for c in text
     )
 
 
 def width_of(text: str) -> int:
     """In columns of a terminal."""
+    if text.isascii():
+        return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

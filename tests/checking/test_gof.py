@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import countfit as cf
 from countfit.checking import moments
@@ -148,3 +149,15 @@ def test_bins_of_dates_and_durations_are_labelled_as_such(refit):
         assert table["mean day"].iloc[0] == pd.Timestamp("2021-03-05 12:00")
     table = fit.gof(by="age", bins=["9 days", "29 days"], refit=refit).table
     assert table["rows"].to_dict() == {"<= 9 days": 10, "(9 days, 29 days]": 20, "> 29 days": 10}
+
+
+@pytest.mark.parametrize(("family", "link"), [("poisson", "log"), ("poisson", "sqrt"), ("negbin", "log")])
+def test_the_expected_deviance_of_many_rows_is_their_exact_sum(family, link):
+    rng = np.random.default_rng(3)
+    x, t = rng.random((2, 6000))
+    data = {"x": x, "t": t + 0.1, "y": rng.negative_binomial(4, 4 / (4 + (t + 0.1) * (1 + x) ** 2))}
+    fit = cf.fit("y ~ x", data, family, link, exposure="t")
+    y, mu = np.arange(60)[:, None], fit.fitted.to_numpy()
+    law = stats.poisson if family == "poisson" else lambda mean: stats.nbinom(fit.theta, fit.theta / (fit.theta + mean))
+    exact = (law(mu).pmf(y) * 2 * (law(y).logpmf(y) - law(mu).logpmf(y))).sum()
+    assert moments.expected_deviance(fit._estimate, 0) == pytest.approx((exact, 0), rel=1e-5, abs=1e-3)

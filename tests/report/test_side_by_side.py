@@ -72,3 +72,8 @@ def test_latex_numbers_are_mathematics():
 def test_bad_arguments_name_the_remedy(fits, options, message):
     with pytest.raises(cf.OptionError, match=message):
         cf.side_by_side(fits, **options)
+
+
+def test_latex_spells_the_symbols_that_pdflatex_cannot_read(fits):
+    latex = cf.side_by_side(fits, labels={"ment": "\u226565 \u03bcg \u03c9"}).to_latex()
+    assert r"$\geq$65 $\mu$g $\omega$ &" in latex

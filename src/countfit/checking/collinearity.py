@@ -6,6 +6,7 @@ import pandas as pd
 from countfit.checking.verdict import Check, label_phrase
 from countfit.errors import OptionError
 from countfit.model.estimate import Estimate
+from countfit.model.wald import labels
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
@@ -23,9 +24,10 @@ def variance_inflation(estimate: Estimate) -> Check:
         found |= _of_part(estimate, {label: columns[finite[columns]] for label, columns in terms.items()})
     if not found:
         raise OptionError("The model has no predictor, so no variance is inflated.")
-    table = pd.DataFrame.from_dict(found, "index", columns=["gvif", "df"])
-    table["se_factor"] = table["gvif"] ** (0.5 / table["df"].clip(lower=1))
-    return Check.of(table, _verdict(estimate, table["se_factor"].dropna()))
+    gvif, df = map(np.array, zip(*found.values(), strict=True))
+    factors = gvif ** (0.5 / np.maximum(df, 1))
+    table = pd.DataFrame({"gvif": gvif, "df": df, "se_factor": factors}, labels(list(found)), copy=False)
+    return Check.of(table, _verdict(estimate, list(found), factors))
 
 
 def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
@@ -37,23 +39,22 @@ def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[flo
     covariance = slopes @ estimate.leverage.inverse @ slopes.T
     errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     correlation = covariance / errors / errors[:, None]
-    inverse, found, start = np.linalg.pinv(correlation, 1e-17, hermitian=True), {}, 0
+    both, found, start = np.array([correlation, np.linalg.pinv(correlation, 1e-17, hermitian=True)]), {}, 0
     for label, own in terms.items():
         span = slice(start, start := start + len(own))
-        log_gvif = sum(np.linalg.slogdet(matrix[span, span])[1] for matrix in (correlation, inverse))
+        log_gvif = np.linalg.slogdet(both[:, span, span])[1].sum()
         found[label] = (float(np.exp(log_gvif)) if len(own) else np.nan, len(own))
     return found
 
 
-def _verdict(estimate: Estimate, factors: pd.Series) -> str:
-    lost = not np.isfinite(
-        np.delete(estimate.coefficients, [j for j in estimate.design.intercepts if j is not None])
-    ).all()
-    caveat = " Aliased and infinite coefficients are left out." * lost
-    if factors.empty:
+def _verdict(estimate: Estimate, terms: list[str], factors: Array) -> str:
+    lost = set(np.flatnonzero(~np.isfinite(estimate.coefficients))) - set(estimate.design.intercepts)
+    caveat = " Aliased and infinite coefficients are left out." * bool(lost)
+    if np.isnan(factors).all():
         return "No predictor has a finite estimate."
-    worst = f"{size_phrase(factors.max())} times, for {label_phrase(factors.idxmax())}"
-    if factors.max() < INFLATED:
+    top = int(np.nanargmax(factors))
+    worst = f"{size_phrase(factors[top])} times, for {label_phrase(terms[top])}"
+    if factors[top] < INFLATED:
         return f"Little collinearity: it widens a standard error at most {worst}.{caveat}"
     if estimate.design.has_interactions:
         caveat += " Interactions inflate their main effects harmlessly; centre the variables to see what is left."

@@ -33,6 +33,9 @@ EVALUATIONS = 200_000
 # The chance, over all rows, of counts so unlikely that they are left out of the variance. One such row can
 # have a variance of millions, by an outcome that never occurs.
 IGNORED_CHANCE = 0.005
+# Between these, a row's expected deviance is linear to within 1e-5.
+GRID_STEP = 1 / 64
+LOG_MEANS = np.arange(-40, 40, GRID_STEP)
 
 
 @dataclass(frozen=True)
@@ -164,15 +167,43 @@ def expected_pearson(estimate: Estimate) -> float:
 def expected_deviance(estimate: Estimate, seed: int | None) -> tuple[float, float]:
     """With the variance of the error that the draws leave in it."""
     family = estimate.family
+    if estimate.rows.count > len(LOG_MEANS) and (grid := _on_grid(estimate)):
+        mean, noise = _deviance_moments(Outcomes.for_rows(family, len(grid[0].y), seed), *grid, 0)
+        # All the rows at a point share its draws, so large means can leave too much error.
+        if noise < 0.1 * estimate.nobs:
+            return float(mean), float(noise)
     outcomes = Outcomes.for_rows(family, estimate.rows.count, seed)
+    mean, noise = estimate.fold(
+        lambda block, eta: _deviance_moments(outcomes, as_totals(family, block.outcome), eta, block.start)
+    )
+    return float(mean), float(noise)
+
+
+@np.errstate(all="ignore")
+def _deviance_moments(outcomes: Outcomes, obs: Outcome, eta: Eta, start: int) -> Array:
+    excess, noise = np.zeros((2, len(obs.y)))
+    for at, weight, is_drawn in outcomes.weighted(obs, eta, start):
+        excess += (term := np.where(weight > 0, weight * (row_deviance(outcomes.family, at, eta) - 1), 0.0))
+        if is_drawn:
+            noise += term * term
+    return total(np.array([1 + excess, product(noise, product(obs.weight, obs.freq))]), obs)
+
+
+def _on_grid(estimate: Estimate) -> tuple[Outcome, Eta] | None:
+    """Few rows that stand for all, if those differ only in their means: each is shared between its neighbours."""
+    family = estimate.family
+    further = estimate.fold(lambda block, eta: eta[1:], lambda first, _: first, estimate.rows.sample(2))
+    if family.response != "count" or any(map(np.ndim, further)):
+        return None
 
     def of_block(block: Block, eta: Eta) -> Array:
-        obs, (excess, noise) = as_totals(family, block.outcome), np.zeros((2, len(block)))
-        for at, weight, is_drawn in outcomes.weighted(obs, eta, block.start):
-            excess += (term := np.where(weight > 0, weight * (row_deviance(family, at, eta) - 1), 0.0))
-            if is_drawn:
-                noise += term * term
-        return total(np.array([1 + excess, product(noise, product(obs.weight, obs.freq))]), obs)
+        obs = as_totals(family, block.outcome)
+        logs = np.log(np.broadcast_to(family.mu(obs, eta), len(block)).clip(*np.exp(LOG_MEANS[[0, -2]])))
+        place, weights = (logs - LOG_MEANS[0]) / GRID_STEP, product(obs.weight, obs.copies)
+        below = place.astype(np.intp)
+        share = weights * (place - below)
+        return np.bincount(below, weights - share, len(LOG_MEANS)) + np.bincount(below + 1, share, len(LOG_MEANS))
 
-    mean, noise = estimate.fold(of_block)
-    return float(mean), float(noise)
+    freq = estimate.fold(of_block)
+    means = np.exp(LOG_MEANS[freq > 0])
+    return Outcome(np.zeros(len(means)), means, freq=freq[freq > 0]), [family.link(np.ones(len(means))), *further]

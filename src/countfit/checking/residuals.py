@@ -49,7 +49,7 @@ def residuals(
     family = estimate.family
     kind = default_kind(family) if kind is None else kind
     _require_meaning(estimate, kind, standardized)
-    of_scene = partial(_of_scene, kind, standardized, generator(seed))
+    of_scene = partial(_of_scene, kind, standardized, generator(seed) if kind == "quantile" else None)
     result = for_each_row(estimate, of_scene) if rows is None else of_scene(Scene(estimate, rows, is_new=False))
     if not isinstance(result, pd.Series | pd.DataFrame):
         # A Dask collection, which a verdict would have to compute.
@@ -58,9 +58,9 @@ def residuals(
     return Check.of(result, verdict) if isinstance(result, pd.DataFrame) else CheckedRows.of(result, verdict)
 
 
-def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Scene) -> pd.Series | pd.DataFrame:
+def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, view: Scene) -> pd.Series | pd.DataFrame:
     estimate, family, first = view.estimate, view.estimate.family, view.rows.first
-    if kind == "quantile":
+    if rng is not None:
         scale, rng = estimate.scale, deepcopy(rng)
         # One stream over all rows, so that blocks and pieces don't matter; and never exactly 0 or 1.
         cast(np.random.PCG64, rng.bit_generator).advance(first)
@@ -79,15 +79,13 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator, view: Sce
         # A quantile residual has the scale in it already.
         variance = free * (1.0 if kind == "quantile" else estimate.scale)
         values = values / np.sqrt(np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan))
-    result = per_row(family, values, view.index)
-    return result.rename(kind) if isinstance(result, pd.Series) else result
+    return per_row(family, values, view.index, kind)
 
 
 def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:
-    sizes = np.fmax.reduce(np.abs(np.atleast_2d(values)), axis=0)
-    if np.isnan(sizes).all():
+    sizes = np.fmax.reduce(np.abs(np.atleast_2d(values)), axis=0, initial=-1.0)
+    if sizes[top := int(sizes.argmax())] < 0:
         return "Every row is fitted exactly, so there is no residual to judge."
-    top = int(np.nanargmax(sizes))
     largest = f"the largest in size is {size_phrase(sizes[top])}, in row {label_phrase(index[top])}."
     if kind == "quantile":
         far, usual = int((sizes > 3).sum()), size_phrase(2 * special.ndtr(-3) * len(sizes))

@@ -97,9 +97,8 @@ def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) 
     """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
     table.columns = table.columns.rename(heading)
     at_limit = len(estimate.likelihood.limit.directions) and table["std_error"].isna().any()
-    table.attrs["note"] = (
-        note + f" {TYPICAL_GROUP}" * bool(estimate.design.spec.random) + f" {AT_LIMIT}" * bool(at_limit)
-    )
+    caveats = [TYPICAL_GROUP] * bool(estimate.design.spec.random) + [AT_LIMIT] * bool(at_limit)
+    table.attrs["note"] = " ".join([note, *caveats])
     if (unknown := table["estimate"].isna().to_numpy()).any():
         likelihood, causes = estimate.likelihood, []
         if likelihood.limit or estimate.aliases:

@@ -47,12 +47,13 @@ def compare(
         last = next((j for j in range(at + 1, len(nestings)) if nestings[j] is None), len(nestings))
         fullest = estimates[last] if _same_scale_rule(estimates[at + 1 : last + 1]) else larger.estimate
         steps.append(_step(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
-    numbers = [(e.loglik, e.parameter_count, e.aic, e.bic, e.deviance) for e in estimates]
-    index = pd.Index(_labels(estimates) if names is None else names, name="model")
-    table = pd.DataFrame(numbers, index, ["loglik", "parameters", "aic", "bic", "deviance"], dtype=float)
-    table = table.astype({"parameters": int}).assign(**dict(zip(Step._fields, zip(*steps, strict=True), strict=True)))
+    loglik, aic, bic, deviance = np.array([(e.loglik, e.aic, e.bic, e.deviance) for e in estimates], dtype=float).T
+    parameters = np.array([estimate.parameter_count for estimate in estimates])
+    columns = {"loglik": loglik, "parameters": parameters, "aic": aic, "bic": bic, "deviance": deviance}
+    columns |= zip(Step._fields, map(np.array, zip(*steps, strict=True)), strict=True)
     notes = ["; ".join(_notes(estimate, own, estimates)) for estimate, own in zip(estimates, given, strict=True)]
-    return table.assign(note=notes) if any(notes) else table
+    index = pd.Index(_labels(estimates) if names is None else names, name="model")
+    return pd.DataFrame(columns | ({"note": notes} if any(notes) else {}), index, copy=False)
 
 
 def _step(

@@ -57,10 +57,10 @@ class Sketch:
         ranks = None if levels is None else np.argsort(np.argsort([str(level) for level in levels])).astype(float)
         of_block = partial(_sketch_block, list(first.values()), ranks, _sketched_levels(estimate), buckets)
         plain, absorbed, *by_slot = estimate.rows.fold(of_block)
-        columns = {}
+        columns, estimated = {}, np.ones(design.size, dtype=bool)
+        estimated[estimate.aliased] = False
         for (role, k), sums in zip(first.items(), by_slot, strict=True):
-            estimated = ~np.isin(np.arange(design.size)[design.spans[k]], estimate.aliased)
-            columns[role] = sums[design.layouts[k].slots[estimated]]
+            columns[role] = sums[design.layouts[k].slots[estimated[design.spans[k]]]]
         if design.spec.absorbed:
             columns["mean"] = np.vstack([columns["mean"], plain[0], absorbed])
         return cls(

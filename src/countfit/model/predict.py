@@ -40,9 +40,9 @@ def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
     return at_limits(estimate, mean)
 
 
-def per_row(family: Family, values: Array, index: pd.Index) -> pd.Series | pd.DataFrame:
+def per_row(family: Family, values: Array, index: pd.Index, name: str | None = None) -> pd.Series | pd.DataFrame:
     if values.ndim == 1:
-        return pd.Series(values, index, copy=False)
+        return pd.Series(values, index, name=name, copy=False)
     return pd.DataFrame(values.T, index, list(family.categories), copy=False)
 
 

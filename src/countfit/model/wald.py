@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +13,22 @@ from countfit.numerics.types import Array
 COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
 
 
+def wald_table(estimates: Array, errors: Array, index: pd.Index, *arguments: Any, **options: Any) -> pd.DataFrame:
+    """Takes the further arguments of `wald_columns`."""
+    return pd.DataFrame(wald_columns(estimates, errors, *arguments, **options).T, index, COLUMNS.view(), copy=False)
+
+
 @np.errstate(all="ignore")
-def wald_table(
+def wald_columns(
     estimates: Array,
     errors: Array,
-    index: pd.Index,
     df: float | None,
     level: float = 0.95,
     alternative: str = "two-sided",
     exp: bool = False,
     bounds: tuple[Array, Array] | None = None,
-) -> pd.DataFrame:
-    """Tests against zero. `bounds` replace the Wald interval; `exp` applies after the tests."""
+) -> Array:
+    """`COLUMNS`, as (6, n). Tests are against zero. `bounds` replace the Wald interval; `exp` follows the tests."""
     statistic = estimates / errors
     p = p_value(statistic, df, alternative)
     if bounds is None:
@@ -36,7 +41,7 @@ def wald_table(
     if exp:
         values[[0, 4, 5]] = np.exp(values[[0, 4, 5]])
         values[1] *= values[0]
-    return pd.DataFrame(values.T, index, COLUMNS.view(), copy=False)
+    return values
 
 
 def labels(names: Sequence[str]) -> pd.Index:

@@ -1,6 +1,7 @@
 """A table for publication, as text, Markdown, LaTeX and HTML. Labels stay text in each."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,11 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+# pdfLaTeX reads accented letters, but stops at these.
+GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa mu nu xi pi rho sigma tau upsilon phi chi psi omega"
+MATH = {unicodedata.lookup(f"greek small letter {name}"): name for name in GREEK.split()} | {"\u03bb": "lambda"}
+MATH |= {"\u2264": "leq", "\u2265": "geq", "\u2260": "neq", "\u2248": "approx", "\u0394": "Delta", "\u221e": "infty"}
+LATEX |= {character: f"$\\{name}$" for character, name in MATH.items()} | {"\u2212": "$-$"}
 MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$^@#]|:(?=//)|(?<=www)\.")
 
 
@@ -55,15 +61,8 @@ class PublicationTable:
         header, *rows = (" & ".join(row) + r" \\" for row in self._texts(_latex, _latex_cell))
         split = len(self.estimates)
         lines = [rf"\begin{{tabular}}{{l{'c' * len(self.names)}}}", r"\toprule", header, r"\midrule", *rows[:split]]
-        lines += [
-            r"\midrule",
-            *rows[split:],
-            r"\bottomrule",
-            r"\end{tabular}",
-            "",
-            rf"{{\footnotesize {_latex(self.note)}}}",
-        ]
-        return "\n".join(lines) + "\n"
+        lines += [r"\midrule", *rows[split:], r"\bottomrule", r"\end{tabular}"]
+        return "\n".join([*lines, "", rf"\smallskip{{\footnotesize {_latex(self.note)}\par}}", ""])
 
     def to_html(self) -> str:
         return render("publication.html", table=self)

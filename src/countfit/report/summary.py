@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from countfit.errors import counted
 from countfit.families import Part
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
-from countfit.model.wald import labels, wald_table
+from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
 from countfit.report.mixed import random_lines, random_section
@@ -80,16 +81,15 @@ def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
 
 def _section(estimate: Estimate, part: Part, span: slice) -> Section:
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
-    table = wald_table(estimate.coefficients[span], estimate.errors[span], labels(names), estimate.df)
+    table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df)
     header = ["", "estimate", "std. error", "z" if estimate.df is None else "t", "p"]
     header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
-    rows = []
-    for name, (value, error, statistic, p, low, high) in zip(names, table.to_numpy(), strict=True):
-        if part.ratio:
-            with np.errstate(over="ignore"):
-                ratio, low, high = np.exp([value, low, high])
-        cells = [number(error), fixed(statistic), p_text(p)] if np.isfinite(error) else [""] * 3
-        interval = f"{number(low)} to {number(high)}" if np.isfinite(error) else ""
+    with np.errstate(over="ignore"):
+        scaled = np.exp(table[[0, 4, 5]]) if part.ratio else table[[0, 4, 5]]
+    rows, columns = [], np.vstack([table[:4], scaled]).tolist()
+    for name, value, error, statistic, p, ratio, low, high in zip(names, *columns, strict=True):
+        cells = [number(error), fixed(statistic), p_text(p)] if isfinite(error) else [""] * 3
+        interval = f"{number(low)} to {number(high)}" if isfinite(error) else ""
         rows.append([name, number(value), *cells, *([number(ratio)] if part.ratio else []), interval])
     return Section(part.title, header, rows, part.reading)
 
@@ -107,7 +107,7 @@ def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
         yield label, formula.removesuffix(" * 1") if scaled else family.variance_formula
     for name, (value, error) in estimate.parameters.items():
         held = " (fixed)" if estimate.options.theta else ""
-        yield name, number(value) + (f" (std. error {number(error)})" if np.isfinite(error) else held)
+        yield name, number(value) + (f" (std. error {number(error)})" if isfinite(error) else held)
     if estimate.has_scale:
         source = {"pearson": "Pearson X2 / df", "deviance": "deviance / df"}.get(
             str(estimate.options.scale_rule(family)), "as given"

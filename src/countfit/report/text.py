@@ -22,18 +22,21 @@ def summary_text(summary: Summary) -> str:
 
 def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column is set left, and the others right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for label, *values in cells:
-        padded = [" " * (width - width_of(cell)) + cell for cell, width in zip(values, widths[1:], strict=True)]
-        lines.append("  ".join([label + " " * (widths[0] - width_of(label)), *padded]).rstrip())
-    return lines
+    columns: list[list[str]] = []
+    for column in zip(*rows, strict=True):
+        cells = list(map(printable, column))
+        widths = list(map(width_of, cells))
+        widest, padded = max(widths), str.rjust if columns else str.ljust
+        columns.append([padded(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)])
+    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
 
 
 def wrapped(text: str, lead: str = "") -> list[str]:
+    text = printable(text)
+    if 0 < len(text) <= WIDTH - len(lead):
+        return [lead + text]
     return textwrap.wrap(
-        printable(text),
+        text,
         WIDTH,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
