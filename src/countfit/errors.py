@@ -1,7 +1,7 @@
 """The exceptions that countfit raises on purpose, and the phrases their messages share."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -54,18 +54,21 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
-def suggestion(name: str, valid: Iterable[str], most: int = 25) -> str:
-    """A sentence with the nearest valid name, if one is near, and one that lists the valid names."""
+def suggestion(name: str, valid: Iterable[str], most: int = 25, synonyms: Mapping[str, str] | None = None) -> str:
+    """A sentence with the nearest valid name, if one or its synonym is near, and one that lists the valid names."""
     by_folded = {str(option).casefold(): str(option) for option in valid}
-    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
-    guess = f"Did you mean {by_folded[nearest[0]]!r}? " if nearest else ""
+    known = {**(synonyms or {}), **by_folded}
+    nearest = difflib.get_close_matches(name.casefold()[:200], known, n=1)
+    guess = f"Did you mean {known[nearest[0]]!r}? " if nearest else ""
     return f"{guess}Choose from: {listing(by_folded.values(), most) or '(none)'}."
 
 
-def require_choice(argument: str, value: object, valid: Iterable[str]) -> None:
+def require_choice(
+    argument: str, value: object, valid: Iterable[str], synonyms: Mapping[str, str] | None = None
+) -> None:
     valid = tuple(valid)
     if not isinstance(value, str) or value not in valid:
-        raise OptionError(f"{argument}={value!r} is not available. {suggestion(str(value), valid)}")
+        raise OptionError(f"{argument}={value!r} is not available. {suggestion(str(value), valid, synonyms=synonyms)}")
 
 
 def _shortened(text: str, width: int = 60) -> str:

@@ -12,6 +12,7 @@ from countfit.cli.job import Job
 from countfit.cli.parameters import ModelCommand
 from countfit.cli.program import say
 from countfit.cli.protection import protect_inputs
+from countfit.cli.spelling import as_typed
 from countfit.errors import OptionError
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ def analyze(formula: str, report: str | None, save: str | None, families: Sequen
     if report is not None:
         analysis.report(report)
     if job.form == "json":
-        found = {name: getattr(analysis, name) for name in ("recommended", "adequate", "reasons", "cautions")}
+        found = {name: getattr(analysis, name) for name in ("recommended", "adequate")}
+        found |= {name: list(map(as_typed, getattr(analysis, name))) for name in ("reasons", "cautions")}
         found |= {"comparison": analysis.comparison.to_dict("index"), "failures": analysis.failures}
         output.write_json(found | {"best": output.fit_object(analysis.best, analysis.best.table())}, job.destination)
     elif job.form == "csv":
@@ -88,5 +90,6 @@ def demo(name: str, report: str | None) -> None:
 
 def _text(analysis: "Analysis") -> str:
     from countfit.analysis.printing import analysis_text
+    from countfit.cli.output import fit_text
 
-    return f"{analysis_text(analysis)}\n\n{analysis.best}"
+    return f"{as_typed(analysis_text(analysis))}\n\n{fit_text(analysis.best)}"

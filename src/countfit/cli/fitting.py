@@ -46,7 +46,7 @@ def fit(
         output.write_table(table, "term", job, model.notes)
     else:
         # The summary has 95% Wald intervals, so any others follow it.
-        blocks = [str(model)]
+        blocks = [output.fit_text(model)]
         if (level, interval, exp) != (0.95, "wald", False):
             title = f"{'Ratios' if exp else 'Estimates'} with {100 * level:g}% {interval} intervals"
             blocks.append(f"{title}\n{output.table_text(table.reset_index(names=''))}")

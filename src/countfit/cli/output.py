@@ -6,7 +6,6 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import IO, Any
 
 import pandas as pd
@@ -15,6 +14,7 @@ from countfit.api.fit import Fit
 from countfit.api.numbers import NUMBERS
 from countfit.cli.job import Job
 from countfit.cli.program import say
+from countfit.cli.spelling import as_typed
 from countfit.data.writing import replacing
 from countfit.errors import OptionError
 from countfit.labels import printable
@@ -90,10 +90,17 @@ def write_table(table: pd.DataFrame, label: str, job: Job, notes: Sequence[Note]
     elif job.form == "csv":
         write_csv([table], job.destination)
         for note in notes:
-            say(f"Note: {note.message}")
+            say(f"Note: {as_typed(note.message)}")
     else:
-        remarks = ["", "Notes", *(line for note in notes for line in wrapped(note.message, "- "))] if notes else []
+        remarks = (
+            ["", "Notes", *(line for note in notes for line in wrapped(as_typed(note.message), "- "))] if notes else []
+        )
         write_text("\n".join([table_text(table), *remarks]), job.destination)
+
+
+def fit_text(fit: Fit) -> str:
+    summary, heading, notes = str(fit).partition("\n\nNotes\n")
+    return summary + heading + as_typed(notes)
 
 
 def table_text(table: pd.DataFrame) -> str:
@@ -115,7 +122,7 @@ def fit_object(fit: Fit, table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _note_objects(notes: Sequence[Note]) -> list[Mapping[str, str]]:
-    return [asdict(note) for note in notes]
+    return [{"code": note.code, "message": as_typed(note.message)} for note in notes]
 
 
 def _records(table: pd.DataFrame) -> list[Any]:

@@ -1,14 +1,13 @@
 """How a run ends: with one message and no traceback."""
 
 import os
-import re
 import sys
 import warnings
-from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import click
 
+from countfit.cli.spelling import as_typed
 from countfit.errors import CountfitError
 from countfit.labels import printable
 
@@ -23,11 +22,9 @@ class Program(click.Group):
 
     def main(self, *arguments: Any, **settings: Any) -> NoReturn:
         try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *place: say(f"Warning: {message}")
-                # Wildcards in a formula are not file names, which click would take them for on Windows.
-                settings |= {"standalone_mode": False, "windows_expand_args": False}
-                sys.exit(super().main(*arguments, **settings))
+            # Wildcards in a formula are not file names, which click would take them for on Windows.
+            settings |= {"standalone_mode": False, "windows_expand_args": False}
+            sys.exit(super().main(*arguments, **settings))
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
         except click.UsageError as error:
@@ -47,31 +44,19 @@ class Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *place: say(f"Warning: {as_typed(str(message))}")
+                return super().invoke(ctx)
         except BrokenPipeError:
             _discard_output()
             ctx.exit(PIPE_CLOSED)
         except CountfitError as error:
-            command = self.commands[ctx.invoked_subcommand or ""]
-            flags = [flag for parameter in command.params for flag in parameter.opts]
-            raise CountfitError(_with_flags(str(error), flags)) from error
+            raise CountfitError(as_typed(str(error))) from error
 
 
 def say(message: str) -> None:
     """One line on standard error."""
     click.echo(printable(message), err=True)
-
-
-def _with_flags(message: str, flags: Iterable[str]) -> str:
-    """The library's advice, such as family="negbin", as it is typed here."""
-    known = set(flags)
-
-    def respelled(match: re.Match[str]) -> str:
-        flag = "--" + match["name"].replace("_", "-")
-        return match[0] if flag not in known else flag + (f" {match['value']}" if match["value"] else "")
-
-    message = message.replace("`sheet`", "--sheet")
-    return re.sub(r"""(?<!\S)(?P<name>[a-z_]+)=(?:["'](?P<value>[\w-]+)["']|(?=[\s.,;]|$))""", respelled, message)
 
 
 def _discard_output() -> None:

@@ -12,7 +12,7 @@ from countfit.errors import OptionError
 from countfit.notes import Note
 
 # --method is the fit's own, for Newton's method or Fisher scoring.
-_kind_of_test = click.option("--test", "kind", metavar="KIND", help="wald, lr or score.")
+_kind_of_test = click.option("--test", "kind", type=click.Choice(["wald", "lr", "score"]), help="The kind of test.")
 
 
 @click.command(cls=ModelCommand)

@@ -38,6 +38,10 @@ FAMILIES: dict[str, tuple[type[Family], type[Wrapper] | None]] = {
     "gamma": (Gamma, None),
     "multinomial": (Multinomial, None),
 }
+# What other programs call them, for suggestions.
+_SYNONYMS = dict.fromkeys(("nb", "nb2", "nbinom", "nbinom2", "negative_binomial"), "negbin")
+_SYNONYMS |= {"nb1": "negbin1", "nbinom1": "negbin1", "normal": "gaussian", "logistic": "binomial", "cmp": "compoisson"}
+_SYNONYMS |= {"zero_inflated_poisson": "zip", "zero_inflated_negbin": "zinb"}
 
 
 def make_family(
@@ -53,7 +57,7 @@ def make_family(
         return family
     if isinstance(family, type) and issubclass(family, Family):
         return make_family(family(link), None, zero_link, theta)
-    require_choice("family", family, FAMILIES)
+    require_choice("family", family, FAMILIES, _SYNONYMS)
     if not all(value is None or isinstance(value, str) for value in (link, zero_link)):
         raise OptionError('A link is given by its name, as in link="log".')
     return _named(family, link, zero_link, theta) if theta is None else _build(family, link, zero_link, theta)

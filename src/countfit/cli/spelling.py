@@ -1,0 +1,40 @@
+"""The library's advice, such as family="negbin", as it is typed on the command line."""
+
+import re
+import shlex
+
+import click
+
+_NAMES = {
+    "`sheet`": "--sheet",
+    "cf.analyze": "countfit analyze",
+    "cf.compare": "countfit compare",
+    " anova()": " countfit anova",
+    " overdispersion()": " countfit check",
+}
+_VALUE = r""""[^"\n]*"|'[^'\n]*'|\d+(?:\.\d+)?(?![\d.]*\))"""
+_OPTION = re.compile(
+    rf"""(?:(?<!\S)|(?<=\s\())(?P<name>[a-z_]+)=(?:(?P<value>{_VALUE})(?P<others>(?:\sor\s"\w+")*)|(?=[\s.,;]|$))"""
+)
+
+
+def as_typed(text: str) -> str:
+    """Options for which neither the running command nor `fit` has a flag are left as they are."""
+    if (context := click.get_current_context(silent=True)) is None:  # a warning from another thread
+        return text
+    root = context.find_root()
+    assert isinstance(root.command, click.Group)
+    commands = [root.command.commands[name] for name in (root.invoked_subcommand or "fit", "fit")]
+    flags = {flag for command in commands for parameter in command.get_params(root) for flag in parameter.opts}
+
+    def respelled(match: re.Match[str]) -> str:
+        flag, value = "--" + match["name"].replace("_", "-"), (match["value"] or "").strip("\"'")
+        if flag == "--method" and value in ("wald", "lr", "score"):
+            flag = "--test"
+        if flag not in flags:
+            return match[0]
+        return f"{flag} {shlex.quote(value)}" + match["others"].replace('"', "") if match["value"] else flag
+
+    for python, typed in _NAMES.items():
+        text = text.replace(python, typed)
+    return _OPTION.sub(respelled, text)

@@ -1,0 +1,23 @@
+import pytest
+
+OVERDISPERSED = ["ships.csv", "incidents ~ year"]
+
+
+@pytest.mark.parametrize("command", [["fit"], ["fit", "--json"], ["fit", "--csv"], ["anova"]], ids=" ".join)
+def test_notes_name_flags(run, command):
+    text = " ".join(run(*command, *OVERDISPERSED).output.split())
+    assert "--family negbin or quasipoisson" in text
+    assert "--cov HC3" in text
+
+
+def test_the_method_of_a_test_is_not_the_method_of_the_fit(run):
+    result = run("anova", *OVERDISPERSED, "--cov", "HC3", "--test", "lr", status=2)
+    assert "--test wald" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("nb", "negbin"), ("NegativeBinomial", "negbin"), ("nbinom1", "negbin1"), ("zimb", "zinb")]
+)
+def test_a_family_is_suggested_by_its_other_names(run, typed, meant):
+    result = run("fit", *OVERDISPERSED, "--family", typed, status=2)
+    assert f"--family {typed} is not available. Did you mean '{meant}'?" in result.stderr
