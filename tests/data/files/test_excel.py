@@ -3,7 +3,10 @@ from datetime import datetime
 
 import openpyxl
 import pytest
+import xlwt
+from pyxlsbwriter import XlsbWriter
 
+from countfit.data.files import read
 from countfit.errors import DataError, OptionError
 
 TABLE = [["y", "x"], [1, 2.5], [3, 4]]
@@ -41,6 +44,38 @@ def test_values_are_exact(parse):
     frame = parse(workbook(data=rows))
     assert frame.to_dict("list") == columns | {"level": ["None", "2.125"], "typed": [1.5, 2]}
     assert frame["count"].dtype == "int64"
+
+
+def write_xls(path, rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
+    for row, cells in enumerate(rows):
+        for position, cell in enumerate(cells):
+            sheet.write(row, position, cell, xlwt.easyxf("", "DD/MM/YY" if isinstance(cell, datetime) else None))
+    book.save(path)
+
+
+def write_xlsb(path, rows):
+    with XlsbWriter(path) as book:
+        book.add_sheet("data")
+        book.write_sheet(rows)
+
+
+@pytest.mark.parametrize("write", [write_xls, write_xlsb])
+def test_binary_workbooks(tmp_path, write):
+    columns = {"y": [1, 123456789012], "x": [1.234, 2], "code": ["007", "é"], "wet": [True, False]}
+    columns["day"] = [datetime(2024, 1, 2), datetime(2024, 2, 1, 3, 4, 5)]
+    write(str(tmp_path / "data"), [["Survey", *[None] * 4], list(columns), *zip(*columns.values(), strict=True)])
+    assert read(tmp_path / "data").to_dict("list") == columns
+
+
+@pytest.mark.parametrize("style", ["mm-dd-yy", "mmm-yy", "[$-409]mmmm d, yyyy", "dd.mm.yyyy hh:mm", "General"])
+def test_a_serial_number_is_a_date_if_its_cell_says_so(parse, style):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = "day"
+    book.active.cell(2, 1, 45302).number_format = style
+    book.save(content)
+    assert parse(content.getvalue())["day"][0] == (45302 if style == "General" else datetime(2024, 1, 11))
 
 
 def test_late_text_is_kept(parse):

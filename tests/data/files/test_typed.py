@@ -1,5 +1,6 @@
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -37,6 +38,13 @@ def test_value_labels(tmp_path, parse, writer):
         assert list(result["visits"]) == [0, 3, 99]
         assert list(result["site"].fillna("missing")) == ["a", "missing", "b"]
         assert result["day"][0] == pd.Timestamp("2024-01-02")
+
+
+def test_sas_data_set():
+    frame = read(Path(__file__).parents[2] / "reference" / "visits.sas7bdat.gz")
+    assert frame["y"].fillna(-1).tolist() == [1, 3, -1]
+    assert frame["site"].fillna("missing").tolist() == ["north", "missing", "south"]
+    assert frame["day"].tolist() == list(pd.date_range("2024-01-02", periods=3))
 
 
 def test_sas_transport(tmp_path):
