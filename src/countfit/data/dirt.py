@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import filterfalse
 
 import numpy as np
 
@@ -11,36 +12,63 @@ from countfit.errors import DataError, listing
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?%?")
 MISSING_MARK = re.compile(r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.*|[<>]=? ?[\d.,]+", re.IGNORECASE)
+DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d?)\b")
 CODE = re.compile(r"0[0-9]+")
-MANY_NUMBERS = 10
+WORD_GAP = re.compile(r"(?<=[^\W\d_])[-_\s]+(?=[^\W\d_])|\s+")
+FEW_NUMBERS, MANY_NUMBERS = 5, 10
 
 
 def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -> None:
-    """Refuse numbers stored as text, and levels that differ only in case, among the `occurring` levels."""
-    levels = [factor.levels[j] for j in occurring]
-    words = [level for level in levels if not NUMBER.fullmatch(level)]
-    numbers = len(levels) - len(words)
-    # A leading zero shows that digits are labels, as in postal codes.
-    numbers *= not any(CODE.fullmatch(level) for level in levels)
-    marks_only = numbers >= 5 and words and all(MISSING_MARK.fullmatch(word) for word in words)
-    rows = table.count(np.ones(len(factor), dtype=bool)) if numbers >= MANY_NUMBERS else 0
-    if marks_only or (rows and table.count(not_numbers(factor)) <= 0.3 * rows):
+    """Refuse numbers or dates stored as text, and two spellings of one label, among the `occurring` levels."""
+    levels = [factor.levels[j] for j in occurring.tolist()]
+    if _is_mostly_numbers(levels, factor, table):
         raise DataError(
             f"The column {name!r} is text, but most of its values are numbers. "
             f"{describe_text(factor, table)} Make it numeric, with NaN for missing values; "
             f"or, if these are categories, write factor({name})."
         )
+    if len(levels) > MANY_NUMBERS:
+        _refuse_strays_among_dates(name, levels, factor, table)
     spellings = defaultdict(list)
     for level in levels:
-        spellings[level.casefold()].append(level)
+        spellings[_plainly(level)].append(level)
     for variants in spellings.values():
         if len(variants) > 1:
             masks = [factor.codes == factor.levels.index(variant) for variant in variants]
+            difference = "letter case" if len(set(map(str.casefold, variants))) == 1 else "spaces or punctuation"
             raise DataError(
-                f"The column {name!r} has levels that differ only in letter case: "
+                f"The column {name!r} has levels that differ only in {difference}: "
                 f"{listing(map(repr, variants))} (the rarest is in {table.where(min(masks, key=table.count))}). "
                 f"Spell them alike; or, if they are different categories, write factor({name})."
             )
+
+
+def _is_mostly_numbers(levels: list[str], factor: Factor, table: Table) -> bool:
+    words = list(filterfalse(NUMBER.fullmatch, levels))
+    numbers = len(levels) - len(words)
+    # A leading zero shows that digits are labels, as in postal codes.
+    if numbers < FEW_NUMBERS or any(map(CODE.fullmatch, levels)):
+        return False
+    if words and all(map(MISSING_MARK.fullmatch, words)):
+        return True
+    rows = table.count(np.ones(len(factor), dtype=bool))
+    return numbers >= MANY_NUMBERS and table.count(not_numbers(factor)) <= 0.3 * rows
+
+
+def _refuse_strays_among_dates(name: str, levels: list[str], factor: Factor, table: Table) -> None:
+    """One cell such as "unknown", or a spreadsheet's serial number, would make a level of every date."""
+    strays = list(filterfalse(DATE.match, levels))
+    if 0 < len(strays) <= 0.3 * len(levels):
+        raise DataError(
+            f"The column {name!r} is text, but most of its values are dates. It has {listing(map(repr, strays))} "
+            f"(the first in {table.where(factor.codes == factor.levels.index(strays[0]))}). Make those dates or "
+            f"missing; or, if these are categories, write factor({name})."
+        )
+
+
+def _plainly(level: str) -> str:
+    """Without the marks that a slip adds. Those of A+, A*, <5 and 1.5 carry meaning, and stay."""
+    return WORD_GAP.sub(" ", level.casefold().rstrip(".,;: ").strip("\"'")) or level
 
 
 def not_numbers(factor: Factor) -> np.ndarray:
