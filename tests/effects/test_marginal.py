@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import countfit as cf
-from countfit.effects import levels
+from countfit.effects import shifts
 from countfit.effects.variables import Variables
 
 
@@ -44,8 +44,9 @@ def test_many_levels_have_the_effects_that_each_has_alone(family, spread, monkey
     data["y"] = rng.random(15_000) < 1 / (1 + np.exp(-eta)) if family == "binomial" else 1 + rng.poisson(np.exp(eta))
     fit = cf.fit("y ~ x + factor(g)", data, family, freq="n")
     variables = Variables(fit._estimate)
-    assert levels.interpolated_means(variables, variables.explanatory[1]) is not None
+    raw = variables.explanatory[1]
+    assert shifts.interpolated_means(variables, raw, shifts.uniform_shifts(variables, raw)) is not None
     quick = fit.effects()
-    monkeypatch.setattr(levels, "NODES", (1_000,))
+    monkeypatch.setattr(shifts, "NODES", (1_000,))
     columns = ["estimate", "std_error"]
     np.testing.assert_allclose(quick[columns], fit.effects()[columns], rtol=1e-9, atol=1e-13)

@@ -145,7 +145,7 @@ class Counterfactuals:
     def __init__(self, function: MeanFunction, block: Block) -> None:
         self.function, self.block, self.table = function, block, table_of(block)
         self._variants = Variants(function.likelihood.basis.design, self.table)
-        self._anchor: tuple[str, Means] | None = None
+        self._anchor: tuple[set[str], Means] | None = None
 
     def means(self, columns: Mapping[str, Column], held: Sequence[Node] = ()) -> Means:
         if not columns:
@@ -158,11 +158,16 @@ class Counterfactuals:
         block = replace(self.block, matrices=built.matrices, offsets=built.offsets, random=built.random)
         return self.function(replace(variant, block=block))
 
-    def shifted(self, name: str, first: Column, shifts: Averages) -> Averages:
-        """The total mean at a level that adds `shifts` to the predictors of the `first`, without building its rows."""
-        if self._anchor is None or self._anchor[0] != name:
-            self._anchor = name, self.means({name: repeated(first, len(self.block))})
+    def shifted(self, first: Mapping[str, Column], shifts: Averages | None) -> Averages:
+        """The total mean with each column at its `first` value, and `shifts` added to the predictors.
+
+        The rows are built once for a run of calls with the same columns.
+        """
+        if self._anchor is None or self._anchor[0] != first.keys():
+            self._anchor = set(first), self.means({name: repeated(first[name], len(self.block)) for name in first})
         anchor = self._anchor[1]
+        if shifts is None:
+            return self.total(anchor)
         eta = [own + shift for own, shift in zip_longest(anchor.eta, shifts.values, fillvalue=0.0)]
         means = self.function(Variant(anchor.block, {}), eta)
         gradient = sum(

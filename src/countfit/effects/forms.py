@@ -62,5 +62,5 @@ def _is_wrapper(node: Node) -> bool:
     return node.kind == "group" or _function(node) in ("I", "as.numeric")
 
 
-def _function(node: Node) -> str | None:
-    return node.value.removeprefix("np.").removeprefix("numpy.") if node.kind == "call" and node.arguments else None
+def _function(node: Node) -> str:
+    return node.function if node.arguments else ""

@@ -9,11 +9,9 @@ from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.effects import forms
 from countfit.effects.averages import Averages, Counterfactuals, Scenario, averaged, changed
-from countfit.effects.levels import interpolated_means, level_shifts, shifted
 from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
-from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
+from countfit.effects.shifts import interpolated_means, shifted, shifts_of, slopes_from_shifts, uniform_shifts
 from countfit.effects.stencil import stencil
-from countfit.effects.uncertainty import gradient_of_linear
 from countfit.effects.variables import Raw, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
@@ -29,22 +27,23 @@ def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
     if not chosen:
         raise OptionError("The model has no variable that could have an effect. For its mean, use means().")
-    shifts = [_shifts(variables, raw) for raw in chosen]
+    closed = {raw.name: shift for raw in chosen if (shift := _closed_shifts(variables, raw)) is not None}
+    others = [raw for raw in chosen if raw.name not in closed]
+    uniform = {raw.name: shift for raw in others if (shift := uniform_shifts(variables, raw)) is not None}
+    known = _without_scenarios(variables, uniform)
     # The first scenario is the rows as they are.
-    scenarios = [changed(lambda table: {})]
-    spans, known = [], {}
-    for raw, shift in zip(chosen, shifts, strict=True):
-        if shift is None and (levels := interpolated_means(variables, raw)) is not None:
-            known[raw.name] = levels
-        own = [] if raw.name in known else _scenarios(variables, raw, in_full=shift is None)
-        spans.append(slice(len(scenarios), len(scenarios) + len(own)))
+    scenarios, spans = [changed(lambda table: {})], {}
+    for raw in (raw for raw in chosen if raw.name not in known):
+        own = _scenarios(variables, raw, uniform.get(raw.name), in_full=raw.name not in closed)
+        spans[raw.name] = slice(len(scenarios), len(scenarios) + len(own))
         scenarios += own
     means = averaged(variables, scenarios).at_limits(estimate)
+    known |= {name: means[span] for name, span in spans.items()}
     parts = [
-        _from_scenarios(raw, known.get(raw.name, means[span]))
-        if shift is None
-        else _from_shifts(variables, raw, shift, means[span], means[0])
-        for raw, shift, span in zip(chosen, shifts, spans, strict=True)
+        _from_shifts(variables, raw, closed[raw.name], known[raw.name], means[0])
+        if raw.name in closed
+        else _from_scenarios(raw, known[raw.name])
+        for raw in chosen
     ]
     result = Averages(np.concatenate([p.values for p in parts]), np.concatenate([p.gradient for p in parts]))
     if per is not None:
@@ -62,33 +61,39 @@ def _labels(raw: Raw) -> list[str]:
     return [f"{raw.name}[T.{label}]" for label in raw.axis.labels[1:]]
 
 
-def _shifts(variables: Variables, raw: Raw) -> Averages | None:
+def _closed_shifts(variables: Variables, raw: Raw) -> Averages | None:
     """What each level, or a unit of a number, adds to the predictor, if effects follow from that in closed form."""
-    estimate, is_number = variables.estimate, raw.kind == "numbers"
+    is_number = raw.kind == "numbers"
     if link_measure(variables) not in ("ratio", "difference"):
         return None
     if not variables.is_uniform(raw.name, forms.is_linear if is_number else None):
         return None
-    size = max(raw.seen.spread, abs(raw.seen.mean)) or 1.0 if is_number else 1.0
-    plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
-    change = linear_change(variables, plan)
-    values = change.estimated(estimate)[0]
-    if not (is_number or np.isfinite(values).all()):
-        return None
-    return Averages(values, gradient_of_linear(estimate, change.weights)) * (1 / size)
+    shifts = shifts_of(variables, raw)
+    return shifts if is_number or np.isfinite(shifts.values).all() else None
 
 
-def _scenarios(variables: Variables, raw: Raw, in_full: bool) -> list[Scenario]:
+def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> dict[str, Averages]:
+    """What `_scenarios` would give, for the variables whose uniform shifts offer a shorter way."""
+    known = {}
+    if numbers := [name for name in uniform if variables[name].kind == "numbers"]:
+        slopes = slopes_from_shifts(variables, Averages.stacked([uniform[name][0] for name in numbers]))
+        known = {name: slopes[j : j + 1] for j, name in enumerate(numbers)}
+    for name in uniform.keys() - known.keys():
+        if (means := interpolated_means(variables, variables[name], uniform[name])) is not None:
+            known[name] = means
+    return known
+
+
+def _scenarios(variables: Variables, raw: Raw, shifts: Averages | None, in_full: bool) -> list[Scenario]:
     if raw.kind == "numbers" or raw.axis is None:
         used = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
         nodes = [node for node in used.values() if raw.name in node.names]
         steps = [node for node in nodes if variables.is_step(node)]
         return [partial(_slope, raw, [node for node in nodes if node not in steps], steps)] * in_full
     values = raw.axis.values
-    scenarios = [changed(partial(_set, raw.name, values[j : j + 1])) for j in range(len(values) if in_full else 1)]
-    if in_full and (shifts := level_shifts(variables, raw)) is not None:
-        scenarios[1:] = [shifted(raw.name, values[:1], shifts[j]) for j in range(len(values) - 1)]
-    return scenarios
+    if shifts is not None:
+        return [shifted({raw.name: values[:1]}, shifts[j - 1] if j else None) for j in range(len(values))]
+    return [changed(partial(_set, raw.name, values[j : j + 1])) for j in range(len(values) if in_full else 1)]
 
 
 def _set(name: str, value: Column, table: Table) -> dict[str, Column]:

@@ -83,7 +83,7 @@ class Evaluator:
             if node.value not in OPERATORS:
                 raise FormulaError(f"{node.value} can't be used inside {node.label[:60]!r}.")
             return OPERATORS[node.value]
-        name = node.value.removeprefix("np.").removeprefix("numpy.")
+        name = node.function
         if name in LEARNED:
             return lambda x, *arguments, **keywords: self._transform(node, name, x, arguments, keywords)
         if name not in FUNCTIONS:

@@ -78,6 +78,11 @@ class Node:
         """The names in it that may be columns, in order."""
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
 
+    @property
+    def function(self) -> str:
+        """The name of the function that it calls, without NumPy's prefix; empty if it is no call."""
+        return self.value.removeprefix("np.").removeprefix("numpy.") if self.kind == "call" else ""
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for child in self.children:

@@ -19,7 +19,7 @@ from countfit.model.saving.document import Entry
 MOST_CELLS = 200_000
 
 
-def write(estimate: AbsorbedEstimate) -> dict[str, Any]:
+def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
     effects, groups = estimate.effects, estimate.design.groups
     gone = np.flatnonzero(effects.gone)
     assert estimate.system is not None
@@ -38,7 +38,7 @@ def write(estimate: AbsorbedEstimate) -> dict[str, Any]:
     }
 
 
-def read(entry: Entry, plain: Estimate) -> AbsorbedEstimate:
+def read_absorbed(entry: Entry, plain: Estimate) -> AbsorbedEstimate:
     design = _with_levels(entry["levels"], plain.design)
     factors, own = Factors.of(design), plain.likelihood
     size, gone = factors.size, np.zeros(factors.size)

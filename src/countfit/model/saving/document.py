@@ -56,10 +56,11 @@ def read_document(path: Any) -> "Entry":
     """The sections of a file that is whole, and in a version that this release knows."""
     source = open_source(path)
     foreign = DataError(f"{source.name} is not a countfit model file. Make one with fit.save, or countfit fit --save.")
-    if not source.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        raise foreign
-    text = source.read(MOST_BYTES + 1) if source.size <= MOST_BYTES else b""
-    if not 0 < len(text) <= MOST_BYTES or text.count(b"[") + text.count(b"{") > MOST_CONTAINERS:
+    with source.open() as stream:
+        if not (text := stream.read(1024)).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            raise foreign
+        text += stream.read(MOST_BYTES) if source.size <= MOST_BYTES else b""
+    if max(source.size, len(text)) > MOST_BYTES or text.count(b"[") + text.count(b"{") > MOST_CONTAINERS:
         raise DataError(
             f"{source.name} is too large for a model file: the limits are {MOST_BYTES // 10**6} MB and "
             f"{MOST_CONTAINERS:,} lists and objects. Is it the right file?"
@@ -82,7 +83,7 @@ def read_document(path: Any) -> "Entry":
     return Entry({name: value for name, value in content.items() if name not in ("version", "written_by")}, root.file)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     """A value in a model file. Each way of reading it checks its type and shape."""
 
@@ -122,7 +123,7 @@ class Entry:
         return self.value
 
     def number(self) -> float:
-        return float(self.array(finite=False))
+        return self.value if type(self.value) is float else float(self.array(finite=False))
 
     def levels(self) -> tuple[Any, ...]:
         levels = tuple(self._of(list, "a list"))

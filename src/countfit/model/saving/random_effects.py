@@ -19,7 +19,7 @@ from countfit.model.saving.solution import read_symmetric, write_symmetric
 from countfit.numerics.types import Array
 
 
-def write(estimate: MixedEstimate) -> dict[str, Any]:
+def write_random(estimate: MixedEstimate) -> dict[str, Any]:
     design, effects, structure = estimate.design, estimate.effects, estimate.structure
     return {
         "points": estimate.points,
@@ -36,7 +36,7 @@ def write(estimate: MixedEstimate) -> dict[str, Any]:
     }
 
 
-def read(entry: Entry, plain: Estimate) -> MixedEstimate:
+def read_random(entry: Entry, plain: Estimate) -> MixedEstimate:
     design = plain.design
     levels = {node.key: entry["levels"][node.label].levels() for node in design.spec.random_groups}
     named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}

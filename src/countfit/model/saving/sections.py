@@ -1,26 +1,26 @@
 """An `Estimate` as the sections of a model file, and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from countfit.errors import DataError, OptionError, listing
+from countfit.errors import DataError, listing
 from countfit.families import Family
+from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate
+from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.saving.absorbed import read_absorbed, write_absorbed
 from countfit.model.saving.document import Entry
+from countfit.model.saving.random_effects import read_random, write_random
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
 from countfit.model.saving.solution import read_solution, read_symmetric, write_solution
 from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
-# A subclass of Estimate adds a section of its own: {its class's name: the section's}. The module here that is
-# named like the section has `write(estimate) -> dict` and `read(entry, plain: Estimate) -> Estimate`.
-EXTENSIONS: dict[str, str] = {"AbsorbedEstimate": "absorbed", "MixedEstimate": "random_effects"}
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
-SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", *EXTENSIONS.values()}
+SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", "absorbed", "random_effects"}
 # What an Estimate would compute from its rows.
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
 
@@ -40,10 +40,10 @@ def write_sections(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
         **write_variables(estimate),
         "solution": write_solution(estimate),
     }
-    if type(estimate) is not Estimate:
-        if (name := EXTENSIONS.get(type(estimate).__name__)) is None:
-            raise OptionError("This kind of fit can't be saved. Keep its table(), or fit it again when you need it.")
-        sections[name] = _extension(name, "write")(estimate)
+    if isinstance(estimate, AbsorbedEstimate):
+        sections["absorbed"] = write_absorbed(estimate)
+    if isinstance(estimate, MixedEstimate):
+        sections["random_effects"] = write_random(estimate)
     return sections
 
 
@@ -66,12 +66,12 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
         training=None,
         **read_solution(root["solution"], design, family),
     )
-    for name, needed in (("random_effects", design.spec.random), ("absorbed", design.spec.absorbed)):
+    latent = (("random_effects", design.spec.random, read_random), ("absorbed", design.spec.absorbed, read_absorbed))
+    for name, needed, read in latent:
         if bool(needed) != bool(root[name]):
             raise root[name].damaged("is missing" if needed else "doesn't belong to this model")
-    for name in EXTENSIONS.values():
-        if root[name]:
-            estimate = _extension(name, "read")(root[name], estimate)
+        if needed:
+            estimate = read(root[name], estimate)
     # These take the place of cached properties, which are then never computed.
     known = vars(estimate)
     known |= {name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS}
@@ -108,19 +108,14 @@ def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> 
         raise refusal(f"they give another estimate or error of {saved.names[same.argmin()]!r}")
 
 
+@np.errstate(all="ignore")
 def _check_coefficients(entry: Entry, estimate: Estimate) -> None:
     """The file states what its other parts must give, so no release can read it as another model."""
     stated = list(entry)
     if [each["name"].text() for each in stated] != estimate.names:
         raise entry.damaged("are not those of the formula")
-    with np.errstate(all="ignore"):
-        for name, derived in (("estimate", estimate.coefficients), ("std_error", estimate.errors)):
-            values = np.array([each[name].number() for each in stated])
-            # An intercept may be the small difference of large terms, whose rounding depends on the machine.
-            slack = 1e-6 * np.nan_to_num(estimate.errors, posinf=0.0) + 1e-12
-            if not np.isclose(values, derived, 1e-4, slack, equal_nan=True).all():
-                raise entry.damaged("don't agree with the solution")
-
-
-def _extension(section: str, function: str) -> Callable[..., Any]:
-    return getattr(import_module(f"countfit.model.saving.{section}"), function)
+    values = [[each[name].number() for each in stated] for name in ("estimate", "std_error")]
+    # An intercept may be the small difference of large terms, whose rounding depends on the machine.
+    slack = np.where(np.isfinite(estimate.errors), 1e-6 * estimate.errors, 0.0) + 1e-12
+    if not np.isclose(values, [estimate.coefficients, estimate.errors], 1e-4, slack, equal_nan=True).all():
+        raise entry.damaged("don't agree with the solution")

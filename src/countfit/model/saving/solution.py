@@ -1,5 +1,7 @@
 """The maximum of the likelihood, in a model file: its finite part, covariance and directions of divergence."""
 
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,12 +58,11 @@ def write_symmetric(matrix: Array) -> list[Array]:
 
 
 def read_symmetric(entry: Entry, size: int) -> Array:
-    rows = [row.array(None, finite=False) for row in entry]
-    if [len(row) for row in rows] != list(range(1, size + 1)):
+    rows = [row.value for row in entry]
+    if [isinstance(row, list) and len(row) for row in rows] != list(range(1, size + 1)):
         return entry.array(size, size, finite=False)
-    matrix = np.empty((size, size))
-    for j, row in enumerate(rows):
-        matrix[j, : j + 1] = matrix[: j + 1, j] = row
+    matrix, lower = np.empty((size, size)), np.tri(size, dtype=bool)
+    matrix[lower] = matrix.T[lower] = replace(entry, value=list(chain(*rows))).array(None, finite=False)
     return matrix
 
 

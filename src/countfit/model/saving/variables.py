@@ -54,7 +54,7 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     spec = specify(root["formula"].text(), options, family, no_rows.names, inputs)
     assert spec.response is not None
     states = {
-        parse(spelling).key: _state(_function(parse(spelling)), entry)
+        parse(spelling).key: _state(parse(spelling).function, entry)
         for spelling, entry in root["transforms"].fields().items()
     }
     if any(node.key not in states for node in _transforms(spec)):
@@ -80,9 +80,9 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
             survey.entries[key] = entry["sparse_entries"].whole(0, MOST_COEFFICIENTS)
         if entry["unit"]:
             units[key] = float(entry["unit"].array())
-        if _function(node) in LEARNED:
+        if node.function in LEARNED:
             with np.errstate(all="ignore"):
-                made = LEARNED[_function(node)][1](np.zeros(1), states[key])
+                made = LEARNED[node.function][1](np.zeros(1), states[key])
             if survey.suffixes.get(key) != (made.suffixes if isinstance(made, Columns) else None):
                 raise entry.damaged("doesn't have the columns that its transform makes")
     family = for_response(spec, family, survey)
@@ -91,12 +91,8 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     return replace(design, units=units, centres=centres), family
 
 
-def _function(node: Node) -> str:
-    return node.value.removeprefix("np.").removeprefix("numpy.") if node.kind == "call" else ""
-
-
 def _transforms(spec: Spec) -> Iterator[Node]:
-    return (node for whole in spec.nodes for node in whole.walk() if _function(node) in LEARNED)
+    return (node for whole in spec.nodes for node in whole.walk() if node.function in LEARNED)
 
 
 def _state(function: str, entry: Entry) -> State:

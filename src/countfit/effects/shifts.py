@@ -1,0 +1,90 @@
+"""Average predictions and slopes for variables that only shift the predictors, alike in every row."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from countfit.data.columns import Column
+from countfit.effects import forms
+from countfit.effects.averages import Averages, Scenario, averaged
+from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
+from countfit.effects.uncertainty import gradient_of_linear
+from countfit.effects.variables import Raw, Variables
+
+# Each number of nodes is tried in turn, if the levels are over twice as many.
+NODES = (24, 72)
+# The last terms of a series that has converged, as a share of its least value.
+NEGLIGIBLE = 1e-13
+# Of a predictor, for central differences.
+SHIFT = 2e-5
+
+
+def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
+    """(levels - 1, K): what each later level adds to the first one's predictors; or (1, K), for a unit of a number.
+
+    None unless it is so in every row.
+    """
+    estimate = variables.estimate
+    is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.edges)
+    if not is_ordinary or variables.partners(raw.name):
+        return None
+    if raw.kind == "numbers":
+        terms = (term.variables for _, term in variables.terms_with(raw.name))
+        is_linear = all(len(nodes) == 1 and forms.is_linear(nodes[0], raw.name) for nodes in terms)
+        # `SHIFT` is small only beside a predictor without units.
+        if not is_linear or estimate.family.link.has_units:
+            return None
+    return shifts_of(variables, raw)
+
+
+def shifts_of(variables: Variables, raw: Raw) -> Averages:
+    """`uniform_shifts`, for a variable that is known to have them."""
+    estimate, is_number = variables.estimate, raw.kind == "numbers"
+    size = max(raw.seen.spread, abs(raw.seen.mean)) or 1.0 if is_number else 1.0
+    plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
+    change = linear_change(variables, plan)
+    return Averages(change.estimated(estimate)[0], gradient_of_linear(estimate, change.weights)) * (1 / size)
+
+
+def shifted(first: Mapping[str, Column], shifts: Averages | None) -> Scenario:
+    return lambda rows: rows.shifted(first, shifts)
+
+
+def slopes_from_shifts(variables: Variables, shifts: Averages) -> Averages:
+    """(numbers, L), from their shifts (numbers, K). By the chain rule, all share the slope in each predictor."""
+    moved = np.flatnonzero(shifts.values.any(axis=0) | shifts.gradient.any(axis=(0, 2)))
+    steps = SHIFT * np.eye(shifts.values.shape[1])[moved]
+    still = np.zeros_like(shifts.gradient[0])
+    ends = averaged(variables, [shifted({}, Averages(step, still)) for step in (*steps, *-steps)])
+    rates = (ends[: len(moved)] - ends[len(moved) :]) * (0.5 / SHIFT)
+    values, gradient = shifts.values[:, moved], shifts.gradient[:, moved]
+    gradient = np.tensordot(values, rates.gradient, 1) + np.einsum("kl,nkp->nlp", rates.values, gradient)
+    return Averages(values @ rates.values, gradient)
+
+
+def interpolated_means(variables: Variables, raw: Raw, shifts: Averages) -> Averages | None:
+    """(levels, L), at a cost that doesn't grow with the levels; None where that can't be exact, or saves nothing.
+
+    If the levels shift one predictor, the average is a smooth function of the shift, which a Chebyshev series gives.
+    """
+    if raw.axis is None or len(raw.axis.values) <= 2 * NODES[0]:
+        return None
+    moves = shifts.gradient.any(axis=(0, 2))
+    if moves.sum() != 1:
+        return None
+    k = int(moves.argmax())
+    shift, slope = np.append(0.0, shifts.values[:, k]), np.pad(shifts.gradient[:, k], ((1, 0), (0, 0)))
+    middle, half = (shift.max() + shift.min()) / 2, max(np.ptp(shift) / 2, 0.1)
+    for count in (count for count in NODES if 2 * count < len(shift)):
+        nodes = chebyshev.chebpts1(count)
+        held = [Averages(moves * (middle + half * node), np.zeros_like(shifts.gradient[0])) for node in nodes]
+        found = averaged(variables, [shifted({raw.name: raw.axis.values[:1]}, each) for each in held])
+        to_series = np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
+        series = to_series @ found.values
+        if (np.abs(series[-3:]) < NEGLIGIBLE * np.abs(found.values).min(axis=0)).all():
+            terms = chebyshev.chebvander((shift - middle) / half, count - 1)
+            rates = terms[:, :-1] @ chebyshev.chebder(series) / half
+            gradient = np.tensordot(terms @ to_series, found.gradient, 1) + rates[:, :, None] * slope[:, None]
+            return Averages(terms @ series, gradient)
+    return None
