@@ -132,11 +132,21 @@ def test_no_matrix_of_all_rows_is_built():
     assert peak < rows * 200 * 8 / 10
 
 
-@pytest.mark.parametrize("size", [0, 3, 3000])
-def test_arrow_text_gives_tidy_sorted_levels(size):
+@pytest.mark.parametrize("size", [3, 3000])
+@pytest.mark.parametrize("storage", ["string[pyarrow]", "object", "polars", "polars categorical"])
+def test_text_gives_tidy_sorted_levels(storage, size):
     words = [f" é{j % 1500}"[j % 2 :] for j in range(size)] + [None, "", "b"] * bool(size)
-    halves = [pd.Series(part, dtype="string[pyarrow]") for part in (words[:2], words[2:])]
-    column = as_table(pd.DataFrame({"g": pd.concat(halves)}))["g"]
+    if storage.startswith("polars"):
+        frame = pl.DataFrame({"g": pl.Series(words, dtype=pl.String if storage == "polars" else pl.Categorical)})
+    else:
+        frame = pd.concat([pd.DataFrame({"g": part}, dtype=storage) for part in (words[:2], words[2:])])
+    column = as_table(frame)["g"]
     expected = [(word or "").strip() or None for word in words]
     assert column.levels == tuple(sorted(set(expected) - {None}))
     assert [(*column.levels, None)[code] for code in column.codes] == expected
+
+
+def test_an_arrow_dictionary_keeps_its_order_and_its_missing_values():
+    chunks = [pa.array(words).dictionary_encode() for words in (["b", None], ["a", "b"])]
+    column = as_table(pa.table({"g": pa.chunked_array(chunks)}))["g"]
+    assert (column.levels, column.codes.tolist()) == (("b", "a"), [0, -1, 1, 0])

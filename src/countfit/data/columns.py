@@ -85,6 +85,8 @@ def as_column(values: Any, name: str) -> Column:
     array = np.asarray(values).view()
     if array.ndim != 1:
         raise DataError(f"The column {name!r} has the shape {array.shape}; it must have one value per row.")
+    if array.dtype == object and pd.api.types.infer_dtype(array) == "string":
+        return _from_strings(array)
     array.setflags(write=False)
     return array if array.dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
 
@@ -93,7 +95,8 @@ def text_factor(values: "pa.DictionaryArray", declared: bool = False) -> Factor:
     """Arrow's coded text. Levels are sorted unless `declared`."""
     import pyarrow.compute as pc
 
-    codes = (values.indices.fill_null(-1) if values.null_count else values.indices).to_numpy()
+    indices = values.indices if values.type.index_type == "int32" else values.indices.cast("int32")
+    codes = (indices.fill_null(-1) if values.null_count else indices).to_numpy()
     words = values.dictionary
     if declared or len(words) < MANY_WORDS:
         return tidied(Factor(codes, tuple(words.to_pylist()), declared))
@@ -158,7 +161,7 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
         return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
     if kind in ("timedelta64", "timedelta"):
         return pd.to_timedelta(series).to_numpy()
-    if kind == "categorical":
+    if kind == "categorical" or _is_arrow_text(series.array):
         return as_column(series, name)
     try:
         if kind == "complex":
@@ -170,6 +173,13 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if set(map(type, texts)) != {str}:
         texts = tuple(text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in texts)
     return tidied(Factor(codes, texts))
+
+
+def _from_strings(strings: Array) -> Factor:
+    codes, words = pd.factorize(strings)
+    words = list(map(str, words))
+    order = sorted(range(len(words)), key=words.__getitem__)
+    return tidied(Factor(codes, ()).relevelled(np.argsort(order), [words[j] for j in order]))
 
 
 def _is_arrow_text(values: Any) -> bool:

@@ -70,9 +70,7 @@ def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Ta
     """All of a file, in memory."""
     from countfit.data.files import read_table
 
-    frame = read_table(file, list(wanted), sheet, everything=True)
-    problems, frame.attrs = frame.attrs["problems"], {}
-    table = _from_pandas(frame, problems)
+    table = _from_pandas(*read_table(file, wanted, sheet))
     table.origin = (os.fspath(file), sheet) if isinstance(file, str | os.PathLike) else None
     return table
 
@@ -124,17 +122,23 @@ def _from_other_frame(data: Any) -> Table:
             "arrays or a file's path; for a ready matrix, use cf.fit_arrays."
         )
     # A polars frame can have its columns replaced in place, but never edited.
-    frame = frame.select(nw.all())
+    frame = frame.clone()
 
     def fetch(name: str) -> Column:
         series = frame.get_column(name)
-        if series.dtype.is_numeric() and not series.dtype.is_decimal():
+        dtype = series.dtype
+        if dtype.is_numeric() and not dtype.is_decimal():
             return series.to_numpy()
-        column = as_column(series.to_pandas(), name)
-        if isinstance(column, Factor) and series.dtype == nw.Categorical and frame.implementation.is_polars():
+        if dtype not in (nw.String, nw.Categorical, nw.Enum):
+            return as_column(series.to_pandas(), name)
+        from countfit.data.arrow import to_column
+
+        column = to_column(series.to_arrow(), name, declared=dtype != nw.String)
+        if isinstance(column, Factor) and dtype == nw.Categorical and frame.implementation.is_polars():
             # These levels come in order of appearance; polars itself sorts them as text.
             order = sorted(column.levels)
-            return column.relevelled(pd.Index(order).get_indexer(column.levels), order)
+            position = {level: j for j, level in enumerate(order)}
+            return column.relevelled([position[level] for level in column.levels], order)
         return column
 
     return Table(frame.columns, len(frame), fetch)

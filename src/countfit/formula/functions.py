@@ -85,6 +85,11 @@ def interaction(*columns: Any) -> Factor:
     return reduce(crossed, map(factor, columns))
 
 
+def logarithm(x: Any, base: Any = None) -> Any:
+    natural = np.log(numbers(x))
+    return natural if base is None else natural / np.log(numbers(base))
+
+
 def cbind(*columns: Any, **named: Any) -> Columns:
     values = np.array(np.broadcast_arrays(*map(numbers, (*columns, *named.values()))))
     if values.ndim != 2:
@@ -183,10 +188,6 @@ def _compare_text(function: Callable[..., Any], left: Any, right: Any) -> Any:
     return same if function is operator.eq else 1 - same
 
 
-def _signed(sign: int) -> Callable[..., Any]:
-    return lambda x: sign * numbers(x)
-
-
 def unknown_levels(value: Any, wanted: Any) -> str:
     """Those of `wanted` that the factor doesn't have, for a message."""
     keys = set(value.keys)
@@ -201,8 +202,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{symbol: _numeric(function, 2) for symbol, function in _ARITHMETIC.items()},
     **{symbol: _logical(function) for symbol, function in _COMPARISONS.items()},
     "!": lambda x: 1 - np.abs(np.sign(numbers(x))),
-    "-": _signed(-1),
-    "+": _signed(1),
+    "-": _numeric(np.negative),
+    "+": numbers,
     "%in%": is_in,
     ":": sequence,
 }
@@ -212,7 +213,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _numeric(getattr(np, name)) for name in _ELEMENTWISE.split()},
     **dict.fromkeys(("factor", "as.factor", "C"), factor),
     "I": lambda x: x,
-    "log": lambda x, base=np.e: np.log(numbers(x)) / np.log(numbers(base)),
+    "log": logarithm,
     "ceiling": _numeric(np.ceil),
     "round": lambda x, digits=0: np.round(numbers(x), min(max(int(digits), -300), 300)),
     "pmin": _numeric(np.minimum, None),

@@ -27,16 +27,13 @@ def test_an_absent_name_is_an_error(parse, name, message):
 
 
 def test_read_table_passes_over_absent_names():
-    frame = read_table(io.BytesIO(CONTENT), ["cases", "pi"])
-    assert list(frame) == ["cases"]
-    assert frame.attrs["header"] == ["Cases", "site", "X", "x"]
-    assert list(read_table(io.BytesIO(CONTENT), ["cases"], everything=True)) == ["cases", "site", "X", "x"]
-    assert read_table(io.BytesIO(CONTENT), ["pi"]).shape == (2, 0)
+    frame, problems = read_table(io.BytesIO(CONTENT), ["cases", "pi"])
+    assert (list(frame), problems) == (["cases", "site", "X", "x"], {})
 
 
 def test_repeated_names_matter_only_where_wanted(parse):
     content = b"y,a,a,Age,AGE\n1,2,3,4,5\n"
-    assert list(read_table(io.BytesIO(content), ["y"], everything=True)) == ["y", "a", "a_3", "Age", "AGE"]
+    assert list(read_table(io.BytesIO(content), ["y"])[0]) == ["y", "a", "a_3", "Age", "AGE"]
     for columns in (None, ["a"], ["age"]):
         with pytest.raises(DataError, match="more than one column named"):
             parse(content, columns)

@@ -81,9 +81,9 @@ def test_doubtful_cells_stop_only_a_read_that_wants_them(parse, cells, separator
     content = table(cells, separator)
     with pytest.raises(DataError, match=message) as raised:
         parse(content, ["x"])
-    frame = read_table(io.BytesIO(content.encode()), ["g"], everything=True)
+    frame, problems = read_table(io.BytesIO(content.encode()), ["g"])
     assert list(frame["x"]) == cells
-    assert frame.attrs["problems"] == {"x": str(raised.value)}
+    assert problems == {"x": str(raised.value)}
 
 
 def test_the_result_can_be_edited(parse):

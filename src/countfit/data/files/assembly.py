@@ -1,7 +1,6 @@
 """Batches of text cells to a checked DataFrame."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +17,7 @@ from countfit.data.files.names import Request, Selected, select
 from countfit.data.files.numerals import standardized
 from countfit.data.files.values import read_column
 from countfit.errors import DataError, listing
+from countfit.numerics.threads import ordered_map
 
 _ROWS_WORTH_THREADS = 50_000
 
@@ -122,7 +122,5 @@ def _convert_all(
         return to_array(values)
 
     names = [column.name for column in selected]
-    if gathered.rows < _ROWS_WORTH_THREADS:
-        return dict(zip(names, map(convert, selected), strict=True))
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(names, pool.map(convert, selected), strict=True))
+    mapped = map(convert, selected) if gathered.rows < _ROWS_WORTH_THREADS else ordered_map(convert, selected)
+    return dict(zip(names, mapped, strict=True))

@@ -15,25 +15,22 @@ def read(path: FileLike, columns: Iterable[str] | None = None, sheet: str | int 
     `columns` are the names to read. They locate the header and the separator, and come back in the
     order and spelling given. `sheet` is a workbook's sheet, by name or by position from 0.
     """
-    if columns is None:
-        return _read(path, Request(everything=True, strict=True), sheet)
-    request = Request(_distinct(columns))
+    request = Request(everything=True, strict=True) if columns is None else Request(_distinct(columns))
     frame = _read(path, request, sheet)
     for name in request.wanted:
         if name not in frame.columns:
             raise FormulaError(f"The file has no column {name!r}. {suggestion(name, frame.attrs['header'])}")
+    frame.attrs = {}
     return frame
 
 
 def read_table(
-    path: FileLike, wanted: Iterable[str], sheet: str | int | None = None, everything: bool = False
-) -> pd.DataFrame:
-    """Read those of the `wanted` columns that the file has, and with `everything` all the others too.
-
-    `attrs["header"]` lists the file's columns. A column that wasn't wanted and can't be read comes back as
-    text, and `attrs["problems"]` maps its name to the message to raise if it is used after all.
-    """
-    return _read(path, Request(_distinct(wanted), everything), sheet)
+    path: FileLike, wanted: Iterable[str], sheet: str | int | None = None
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """All columns, and a message for each that couldn't be read and stays text. Only a `wanted` one raises it."""
+    frame = _read(path, Request(_distinct(wanted), everything=True), sheet)
+    problems, frame.attrs = frame.attrs["problems"], {}
+    return frame, problems
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

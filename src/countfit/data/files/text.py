@@ -22,6 +22,7 @@ from countfit.data.files.names import Request
 from countfit.data.files.source import Source
 from countfit.data.files.splitting import SPACES, OpenQuoteError, cut, records
 from countfit.errors import DataError, counted, listing
+from countfit.numerics.threads import thread_count
 
 BLOCK_CHARACTERS = 2**21
 
@@ -36,7 +37,8 @@ def read_text(source: Source, request: Request) -> pd.DataFrame:
 
 def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARACTERS) -> Iterator[Batch]:
     """Every row below the header that isn't empty, as text cells. Holds only a few blocks at a time."""
-    with open_text(source, layout.encoding) as text, ThreadPoolExecutor(pa.cpu_count()) as pool:
+    threads = thread_count()
+    with open_text(source, layout.encoding) as text, ThreadPoolExecutor(threads) as pool:
         for _ in range(layout.skip):
             read_line(text, source.name)
 
@@ -47,7 +49,7 @@ def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARAC
                 parse = partial(_parse_regular, block, layout)
                 # The first block is parsed here, so that a small file starts no thread.
                 waiting.append((block, pool.submit(parse).result if waiting else parse))
-                if len(waiting) > 2 * pa.cpu_count():
+                if len(waiting) > 2 * threads:
                     yield waiting.popleft()
             yield from waiting
 

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from countfit.data.arrow import is_text, to_column
 from countfit.data.columns import Column
 from countfit.data.files.names import Request, select
 from countfit.data.files.typed import arrow_stream, stored_names
-from countfit.data.large.arrow import is_text, to_column
 from countfit.data.large.files import PIECE_CELLS, PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import Piece

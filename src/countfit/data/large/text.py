@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countfit.data.arrow import to_column
 from countfit.data.files import stray_rows
 from countfit.data.files.assembly import cell_problem, row_of
 from countfit.data.files.cells import Batch, CellError
 from countfit.data.files.layout import Layout, find_layout
 from countfit.data.files.names import Request, select
 from countfit.data.files.text import BLOCK_CHARACTERS, batches
-from countfit.data.large.arrow import to_column
 from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
 from countfit.data.large.lazy import Lazy

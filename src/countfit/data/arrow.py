@@ -1,4 +1,4 @@
-"""Arrow's arrays as the columns of a piece."""
+"""Arrow's arrays as columns."""
 
 import numpy as np
 import pyarrow as pa
