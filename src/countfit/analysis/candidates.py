@@ -25,7 +25,10 @@ UNDER_DISPERSED = 0.95
 
 @dataclass(frozen=True)
 class Candidate:
-    """`changes` are to the user's options. One that `is_optional` is slow to fit where it isn't needed."""
+    """`changes` are to the user's options. One that `is_optional` is slow to fit where it isn't needed.
+
+    One that `is_screened` has many rows, and must show some gain over any simpler form of itself to be fitted.
+    """
 
     name: str
     family: str | Family | type[Family]
@@ -33,6 +36,7 @@ class Candidate:
     handicap: float = 0.0
     changes: dict[str, Any] = field(default_factory=dict)
     is_optional: bool = False
+    is_screened: bool = False
 
     def options(self, given: Options) -> Options:
         """A scale would leave a full family without the variance that it is judged by, so only the others take it."""

@@ -42,9 +42,8 @@ def screened(
     kept = _worth_fitting({"": plainest} | trials.estimates, {each.name: each.handicap for each in candidates})
     dropped = [name for name in (*trials.estimates, *trials.skipped) if name not in kept]
     reason = f"on a sample of {rows.count:,} rows, no gain over a simpler or better model"
-    return [replace(each, is_optional=False) for each in candidates if each.name not in dropped], dict.fromkeys(
-        dropped, reason
-    )
+    left = [replace(each, is_optional=False, is_screened=True) for each in candidates if each.name not in dropped]
+    return left, dict.fromkeys(dropped, reason)
 
 
 def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> set[str]:

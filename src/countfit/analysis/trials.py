@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from countfit.analysis.candidates import Candidate
+from countfit.analysis.gain import gains_nothing
 from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
@@ -34,7 +35,12 @@ def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, option
             skipped[candidate.name] = "no other zero part improves on the models without one"
             continue
         try:
-            estimates[candidate.name] = fit_model(candidate.formula, data, candidate.options(options))
+            own = candidate.options(options)
+            simpler = {baseline.family.name: baseline} | estimates if candidate.is_screened else {}
+            if equal := next((name for name in simpler if gains_nothing(candidate.formula, own, simpler[name])), None):
+                skipped[candidate.name] = f"a score test on all the rows shows no gain over {equal}"
+            else:
+                estimates[candidate.name] = fit_model(candidate.formula, data, own)
         except CountfitError as error:
             failures[candidate.name] = error
     return Trials({c.name: estimates[c.name] for c in candidates if c.name in estimates}, failures, skipped)
