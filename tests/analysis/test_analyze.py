@@ -147,3 +147,18 @@ def test_effects_without_errors_are_not_called_significant():
     assert analysis.effects["estimate"].to_list() == pytest.approx([5, 5])
     assert "no standard errors" in analysis.effects.verdict
     assert "(NaN)" not in str(analysis)
+
+
+@pytest.mark.parametrize(("curvature", "is_wrong"), [(0.0, False), (0.5, True)])
+def test_a_simulated_caution_stops_once_it_is_ruled_out(monkeypatch, curvature, is_wrong):
+    rng, refits = np.random.default_rng(2), []
+    g, x = np.arange(120) % 6, rng.uniform(-2, 2, 120)
+    y = rng.poisson(np.exp(1 + 0.8 * x + curvature * x * x + rng.normal(0, 0.3, 6)[g]))
+    analysis = cf.analyze("y ~ x", {"y": y, "x": x, "g": g}, "poisson", absorb="g")
+    kind = type(analysis.best._estimate)
+    refitted = kind.refitted
+    monkeypatch.setattr(kind, "refitted", lambda *given, **options: refits.append(1) or refitted(*given, **options))
+    cautions = analysis.cautions
+    assert len(refits) < 30
+    mean = analysis.checks["mean"]
+    assert (mean.verdict in cautions) == (mean["p_value"].min() <= 0.01) == is_wrong

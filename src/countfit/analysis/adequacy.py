@@ -43,7 +43,7 @@ def applicable(estimate: Estimate) -> list[str]:
 def _dispersion(estimate: Estimate) -> str:
     if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
         return ""
-    tails = Reference().tails(estimate, PEARSON)
+    tails = Reference(level=LEVEL).tails(estimate, PEARSON)
     if tails.upper <= LEVEL and ratio > 1:
         return f"leaves the response overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.upper)})"
     if tails.lower <= LEVEL / 2 and ratio < 1:
@@ -55,7 +55,7 @@ def _zeros(estimate: Estimate) -> str:
     found = totals(estimate)
     if abs(zero_ratio(found) - 1) <= ZERO_SHARE or abs(found.zeros - found.expected_zeros) < 0.5:
         return ""
-    tails = Reference().tails(estimate, ZEROS)
+    tails = Reference(level=LEVEL).tails(estimate, ZEROS)
     if (p := min(tails.upper, tails.lower)) > LEVEL / 2:
         return ""
     return f"expects too {'few' if tails.upper < tails.lower else 'many'} zeros ({zeros_phrase(found)}, {p_phrase(p)})"

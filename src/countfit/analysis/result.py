@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from countfit.analysis import evidence, reasons
+from countfit.analysis.adequacy import LEVEL
 from countfit.analysis.choice import Choice
 from countfit.analysis.printing import analysis_text
 from countfit.analysis.response import Response
@@ -88,10 +89,10 @@ class Analysis:
     @cached_property
     def _cautionary_checks(self) -> dict[str, Check]:
         """The other checks may take hundreds of refits, and the summary doesn't show them."""
-        return vars(self).get("checks") or self._checks(evidence.ALARMING)
+        return vars(self).get("checks") or self._checks(evidence.ALARMING, LEVEL)
 
-    def _checks(self, only: Container[str] | None = None) -> dict[str, Check]:
-        return usual_checks(self.best._estimate, next(iter(self._estimates.values())), only)
+    def _checks(self, only: Container[str] | None = None, level: float | None = None) -> dict[str, Check]:
+        return usual_checks(self.best._estimate, next(iter(self._estimates.values())), only, level)
 
     @property
     def _estimates(self) -> dict[str, Estimate]:

@@ -20,9 +20,14 @@ from countfit.model.estimate import Estimate
 INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 1_000
 
 
-def usual_checks(estimate: Estimate, plainest: Estimate, only: Container[str] | None = None) -> dict[str, Check]:
-    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it."""
-    rows, reference = estimate.rows.count, Reference()
+def usual_checks(
+    estimate: Estimate, plainest: Estimate, only: Container[str] | None = None, level: float | None = None
+) -> dict[str, Check]:
+    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it.
+
+    `level` is as in `Reference`.
+    """
+    rows, reference = estimate.rows.count, Reference(level=level)
     is_streamed = not isinstance(estimate.rows, MemoryRows)
     random_columns = sum(len(term.terms) for term in estimate.design.spec.random)
     is_costly = estimate.has_latent_effects and (rows > REFITTED_ROWS or random_columns > 1)

@@ -194,7 +194,8 @@ def _simulated(
     def of_refit(refit: Estimate) -> Array:
         return _statistics(estimate.family, _cells(refit, replace(bins, rows=refit.rows)))
 
-    simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed)
+    is_settled = partial(reference.is_settled, np.array([statistics[name] for name in NAMES]))
+    simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed, is_settled)
     if (mean := float(simulated[:, 1].mean())) < 1e-6:
         return dict.fromkeys(NAMES, NO_TEST), 0.0
     return {name: simulation.by_rank(statistics[name], simulated[:, j]) for j, name in enumerate(NAMES)}, mean

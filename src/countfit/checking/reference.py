@@ -10,12 +10,12 @@ from countfit.checking.tails import Cumulants, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembered, totals
 from countfit.errors import OptionError, require_choice
 from countfit.families.totals import is_mean_only
-from countfit.inference.calibration import require_refits
+from countfit.inference.calibration import rank_p_value, require_refits
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 
 METHODS = ("auto", "chi2", "simulation", "moments")
-DRAWS = 199
+DRAWS, FIRST_LOOK = 199, 39
 # Up to this many rows, the reference is always simulated; and up to the second, if its moments show it lopsided.
 SMALL, MODEST = 300, 5_000
 # Draws for the mean and variance of a reference that has no formula, by the most rows that get that many.
@@ -24,11 +24,15 @@ FEW_DRAWS = ((5_000, 39), (100_000, 19), (np.inf, 9))
 
 @dataclass(frozen=True)
 class Reference:
-    """How a user asked for p-values."""
+    """How a user asked for p-values.
+
+    With a `level`, all that matters is whether p is at most that, so a simulation may stop once it can't be.
+    """
 
     method: str = "auto"
     draws: int | None = None
     seed: int | None = 0
+    level: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
@@ -45,7 +49,14 @@ class Reference:
             return chi_square(observed, estimate.df_resid)
         is_free = self.method != "moments" and simulation.can_simulate(estimate)
         if self.method == "simulation" or (is_free and (estimate.nobs <= SMALL or self.draws)):
-            return simulation.by_rank(*self._simulated(estimate, which, self.draws or DRAWS))
+            draws = self.draws or DRAWS
+            # Refits with latent effects are slow, and are kept, so a first look at a few wastes none.
+            if self.level and estimate.has_latent_effects and draws > FIRST_LOOK:
+                first = simulation.by_rank(*self._simulated(estimate, which, FIRST_LOOK))
+                # Twice the level, as further draws also shift what `conditioned` takes out.
+                if min(first.upper, first.lower) * (FIRST_LOOK + 1) > 2 * self.level * (draws + 1):
+                    return first
+            return simulation.by_rank(*self._simulated(estimate, which, draws))
         is_crowded = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
         if estimate.has_latent_effects or is_crowded:
             draws = next(draws for rows, draws in FEW_DRAWS if estimate.nobs <= rows)
@@ -54,6 +65,13 @@ class Reference:
         if is_free and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
             return simulation.by_rank(*self._simulated(estimate, which, DRAWS))
         return cumulants.tails(observed, step=float(which == ZEROS))
+
+    def is_settled(self, observed: Array, simulated: list[Array]) -> bool:
+        """Whether so many draws already exceed each statistic that no further ones could bring its p to `level`."""
+        if self.level is None:
+            return False
+        least = min(map(rank_p_value, observed, np.transpose(simulated)))
+        return round(least * (len(simulated) + 1)) > self.level * ((self.draws or DRAWS) + 1)
 
     def _simulated(self, estimate: Estimate, which: int, draws: int) -> tuple[float, Array]:
         fits = _with_replicates(estimate, draws, self.seed)

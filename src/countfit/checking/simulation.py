@@ -32,8 +32,14 @@ def is_biased(estimate: Estimate) -> bool:
     return estimate.has_note("incidental") or has_rough_effects(estimate)
 
 
-def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draws: int, seed: int | None) -> Array:
-    """(refits, statistics)"""
+def replicates(
+    estimate: Estimate,
+    statistics: Callable[[Estimate], Array],
+    draws: int,
+    seed: int | None,
+    until: Callable[[list[Array]], bool] | None = None,
+) -> Array:
+    """(refits, statistics). There are fewer than `draws` if `until` is satisfied with those so far."""
     if is_biased(estimate):
         raise OptionError(
             "The absorbed levels have so few rows or events that a reference simulated from their effects would be "
@@ -57,7 +63,7 @@ def replicates(estimate: Estimate, statistics: Callable[[Estimate], Array], draw
     drawn = (
         draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0] for _ in range(draws)
     )
-    return np.array(refit_each(of_draw, enumerate(drawn), draws, "Simulating the reference"))
+    return np.array(refit_each(of_draw, enumerate(drawn), draws, "Simulating the reference", until))
 
 
 @remembered

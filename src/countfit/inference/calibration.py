@@ -51,14 +51,20 @@ def rank_p_value(observed: float, simulated: Array) -> float:
 
 
 def refit_each(
-    refit: Callable[[Sample], Result | None], samples: Iterable[Sample], n: int, description: str
+    refit: Callable[[Sample], Result | None],
+    samples: Iterable[Sample],
+    n: int,
+    description: str,
+    until: Callable[[list[Result]], bool] | None = None,
 ) -> list[Result]:
     """A sample that can't be fitted, or that gives None, is left out, as the data at hand could have been."""
-    found = []
+    found: list[Result] = []
     for sample in tracked(samples, n, description):
         with suppress(ConvergenceError, DataError):
             if (result := refit(sample)) is not None:
                 found.append(result)
+                if until and until(found):
+                    return found
     if (failed := n - len(found)) > n / 2:
         raise ConvergenceError(f"{failed:,} of {n:,} bootstrap refits failed. The model is too rich for these data.")
     if failed:
