@@ -107,6 +107,7 @@ def test_quadrature_takes_over_where_laplace_has_no_maximum():
     data = two_modes(0)
     slopes = cf.fit("y ~ x + (1 + x | g)", data, "zip")
     assert "adaptive quadrature, 9 points" in str(slopes)
+    assert any(note.code == "approximation" and "9-point" in note.message for note in slopes.notes)
     assert cf.compare(cf.fit("y ~ x + (1 | g)", data, "zip"), slopes)["p_value"].iloc[1] > 0.01
 
 

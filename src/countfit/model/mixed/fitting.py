@@ -105,7 +105,16 @@ def as_mixed(fitted: Estimate) -> MixedEstimate:
     shared = {field.name: getattr(fitted, field.name) for field in fields(Estimate)}
     shared["training"] = replace(fitted.trained, solver=replace(solver, points=optimum.points, may_switch=False))
     estimate = MixedEstimate(**shared, effects=optimum.effects, points=optimum.points)
-    return replace(estimate, notes=(*estimate.notes, *_notes(estimate)))
+    switched = [_switch_note(optimum.points)] * (optimum.points != solver.points)
+    return replace(estimate, notes=(*estimate.notes, *switched, *_notes(estimate)))
+
+
+def _switch_note(points: int) -> Note:
+    return Note(
+        "approximation",
+        f"This fit uses {points}-point adaptive quadrature, because Laplace's approximation, the default, has no "
+        "maximum here: a group with only zeros is explained as well by a low effect as by structural zeros.",
+    )
 
 
 def _notes(estimate: MixedEstimate) -> list[Note]:
