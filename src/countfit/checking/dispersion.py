@@ -89,7 +89,7 @@ def _poisson_pearson(estimate: Estimate) -> Tails:
         return np.array([total(each, obs) for each in (1.0 * (mu > least), mu, obs.y, inverse, inverse * inverse)])
 
     n, mean, observed, inverse, inverse_square = estimate.fold(of_block)
-    a, free = n / mean, estimate.df_left / estimate.nobs
+    a, free = n / mean, estimate.free_share
     variance = 2 * n + inverse - a * n
     third = 8 * n + (22 - 3 * a) * inverse + inverse_square - 18 * a * n + 2 * a * a * n
     value = (estimate.pearson_chi2 or 0.0) - a * (observed - mean)

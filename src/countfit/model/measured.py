@@ -21,7 +21,16 @@ class Measured(Fitted):
 
     @property
     def df_left(self) -> float:
-        """What a sum of squared residuals should come to: `df_resid`, less what any random effects take."""
+        """What a sum of squared residuals should come to: `df_resid`, less what latent effects take besides."""
+        return self.df_resid
+
+    @property
+    def free_share(self) -> float:
+        """What the fit leaves of the variance of a row that can vary."""
+        return self.df_left / self.nobs
+
+    @property
+    def _df_of_scale(self) -> float:
         return self.df_resid
 
     @property
@@ -46,7 +55,7 @@ class Measured(Fitted):
         if not isinstance(rule, str):
             return rule
         total = self.pearson_chi2 if rule == "pearson" else self.deviance
-        return total / self.df_resid if total is not None and self.df_resid > 0 else np.nan
+        return total / self._df_of_scale if total is not None and self._df_of_scale > 0 else np.nan
 
     @cached_property
     def deviance(self) -> float | None:

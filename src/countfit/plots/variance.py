@@ -27,7 +27,7 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
     x = Variable("", tied(seen.mean)) if by is None else seen.variable(by)
-    groups, free = binned(x, seen.freq, bins), estimate.df_left / estimate.nobs
+    groups, free = binned(x, seen.freq, bins), estimate.free_share
     mean = groups.average(seen.y, seen.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.
     spread = groups.ratio(seen.weight * (seen.y - seen.mean) ** 2, seen.freq) / free

@@ -14,7 +14,7 @@ from countfit.engine.absorbed import Codes
 from countfit.engine.absorbed.effects import AbsorbedLikelihood, Effects
 from countfit.engine.absorbed.levels import by_row
 from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
-from countfit.engine.absorbed.redundancy import Rank, random_shift
+from countfit.engine.absorbed.redundancy import Rank, random_shift, rank_of
 from countfit.engine.absorbed.solve import AbsorbedSolver
 from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
 from countfit.engine.basis import Basis
@@ -83,6 +83,27 @@ class AbsorbedEstimate(Estimate):
     @property
     def df_resid(self) -> float:
         return super().df_resid - self.rank.value
+
+    @property
+    def df_left(self) -> float:
+        return max(self._df_of_scale, min(self.df_resid, 1.0))
+
+    @property
+    def free_share(self) -> float:
+        return self.df_left / max(self._finite_nobs, 1.0)
+
+    @cached_property
+    def _df_of_scale(self) -> float:
+        """Of the fit without the rows at a limit. They add nothing to X2, so counting them would shrink the scale."""
+        if (finite := self.optimum.finite).rows.count == self.rows.count:
+            return self.df_resid
+        coefficients = len(self.z) - int(np.isfinite(self.coefficients[self.constants]).sum())
+        return self._finite_nobs - coefficients - rank_of(finite.levels).value if finite.rows.count else 0.0
+
+    @cached_property
+    def _finite_nobs(self) -> float:
+        rows = self.optimum.finite.rows
+        return float(rows.outcome().copies.sum()) if rows.count else 0.0
 
     @cached_property
     def null_deviance(self) -> float | None:
