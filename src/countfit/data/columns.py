@@ -86,7 +86,8 @@ def as_column(values: Any, name: str) -> Column:
     if array.ndim != 1:
         raise DataError(f"The column {name!r} has the shape {array.shape}; it must have one value per row.")
     if array.dtype == object and pd.api.types.infer_dtype(array) == "string":
-        return _from_strings(array)
+        codes, words = pd.factorize(array)
+        return tidied(Factor(codes, tuple(map(str, words))))
     array.setflags(write=False)
     return array if array.dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
 
@@ -173,13 +174,6 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if set(map(type, texts)) != {str}:
         texts = tuple(text.decode(errors="replace") if isinstance(text, bytes) else str(text) for text in texts)
     return tidied(Factor(codes, texts))
-
-
-def _from_strings(strings: Array) -> Factor:
-    codes, words = pd.factorize(strings)
-    words = list(map(str, words))
-    order = sorted(range(len(words)), key=words.__getitem__)
-    return tidied(Factor(codes, ()).relevelled(np.argsort(order), [words[j] for j in order]))
 
 
 def _is_arrow_text(values: Any) -> bool:
