@@ -16,7 +16,15 @@ def test_two_spellings_of_a_label_are_refused_unless_declared(labels):
     assert len(fit(labels, "factor(g)").coef) == 2
 
 
-@pytest.mark.parametrize("labels", [["A", "A+", "A-", "A*"], ["<5", ">5", "5", "-5", ".5"], ["1-2", "1 2", "12"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["A", "A+", "A-", "A*"],
+        ["<5", ">5", "5", "-5", ".5"],
+        ["1-2", "1 2", "12"],
+        [*(f"{j}.1.2" for j in range(6)), *(f"{j}-1-2" for j in range(6)), "other"],
+    ],
+)
 def test_marks_with_a_meaning_make_levels(labels):
     assert len(fit(labels).coef) == len(labels)
 

@@ -12,7 +12,7 @@ from countfit.errors import DataError, listing
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?%?")
 MISSING_MARK = re.compile(r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.*|[<>]=? ?[\d.,]+", re.IGNORECASE)
-DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d?)\b")
+DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b")
 CODE = re.compile(r"0[0-9]+")
 WORD_GAP = re.compile(r"(?<=[^\W\d_])[-_\s]+(?=[^\W\d_])|\s+")
 FEW_NUMBERS, MANY_NUMBERS = 5, 10
