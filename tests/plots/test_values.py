@@ -1,5 +1,7 @@
 """What is drawn equals what the fit, or a closed form, says."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,3 +160,16 @@ def test_many_rows_become_one_image_that_loses_none():
     assert image.get_array().sum() == size
     x, y = line(fit.plot.curve("x"), "Fitted mean")
     assert_allclose(y[20], fit.predict(data.assign(x=x[20]))["estimate"].sum() / data["t"].sum(), rtol=0.01)
+
+
+@pytest.mark.parametrize("edges", [None, "tight"])
+def test_labels_stay_on_a_figure_that_is_made_smaller(edges):
+    figure = cf.fit("satellites ~ width", cf.datasets.load("crabs")).plot.forest()
+    figure.set_size_inches(4, 2)
+    figure.savefig(io.BytesIO(), bbox_inches=edges)
+    drawn = figure.axes[0].get_tightbbox().padded(-1)
+    assert figure.bbox.contains(*drawn.min)
+    assert figure.bbox.contains(*drawn.max)
+    figure.subplots_adjust(left=0.4)
+    figure.savefig(io.BytesIO(), bbox_inches=edges)
+    assert figure.axes[0].get_position().x0 == 0.4

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
@@ -39,8 +40,8 @@ def curve(
     aside = at_levels * (data != "none") * 0.13 / len(series) * (1 + (len(models) > 1))
     note, handles = "", {}
     if data == "raw":
-        groups, rates = [one.rows for one in series], seen.unit * seen.y / seen.size
-        note = marks.clouds(ax, variable, rates, seen.freq, groups, places.mean(axis=1) - aside)
+        groups = [one.rows for one in series]
+        note = marks.clouds(ax, variable, seen.rates, seen.freq, groups, places.mean(axis=1) - aside)
     for g, one in enumerate(series if data == "binned" else []):
         at, means = _bin_means(seen, variable.take(one.rows), one, bins, paths[0][g] if has_others else None)
         ax.plot(at + places[g].mean() - aside, means, zorder=6, **marks.hollow(*marks.group_marks(g, len(series))))
@@ -58,9 +59,9 @@ def curve(
             entries.append((handles[0, m] if len(series) == 1 else marks.neutral(handles[0, m]), name))
     entries = entries or [(handles[0, 0], "Fitted mean")]
     if data == "binned":
-        entries.append((marks.hollow_handle(), "Observed mean" if at_levels else "Means of bins"))
+        entries.append((Line2D([], [], **marks.hollow()), "Observed mean" if at_levels else "Means of bins"))
     elif data == "raw" and len(series) == 1:
-        entries.append((marks.dot_handle(), "Data"))
+        entries.append((Line2D([], [], **style.look(0).dots(color=style.POINTS)), "Data"))
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
     others = "groups and other terms" if seen.spec.random or seen.spec.absorbed else "other predictors"

@@ -29,16 +29,16 @@ def predictor(ax: Axes, seen: Observations, name: str) -> None:
     _distribution(ax, seen.variable(name), seen, f"Distribution of {style.short(name)}")
 
 
-def predictors(seen: Observations, names: Sequence[str], columns: int = 3) -> Figure:
+def predictors(seen: Observations, names: Sequence[str]) -> Figure:
     every = list(names) or seen.predictors()
     if not every:
         raise OptionError("The model has no predictor columns. Name other columns, or use response().")
     if len(names) > MOST_PANELS:
         raise OptionError(f"A figure has room for {MOST_PANELS} columns, not {len(names):,}. Draw them in several.")
     shown = every[:MOST_PANELS]
-    columns = 2 if len(shown) == 4 else min(columns, len(shown))
+    columns = 2 if len(shown) == 4 else min(3, len(shown))
     rows = -(-len(shown) // columns)
-    figure = style.chart((2.9 * columns, 2.3 * rows) if len(shown) > 1 else style.SIZE)
+    figure = style.Chart((2.9 * columns, 2.3 * rows) if len(shown) > 1 else style.SIZE)
     for j, name in enumerate(shown):
         _distribution(style.panel(figure.add_subplot(rows, columns, j + 1)), seen.variable(name), seen, "")
     if len(every) > len(shown):
@@ -49,11 +49,10 @@ def predictors(seen: Observations, names: Sequence[str], columns: int = 3) -> Fi
 def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None:
     variable, series = seen.predictor(x, but=by), series_of(seen, by)
     entries, note, shifts = [], "", marks.shifts(len(series))
-    rates = seen.unit * seen.y / seen.size
     if not seen.family.categories:
-        note = marks.clouds(ax, variable, rates, seen.freq, [one.rows for one in series], shifts)
+        note = marks.clouds(ax, variable, seen.rates, seen.freq, [one.rows for one in series], shifts)
     for j, (one, shift) in enumerate(zip(series, shifts, strict=True)):
-        across, look, freq, rate = variable.take(one.rows), style.look(j), seen.freq[one.rows], one.of(rates)
+        across, look, freq, rate = variable.take(one.rows), style.look(j), seen.freq[one.rows], one.of(seen.rates)
         line = marks.trend(ax, across, rate, (seen.weight * seen.size)[one.rows], freq, look, shift)
         entries.append((line, one.label or ("Smoothed mean" if variable.levels is None else "Mean")))
     marks.horizontal_axis(ax, variable)

@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 from countfit.errors import OptionError, suggestion
 from countfit.model.estimate import Estimate
 from countfit.model.wald import labels, wald_table
+from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.series import Model
 
+ENDS = ["estimate", "conf_low", "conf_high"]
 MOST_LINES = 30
 # An interval wider than this ratio on either side of its estimate runs off the axis, and doesn't set its range.
 WIDEST_RATIO = 300.0
@@ -29,19 +31,20 @@ def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level
     if resize:
         style.set_height(ax, 1.5 + len(names) * (0.17 + 0.09 * len(models)) + 0.18 * (len(models) // 2))
     shown = [table.reindex(names) for table in tables]
-    limits = _limits(pd.concat(shown), as_ratios)
+    every = pd.concat(shown)
+    limits = _limits(every, as_ratios)
     if as_ratios:
         style.log_scale(ax, "x")
     ax.set(xlim=limits, ylim=(len(names) - 0.4, -0.6))
     shifts = marks.shifts(len(models), 0.75)
     handles = [_lines(ax, table, shifts[j], limits, style.look(j)) for j, table in enumerate(shown)]
-    _mark_unknown(ax, pd.concat([table["estimate"] for table in shown], axis=1).isna().all(axis=1))
+    _mark_unknown(ax, every["estimate"].isna().to_numpy().reshape(len(shown), -1))
     style.reference_line(ax, float(as_ratios), vertical=True)
     style.side_grid(ax)
     style.level_ticks(ax, names, vertical=True, most=style.label_room(ax))
-    kinds = list(dict.fromkeys(pd.concat(shown)["kind"].dropna()))
+    kinds = list(dict.fromkeys(every["kind"].dropna()))
     axis = kinds[0].capitalize() + "".join(f"; {kind} in the zero part" for kind in kinds[1:2] if len(models) == 1)
-    values = pd.concat(shown)[["estimate", "conf_low", "conf_high"]].to_numpy()
+    values = every[ENDS].to_numpy()
     off = "Arrows point off the scale." * bool(((values < limits[0]) | (values > limits[1])).any())
     entries = list(zip(handles, (name for name, _ in models), strict=True)) if len(models) > 1 else []
     title = f"{'Ratios' if as_ratios else 'Coefficients'} with {100 * level:g}% intervals"
@@ -53,7 +56,7 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     limits = _limits(table, as_ratios=False)
     ax.set(xlim=limits, ylim=(len(table) - 0.4, -0.6))
     _lines(ax, table, 0, limits, replace(style.look(0), colour=style.POINTS))
-    _mark_unknown(ax, table["estimate"].isna())
+    _mark_unknown(ax, table["estimate"].isna().to_numpy()[None])
     handle = _lines(ax, table.loc[[marked]].reindex(table.index), 0, limits, style.look(0))
     style.reference_line(ax, vertical=True)
     style.side_grid(ax)
@@ -63,9 +66,10 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     style.finish(ax, title, x, "", [(handle, "The model reported")], note)
 
 
-def _mark_unknown(ax: Axes, is_unknown: pd.Series) -> None:
+def _mark_unknown(ax: Axes, is_unknown: Array) -> None:
+    """`is_unknown` is by model and line."""
     place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": "center", "backgroundcolor": "white"}
-    for row in np.flatnonzero(is_unknown):
+    for row in np.flatnonzero(is_unknown.all(axis=0)):
         ax.annotate(xy=(0.5, row), ha="center", **place, **style.plain("not estimable", colour=style.MUTED))
 
 
@@ -104,7 +108,7 @@ def _chosen(tables: Sequence[pd.DataFrame], terms: Sequence[str] | None) -> tupl
 
 @np.errstate(all="ignore")
 def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
-    values = table[["estimate", "conf_low", "conf_high"]].to_numpy(float)
+    values = table[ENDS].to_numpy(float)
     if as_ratios:
         values = np.log(values)
         values[values[:, 2] - values[:, 0] > np.log(WIDEST_RATIO), 1:] = np.nan
@@ -116,7 +120,7 @@ def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
 
 def _lines(ax: Axes, table: pd.DataFrame, shift: float, limits: tuple[float, float], look: style.Look) -> object:
     rows = np.arange(len(table)) + shift
-    value, low, high = table[["estimate", "conf_low", "conf_high"]].to_numpy(float).T
+    value, low, high = table[ENDS].to_numpy(float).T
     ax.hlines(rows, low.clip(*limits), high.clip(*limits), color=look.colour, linewidth=1.4, zorder=3)
     sides = (np.fmin(value, low) < limits[0], np.fmax(value, high) > limits[1])
     for beyond, edge, arrow in zip(sides, limits, "<>", strict=True):

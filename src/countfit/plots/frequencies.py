@@ -79,8 +79,7 @@ def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
             raise OptionError(f"up_to can be at most {LARGEST_UP_TO}. Leave it out, and large counts are grouped.")
         return Classes(least, 1, up_to - least + 1)
     obs = estimate.rows.sample(SAMPLED_ROWS).outcome()
-    freq = product(obs.freq, np.ones(len(obs.y)))
-    low, upper, bulk, high = (int(q) for q in quantiles(whole_counts(obs), freq, [0.001, 0.75, 0.9, 0.999]))
+    low, upper, bulk, high = (int(q) for q in quantiles(whole_counts(obs), obs.copies, [0.001, 0.75, 0.9, 0.999]))
     if family.response == "proportion" and largest <= MOST_CLASSES:
         return Classes(0, 1, largest + 1, is_open=False)
     low = least if low < (high - low) / 2 + 3 else low - 1
@@ -96,9 +95,8 @@ def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
 
 def _observed(estimate: Estimate, classes: Classes) -> Array:
     def of_block(block: Block) -> Array:
-        obs = block.outcome
-        which = np.searchsorted(classes.starts[1:], whole_counts(obs), side="right")
-        return np.bincount(which, product(obs.weight, obs.freq), classes.number).astype(float)
+        which = np.searchsorted(classes.starts[1:], whole_counts(block.outcome), side="right")
+        return np.bincount(which, _weights(block), classes.number)
 
     return estimate.rows.fold(of_block)
 
@@ -122,7 +120,7 @@ def _expected(estimate: Estimate, classes: Classes) -> Array:
 
 
 def _weights(block: Block) -> Array:
-    return np.asarray(product(product(block.outcome.weight, block.outcome.freq), np.ones(len(block))))
+    return np.asarray(product(block.outcome.weight, block.outcome.copies))
 
 
 def _fitted_line(ax: Axes, estimate: Estimate, classes: Classes, values: Array, series: int) -> object:

@@ -30,10 +30,9 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, lev
     variables, groups = Variables(estimate), binned(variable, seen.freq, bins, least=7)
     path = fitted_path(seen, variables, variable, np.arange(seen.rows.count), grid_over(variable), reach)
     name, (grid, values) = _as_in_formula(seen, variables, variable, path.at)
-    variance = estimate.collect(lambda block, eta: family.variance(block.outcome, eta) * np.ones(len(block)), seen.rows)
     size = seen.weight * seen.size
     observed, expected = (groups.ratio(seen.weight * each, size) for each in (seen.y, seen.mean))
-    error = np.sqrt(estimate.scale * groups.total(seen.weight * variance)) / groups.total(size)
+    error = np.sqrt(groups.total(seen.weight * seen.variance)) / groups.total(size)
     error /= np.abs(link.inverse(link(expected), 1)[1])
     # Each bin sits off the line by its own misfit, so that the other predictors don't blur the picture.
     at = groups.average(values, product(seen.weight, seen.mean if link.multiplies else None))

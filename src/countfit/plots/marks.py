@@ -132,10 +132,6 @@ def shifts(series: int, width: float = 0.6) -> Array:
     return (np.arange(series) - (series - 1) / 2) * min(width / series, 0.22)
 
 
-def dot_handle(colour: str = style.POINTS, marker: str = "o") -> Line2D:
-    return Line2D([], [], color=colour, marker=marker, markersize=4.5, linestyle="none")
-
-
 def hollow(colour: str = style.POINTS, marker: str = "o") -> dict[str, Any]:
     """The settings for means of bins."""
     edge = style.INK if colour == style.POINTS else colour
@@ -148,10 +144,6 @@ def neutral(line: Line2D) -> Line2D:
     handle.update_from(line)
     handle.set_color(style.INK)
     return handle
-
-
-def hollow_handle() -> Line2D:
-    return Line2D([], [], **hollow())
 
 
 def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, marker: str) -> str:

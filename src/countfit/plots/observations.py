@@ -33,7 +33,7 @@ class Variable:
     is_date: bool = False
 
     def take(self, rows: Array) -> "Variable":
-        return Variable(self.name, self.values[rows], self.levels, self.is_date)
+        return replace(self, values=self.values[rows])
 
 
 class Observations:
@@ -68,9 +68,23 @@ class Observations:
         return self.estimate.collect(lambda block, eta: mean_of(self.estimate, block.outcome, eta), self.rows)
 
     @cached_property
+    def variance(self) -> Array:
+        """At the fit's scale, and a weight of one."""
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            return np.full(len(block), self.family.variance(block.outcome, eta))
+
+        return self.estimate.scale * self.estimate.collect(of_block, self.rows)
+
+    @cached_property
     def freq(self) -> Array:
         """How many observations each row stands for."""
         return self.outcome.copies.astype(float)
+
+    @cached_property
+    def rates(self) -> Array:
+        """The response for each `unit` of `size`."""
+        return np.asarray(self.unit * self.y / self.size)
 
     @cached_property
     def weight(self) -> Array:

@@ -23,10 +23,8 @@ def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, 
     reach = critical_value(level, estimate.df)
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
-    curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)[
-        "statistic"
-    ]
-    name, values, heights = str(curve.index.name), curve.index.to_numpy(), -curve.to_numpy() / 2
+    curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)
+    name, values, heights = str(curve.index.name), curve.index.to_numpy(), -curve["statistic"].to_numpy() / 2
     is_tested = null is not None and name in [estimate.names[j] for j in estimate.shown]
     entries: list[style.Entry] = []
     if null is not None and is_tested:

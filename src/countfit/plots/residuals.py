@@ -1,5 +1,7 @@
 """Plots of single rows: residuals, their quantiles, and influence."""
 
+from itertools import accumulate
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
@@ -11,7 +13,6 @@ from countfit.checking.residuals import behind_quantiles, default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
-from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
@@ -81,15 +82,17 @@ def qq(ax: Axes, seen: Observations, level: float, seed: int | None) -> None:
 def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -> tuple[Array, Array]:
     """Bounds that hold all these order statistics at once in a share `level` of simulated normal samples."""
     # The gaps between ordered uniforms are gamma variables over their sum, so the cost doesn't grow with the rows.
-    gaps = rng.standard_gamma(np.diff(ranks, prepend=0, append=count + 1), (SIMULATIONS, len(ranks) + 1)).cumsum(axis=1)
-    ordered = gaps[:, :-1] / gaps[:, -1:]
-    order = ordered.argsort(axis=0)
-    depth = np.empty_like(order)
-    np.put_along_axis(depth, order, np.minimum(np.arange(SIMULATIONS), np.arange(SIMULATIONS)[::-1])[:, None], axis=0)
-    # A new sample ranks one further out than the same sample does among those that made the bounds.
-    outer = max(int(np.quantile(depth.min(axis=1), 1 - level, method="lower")) - 1, 0)
-    low, high = special.ndtri(np.take_along_axis(ordered, order[[outer, -1 - outer]], axis=0))
-    return low, high
+    gaps = np.diff(ranks, prepend=0, append=count + 1)
+    sums = np.array(list(accumulate(rng.standard_gamma(gap, SIMULATIONS) for gap in gaps)))
+    samples = sums[:-1] / sums[-1]
+    ordered = np.sort(samples)
+    # A new sample passes the bounds at some depth about as often as these reach them.
+    missed: list[float] = []
+    while not missed or missed[-1] < 1 - level:
+        low, high = ordered[:, [len(missed)]], ordered[:, [-1 - len(missed)]]
+        missed.append(((samples <= low) | (samples >= high)).any(axis=0).mean())
+    outer = np.abs(np.array(missed) - (1 - level)).argmin()
+    return special.ndtri(ordered[:, outer]), special.ndtri(ordered[:, -1 - outer])
 
 
 def influence(ax: Axes, estimate: Estimate) -> None:
@@ -99,8 +102,7 @@ def influence(ax: Axes, estimate: Estimate) -> None:
     leverage, distance = table["leverage"].to_numpy(), table["cooks_d"].to_numpy()
     if np.isnan(distance).all():
         raise OptionError(table.verdict)
-    freq = estimate.rows.collect(lambda block: product(block.outcome.freq, np.ones(len(block))))
-    note = marks.cloud(ax, Variable("", leverage), distance, freq)
+    note = marks.cloud(ax, Variable("", leverage), distance, estimate.rows.outcome().copies)
     top = np.argsort(-np.nan_to_num(distance, nan=-1.0), kind="stable")[:LABELLED_ROWS]
     top = top[distance[top] >= 0]
     look = style.look(1)

@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from countfit.errors import OptionError
 from countfit.labels import printable, width_of
@@ -34,7 +35,23 @@ Entry = tuple[Any, str]
 
 
 class Chart(Figure):
-    """A Figure that a notebook shows without pyplot."""
+    """A Figure that a notebook shows without pyplot, and that fits its margins to its labels as it is drawn.
+
+    With a layout engine of its own, every savefig would draw it twice. Margins that the user sets are kept.
+    """
+
+    def __init__(self, size: tuple[float, float] = SIZE) -> None:
+        super().__init__(figsize=size, facecolor="white", layout="none")  # type: ignore[arg-type]
+        self._margins = dict(vars(self.subplotpars))
+
+    def draw(self, renderer: Any) -> None:
+        # savefig(bbox_inches="tight") pins the axes by locators, while it moves the figure's edges.
+        is_pinned = all(ax.get_axes_locator() for ax in self.axes)
+        if not (is_pinned or self.get_layout_engine()) and vars(self.subplotpars) == self._margins:
+            # Given a rectangle, it would measure everything twice.
+            TightLayoutEngine(pad=0.4, h_pad=1.0, w_pad=1.0, rect=None).execute(self)  # type: ignore[arg-type]
+            self._margins = dict(vars(self.subplotpars))
+        super().draw(renderer)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         buffer = io.BytesIO()
@@ -69,14 +86,10 @@ def require_few(series: int, what: str) -> None:
         raise OptionError(f"A plot can tell {len(COLOURS)} {what} apart, and this has {series:,}. Choose fewer.")
 
 
-def chart(size: tuple[float, float] = SIZE) -> Chart:
-    return Chart(figsize=size, facecolor="white", layout="constrained")
-
-
 def panel(ax: Axes | None) -> Axes:
     """The user's axes, or those of a new figure, in the style."""
     if ax is None:
-        ax = chart().add_subplot()
+        ax = Chart().add_subplot()
     elif not isinstance(ax, Axes):
         raise OptionError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
     ax.set_facecolor("white")
@@ -84,10 +97,10 @@ def panel(ax: Axes | None) -> Axes:
     ax.grid(True, axis="y", color=GRID, linewidth=0.8, linestyle="-")
     ax.grid(False, axis="x")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[["left", "bottom"]].set(color=POINTS, linewidth=0.8)
+    ax.spines[["left", "bottom"]].set(color=POINTS, linewidth=0.8, in_layout=False)
     ax.tick_params(color=POINTS, labelcolor=INK, labelsize=SMALL, length=3, width=0.8)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(_RoundSteps(7, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_Numbers())
     return ax
 
@@ -140,7 +153,7 @@ def label_room(ax: Axes) -> int:
 
 
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(ticker.MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axis.set_major_locator(_RoundSteps(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def log_scale(ax: Axes, which: str) -> None:
@@ -187,9 +200,18 @@ class _Numbers(ticker.Formatter):
     """Never with an offset that the reader must add."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        ticks = np.zeros(1) if self.axis is None else np.array(self.axis.get_view_interval())
-        largest = float(np.abs(ticks).max())
-        return _number(0.0 if abs(x) < 1e-10 * largest and ticks.min() <= 0 else x, largest)
+        low, high = (0.0, 0.0) if self.axis is None else sorted(self.axis.get_view_interval())
+        largest = max(-low, high)
+        return _number(0.0 if abs(x) < 1e-10 * largest and low <= 0 else x, largest)
+
+
+class _RoundSteps(ticker.MaxNLocator):
+    """Without the ticks beyond each end, which cost as much to make as those that show."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        ticks, (low, high) = np.asarray(super().__call__()), sorted(self.axis.get_view_interval())
+        return ticks[np.abs(ticks - (low + high) / 2) <= 0.500001 * (high - low)]
 
 
 class _RoundRatios(ticker.Locator):
@@ -210,9 +232,8 @@ def _round_ratios(low: float, high: float) -> Any:
     if high < 5 * low:
         ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
     else:
-        ticks = ticker.LogLocator(subs=(1.0, 2.0, 5.0) if high < 200 * low else (1.0,), numticks=7).tick_values(
-            low, high
-        )
+        multiples = (1.0, 2.0, 5.0) if high < 200 * low else (1.0,)
+        ticks = ticker.LogLocator(subs=multiples, numticks=7).tick_values(low, high)
     return np.array([tick for tick in ticks if low <= tick <= high] or [low, high])
 
 
@@ -249,7 +270,7 @@ def _legend(ax: Axes, entries: Sequence[Entry], width: float) -> float:
 def _points(ax: Axes) -> tuple[float, float]:
     """About the width and height that the axes will have once they are laid out, beside their labels."""
     spec, box = ax.get_subplotspec(), ax.bbox
-    if spec is None or ax.figure.get_layout_engine() is None:  # type: ignore[union-attr]
+    if spec is None or not (isinstance(ax.figure, Chart) or ax.figure.get_layout_engine()):  # type: ignore[union-attr]
         return 72 * box.width / ax.figure.dpi, 72 * box.height / ax.figure.dpi
     rows, columns = spec.get_geometry()[:2]
     whole = 72 * np.array(ax.figure.bbox.size) / ax.figure.dpi

@@ -34,8 +34,6 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     kept = (groups.total(seen.freq) > 1) & ((mean > 0) | (family.mean_range[0] < 0))
     if not kept.any():
         raise OptionError("No group has two rows and a mean above zero. Give fewer bins=, or another by=.")
-    own = estimate.collect(lambda block, eta: family.variance(block.outcome, eta) * np.ones(len(block)), seen.rows)
-    own = own * estimate.scale
     laws = _count_laws(seen, free) if family.response == "count" else {}
     mean, spread = mean[kept], spread[kept]
     on_log = mean.min() > 0 and spread.min() > 0 and (mean.max() > 15 * mean.min() or spread.min() > 30 * mean.max())
@@ -45,8 +43,8 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     entries += [
         (ax.plot(grid, law(grid), **style.look(j).line())[0], name) for j, (name, law) in enumerate(laws.items())
     ]
-    if not any(np.allclose(own, law(seen.mean), rtol=1e-3) for law in laws.values()):
-        fitted, implied = groups.average(seen.mean, seen.weight)[kept], groups.average(own, seen.freq)[kept]
+    if not any(np.allclose(seen.variance, law(seen.mean), rtol=1e-3) for law in laws.values()):
+        fitted, implied = groups.average(seen.mean, seen.weight)[kept], groups.average(seen.variance, seen.freq)[kept]
         look, order = style.look(len(laws)), np.argsort(fitted)
         entries.append((ax.plot(fitted[order], implied[order], **look.joined_dots())[0], "This model"))
     if on_log:

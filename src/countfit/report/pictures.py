@@ -27,7 +27,7 @@ def picture(title: str, reading: str, draw: Callable[..., Any], *arguments: Any,
     # The SVG writer takes its settings from nowhere else.
     with _drawing, matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure = style.chart((SIZE[0], height))
+        figure = style.Chart((SIZE[0], height))
         draw(style.panel(figure.add_subplot()), *arguments)
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     source = "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
