@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 import countfit as cf
+from tests.search.problems import problem
 
 
 @pytest.mark.parametrize("copies", [1, 5000])
@@ -57,3 +59,28 @@ def test_theta_over_its_whole_range(theta, mean, n):
     assert abs(fit.alpha - 1 / theta) < 3 * fit.alpha_se < 0.6 / theta
     assert abs(fit.coef["x"] - 1) < 3 * fit.se["x"]
     assert not fit.notes
+
+
+def test_the_higher_of_two_negbin_maxima_under_the_sqrt_link():
+    case = problem(8911)
+    fit = cf.fit(case.formula, case.data, **case.options)
+    columns, y = pd.get_dummies(case.data[["x", "g"]], dtype=float).to_numpy(), case.data.y
+    columns[:, 0] = stats.zscore(columns[:, 0])
+
+    def loss(b):
+        theta, mu = np.exp(b[-1]), np.maximum(columns @ b[:-1], 1e-9) ** 2
+        return -stats.nbinom.logpmf(y, theta, theta / (theta + mu)).sum()
+
+    valid = optimize.LinearConstraint(np.column_stack([columns, np.zeros(len(y))]), lb=0)
+    starts = np.random.default_rng(0).uniform(0, 4, (8, columns.shape[1] + 1))
+    best = min(optimize.minimize(loss, start, method="SLSQP", constraints=valid).fun for start in starts)
+    assert fit.loglik == pytest.approx(-best, abs=1e-3)
+
+
+@pytest.mark.parametrize(("family", "link"), [("poisson", "identity"), ("binomial", "log"), ("gamma", "inverse")])
+def test_a_maximum_near_the_edge_takes_few_iterations(family, link):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(5000, 3)), columns=["a", "b", "c"])
+    mean = np.exp(data.sum(axis=1) / 3)
+    draws = {"poisson": rng.poisson(mean), "binomial": rng.random(5000) < mean / 2, "gamma": rng.gamma(2, mean)}
+    assert cf.fit("y ~ .", data.assign(y=1 * draws[family]), family, link).iterations < 20

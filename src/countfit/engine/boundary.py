@@ -1,10 +1,9 @@
 """Links with a bounded domain, such as the identity for counts: valid starts, and maxima on the edge."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +12,11 @@ from countfit.engine import newton
 from countfit.engine.accumulate import accumulate, gram
 from countfit.engine.aliasing import identify
 from countfit.engine.basis import Basis, linear_predictors
-from countfit.engine.climb import Blocked, Optimum, Scales, climb
+from countfit.engine.climb import Climb, Optimum, Scales, landing
 from countfit.engine.cone import MOST_ROUNDS, WORKING_ROWS, most_violated, solve_program
+from countfit.engine.feasible import NEAREST, FeasibleSteps
 from countfit.engine.limits import drift_of
+from countfit.engine.newton import Iterate
 from countfit.engine.problem import Likelihood
 from countfit.engine.separation import column_sizes
 from countfit.errors import DataError
@@ -23,10 +24,9 @@ from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-SNAP = 1e-11
-# The barrier is lowered until a row is this near the edge, as a share of a typical predictor.
-NEAR = 1e-9
-BARRIERS = [10.0**-power for power in range(2, 21)]
+# As shares of a typical predictor: a row that the steps leave within NEAR of the edge is pinned to it, and one
+# within SNAP is on it, but for rounding.
+NEAR, SNAP = 10 * NEAREST, 0.3 * NEAREST
 
 
 class Slack(NamedTuple):
@@ -37,25 +37,58 @@ class Slack(NamedTuple):
 
 
 def climb_within(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> Optimum:
-    """`climb`, for any link.
+    """The supremum that is reached from z, under any link."""
+    return (_BoundedClimb if likelihood.edges else Climb)(rows, likelihood, z, scales, likelihood.basis).to_top()
 
-    Where that runs into the edge, a barrier is lowered step by step, the rows that follow it to the edge are
-    pinned there, and the climb goes on in the remaining directions.
-    """
-    if not likelihood.edges:
-        return climb(rows, likelihood, z, scales)
-    for _ in range(len(z) + 1):
-        pinned = slack(rows, likelihood, z).on_edge
-        with suppress(Blocked):
-            optimum = climb(rows, likelihood, z, scales, cautious=True)
-            reached = slack(rows, optimum.likelihood, optimum.z)
-            if reached.on_edge <= pinned and reached.least > 0:
-                return optimum
-        earlier, z = _lower_barrier(rows, likelihood, z, scales)
-        if (narrower := _pinned(rows, likelihood, earlier, z)) is None:
-            break
-        likelihood, z = narrower, np.zeros(len(narrower.basis))
-    return climb(rows, likelihood, z, scales)
+
+class _BoundedClimb(Climb):
+    """Its steps stay in the domain. Rows that follow them to the edge are pinned there, which is one more way on."""
+
+    def iterates(self) -> Iterator[Iterate]:
+        stepper = FeasibleSteps(self.rows, self.likelihood)
+        objective = partial(self.likelihood.evaluate, self.rows)
+        for now in newton.iterates(objective, self.z, self.gauge, stepper=stepper):
+            # Once such rows are pinned, plain steps settle the last digits.
+            now.converged |= stepper.has_resting_rows and now.decrement < 1e-11 * self.gauge.tick
+            yield now
+
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+        on_edge, least = slack(self.rows, self.likelihood, z := landing(now))
+        if (on_edge or least < NEAR * self.likelihood.unit) and (pinned := self._pinned(z)):
+            return pinned
+        return super().off_stationary(now, is_suspect)
+
+    def failure(self, last: Iterate | None) -> Exception:
+        return _no_valid_mean(self.likelihood) if last is None else super().failure(last)
+
+    def _pinned(self, z: Array) -> Self | None:
+        """With the rows that are next to the edge held on it; None if no direction moves them."""
+        rows, likelihood = self.rows, self.likelihood
+        design, unit = likelihood.basis.design, likelihood.unit
+        basis = likelihood.basis.moved_to(likelihood.basis.point(z))
+        placed = design.to_slots(basis.origin)
+
+        def pull(block: Block, eta: list[PerRow]) -> Jet:
+            """Least squares of those rows' distance from the edge."""
+            last, finite = linear_predictors(block.matrices, placed, block)[0], likelihood.drift(block)[0] == 0
+            weight = gap = 0.0
+            for side, edge in likelihood.edges:
+                # A row that is already pinned is moved by no direction, however it may look after rounding.
+                closing = (side * (edge - last) < NEAR * unit) & (np.abs(last - edge) > likelihood.snap) & finite
+                weight, gap = weight + closing, gap + closing * (edge - eta[0])
+            return {(0,): gap, (0, 0): weight}
+
+        fixed, along, _ = identify(rows, basis, pull)
+        if not len(fixed) or (factor := linear.cholesky(gram(rows, fixed, pull))) is None:
+            return None
+        z = np.zeros(len(fixed))
+        for _ in range(2):
+            z = z + linear.solve(factor, accumulate(rows, fixed, z, pull, 1, weighted=False).gradient)
+        limit = likelihood.limit.extended(sizes=column_sizes(rows, design))
+        basis = Basis.spanning(design, fixed.point(z), along)
+        free = Basis.spanning(design, basis.origin, identify(rows, self.free, pull)[1]) if limit else basis
+        held = replace(likelihood, basis=basis, limit=limit, snap=SNAP * unit)
+        return replace(self, likelihood=held, z=np.zeros(len(basis)), free=free)
 
 
 def slack(rows: Rows, likelihood: Likelihood, z: Array) -> Slack:
@@ -71,28 +104,6 @@ def slack(rows: Rows, likelihood: Likelihood, z: Array) -> Slack:
         return Slack(int(on_edge.sum()), float(gaps.min(initial=np.inf, where=~on_edge)))
 
     return rows.fold(of_block, lambda a, b: Slack(a.on_edge + b.on_edge, min(a.least, b.least)))
-
-
-def _lower_barrier(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales) -> tuple[Array, Array]:
-    """The last two points of the path of maxima."""
-    gauge, path = scales.gauge(likelihood), [z]
-    for barrier in BARRIERS:
-        weight, now = barrier * scales.tick, None
-        objective = partial(replace(likelihood, barrier=weight).evaluate, rows)
-        for now in islice(newton.iterates(objective, z, gauge), 100):
-            if now.decrement < 1e-3 * weight or (now.converged and now.persisted >= 3):
-                break
-        if now is None:
-            raise _no_valid_mean(likelihood)
-        path.append(now.z)
-        here = slack(rows, likelihood, now.z)
-        if len(path) > 2 and here.least < NEAR * likelihood.unit:
-            break
-        # The path is nearly straight in the barrier's weight, so the next point can be foreseen.
-        z = now.z + (now.z - path[-2]) / 10 * (len(path) > 2)
-        ahead = slack(rows, likelihood, z)
-        z = z if ahead.least > here.least / 20 and ahead.on_edge == here.on_edge else now.z
-    return path[-2], path[-1]
 
 
 def valid_start(rows: Rows, likelihood: Likelihood, z: Array, reach: Array) -> Array:
@@ -137,31 +148,3 @@ def _no_valid_mean(likelihood: Likelihood) -> DataError:
         f"Under the {likelihood.family.link.name} link, no coefficients give every row a valid mean. "
         f"Add an intercept, or use the {likelihood.family.links[0]} link."
     )
-
-
-def _pinned(rows: Rows, likelihood: Likelihood, earlier: Array, z: Array) -> Likelihood | None:
-    """The problem with the rows that were following the barrier to the edge held on it; None if none were."""
-    design, edges, unit = likelihood.basis.design, likelihood.edges, likelihood.unit
-    basis = likelihood.basis.moved_to(likelihood.basis.point(z))
-    before, now = design.to_slots(likelihood.basis.point(earlier)), design.to_slots(basis.origin)
-
-    def pull(block: Block, eta: list[PerRow]) -> Jet:
-        """Least squares of those rows' distance from the edge."""
-        was, last = (linear_predictors(block.matrices, placed, block)[0] for placed in (before, now))
-        weight = gap = 0.0
-        for side, edge in edges:
-            left = side * (edge - last)
-            closing = (left < 0.6 * side * (edge - was)) & (left < 1e3 * NEAR * unit)
-            # A row that is already pinned is moved by no direction, however it may look after rounding.
-            closing = (closing | (left < NEAR * unit)) & (np.abs(was - edge) > likelihood.snap)
-            weight, gap = weight + closing, gap + closing * (edge - eta[0])
-        return {(0,): gap, (0, 0): weight}
-
-    fixed, along, _ = identify(rows, basis, pull)
-    if not len(fixed) or (factor := linear.cholesky(gram(rows, fixed, pull))) is None:
-        return None
-    z = np.zeros(len(fixed))
-    for _ in range(2):
-        z = z + linear.solve(factor, accumulate(rows, fixed, z, pull, 1, weighted=False).gradient)
-    limit = likelihood.limit.extended(sizes=column_sizes(rows, design))
-    return replace(likelihood, basis=Basis.spanning(design, fixed.point(z), along), limit=limit, snap=SNAP * unit)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -25,10 +24,6 @@ from countfit.numerics.types import Array, PerRow
 
 # Where eta has units, steps are judged relative to its typical size, and more strictly.
 RELATIVE_STRICTNESS = 1e4
-
-
-class Blocked(Exception):
-    """Newton's steps keep leaving the link's domain."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +71,8 @@ class Scales:
         return Gauge(np.maximum(relative * RELATIVE_STRICTNESS, others), np.maximum(relative / 10, others), self.tick)
 
 
-def climb(rows: Rows, likelihood: Likelihood, z: Array, scales: Scales, cautious: bool = False) -> Optimum:
-    """A `cautious` climb gives up, with `Blocked`, as soon as the edge of the link's domain is in its way."""
-    leg, now, iterations = ascend(_Leg(rows, likelihood, z, scales, likelihood.basis, cautious))
-    z = now.z + now.step * (now.size < 1e-2)
-    return Optimum(leg.likelihood, z, now.sums.value + now.decrement / 2, now.sums.information, iterations)
-
-
 @dataclass(eq=False)
-class _Leg(Leg):
+class Climb(Leg):
     """It starts at z. `free` is the basis before any limit was taken."""
 
     rows: Rows
@@ -92,14 +80,18 @@ class _Leg(Leg):
     z: Array
     scales: Scales
     free: Basis
-    cautious: bool
 
     def __post_init__(self) -> None:
         self.gauge = self.scales.gauge(self.likelihood)
 
+    def to_top(self) -> Optimum:
+        leg, now, iterations = ascend(self)
+        return Optimum(
+            leg.likelihood, landing(now), now.sums.value + now.decrement / 2, now.sums.information, iterations
+        )
+
     def iterates(self) -> Iterator[Iterate]:
-        iterates = newton.iterates(partial(self.likelihood.evaluate, self.rows), self.z, self.gauge)
-        return takewhile(lambda now: now.blocked < 3, iterates) if self.cautious else iterates
+        return newton.iterates(partial(self.likelihood.evaluate, self.rows), self.z, self.gauge)
 
     def closeness(self, now: Iterate, delicate: bool) -> float:
         return stalled(now, self.gauge, self.likelihood.family.concave, delicate)
@@ -120,11 +112,14 @@ class _Leg(Leg):
         return None
 
     def failure(self, last: Iterate | None) -> Exception:
-        if self.cautious:
-            return Blocked()
         if last is None:
             return not_finite(self.likelihood.family)
         return still_moving(self.likelihood.family, coordinate_name(self.likelihood, self.gauge.furthest(last.step)))
+
+
+def landing(now: Iterate) -> Array:
+    """After the last step, unless that is a long one for no gain."""
+    return now.z + now.step * (now.size < 1e-2)
 
 
 def _curvature_gram(rows: Rows, likelihood: Likelihood, z: Array) -> Array:

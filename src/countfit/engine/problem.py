@@ -10,7 +10,8 @@ from countfit.design.rows import Block, Rows
 from countfit.engine.accumulate import Sums, accumulate
 from countfit.engine.basis import Basis, linear_predictors
 from countfit.engine.limits import Limit, drift_of
-from countfit.families import Family
+from countfit.families import Family, Outcome
+from countfit.families.base import Eta
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -76,6 +77,12 @@ class Likelihood:
         """The rows whose first predictor is held at an end of its domain."""
         return np.any([np.abs(first - edge) <= self.snap for _, edge in self.edges], axis=0)
 
+    def has_pole(self, obs: Outcome, eta: Eta, side: int, edge: float) -> Array:
+        """The rows whose likelihood would be zero if their first predictor were on this edge."""
+        inside = _just_inside(side, edge)
+        slope = self.family.derivatives(obs, [np.full(len(obs.y), inside), *eta[1:]], 1)[(0,)]
+        return np.abs(slope * (edge - inside)) > 1e-12
+
     @cached_property
     def edges(self) -> list[tuple[int, float]]:
         """The finite ends of the first predictor's domain, each with its side: -1 for the lower."""
@@ -93,8 +100,7 @@ class Likelihood:
         on_edge = eta[0] == _just_inside(side, edge)
         if np.any(on_edge):
             # A row can be on the edge only if its likelihood has no pole there.
-            slope = jet[(0,)] if order else self.family.derivatives(block.outcome, eta, 1)[(0,)]
-            barred = np.abs(slope * slack) > 1e-12
+            barred = self.has_pole(block.outcome, eta, side, edge)
             if self.barrier:
                 # Only the rows that are pinned may sit beyond the barrier.
                 placed = self.basis.design.to_slots(self.basis.origin)

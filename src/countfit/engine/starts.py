@@ -11,6 +11,7 @@ from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
 from countfit.engine.boundary import slack, valid_start
 from countfit.engine.climb import Scales
+from countfit.engine.feasible import FeasibleSteps
 from countfit.engine.limits import drift_of, normalized
 from countfit.engine.newton import Gauge, Objective
 from countfit.engine.problem import Likelihood
@@ -131,20 +132,15 @@ def candidates(chain: list[Rows], likelihood: Likelihood, flat: Array, scales: S
     if len(chain) == 1 and not pilots:
         return [_with_mean_fitted(chain[0], likelihood, flat) if likelihood.family.extra else flat]
     gauge = scales.gauge(likelihood)
-    # A barrier lets a pilot come near the edge of a bounded link, where its steps would otherwise be cut off.
-    barrier = 1e-3 * gauge.tick * bool(likelihood.edges)
-    piloted = [_ridged(chain[0], replace(likelihood, family=pilot, barrier=barrier), flat, gauge) for pilot in pilots]
-    points = [
-        inside_domain(chain[0], likelihood, _approach(f, flat, gauge, 1.0, patient=bool(barrier)).z, scales, flat)
-        for f in piloted
-    ]
-    points.append(flat)
+    points = [_on_sample(chain[0], replace(likelihood, family=pilot), flat, flat, gauge, 1.0).z for pilot in pilots]
+    points = [*(inside_domain(chain[0], likelihood, z, scales, flat) for z in points), flat]
     for rows, larger in pairwise(chain):
         # One more step would gain less than the sample's own error, unless maxima are to be compared.
         enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
         # Maxima are compared under one ridge; a single one is better held to where the last sample left it.
-        objective = _ridged(rows, likelihood, points[0] if len(points) == 1 else flat, gauge)
-        found = _contenders([_approach(objective, z, gauge, enough) for z in points], rows.count, gauge.tick)
+        centre = points[0] if len(points) == 1 else flat
+        found = [_on_sample(rows, likelihood, z, centre, gauge, enough) for z in points]
+        found = _contenders(found, rows.count, gauge.tick)
         if larger is chain[-1] and not likelihood.edges:
             found = [_on_gradients(larger, likelihood, each, rows.count, gauge) for each in found]
             if len(found) == 1 and isinstance(larger, MemoryRows):
@@ -210,7 +206,9 @@ def _polished(rows: Rows, likelihood: Likelihood, z: Array, gauge: Gauge) -> Arr
     return z
 
 
-def _ridged(rows: Rows, likelihood: Likelihood, centre: Array, gauge: Gauge) -> Objective:
+def _on_sample(
+    rows: Rows, likelihood: Likelihood, start: Array, centre: Array, gauge: Gauge, enough: float
+) -> _Approach:
     ridge = SAMPLE_RIDGE * gauge.tick * gauge.limited**2
 
     def objective(z: Array) -> Sums:
@@ -218,19 +216,20 @@ def _ridged(rows: Rows, likelihood: Likelihood, centre: Array, gauge: Gauge) -> 
         pull = ridge * (z - centre)
         return Sums(value - pull @ (z - centre) / 2, gradient - pull, information + np.diag(ridge))
 
-    return objective
+    stepper = FeasibleSteps(rows, likelihood, nearest=1e-3) if likelihood.edges else None
+    return _approach(objective, start, gauge, enough, stepper=stepper)
 
 
 def _approach(
-    objective: Objective, z: Array, gauge: Gauge, enough: float, most: int = 30, patient: bool = False
+    objective: Objective, z: Array, gauge: Gauge, enough: float, most: int = 30, stepper: FeasibleSteps | None = None
 ) -> _Approach:
     """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
     best = _Approach(z, -np.inf, np.eye(len(z)))
-    for now in islice(newton.iterates(objective, z, gauge), most):
+    for now in islice(newton.iterates(objective, z, gauge, stepper=stepper), most):
         modest = now.factor is not None and np.abs(now.step * gauge.limited).max(initial=0) < 1
         if modest and now.decrement < enough * gauge.tick:
             return _Approach(now.z + now.step, now.sums.value + now.decrement / 2, now.sums.information)
         best = _Approach(now.z, now.sums.value, now.sums.information)
-        if now.converged or (now.blocked >= 3 and not patient):
+        if now.converged or now.blocked >= 3:
             break
     return best

@@ -11,9 +11,10 @@ import numpy as np
 from scipy import special
 
 from countfit.errors import OptionError
-from countfit.families.base import Eta
+from countfit.families.base import Eta, Family
 from countfit.families.counts import CountFamily, LogMeanFamily
 from countfit.families.outcome import Outcome
+from countfit.families.poisson import Poisson
 from countfit.numerics.jets import Jet
 from countfit.numerics.special import (
     LARGE_SHAPE,
@@ -169,6 +170,10 @@ class NegativeBinomial(LogMeanFamily):
             return {"theta": (self.theta, np.nan), "alpha": (1 / self.theta, np.nan)}
         theta, alpha = np.exp(constants[0]), np.exp(-constants[0])
         return {"theta": (theta, theta), "alpha": (alpha, -alpha)}
+
+    def pilots(self) -> list[Family]:
+        # Under a bounded link the likelihood isn't concave, and the Poisson's maximum can lead to a higher one.
+        return [Poisson(self.link.name)] if self.parts[0].bounded else []
 
     def start(self, obs: Outcome) -> list[float]:
         start = super().start(obs)

@@ -105,6 +105,22 @@ def row_and_null_space(matrix: Array, tolerance: float = 1e-10) -> tuple[Array, 
     return vectors[:rank], vectors[rank:]
 
 
+def nearest_feasible(point: Array, rates: Array, least: Array, tolerance: float) -> Array:
+    """The x nearest to `point` with `rates @ x >= least`, by Lawson and Hanson's reduction to NNLS."""
+    from scipy.optimize import nnls
+
+    norms = np.linalg.norm(rates, axis=1) + 1e-300
+    normals, last = rates / norms[:, None], np.eye(len(point) + 1)[-1]
+    # Further rounds remove the rounding of the first, which is relative to a far longer point.
+    for _ in range(4):
+        if not ((shortfall := least - rates @ point) > tolerance).any():
+            break
+        distances = shortfall / norms
+        binding = nnls(np.vstack([normals.T, distances / distances.max()]), last, maxiter=30 * len(rates))[0] > 0
+        point = point + np.linalg.lstsq(normals[binding], distances[binding])[0]
+    return point
+
+
 def pivot_columns(matrix: Array) -> Array:
     """One column for each of these independent rows, on which they are best told apart."""
     return qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]

@@ -1,0 +1,100 @@
+"""Newton's step under a link with a bounded domain: the best one that leaves every row's mean valid."""
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.engine.accumulate import Sums
+from countfit.engine.basis import linear_predictors
+from countfit.engine.cone import MOST_ROUNDS, most_violated
+from countfit.engine.newton import Gauge, Iterate, newton_step
+from countfit.engine.problem import Likelihood
+from countfit.families.base import at_rows
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+# A row's slack is its distance from the edge, in typical predictors.
+NEAREST = 1e-9
+# A row whose likelihood has a pole on the edge keeps this share of its slack in a step.
+KEPT_SHARE = 0.2
+LONGEST_STEP = 1e5
+
+
+class FeasibleSteps:
+    """A stepper for `newton.iterates`, which takes no row nearer to the edge than `nearest`.
+
+    A step solves a quadratic program on a working set of rows, to which a pass adds those that it takes too far.
+    """
+
+    def __init__(self, rows: Rows, likelihood: Likelihood, nearest: float = NEAREST) -> None:
+        self.rows, self.likelihood, self.nearest = rows, likelihood, nearest
+        self.has_resting_rows = False
+        # Rows (a, b, share), for a slack of a . z + b.
+        self._working = np.zeros((0, len(likelihood.basis) + 2))
+
+    def __call__(self, z: Array, sums: Sums, gauge: Gauge) -> Iterate:
+        free = newton_step(z, sums, gauge)
+        for _ in range(MOST_ROUNDS):
+            rates = self._working[:, :-2]
+            slack = rates @ z + self._working[:, -2]
+            least = _least(slack, self._working[:, -1], self.nearest) - slack
+            unhindered = free.factor is not None and (rates @ free.step >= least).all()
+            resting = slack < 2 * self.nearest
+            step = free.step if unhindered else _constrained_step(sums, gauge, rates, least, resting)
+            known = len(self._working)
+            self._working = np.unique(np.vstack([self._working, self._overshooting(z, step)]), axis=0)
+            if len(self._working) == known:
+                break
+        self.has_resting_rows = bool(resting.any())
+        size = float((np.abs(step) * gauge.reach).max(initial=0.0))
+        return Iterate(z, sums, step, float(sums.gradient @ step), size, free.factor)
+
+    def _overshooting(self, z: Array, step: Array) -> Array:
+        """The rows that this step takes furthest beyond what they allow, for the working set."""
+        likelihood, nearest, batch = self.likelihood, self.nearest, 20 + 4 * len(z)
+        basis, unit = likelihood.basis, likelihood.unit
+        here, origin = basis.to_slots(z), basis.to_slots(np.zeros(len(z)))[0]
+        moves = basis.to_slots(np.vstack([step, np.eye(len(z))]), from_origin=False)[0]
+
+        def worst(found: Array) -> Array:
+            return most_violated(found, found[:, -1], batch)
+
+        def of_block(block: Block) -> Array:
+            matrices, found = basis.extend(block), [np.zeros((0, len(z) + 3))]
+            eta = likelihood.settle(block, linear_predictors(matrices, here, block))
+            change = matrices[0].times(moves[0]) * (likelihood.drift(block)[0] == 0)
+            first, change = np.broadcast_arrays(eta[0], change, block.outcome.y)[:2]
+            for side, edge in likelihood.edges:
+                slack, loss = side / unit * (edge - first), side / unit * change
+                rows = np.flatnonzero((loss > (1 - KEPT_SHARE) * slack - nearest) & (slack > 1e-15))
+                share = KEPT_SHARE * likelihood.has_pole(*at_rows(block.outcome, eta, rows), side, edge)
+                # Half of what it allows is forgiven, since rows that are tied differ by rounding.
+                excess = loss[rows] / (slack[rows] - _least(slack[rows], share, nearest) / 2) - 1
+                # Rows that are alike give the same excess, and one of them is enough.
+                chosen = np.unique(excess, return_index=True)[1][-batch:]
+                if len(chosen := chosen[excess[chosen] > 0]):
+                    taken, offset = matrices[0].take(rows[chosen]), block.offsets[0]
+                    start = taken.times(origin[None])[0] + (0.0 if offset is None else offset[rows[chosen]])
+                    gaps = side / unit * np.vstack([-taken.times(moves[1:]), edge - start])
+                    found.append(np.vstack([gaps, share[chosen], excess[chosen]]).T)
+            return np.vstack(found)
+
+        return self.rows.fold(of_block, lambda a, b: worst(np.vstack([a, b])))[:, :-1]
+
+
+def _least(slack: Array, share: Array, nearest: float) -> Array:
+    return np.minimum(slack, np.maximum(share * slack, nearest))
+
+
+def _constrained_step(sums: Sums, gauge: Gauge, rates: Array, least: Array, resting: Array) -> Array:
+    """The maximum of Newton's model, given `rates @ step >= least`."""
+    # Stiffening the rows that rest on the edge changes no step along it, and spares those the repairs below.
+    forces = np.abs(np.linalg.lstsq(rates[resting].T / gauge.limited[:, None], sums.gradient / gauge.limited)[0])
+    information = sums.information + (rates[resting].T * forces) @ rates[resting]
+    sizes = np.abs(information.diagonal()) + np.abs(sums.gradient) * gauge.limited
+    values, vectors = linear.scaled_spectrum(information, sizes)
+    slopes = vectors @ sums.gradient
+    # Rows can be linear in eta. A direction without curvature gets enough to keep the program bounded.
+    bounding = np.abs(slopes) * np.abs(vectors * gauge.limited).max(axis=1, initial=0.0) / LONGEST_STEP
+    roots = np.sqrt(np.maximum(np.abs(values), np.maximum(bounding, 1e-12)))
+    whitened = vectors / roots[:, None]
+    return linear.nearest_feasible(slopes / roots, rates @ whitened.T, least, NEAREST / 1e3) @ whitened
