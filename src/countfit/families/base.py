@@ -97,6 +97,8 @@ class Family:
     has_caveats = False
     # Whether a formula without `|` repeats the count terms in the zero part.
     repeats_terms = False
+    # Whether the likelihood of a zero is free of the count part.
+    zeros_skip_counts = False
     # Whether its counts can vary less than Poisson ones, and whether it is seldom the right model.
     can_underdisperse = False
     is_unusual = False

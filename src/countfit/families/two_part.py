@@ -96,7 +96,7 @@ class Hurdle(TwoPart):
     label = "hurdle {}"
     count_reading = "Effects are on the positive counts' mean before truncation, and not on the overall mean."
     zero_event = "a zero"
-    repeats_terms = True
+    repeats_terms = zeros_skip_counts = True
     counts: Truncated
 
     def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:

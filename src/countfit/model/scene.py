@@ -38,8 +38,8 @@ class Scene:
         `predictors` are those that the function reads one by one; by default it concerns the whole distribution.
         """
         estimate = self.estimate
-        # A row of the fit decides its own predictors, but a zero may say nothing of a count part.
-        if not (self.is_new or (estimate.family.has_zero_part and (estimate.aliases or estimate.likelihood.limit))):
+        # A row of the fit decides its own distribution, unless its likelihood leaves out a part.
+        if not (self.is_new or (estimate.family.zeros_skip_counts and (estimate.aliases or estimate.likelihood.limit))):
             return estimate.collect(function, self.rows)
         chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
 
