@@ -1,7 +1,6 @@
 """Bytes to text."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -9,25 +8,15 @@ from typing import IO
 import chardet
 
 from countfit.data.files.source import Source
-from countfit.errors import CountfitWarning, DataError
+from countfit.errors import DataError
 
 EXAMINED_BYTES = 2**23
 
-# What spreadsheets save. A table has too few words to choose among all that chardet knows.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_LIKE_WESTERN = ("Windows-1250", "Windows-1254", "MacRoman")
+# What spreadsheets save, with one code page per script. A table has too few words to tell Windows-1252 from its
+# Latin neighbours, and offering those makes chardet misread it.
 _ENCODINGS = (
-    "ascii",
-    *_UNICODE,
-    "cp1252",
-    *_LIKE_WESTERN,
-    "cp1251",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "cp932",
-    "cp949",
-    "gb18030",
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030"),
 )
 
 
@@ -39,9 +28,6 @@ def find_encoding(source: Source) -> str:
             f"{source.name} holds control characters or binary data, and is not Excel, Parquet, Arrow, "
             "Stata, SPSS or SAS. Save it as CSV in UTF-8."
         )
-    if encoding in _LIKE_WESTERN:
-        message = f"{source.name} is read as {encoding}, which is a guess. If accents look wrong, save it as UTF-8."
-        warnings.warn(message, CountfitWarning, stacklevel=2)
     return "utf-8" if encoding == "ascii" else encoding
 
 
