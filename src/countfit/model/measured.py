@@ -30,10 +30,6 @@ class Measured(Fitted):
         return self.df_left / self.nobs
 
     @property
-    def _df_of_scale(self) -> float:
-        return self.df_resid
-
-    @property
     def scale_is_estimated(self) -> bool:
         return isinstance(self.options.scale_rule(self.family), str)
 
@@ -55,7 +51,7 @@ class Measured(Fitted):
         if not isinstance(rule, str):
             return rule
         total = self.pearson_chi2 if rule == "pearson" else self.deviance
-        return total / self._df_of_scale if total is not None and self._df_of_scale > 0 else np.nan
+        return total / self.df_resid if total is not None and self.df_resid > 0 else np.nan
 
     @cached_property
     def deviance(self) -> float | None:

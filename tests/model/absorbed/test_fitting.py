@@ -150,15 +150,11 @@ def test_a_model_too_large_is_refused():
         cf.fit("y ~ factor(f)", {"y": rows % 3, "f": rows % 2000, "g": rows // 2}, absorb="g")
 
 
-@pytest.mark.parametrize("absorb", [["g"], ["g", "t", "h"]])
-@pytest.mark.parametrize("options", [{}, {"freq": "n", "scale": "deviance"}])
-def test_rows_at_a_limit_dont_shrink_the_scale(absorb, options):
-    data = panel(levels=(24, 4, 6)).assign(never=lambda d: d.index % 17 == 0)
-    data.loc[(data.g < 10) | data.never, "y"] = 0
-    whole = cf.fit("y ~ w + never", data, "quasipoisson", absorb=absorb, **options)
-    rest = both("y ~ w", data[(data.g >= 10) & ~data.never], "quasipoisson", absorb, **options)[1]
-    assert (whole.scale, whole.se["w"]) == pytest.approx((rest.scale, rest.se["w"]), rel=1e-5)
-    assert whole.df_resid > rest.df_resid
+def test_rows_at_a_limit_count_in_the_scale_as_with_dummies():
+    data = panel().assign(y=lambda d: d.y * (d.g >= 10))
+    absorbed, dummies = both("y ~ w", data, "quasipoisson", ["g"])
+    assert (absorbed.scale, absorbed.se["w"]) == pytest.approx((dummies.scale, dummies.se["w"]), rel=1e-5)
+    assert "lowers the scale" in absorbed.notes[0].message
 
 
 def test_all_zero_levels_dont_hide_overdispersion():

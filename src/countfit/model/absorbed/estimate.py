@@ -86,15 +86,15 @@ class AbsorbedEstimate(Estimate):
 
     @property
     def df_left(self) -> float:
-        return max(self._df_of_scale, min(self.df_resid, 1.0))
+        return max(self._finite_df, min(self.df_resid, 1.0))
 
     @property
     def free_share(self) -> float:
         return self.df_left / max(self._finite_nobs, 1.0)
 
     @cached_property
-    def _df_of_scale(self) -> float:
-        """Of the fit without the rows at a limit. They add nothing to X2, so counting them would shrink the scale."""
+    def _finite_df(self) -> float:
+        """Without the rows at a limit. They add nothing to X2, so counting them would hide overdispersion."""
         if (finite := self.optimum.finite).rows.count == self.rows.count:
             return self.df_resid
         coefficients = len(self.z) - int(np.isfinite(self.coefficients[self.constants]).sum())

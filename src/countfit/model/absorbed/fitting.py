@@ -69,12 +69,13 @@ def _separation(estimate: AbsorbedEstimate) -> Iterator[Note]:
                 found.append(f"{word} for {counted(len(codes), 'level')} of {groups[key].label!r} ({some})")
     if found:
         alike = "all 0 or all 1" if estimate.family.response == "proportion" else "all zero"
-        undiluted = " The scale is estimated without them." * estimate.scale_is_estimated
+        diluted = " They still count in df_resid, which lowers the scale; cluster= doesn't depend on that."
         yield Note(
             "separation",
             f"The absorbed effect is {' and '.join(found)}, whose responses are {alike}. Their "
             f"{counted(solver.rows.count - kept, 'row')} are fitted exactly, and say nothing about the coefficients."
-            + undiluted,
+            + diluted
+            * (estimate.scale_is_estimated and not estimate.options.is_robust),
         )
     mean = estimate.design.spans[0]
     if (others := kept - estimate.optimum.finite.rows.count) and not np.isinf(estimate.coefficients[mean]).any():
