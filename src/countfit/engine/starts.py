@@ -161,7 +161,12 @@ def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
     z = flat.copy()
     z[mean] += (step := linear.solve(factor, gradient[mean]))
     # Beyond a change of about one in a typical row, the step is no guide.
-    return z if step @ gradient[mean] < information[0, 0] else flat
+    if not step @ gradient[mean] < information[0, 0]:
+        return flat
+    # The information across the two fades along the step, so half of it counts.
+    change = (gradient[-1] - information[-1, mean] @ step / 2) / information[-1, -1]
+    z[-1] += change if information[-1, -1] > 0 and abs(change) < 1 else 0.0
+    return z
 
 
 def _contenders(found: list[_Approach], rows: int, tick: float) -> list[_Approach]:
