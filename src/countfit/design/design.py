@@ -75,7 +75,7 @@ class Design:
     def has_interactions(self) -> bool:
         return any(len(term.variables) > 1 for layout in self.layouts for term in layout.terms)
 
-    @property
+    @cached_property
     def constant_dispersions(self) -> list[int]:
         """The predictors that are one dispersion parameter for all rows."""
         return [
@@ -113,40 +113,46 @@ class Design:
 
 def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]) -> Design:
     """The design before its columns are centred."""
-    variables = {
-        key: Variable(key, node.label, survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key))
-        for key, node in spec.variables.items()
-    }
-    groups = {node.key: Variable(node.key, node.label, survey.group_levels[node.key]) for node in spec.groups}
-    roles = tuple(part.role for part in family.parts)
+    found = [
+        (survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key)) for key in spec.variables
+    ]
     # Levels such as 1 and True are equal, but name different columns.
-    described: Any = tuple(variables.values()), tuple(type(v.levels[0]) for v in variables.values() if v.levels)
-    pieces = [_pieces(spec.sides[role], *described) for role in roles]
-    _check_size([piece for each in pieces for piece in each], survey.rows)
-    layouts = tuple(
-        _layout(spec.sides[role], *described, _codes_pay(p, survey.rows), bool(spec.absorbed) and role == "mean")
-        for role, p in zip(roles, pieces, strict=True)
-    )
+    kinds: Any = tuple([type(levels[0]) for levels, _, _ in found if levels])
+    coding = _coding(spec, tuple(found), kinds)
+    roles = tuple([part.role for part in family.parts])
+    sides = [spec.sides[role] for role in roles]
+    _check_size([piece for side in sides for piece in coding.pieces[side]], survey.rows)
+    layouts = [
+        coding.layout(side, _codes_pay(coding.pieces[side], survey.rows), bool(spec.absorbed) and role == "mean")
+        for role, side in zip(roles, sides, strict=True)
+    ]
+    groups = {node.key: Variable(node.key, node.label, survey.group_levels[node.key]) for node in spec.groups}
     response_levels = survey.levels.get(spec.response.key) if spec.response else None
-    random = [code_terms(term.terms, variables) for term in spec.random]
-    _check_random_size([piece for each in random for piece in each])
-    columns = tuple(Layout(term.terms, each, False) for term, each in zip(spec.random, random, strict=True))
-    return Design(spec, roles, layouts, variables, states, response_levels, groups, random=columns)
+    return Design(spec, roles, tuple(layouts), coding.variables, states, response_levels, groups, random=coding.random)
 
 
-@lru_cache(maxsize=128)
-def _pieces(side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...]) -> list[Piece]:
-    return code_terms(side.terms, {variable.key: variable for variable in variables})
+class _Coding:
+    """The columns that a spec gives for variables with these levels, suffixes and entries. Fits share it."""
+
+    def __init__(self, spec: Spec, found: tuple[Any, ...], kinds: tuple[type, ...]) -> None:
+        nodes = zip(spec.variables.values(), found, strict=True)
+        self.variables = {node.key: Variable(node.key, node.label, *facts) for node, facts in nodes}
+        self.pieces = {side: code_terms(side.terms, self.variables) for side in spec.sides.values()}
+        random = [code_terms(term.terms, self.variables) for term in spec.random]
+        _check_random_size([piece for each in random for piece in each])
+        self.random = tuple(Layout(term.terms, each, False) for term, each in zip(spec.random, random, strict=True))
+        self._layouts: dict[tuple[Side, bool, bool], Layout] = {}
+
+    def layout(self, side: Side, use_codes: bool, absorbed: bool) -> Layout:
+        if (key := (side, use_codes, absorbed)) not in self._layouts:
+            # Factors are coded against the intercept, also where absorbed effects then take its place.
+            terms, pieces = side.terms[absorbed:], self.pieces[side][absorbed:]
+            sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
+            self._layouts[key] = SparseLayout(terms, pieces) if sparse else Layout(terms, pieces, use_codes, absorbed)
+        return self._layouts[key]
 
 
-@lru_cache(maxsize=128)
-def _layout(
-    side: Side, variables: tuple[Variable, ...], kinds: tuple[type, ...], use_codes: bool, absorbed: bool
-) -> Layout:
-    # Factors are coded against the intercept, also where absorbed effects then take its place.
-    terms, pieces = side.terms[absorbed:], _pieces(side, variables, kinds)[absorbed:]
-    sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
-    return SparseLayout(terms, pieces) if sparse else Layout(terms, pieces, use_codes, absorbed)
+_coding = lru_cache(maxsize=128)(_Coding)
 
 
 def _codes_pay(pieces: list[Piece], rows: int) -> bool:

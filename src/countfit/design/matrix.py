@@ -23,7 +23,7 @@ class Coded:
 class Matrix:
     """`dense` has shape (q, m). The coded columns follow the dense ones; together they are the slots.
 
-    A `constant` matrix has the same row throughout, so its predictor is a single number.
+    A `constant` matrix has the same row throughout, so its predictor is a single number. Its last column is ones.
     """
 
     dense: Array
@@ -39,9 +39,9 @@ class Matrix:
     def times(self, coefficients: Array) -> PerRow:
         """X b, for b of shape (width,) or (r, width)."""
         if self.constant and coefficients.ndim == 1:
-            return np.dot(coefficients, self.dense[:, 0])
+            return coefficients[0] if len(coefficients) == 1 else coefficients.dot(self.dense[:, 0])
         if (coded := self.coded) is None:
-            return np.dot(coefficients, self.dense)
+            return coefficients.dot(self.dense)
         q = len(self.dense)
         result = np.dot(coefficients[..., :q], self.dense)
         rest = np.ascontiguousarray(np.atleast_2d(coefficients[..., q:]))
@@ -50,7 +50,7 @@ class Matrix:
 
     def transposed_times(self, vector: Array) -> Array:
         """X' v"""
-        top = np.dot(self.dense, vector)
+        top = self.dense.dot(vector)
         if (coded := self.coded) is None:
             return top
         return np.concatenate([top, _kernels().transposed_times(coded.slots, coded.values, vector, coded.size)])
@@ -58,7 +58,8 @@ class Matrix:
     def cross(self, other: "Matrix", weights: Array) -> Array:
         """X' W Z"""
         if other.constant:
-            return self.transposed_times(weights)[:, None] * other.dense[:, 0]
+            totals = self.transposed_times(weights)[:, None]
+            return totals if len(other.dense) == 1 else totals * other.dense[:, 0]
         if self.constant:
             return other.cross(self, weights).T
         if other is self and self.compiled and len(self.dense) <= NARROW:
@@ -123,16 +124,20 @@ class Matrix:
 
 
 def _weighted_product(left: Array, right: Array, weights: Array) -> Array:
-    # np.dot, since matmul keeps the interpreter lock when its result is small.
+    # dot, since matmul keeps the interpreter lock when its result is small.
     if left is right and left.size > 20_000:
         # A product with its own transpose takes half the work.
         for sign in (-1.0, 1.0):
             if (signed := sign * weights).min() >= 0:
-                rooted = left * np.sqrt(signed)
-                return sign * np.dot(rooted, rooted.T)
+                # BLAS works in fours, and takes longer over three columns than over those and one of zeros.
+                size = len(left)
+                rooted = np.empty((size + (size % 4 == 3), len(weights)))
+                rooted[size:] = 0.0
+                np.multiply(left, np.sqrt(signed), out=rooted[:size])
+                return sign * np.dot(rooted, rooted.T)[:size, :size]
     if len(left) < len(right):
-        return np.dot(left * weights, right.T)
-    return np.dot(left, (right * weights).T)
+        return (left * weights).dot(right.T)
+    return left.dot((right * weights).T)
 
 
 def _kernels() -> ModuleType:

@@ -9,12 +9,13 @@ from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
 from countfit.design.frame import check_defined, evaluate_frame
-from countfit.design.rows import MemoryRows, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.screening import Survey, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.formula.bases import State
+from countfit.numerics.types import Array
 
 CENTRING_ROWS = 1_000
 ORDINARY_SIZES = (1e-20, 1e20)
@@ -31,7 +32,8 @@ def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple
     require_rows(survey)
     family = for_response(spec, family, survey)
     rows = MemoryRows(lay_out(spec, family, survey, states), frame, frame.used())
-    return rows.with_design(centred(rows)), family, survey
+    design = centred(rows)
+    return rows if design is rows.design else rows.with_design(design), family, survey
 
 
 def for_response(spec: Spec, family: Family, survey: Survey) -> Family:
@@ -48,29 +50,38 @@ def for_response(spec: Spec, family: Family, survey: Survey) -> Family:
 
 
 def centred(rows: Rows) -> Design:
-    """The design with centres and units from a sample. Cross-products of uncentred columns lose digits."""
-    sample = rows.sample(CENTRING_ROWS)
-    design = rows.design
-    values = sample.values(slice(None) if sample.positions is None else sample.positions)
-    units = _units(values)
-    values |= {key: values[key] / unit for key, unit in units.items()}
-    centres = np.zeros(design.size)
-    for layout, span in zip(design.layouts, design.spans, strict=True):
-        if len(slots := layout.centrable_slots):
-            columns = layout.build(values, sample.count).dense[slots]
-            totals = np.add.reduce(columns, axis=1)
-            # A column near zero is left alone, so that its zeros stay exact.
-            if (offset := totals * totals > np.vecdot(columns, columns) * (sample.count / 1.1)).any():
-                centres[span][layout.centrable] = totals * offset / sample.count
-    return replace(design, units=units, centres=centres if centres.any() else None)
+    """The design with centres and units from a sample. Cross-products of uncentred columns lose digits.
+
+    Usually it needs neither, and a small table then keeps the block that is built here.
+    """
+    sample, design = rows.sample(CENTRING_ROWS), rows.design
+    if units := _units(sample.values(slice(None) if sample.positions is None else sample.positions)):
+        sample = sample.with_design(design := replace(design, units=units))
+    chosen = [k for k, layout in enumerate(design.layouts) if len(layout.centrable_slots)]
+
+    def moments(block: Block) -> tuple[tuple[Array, Array], ...]:
+        columns = [block.matrices[k].dense[design.layouts[k].centrable_slots] for k in chosen]
+        return tuple([(np.add.reduce(each, axis=1), np.vecdot(each, each)) for each in columns])
+
+    centres = None
+    for k, (totals, squares) in zip(chosen, sample.fold(moments), strict=True):
+        # A column near zero is left alone, so that its zeros stay exact.
+        if np.count_nonzero(offset := totals * totals > squares * (sample.count / 1.1)):
+            centres = np.zeros(design.size) if centres is None else centres
+            centres[design.spans[k]][design.layouts[k].centrable] = totals * offset / sample.count
+    return design if centres is None else replace(design, centres=centres)
 
 
 def _units(values: dict[str, Any]) -> dict[str, float]:
     """A power of two for each variable whose squares might leave the range of a float."""
-    floats = {key: v for key, v in values.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
-    sizes = {key: float(np.maximum.reduce(np.abs(v), axis=None)) or 1.0 for key, v in floats.items()}
-    low, high = ORDINARY_SIZES
-    return {key: 2.0 ** np.floor(np.log2(size)) for key, size in sizes.items() if not low < size < high}
+    units, (low, high) = {}, ORDINARY_SIZES
+    for key, value in values.items():
+        # The sum of squares clears most at a fraction of the cost.
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not low < np.vdot(value, value) < high:
+            size = float(np.abs(value).max())
+            if size and not low < size < high:
+                units[key] = 2.0 ** np.floor(np.log2(size))
+    return units
 
 
 def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:

@@ -20,7 +20,7 @@ from countfit.errors import DataError, listing
 from countfit.families import Outcome
 from countfit.formula.bases import Columns
 from countfit.formula.syntax import Node
-from countfit.numerics.threads import ordered_map, single_threaded_blas
+from countfit.numerics.threads import ordered_map, quietly, single_threaded_blas
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
@@ -161,8 +161,7 @@ class MemoryRows(Rows):
                 return self.fold_once(function, combine)
             self._kept = list(ordered_map(self.block, self._spans()))
         if len(self._kept) == 1:
-            with np.errstate(all="ignore"):
-                return function(self._kept[0])
+            return quietly(function, self._kept[0])
         return reduce(combine, ordered_map(function, self._kept))
 
     def fold_once(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]) -> Result:

@@ -8,7 +8,6 @@ import numpy as np
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, Rows
 from countfit.engine.basis import Basis, linear_predictors
-from countfit.families.outcome import product
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -50,7 +49,8 @@ def sum_jet(
     gradient = np.zeros(width) if order >= 1 else None
     hessian = np.zeros((width, width)) if order >= 2 else None
     for key, term in jet.items():
-        term = product(term, weights)
+        if weights is not None:
+            term = term * weights
         if not getattr(term, "ndim", 0):
             term = np.full(rows, term)
         if not key:

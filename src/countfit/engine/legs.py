@@ -94,7 +94,7 @@ def stalled(now: Iterate, gauge: Gauge, concave: bool, delicate: bool) -> float:
     gain = now.decrement / gauge.tick
     if now.converged:
         # A long step can land so far out that the derivatives underflow, and the next is nothing.
-        vanished = (now.sums.information.diagonal() < 1e-12 * gauge.tick * gauge.limited**2).any()
+        vanished = np.count_nonzero(now.sums.information.diagonal() < 1e-12 * gauge.tick * gauge.limited**2)
         return 1e-6 if delicate or vanished or now.size > 1e-3 else 0.0
     if now.persisted < 2 and not delicate:
         return 0.0

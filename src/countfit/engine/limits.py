@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,10 +30,11 @@ class Limit:
     sizes: Array
     void: tuple[int, ...] = ()
 
-    @classmethod
-    def none(cls, size: int) -> "Limit":
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def none(size: int) -> "Limit":
         nothing = np.zeros((0, size))
-        return cls(nothing, nothing, np.ones(size))
+        return Limit(nothing, nothing, np.broadcast_to(1.0, size))
 
     def __bool__(self) -> bool:
         return bool(len(self.directions) or len(self.flat))

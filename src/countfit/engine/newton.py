@@ -121,7 +121,7 @@ def newton_step(z: Array, sums: Sums, gauge: Gauge) -> Iterate:
     else:
         step = linear.solve(factor, sums.gradient)
     size = float(np.maximum.reduce(np.abs(step) * gauge.reach, initial=0.0))
-    return Iterate(z, sums, step, float(np.dot(sums.gradient, step)), size, factor)
+    return Iterate(z, sums, step, float(sums.gradient.dot(step)), size, factor)
 
 
 def rounding(value: PerRow, tick: PerRow = 1.0) -> PerRow:
@@ -166,7 +166,7 @@ def _hastened(now: Iterate, previous: Iterate | None, gauge: Gauge) -> Array:
 def _search(objective: Objective, now: Iterate, step: Array, gauge: Gauge) -> tuple[Array, Sums, float, bool] | None:
     """Back off along the step until it gains: the point, its sums, the share taken, and if it left the domain."""
     value = now.sums.value
-    slope = float(np.dot(now.sums.gradient, step))
+    slope = float(now.sums.gradient.dot(step))
     noise = rounding(value, gauge.tick)
     share, left_domain = 1.0, False
     for attempt in range(60):

@@ -150,7 +150,7 @@ class Solver:
             return
         # A few huge counts can hold up a peak at no overdispersion, beyond a valley from a vague one.
         axis = basis.columns == design.spans[k].start
-        if axis.any() and best.information[axis, axis] < VAGUE * self.scales.weight:
+        if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE * self.scales.weight:
             held = basis.select(~axis).moved_to(basis.point(np.where(axis, NEARLY_POISSON, 0.0)))
             with suppress(ConvergenceError):
                 rival = self._climb(replace(best.likelihood, basis=held), best.z[~axis], False)

@@ -21,6 +21,7 @@ from countfit.numerics.special import (
     half_deviance,
     log1pmx,
     rising_excess,
+    rising_excess_table,
     saturated_poisson,
     stirling_error,
 )
@@ -70,11 +71,13 @@ class NegativeBinomial(LogMeanFamily):
         shape_order = order if self.extra else 0
         if isinstance(shape, float):
             large = shape > LARGE_SHAPE
-            gammas = obs.tabulate(lambda count: rising_excess(count, shape, shape_order))
+            gammas = obs.tabulate(
+                lambda y: rising_excess(y, shape, shape_order), lambda y: rising_excess_table(y, shape, shape_order)
+            )
         else:
             large = shape.max(initial=0.0) > LARGE_SHAPE
             gammas = rising_excess(y, shape, shape_order)
-        inverse = 1 / (mu + shape)
+        inverse = np.reciprocal(mu + shape)
         total = y + shape
         u, ratio = (y - mu) * inverse, total * inverse
         if large:

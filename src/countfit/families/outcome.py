@@ -8,6 +8,8 @@ import numpy as np
 
 from countfit.numerics.types import Array, PerRow
 
+OfCounts = Callable[[Array], list[Array]]
+
 
 @dataclass
 class Outcome:
@@ -47,14 +49,14 @@ class Outcome:
 
     def average(self, values: Array) -> float:
         weights = self.multiplier
-        return float(values.sum() / len(values) if weights is None else values @ weights / weights.sum())
+        return float(np.add.reduce(values) / len(values) if weights is None else values @ weights / weights.sum())
 
-    def tabulate(self, function: Callable[[Array], list[Array]]) -> list[Array]:
-        """`function(y)`, evaluated once per distinct count where that is less work."""
+    def tabulate(self, function: OfCounts, of_range: OfCounts | None = None) -> list[Array]:
+        """`function(y)`, evaluated once per distinct count where that is less work. `of_range` may do that part."""
         if self._lookup is None:
             return function(self.y)
         counts, positions = self._lookup
-        return [values.take(positions) for values in function(counts)]
+        return [values[positions] for values in (of_range or function)(counts)]
 
     @cached_property
     def _lookup(self) -> tuple[Array, Array] | None:
@@ -62,7 +64,7 @@ class Outcome:
         if not largest < len(self.y):
             return None
         positions = self.y.astype(np.intp)
-        return (np.arange(largest + 1), positions) if (positions == self.y).all() else None
+        return (np.arange(largest + 1), positions) if not np.count_nonzero(positions != self.y) else None
 
 
 def product(first: PerRow | None, second: PerRow | None) -> PerRow:

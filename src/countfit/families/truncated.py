@@ -88,7 +88,7 @@ class Truncated(Wrapper):
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         tamed = self._tamed(eta)
         jet = jets.added(self.base.jet(obs, tamed, order), self._correction(obs, tamed, order))
-        return jet | {(): jet[()] + _beyond(obs, eta, tamed)}
+        return jet if tamed is eta else jet | {(): jet[()] + _beyond(obs, eta, tamed)}
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
         positive = -np.expm1(log_zero[()])
@@ -148,7 +148,9 @@ class Truncated(Wrapper):
 
     def _tamed(self, eta: Eta) -> Eta:
         """With the mean kept where its square doesn't underflow. A one is likely far below that."""
-        return [np.maximum(eta[0], -1.4 * FAR), *eta[1:]] if self.link.name == "log" else eta
+        if self.link.name != "log" or np.min(eta[0], initial=0.0) > -1.4 * FAR:
+            return eta
+        return [np.maximum(eta[0], -1.4 * FAR), *eta[1:]]
 
     def _positive(self, obs: Outcome, eta: Eta) -> PerRow:
         return -np.expm1(self.base.zero_jet(obs, eta, 0)[()])

@@ -95,6 +95,7 @@ class Node:
         return self.kind == "call" and self.value in functions
 
 
+@lru_cache(maxsize=256)
 def column_node(name: str) -> Node:
     return Node("name", name, quoted(name))
 

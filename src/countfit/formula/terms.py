@@ -60,6 +60,11 @@ class Side:
         terms = [*self.terms, *(term for effect in self.random for term in effect.terms)]
         return {node.key: node for term in terms for node in term.variables}
 
+    @cached_property
+    def only_terms(self) -> "Side":
+        """Without offsets and random effects. Predictors with the very same side share their columns."""
+        return Side(self.terms) if self.offsets or self.random else self
+
 
 CONSTANT = Side((INTERCEPT,))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from countfit.data.large.source import LargeData
@@ -76,7 +77,7 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
         rest = [name for name in others if name not in parsed.response.names]
         sides["dispersion"] = CONSTANT if options.dispersion is None else _one_sided(options.dispersion, rest)
     if family.has_zero_part:
-        sides["zero"] = parsed.zero or (Side(parsed.mean.terms) if family.repeats_terms else CONSTANT)
+        sides["zero"] = parsed.zero or (parsed.mean.only_terms if family.repeats_terms else CONSTANT)
     elif parsed.zero:
         raise FormulaError(
             f"The {family.name} family has no zero part, so its formula can't have a |. Use zip, zinb or a hurdle "
@@ -94,7 +95,14 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
     clusters = {node.key: node for name, node in inputs.items() if name in CLUSTERS}
     inputs = {name: node for name, node in inputs.items() if name not in CLUSTERS}
     groups = clusters | {node.key: node for node in grouping}
-    return Spec(parsed.response, sides, inputs, tuple(groups.values()), tuple(clusters), tuple(absorbed.values()))
+    labelling = tuple(groups.values()), tuple(clusters), tuple(absorbed.values())
+    return _spec(parsed.response, tuple(sides.items()), tuple(inputs.items()), *labelling)
+
+
+@lru_cache(maxsize=128)
+def _spec(response: Node, sides: Any, inputs: Any, *labelling: Any) -> Spec:
+    """The same object for the same model, so that what is derived from it is kept."""
+    return Spec(response, dict(sides), dict(inputs), *labelling)
 
 
 def _absorbed_node(text: str, columns: list[str]) -> Node:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
-from countfit.numerics.types import PerRow
+from countfit.numerics.types import Array, PerRow
 
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 # Beyond this, differences of log-gamma functions cancel, and three terms of Stirling's series are exact.
@@ -67,6 +67,21 @@ def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
     for values, series in zip(direct, _rising_series(count[large], shape[large], order), strict=True):
         values[large] = series
     return direct
+
+
+def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
+    """`rising_excess` of the counts 0, 1, 2 and so on, as running sums of its increments. That needs no gamma."""
+    if shape > LARGE_SHAPE:
+        return _rising_series(counts, shape, order)
+    x = counts[:-1] + shape
+    inverse, following = np.reciprocal(x), x + 1
+    growth = np.log1p(inverse)
+    increments = [1 - following * growth, inverse - growth, -inverse / (x * following)]
+    if order >= 3:
+        increments.append(-increments[2] * (2 * inverse + 1 / following))
+    table = np.zeros((order + 1, len(counts)))
+    np.add.accumulate(increments[: order + 1], axis=1, out=table[:, 1:])
+    return list(table)
 
 
 def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:

@@ -18,6 +18,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+# glibc hands freed memory back to the system, and a pass then spends half its time faulting it in again. Once it
+# has freed a mapping, it keeps up to twice that much (see M_MMAP_THRESHOLD in mallopt(3)). No page is touched here.
+np.empty(2**24, dtype=np.uint8)
 
 
 def thread_count() -> int:
@@ -30,22 +33,24 @@ def thread_count() -> int:
     return min(cores, 8)
 
 
+@np.errstate(all="ignore")
+def quietly(function: Callable[[Item], Result], item: Item) -> Result:
+    """Overflow is the caller's to detect."""
+    return function(item)
+
+
 def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Results in the order of `items`, few of which are held at a time. Overflow is the caller's to detect."""
-
-    def quietly(item: Item) -> Result:
-        with np.errstate(all="ignore"):
-            return function(item)
-
+    """Results in the order of `items`, few of which are held at a time."""
     if len(items) < 2 or hasattr(_worker, "busy"):
-        yield from map(quietly, items)
+        for item in items:
+            yield quietly(function, item)
         return
     threads = thread_count()
     with single_threaded_blas():
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(_pool(threads).submit(quietly, item))
+                pending.append(_pool(threads).submit(quietly, function, item))
                 if len(pending) > 3 * threads:
                     yield pending.popleft().result()
             while pending:
