@@ -35,6 +35,11 @@ class Outcome:
         """What multiplies the row's term in the log-likelihood."""
         return product(self.precision, self.freq)
 
+    @cached_property
+    def is_positive(self) -> Array:
+        """As ones and zeros."""
+        return (self.y > 0).astype(float)
+
     @property
     def copies(self) -> Array:
         """`freq`, with its ones written out."""

@@ -104,10 +104,9 @@ class Hurdle(TwoPart):
         self.counts = Truncated(name, base)
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
-        positive = obs.y > 0
-        counts = self.counts.jet(obs, eta[:-1], order)
-        crossing = bernoulli_series(1.0 - positive, *self._log_chances(eta, order))
-        crossed = {key: np.where(positive, value, 0.0) for key, value in counts.items()}
+        log_pi, log_rest = self._log_chances(eta, order)
+        crossing = bernoulli_series(obs.is_positive, log_rest, log_pi)
+        crossed = {key: _only(obs.is_positive, value) for key, value in self.counts.jet(obs, eta[:-1], order).items()}
         return jets.added(crossed, jets.of_one(crossing, self.zero_at))
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
@@ -135,7 +134,7 @@ class Inflated(TwoPart):
         counts = self.base.jet(obs, self._capped(eta[:-1]), order)
         counted = log_rest[0] + counts[()]
         # Only a zero can be structural; elsewhere that branch gets a weight that underflows to nothing.
-        structural = log_pi[0] - 1e300 * (obs.y > 0)
+        structural = log_pi[0] - 1e300 * obs.is_positive
         higher = np.maximum(structural, counted)
         first = np.exp(np.maximum(structural - higher, -600.0))
         second = np.exp(np.maximum(counted - higher, -600.0))
@@ -149,7 +148,7 @@ class Inflated(TwoPart):
             jet[(self.zero_at,) * n] = share * log_pi[n] + rest * log_rest[n]
         if order == 2:
             gap = jets.slopes(counts) | {self.zero_at: log_rest[1] - log_pi[1]}
-            jet = jets.added(jet, jets.outer(gap, np.where(obs.y > 0, 0.0, share * rest)))
+            jet = jets.added(jet, jets.outer(gap, _only(1.0 - obs.is_positive, share * rest)))
         jet[()] = value
         return jet
 
@@ -189,3 +188,9 @@ class _Uninflated(Hurdle):
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         held = bernoulli_series(np.full(obs.y.shape, 0.05), *self._log_chances(eta, order))
         return jets.added(self.base.jet(obs, eta[:-1], order), jets.of_one(held, self.zero_at))
+
+
+def _only(chosen: Array, values: PerRow) -> Array:
+    """Zero outside the rows where `chosen` is one. A product is five times as quick as `where`, if it is finite."""
+    product = chosen * values
+    return product if np.isfinite(np.add.reduce(product, axis=None)) else np.where(chosen, values, 0.0)
