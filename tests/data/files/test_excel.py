@@ -78,6 +78,23 @@ def test_a_serial_number_is_a_date_if_its_cell_says_so(parse, style):
     assert parse(content.getvalue())["day"][0] == (45302 if style == "General" else datetime(2024, 1, 11))
 
 
+@pytest.mark.parametrize("epoch", [datetime(1899, 12, 30), datetime(1904, 1, 1)])
+@pytest.mark.parametrize(
+    ("style", "days"), [("[h]:mm", [1.25, 83.125]), ("[mm]:ss", [-0.125, 0]), ("h:mm", [0.0625, 1.5])]
+)
+def test_durations_and_times_of_day_are_days(parse, epoch, style, days):
+    book, content, born = openpyxl.Workbook(), io.BytesIO(), datetime(1905, 3, 4)
+    book.epoch = epoch
+    for row, cells in enumerate([["born", "watched"], [born, "."], *([born, value] for value in days)], 3):
+        for position, cell in enumerate(cells, 2):
+            book.active.cell(row, position, cell)
+        book.active.cell(row, 3).number_format = style
+    book.save(content)
+    frame = parse(content.getvalue())
+    assert list(frame["watched"][1:]) == days
+    assert list(frame["born"]) == [born] * 3
+
+
 def test_late_text_is_kept(parse):
     assert parse(workbook(data=[["y"], *[[1]] * 1200, ["n/a"]]))["y"].iloc[-1] == "n/a"
 

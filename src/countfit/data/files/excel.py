@@ -25,6 +25,7 @@ from countfit.extras import require
 MOST_EMPTY_CELLS = 50_000_000
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+_EARLY_MOMENT = r"1(?:8\d|9[0-4])\d-\d\d-\d\d \d\d:.*"
 _CELL_REFERENCE = re.compile(rb"""\sr=["']([A-Za-z]+)(\d+)["'][^<>/]*>""")
 
 
@@ -122,9 +123,12 @@ def _exact_body(book: Any, sheet: _Sheet) -> Batch:
     floats = _load(book, sheet.name, "float").to_arrow().take(rows)
     # Read as truth values, text cells are null, which tells the number 7 from the text 007.
     truths = _load(book, sheet.name, "boolean").to_arrow().take(rows)
+    durations = _durations(book, sheet.name, body, rows)
     columns = []
-    for text, number, truth in zip(body.columns, floats.columns, truths.columns, strict=True):
+    for at, (text, number, truth) in enumerate(zip(body.columns, floats.columns, truths.columns, strict=True)):
         is_number = pc.and_(truth.is_valid(), pc.fill_null(matching(text, r"-?[\d.]+"), False))
+        if at in durations:
+            is_number, number = pc.or_(is_number, durations[at].is_valid()), pc.coalesce(number, durations[at])
         exact = number.cast(pa.string())
         exact = pc.if_else(matching(text, r"-?[1-9]\d{9,14}"), text, exact)  # Arrow would give an exponent
         if 2 * pc.sum(is_number, min_count=0).as_py() > len(text) - trimmed(text).null_count:
@@ -132,6 +136,26 @@ def _exact_body(book: Any, sheet: _Sheet) -> Batch:
             exact = pc.replace_substring_regex(exact, r"(\.\d{3})$", r"\10")
         columns.append(pc.if_else(is_number, exact, text))
     return Batch(columns, body.lines)
+
+
+def _durations(book: Any, name: str, body: Batch, rows: pa.Array) -> dict[int, pa.ChunkedArray]:
+    """Days, by column, where cells hold a length of time or a time of day. As text, fastexcel makes dates of them."""
+    # Such cells count from 1900 or 1904, so later dates are spared another reading of the sheet.
+    firsts = {at: pc.index(matching(text, _EARLY_MOMENT), True).as_py() for at, text in enumerate(body.columns)}
+    early = {at: rows[first].as_py() for at, first in firsts.items() if first >= 0}
+    if not early:
+        return {}
+    loaded = _load(book, name, "duration")
+    spans = loaded.to_arrow().take(rows)
+    found = {}
+    for at, row in early.items():
+        days = pc.divide(spans[at].cast(pa.duration("ms")).cast(pa.int64()), 86_400_000.0)
+        column = loaded.selected_columns[at].absolute_index
+        cell = book.load_sheet(name, header_row=None, skip_rows=row, n_rows=1, use_columns=[column])
+        # The format [h]:mm says that it is a duration. h:mm doesn't, but no date is below 1.
+        if cell.selected_columns[0].dtype == "duration" or pc.any(pc.less(days, 1)).as_py():
+            found[at] = days
+    return found
 
 
 def _check_size(content: bytes, source: Source) -> None:
