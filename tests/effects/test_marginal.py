@@ -50,3 +50,12 @@ def test_many_levels_have_the_effects_that_each_has_alone(family, spread, monkey
     monkeypatch.setattr(shifts, "NODES", (1_000,))
     columns = ["estimate", "std_error"]
     np.testing.assert_allclose(quick[columns], fit.effects()[columns], rtol=1e-9, atol=1e-13)
+
+
+@pytest.mark.parametrize("family", ["hurdle_poisson", "hurdle_negbin", "zip"])
+@pytest.mark.parametrize("terms", ["x + z | z", "x | z", "x + z + t | x"])
+def test_numbers_that_are_in_different_parts(table, family, terms):
+    fit = cf.fit(f"y ~ {terms}", table, family)
+    for name, slope in fit.effects().estimate.items():
+        low, high = (fit.predict(table.assign(**{name: table[name] + h})).estimate.mean() for h in (-1e-4, 1e-4))
+        assert slope == pytest.approx((high - low) / 2e-4, rel=1e-5)

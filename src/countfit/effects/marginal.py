@@ -76,7 +76,7 @@ def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> di
     """What `_scenarios` would give, for the variables whose uniform shifts offer a shorter way."""
     known = {}
     if numbers := [name for name in uniform if variables[name].kind == "numbers"]:
-        slopes = slopes_from_shifts(variables, Averages.stacked([uniform[name][0] for name in numbers]))
+        slopes = slopes_from_shifts(variables, [uniform[name][0] for name in numbers])
         known = {name: slopes[j : j + 1] for j, name in enumerate(numbers)}
     for name in uniform.keys() - known.keys():
         if (means := interpolated_means(variables, variables[name], uniform[name])) is not None:

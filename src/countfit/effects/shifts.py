@@ -1,6 +1,6 @@
 """Average predictions and slopes for variables that only shift the predictors, alike in every row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -51,8 +51,12 @@ def shifted(first: Mapping[str, Column], shifts: Averages | None) -> Scenario:
     return lambda rows: rows.shifted(first, shifts)
 
 
-def slopes_from_shifts(variables: Variables, shifts: Averages) -> Averages:
-    """(numbers, L), from their shifts (numbers, K). By the chain rule, all share the slope in each predictor."""
+def slopes_from_shifts(variables: Variables, each: Sequence[Averages]) -> Averages:
+    """(numbers, L), from the shifts (K,) of each. By the chain rule, all share the slope in each predictor."""
+    # A number's shifts end at the last predictor that it is in.
+    places = np.eye(max(len(own.values) for own in each))
+    padded = [(own, places[:, : len(own.values)]) for own in each]
+    shifts = Averages.stacked([Averages(place @ own.values, place @ own.gradient) for own, place in padded])
     moved = np.flatnonzero(shifts.values.any(axis=0) | shifts.gradient.any(axis=(0, 2)))
     steps = SHIFT * np.eye(shifts.values.shape[1])[moved]
     still = np.zeros_like(shifts.gradient[0])
