@@ -165,7 +165,7 @@ def test_a_simulated_caution_stops_once_it_is_ruled_out(monkeypatch, curvature, 
 
 
 def test_zeros_and_ones_with_an_exposure_get_no_zero_part():
-    data = counts(200, 0.7).assign(y=lambda d: np.minimum(d.y, 1), t=lambda d: 1 + d.index % 3)
+    data = counts(400, 0.7).assign(y=lambda d: np.minimum(d.y, 1), t=lambda d: 1 + d.index % 3)
     analysis = cf.analyze("y ~ x", data, exposure="t")
     assert "no count is over 1" in analysis.skipped["zero-inflated and hurdle families"]
     assert np.isfinite(analysis.best.coef).all()

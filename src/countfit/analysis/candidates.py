@@ -78,13 +78,14 @@ def _ruled_out(baseline: Estimate, response: Response) -> Iterator[tuple[Callabl
     if baseline.options.absorbed:
         yield lambda family: not family.can_absorb, {"other families": "they can't be fitted with absorb="}
         return
-    if not _is_under_dispersed(baseline):
+    if response.largest == 1 and response.zeros:
+        cause = "no count is over 1, which would leave them a part that can't be estimated"
+        yield lambda family: family.has_zero_part, {"zero-inflated and hurdle families": cause}
+        yield lambda family: family.can_underdisperse, {"under-dispersed families": cause}
+    elif not _is_under_dispersed(baseline):
         cause = "the counts vary at least about as much as Poisson ones"
         yield lambda family: family.can_underdisperse, {"under-dispersed families": cause}
     if response.zeros:
-        if response.largest == 1:
-            cause = "no count is over 1, so a zero part would leave the count part nothing to estimate"
-            yield lambda family: family.has_zero_part, {"zero-inflated and hurdle families": cause}
         yield lambda family: family.smallest_count > 0, {}
         return
     yield lambda family: family.has_zero_part, {"zero-inflated and hurdle families": "there are no zeros"}
