@@ -54,6 +54,15 @@ def test_where(run, ships):
     assert "keeps 16 of 40 rows" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("condition", "mean"), [("is.na(x) | x > 0", 6.5), ("!(x == 0 & y < 3)", 6.5), ("!(x %in% c(1, 5))", 3)]
+)
+def test_where_keeps_rows_that_a_missing_value_does_not_decide(run, condition, mean):
+    table = "y,x\n2,0\n4,NA\n9,1\n"
+    result = run("fit", "-", "y ~ 1", "--link", "identity", "--where", condition, "--json", stdin=table)
+    assert estimates(result) == pytest.approx({"Intercept": mean})
+
+
 def test_where_leaves_out_rows_that_it_cannot_judge(run):
     result = run(
         "fit", "-", "y ~ 1", "--link", "identity", "--where", "x != 1", "--json", stdin="y,x\n2,0\n4,NA\n9,1\n"
