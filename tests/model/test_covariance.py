@@ -76,3 +76,12 @@ def test_clusters_may_be_values_and_must_be_several(epil):
         named.update(data=epil.assign(subject=1))
     with pytest.raises(cf.OptionError, match="one or two"):
         named.update(cluster=["subject", "period", "age"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{"cov": "HC0"}, {"cov": "HC3"}, {"cluster": "herd"}])
+@pytest.mark.parametrize(("lone", "named"), [("z", "g[T.z] are"), ("a", "Intercept, g[T.b], g[T.c] are"), ("b", None)])
+def test_errors_that_rest_on_one_row_are_named(options, lone, named):
+    data = {"y": np.arange(1, 61) % 7 + 1, "g": [lone, *"bc" * 29, "b"], "herd": np.arange(60) // 2}
+    found = [note.message for note in cf.fit("y ~ g", data, **options).notes if note.code == "exact_fit"]
+    assert [f"errors of {named} too small" in message for message in found] == [True] * bool(named)

@@ -17,6 +17,7 @@ from countfit.checking.residuals import residuals
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
 from countfit.errors import OptionError
+from countfit.model.covariance import sandwich_notes
 from countfit.notes import Note
 
 
@@ -24,7 +25,7 @@ class Checking(Numbers):
     @property
     def notes(self) -> list[Note]:
         """What you must know about this fit. Each has a `code` and a `message`."""
-        return [*self._estimate.notes, *overdispersion_notes(self._estimate)]
+        return [*self._estimate.notes, *sandwich_notes(self._estimate), *overdispersion_notes(self._estimate)]
 
     def gof(
         self,

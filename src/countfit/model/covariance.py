@@ -17,7 +17,7 @@ from countfit.design.totals import KeyedTotals, totals_by_group
 from countfit.engine.accumulate import sum_jet
 from countfit.engine.basis import Basis, linear_predictors
 from countfit.engine.problem import Likelihood
-from countfit.errors import CountfitWarning, DataError, OptionError
+from countfit.errors import CountfitWarning, DataError, OptionError, listing
 from countfit.families.outcome import product
 from countfit.model.leverage import Leverage
 from countfit.notes import Note
@@ -100,6 +100,29 @@ def cluster_notes(design: Design) -> list[Note]:
             message = f"{label!r} has only {count} clusters, so the standard errors are rough, and likely too small."
             notes.append(Note("few_clusters", message))
     return notes
+
+
+def sandwich_notes(estimate: "Estimate") -> list[Note]:
+    """Names the coefficients with a share in a direction that no score moves, where a sandwich finds no variance."""
+    if not estimate.options.is_robust or estimate.has_latent_effects or not len(estimate.z):
+        return []
+    root, counts = linear.cholesky(estimate.trained.optimum.information), cluster_counts(estimate.design)
+    # Fewer clusters than coefficients always leave such directions, and two clusterings leave negative ones.
+    if root is None or len(counts) > 1 or any(count <= len(root) for count in counts):
+        return []
+    if not np.isfinite(relative := root.T @ estimate.covariance @ root).all():
+        return []
+    values, vectors = np.linalg.eigh(relative)
+    basis = estimate.likelihood.basis
+    parts = basis.design.to_user(basis.direction(vectors.T @ linear.inverse_factor(root)), rescale=False) ** 2
+    is_understated = parts[values < 1e-9 * values.max()].sum(axis=0) > 0.01 * parts.sum(axis=0)
+    names = [estimate.names[j] for j in estimate.shown if is_understated[j] and np.isfinite(estimate.coefficients[j])]
+    unit = "cluster" if counts else "row"
+    message = (
+        f"The robust errors of {listing(names)} are too small: the fit matches some {unit} exactly, as it does a level "
+        f"with one {unit}, and that adds no variance. Merge rare levels, or take these errors from an ordinary fit."
+    )
+    return [Note("exact_fit", message)] * bool(names)
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,7 +118,8 @@ class Estimate(Measured):
     @cached_property
     def errors(self) -> Array:
         """(P,)"""
-        errors = np.sqrt(self._unscaled_vcov.diagonal())
+        with np.errstate(invalid="ignore"):  # a sandwich's variance of zero can round to less
+            errors = np.sqrt(self._unscaled_vcov.diagonal())
         return errors / self.design.scales if self.design.units else errors
 
     @cached_property
