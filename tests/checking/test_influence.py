@@ -49,6 +49,15 @@ def test_variance_inflation_names_the_collinear_term_and_passes_over_an_aliased_
     assert found.verdict.startswith("Collinearity widens")
 
 
+@pytest.mark.parametrize("link", ["identity", "sqrt"])
+def test_variance_inflation_on_the_edge_of_a_link_is_that_of_the_columns(link):
+    data = {"y": [0, 0, 0, 1, 9, 30], "x": [0, 0, 1, 2, 3, 4], "z": [1, 2, 5, 1, 3, 2], "n": [1, 2, 1, 3, 1, 1]}
+    fit = cf.fit("y ~ x + z", data, link=link, freq="n")
+    correlation = np.corrcoef(*(np.repeat(data[name], data["n"]) for name in "xz"))[0, 1]
+    assert "boundary" in [note.code for note in fit.notes]
+    np.testing.assert_allclose(fit.vif()["gvif"], 1 / (1 - correlation**2))
+
+
 def test_a_row_at_its_limit_has_no_influence():
     data = {"y": [9, 5, 3, 7, 0, 0], "x": [1, 2, 3, 4, 1, 2], "arm": list("aaaabb")}
     assert (cf.fit("y ~ x + arm", data).influence().iloc[4:, :5] == 0).all(axis=None)

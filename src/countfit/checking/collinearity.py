@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.verdict import Check, label_phrase
+from countfit.engine.accumulate import gram
 from countfit.errors import OptionError
 from countfit.model.estimate import Estimate
 from countfit.model.wald import labels
 from countfit.numerals import size_phrase
+from countfit.numerics.jets import Jet
+from countfit.numerics.linear import generalized_inverse
 from countfit.numerics.types import Array
 
 # The usual bound of 5 on a variance inflation factor, as one on a standard error.
@@ -33,10 +36,7 @@ def variance_inflation(estimate: Estimate) -> Check:
 def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
     if not terms:
         return {}
-    columns = np.concatenate(list(terms.values()))
-    # Slopes differ between the engine and the user only in their units.
-    slopes = estimate.likelihood.basis.pull(np.eye(estimate.design.size)[columns])
-    covariance = slopes @ estimate.leverage.inverse @ slopes.T
+    covariance = _covariance(estimate, np.concatenate(list(terms.values())))
     errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     correlation = covariance / errors / errors[:, None]
     both, found, start = np.array([correlation, np.linalg.pinv(correlation, 1e-17, hermitian=True)]), {}, 0
@@ -45,6 +45,19 @@ def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[flo
         log_gvif = np.linalg.slogdet(both[:, span, span])[1].sum()
         found[label] = (float(np.exp(log_gvif)) if len(own) else np.nan, len(own))
     return found
+
+
+def _covariance(estimate: Estimate, columns: Array) -> Array:
+    """Slopes differ between the engine and the user only in their units."""
+    if estimate.likelihood.snap:
+        # Rows on the edge of a link's domain have infinite working weights, which would tie any columns together.
+        basis = estimate.trained.solver.basis
+        alike: Jet = {(k, k): 1.0 for k in range(len(estimate.family.parts))}
+        inverse = generalized_inverse(gram(estimate.rows, basis, lambda block, eta: alike, weighted=True))
+    else:
+        basis, inverse = estimate.likelihood.basis, estimate.leverage.inverse
+    slopes = basis.pull(np.eye(estimate.design.size)[columns])
+    return np.asarray(slopes @ inverse @ slopes.T)
 
 
 def _verdict(estimate: Estimate, terms: list[str], factors: Array) -> str:
