@@ -5,6 +5,7 @@ from typing import Any
 
 from countfit.api.fit import Fit
 from countfit.data.files.source import FileLike
+from countfit.data.inputs import as_data
 from countfit.errors import DataError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.model.arrays import as_arrays
@@ -13,6 +14,8 @@ from countfit.model.fitting import fit_model
 from countfit.model.saving.document import Entry, read_document, write_document
 from countfit.model.saving.sections import read_sections, require_same_fit
 from countfit.model.saving.settings import Unsaved
+from countfit.model.saving.variables import with_saved_levels
+from countfit.model.specify import wanted_names
 from countfit.notes import Note
 
 
@@ -50,7 +53,9 @@ def load(path: FileLike, data: Any = None, family: Family | type[Family] | None 
         return SavedFit(saved, root.value)
     if isinstance(data, tuple) and len(data) == 2:
         data = as_arrays(*data).table
-    refit = fit_model(saved.formula, data, saved.options.changed(values))
+    options = saved.options.changed(values)
+    source = as_data(data, lambda: wanted_names(saved.formula, options))
+    refit = fit_model(saved.formula, with_saved_levels(source, saved.design), options)
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 

@@ -37,8 +37,9 @@ def bundled_name(estimate: Estimate) -> str | None:
         frame = datasets.load(name)
         if len(frame) == table.length and list(frame.columns) == list(table.names):
             own = table.to_pandas(table.names)
-            declared = any(getattr(table[column], "declared", False) for column in table.names)
-            if not declared and own.index.equals(frame.index) and (own.astype(object) == frame).all(axis=None):
+            levels = [list(map(str, getattr(table[column], "levels", ()))) for column in table.names]
+            is_sorted = all(each == sorted(each) for each in levels)
+            if is_sorted and own.index.equals(frame.index) and (own.astype(object) == frame).all(axis=None):
                 return name
     return None
 

@@ -44,6 +44,17 @@ def test_a_loaded_fit_is_identical(case, path):
     assert path.read_text() == text
 
 
+@pytest.mark.parametrize("levels", [["south", "north", "east"], ["a", "a.", "b"]])
+def test_supplied_text_takes_the_saved_levels(levels, path):
+    text = pd.DataFrame({"y": [1, 3, 4, 2, 5, 9], "g": levels * 2})
+    cf.fit("y ~ g", text.astype({"g": pd.CategoricalDtype(levels)})).save(path)
+    loaded = cf.load(path, data=text)
+    np.testing.assert_allclose(np.exp(loaded.coef), [1.5, 4 / 1.5, 6.5 / 1.5])
+    assert loaded.update(family="negbin").coef.index.equals(loaded.coef.index)
+    with pytest.raises(cf.DataError, match="the coefficients differ"):
+        cf.load(path, data=text.replace(levels[1], "other"))
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_arrays(form, path, monkeypatch):
     monkeypatch.setattr("countfit.model.arrays.DENSIFIED_CELLS", 0)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from countfit.data.columns import Factor, as_factor
+from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.design import MOST_COEFFICIENTS, Design, lay_out
 from countfit.design.prepare import for_response
@@ -89,6 +91,30 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     design = lay_out(spec, family, survey, states)
     centres = root["centres"].array(design.size) if root["centres"] else None
     return replace(design, units=units, centres=centres), family
+
+
+def with_saved_levels(data: Table | LargeData, design: Design) -> Table | LargeData:
+    """In memory, a column that the model has as a factor is declared one, with its levels in the model's order."""
+    if not isinstance(data, Table):
+        return data
+    spec, columns = design.spec, {}
+    saved = {node: design.variables[key].levels for key, node in spec.variables.items()}
+    for node, levels in (*saved.items(), (spec.response, design.response_levels)):
+        if not (node and levels and node.kind == "name" and node.value in data):
+            continue
+        if isinstance(column := data[node.value], Factor):
+            columns[node.value] = _in_order(as_factor(column), levels)
+    declared = data.with_columns(columns)
+    declared.origin = data.origin
+    return declared
+
+
+def _in_order(factor: Factor, levels: tuple[Any, ...]) -> Factor:
+    """Its other levels keep their places."""
+    shared = set(levels).intersection(factor.levels)
+    queue = (level for level in levels if level in shared)
+    places = {next(queue) if level in shared else level: j for j, level in enumerate(factor.levels)}
+    return factor.relevelled([places[level] for level in factor.levels], list(places))
 
 
 def _transforms(spec: Spec) -> Iterator[Node]:
