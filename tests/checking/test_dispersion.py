@@ -96,3 +96,18 @@ def test_negbin_is_advised_only_where_it_fits_better():
     ships = cf.fit("incidents ~ type + factor(year)", cf.datasets.load("ships"), exposure="service")
     assert 'family="quasipoisson"' in ships.overdispersion().verdict
     assert 'family="negbin"' in cf.fit("satellites ~ width", cf.datasets.load("crabs")).overdispersion().verdict
+
+
+@pytest.mark.parametrize("theta", [None, 1.5])
+@pytest.mark.parametrize("family", ["zip", "hurdle_poisson", "truncated_poisson"])
+def test_the_other_poisson_forms_have_the_note(family, theta):
+    data = counts(mean=6, theta=theta, zeros=0.3).query("y > 0 or @family != 'truncated_poisson'")
+    assert has_note(cf.fit("y ~ x", data, family)) == bool(theta)
+    assert has_note(cf.fit("y ~ x", data, family, weights=5)) == bool(theta)
+
+
+@pytest.mark.parametrize(("trials", "spread", "noted"), [(20, 0, False), (20, 0.2, True), (1, 0.2, False)])
+def test_a_binomial_has_the_note_only_with_several_trials(trials, spread, noted):
+    rng = np.random.default_rng(1)
+    data = {"p": rng.binomial(trials, 0.5 + rng.uniform(-spread, spread, 200)) / trials}
+    assert has_note(cf.fit("p ~ 1", data, "binomial", weights=20)) == noted

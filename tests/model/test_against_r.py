@@ -24,3 +24,9 @@ def test_fit_equals_r(name, method):
             np.testing.assert_allclose(
                 got, value, rtol=1e-7 if member in ("aic", "loglik") else tolerance, err_msg=member
             )
+
+
+@pytest.mark.parametrize(("family", "link"), [("poisson", "identity"), ("poisson", "sqrt"), ("binomial", "log")])
+def test_a_null_model_that_cannot_give_the_data_has_infinite_deviance(family, link):
+    data = {"y": [1, 0, 1, 0, 1, 0], "g": list("aabbbb")}
+    assert cf.fit("y ~ 0 + g", data, family, link).null_deviance == np.inf

@@ -16,6 +16,7 @@ from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.terms import totals
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.errors import CountfitError, CountfitWarning, listing
+from countfit.families.totals import is_poisson
 from countfit.model.wald import COLUMNS
 from countfit.numerals import size_phrase
 
@@ -123,7 +124,7 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
 def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
     """What no choice of family cures."""
     for note in best.notes:
-        if note.code != "overdispersion":
+        if note.code != "overdispersion" or not is_poisson(best._estimate.family):
             yield note.message
             continue
         ratio = dispersion_ratio(best._estimate)

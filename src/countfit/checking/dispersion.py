@@ -13,10 +13,12 @@ from countfit.checking.terms import PEARSON, counts_of, remembered, total
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
-from countfit.families import Eta, negbin_form
+from countfit.families import Eta, Family, negbin_form
+from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
+from countfit.model.statistics import pearson_residuals
 from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import chi_square_tail, upper_tail
@@ -53,11 +55,19 @@ def allows_for_dispersion(estimate: Estimate) -> bool:
 
 @remembered
 def overdispersion_notes(estimate: Estimate) -> list[Note]:
-    """For a Poisson fit whose standard errors are too small. This takes at most one pass beyond X2's."""
-    if not is_poisson(estimate.family) or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
+    """Where the family has no dispersion of its own, and the errors are too small. At most one pass beyond X2's."""
+    wider = _wider_form(estimate.family)
+    if not wider or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
         return []
-    ratio = dispersion_ratio(estimate)
-    if not ratio > NOTICEABLE or not (p := _poisson_pearson(estimate).upper) <= ALPHA:
+    if not (ratio := dispersion_ratio(estimate)) > NOTICEABLE:
+        return []
+    if not is_poisson(estimate.family):
+        message = (
+            f"The counts are overdispersed (X2/df is {size_phrase(ratio)}), so the standard errors are too small. "
+            f"Use {_remedy(estimate, wider)}; cf.analyze compares the choices."
+        )
+        return [Note("overdispersion", message)] * _is_plainly_overdispersed(estimate)
+    if not (p := _poisson_pearson(estimate).upper) <= ALPHA:
         return []
     remedy = 'family="negbin"' if estimate.design.spec.random else 'family="negbin" or "quasipoisson", or cov="HC3"'
     message = (
@@ -66,6 +76,32 @@ def overdispersion_notes(estimate: Estimate) -> list[Note]:
         f"Use {_clustering(estimate) or remedy}; cf.analyze compares the choices."
     )
     return [Note("overdispersion", message)]
+
+
+def _is_plainly_overdispersed(estimate: Estimate) -> bool:
+    """Whether the squared Pearson residuals average over one, by their own spread. That errs towards no."""
+    family = estimate.family
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        obs = as_totals(family, block.outcome)
+        excess = pearson_residuals(family, replace(obs, weight=None), eta) ** 2 - 1
+        # Responses that are all or nothing say nothing of their dispersion.
+        telling = (obs.y > 0) & (obs.y < 1) if family.response == "proportion" else obs.y > 1
+        return total(np.array([excess, product(excess * excess, obs.weight), 1.0 * telling]), obs)
+
+    excess, squares, telling = estimate.fold(of_block)
+    return bool(telling and upper_tail(excess / np.sqrt(squares), None) <= ALPHA)
+
+
+def _wider_form(family: Family) -> str | None:
+    return negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
+
+
+def _remedy(estimate: Estimate, other: str | None) -> str:
+    if estimate.design.spec.random:
+        return f'family="{twin}"' if (twin := negbin_form(estimate.family)) else "a random effect for each row"
+    usual = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
+    return _clustering(estimate) or usual
 
 
 def _clustering(estimate: Estimate) -> str | None:
@@ -151,13 +187,8 @@ def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str
             return f"{found}, which this fit's standard errors allow for."
         if ratio < NOTICEABLE:
             return f"{found}, but too slightly to matter for the standard errors."
-        other = negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
-        if is_poisson(family) and not lr_p <= ALPHA:
-            other = "quasipoisson"  # the negative binomial fits no better
-        remedy = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
-        if estimate.design.spec.random:
-            remedy = f'family="{twin}"' if (twin := negbin_form(family)) else "a random effect for each row"
-        remedy = _clustering(estimate) or remedy
+        # For a Poisson fit, the negative binomial may fit no better.
+        remedy = _remedy(estimate, "quasipoisson" if is_poisson(family) and not lr_p <= ALPHA else _wider_form(family))
         return f"{found}: the standard errors should be {_about(estimate)} {factor} times as large. Use {remedy}."
     if tails.lower <= ALPHA / 2:
         found = f"Under-dispersed ({evidence}, {p_phrase(tails.lower)})"

@@ -87,6 +87,9 @@ def null_deviance(solver: Solver, likelihood: Likelihood, z: Array) -> float:
     except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
         return np.nan
     if optimum is None:
+        # Without an intercept, the mean may be on the link's edge, where some responses can't occur.
+        if null.edges and null.evaluate(solver.rows, np.zeros(0), order=0).value == -np.inf:
+            return np.inf
         return deviance(solver.rows, null, np.zeros(0))
     return deviance(solver.rows, optimum.likelihood, optimum.z)
 
