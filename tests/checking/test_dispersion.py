@@ -101,7 +101,8 @@ def test_negbin_is_advised_only_where_it_fits_better():
 @pytest.mark.parametrize("theta", [None, 1.5])
 @pytest.mark.parametrize("family", ["zip", "hurdle_poisson", "truncated_poisson"])
 def test_the_other_poisson_forms_have_the_note(family, theta):
-    data = counts(mean=6, theta=theta, zeros=0.3).query("y > 0 or @family != 'truncated_poisson'")
+    data = counts(mean=6, theta=theta, zeros=0.3)
+    data = data[data.y > 0] if family == "truncated_poisson" else data
     assert has_note(cf.fit("y ~ x", data, family)) == bool(theta)
     assert has_note(cf.fit("y ~ x", data, family, weights=5)) == bool(theta)
 
