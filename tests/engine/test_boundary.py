@@ -18,6 +18,12 @@ def test_a_zero_mean_at_the_lowest_dose(link, power, copies):
     assert "rows 0, 1" in next(note.message for note in fit.notes if note.code == "boundary")
 
 
+@pytest.mark.parametrize("zeros", [2, 4, 16])
+def test_fisher_scoring_reaches_a_level_of_zeros(zeros):
+    data = {"y": [0] * zeros + [1, 9, 4, 6], "g": list("a" * zeros + "bbbb")}
+    assert cf.fit("y ~ g", data, "negbin", "identity", method="fisher").coef.to_list() == [0, pytest.approx(5)]
+
+
 def test_a_probability_of_one_under_the_log_link():
     fit = cf.fit("y ~ g", {"y": [1, 1, 1, 1, 0, 0, 0], "g": list("aaabbbb")}, "binomial", "log")
     assert fit.coef.to_list() == [0, pytest.approx(np.log(0.25))]

@@ -161,10 +161,12 @@ class Solver:
         steps = 0
         if scoring:
             objective = partial(likelihood.evaluate, self.rows, expected=True)
-            for now in islice(newton.iterates(objective, z, self.scales.gauge(likelihood)), 25):
+            for now in islice(newton.iterates(objective, start := z, self.scales.gauge(likelihood)), 25):
                 if now.blocked or now.converged or now.persisted >= 3:
                     break
                 z, steps = now.z, steps + 1
+            # One step takes a level of zeros right onto the edge of a bounded link, where no climb can start.
+            z = starts.inside_domain(self.rows, likelihood, z, self.scales, start)
         optimum = climb_within(self.rows, likelihood, z, self.scales)
         return replace(optimum, iterations=optimum.iterations + steps) if steps else optimum
 
