@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import countfit as cf
+from tests.reference import public_data
 
 CRABS = cf.datasets.load("crabs")
 
@@ -77,3 +78,28 @@ def test_a_family_without_a_zero_part_drops_the_old_one():
     assert fit.update(". ~ . + dark", family="poisson").formula == "satellites ~ width + dark"
     with pytest.raises(cf.FormulaError, match="no zero part"):
         fit.update(". ~ . | width", family="negbin")
+
+
+@pytest.mark.parametrize(
+    ("terms", "options", "remedy"),
+    [
+        ("splines::ns(x, 2)", {}, "without a prefix"),
+        ("C(g, contr.sum)", {}, r"anova\(type=3\)"),
+        ("C(g, Sum)", {}, r"anova\(type=3\)"),
+        ("cut(x, c(0, 9), dig.lab = 5)", {}, "'dig.lab'"),
+        ("ns(written, 2)", {}, "to_datetime"),
+        ("I(day > '6/1/2024')", {}, "2024-01-31"),
+        ("x", {"family": "negbin", "dispersion": "g"}, "one-sided"),
+    ],
+)
+def test_habits_from_elsewhere_get_a_remedy(terms, options, remedy):
+    written = [f"2024-0{month}-01" for month in range(1, 7)]
+    data = {"y": [3, 40, 9, 200, 0, 70], "x": np.arange(1, 7), "g": list("aaabbb"), "written": written}
+    data |= {"day": np.array(written, "datetime64[s]")}
+    with pytest.raises(cf.CountfitError, match=remedy):
+        cf.fit(f"y ~ {terms}", data, **options)
+
+
+def test_an_offset_without_its_logarithm_is_suspected():
+    with pytest.raises(cf.ConvergenceError, match="give it as exposure="):
+        cf.fit("Claims ~ Age", public_data("MASS", "Insurance"), offset="Holders")

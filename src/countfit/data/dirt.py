@@ -84,3 +84,12 @@ def describe_text(factor: Factor, table: Table) -> str:
         return f"They are stored as text or categories, such as {listing(map(repr, factor.levels[:3]))}."
     cells = dict.fromkeys(repr(factor.levels[code]) for code in factor.codes[words][:100])
     return f"It has {listing(cells)} in {table.where(words)}."
+
+
+def how_to_make_numeric(factor: Factor, table: Table) -> str:
+    """What keeps a column from being numeric, and the remedy."""
+    are_dates = factor.levels and all(DATE.match(str(level)) for level in factor.levels)
+    remedy = (
+        "Make it dates, as with pandas.to_datetime." if are_dates else "Make it numeric, with NaN for missing values."
+    )
+    return f"{describe_text(factor, table)} {remedy}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from countfit.data.columns import Factor, as_factor, as_numbers, missing_mask
-from countfit.data.dirt import describe_text
+from countfit.data.dirt import how_to_make_numeric
 from countfit.data.sparse import SparseColumns
 from countfit.data.table import Table
 from countfit.design.spec import Spec
@@ -48,10 +48,7 @@ class Frame:
         """An expression that must be one numeric column."""
         value = self.values[node.key]
         if isinstance(value, Factor):
-            raise DataError(
-                f"{node.label!r} must be numeric, but it is text. {describe_text(value, self.table)} "
-                "Make it numeric, with NaN for missing values."
-            )
+            raise DataError(f"{node.label!r} must be numeric, but it is text. {how_to_make_numeric(value, self.table)}")
         if not isinstance(value, np.ndarray):
             raise FormulaError(f"{node.label[:60]} must be one column here, but it makes several.")
         return value

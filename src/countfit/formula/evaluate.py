@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from countfit.data.columns import Column, Factor
-from countfit.data.dirt import describe_text
+from countfit.data.dirt import how_to_make_numeric
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, listing, suggestion
 from countfit.formula.bases import LEARNED, Columns, Sample, State
@@ -18,6 +18,8 @@ Value: TypeAlias = Column | Columns
 # Gives the training values of an expression, from which a transform learns.
 Teacher: TypeAlias = Callable[[Node, Any], Sample]
 MATCHING = ("==", "!=", "%in%")
+# R's and patsy's names for other codings of a factor.
+CONTRASTS = re.compile(r"contr\.|(sum|helmert|poly|diff)\b", re.IGNORECASE)
 
 
 class Evaluator:
@@ -53,6 +55,11 @@ class Evaluator:
         if node.kind == "group":
             return self._value(node.arguments[0])
         function = self._function(node)
+        if node.is_call("C") and any(CONTRASTS.match(each.label) for each in node.arguments[1:]):
+            raise FormulaError(
+                f"{node.label[:60]} asks for other contrasts, but factors are coded against a reference level. "
+                "For results that don't depend on it, use anova(type=3), means() and contrasts()."
+            )
         arguments = [self._value(argument) for argument in node.arguments]
         keywords = {name.replace(".", "_"): self._setting(value) for name, value in node.keywords}
         try:
@@ -65,10 +72,12 @@ class Evaluator:
             culprit = next((n for n, v in zip(node.arguments, arguments, strict=True) if v is error.factor), node)
             raise DataError(
                 f"{node.label[:60]} needs numbers, but {culprit.label!r} is text. "
-                f"{describe_text(error.factor, self.table)} Make it numeric, with NaN for missing values."
+                + how_to_make_numeric(error.factor, self.table)
             ) from None
         except (TypeError, ValueError, OverflowError) as error:
             reason = re.sub(r"^\S+\(\) ", "it ", str(error))
+            for name, _ in node.keywords:
+                reason = reason.replace(repr(name.replace(".", "_")), repr(name))
             raise FormulaError(f"{node.label[:60]} can't be computed: {reason}.") from None
 
     def _setting(self, node: Node) -> Any:

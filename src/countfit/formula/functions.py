@@ -180,7 +180,11 @@ def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _compare_text(function: Callable[..., Any], left: Any, right: Any) -> Any:
     if isinstance(left, np.ndarray) and left.dtype.kind == "M" and isinstance(right, str):
-        return _logical(function)(left, np.array([right], dtype="datetime64[s]"))
+        try:
+            moment = np.array([right], dtype="datetime64[s]")
+        except ValueError:
+            raise ValueError("a date must be written as '2024-01-31'") from None
+        return _logical(function)(left, moment)
     column, value = (right, left) if isinstance(right, Factor) else (left, right)
     if function not in (operator.eq, operator.ne) or isinstance(value, Factor | np.ndarray):
         raise (TextAsNumber(column) if isinstance(column, Factor) else TypeError("it compares numbers with text"))

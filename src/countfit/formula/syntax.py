@@ -218,6 +218,8 @@ class _Parser:
         before = self.text[max(token.start - 30, 0) : token.start].strip()
         place = f"after {before!r}" if before else "at its start"
         hint = " Put a name with spaces or symbols in backticks: `two words`." if token.kind != "end" else ""
+        if token.value == "$" or self.text.endswith("::", 0, token.end):
+            hint = f" Write columns and functions without a prefix such as data$ or splines::.{hint}"
         return FormulaError(f"The formula needs {wanted} {place}, but has {found}.{hint}")
 
     @staticmethod

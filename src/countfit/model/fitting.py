@@ -7,6 +7,7 @@ from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
 from countfit.design.streamed.rows import fitting_rows
 from countfit.engine.solve import Solver
+from countfit.errors import ConvergenceError
 from countfit.families import Family
 from countfit.model.absorbed.fitting import fit_absorbed
 from countfit.model.covariance import cluster_notes
@@ -26,7 +27,13 @@ def fit_model(formula: str, data: Any, options: Options) -> Estimate:
     spec = specify(formula, options, family, source.names, inputs)
     check_mixed(spec, options, family)
     rows, family, survey = fitting_rows(spec, table, family)
-    return fit_rows(formula, options, rows, family, survey, source)
+    try:
+        return fit_rows(formula, options, rows, family, survey, source)
+    except ConvergenceError as error:
+        if not family.link.multiplies or not any(node.kind == "name" for node in spec.offsets["mean"]):
+            raise
+        hint = "The offset is added to the log of the mean: if it is an amount, such as time, give it as exposure=."
+        raise ConvergenceError(f"{error} {hint}") from None
 
 
 def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:

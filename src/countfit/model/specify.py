@@ -114,8 +114,8 @@ def _absorbed_node(text: str, columns: list[str]) -> Node:
 
 
 def _one_sided(text: str, columns: list[str]) -> Side:
-    parsed = expand(text, columns)
-    if parsed.response is not None or parsed.zero is not None:
+    parsed = expand(text, columns) if "~" in text else None
+    if parsed is None or parsed.response is not None or parsed.zero is not None:
         raise FormulaError(f'dispersion must be a one-sided formula such as "~ site", not {text[:60]!r}.')
     return parsed.mean
 
