@@ -103,3 +103,9 @@ def test_habits_from_elsewhere_get_a_remedy(terms, options, remedy):
 def test_an_offset_without_its_logarithm_is_suspected():
     with pytest.raises(cf.ConvergenceError, match="give it as exposure="):
         cf.fit("Claims ~ Age", public_data("MASS", "Insurance"), offset="Holders")
+
+
+@pytest.mark.parametrize(("terms", "shared"), [("Intercept", "Intercept"), ("zero * width | width", "zero:width")])
+def test_two_coefficients_cannot_share_a_name(terms, shared):
+    with pytest.raises(cf.FormulaError, match=f"would be called '{shared}'"):
+        cf.fit(f"satellites ~ {terms}", CRABS.assign(Intercept=1, zero=CRABS.index % 2), "zip")

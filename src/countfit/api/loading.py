@@ -55,7 +55,7 @@ def load(path: FileLike, data: Any = None, family: Family | type[Family] | None 
         data = as_arrays(*data).table
     options = saved.options.changed(values)
     source = as_data(data, lambda: wanted_names(saved.formula, options))
-    refit = fit_model(saved.formula, with_saved_levels(source, saved.design), options)
+    refit = fit_model(saved.formula, with_saved_levels(source, saved.design), options, is_saved=True)
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 

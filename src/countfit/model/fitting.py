@@ -1,5 +1,6 @@
 """Fit a formula to data."""
 
+from collections import Counter
 from typing import Any
 
 from countfit.data.inputs import as_data
@@ -7,7 +8,7 @@ from countfit.design.rows import Rows, blas_held
 from countfit.design.screening import Survey
 from countfit.design.streamed.rows import fitting_rows
 from countfit.engine.solve import Solver
-from countfit.errors import ConvergenceError
+from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
 from countfit.model.absorbed.fitting import fit_absorbed
 from countfit.model.covariance import cluster_notes
@@ -20,13 +21,17 @@ from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
 
 
-def fit_model(formula: str, data: Any, options: Options) -> Estimate:
+def fit_model(formula: str, data: Any, options: Options, is_saved: bool = False) -> Estimate:
+    """A model that `is_saved` keeps the names in its file, whatever they are."""
     family = options.checked_family()
     source = as_data(data, lambda: wanted_names(formula, options))
     table, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
     check_mixed(spec, options, family)
     rows, family, survey = fitting_rows(spec, table, family)
+    if not is_saved and len(set(names := rows.design.names(family))) < len(names):
+        shared = Counter(names).most_common(1)[0][0]
+        raise FormulaError(f"Two coefficients would be called {shared!r}. Rename or leave out the column in that name.")
     try:
         return fit_rows(formula, options, rows, family, survey, source)
     except ConvergenceError as error:
