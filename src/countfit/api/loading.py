@@ -12,7 +12,7 @@ from countfit.model.arrays import as_arrays
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.saving.document import Entry, read_document, write_document
-from countfit.model.saving.sections import read_sections, require_same_fit
+from countfit.model.saving.sections import may_be_another_maximum, read_sections, require_same_fit
 from countfit.model.saving.settings import Unsaved
 from countfit.model.saving.variables import with_saved_levels
 from countfit.model.specify import wanted_names
@@ -54,8 +54,10 @@ def load(path: FileLike, data: Any = None, family: Family | type[Family] | None 
     if isinstance(data, tuple) and len(data) == 2:
         data = as_arrays(*data).table
     options = saved.options.changed(values)
-    source = as_data(data, lambda: wanted_names(saved.formula, options))
-    refit = fit_model(saved.formula, with_saved_levels(source, saved.design), options, is_saved=True)
+    source = with_saved_levels(as_data(data, lambda: wanted_names(saved.formula, options)), saved.design)
+    refit = fit_model(saved.formula, source, options, is_saved=True)
+    if may_be_another_maximum(saved, refit):
+        refit = fit_model(saved.formula, source, options, is_saved=True, near=saved)
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 

@@ -138,12 +138,18 @@ class Fitted:
         """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
         values = self.design.to_user(self.likelihood.basis.point(self.z))
         if self.likelihood.snap:
-            values[np.abs(values) * self.likelihood.limit.sizes * self.design.scales < self.likelihood.snap] = 0.0
+            values[np.abs(values) < self.negligible] = 0.0
         if self.likelihood.limit:
             signs = self.likelihood.limit.signs(self.design)
             values[signs != 0] = signs[signs != 0] * np.inf
         values[self.aliased] = np.nan
         return values
+
+    @property
+    @np.errstate(all="ignore")
+    def negligible(self) -> Array:
+        """(P,): where rows are held on the edge of a link's domain, a coefficient below this is rounding."""
+        return np.nan_to_num(self.likelihood.snap / (self.likelihood.limit.sizes * self.design.scales), posinf=0.0)
 
     def undetermined(self, block: Block) -> Array:
         """(K, m): the new rows whose predictor depends on estimates that the data leave open."""

@@ -1,7 +1,10 @@
 """Fit a formula to data."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from countfit.data.inputs import as_data
 from countfit.design.rows import Rows, blas_held
@@ -19,10 +22,16 @@ from countfit.model.fitted import Training
 from countfit.model.mixed.fitting import MixedSetup, as_mixed, check_mixed
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
+from countfit.numerics.types import Array
 
 
-def fit_model(formula: str, data: Any, options: Options, is_saved: bool = False) -> Estimate:
-    """A model that `is_saved` keeps the names in its file, whatever they are."""
+def fit_model(
+    formula: str, data: Any, options: Options, is_saved: bool = False, near: Estimate | None = None
+) -> Estimate:
+    """A model that `is_saved` keeps the names in its file, whatever they are.
+
+    With `near`, a fit of the same model without latent effects, it seeks the maximum that that one is at.
+    """
     family = options.checked_family()
     source = as_data(data, lambda: wanted_names(formula, options))
     table, inputs = with_inputs(source, options.by_row)
@@ -32,8 +41,13 @@ def fit_model(formula: str, data: Any, options: Options, is_saved: bool = False)
     if not is_saved and len(set(names := rows.design.names(family))) < len(names):
         shared = Counter(names).most_common(1)[0][0]
         raise FormulaError(f"Two coefficients would be called {shared!r}. Rename or leave out the column in that name.")
+    fit_by = partial(_fit_by, formula, options, rows, family, survey, source)
     try:
-        return fit_rows(formula, options, rows, family, survey, source)
+        if spec.absorbed:
+            return fit_absorbed(rows, fit_by)
+        if spec.random:
+            return as_mixed(fit_by(MixedSetup(options.quadrature)))
+        return fit_by(FirthSolver if options.penalty else Solver, near)
     except ConvergenceError as error:
         if not family.link.multiplies or not any(node.kind == "name" for node in spec.offsets["mean"]):
             raise
@@ -41,28 +55,25 @@ def fit_model(formula: str, data: Any, options: Options, is_saved: bool = False)
         raise ConvergenceError(f"{error} {hint}") from None
 
 
-def fit_rows(formula: str, options: Options, rows: Rows, family: Family, survey: Survey, data: Any) -> Estimate:
-    """`data` is what a later `update` fits to."""
-    if rows.design.spec.absorbed:
-        return fit_absorbed(rows, lambda kind: _fit_by(kind, formula, options, rows, family, survey, data))
-    if rows.design.spec.random:
-        return as_mixed(_fit_by(MixedSetup(options.quadrature), formula, options, rows, family, survey, data))
-    return _fit_by(FirthSolver if options.penalty else Solver, formula, options, rows, family, survey, data)
-
-
 def _fit_by(
-    kind: type[Solver] | MixedSetup,
     formula: str,
     options: Options,
     rows: Rows,
     family: Family,
     survey: Survey,
     data: Any,
+    kind: type[Solver] | MixedSetup,
+    near: Estimate | None = None,
 ) -> Estimate:
+    """`data` is what a later `update` fits to."""
     cautions = cluster_notes(rows.design)
     with blas_held(rows):
         solver = kind.prepare(rows, family)
-        optimum, notes = examine(solver, solver.solve(scoring=options.method == "fisher"))
+        if near is None:
+            optimum = solver.solve(scoring=options.method == "fisher")
+        else:
+            optimum = solver.solve(start=_start_near(near, solver), explore=False)
+        optimum, notes = examine(solver, optimum)
     assert rows.design.spec.response is not None
     return Estimate(
         formula=formula,
@@ -76,3 +87,9 @@ def _fit_by(
         notes=(*survey.notes(rows.design.spec.response.label, family), *notes, *cautions),
         training=Training(data, solver, optimum),
     )
+
+
+def _start_near(near: Estimate, solver: Solver) -> Array:
+    """Its design may have other centres and units, as those come from a sample of the rows."""
+    design, values = solver.basis.design, near.design.to_user(near.likelihood.basis.point(near.z))
+    return solver.basis.coordinates(np.linalg.solve(design.to_user(np.eye(design.size)).T, values))

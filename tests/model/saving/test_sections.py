@@ -55,6 +55,20 @@ def test_supplied_text_takes_the_saved_levels(levels, path):
         cf.load(path, data=text.replace(levels[1], "other"))
 
 
+def test_supplied_rows_give_the_saved_one_of_two_maxima(path, monkeypatch):
+    x, y = np.array([-1.0, 0, 0, 1]), np.array([1.0, 30, 40, 1.5])
+    data = pd.DataFrame({"x": x, "y": y})
+    with monkeypatch.context() as other_release:
+        other_release.setattr("countfit.engine.starts.flat_start", lambda *_: np.array([20.0, -18.0]))
+        lower = cf.fit("y ~ x", data, "gamma", "identity")
+    lower.save(path)
+    assert cf.fit("y ~ x", data, "gamma", "identity").coef["x"] > 0
+    loaded = cf.load(path, data=data)
+    assert loaded.coef["x"] < 0
+    mu = loaded.fitted.to_numpy()
+    np.testing.assert_allclose(np.array([np.ones(4), x]) @ ((y - mu) / mu**2), 0, atol=1e-8)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_arrays(form, path, monkeypatch):
     monkeypatch.setattr("countfit.model.arrays.DENSIFIED_CELLS", 0)

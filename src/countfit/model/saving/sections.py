@@ -82,6 +82,19 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
     return estimate
 
 
+def may_be_another_maximum(saved: Estimate, refit: Estimate) -> bool:
+    """Where there are several, the one that a fit finds can depend on the order of the rows, and on the release."""
+    if saved.family.concave or saved.has_latent_effects or (saved.names, saved.nobs) != (refit.names, refit.nobs):
+        return False
+    return not _agree(saved, refit, "deviance" if saved.loglik is None else "loglik")
+
+
+def _agree(saved: Estimate, refit: Estimate, name: str) -> bool:
+    before, now = getattr(saved, name), getattr(refit, name)
+    tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
+    return None in (before, now) or bool(np.isclose(before, now, tolerance, 1e-9, equal_nan=True))
+
+
 def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> None:
     """Rows are taken to be the same, in any order, if they give the same fit to within the solver's error."""
 
@@ -96,11 +109,9 @@ def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> 
     if saved.names != refit.names:
         raise refusal(f"the coefficients differ ({listing(sorted(set(saved.names) ^ set(refit.names)))})")
     for name in ("loglik", "deviance", "pearson_chi2"):
-        before, now = getattr(saved, name), getattr(refit, name)
-        tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
-        if None not in (before, now) and not np.isclose(before, now, tolerance, 1e-9, equal_nan=True):
-            raise refusal(f"its {name} is {before:.9g}, and these give {now:.9g}")
-    slack = 1e-4 * np.nan_to_num(saved.errors, posinf=0.0)
+        if not _agree(saved, refit, name):
+            raise refusal(f"its {name} is {getattr(saved, name):.9g}, and these give {getattr(refit, name):.9g}")
+    slack = 1e-4 * np.nan_to_num(saved.errors, posinf=0.0) + refit.negligible
     same = np.isclose(saved.coefficients, refit.coefficients, 1e-7, slack)
     same |= ~np.isfinite(saved.coefficients) & ~np.isfinite(refit.coefficients)
     same &= np.isclose(saved.errors, refit.errors, 1e-4, 1e-9 * np.nan_to_num(abs(saved.coefficients)), equal_nan=True)
