@@ -71,3 +71,8 @@ def test_a_result_prints_its_verdict_and_is_plain_once_changed():
     assert isinstance(fit.influence(), pd.DataFrame)
     assert type(fit.influence().head()) is pd.DataFrame
     assert type(fit.residuals() * 2) is pd.Series
+
+
+def test_working_residuals_of_separated_rows_are_their_limits():
+    fit = cf.fit("y ~ g", {"y": [1, 0, 1, 1, 0, 0], "g": list("aabbcc")}, "binomial")
+    np.testing.assert_allclose(fit.residuals("working"), [2, -2, 1, 1, -1, -1])

@@ -101,7 +101,11 @@ def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
         return pearson_residuals(family, obs, eta)
     if kind == "working":
         mean = family.mean(obs, eta)
-        return np.asarray((obs.y - mean[()]) / mean[(0,)])
+        gap = obs.y - mean[()]
+        if family.response == "proportion" and obs.exposure is None:
+            # 1 - mu rounds to zero long before its ratio to the slope does.
+            gap = np.where(obs.y == 1, np.exp(family.link.log_odds_parts(eta[0], 1)[1][0]), gap)
+        return np.asarray(gap / mean[(0,)])
     gap = np.asarray(family.observed(obs) - mean_of(estimate, obs, eta))
     if kind == "response":
         return gap
