@@ -16,6 +16,8 @@ _VALUE = r""""[^"\n]*"|'[^'\n]*'|\d+(?:\.\d+)?(?![\d.]*\))"""
 _OPTION = re.compile(
     rf"""(?:(?<!\S)|(?<=\s\())(?P<name>[a-z_]+)=(?:(?P<value>{_VALUE})(?P<others>(?:\sor\s"\w+")*)|(?=[\s.,;]|$))"""
 )
+# The user's own text: a level in a coefficient's name, or a quoted name or cell.
+_LABEL = re.compile(r"((?<=[\w)`])\[[^\]\n]*\]|(?<!\S)'[^'\n]*')")
 
 
 def as_typed(text: str) -> str:
@@ -35,6 +37,9 @@ def as_typed(text: str) -> str:
             return match[0]
         return f"{flag} {shlex.quote(value)}" + match["others"].replace('"', "") if match["value"] else flag
 
-    for python, typed in _NAMES.items():
-        text = text.replace(python, typed)
-    return _OPTION.sub(respelled, text)
+    def advice(words: str) -> str:
+        for python, typed in _NAMES.items():
+            words = words.replace(python, typed)
+        return _OPTION.sub(respelled, words)
+
+    return "".join(piece if j % 2 else advice(piece) for j, piece in enumerate(_LABEL.split(text)))
