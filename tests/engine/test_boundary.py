@@ -90,3 +90,9 @@ def test_a_maximum_near_the_edge_takes_few_iterations(family, link):
     mean = np.exp(data.sum(axis=1) / 3)
     draws = {"poisson": rng.poisson(mean), "binomial": rng.random(5000) < mean / 2, "gamma": rng.gamma(2, mean)}
     assert cf.fit("y ~ .", data.assign(y=1 * draws[family]), family, link).iterations < 20
+
+
+def test_a_constant_offset_only_moves_the_intercept_at_a_fixed_theta():
+    data = pd.DataFrame({"x": [0.0, 1, 2, 3, 4, 5], "y": [2, 1, 6, 4, 11, 9], "o": 10.0})
+    plain, moved = (cf.fit("y ~ x", data, "negbin", "identity", theta=3, offset=o).coef for o in (None, "o"))
+    np.testing.assert_allclose(moved, plain - [10, 0])

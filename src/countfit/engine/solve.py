@@ -141,7 +141,8 @@ class Solver:
         design, family, reached = basis.design, self.family, best.likelihood.basis
         if best.likelihood.has_limit:
             return
-        if basis is self.basis and len(self.chain) == 1 and not design.layouts[-1].constant and family.pilots():
+        is_mixture = family.has_zero_part and family.pilots()
+        if basis is self.basis and len(self.chain) == 1 and is_mixture and not design.layouts[-1].constant:
             # In few rows, a mixture often has another maximum at which its zero part rises more sharply.
             point = best.point.copy()
             point[design.spans[-1]] *= 3
