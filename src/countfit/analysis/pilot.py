@@ -11,7 +11,7 @@ import numpy as np
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.choice import OUTCLASSED
 from countfit.analysis.trials import tried
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.errors import CountfitError
 from countfit.families import make_family
 from countfit.model.estimate import Estimate

@@ -12,7 +12,7 @@ from countfit.checking.influence import influence
 from countfit.checking.reference import Reference
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 

@@ -13,8 +13,9 @@ from countfit.checking.tails import Tails
 from countfit.checking.verdict import Check
 from countfit.data.columns import Factor, as_numbers, from_numbers
 from countfit.data.inputs import as_table
+from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Outcome
 from countfit.families.outcome import product

@@ -13,7 +13,8 @@ from countfit.arguments import generator
 from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.verdict import Check, CheckedRows, label_phrase
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product

@@ -7,7 +7,7 @@ import numpy as np
 from countfit.arguments import generator
 from countfit.checking.tails import Tails
 from countfit.checking.terms import remembered
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.errors import OptionError
 from countfit.families.totals import as_totals, is_poisson
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response

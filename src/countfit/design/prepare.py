@@ -9,7 +9,8 @@ from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
 from countfit.design.frame import check_defined, evaluate_frame
-from countfit.design.rows import Block, MemoryRows, Rows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Rows
 from countfit.design.screening import Survey, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing

@@ -10,7 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.design.rows import Block, MemoryRows, Rows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Rows
 from countfit.engine import accumulate, newton, starts
 from countfit.engine.aliasing import identify, is_sound
 from countfit.engine.basis import Basis

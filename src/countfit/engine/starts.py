@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions
+from countfit.design.memory import MemoryRows, spread_positions
+from countfit.design.rows import SAMPLE_GROWTH, Block, Rows
 from countfit.engine import newton
 from countfit.engine.accumulate import Sums, accumulate, reach
 from countfit.engine.boundary import slack, valid_start

@@ -9,7 +9,7 @@ import pandas as pd
 
 from countfit.arguments import generator
 from countfit.design.design import Design
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.engine.absorbed.levels import Factors
 from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from countfit.arguments import generator, require_whole
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.errors import ConvergenceError, CountfitWarning, DataError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import product

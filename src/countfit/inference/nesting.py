@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from countfit.design.matrix import Coded, Matrix
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
 from countfit.design.totals import totals_by_group
 from countfit.errors import DataError
 from countfit.families.nesting import reduction

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.engine import starts
 from countfit.engine.basis import Basis
 from countfit.engine.problem import Likelihood

@@ -9,8 +9,9 @@ import numpy as np
 
 from countfit.data.table import Table
 from countfit.design.design import Design
+from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
-from countfit.design.rows import Block, MemoryRows, Rows, summed
+from countfit.design.rows import Block, Rows, summed
 from countfit.design.spec import Spec
 from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.inputs import as_data, as_table, is_dask_frame
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
 from countfit.design.streamed.rows import StreamedRows
 from countfit.errors import CountfitWarning, DataError, OptionError, suggestion
 from countfit.families import Eta

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor, as_factor, as_numbers
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
 from countfit.errors import OptionError, suggestion
 from countfit.families import Eta
 from countfit.families.outcome import product

@@ -11,7 +11,7 @@ from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
 from countfit.checking.residuals import behind_quantiles, default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.errors import OptionError
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import critical_value

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countfit.design.matrix import Matrix
-from countfit.design.rows import Block, MemoryRows, Result, Rows, summed
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Result, Rows, summed
 from countfit.engine.absorbed import Codes, compiled
 from countfit.engine.absorbed.levels import Factors, Levels, by_row
 from countfit.engine.absorbed.system import Goal, System

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from countfit.design.rows import MemoryRows, Rows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Rows
 from countfit.engine import starts
 from countfit.engine.absorbed.levels import Factors, Levels
 from countfit.engine.absorbed.optimum import AbsorbedOptimum

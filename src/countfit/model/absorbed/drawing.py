@@ -5,7 +5,7 @@ Given their total, a level's Poisson counts don't depend on its effect. Other fa
 
 import numpy as np
 
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.engine.absorbed.panel import Panel
 from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import Estimate

@@ -12,7 +12,7 @@ import pandas as pd
 from countfit.data.columns import as_factor
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
-from countfit.design.rows import MemoryRows
+from countfit.design.memory import MemoryRows
 from countfit.engine.batched import Stack
 from countfit.errors import CountfitError, CountfitWarning, DataError, OptionError, counted
 from countfit.families import Family

@@ -11,7 +11,8 @@ import pandas as pd
 from countfit.data.columns import Column
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
-from countfit.design.rows import Block, MemoryRows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
 from countfit.engine.batched import Stack
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError
 from countfit.families import Family

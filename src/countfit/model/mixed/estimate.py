@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.table import Table
-from countfit.design.rows import Block, MemoryRows, Rows, blas_held
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Rows, blas_held
 from countfit.design.spec import Spec
 from countfit.engine.basis import Basis, linear_predictors
 from countfit.engine.climb import Optimum

@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from countfit.arguments import require_whole
-from countfit.design.rows import MemoryRows, Rows
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Rows
 from countfit.design.spec import Spec
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Family
