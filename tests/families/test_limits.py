@@ -136,3 +136,10 @@ def test_a_higher_maximum_at_alpha_zero_is_found():
     assert (fit.theta, fit.loglik) == (np.inf, pytest.approx(poisson.loglik))
     many = cf.fit_many("~ x + g", data, responses=data[["y"]], family="negbin")
     np.testing.assert_allclose(many.table()["estimate"], poisson.coef)
+
+
+def test_truncated_ones_at_their_limit_add_nothing_to_pearsons_statistic():
+    data = pd.DataFrame({"y": [1, 1, 1, 2, 3, 5], "g": list("aaabbb"), "t": [0.3, 7.0, 1.9, 1, 2, 1]})
+    whole = cf.fit("y ~ g", data, "truncated_poisson", exposure="t")
+    rest = cf.fit("y ~ 1", data.tail(3), "truncated_poisson", exposure="t")
+    assert whole.pearson_chi2 == pytest.approx(rest.pearson_chi2)

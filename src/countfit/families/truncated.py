@@ -98,7 +98,7 @@ class Truncated(Wrapper):
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
         eta = self._tamed(eta)
         before, correction = self.base.mean(obs, eta), self._correction(obs, eta, 1)
-        factor = np.exp(correction[()])
+        factor = 1 / self._positive(obs, eta)
         mean = np.maximum(before[()] * factor, 1.0)
         return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
 

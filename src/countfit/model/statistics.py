@@ -29,7 +29,7 @@ def pearson_residuals(family: Family, obs: Outcome, eta: Eta) -> Array:
     gap = family.observed(obs) - family.mean(obs, eta)[()]
     variance = family.variance(obs, eta)
     residuals = np.where(
-        (variance < 1e-15) & (np.abs(gap) < 1e-15) & (not family.free_scale), 0.0, gap / np.sqrt(variance)
+        (variance < 1e-14) & (np.abs(gap) < 1e-14) & (not family.free_scale), 0.0, gap / np.sqrt(variance)
     )
     return residuals if obs.precision is None else residuals * np.sqrt(obs.precision)
 

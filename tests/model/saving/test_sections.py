@@ -157,3 +157,13 @@ def test_a_users_family_must_be_passed_and_be_the_same(path):
         cf.load(path)
     with pytest.raises(cf.OptionError, match="not the one"):
         cf.load(path, family=Waiting("sqrt", size=2))
+
+
+def test_pearsons_statistic_at_a_limit_doesnt_decide_whether_rows_are_the_same(path, monkeypatch):
+    data = pd.DataFrame({"y": [1, 1, 2, 3, 5], "g": list("aabbb")})
+    fit = cf.fit("y ~ g", data, "truncated_poisson")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(fit._estimate), "pearson_chi2", np.inf)
+        fit.save(path)
+    assert cf.load(path).pearson_chi2 == np.inf
+    assert cf.load(path, data=data).pearson_chi2 == pytest.approx(fit.pearson_chi2)

@@ -108,7 +108,8 @@ def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> 
         raise refusal(f"it used {saved.nobs:,} observations in {rows:,} rows, and these have {refit.nobs:,}")
     if saved.names != refit.names:
         raise refusal(f"the coefficients differ ({listing(sorted(set(saved.names) ^ set(refit.names)))})")
-    for name in ("loglik", "deviance", "pearson_chi2"):
+    # At a limit, X2 can rest on means that the rows leave open, or on rounding.
+    for name in ("loglik", "deviance", "pearson_chi2")[: 3 if saved.is_interior else 2]:
         if not _agree(saved, refit, name):
             raise refusal(f"its {name} is {getattr(saved, name):.9g}, and these give {getattr(refit, name):.9g}")
     slack = 1e-4 * np.nan_to_num(saved.errors, posinf=0.0) + refit.negligible
