@@ -11,6 +11,7 @@ from tests.search.problems import problem
 
 # Problems on which the long search once found a fault.
 ONCE_WRONG = [22, 73, 128, 135, 172, 509, 545, 746, 1364, 2875, 4604, 4855, 5191, 8614, 13808, 16231, 16293]
+ONCE_WRONG += [4462, 5744, 6784, 9380, 15647, 19557, 101005, 103055, 108806, 125889, 135831]
 
 
 def test_random_fits_are_maxima():

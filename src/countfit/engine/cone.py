@@ -81,14 +81,12 @@ class Cone:
 
         A target that opposes a coefficient's sign goes to the tip just if the whole cone has that sign.
         """
-        from scipy.optimize import nnls
-
         edges = np.zeros((len(targets), span.shape[1]))
         stale = np.ones(len(targets), dtype=bool)
         for _ in range(MOST_ROUNDS):
             active = self._seen(span)
             for j in np.flatnonzero(stale):
-                nearest = targets[j] + nnls(active.T, -targets[j], maxiter=30 * len(active))[0] @ active
+                nearest = _nearest_in_cone(targets[j], active)
                 edge = nearest @ span
                 edges[j] = edge / np.abs(edge).max() if np.abs(nearest).max() > 1e-8 else 0.0
             if not self._add_violators(partial(_shortfalls, edges[stale])):
@@ -142,6 +140,17 @@ def solve_program(objective: Array, bounds: Any = (None, None), **constraints: A
         if result.status == 0:
             return np.asarray(result.x)
     raise _undecided()
+
+
+def _nearest_in_cone(point: Array, constraints: Array) -> Array:
+    from scipy.optimize import nnls
+
+    # Among degenerate constraints, NNLS can stop just outside the cone.
+    for _ in range(3):
+        point = point + nnls(constraints.T, -point, maxiter=30 * len(constraints))[0] @ constraints
+        if (constraints @ point >= -ZERO * np.abs(point).max()).all():
+            break
+    return point
 
 
 def _shortfalls(directions: Array, constraints: Array) -> Array:

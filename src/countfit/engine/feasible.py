@@ -16,7 +16,8 @@ from countfit.numerics.types import Array
 NEAREST = 1e-9
 # A row whose likelihood has a pole on the edge keeps this share of its slack in a step.
 KEPT_SHARE = 0.2
-LONGEST_STEP = 1e5
+# Bounds on a step. A loose one loses a short step in rounding and a tight one slows a long step, so each is tried.
+LONGEST_STEPS = (1.0, 1e4, 1e8)
 
 
 class FeasibleSteps:
@@ -93,8 +94,13 @@ def _constrained_step(sums: Sums, gauge: Gauge, rates: Array, least: Array, rest
     sizes = np.abs(information.diagonal()) + np.abs(sums.gradient) * gauge.limited
     values, vectors = linear.scaled_spectrum(information, sizes)
     slopes = vectors @ sums.gradient
-    # Rows can be linear in eta. A direction without curvature gets enough to keep the program bounded.
-    bounding = np.abs(slopes) * np.abs(vectors * gauge.limited).max(axis=1, initial=0.0) / LONGEST_STEP
-    roots = np.sqrt(np.maximum(np.abs(values), np.maximum(bounding, 1e-12)))
-    whitened = vectors / roots[:, None]
-    return linear.nearest_feasible(slopes / roots, rates @ whitened.T, least, NEAREST / 1e3) @ whitened
+    pull = np.abs(slopes) * np.abs(vectors * gauge.limited).max(axis=1, initial=0.0)
+
+    def within(longest: float) -> tuple[float, Array]:
+        # Rows can be linear in eta. A direction without curvature gets enough to keep the program bounded.
+        roots = np.sqrt(np.maximum(np.abs(values), np.maximum(pull / longest, 1e-12)))
+        moves = linear.nearest_feasible(slopes / roots, rates @ vectors.T / roots, least, NEAREST / 1e3) / roots
+        return float(moves @ (slopes - np.abs(values) * moves / 2)), moves @ vectors
+
+    tried = LONGEST_STEPS if (pull > LONGEST_STEPS[0] * np.abs(values)).any() else LONGEST_STEPS[:1]
+    return max(map(within, tried), key=lambda found: found[0])[1]

@@ -146,7 +146,9 @@ def _has_converged(now: Iterate, previous: Iterate | None, gauge: Gauge) -> bool
         return True
     if previous is None or not now.persisted or now.decrement > 1e-9 * gauge.tick:
         return False
-    # Steps that no longer shrink and keep turning are rounding error.
+    # Steps that no longer shrink and keep turning, or are too small to change z, are rounding error.
+    if now.size < 1e-3 and now.decrement < 1e-20 * gauge.tick:
+        return True
     turned = np.dot(now.step * gauge.reach, previous.step * gauge.reach) <= 0
     return bool(turned and (now.size < 1e-3 or now.decrement < 1e-15 * gauge.tick))
 
