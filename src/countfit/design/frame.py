@@ -1,5 +1,6 @@
 """A table's rows, evaluated for one model: which of them can be used, and with what values."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -130,7 +131,7 @@ def _surely_finite(value: Value | SparseColumns) -> bool:
     if isinstance(value, Columns):
         value = value.values
     # One quick pass: the sum is finite only if every term is.
-    return value.dtype.kind != "f" or bool(-np.inf < np.add.reduce(value, axis=None) < np.inf)
+    return value.dtype.kind != "f" or math.isfinite(np.add.reduce(value, axis=None))
 
 
 def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:

@@ -103,7 +103,7 @@ class Matrix:
 
     def reach(self) -> Array:
         """The largest size of each column's values; for a coded column, of its entry's."""
-        top = np.abs(self.dense).max(axis=1, initial=0.0)
+        top = np.maximum.reduce(np.abs(self.dense), axis=1, initial=0.0)
         if (coded := self.coded) is None:
             return top
         rest = np.ones(coded.size)

@@ -197,11 +197,12 @@ class MemoryRows(Rows):
         return 8 + spelt_out + sum(layout.dense_size + layout.entries for layout in set(self.design.layouts))
 
     def _spans(self) -> list[slice]:
+        if self.count * self._cells_per_row <= UNTHREADED_CELLS:
+            return [slice(0, self.count)]
         size = min(max(BLOCK_CELLS // self._cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block returns a P x P matrix, which must not outweigh its rows.
         size = max(size, min(self.design.size**2 // 16, 10 * BLOCK_CELLS // self._cells_per_row))
-        blocks = 1 if self.count * self._cells_per_row <= UNTHREADED_CELLS else 2 * -(-self.count // (2 * size))
-        blocks = min(blocks, max(self.count, 1))
+        blocks = min(2 * -(-self.count // (2 * size)), self.count)
         return [slice(self.count * j // blocks, self.count * (j + 1) // blocks) for j in range(blocks)]
 
     def _recoded(self, node: Node, value: Any, levels: Any, strict: bool = True) -> Array:

@@ -51,7 +51,7 @@ def sum_jet(
     for key, term in jet.items():
         if weights is not None:
             term = term * weights
-        if not getattr(term, "ndim", 0):
+        elif not getattr(term, "ndim", 0):
             term = np.full(rows, term)
         if not key:
             value = np.add.reduce(term)

@@ -160,7 +160,7 @@ class Basis:
             for part in [part.T]
         }
 
-    @cached_property
+    @property
     def slot_spans(self) -> list[slice]:
         return self.design.spans if self.plain else self._places[2]
 

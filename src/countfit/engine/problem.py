@@ -83,13 +83,9 @@ class Likelihood:
         slope = self.family.derivatives(obs, [np.full(len(obs.y), inside), *eta[1:]], 1)[(0,)]
         return np.abs(slope * (edge - inside)) > 1e-12
 
-    @cached_property
+    @property
     def edges(self) -> list[tuple[int, float]]:
-        """The finite ends of the first predictor's domain, each with its side: -1 for the lower."""
-        part = self.family.parts[0]
-        return [
-            (side, edge) for side, edge in zip((-1, 1), part.domain, strict=True) if part.bounded and abs(edge) < np.inf
-        ]
+        return self.family.parts[0].edges
 
     @cached_property
     def _drift(self) -> Sequence[Array] | None:

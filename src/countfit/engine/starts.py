@@ -91,7 +91,8 @@ def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array
     basis, design = likelihood.basis, likelihood.basis.design
     if basis.plain and all(layout.has_intercept for layout in design.layouts):
         z = np.zeros(len(basis))
-        z[[span.start for span in design.spans]] = levels
+        for span, level in zip(design.spans, levels, strict=True):
+            z[span.start] = level
         return z
 
     def distance(block: Block, eta: list[PerRow]) -> Jet:
@@ -162,10 +163,10 @@ def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
     z = flat.copy()
     z[mean] += (step := linear.solve(factor, gradient[mean]))
     # Beyond a change of about one in a typical row, the step is no guide.
-    if not step @ gradient[mean] < information[0, 0]:
+    if not step.dot(gradient[mean]) < information[0, 0]:
         return flat
     # The information across the two fades along the step, so half of it counts.
-    change = (gradient[-1] - information[-1, mean] @ step / 2) / information[-1, -1]
+    change = (gradient[-1] - information[-1, mean].dot(step) / 2) / information[-1, -1]
     z[-1] += change if information[-1, -1] > 0 and abs(change) < 1 else 0.0
     return z
 

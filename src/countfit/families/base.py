@@ -49,7 +49,12 @@ class Part:
 
     @cached_property
     def bounded(self) -> bool:
-        return self.domain != (-np.inf, np.inf)
+        return bool(self.edges)
+
+    @cached_property
+    def edges(self) -> list[tuple[int, float]]:
+        """The finite ends of the domain, each with its side: -1 for the lower."""
+        return [(side, edge) for side, edge in zip((-1, 1), self.domain, strict=True) if abs(edge) < np.inf]
 
 
 @dataclass(frozen=True)

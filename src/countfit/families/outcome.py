@@ -25,7 +25,7 @@ class Outcome:
     weight: Array | None = None
     freq: Array | None = None
 
-    @cached_property
+    @property
     def precision(self) -> Array | None:
         """What divides the variance of one observation: its prior weight times its trials."""
         return product(self.weight, self.trials)

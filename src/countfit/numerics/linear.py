@@ -26,7 +26,7 @@ def inverse_factor(factor: Array) -> Array:
 
 def inverse(factor: Array) -> Array:
     root = inverse_factor(factor)
-    return np.dot(root.T, root)
+    return root.T.dot(root)
 
 
 def generalized_inverse(matrix: Array) -> Array:
@@ -41,7 +41,7 @@ def generalized_inverse(matrix: Array) -> Array:
 def amplification(factor: Array, diagonal: Array) -> float:
     """About the condition number of the factored matrix, once it is scaled to this diagonal."""
     root = inverse_factor(factor)
-    return float(np.dot(root * root, diagonal).max(initial=1.0))
+    return float(np.maximum.reduce((root * root).dot(diagonal), initial=1.0))
 
 
 def scaled_spectrum(matrix: Array, diagonal: Array) -> tuple[Array, Array]:

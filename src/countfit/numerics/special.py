@@ -73,15 +73,15 @@ def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
     """`rising_excess` of the counts 0, 1, 2 and so on, as running sums of its increments. That needs no gamma."""
     if shape > LARGE_SHAPE:
         return _rising_series(counts, shape, order)
-    x = counts[:-1] + shape
-    inverse, following = np.reciprocal(x), x + 1
+    ends = counts + shape
+    x, following = ends[:-1], ends[1:]
+    inverse, table = np.reciprocal(x), np.zeros((max(order, 2) + 1, len(counts)))
     growth = np.log1p(inverse)
-    increments = [1 - following * growth, inverse - growth, -inverse / (x * following)]
+    table[0, 1:], table[1, 1:], table[2, 1:] = 1 - following * growth, inverse - growth, -inverse / (x * following)
     if order >= 3:
-        increments.append(-increments[2] * (2 * inverse + 1 / following))
-    table = np.zeros((order + 1, len(counts)))
-    np.add.accumulate(increments[: order + 1], axis=1, out=table[:, 1:])
-    return list(table)
+        table[3, 1:] = -table[2, 1:] * (2 * inverse + 1 / following)
+    table = np.add.accumulate(table, axis=1)
+    return [table[n] for n in range(order + 1)]
 
 
 def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
