@@ -208,7 +208,7 @@ def _polished(rows: Rows, likelihood: Likelihood, z: Array, gauge: Gauge) -> Arr
         z = now.z + now.step if now.size < 1 else now.z
         # Each step leaves about the share of itself by which the first one changed the rows' weights.
         rate = rate or now.size
-        if rate > 0.3 or now.size * rate < 2 * gauge.tolerance:
+        if rate > 0.3 or now.size * rate < 0.6 * gauge.tolerance:
             break
     return z
 
