@@ -48,7 +48,7 @@ class _BoundedClimb(Climb):
         stepper = FeasibleSteps(self.rows, self.likelihood)
         objective = partial(self.likelihood.evaluate, self.rows)
         for now in newton.iterates(objective, self.z, self.gauge, stepper=stepper):
-            # Once such rows are pinned, plain steps settle the last digits.
+            # Steps can crawl along the edge. Once its rows are pinned, the next leg settles the last digits.
             now.converged |= stepper.has_resting_rows and now.decrement < 1e-11 * self.gauge.tick
             yield now
 
