@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, count, product, repeat
 from math import prod
 from typing import Any
 
-from countfit.data.columns import Factor, level_key
+from countfit.data.columns import Factor, level_keys
 from countfit.formula.terms import Term
 
 
@@ -27,11 +27,11 @@ class Variable:
     @cached_property
     def positions(self) -> dict[str, int]:
         """Of the levels, by their keys."""
-        return {level_key(level): j for j, level in enumerate(self.levels or ())}
+        return dict(zip(level_keys(self.levels or ()), count()))
 
     def recoded(self, factor: Factor) -> Factor:
         """With this variable's levels. Any other level becomes missing."""
-        return factor.relevelled([self.positions.get(key, -1) for key in factor.keys], self.levels or ())
+        return factor.relevelled(list(map(self.positions.get, factor.keys, repeat(-1))), self.levels or ())
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, reduce
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_factor, level_keys
+from countfit.data.columns import Column, Factor, as_factor
 from countfit.data.table import Table
+from countfit.design.coding import Variable
 from countfit.design.design import Design
 from countfit.design.frame import Frame
 from countfit.design.rows import Block, Result, Rows, summed
@@ -216,8 +217,7 @@ class MemoryRows(Rows):
             occurs[factor.codes[self.frame.among_used(factor.codes >= 0)]] = True
             if tuple(compress(factor.levels, occurs.tolist())) == levels:
                 return factor.relevelled(np.where(occurs, np.cumsum(occurs) - 1, -1), levels).codes
-        position = dict(zip(level_keys(levels), range(len(levels)), strict=True))
-        codes = factor.relevelled(list(map(position.get, factor.keys, repeat(-1))), levels).codes
+        codes = Variable(node.key, node.label, levels).recoded(factor).codes
         if strict and (unseen := self.frame.among_used(codes < 0)).any():
             found = listing(repr(factor.levels[code]) for code in np.unique(factor.codes[unseen]))
             raise DataError(

@@ -79,9 +79,8 @@ class Likelihood:
 
     def has_pole(self, obs: Outcome, eta: Eta, side: int, edge: float) -> Array:
         """The rows whose likelihood would be zero if their first predictor were on this edge."""
-        inside = _just_inside(side, edge)
-        slope = self.family.derivatives(obs, [np.full(len(obs.y), inside), *eta[1:]], 1)[(0,)]
-        return np.abs(slope * (edge - inside)) > 1e-12
+        on_edge = np.full(len(obs.y), _just_inside(side, edge))
+        return _is_pole(self.family.derivatives(obs, [on_edge, *eta[1:]], 1)[(0,)], side, edge)
 
     @property
     def edges(self) -> list[tuple[int, float]]:
@@ -96,7 +95,7 @@ class Likelihood:
         on_edge = eta[0] == _just_inside(side, edge)
         if np.any(on_edge):
             # A row can be on the edge only if its likelihood has no pole there.
-            barred = self.has_pole(block.outcome, eta, side, edge)
+            barred = _is_pole(jet[(0,)], side, edge) if order else self.has_pole(block.outcome, eta, side, edge)
             if self.barrier:
                 # Only the rows that are pinned may sit beyond the barrier.
                 placed = self.basis.design.to_slots(self.basis.origin)
@@ -112,6 +111,11 @@ class Likelihood:
             wall = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
             jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in wall]))
         return jet
+
+
+def _is_pole(slope: PerRow, side: int, edge: float) -> Array:
+    """From the likelihood's slope just inside the edge."""
+    return np.abs(slope * (edge - _just_inside(side, edge))) > 1e-12
 
 
 def _just_inside(side: int, edge: float) -> float:

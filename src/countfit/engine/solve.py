@@ -112,8 +112,7 @@ class Solver:
                 found.append(self._climb(likelihood, start, scoring))
             if found and not (explore and self.family.pilots()):
                 return found[0]
-        flat = starts.flat_start(self.scales.glance, likelihood, self.levels)
-        flat = starts.inside_domain(self.rows, likelihood, flat, self.scales)
+        flat = self.flat_start(likelihood)
         points = starts.candidates(self.chain, likelihood, flat, self.scales)
         for z in points if points[-1] is flat else [*points, flat]:
             if z is flat and z is not points[-1] and found:
@@ -131,6 +130,11 @@ class Solver:
     def likelihood_on(self, basis: Basis) -> Likelihood:
         """Before any limit is taken."""
         return Likelihood(self.family, basis, Limit.none(basis.design.size), self.unit)
+
+    def flat_start(self, likelihood: Likelihood) -> Array:
+        """Constant predictors, or a valid point near them."""
+        flat = starts.flat_start(self.scales.glance, likelihood, self.levels)
+        return starts.inside_domain(self.rows, likelihood, flat, self.scales)
 
     def _highest(self, found: list[Found]) -> Found:
         """Of maxima that differ only by rounding, the first."""

@@ -87,7 +87,7 @@ class Truncated(Wrapper):
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         tamed = self._tamed(eta)
-        jet = jets.added(self.base.jet(obs, tamed, order), self._correction(obs, tamed, order))
+        jet = jets.added(self.base.jet(obs, tamed, order), _correction(self.base.zero_jet(obs, tamed, order), order))
         return jet if tamed is eta else jet | {(): jet[()] + _beyond(obs, eta, tamed)}
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
@@ -97,8 +97,8 @@ class Truncated(Wrapper):
 
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
         eta = self._tamed(eta)
-        before, correction = self.base.mean(obs, eta), self._correction(obs, eta, 1)
-        factor = 1 / self._positive(obs, eta)
+        before, log_zero = self.base.mean(obs, eta), self.base.zero_jet(obs, eta, 1)
+        factor, correction = -1 / np.expm1(log_zero[()]), _correction(log_zero, 1)
         mean = np.maximum(before[()] * factor, 1.0)
         return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
 
@@ -155,12 +155,12 @@ class Truncated(Wrapper):
     def _positive(self, obs: Outcome, eta: Eta) -> PerRow:
         return -np.expm1(self.base.zero_jet(obs, eta, 0)[()])
 
-    def _correction(self, obs: Outcome, eta: Eta, order: int) -> Jet:
-        """The jet of -log P(Y > 0)."""
-        log_zero = self.base.zero_jet(obs, eta, order)
-        positive = -np.expm1(log_zero[()])
-        odds = np.exp(log_zero[()]) / positive
-        return jets.composed([-np.log(positive), odds, odds / positive], log_zero, order)
+
+def _correction(log_zero: Jet, order: int) -> Jet:
+    """The jet of -log P(Y > 0), from that of log P(Y = 0)."""
+    positive = -np.expm1(log_zero[()])
+    odds = np.exp(log_zero[()]) / positive
+    return jets.composed([-np.log(positive), odds, odds / positive], log_zero, order)
 
 
 def _beyond(obs: Outcome, eta: Eta, tamed: Eta) -> PerRow:

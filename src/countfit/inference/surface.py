@@ -137,9 +137,7 @@ class Surface:
         solver, gaps = self.solver, [np.inf]
         likelihood = replace(self.estimate.likelihood, basis=solver.basis)
         with blas_held(self.rows):
-            flat = starts.flat_start(solver.scales.glance, likelihood, solver.levels)
-            flat = starts.inside_domain(self.rows, likelihood, flat, solver.scales)
-            for start in starts.candidates(solver.chain, likelihood, flat, solver.scales):
+            for start in starts.candidates(solver.chain, likelihood, solver.flat_start(likelihood), solver.scales):
                 with suppress(ConvergenceError):
                     gaps.append(2 * (self.optimum.value - solver.solve(start=start, explore=False).value))
         return min(gap for gap in gaps if abs(gap) > 1e-5)
