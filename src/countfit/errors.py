@@ -1,12 +1,18 @@
 """The exceptions that countfit raises on purpose, and the phrases their messages share."""
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from countfit.labels import printable
+from countfit.spelling import intended
 
 
 class CountfitError(Exception):
     """Base of every error raised on purpose."""
+
+    def __str__(self) -> str:
+        # Messages quote the data's labels, which must not act on the terminal that shows a traceback.
+        return printable(super().__str__())
 
 
 class FormulaError(CountfitError, ValueError):
@@ -55,12 +61,15 @@ def counted(number: float, noun: str) -> str:
 
 
 def suggestion(name: str, valid: Iterable[str], most: int = 25, synonyms: Mapping[str, str] | None = None) -> str:
-    """A sentence with the nearest valid name, if one or its synonym is near, and one that lists the valid names."""
-    by_folded = {str(option).casefold(): str(option) for option in valid}
-    known = {**(synonyms or {}), **by_folded}
-    nearest = difflib.get_close_matches(name.casefold()[:200], known, n=1)
-    guess = f"Did you mean {known[nearest[0]]!r}? " if nearest else ""
-    return f"{guess}Choose from: {listing(by_folded.values(), most) or '(none)'}."
+    """A sentence with the valid name that `name` misspells, if there is one, and one that lists the valid names.
+
+    `synonyms` maps other packages' names to ours.
+    """
+    choices = {str(option): str(option) for option in valid}
+    known = {**choices, **{other: ours for other, ours in (synonyms or {}).items() if other not in choices}}
+    meant = intended(name, known)
+    guess = "" if meant is None else f"Did you mean {known[meant]!r}? "
+    return f"{guess}Choose from: {listing(choices, most) or '(none)'}."
 
 
 def require_choice(

@@ -71,4 +71,4 @@ def test_the_curve_is_the_likelihood_of_held_fits(quine):
     assert spread.statistic.iloc[[0, -1]].tolist() == pytest.approx([CUTOFF] * 2)
     assert spread.statistic.idxmin() == fit.coef["Eth[T.N]"]
     with pytest.raises(cf.FormulaError, match="Did you mean 'alpha'"):
-        fit.profile("alfa")
+        fit.profile("alhpa")

@@ -1,6 +1,5 @@
 """The tables behind a recommendation: the comparison, the effects across families, and the best fit's checks."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
@@ -15,10 +14,11 @@ from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.terms import totals
 from countfit.checking.verdict import ALPHA, Check, label_phrase
-from countfit.errors import CountfitError, CountfitWarning, listing
+from countfit.errors import CountfitError, listing
 from countfit.families.totals import is_poisson
 from countfit.model.wald import COLUMNS
 from countfit.numerals import size_phrase
+from countfit.warning import collected_warnings
 
 EFFECT_COLUMNS = list(COLUMNS)
 # The checks behind the cautions, each with what makes it one.
@@ -67,8 +67,7 @@ def effects_across(fits: Mapping[str, Fit], choice: Choice) -> Check:
     """Average marginal effects, since the coefficients of a two-part or truncated model mean something else."""
     tables = {}
     for name in _one_of_each(fits, choice):
-        with suppress(CountfitError), warnings.catch_warnings():
-            warnings.simplefilter("ignore", CountfitWarning)
+        with suppress(CountfitError), collected_warnings():
             tables[name] = fits[name].effects()
     if choice.name not in tables:
         return _no_effects()

@@ -1,6 +1,5 @@
 """The ways to compare two means, and the table that a comparison becomes."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,11 +9,12 @@ import pandas as pd
 
 from countfit.effects.averages import Averages
 from countfit.effects.variables import Variables
-from countfit.errors import CountfitWarning, OptionError, listing, require_choice
+from countfit.errors import OptionError, listing, require_choice
 from countfit.model.estimate import Estimate
 from countfit.model.predict import rate_unit
 from countfit.model.wald import wald_table
 from countfit.numerics.types import Array
+from countfit.warning import warn
 
 MEASURES = ("ratio", "difference", "odds")
 TYPICAL_GROUP = "These figures are for a typical group, whose random effects are zero."
@@ -106,7 +106,5 @@ def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) 
         if likelihood.edges:
             causes.append(f"the {estimate.family.link.name} link gives no valid mean at those values")
         reason = ", or ".join(causes) or "the model has no value, no slope or no positive mean there"
-        warnings.warn(
-            f"The result is NaN for {listing(table.index[unknown])}: {reason}.", CountfitWarning, stacklevel=4
-        )
+        warn(f"The result is NaN for {listing(table.index[unknown])}: {reason}.")
     return table

@@ -1,6 +1,5 @@
 """Simulated responses, refits to many samples, and the p-values that those give."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -10,7 +9,7 @@ import numpy as np
 
 from countfit.arguments import generator, require_whole
 from countfit.design.memory import MemoryRows
-from countfit.errors import ConvergenceError, CountfitWarning, DataError, OptionError
+from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
@@ -18,6 +17,7 @@ from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.warning import collected_warnings, warn
 
 Sample = TypeVar("Sample")
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ def simulated_p_value(
     rows_of = cache(single_rows)
 
     def of_response(y: Array) -> float | None:
-        with warnings.catch_warnings(action="ignore", category=CountfitWarning):
+        with collected_warnings():
             value = statistic(lambda estimate: estimate.refitted(with_response(rows_of(estimate), y)))
         return None if np.isnan(value) else value
 
@@ -68,7 +68,7 @@ def refit_each(
     if (failed := n - len(found)) > n / 2:
         raise ConvergenceError(f"{failed:,} of {n:,} bootstrap refits failed. The model is too rich for these data.")
     if failed:
-        warnings.warn(f"{failed:,} of {n:,} bootstrap refits failed, and are left out.", CountfitWarning, stacklevel=2)
+        warn(f"{failed:,} of {n:,} bootstrap refits failed, and are left out.")
     return found
 
 

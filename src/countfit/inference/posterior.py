@@ -1,6 +1,5 @@
 """Bayesian draws from the exact posterior."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from countfit.arguments import generator, require_whole
 from countfit.design.rows import blas_held
-from countfit.errors import CountfitWarning, OptionError
+from countfit.errors import OptionError
 from countfit.extras import require
 from countfit.inference import chains, samplers
 from countfit.inference.density import Density
@@ -21,6 +20,7 @@ from countfit.inference.statistics import require_likelihood
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
+from countfit.warning import warn
 
 MOST_NUMBERS = 100_000_000
 # Chains have converged if they agree this well, and are worth this many independent draws.
@@ -113,7 +113,7 @@ def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: in
                 samplers.hamiltonian_chains(density.with_gradient, size, length, rng), "Hamiltonian Monte Carlo"
             )
     if not found.converged:
-        warnings.warn(f"The posterior's chains haven't converged: {found._shortfall()}", CountfitWarning, stacklevel=3)
+        warn(f"The posterior's chains haven't converged: {found._shortfall()}")
     return found
 
 

@@ -1,17 +1,17 @@
 """The likelihood of one parameter, maximized over the others, and the search for where it falls to a bound."""
 
-import warnings
 from contextlib import suppress
 
 import numpy as np
 
-from countfit.errors import ConvergenceError, CountfitWarning, DataError
+from countfit.errors import ConvergenceError, DataError
 from countfit.inference.hypothesis import Hypothesis, picking
 from countfit.inference.statistics import scaled_drop
 from countfit.inference.surface import Surface
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.components import components
 from countfit.model.mixed.estimate import MixedEstimate
+from countfit.warning import warn
 
 # This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
 FAR = 30.0
@@ -78,11 +78,9 @@ class Profile:
             # The curve jumped, so the fits beyond were on a lower ridge. They now have better starts.
             self._roots = {value: root for value, root in self._roots.items() if root < critical}
             self._fits = {value: fit for value, fit in self._fits.items() if value in self._roots}
-        warnings.warn(
+        warn(
             f"Refits failed before the profile of {self.name!r} reached its bound, which is NaN. "
-            "Use bootstrap(), or a simpler model.",
-            CountfitWarning,
-            stacklevel=2,
+            "Use bootstrap(), or a simpler model."
         )
         return np.nan
 

@@ -1,16 +1,16 @@
 """The Wald, likelihood-ratio and score statistics of a hypothesis, on the scale of chi-square."""
 
-import warnings
 from functools import cached_property
 
 import numpy as np
 
-from countfit.errors import CountfitWarning, OptionError, require_choice
+from countfit.errors import OptionError, require_choice
 from countfit.inference.hypothesis import Hypothesis
 from countfit.inference.surface import Surface
 from countfit.model.estimate import Estimate
 from countfit.numerics import linear
 from countfit.numerics.types import Array
+from countfit.warning import warn
 
 METHODS = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
 
@@ -115,11 +115,9 @@ def scaled_drop(drop: float, scale: float) -> float:
     with np.errstate(all="ignore"):
         chi2 = float(np.float64(drop) / scale)
     if chi2 < -0.01:
-        warnings.warn(
+        warn(
             "The smaller model reached a higher likelihood than the larger, which is therefore at a local maximum. "
-            "The statistic is given as 0; simplify the larger model.",
-            CountfitWarning,
-            stacklevel=2,
+            "The statistic is given as 0; simplify the larger model."
         )
     return float(np.maximum(chi2, 0.0))
 

@@ -1,6 +1,5 @@
 """The test of one hypothesis, and the analysis of deviance."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from countfit.errors import CountfitWarning, OptionError, listing, require_choice
+from countfit.errors import OptionError, listing, require_choice
 from countfit.inference.calibration import simulated_p_value
 from countfit.inference.hypothesis import Hypothesis, estimable, picking
 from countfit.inference.parsing import parse_hypothesis
@@ -18,6 +17,7 @@ from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
 from countfit.model.estimate import Estimate
 from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
+from countfit.warning import warn
 
 TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
@@ -72,7 +72,7 @@ def anova(estimate: Estimate, kind: int | str = 2, method: str | None = None) ->
     table = table.astype({"df": int})
     if len(blank := table.index[table["statistic"].isna() & (table["df"] > 0)]):
         message = f"There is no test of {listing(blank)}. {why_no_value(estimate, statistics.method)}"
-        warnings.warn(message, CountfitWarning, stacklevel=3)
+        warn(message)
     return table if estimate.df is None else table.assign(df_resid=estimate.df)
 
 

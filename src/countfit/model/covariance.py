@@ -1,6 +1,5 @@
 """The covariance of the estimates, in the solver's coordinates: from the information, or as a sandwich."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,13 +16,14 @@ from countfit.design.totals import KeyedTotals, totals_by_group
 from countfit.engine.accumulate import sum_jet
 from countfit.engine.basis import Basis, linear_predictors
 from countfit.engine.problem import Likelihood
-from countfit.errors import CountfitWarning, DataError, OptionError, listing
+from countfit.errors import DataError, OptionError, listing
 from countfit.families.outcome import product
 from countfit.model.leverage import Leverage
 from countfit.notes import Note
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+from countfit.warning import warn
 
 if TYPE_CHECKING:
     from countfit.model.estimate import Estimate
@@ -191,11 +191,9 @@ def _without_negative_variances(covariance: Array, bread: Array, basis: Basis) -
     slopes = basis.design.to_user(basis.direction(np.eye(len(basis))), rescale=False)
     if (np.einsum("fp,fp->p", covariance @ slopes, slopes) >= 0).all():
         return covariance
-    warnings.warn(
+    warn(
         "Two-way clustering gave a negative variance, so the covariance's negative eigenvalues were set to zero. "
-        "There are too few clusters for it; cluster on one column.",
-        CountfitWarning,
-        stacklevel=2,
+        "There are too few clusters for it; cluster on one column."
     )
     root = np.linalg.cholesky(bread)
     inverse = linear.inverse_factor(root)

@@ -1,6 +1,5 @@
 """The rows that a per-row result is about: the fit's own, or new data under its design."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ from countfit.data.inputs import as_data, as_table, is_dask_frame
 from countfit.design.memory import MemoryRows
 from countfit.design.rows import Block
 from countfit.design.streamed.rows import StreamedRows
-from countfit.errors import CountfitWarning, DataError, OptionError, suggestion
+from countfit.errors import DataError, OptionError, suggestion
 from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
@@ -20,6 +19,7 @@ from countfit.model.estimate import Estimate
 from countfit.model.openness import open_rows
 from countfit.model.specify import argument_column, names_in, with_inputs
 from countfit.numerics.types import Array, PerRow
+from countfit.warning import warn
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Scene:
                 causes.append("no rows of the fit link its absorbed levels")
             where = self.rows.describe(np.flatnonzero(unknown), int(unknown.sum()))
             reason = " or ".join(causes) or "the predictors are too extreme"
-            warnings.warn(f"The result is NaN in {where}: {reason}.", CountfitWarning, stacklevel=5)
+            warn(f"The result is NaN in {where}: {reason}.")
 
 
 def scene(

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -50,7 +51,7 @@ def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> It
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(_pool(threads).submit(quietly, function, item))
+                pending.append(_pool(threads).submit(copy_context().run, quietly, function, item))
                 if len(pending) > 3 * threads:
                     yield pending.popleft().result()
             while pending:

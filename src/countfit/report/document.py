@@ -1,7 +1,6 @@
 """Whole reports: of one fit, and of an analysis."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +8,7 @@ from functools import partial
 from countfit import datasets
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
-from countfit.errors import CountfitWarning, OptionError, counted, joined, listing
+from countfit.errors import OptionError, counted, joined, listing
 from countfit.model.estimate import Estimate
 from countfit.notes import Note
 from countfit.plots.observations import Observations
@@ -21,6 +20,7 @@ from countfit.report.methods import methods, model_name
 from countfit.report.page import Chapter, Finding, Items, Text, write_page
 from countfit.report.reproduction import bundled_name, code, given_options
 from countfit.report.summary import summarize
+from countfit.warning import collected_warnings
 
 MOST_SENTENCES = 20
 Path = str | os.PathLike[str]
@@ -114,12 +114,8 @@ def _explained(chapter: Chapter, estimate: Estimate, notes: Sequence[Note]) -> N
 @contextmanager
 def _cautions(chapter: Chapter, known: Sequence[str]) -> Iterator[None]:
     """Adds these, and whatever the work inside warns of: the page's reader never sees the console."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", CountfitWarning)
+    with collected_warnings() as raised:
         yield
-    for other in (each for each in caught if not issubclass(each.category, CountfitWarning)):
-        warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
-    raised = [str(each.message) for each in caught if issubclass(each.category, CountfitWarning)]
     if cautions := list(dict.fromkeys([*known, *raised])):
         chapter.add(Text("Notes and cautions", "heading"), Items(cautions))
 

@@ -4,7 +4,8 @@ import base64
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import matplotlib
@@ -25,10 +26,25 @@ def picture(title: str, reading: str, draw: Callable[..., Any], *arguments: Any,
     }
     buffer = io.BytesIO()
     # The SVG writer takes its settings from nowhere else.
-    with _drawing, matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+    with _drawing, matplotlib.rc_context(defaults | _SETTINGS), _any_script():
         figure = style.Chart((SIZE[0], height))
         draw(style.panel(figure.add_subplot()), *arguments)
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     source = "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
     return Picture(title, reading, source, (round(96 * SIZE[0]), round(96 * figure.get_figheight())))
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    """Silences Matplotlib on letters that its fonts lack, since it is the browser that draws them.
+
+    Only this one filter is taken back. `catch_warnings` would also undo what other threads do meanwhile.
+    """
+    filters: Any = warnings.filters
+    warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
+    added = filters[0]
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(added)

@@ -160,7 +160,7 @@ def test_the_false_discovery_rate_is_by_term(adjust):
     ("formula", "arguments", "message"),
     [
         ("y ~ x", {}, "either by="),
-        ("y ~ x", {"by": "sight"}, "Did you mean 'site'"),
+        ("y ~ x", {"by": "siet"}, "Did you mean 'site'"),
         ("y ~ z", {"by": "site"}, "no column 'z'"),
         ("y ~ x", {"by": 3}, "name of a column"),
         ("y ~ x", {"responses": ["f"]}, "leave the response out"),

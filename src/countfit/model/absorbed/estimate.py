@@ -1,6 +1,5 @@
 """An `Estimate` whose mean also has absorbed effects."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,13 +21,14 @@ from countfit.engine.climb import Optimum
 from countfit.engine.limits import Limit, moved_both_ways
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
-from countfit.errors import CountfitWarning, OptionError
+from countfit.errors import OptionError
 from countfit.model import statistics
 from countfit.model.absorbed.reporting import by_factor, reported_effects
 from countfit.model.constrained import score_terms
 from countfit.model.estimate import Estimate
 from countfit.model.leverage import Leverage, leverage_weights
 from countfit.numerics.types import Array, PerRow
+from countfit.warning import warn
 
 # Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
 MOST_SOLVED_ROWS = 100
@@ -160,7 +160,7 @@ class AbsorbedEstimate(Estimate):
             return system.variance_by_solving(codes)
         else:
             reason = f"{TOO_MANY_LEVELS}. Ask for at most {MOST_SOLVED_ROWS} rows at a time"
-        warnings.warn(f"Standard errors and intervals are NaN: {reason}.", CountfitWarning, stacklevel=2)
+        warn(f"Standard errors and intervals are NaN: {reason}.")
         return np.full(len(codes[0]), np.nan)
 
     @cached_property

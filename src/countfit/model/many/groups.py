@@ -1,6 +1,5 @@
 """A model for each group of rows."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +13,14 @@ from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.design.memory import MemoryRows
 from countfit.engine.batched import Stack
-from countfit.errors import CountfitError, CountfitWarning, DataError, OptionError, counted
+from countfit.errors import CountfitError, DataError, OptionError, counted
 from countfit.families import Family
 from countfit.model.many import models
 from countfit.model.many.models import Batch, Models
 from countfit.model.options import Options
 from countfit.model.specify import wanted_names
 from countfit.numerics.types import Array
+from countfit.warning import warn
 
 # Fewer groups than this aren't worth another attempt at a shared design.
 FEWEST_STACKED = 4
@@ -47,7 +47,7 @@ class Groups(Models):
         if not len(order):
             raise DataError(f"No row has a value of {' and '.join(map(repr, names))}, so there are no groups.")
         if missing := table.length - len(order):
-            warnings.warn(f"Left out: {counted(missing, 'row')} with no group.", CountfitWarning, stacklevel=3)
+            warn(f"Left out: {counted(missing, 'row')} with no group.")
         firsts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
         labels = [pd.Index(factor.levels)[factor.codes[order[firsts]]] for factor in factors]
         keys = pd.MultiIndex.from_arrays(labels, names=names) if len(names) > 1 else labels[0].rename(names[0])
