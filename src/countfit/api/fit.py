@@ -73,6 +73,7 @@ def fit(
     cov: "HC0" to "HC3", for standard errors that don't rely on the family's variance.
     cluster: one or two columns, within whose groups the rows may be correlated.
     penalty: "firth", for Jeffreys-prior estimates, which are finite under separation.
+    encoding: that of a text file given as `data`, such as "cp1250".
     """
     return Fit(fit_model(formula, data, Options.of(family=family, link=link, **options)))
 

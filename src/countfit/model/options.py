@@ -34,6 +34,7 @@ class Options:
     cluster: Any = None
     penalty: str | None = None
     quadrature: int | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("information", self.information, ("observed", "expected"))
