@@ -4,12 +4,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
+# In seconds.
 PATIENCE = 2.0
+REDRAWN_EVERY = 0.2
+WIDTH = 30
 _showing = threading.Lock()
 
 
@@ -18,19 +20,26 @@ def tracked(items: Iterable[Item], total: int | None, description: str) -> Itera
     if not _showing.acquire(blocking=False):
         yield from items
         return
-    with ExitStack() as stack:
-        stack.callback(_showing.release)
-        due, bar = time.monotonic() + PATIENCE, None
+    shown = ""
+    try:
+        due = time.monotonic() + PATIENCE
         for done, item in enumerate(items):
-            if bar is None and time.monotonic() > due and _is_watched():
-                from rich.console import Console
-                from rich.progress import Progress
-
-                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
-                task = bar.add_task(description, total=total)
-            if bar is not None:
-                bar.update(task, completed=done)
+            if time.monotonic() > due and _is_watched():
+                due, shown = time.monotonic() + REDRAWN_EVERY, _bar(description, done, total)
+                # A carriage return is the one control that terminals and notebooks all follow.
+                print(f"\r{shown}", end="", file=sys.stderr, flush=True)
             yield item
+    finally:
+        _showing.release()
+        if shown:
+            print(f"\r{' ' * len(shown)}\r", end="", file=sys.stderr, flush=True)
+
+
+def _bar(description: str, done: int, total: int | None) -> str:
+    if not total:
+        return f"{description}: {done:,} done"
+    share = min(done / total, 1.0)
+    return f"{description} [{'#' * round(WIDTH * share):<{WIDTH}}] {share:4.0%}"
 
 
 def _is_watched() -> bool:

@@ -1,5 +1,6 @@
 """The one result type, and the functions that make it."""
 
+import inspect
 import os
 from typing import Any
 
@@ -44,6 +45,11 @@ class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
 
     def _repr_html_(self) -> str:
         return render("summary.html", summary=summarize(self._estimate, self.notes))
+
+
+# Python's error for a wrong argument names the class that defines the method, and users know only `Fit`.
+for _name, _method in inspect.getmembers(Fit, inspect.isfunction):
+    _method.__qualname__ = f"Fit.{_name}"
 
 
 def fit(

@@ -7,9 +7,10 @@ The first `len(values)` entries have those values, and the others are one.
 import numba
 import numpy as np
 
+from countfit.numerics.compiling import compiler
 from countfit.numerics.types import Array
 
-kernel = numba.njit(nogil=True, cache=True, fastmath={"contract", "reassoc"})
+kernel = compiler(fastmath={"contract", "reassoc"})
 TILE = 512
 Four = tuple[float, float, float, float]
 

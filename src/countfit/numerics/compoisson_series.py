@@ -2,15 +2,15 @@
 
 import math
 
-import numba
 import numpy as np
 
+from countfit.numerics.compiling import compiler
 from countfit.numerics.types import Array
 
 MOST_TERMS = 5_000
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiler(error_model="numpy")
 def moments(mu: Array, nu: Array) -> Array:
     """Solve for each row's log(lambda), and give the fields of `compoisson.Moments` as rows."""
     result = np.full((9, len(mu)), np.nan)
@@ -40,7 +40,7 @@ def moments(mu: Array, nu: Array) -> Array:
     return result
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiler(error_model="numpy")
 def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: Array) -> bool:
     """Sum the terms times 1, d, dd, c, dc, cc, ddd, ddc and dcc, for d = k - mu and c = log(k!/centre!)."""
     centre = math.floor(mu)
@@ -74,7 +74,7 @@ def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: A
     return True
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiler(error_model="numpy")
 def _finish(log_lambda: float, sums: Array, out: Array) -> None:
     _, _, dd, c, dc, cc, ddd, ddc, dcc = sums / sums[0]
     slope = dc / dd

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from countfit.errors import OptionError
-from countfit.numerics.holding import shared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_limiting = threading.Lock()
 # glibc hands freed memory back to the system, and a pass then spends half its time faulting it in again. Once it
 # has freed a mapping, it keeps up to twice that much (see M_MMAP_THRESHOLD in mallopt(3)). No page is touched here.
 np.empty(2**24, dtype=np.uint8)
@@ -73,10 +73,20 @@ def in_this_thread() -> Iterator[None]:
                 del _worker.busy
 
 
-@shared
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Idle BLAS threads spin, and would take the cores from ours."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Idle BLAS threads spin, and would take the cores from ours.
+
+    One caller at a time sets the limit, and the same one lifts it: threadpoolctl ignores any other thread's attempt.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
 
 
 @cache
