@@ -81,7 +81,8 @@ def main() -> None:
     data, eta = tables.predictors(ROWS, 8, (20,))
     data["y"] = tables.counts(np.exp(eta))
     formula = tables.additive(data)
-    with LocalCluster(2, 1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster, Client(cluster) as client:
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with cluster, Client(cluster) as client:
         parts = [data.iloc[j * ROWS // PARTITIONS : (j + 1) * ROWS // PARTITIONS] for j in range(PARTITIONS)]
         frame = dd.from_delayed(client.scatter(parts), meta=data.iloc[:0], verify_meta=False).persist()
         wait(frame)

@@ -24,10 +24,12 @@ FORMULA = "y ~ x + age + region"
 
 @pytest.fixture(scope="module")
 def client():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
-        distributed.LocalCluster(2, 1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
+        assert list(client.nthreads().values()) == [1, 1]
         yield client
 
 
