@@ -69,7 +69,7 @@ def test_effects_and_ratios_match_predictions(table, family, link):
 def test_means_at_one_point_are_predictions(table, family, link):
     fit = fitted(table, family, link)
     new = pd.DataFrame({"g": ["a", "b", "c"], "x": 2.0, "h": "v", "z": table.z.mean()})
-    expected = fit.predict(new, kind="rate", per=100)
+    expected = fit.predict(new.assign(t=table.t.mean()), kind="rate", per=100)
     means = fit.means("g", at={"x": 2, "h": "v"}, per=100)
     np.testing.assert_allclose(means[expected.columns], expected, rtol=1e-8)
     pairs = fit.contrasts("g", at={"x": 2, "h": "v"}, measure="difference", per=100).estimate.to_numpy()

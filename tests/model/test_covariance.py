@@ -85,3 +85,10 @@ def test_errors_that_rest_on_one_row_are_named(options, lone, named):
     data = {"y": np.arange(1, 61) % 7 + 1, "g": [lone, *"bc" * 29, "b"], "herd": np.arange(60) // 2}
     found = [note.message for note in cf.fit("y ~ g", data, **options).notes if note.code == "exact_fit"]
     assert [f"errors of {named} too small" in message for message in found] == [True] * bool(named)
+
+
+def test_a_cluster_may_be_the_combinations_of_two_columns():
+    ships = cf.datasets.load("ships")
+    pasted = ships.assign(both=ships["type"].astype(str) + ships["period"].astype(str))
+    fits = [cf.fit("incidents ~ year", pasted, exposure="service", cluster=by) for by in ("type:period", "both")]
+    np.testing.assert_allclose(fits[0].table(), fits[1].table())

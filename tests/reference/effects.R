@@ -35,6 +35,11 @@ for (kind in c("zeroinfl", "hurdle")) {
   out[[kind]] <- as_table(emmeans(fit, "fem"))[c("estimate", "std_error")]
 }
 
+sprays <- transform(InsectSprays, maker = factor(c(1, 1, 1, 2, 2, 3))[spray], half = rep(c("u", "v"), 36))
+# A tighter epsilon would hide the aliased columns from glm.
+fit <- glm(count ~ maker / spray + half, poisson, sprays, epsilon = 1e-10)
+for (by in c("maker", "half")) out$nested[[by]] <- as_table(suppressMessages(emmeans(fit, by)))
+
 cases <- expand.grid(q = c(0.5, 2, 3.5, 6), means = c(3, 10, 50), df = c(5, 30, 400, Inf))
 out$range <- c(cases, list(tail = ptukey(cases$q, cases$means, cases$df, lower.tail = FALSE)))
 write_json(out, "tests/reference/effects.json", digits = I(11), na = "string")

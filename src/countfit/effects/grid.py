@@ -1,7 +1,8 @@
 """The design at every combination of chosen values, as linear functions of the coefficients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -51,6 +52,29 @@ class Linear:
         return values.reshape(shape) + self.offsets, np.sqrt(np.maximum(variances, 0.0)).reshape(shape)
 
 
+@dataclass(frozen=True)
+class CellWeights:
+    """A weight for each combination of these variables' values."""
+
+    names: tuple[str, ...]
+    values: Array
+
+    def along(self, axes: Sequence[Axis]) -> Array:
+        """Arranged to broadcast over these axes, which include its own."""
+        order = [self.names.index(axis.name) for axis in axes if axis.name in self.names]
+        return self.values.transpose(order).reshape([len(axis) if axis.name in self.names else 1 for axis in axes])
+
+
+def shares(weights: Sequence[CellWeights], kept: Sequence[Axis], averaged: Sequence[Axis]) -> Array:
+    """(*kept, cells of `averaged`): each cell's share in the average. It is NaN for kept values that can't occur."""
+    axes = [*kept, *averaged]
+    table = np.ones([len(axis) for axis in axes])
+    for each in weights:
+        table *= each.along(axes)
+    table = table.reshape(*map(len, kept), -1)
+    return np.asarray(table / table.sum(axis=-1, keepdims=True))
+
+
 def check_size(axes: Sequence[Axis], each: int, most: int = MOST_NUMBERS) -> None:
     if (cells := prod(map(len, axes))) * each > most:
         raise OptionError(
@@ -74,6 +98,7 @@ def linear_grid(
     kept: Sequence[Axis],
     averaged: Sequence[Axis],
     fixed: Mapping[str, Column],
+    cell_weights: Sequence[CellWeights] = (),
 ) -> Linear:
     """These terms' share in each predictor, of shape (*kept, predictors). Those of the mean's own formula, and
     any others up to the last that a term is in.
@@ -87,18 +112,24 @@ def linear_grid(
     groups: dict[frozenset[str], list[tuple[int, Term]]] = {}
     varied = {axis.name for axis in (*kept, *averaged)}
     for k, term in terms:
-        groups.setdefault(frozenset(varied.intersection(variables.names_in(term))), []).append((k, term))
+        own_names = frozenset(varied.intersection(variables.names_in(term)))
+        tied = (each.names for each in cell_weights if own_names.intersection(each.names))
+        groups.setdefault(own_names.union(*tied), []).append((k, term))
     for names, members in groups.items():
         axes = [axis for axis in (*kept, *averaged) if axis.name in names]
         check_size(axes, max(design.size, 1))
         table = crossed(axes, fixed)
         variant = Variants(design, table)({})
         spread = [len(axis) if axis.name in names else 1 for axis in kept]
+        average: Callable[[Array], Any] = partial(np.mean, axis=-1)
+        if own_weights := [each for each in cell_weights if names.issuperset(each.names)]:
+            own_kept, own_averaged = ([axis for axis in side if axis.name in names] for side in (kept, averaged))
+            average = partial(_weighted, shares(own_weights, own_kept, own_averaged).reshape(*spread, -1))
         for k, term in members:
             layout = design.layouts[k]
             if term not in layout.terms:
                 offset = Evaluator(table, design.states).column(term.variables[0])
-                offsets[..., k] += as_numbers(np.asarray(offset)).reshape(*spread, -1).mean(axis=-1)
+                offsets[..., k] += average(as_numbers(np.asarray(offset)).reshape(*spread, -1))
                 continue
             own = layout.columns_of(term)
             if not len(own):
@@ -106,6 +137,11 @@ def linear_grid(
             columns = variant.block.matrices[k].times(1.0 * (layout.slots[own, None] == np.arange(layout.width)))
             for key in term.keys & variant.unseen.keys():
                 columns[:, variant.unseen[key]] = np.nan
-            averages = columns.reshape(len(own), *spread, -1).mean(axis=-1)
+            averages = average(columns.reshape(len(own), *spread, -1))
             weights[..., k, design.spans[k].start + own] = np.moveaxis(averages, 0, -1)
     return Linear(weights * design.scales, offsets)
+
+
+def _weighted(share: Array, values: Array) -> Array:
+    """The average along the last axis. A cell without weight may have no value."""
+    return np.asarray(np.where(share == 0, 0.0, share * values).sum(axis=-1))

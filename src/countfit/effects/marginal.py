@@ -23,7 +23,7 @@ from countfit.numerics.types import Array
 
 @np.errstate(all="ignore")
 def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
-    unit, variables = rate_unit(per), Variables(estimate)
+    unit, variables = rate_unit(per), Variables(estimate, rates=per is not None)
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
     if not chosen:
         raise OptionError("The model has no variable that could have an effect. For its mean, use means().")

@@ -13,7 +13,8 @@ import pandas as pd
 from countfit.data.table import Table
 from countfit.design.matrix import Matrix
 from countfit.effects.averages import BOUNDLESS, Averages, Counterfactuals, MeanFunction, averaged
-from countfit.effects.grid import Linear, check_size, crossed, linear_grid
+from countfit.effects.cells import Cells, cells_of
+from countfit.effects.grid import CellWeights, Linear, check_size, crossed, linear_grid, shares
 from countfit.effects.measures import (
     Labels,
     check_measure,
@@ -31,12 +32,14 @@ from countfit.effects.variables import Axis, Variables
 from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
 from countfit.model.estimate import Estimate
+from countfit.model.exposure import mean_is_proportional
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
 from countfit.model.statistics import flushed
 from countfit.model.wald import wald_table
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.warning import warn
 
 MOST_COMPARED = 200
 MOST_GRID_ROWS = 20_000_000
@@ -48,16 +51,16 @@ Names = str | Sequence[str] | None
 class Grid:
     """A mean for each combination of `kept`, with equal weight on those of `averaged`, and numbers at their means.
 
-    Each is for this `exposure`.
+    Each is a rate `per` so many units of exposure.
     """
 
     variables: Variables
     kept: list[Axis]
     averaged: list[Axis]
-    exposure: float
+    per: float
 
     @classmethod
-    def of(cls, variables: Variables, by: Sequence[str], at: Mapping[str, Any] | None, exposure: float) -> "Grid":
+    def of(cls, variables: Variables, by: Sequence[str], at: Mapping[str, Any] | None, per: float) -> "Grid":
         listed = {raw.name: raw.axis for raw in variables.all.values() if raw.axis and variables.terms_with(raw.name)}
         listed |= variables.axes(at)
         kept: list[Axis] = []
@@ -70,13 +73,42 @@ class Grid:
                     f'at={{"{raw.name}": [{raw.seen.low:.4g}, {raw.seen.high:.4g}]}}, or use ratio().'
                 )
             kept.append(axis)
-        return cls(variables, kept, list(listed.values()), exposure)
+        return cls(variables, kept, list(listed.values()), per)
 
     @cached_property
     def fixed(self) -> dict[str, Any]:
         every = self.variables.all.items()
         fixed = {name: raw.column([raw.seen.mean]) if raw.axis is None else raw.example for name, raw in every}
         return fixed | {axis.name: axis.values[:1] for axis in (*self.kept, *self.averaged)}
+
+    @cached_property
+    def cells(self) -> Cells:
+        cells = cells_of(self.variables, self.kept, self.averaged)
+        if cells.left_out:
+            warn(_left_out(cells))
+        return cells
+
+    @cached_property
+    def exposures(self) -> Array:
+        """(cells,): a truncated mean isn't proportional to the exposure, so it is taken at the mean one, or at `at`."""
+        exposure, cells = self.variables.exposure, prod(map(len, self.kept))
+        setting = [axis for axis in self.averaged if axis.name in exposure.names]
+        if mean_is_proportional(self.variables.estimate.family):
+            return np.ones(cells)
+        is_set = any(axis.name in exposure.names for axis in (*self.kept, *setting))
+        if not (is_set and self.fixed.keys() >= set(exposure.names)):
+            return np.full(cells, self.variables.mean_exposure)
+        return np.asarray(exposure.in_table(crossed([*self.kept, *setting], self.fixed)).reshape(cells, -1).mean(1))
+
+    @property
+    def occurs(self) -> Array:
+        """For each combination of `kept`, whether nesting allows it."""
+        found = np.ones([len(axis) for axis in self.kept], dtype=bool)
+        for each in self.cells.weights:
+            own = tuple(axis.name for axis in self.kept if axis.name in each.names)
+            totals = each.values.sum(axis=tuple(range(len(own), len(each.names))))
+            found &= CellWeights(own, totals > 0).along(self.kept)
+        return found.ravel()
 
     @property
     def note(self) -> str:
@@ -86,12 +118,16 @@ class Grid:
         averaging = f" Averaged with equal weights over {listing(over, 12)}." if over else ""
         if absorbed := self.variables.absorbed:
             averaging += f" Averaged over the rows' levels of {listing(sorted(absorbed))}."
+        if self.cells.nested:
+            averaging += f" Nested, and so averaged over the levels that occur: {'; '.join(self.cells.nested)}."
+        if self.cells.left_out:
+            averaging += f" {_left_out(self.cells)}"
         return averaging + (f" At the mean of {listing(held, 12)}." if held else "")
 
     def predictors(self) -> Linear:
         """(cells, 1): the average predictor, where the mean has one."""
         terms = [(0, term) for term in self.variables.terms[0]]
-        grid = linear_grid(self.variables, terms, self.kept, self.averaged, self.fixed)
+        grid = linear_grid(self.variables, terms, self.kept, self.averaged, self.fixed, self.cells.weights)
         return Linear(grid.weights.reshape(grid.offsets.size, 1, -1), grid.offsets.reshape(-1, 1))
 
     def means(self) -> Averages:
@@ -102,30 +138,37 @@ class Grid:
         linear = self.predictors()
         if self.variables.absorbed:
             cells = zip(estimate.design.from_user(linear.weights[:, 0]), linear.offsets[:, 0], strict=True)
-            return averaged(self.variables, [partial(_with_absorbed, *cell) for cell in cells]) * self.exposure
+            return averaged(self.variables, [partial(_with_absorbed, *cell) for cell in cells]) * self.per
         mean, slope = estimate.family.link.inverse(_settled(estimate, linear.estimated(estimate)[0]), 1)
         gradient = flushed(slope)[..., None] * gradient_of_linear(estimate, linear.weights)
-        return Averages(np.where(mean > BOUNDLESS, np.inf, flushed(mean)), gradient) * self.exposure
+        return Averages(np.where(mean > BOUNDLESS, np.inf, flushed(mean)), gradient) * self.per
 
     def _over_whole_grid(self) -> Averages:
         function = MeanFunction.of(self.variables)
         check_size(self.kept, 1, MOST_SCENARIOS)
         check_size([*self.kept, *self.averaged], 1, MOST_GRID_ROWS)
         cells = list(np.ndindex(*map(len, self.kept)))
-        totals = []
-        for cell in tracked(cells, len(cells), "Averaging"):
+        weights, totals = shares(self.cells.weights, self.kept, self.averaged), []
+        for cell, size in tracked(zip(cells, self.exposures, strict=True), len(cells), "Averaging"):
             own = {axis.name: axis.values[j : j + 1] for axis, j in zip(self.kept, cell, strict=True)}
-            table = crossed(self.averaged, self.fixed | own)
-            pieces = (table.take(slice(start, start + PIECE_ROWS)) for start in range(0, table.length, PIECE_ROWS))
-            first, *rest = (self._total(function, piece) for piece in pieces)
-            totals.append(sum(rest, first) * (1 / table.length))
+            table, counted = crossed(self.averaged, self.fixed | own), np.flatnonzero(weights[cell])
+            pieces = np.array_split(counted, -(-len(counted) // PIECE_ROWS))
+            first, *rest = (self._total(function, table.take(rows), weights[cell][rows], size) for rows in pieces)
+            totals.append(sum(rest, first) * (self.per / size))
         return Averages.stacked(totals)
 
-    def _total(self, function: MeanFunction, table: Table) -> Averages:
-        # A truncated mean isn't proportional to the exposure, so it can't be scaled afterwards.
+    def _total(self, function: MeanFunction, table: Table, weights: Array, size: float) -> Averages:
         variant = Variants(self.variables.estimate.design, table)({})
-        variant.block.outcome.exposure = np.full(table.length, self.exposure)
-        return function.total(function(variant), None)
+        # Where the exposure is an offset, the block has one already.
+        variant.block.outcome.exposure = size / self.variables.exposure.in_block(variant.block)
+        return function.total(function(variant), weights)
+
+
+def _left_out(cells: Cells) -> str:
+    return (
+        f"The means leave out {listing(cells.left_out, 8)}, whose fitted mean is at its limit, as without events, "
+        "and would take every average there."
+    )
 
 
 def _with_absorbed(weights: Array, offset: float, rows: Counterfactuals) -> Averages:
@@ -147,23 +190,26 @@ def means(
     per: float | None = None,
 ) -> pd.DataFrame:
     family, unit, reach = estimate.family, rate_unit(per), critical_value(level, estimate.df)
-    grid = Grid.of(Variables(estimate), _names(by), at, unit)
+    grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
     if family.mean_is_linked and not grid.variables.absorbed:
         centre, error = (values.ravel() for values in grid.predictors().estimated(estimate))
         columns = from_link_scale(family.parts[0], _settled(estimate, centre), error, reach)
         columns[0] = np.where(np.isinf(centre) & (columns[0] > 1), np.inf, flushed(columns[0]))
         columns[1:, np.isnan(error)] = np.nan
-        columns *= unit
     else:
         averages = grid.means().at_limits(estimate)
-        columns = from_response_scale(family, averages.values.ravel(), averages.errors(estimate).ravel(), reach)
+        # The interval is made for the count, which has the family's range.
+        size = np.repeat(grid.exposures, averages.values.shape[1])
+        counts, errors = averages.values.ravel() * size, averages.errors(estimate).ravel() * size
+        columns = from_response_scale(family, counts, errors, reach) / size
         link = unbounding_link(family)
-        centre = link(columns[0] / unit)
-        error = columns[1] / unit / link.inverse(centre, 1)[1]
+        centre = link(columns[0])
+        error = columns[1] / link.inverse(centre, 1)[1]
     labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
     table = wald_table(centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), estimate.df)
-    table[COLUMNS] = columns.T
-    heading = "mean" if per is None and "exposure" not in estimate.design.spec.inputs else f"mean per {unit:,.15g}"
+    table[COLUMNS] = columns.T * unit
+    table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
+    heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
     return described(estimate, table, heading, f"Estimated marginal means.{grid.note}")
 
 
@@ -181,7 +227,7 @@ def contrasts(
     if measure is None:
         measure = "difference" if estimate.family.link.measure == "difference" else "ratio"
     unit, adjust, outer = check_measure(estimate, measure, per), adjustment(adjust), len(_names(within))
-    grid = Grid.of(Variables(estimate), [*_names(within), *_names(by)], at, unit)
+    grid = Grid.of(Variables(estimate, rates=per is not None), [*_names(within), *_names(by)], at, unit)
     groups, count = prod(map(len, grid.kept[:outer])), prod(map(len, grid.kept[outer:]))
     if not 2 <= count <= MOST_COMPARED:
         raise OptionError(
@@ -213,7 +259,7 @@ def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Ar
         flat = grid.predictors()
         linear = Linear(flat.weights.reshape(groups, count, 1, -1), flat.offsets.reshape(groups, count, 1))
         each = ((linear[:, [j]] - linear[:, j + 1 :]).estimated(estimate) for j in range(count - 1))
-        parts = [(values * grid.exposure, errors * grid.exposure) for values, errors in each]
+        parts = [(values * grid.per, errors * grid.per) for values, errors in each]
     else:
         scaled = on_scale(estimate, grid.means().shaped(groups, count), measure)
         changes = (scaled[:, [j]] - scaled[:, j + 1 :] for j in range(count - 1))

@@ -76,11 +76,11 @@ def ratio(
     per: float | None = None,
 ) -> pd.DataFrame:
     unit = check_measure(estimate, measure, per)
-    variables = Variables(estimate)
+    variables = Variables(estimate, rates=per is not None)
     raw = variables[variable]
     if not variables.terms_with(raw.name):
         raise OptionError(
-            f"The mean doesn't depend on {raw.name!r}, which is only in the dispersion or the random effects."
+            f"{raw.name!r} is no term of the mean: it is only in the exposure, the dispersion or the random effects."
         )
     comparison = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit)
     heading, note = NAMES[measure], "It holds whatever the values of the other variables."

@@ -14,6 +14,7 @@ from countfit.families.outcome import product
 from countfit.formula.bases import State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node
+from countfit.model.exposure import Exposure
 from countfit.numerics.types import Array
 
 # A column that the formula cuts into more steps than this is treated as continuous.
@@ -69,7 +70,12 @@ def table_of(block: Block) -> Table:
 
 
 def survey(
-    block: Block, names: Sequence[str], levelled: set[str], steps: Mapping[str, list[Node]], states: dict[str, State]
+    block: Block,
+    names: Sequence[str],
+    levelled: set[str],
+    steps: Mapping[str, list[Node]],
+    states: dict[str, State],
+    exposure: Exposure,
 ) -> Tally:
     """`levelled` columns have all their values listed; those in `steps`, one for each value of these expressions."""
     table, obs = table_of(block), block.outcome
@@ -85,7 +91,7 @@ def survey(
             columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))
         else:
             columns[name] = _of_numbers(column, obs.freq, _values(column) if name in levelled else _two(column))
-    return Tally(columns, float(np.sum(product(obs.exposure, obs.copies))))
+    return Tally(columns, float(np.sum(product(exposure.in_block(block), obs.freq))))
 
 
 def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> Seen:

@@ -20,6 +20,7 @@ from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node, parse
 from countfit.formula.terms import Term
 from countfit.model.estimate import Estimate
+from countfit.model.exposure import Exposure
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,15 @@ class Raw:
 
 
 class Variables:
-    """Those that the mean depends on. Making this takes one pass over the rows."""
+    """Those that the mean depends on. Making this takes one pass over the rows.
 
-    def __init__(self, estimate: Estimate) -> None:
+    Where results are `rates`, an offset such as log(t) is the exposure, and no term.
+    """
+
+    def __init__(self, estimate: Estimate, rates: bool = False) -> None:
         self.estimate, design, family = estimate, estimate.design, estimate.family
+        self.exposure = exposure = Exposure.of(design, family, from_offsets=rates)
+        offsets = exposure.removed_from(design.spec).offsets
         if any(variable.entries is not None for variable in design.variables.values()):
             raise OptionError("Effects need named columns, and this fit has a sparse matrix. Use table(exp=True).")
         with np.errstate(all="ignore"):
@@ -100,7 +106,7 @@ class Variables:
         self.predictors = [k for k in range(len(family.parts)) if (k,) in jet]
         self.is_proportional = bool(np.allclose(jet[(0,)], jet[()], rtol=1e-12, atol=0))
         self.terms = {
-            k: [*design.layouts[k].terms, *(Term((node,)) for node in design.spec.offsets[design.roles[k]])]
+            k: [*design.layouts[k].terms, *(Term((node,)) for node in offsets[design.roles[k]])]
             for k in self.predictors
         }
         nodes = [*design.spec.variables.values(), *design.spec.offset_nodes]
@@ -115,7 +121,7 @@ class Variables:
             for name, own in self._nodes.items()
             if name not in levelled and all(self._is_step_of(node, name) for node in own)
         }
-        tally = estimate.fold(lambda block, eta: survey(block, names, levelled, steps, states))
+        tally = estimate.fold(lambda block, eta: survey(block, names, levelled, steps, states, exposure))
         self.mean_exposure: float = tally.exposure / estimate.nobs
         self.all = {
             name: self._raw(name, seen, name in levelled, name in steps) for name, seen in tally.columns.items()
@@ -142,8 +148,7 @@ class Variables:
                 if self._is_step_of(node, column) and self.all[column].kind != "numbers":
                     return self.all[column]
                 raise FormulaError(f"Effects are those of the data's own columns. For {name}, ask for {column!r}.")
-        exposure = self.estimate.design.spec.inputs.get("exposure")
-        cause = "is only the exposure" if exposure and name in exposure.names else "is not a variable of the model"
+        cause = "is only the exposure" if name in self.exposure.names else "is not a variable of the model"
         raise FormulaError(f"{name!r} {cause}. {suggestion(str(name), self.all)}")
 
     def axes(self, at: Mapping[str, Any] | None) -> dict[str, Axis]:
@@ -175,6 +180,10 @@ class Variables:
             if form is not None and own and not (len(own) == 1 and form(own[0], name)):
                 return False
         return True
+
+    def markers(self, name: str) -> list[Node]:
+        """The expressions that cut a column into steps; none if its values are levels or numbers."""
+        return self._nodes[name] if self.all[name].kind == "steps" else []
 
     def is_step(self, node: Node) -> bool:
         """Whether it is a factor or a condition."""

@@ -11,6 +11,7 @@ from countfit.engine.climb import Optimum
 from countfit.engine.problem import Likelihood
 from countfit.engine.solve import Solver
 from countfit.errors import counted, listing
+from countfit.model.exposure import offset_notes
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
@@ -48,7 +49,7 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
             lambda block: family.caveats(block.outcome, likelihood.predictors(block, z)), list.__add__
         )
         notes += dict.fromkeys(caveats)
-    return optimum, notes
+    return optimum, [*notes, *offset_notes(solver.chain[0], optimum)]
 
 
 def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:

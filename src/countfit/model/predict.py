@@ -1,7 +1,6 @@
 """Predictions with standard errors, and intervals that stay in range."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
 from countfit.model.estimate import Estimate
+from countfit.model.exposure import Exposure, mean_is_proportional
 from countfit.model.scene import Scene, for_each_row
 from countfit.model.statistics import NOTHING, flushed
 from countfit.numerics import jets
@@ -83,9 +83,22 @@ def predict(
     linked = kind in ("link", "zero", "count") or family.mean_is_linked
     chosen = [roles.index("zero")] if kind == "zero" else means
 
+    # New data needn't have an exposure that would cancel.
+    per_unit = kind == "rate" and data is not None and mean_is_proportional(family)
+    exposure = Exposure.of(estimate.design, family)
+
     def of_block(block: Block, eta: Eta) -> Array:
-        exposure = None if per is None else np.full(len(block), unit)
-        obs = block.outcome if kind in ("mean", "count") else replace(block.outcome, exposure=exposure)
+        values = at_own_exposure(block, eta)
+        if kind != "rate":
+            return values
+        if per_unit:
+            return values * unit
+        # `exposure=` for new data takes the place of an offset.
+        size = exposure.in_block(block) if block.outcome.exposure is None else block.outcome.exposure
+        return np.asarray(values * unit / size)
+
+    def at_own_exposure(block: Block, eta: Eta) -> Array:
+        obs = block.outcome
         if averaged:
             return averaged(block, obs, eta, reach)
         if not linked:
@@ -101,7 +114,8 @@ def predict(
         index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
         return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
 
-    return for_each_row(estimate, of_scene, data, given, exposure=kind in ("mean", "count"))
+    needs_exposure = kind in ("mean", "count", "rate") and not per_unit
+    return for_each_row(estimate, of_scene, data, given, exposure=needs_exposure, per_unit=per_unit)
 
 
 def _through_link(

@@ -16,6 +16,7 @@ from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimate import Estimate
+from countfit.model.exposure import Exposure, mean_is_proportional
 from countfit.model.openness import open_rows
 from countfit.model.specify import argument_column, names_in, with_inputs
 from countfit.numerics.types import Array, PerRow
@@ -86,24 +87,31 @@ def scene(
     given: Mapping[str, Any] | None = None,
     exposure: bool = True,
     response: bool = False,
+    per_unit: bool = False,
 ) -> Scene:
-    """`given` replaces inputs such as the exposure. New data need that, and the response, only if asked."""
+    """`given` replaces inputs such as the exposure. New data need that, and the response, only if asked.
+
+    Rows `per_unit` of exposure also do without an offset that stands for it.
+    """
     given = {name: value for name, value in (given or {}).items() if value is not None}
     if data is None:
         if given:
             raise OptionError(f"{next(iter(given))}= applies to new data; pass the data as well.")
         return Scene(estimate, estimate.rows.in_memory("This result"), is_new=False)
     trained = estimate.design.spec
+    if per_unit or ("exposure" in given and "offset" not in given):
+        trained = Exposure.of(estimate.design, estimate.family).removed_from(trained)
     needed = ["offset", *["exposure"] * exposure, *["trials"] * response]
     inputs = {name: trained.inputs[name] for name in needed if name in trained.inputs and name not in given}
-    for name in given.keys() - trained.inputs.keys() - {"exposure"}:
+    for name in given.keys() - estimate.design.spec.inputs.keys() - {"exposure"}:
         raise OptionError(f"The fit has no {name}, so new data can't have one.")
     spec = trained.for_prediction(inputs)
     spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
     table = as_table(data, lambda: [*spec.columns, *_named(given)], "A result for every row")
     for name, node in [*inputs.items(), *(("offset", node) for node in trained.offsets["mean"])]:
-        _require_input(name, node, table.names)
-    table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
+        _require_input(name, node, table.names, estimate)
+    usable = {name: value for name, value in given.items() if name in needed and name in (*trained.inputs, "exposure")}
+    table, replaced = with_inputs(table, usable)
     return Scene(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)
 
 
@@ -143,12 +151,16 @@ def _named(given: Mapping[str, Any]) -> list[str]:
     return [name for text in given.values() if isinstance(text, str) for name in (text, *names_in(text))]
 
 
-def _require_input(name: str, node: Node, columns: Iterable[str]) -> None:
+def _require_input(name: str, node: Node, columns: Iterable[str], estimate: Estimate) -> None:
     columns = list(columns)
     for column in node.names:
         if column in columns or column in CONSTANTS:
             continue
-        rate = ' For a rate per unit, use kind="rate".' if name == "exposure" else ""
+        rate = ""
+        if column in Exposure.of(estimate.design, estimate.family).names:
+            rate = ' For a rate per unit, use kind="rate".'
+            if not mean_is_proportional(estimate.family):
+                rate = f" In the {estimate.family.name} family even the rate depends on it. Add it, or give exposure=."
         if column == argument_column(name):
             raise DataError(f"The fit's {name} was given as values, so new data need {name}= too.{rate}")
         raise DataError(f"The new data lack {column!r}, the fit's {name}.{rate} {suggestion(column, columns)}")

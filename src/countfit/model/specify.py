@@ -26,7 +26,7 @@ def wanted_names(formula: str, options: Options) -> list[str]:
     ]
     for text in (*options.by_row.values(), *options.absorbed):
         if isinstance(text, str):
-            names += [text, *names_in(text)]
+            names += [text, *names_in(text), *(part.strip() for part in text.split(":"))]
     return [name for name in dict.fromkeys(names) if name != "."]
 
 
@@ -34,7 +34,9 @@ def with_inputs(table: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Nod
     """Each input as an expression. One that was given as values becomes a column named like its argument."""
     inputs = {}
     for name, value in given.items():
-        if isinstance(value, str):
+        if isinstance(value, str) and name in CLUSTERS:
+            inputs[name] = _grouping_node(value, list(table.names))
+        elif isinstance(value, str):
             inputs[name] = parse(value) if value not in table and names_in(value) else column_node(value)
         elif value is not None:
             table = cast(Data, table.with_array(argument_column(name), value))
@@ -61,7 +63,7 @@ def by_column(options: Options) -> Options:
 def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
     """`columns` are those of the data. A dot leaves out the ones that options name, and those that group the rows."""
     columns = list(columns)
-    absorbed = {node.key: node for node in (_absorbed_node(text, columns) for text in options.absorbed)}
+    absorbed = {node.key: node for node in (_grouping_node(text, columns) for text in options.absorbed)}
     grouping = Spec(None, {"mean": expand(formula, columns).mean}).random_groups if "|" in formula else ()
     taken = {name for node in (*inputs.values(), *absorbed.values(), *grouping) for name in node.names}
     others = [name for name in columns if name not in taken]
@@ -81,7 +83,7 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
     elif parsed.zero:
         raise FormulaError(
             f"The {family.name} family has no zero part, so its formula can't have a |. Use zip, zinb or a hurdle "
-            "family; a random effect goes in parentheses, as in (1 | g)."
+            "family. Fixed effects go in absorb=, and a random effect in parentheses, as in (1 | g)."
         )
     for role in (role for role, side in sides.items() if side.random and role != "mean"):
         raise FormulaError(
@@ -105,7 +107,7 @@ def _spec(response: Node, sides: Any, inputs: Any, *labelling: Any) -> Spec:
     return Spec(response, dict(sides), dict(inputs), *labelling)
 
 
-def _absorbed_node(text: str, columns: list[str]) -> Node:
+def _grouping_node(text: str, columns: list[str]) -> Node:
     """A column, an expression, or "a:b" for the combinations of two."""
     parts = [part.strip() for part in text.split(":")]
     if text not in columns and len(parts) > 1 and set(parts) <= set(columns):

@@ -1,0 +1,174 @@
+"""What a rate is per: the exposure, whether it was given as `exposure=` or as an offset under the log link."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from countfit.data.columns import as_numbers
+from countfit.data.table import Table
+from countfit.design.design import Design
+from countfit.design.rows import Block, Rows
+from countfit.design.spec import Spec
+from countfit.engine.climb import Optimum
+from countfit.errors import OptionError
+from countfit.families import Family, Outcome
+from countfit.formula.evaluate import Evaluator
+from countfit.formula.syntax import Node
+from countfit.model.specify import argument_column
+from countfit.notes import Note
+from countfit.numerics.special import half_deviance
+from countfit.numerics.types import Array
+
+# Enough rows to recognise a mistake in an offset.
+SAMPLED_ROWS = 2_000
+# A logarithm that was computed elsewhere is often rounded to three or four decimals.
+SAME_LOGARITHM = 1e-3
+# The drop in the scaled deviance, of a chi-square's size, beyond which an offset is taken to lack its logarithm.
+CLEARLY_BETTER = 15.0
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Either the `amount` that `exposure=` names, or the `offsets` whose sum is its logarithm, or neither."""
+
+    design: Design
+    amount: Node | None = None
+    offsets: tuple[Node, ...] = ()
+
+    @classmethod
+    def of(cls, design: Design, family: Family, from_offsets: bool = True) -> "Exposure":
+        """Without `exposure=`, it is the offsets that are written as logarithms, or else those that are columns.
+
+        Any other offset, such as `0.3 * x`, is a term with a known coefficient.
+        """
+        amount = design.spec.inputs.get("exposure")
+        if amount is not None or not from_offsets or not _has_rates(family):
+            return cls(design, amount)
+        offsets = design.spec.offsets["mean"]
+        logarithms = tuple(filter(_is_logarithm, offsets))
+        return cls(design, offsets=logarithms or tuple(node for node in offsets if node.kind == "name"))
+
+    def __bool__(self) -> bool:
+        return self.amount is not None or bool(self.offsets)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it is made from."""
+        nodes = self.offsets if self.amount is None else (self.amount,)
+        return [name for node in nodes for name in node.names]
+
+    @property
+    def label(self) -> str:
+        if self.amount is not None:
+            return "exposure" if self.amount.label == argument_column("exposure") else self.amount.label
+        return " x ".join(
+            node.arguments[0].label if node.function == "log" else f"exp({node.label.removesuffix('=')})"
+            for node in self.offsets
+        )
+
+    def in_block(self, block: Block) -> Array:
+        """Each row's exposure; one where the model has none."""
+        if not self.offsets:
+            return np.ones(len(block)) if block.outcome.exposure is None else block.outcome.exposure
+        if len(self.offsets) == len(self.design.spec.offsets["mean"]):
+            assert block.offsets[0] is not None
+            return np.exp(block.offsets[0])
+        assert block.source is not None
+        table, rows = block.source
+        return self.in_table(table.take(rows))
+
+    def in_table(self, table: Table) -> Array:
+        if self.amount is not None:
+            return _evaluated(self.amount, table, self.design)
+        return np.exp(sum((_evaluated(node, table, self.design) for node in self.offsets), np.zeros(table.length)))
+
+    def removed_from(self, spec: Spec) -> Spec:
+        """The spec of rows with one unit of exposure each."""
+        dropped = {node.key for node in self.offsets}
+        mean = spec.sides["mean"]
+        mean = replace(mean, offsets=tuple(node for node in mean.offsets if node.key not in dropped))
+        inputs = {
+            name: node
+            for name, node in spec.inputs.items()
+            if name != "exposure" and not (name == "offset" and node.key in dropped)
+        }
+        return replace(spec, sides={**spec.sides, "mean": mean}, inputs=inputs)
+
+
+@np.errstate(all="ignore")
+def mean_is_proportional(family: Family) -> bool:
+    """Whether twice the exposure gives twice the mean. It doesn't where zeros are cut off, as in a hurdle."""
+    if family.mean_is_linked or family.categories:
+        return True
+    obs = Outcome(np.ones(2), exposure=np.array([1.0, 2.0]))
+    single, double = family.mean(obs, [np.full(2, 0.4)] * len(family.parts))[()]
+    return bool(np.isclose(double, 2 * single, rtol=1e-9))
+
+
+@np.errstate(all="ignore")
+def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
+    """An exposure that is also an offset would make the mean proportional to its square."""
+    design = rows.design
+    amount, offsets = design.spec.inputs.get("exposure"), design.spec.offsets["mean"]
+    if len(offsets) + (amount is not None) < 2 or not _has_rates(family):
+        return
+    table = rows.sample(SAMPLED_ROWS).used_table()
+    logarithms = [(f"the offset {node.label.removesuffix('=')}", _evaluated(node, table, design)) for node in offsets]
+    if amount is not None:
+        label = amount.label.removesuffix("=")
+        logarithms.append((f"the exposure {label}", np.log(_evaluated(amount, table, design))))
+    for (first, a), (second, b) in combinations(logarithms, 2):
+        if np.ptp(a - b) < SAME_LOGARITHM * np.ptp(a):
+            raise OptionError(
+                f"This counts one exposure twice, as {first} and as {second}. Give it once; for a product of two "
+                'amounts, write exposure="a * b".'
+            )
+
+
+@np.errstate(all="ignore")
+def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
+    """A note on each offset that the counts follow better as an exposure, and so seems to lack its logarithm."""
+    design, likelihood = rows.design, optimum.likelihood
+    doubtful = [node for node in design.spec.offsets["mean"] if not _is_logarithm(node)]
+    if not doubtful or not _has_rates(likelihood.family):
+        return []
+    block = rows.sample(SAMPLED_ROWS).whole_block()
+    assert block.source is not None
+    table, positions = block.source
+    y, fitted = block.outcome.y, likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.z))[()]
+    notes = []
+    for node in doubtful:
+        offset = _evaluated(node, table.take(positions), design)
+        if not offset.min() > 0:
+            continue
+        as_exposure = _poisson_deviance(y, fitted * offset * np.exp(offset.min() - offset))
+        if _poisson_deviance(y, fitted) - as_exposure > CLEARLY_BETTER * max(as_exposure / len(y), 1.0):
+            message = (
+                f"The offset {node.label.removesuffix('=')!r} is added to the log of the mean, but the counts follow "
+                "it as an amount, such as a time or a population. If it is one, give it as exposure=."
+            )
+            notes.append(Note("offset", message))
+    return notes
+
+
+def _poisson_deviance(y: Array, shape: Array) -> float:
+    """Of means that are proportional to `shape`, and have the counts' total."""
+    mu = shape * (y.sum() / np.sum(shape))
+    return 2 * float(half_deviance(y, mu, y - mu).sum())
+
+
+def _has_rates(family: Family) -> bool:
+    return family.link.multiplies and family.response not in ("proportion", "category")
+
+
+def _is_logarithm(node: Node) -> bool:
+    """Such as log(t), or log(a) + log(b) - log(1000)."""
+    if node.kind in ("sum", "group") or node.function == "I":
+        varying = [child for child in node.arguments if child.names]
+        return bool(varying) and all(map(_is_logarithm, varying))
+    return node.function == "log" and len(node.children) == 1
+
+
+def _evaluated(node: Node, table: Table, design: Design) -> Array:
+    return as_numbers(np.asarray(Evaluator(table, design.states).column(node)))
