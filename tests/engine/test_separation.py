@@ -100,3 +100,12 @@ def test_an_ordinary_fit_runs_no_linear_program(monkeypatch):
 def test_a_mean_beyond_the_data_can_be_infinite():
     fit = cf.fit("y ~ x", {"x": [0, 1, 2, 2], "y": [0, 0, 3, 5]})
     assert fit.predict({"x": [1.5, 2, 3]})["estimate"].to_list() == pytest.approx([0, 4, np.inf])
+
+
+def test_a_mixture_is_also_started_from_a_steeper_zero_part():
+    """From the usual starts, Newton's method ends at -22.05. Higher is the step that makes the last zeros certain."""
+    x = [-1.1, 0.8, -0.4, 0.3, 0.3, -1.9, 0.5, -1.0, -1.2, 1.1, -1.6, -1.6, -0.8, 1.4, 0.9, -0.2, 1.8, -0.8, -1.8]
+    y = [1, 0, 0, 4, 4, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 0, 3, 0, 0, 0, 1, 0, 0]
+    data = pd.DataFrame({"x": [*x, 0.7, 0.2, 0.3, -1.1, 0.6], "y": y})
+    below_the_step = cf.fit("y ~ x", data[data.x <= 0.3], "poisson")
+    assert cf.fit("y ~ x | x", data, "zip").loglik == pytest.approx(below_the_step.loglik)

@@ -80,3 +80,10 @@ def test_a_weighted_row_is_simulated_as_the_total_that_it_averages():
         np.testing.assert_allclose(*draws, atol=1e-6)
         tests = [fit.test("x", method="lr", bootstrap=19) for fit in (weighted, totals)]
         assert tests[0].p_value == tests[1].p_value
+
+
+def test_a_two_way_bootstrap_resamples_both_clusterings():
+    """All the variation lies between the second clusters, so resampling only the first would find none."""
+    data = {"a": np.repeat(np.arange(25), 30), "b": np.tile(np.arange(30), 25), "y": np.tile(np.arange(30), 25)}
+    found = cf.fit("y ~ 1", data, "poisson", cluster=["a", "b"]).bootstrap(300).table().std_error.iloc[0]
+    assert found == pytest.approx(np.std(np.arange(30)) / np.sqrt(30) / 14.5, rel=0.15)

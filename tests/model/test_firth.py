@@ -59,3 +59,23 @@ def test_freq_and_aliased_columns_change_nothing():
 def test_a_link_with_an_edge_is_refused():
     with pytest.raises(cf.OptionError, match="log link"):
         cf.fit("y ~ g", CELLS, link="identity", penalty="firth")
+
+
+def test_a_family_with_a_scale_is_penalized_at_that_scale():
+    """With the log link the gaussian's penalty is log(mu), so n mu (mean - mu) + variance = 0."""
+    y = np.array([3.0, 41.0, 12.0, 77.0, 25.0])
+    mu = (y.mean() + np.sqrt(y.mean() ** 2 + 4 * y.var() / len(y))) / 2
+    for unit in (1.0, 1e-3):
+        fit = cf.fit("y ~ 1", {"y": y * unit}, "gaussian", "log", penalty="firth")
+        assert np.exp(fit.coef["Intercept"]) == pytest.approx(mu * unit, rel=1e-7)
+
+
+def test_the_gammas_constant_information_leaves_its_estimates_and_tests():
+    data = {"y": [3.0, 41.0, 12.0, 77.0, 25.0, 9.0], "x": [0, 1, 0, 2, 1, 1]}
+    plain, penalized = (cf.fit("y ~ x", data, "gamma", penalty=penalty) for penalty in (None, "firth"))
+    np.testing.assert_allclose(penalized.coef, plain.coef, rtol=1e-7)
+    assert penalized.test("x", "lr").statistic == pytest.approx(plain.test("x", "lr").statistic, rel=1e-6)
+    # The profile's height is the log-likelihood plus half the log-determinant of X'X, times the scale.
+    X = np.column_stack([np.ones(6), data["x"]])
+    height = penalized.profile("x", [penalized.coef["x"]]).loglik.iloc[0]
+    assert height - plain.loglik == pytest.approx(plain.deviance / 6 * np.linalg.slogdet(X.T @ X)[1] / 2, rel=1e-6)

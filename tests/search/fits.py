@@ -10,8 +10,11 @@ from tests.search.runner import search
 
 
 def verdict(seed):
+    return verdict_on(problem(seed))
+
+
+def verdict_on(case):
     """What kind of answer the problem got, and the fault if there is one."""
-    case = problem(seed)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")

@@ -1,5 +1,8 @@
 """Quick versions of the two random searches."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,18 +10,23 @@ import pytest
 import countfit as cf
 from tests.search import fits, formulas
 from tests.search.optimality import Wrong, check
-from tests.search.problems import problem
+from tests.search.problems import Problem, problem
 
-# Problems on which the long search once found a fault.
-ONCE_WRONG = [22, 73, 128, 135, 172, 509, 545, 746, 1364, 2875, 4604, 4855, 5191, 8614, 13808, 16231, 16293]
-ONCE_WRONG += [4462, 5744, 6784, 9380, 15647, 19557, 101005, 103055, 108806, 125889, 135831]
+# Problems on which the long search once found a fault. They are data, since a seed's draws can change with NumPy.
+HARD = json.loads((Path(__file__).parent / "hard_problems.json").read_text())
 
 
 def test_random_fits_are_maxima():
-    verdicts = {seed: fits.verdict(seed) for seed in [*range(150), *ONCE_WRONG]}
+    verdicts = {seed: fits.verdict(seed) for seed in range(150)}
     assert {seed: fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"interior", "separation", "boundary"} <= {kind for kind, _ in verdicts.values()}
-    assert "ConvergenceError" not in [verdicts[seed][0] for seed in ONCE_WRONG]
+
+
+@pytest.mark.parametrize("stored", HARD, ids=range(len(HARD)))
+def test_hard_problems_reach_their_maxima(stored):
+    kind, fault = fits.verdict_on(Problem(**stored | {"data": pd.DataFrame(stored["data"])}))
+    assert fault is None
+    assert kind != "ConvergenceError"
 
 
 def test_the_check_rejects_a_fit_that_isnt_the_maximum():

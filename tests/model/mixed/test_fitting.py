@@ -247,3 +247,9 @@ def test_a_fixed_fit_has_no_random_effects():
     for asked in (fit.ranef, fit.random_table, lambda: fit.predict(group="new")):
         with pytest.raises(cf.OptionError, match="needs random effects"):
             asked()
+
+
+def test_hc1_multiplies_the_clustered_covariance_by_the_rows_over_their_df():
+    data = {"g": np.arange(48) % 12, "x": np.linspace(0, 1, 48), "y": np.arange(48) % 12 + np.arange(48) % 5}
+    plain, scaled = (cf.fit("y ~ x + (1 | g)", data, cluster="g", cov=cov).vcov for cov in (None, "HC1"))
+    np.testing.assert_allclose(scaled, plain * (48 - 1) / (48 - 2))
