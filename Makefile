@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: .venv/installed
 	$(BIN)/countfit demo
 
 test: lint
 	$(BIN)/pytest -q -n 2
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/installed-dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --resolution lowest-direct --no-deps --only-binary :all: \
+		--python .venv-lowest/bin/python -o .venv-lowest/floors.txt
+	$(BIN)/uv pip install -q --python .venv-lowest/bin/python -e ".[all]" --group dev -c .venv-lowest/floors.txt
+	.venv-lowest/bin/pytest -q -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -81,7 +81,7 @@ def test_simulations_follow_the_probabilities(fit):
     marginal = fit.marginal()
     np.testing.assert_allclose(fit.probabilities().sum(), marginal.expected)
     assert marginal.observed.sum() == fit.nobs
-    simulated = np.array([(draws == value).sum(axis=None) / 60 for value in marginal.index])
+    simulated = np.array([(draws == value).to_numpy().sum() / 60 for value in marginal.index])
     assert np.all(np.abs(simulated - marginal.expected) < 4 * np.sqrt(marginal.expected / 60) + 0.05)
 
 
