@@ -4,6 +4,7 @@ The second predictor is log(nu). Above one, the counts are under-dispersed.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from scipy.special import gammaln
 from countfit.families.base import Eta, Refusal
 from countfit.families.counts import LogMeanFamily
 from countfit.families.outcome import Outcome
+from countfit.families.summation import LogProbability
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -20,6 +22,8 @@ from countfit.numerics.types import Array, PerRow
 LARGEST_COUNT = 1e7
 # Beyond this nu, the distribution sits on the two counts next to its mean.
 LARGEST_NU = 1e4
+# The series needs a positive mean, which a row without exposure lacks.
+LEAST_MEAN = 1e-100
 
 
 class Moments(NamedTuple):
@@ -74,10 +78,21 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return {key: derivative for key, derivative in jet.items() if len(key) <= order}
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        # The series needs a positive mean, which a row without exposure lacks.
-        mu = np.maximum(self.mu(obs, eta), 1e-100)
+        mu = np.maximum(self.mu(obs, eta), LEAST_MEAN)
         nu, m = self._moments(obs, mu, eta)
         return (np.exp(_log_probability(obs.with_y(y), mu, nu, m)[0]) for y in count())
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        """With each row's series summed once, for all of its counts."""
+        mu = np.broadcast_to(np.maximum(self.mu(obs, eta), LEAST_MEAN), obs.y.shape)
+        nu, moments = self._moments(obs, mu, eta)
+        nu = np.broadcast_to(nu, obs.y.shape)
+
+        def of_counts(rows: Array, counts: Array) -> Array:
+            own = Moments(*(values[rows] for values in moments))
+            return _log_probability(Outcome(counts), mu[rows], nu[rows], own)[0]
+
+        return of_counts
 
     def boundary(self, k: int, side: int) -> str | None:
         if k != 1:
@@ -96,13 +111,19 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return self._moments(obs, self.mu(obs, eta), eta)[1].variance
 
     def _moments(self, obs: Outcome, mu: PerRow, eta: Eta) -> tuple[PerRow, Moments]:
-        from countfit.numerics.compoisson_series import moments
-
         nu = np.minimum(np.exp(eta[1]), LARGEST_NU)
-        mu, each_nu = (np.array(np.broadcast_to(value, obs.y.shape)) for value in (mu, nu))
+        mu, each_nu = (np.full(obs.y.shape, value, dtype=float) for value in (mu, nu))
         # A wild trial step must fail quickly, and not sum an endless series.
         mu[~(mu < 100 * LARGEST_COUNT)] = np.nan
-        return nu, Moments(*moments(mu, each_nu))
+        return nu, Moments(*_series(mu.tobytes(), each_nu.tobytes()).copy())
+
+
+@lru_cache(maxsize=2)
+def _series(mu: bytes, nu: bytes) -> Array:
+    """Remembered, since draws and checks ask for the same rows' series at hundreds of responses in turn."""
+    from countfit.numerics.compoisson_series import moments
+
+    return np.asarray(moments(np.frombuffer(mu).copy(), np.frombuffer(nu).copy()))
 
 
 def _log_probability(obs: Outcome, mu: PerRow, nu: PerRow, m: Moments) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """What all distributions on 0, 1, 2, ... share: their checks, and sums over the possible counts."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import count, islice
 
@@ -10,15 +11,24 @@ from countfit.errors import OptionError
 from countfit.families.base import Eta, Family, Part, Refusal, at_rows
 from countfit.families.links import LINKS
 from countfit.families.outcome import Outcome, fractional, product
+from countfit.families.summation import LogProbability, Summation
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
 MOST_TERMS = 200_000
+# Up to about this mean, it is quicker to add the counts' probabilities one by one than by a `Summation`.
+SMALL_MEAN = 20.0
+# How nearly a `Summation` of a user's family must come to one. Log-probabilities of huge counts have no more digits.
+TOTAL_TOLERANCE = 1e-7
 
 
 class CountFamily(Family):
     """A distribution of counts. What a subclass doesn't give in closed form is summed from `loglik`."""
+
+    # Whether the probabilities of the positive counts are known to follow a smooth curve with one peak. Such a
+    # family must give its `variance` in closed form.
+    is_smooth = False
 
     def refusals(self, y: Array) -> Iterator[Refusal]:
         yield y < 0, "is negative", "A count can't be; if that is a code for missing, make it NaN."
@@ -35,6 +45,30 @@ class CountFamily(Family):
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         """P(Y = 0), P(Y = 1) and so on in every row, without end."""
         return (np.exp(self.loglik(obs.with_y(y), eta)) for y in count())
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        """`loglik` as a function of some of these rows, and of a count for each."""
+
+        def of_counts(rows: Array, counts: Array) -> Array:
+            some, own = at_rows(obs, eta, rows)
+            return self.loglik(some.with_y(counts), own)
+
+        return of_counts
+
+    @np.errstate(all="ignore")
+    def _summation(self, obs: Outcome, eta: Eta) -> Summation | None:
+        """The way to sum over large counts. None if all are small, or if their probabilities aren't smooth."""
+        mean = np.broadcast_to(self.mean(obs, eta)[()], obs.y.shape)
+        # A user's family may get its variance from this very sum, which needs only a guess at it.
+        variance = np.broadcast_to(self.variance(obs, eta), obs.y.shape) if self.is_smooth else mean
+        # Weighted by the count, a mean is large also where a long tail follows mostly zeros.
+        if not np.any(mean + variance / mean > SMALL_MEAN):
+            return None
+        centre = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
+        summation = Summation(self.log_probability(obs, eta), centre, np.sqrt(variance))
+        # A heap or a second peak would be missed between the nodes, and so show in the total.
+        is_right = self.is_smooth or not np.any(np.abs(summation.total() - 1) > TOTAL_TOLERANCE)
+        return summation if is_right else None
 
     def support(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
         """Each possible count in turn with its probability, until no row has any left."""
@@ -53,18 +87,39 @@ class CountFamily(Family):
         )
 
     def expected(self, obs: Outcome, eta: Eta) -> Jet:
-        total: Jet = {}
-        for at, probability in self.support(obs, eta):
-            gradient = jets.slopes(self.derivatives(at, eta, 1))
-            possible = {k: np.where(probability > 0, value, 0.0) for k, value in gradient.items()}
-            total = jets.added(total, jets.outer(possible, -probability))
-        return total
+        def squared_scores(at: Outcome, own: Eta) -> Jet:
+            return jets.outer(jets.slopes(self.derivatives(at, own, 1)), -1.0)
+
+        return self._expectations(obs, eta, squared_scores)
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
-        mean = self.mean(obs, eta)[()]
-        return sum(probability * (at.y - mean) ** 2 for at, probability in self.support(obs, eta))
+        def squared_residual(at: Outcome, own: Eta) -> Jet:
+            return {(): (at.y - self.mean(at, own)[()]) ** 2}
+
+        return self._expectations(obs, eta, squared_residual)[()]
+
+    def _expectations(self, obs: Outcome, eta: Eta, function: Callable[[Outcome, Eta], Jet]) -> Jet:
+        """In each row, the mean over its counts of each value that `function` gives."""
+        totals: defaultdict[tuple[int, ...], Array] = defaultdict(lambda: np.zeros(obs.y.shape))
+        for rows, at, own, probability in self._weighted_counts(obs, eta):
+            for key, value in function(at, own).items():
+                totals[key][rows] += np.where(probability == 0, 0.0, value) * probability
+        return dict(totals)
+
+    def _weighted_counts(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Array | slice, Outcome, Eta, Array]]:
+        """Some rows at a time: their places, their outcomes at one count each, their predictors, and its weight."""
+        summation = self._summation(obs, eta)
+        if summation is None:
+            yield from ((slice(None), at, eta, probability) for at, probability in self.support(obs, eta))
+            return
+        for terms in summation.terms():
+            some, own = at_rows(obs, eta, terms.rows)
+            for counts, probability in zip(terms.counts, terms.probabilities, strict=True):
+                yield terms.rows, some.with_y(counts), own, probability
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        if summation := self._summation(obs, eta):
+            return summation.tail(obs.y, upper)
         total = np.zeros(obs.y.shape)
         last = obs.y.max(initial=0)
         for at, probability in self.support(obs, eta):
@@ -75,6 +130,8 @@ class CountFamily(Family):
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         left = rng.random(obs.y.shape)
+        if summation := self._summation(obs, eta):
+            return summation.quantile(left)
         y = np.full(obs.y.shape, float(self.smallest_count))
         for at, probability in self.support(obs, eta):
             y = np.where((left > 0) & (probability > 0), at.y, y)
@@ -101,6 +158,7 @@ class LogMeanFamily(CountFamily):
     """Counts whose likelihood is written once, in log(mu), and carried to the link by the chain rule."""
 
     dispersion_title = ""
+    is_smooth = True
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

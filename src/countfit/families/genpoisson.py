@@ -30,7 +30,8 @@ class GeneralizedPoisson(LogMeanFamily):
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
         y, shrink = obs.y, np.exp(-eta[1])
         own, gap = shrink * mu, shrink * (mu - y)
-        centre = y + gap
+        # This is y + gap, in a form that doesn't lose a tiny mean.
+        centre = own - y * np.expm1(-eta[1])
         inner = {(0,): own, (1,): -gap, (0, 0): own, (0, 1): -own, (1, 1): gap}
         inner = {key: value for key, value in inner.items() if len(key) <= order}
         # At y = 0 the logarithms cancel exactly, so they are left out.

@@ -12,7 +12,7 @@ from scipy import special
 
 from countfit.errors import OptionError
 from countfit.families.base import Eta, Family
-from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.families.counts import LogMeanFamily
 from countfit.families.outcome import Outcome
 from countfit.families.poisson import Poisson
 from countfit.numerics.jets import Jet
@@ -201,7 +201,6 @@ class NegativeBinomial1(NegativeBinomial):
     has_deviance = False
     can_absorb = False
     is_unusual = True
-    expected = fisher = CountFamily.expected
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
@@ -217,6 +216,17 @@ class NegativeBinomial1(NegativeBinomial):
             cross = jet[0, 1] + jet[1, 1]
             jet[0, 0], jet[0, 1] = jet[0, 0] + jet[0, 1] + cross, cross
         return jet
+
+    def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        """From NB2's, whose mean and shape are orthogonal. Here log(shape) is log(mu) + log(theta)."""
+        mu = self.mu(obs, eta)
+        shape = self.shape(mu, eta)
+        slope = self.link.log_inverse(eta[0], 1)[1]
+        on_mean = mu / (1 + mu / shape)
+        on_shape = _shape_information(mu, shape)
+        return {(0, 0): -(on_mean + on_shape) * slope * slope, (0, 1): -on_shape * slope, (1, 1): -on_shape}
+
+    fisher = expected
 
 
 def _incomplete_beta(a: PerRow, b: PerRow, x: PerRow, rest: PerRow) -> Array:

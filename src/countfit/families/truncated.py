@@ -25,6 +25,7 @@ class Wrapper(CountFamily):
     """A family made from a base family, whose predictors come first."""
 
     analytic_order = 2
+    is_smooth = True
 
     def __init__(self, name: str, base: LogMeanFamily) -> None:
         self.name, self.base, self.link, self.extra = name, base, base.link, base.extra
