@@ -76,3 +76,25 @@ def test_a_result_prints_its_verdict_and_is_plain_once_changed():
 def test_working_residuals_of_separated_rows_are_their_limits():
     fit = cf.fit("y ~ g", {"y": [1, 0, 1, 1, 0, 0], "g": list("aabbcc")}, "binomial")
     np.testing.assert_allclose(fit.residuals("working"), [2, -2, 1, 1, -1, -1])
+
+
+def test_a_multinomials_standardized_residuals_are_those_of_its_poisson_form():
+    data = counts(rows=40).assign(size=lambda d: np.exp(3 * d["z"]), level=lambda d: d["y"].clip(upper=3).astype(str))
+    fit = cf.fit("level ~ size", data, "multinomial")
+    # The same model, as a log-linear one with a parameter for each row.
+    cells = data.reset_index().merge(pd.DataFrame({"cell": list("0123")}), how="cross")
+    cells["chosen"] = (cells["cell"] == cells["level"]).astype(int)
+    loglinear = cf.fit("chosen ~ factor(index) + cell * size", cells, "poisson")
+    expected = loglinear.residuals("pearson", standardized=True).to_numpy().reshape(-1, 4)
+    np.testing.assert_allclose(fit.residuals("pearson", standardized=True), expected, rtol=1e-5, atol=1e-6)
+    assert fit.influence()["leverage"].max() > 1
+    assert np.isfinite(fit.residuals("deviance", standardized=True)).all()
+
+
+@pytest.mark.parametrize("family", ["zip", "hurdle_poisson"])
+def test_a_two_part_residual_is_standardized_by_the_leverage_of_its_mean(family):
+    # With both parts free in each group, the fitted mean is the group's average, whose leverage is 1 / its rows.
+    data = {"g": list("aabbbbb"), "y": [0, 6, 0, 0, 4, 7, 5]}
+    fit = cf.fit("y ~ g | g", data, family)
+    expected = fit.residuals("pearson") / np.sqrt(1 - 1 / np.array([2, 2, 5, 5, 5, 5, 5]))
+    np.testing.assert_allclose(fit.residuals("pearson", standardized=True), expected, rtol=1e-6)

@@ -76,11 +76,26 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, vi
         values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
     # At drawn random effects, a quantile residual has its whole variance already.
     if standardized and not (kind == "quantile" and estimate.design.spec.random):
-        free = 1 - view.collect(estimate.leverage, predictors=[])
-        # A quantile residual has the scale in it already.
-        variance = free * (1.0 if kind == "quantile" else estimate.scale)
-        values = values / np.sqrt(np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan))
+        values = values / np.sqrt(view.collect(partial(_residual_variance, estimate, kind), predictors=[]))
     return per_row(family, values, view.index, kind)
+
+
+def _residual_variance(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
+    """The variance of each row's residual of this kind. It is NaN in a row that is fitted exactly."""
+    family, leverage = estimate.family, estimate.leverage
+    is_by_level = bool(family.categories) and kind == "pearson"
+    if is_by_level or family.has_zero_part:
+        free = 1 - leverage.of_mean(block, eta)
+    else:
+        # A multinomial's hat value is a sum over its logits.
+        free = 1 - leverage(block, eta) / sum(part.role == "mean" for part in family.parts)
+    # A quantile residual has the scale in it already.
+    variance = free * (1.0 if kind == "quantile" else estimate.scale)
+    if is_by_level:
+        # The residual was divided by the root of p, and the level's indicator has the variance p (1 - p).
+        rest = 1 - family.mean(block.outcome, eta)[()]
+        variance = variance * np.where(rest > 0, rest, 1.0)
+    return np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan)
 
 
 def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:

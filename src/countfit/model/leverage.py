@@ -13,7 +13,7 @@ from countfit.engine.accumulate import accumulate
 from countfit.engine.problem import Likelihood
 from countfit.families import Eta
 from countfit.families.outcome import product
-from countfit.numerics import linear
+from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -44,6 +44,22 @@ class Leverage:
         for (k, j), curvature in expected_curvatures(self.likelihood, block, eta).items():
             total -= (1 + (k != j)) * curvature * self.between(block, matrices, k, j)
         return product(total, block.outcome.precision)
+
+    def of_mean(self, block: Block, eta: Eta) -> Array:
+        """The variance of each row's fitted mean over that of its response; for a multinomial, (levels, m).
+
+        A residual keeps the rest of the response's variance. In a GLM this is the hat value, but unlike the trace
+        over several predictors it stays below one.
+        """
+        family, obs = self.likelihood.family, block.outcome
+        mean, matrices = family.mean(obs, eta), self.likelihood.basis.extend(block)
+        slopes = jets.slopes(family.without_dispersion(mean))
+        of_fitted = sum(
+            (1 + (k != j)) * both * self.between(block, matrices, k, j)
+            for (k, j), both in jets.outer(slopes, 1.0).items()
+        )
+        of_response = mean[()] * (1 - mean[()]) if family.categories else family.variance(obs, eta)
+        return product(np.where(of_response > 0, of_fitted / of_response, 0.0), obs.precision)
 
     def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
         """The covariance of two predictors in every row, from `inverse`. `matrices` are the extended ones."""
