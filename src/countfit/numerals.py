@@ -3,6 +3,10 @@
 import math
 
 
+class UpperBound(float):
+    """A simulated p-value where no draw was as extreme as the data. More draws might give a far smaller one."""
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """At least `digits` significant digits, and never an exponent for ordinary sizes."""
     if value is None or math.isnan(value):
@@ -22,12 +26,22 @@ def fixed(value: float | None, decimals: int = 2) -> str:
 
 
 def p_text(value: float) -> str:
-    return "<0.0001" if value < 1e-4 else fixed(value, 4)
+    if math.isnan(value):
+        return "NaN"
+    if value < 1e-4:
+        return "<0.0001"
+    if isinstance(value, UpperBound):
+        # Rounded up, so that it is still a bound.
+        return f"<={math.ceil(round(value * 1e4, 6)) / 1e4:g}"
+    return fixed(value, 4)
 
 
 def p_phrase(value: float) -> str:
     """`p_text` in a sentence."""
-    return f"p = {p_text(value)}".replace("= <", "< ")
+    text = p_text(value)
+    figure = text.lstrip("<=")
+    relation = text.removesuffix(figure) or "="
+    return f"p {relation} {figure}"
 
 
 def size_phrase(value: float) -> str:

@@ -111,7 +111,7 @@ def test_fits_of_different_data_are_refused(quine):
 def test_vuong_agrees_with_r(quine):
     negbin, inflated = cf.fit("Days ~ Eth + Sex", quine, "negbin"), cf.fit("Days ~ Eth + Sex | Eth", quine, "zip")
     assert cf.vuong(inflated, negbin).statistic == pytest.approx(-from_r("inference")["vuong"], rel=1e-5)
-    assert "nests" in cf.vuong(cf.fit("Days ~ Eth", quine), inflated).note
+    assert "special case" in cf.vuong(cf.fit("Days ~ Eth", quine), inflated).note
     assert np.isnan(cf.vuong(negbin, negbin).statistic)
 
 

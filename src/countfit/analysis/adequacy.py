@@ -7,7 +7,7 @@ from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.zeros import zero_ratio, zeros_phrase
 from countfit.model.estimate import Estimate
-from countfit.numerals import p_phrase, size_phrase
+from countfit.numerals import UpperBound, p_phrase, size_phrase
 
 # Stricter than 5%, since a true model has up to five such tests to pass.
 LEVEL = 0.01
@@ -40,13 +40,18 @@ def applicable(estimate: Estimate) -> list[str]:
     return ["dispersion", *["zeros"] * has_free_zeros, *["frequencies"] * has_frequencies]
 
 
+def _rejects(p: float, level: float) -> bool:
+    """One failed refit lifts the least simulated p-value above half of `LEVEL`, and must not let every model pass."""
+    return p <= level or isinstance(p, UpperBound)
+
+
 def _dispersion(estimate: Estimate) -> str:
     if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
         return ""
     tails = Reference(level=LEVEL).tails(estimate, PEARSON)
-    if tails.upper <= LEVEL and ratio > 1:
+    if _rejects(tails.upper, LEVEL) and ratio > 1:
         return f"leaves the response overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.upper)})"
-    if tails.lower <= LEVEL / 2 and ratio < 1:
+    if _rejects(tails.lower, LEVEL / 2) and ratio < 1:
         return f"leaves the response under-dispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.lower)})"
     return ""
 
@@ -56,7 +61,8 @@ def _zeros(estimate: Estimate) -> str:
     if abs(zero_ratio(found) - 1) <= ZERO_SHARE or abs(found.zeros - found.expected_zeros) < 0.5:
         return ""
     tails = Reference(level=LEVEL).tails(estimate, ZEROS)
-    if (p := min(tails.upper, tails.lower)) > LEVEL / 2:
+    p = min(tails.upper, tails.lower)
+    if not _rejects(p, LEVEL / 2):
         return ""
     return f"expects too {'few' if tails.upper < tails.lower else 'many'} zeros ({zeros_phrase(found)}, {p_phrase(p)})"
 

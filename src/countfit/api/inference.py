@@ -111,7 +111,10 @@ def compare(
 
 
 def vuong(first: Numbers, second: Numbers, alternative: str = "two-sided") -> Test:
-    """Vuong's uncorrected z for two fits that aren't nested. It is positive in favour of the first."""
+    """Vuong's uncorrected z for two fits that aren't nested. It is positive in favour of the first.
+
+    If one does nest the other, the p-value is NaN.
+    """
     one, other = _estimates([first, second], "vuong")
     return vuong_test(one, other, alternative)
 

@@ -16,7 +16,7 @@ def side_by_side(
     show: str = "se",
     level: float = 0.95,
     digits: int = 3,
-    stars: bool = True,
+    stars: bool | Sequence[float] = True,
     labels: Mapping[str, str] | None = None,
 ) -> PublicationTable:
     """A publication table with a column for each fit. It has `to_markdown()`, `to_latex()` and `to_html()`.
@@ -25,6 +25,7 @@ def side_by_side(
     exp: show ratios, in the parts whose coefficients are their logarithms.
     show: what goes below each estimate: "se", "ci" (at `level`) or "p".
     digits: significant digits.
+    stars: whether to mark p below 0.05, 0.01 and 0.001; or other levels, as in (0.1, 0.05, 0.01).
     labels: new names for coefficients.
     """
     if len(fits) == 1 and isinstance(fits[0], Mapping):
@@ -37,4 +38,4 @@ def side_by_side(
     if isinstance(names, str) or len(names) != len(fits):
         raise OptionError(f"names must list one heading for each of the {len(fits)} fits, not be {names!r}.")
     estimates = [fit._estimate for fit in fits]
-    return table.side_by_side(estimates, list(map(str, names)), exp, show, level, digits, bool(stars), labels or {})
+    return table.side_by_side(estimates, list(map(str, names)), exp, show, level, digits, stars, labels or {})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from countfit.checking import simulation
 from countfit.checking.bins import Bins
-from countfit.checking.gof import gof_table, least_p
+from countfit.checking.gof import gof_check, least_p
 from countfit.checking.reference import DRAWS, MODEST, Reference
 from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import AT_LIMIT
@@ -59,8 +59,7 @@ def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check
     else:
         tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
     table = _table(estimate, bins.labels, cells)
-    numbers = gof_table(statistics, shown_df, tails)
-    return Check.of(numbers, collapsed_verdict(tails, table), table)
+    return gof_check(statistics, shown_df, tails, collapsed_verdict(tails, table), table)
 
 
 def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from countfit.checking.moments import IGNORED_CHANCE
 from countfit.checking.reference import Reference, require_variation
@@ -40,8 +39,8 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
     if is_poisson(estimate.family) and not estimate.has_latent_effects:
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
             rows[name] = (z, upper_tail(z, None), upper_tail(-z, None), "normal")
-    table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
-    return Check.of(table, _verdict(estimate, ratio, tails, rows["lr"][1] if twin else np.nan))
+    verdict = _verdict(estimate, ratio, tails, rows["lr"][1] if twin else np.nan)
+    return Check.of_tests(rows, ["statistic", "p_value", "p_under", "method"], verdict)
 
 
 def dispersion_ratio(estimate: Estimate) -> float:

@@ -29,15 +29,21 @@ def goodness_of_fit(estimate: Estimate, reference: Reference) -> Check:
         verdict = obstacle + " The chi-square p-values that you asked for mean nothing here." * is_forced
     else:
         verdict = _verdict(estimate, tails, is_forced)
-    return Check.of(gof_table(statistics, estimate.df_resid, tails), verdict)
+    return gof_check(statistics, estimate.df_resid, tails, verdict)
 
 
-def gof_table(statistics: Mapping[str, float | None], df: float, tails: Mapping[str, Tails]) -> pd.DataFrame:
+def gof_check(
+    statistics: Mapping[str, float | None],
+    df: float,
+    tails: Mapping[str, Tails],
+    verdict: str,
+    table: pd.DataFrame | None = None,
+) -> Check:
     rows = {
         name: (np.nan if value is None else value, df, tails[name].upper, tails[name].method)
         for name, value in statistics.items()
     }
-    return pd.DataFrame.from_dict(rows, "index", columns=["statistic", "df", "p_value", "method"])
+    return Check.of_tests(rows, ["statistic", "df", "p_value", "method"], verdict, table)
 
 
 def least_p(tails: Mapping[str, Tails]) -> tuple[float, str]:

@@ -2,42 +2,92 @@
 
 import html
 import textwrap
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from countfit.errors import listing
 from countfit.labels import printable
+from countfit.numerals import UpperBound, p_text
 
 # The level at which a verdict calls a test significant.
 ALPHA = 0.05
 
 
-class Check(pd.DataFrame):
+class _CopiedWhole:
+    """Makes `copy.copy` and `copy.deepcopy` keep the class and its attributes, which pandas would drop."""
+
+    def __copy__(self: Any) -> Any:
+        other = type(self)(self.copy(deep=False))
+        for name in self._metadata:
+            setattr(other, name, getattr(self, name))
+        return other
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        other = type(self)(self.copy(deep=True))
+        for name in self._metadata:
+            setattr(other, name, deepcopy(getattr(self, name), memo))
+        return other
+
+
+class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
     """A DataFrame with a `verdict`. After collapsing, `table` has the observed and fitted totals."""
 
-    _metadata: ClassVar[list[str]] = ["verdict", "table"]  # type: ignore[misc]
+    _metadata: ClassVar[list[str]] = ["verdict", "table", "_upper_bounds"]  # type: ignore[misc]
     verdict = ""
     table: pd.DataFrame | None = None
+    # The row and column of each p-value that is an `UpperBound`, which a column of floats can't record.
+    _upper_bounds: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, numbers: pd.DataFrame, verdict: str, table: pd.DataFrame | None = None) -> "Check":
+    def of(cls, numbers: pd.DataFrame, verdict: str, table: pd.DataFrame | None = None) -> Self:
         check = cls(numbers, copy=False)
         check.verdict, check.table = verdict, table
         return check
 
+    @classmethod
+    def of_tests(
+        cls, rows: Mapping[str, Sequence[Any]], columns: list[str], verdict: str, table: pd.DataFrame | None = None
+    ) -> Self:
+        """With a row for each test."""
+        check = cls.of(pd.DataFrame.from_dict(dict(rows), "index", columns=columns), verdict, table)
+        check._upper_bounds = tuple(
+            (name, column)
+            for name, row in rows.items()
+            for column, value in zip(columns, row, strict=True)
+            if isinstance(value, UpperBound)
+        )
+        return check
+
+    def for_printing(self) -> pd.DataFrame:
+        """The numbers as a plain DataFrame, in which a p-value that is only an upper bound is still marked as one."""
+        cells = [(row, column) for row, column in self._upper_bounds if row in self.index and column in self]
+        numbers = pd.DataFrame(self, copy=False).astype({column: object for _, column in cells})
+        for row, column in cells:
+            numbers.at[row, column] = UpperBound(self.at[row, column])  # type: ignore[arg-type]
+        return numbers
+
+    def _shown(self) -> pd.DataFrame:
+        if not self._upper_bounds:
+            return pd.DataFrame(self, copy=False)
+        numbers = self.for_printing()
+        columns = {column for _, column in self._upper_bounds if column in numbers}
+        return numbers.assign(**{column: numbers[column].map(p_text) for column in columns})
+
     def __repr__(self) -> str:
         above = [] if self.table is None else [repr(self.table)]
-        return "\n\n".join([*above, repr(pd.DataFrame(self, copy=False)), _filled(self.verdict)])
+        return "\n\n".join([*above, repr(self._shown()), _filled(self.verdict)])
 
     def _repr_html_(self) -> str | None:
-        tables = [pd.DataFrame(t, copy=False)._repr_html_() for t in (self.table, self) if t is not None]  # type: ignore[operator]
+        tables = [each._repr_html_() for each in (self.table, self._shown()) if each is not None]  # type: ignore[operator]
         if None in tables:
             return None
         return "".join(tables) + f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(self.verdict)}</p>'
 
 
-class CheckedRows(pd.Series):
+class CheckedRows(_CopiedWhole, pd.Series):  # type: ignore[misc]
     """A Series with a `verdict`."""
 
     _metadata: ClassVar[list[str]] = ["_name", "verdict"]  # type: ignore[misc]

@@ -1,7 +1,6 @@
 """Are there more zeros, or fewer, than the model expects?"""
 
 import numpy as np
-import pandas as pd
 
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
@@ -30,9 +29,9 @@ def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
             rows["score"] = (statistic, chi_square(statistic, 1).upper, np.nan, "chi2")
         tails = reference.tails(estimate, ZEROS)
     rows["simulated"] = (zero_ratio(found), *tails)
-    table = pd.DataFrame.from_dict(rows, "index", columns=["statistic", "p_value", "p_under", "method"])
-    table = table.assign(observed=found.zeros, expected=found.expected_zeros)
-    return Check.of(table, _verdict(estimate, found, tails))
+    with_zeros = {name: (*row, found.zeros, found.expected_zeros) for name, row in rows.items()}
+    columns = ["statistic", "p_value", "p_under", "method", "observed", "expected"]
+    return Check.of_tests(with_zeros, columns, _verdict(estimate, found, tails))
 
 
 def zero_ratio(found: Totals) -> float:

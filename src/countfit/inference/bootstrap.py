@@ -51,7 +51,7 @@ class Bootstrap(Draws):
         return self._table(self.estimates, level, exp, dispersion)
 
     def __repr__(self) -> str:
-        lines = [f"{KINDS[self.kind]}, {len(self.draws):,} refits", self.table(dispersion=True).to_string()]
+        lines = [f"{KINDS[self.kind]}, {len(self.draws):,} refits", self._text(self.table(dispersion=True))]
         if self.failed:
             lines.append(f"{self.failed:,} more refits failed.")
         if np.isinf(self.draws.to_numpy()).any():

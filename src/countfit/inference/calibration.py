@@ -15,6 +15,7 @@ from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import Estimate
+from countfit.numerals import UpperBound
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 from countfit.warning import collected_warnings, warn
@@ -47,7 +48,8 @@ def simulated_p_value(
 def rank_p_value(observed: float, simulated: Array) -> float:
     """(b + 1) / (B + 1) in the upper tail. Counts tie, and a tie must not be decided by rounding."""
     beyond = int(np.count_nonzero(simulated >= observed - 1e-6 * max(1.0, abs(observed))))
-    return (beyond + 1) / (len(simulated) + 1)
+    p = (beyond + 1) / (len(simulated) + 1)
+    return p if beyond else UpperBound(p)
 
 
 def refit_each(

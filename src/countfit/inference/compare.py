@@ -14,6 +14,7 @@ from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
 from countfit.model.estimate import Estimate
+from countfit.numerals import UpperBound, p_phrase
 
 DEFAULT_SAMPLES = 199
 
@@ -75,7 +76,8 @@ def _step(
         p, how = simulated_p_value(
             smaller, larger.family, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
         )
-        return Step(statistic, df, p, how)
+        # The column of p-values holds plain numbers, and can't show that this one is a bound.
+        return Step(statistic, df, p, f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how)
     name = "LR chi-square" if fullest.df is None else "F"
     if nested.on_boundary:
         one_fewer = referred(chi2, df - 1, fullest.df)[1] if df > 1 else 0.0

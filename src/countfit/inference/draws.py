@@ -9,6 +9,7 @@ from countfit.arguments import require_level
 from countfit.inference.parameters import as_shown, dispersion_positions
 from countfit.model.estimate import Estimate
 from countfit.model.wald import COLUMNS
+from countfit.numerals import UpperBound, p_text
 from countfit.numerics.types import Array
 
 
@@ -28,6 +29,13 @@ class Draws:
             with np.errstate(over="ignore"):
                 chosen[..., : self.coefficients] = np.exp(chosen[..., : self.coefficients])
         return chosen
+
+    def _text(self, table: pd.DataFrame) -> str:
+        """The table as it is printed. Where all the draws have one sign, the p-value is only an upper bound."""
+        draws = self.draws
+        has_one_sign = ((draws <= 0).sum() == 0) | ((draws >= 0).sum() == 0)
+        p_values = [UpperBound(p) if bound else p for p, bound in zip(table["p_value"], has_one_sign, strict=True)]
+        return table.assign(p_value=[p_text(p) for p in p_values]).to_string()
 
     @np.errstate(all="ignore")
     def _table(self, estimates: Array, level: float, exp: bool, dispersion: bool) -> pd.DataFrame:

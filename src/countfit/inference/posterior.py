@@ -74,7 +74,7 @@ class Posterior(Draws):
     def __repr__(self) -> str:
         verdict = "The chains have converged." if self.converged else f"Not converged: {self._shortfall()}"
         heading = f"Posterior, {len(self.draws):,} draws by {self.sampler}\nPrior: {self.prior}"
-        return "\n".join([heading, self.table(dispersion=True).to_string(), verdict])
+        return "\n".join([heading, self._text(self.table(dispersion=True)), verdict])
 
     def _shortfall(self) -> str:
         return (

@@ -36,7 +36,8 @@ class Test:
         side = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
         statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < 1e9 else f"{self.statistic:.3g}"
         statistic += f" on {df} df" if df else ""
-        return f"{self.title}: {self.distribution} = {statistic}, {p_phrase(self.p_value)}{side}. {self.note}".strip()
+        p = "no p-value" if np.isnan(self.p_value) else f"{p_phrase(self.p_value)}{side}"
+        return f"{self.title}: {self.distribution} = {statistic}, {p}. {self.note}".strip()
 
 
 def referred(chi2: float, df: int, df_resid: float | None) -> tuple[float, float]:

@@ -29,9 +29,14 @@ def vuong(first: Estimate, second: Estimate, alternative: str = "two-sided") -> 
     if not spread > 1e-7:
         return Test("Vuong's test", np.nan, None, np.nan, note="The two fits give every row the same probability.")
     z = float(np.sqrt(first.nobs) * mean / spread)
+    for smaller, larger, place in ((one, other, "first"), (other, one, "second")):
+        if nesting(smaller, larger):
+            note = (
+                f"The {place} model is a special case of the other, so z isn't normal. Test it with "
+                "cf.compare(smaller, larger)."
+            )
+            return Test("Vuong's test", z, None, np.nan, None, alternative, note)
     note = f"The {'first' if z > 0 else 'second'} fit has the higher likelihood."
-    if nesting(one, other) or nesting(other, one):
-        note += " One model nests the other, so z isn't normal and this p-value doesn't hold. Use cf.compare."
     return Test("Vuong's test", z, None, float(p_value(z, None, alternative)), None, alternative, note)
 
 

@@ -145,7 +145,7 @@ def _dispersion_p(estimate: Estimate, check: Check) -> float:
 def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) -> Finding:
     if pd.isna(p):
         return Finding(name, check.verdict, None)
-    tests = check[check["p_value"].notna()].rename(TESTS | renamed)
+    tests = check.for_printing()[check["p_value"].notna()].rename(TESTS | renamed)
     if "p_under" in tests and tests["p_under"].min() <= ALPHA / 2:
         reading += " A small lower p says the opposite."
     else:

@@ -106,4 +106,4 @@ def write_page(
 
 def _shown(text: str) -> str:
     """With each p-value on one line."""
-    return re.sub(r"\bp ([=<]) (?=\d)", "p\u00a0\\1\u00a0", printable(text))
+    return re.sub(r"\bp (<=|=|<) (?=\d)", "p\u00a0\\1\u00a0", printable(text))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from countfit.arguments import require_whole
+from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.model.estimate import Estimate
 from countfit.model.mixed.estimate import MixedEstimate
@@ -15,7 +16,7 @@ from countfit.model.wald import wald_table
 from countfit.numerals import fixed, number, p_text
 from countfit.report.publication import Cell, PublicationTable, Row
 
-STARS = (0.05, 0.01, 0.001)
+USUAL_STAR_LEVELS = (0.05, 0.01, 0.001)
 BELOW = {
     "se": "Standard errors in parentheses",
     "ci": "{level:.10g}% intervals in brackets",
@@ -30,12 +31,13 @@ def side_by_side(
     show: str,
     level: float,
     digits: int,
-    stars: bool,
+    stars: bool | Sequence[float],
     labels: Mapping[str, str],
 ) -> PublicationTable:
     require_choice("show", show, BELOW)
     digits = require_whole("digits", digits, 1)
-    columns = [dict(_coefficients(estimate, exp, show, level, digits, stars)) for estimate in estimates]
+    star_levels = _star_levels(stars)
+    columns = [dict(_coefficients(estimate, exp, show, level, digits, star_levels)) for estimate in estimates]
     # Each part's coefficients stay together, whichever fit has them first.
     keys = list(dict.fromkeys(key for column in columns for key in column))
     parts = list(dict.fromkeys(prefix for prefix, _ in keys))
@@ -48,13 +50,26 @@ def side_by_side(
         above, below = zip(*(column.get(key, (Cell(), Cell())) for column in columns), strict=True)
         body += [Row(str(labels.get(key[1], key[1])), above), Row("", below)]
     notes = [f"{BELOW[show].format(level=100 * level)}.", *_notes(estimates, names, exp)]
-    if stars:
-        notes.append(", ".join(f"{'*' * (j + 1)} p < {limit}" for j, limit in enumerate(STARS)) + ".")
+    if star_levels:
+        notes.append(", ".join(f"{'*' * count} p < {limit:g}" for count, limit in enumerate(star_levels, 1)) + ".")
     return PublicationTable(tuple(names), tuple(body), tuple(_statistics(estimates, digits)), " ".join(notes))
 
 
+def _star_levels(stars: Any) -> list[float]:
+    """The p-values below which an estimate gets one star, two, and so on."""
+    if stars is None or (np.isscalar(stars) and stars in (True, False)):
+        return list(USUAL_STAR_LEVELS) if stars else []
+    levels = list(stars) if isinstance(stars, list | tuple | set | np.ndarray) else [stars]
+    if not all(is_between(level, 0, 1) for level in levels) or len(set(levels)) < len(levels):
+        raise OptionError(
+            f"stars must be True, False, or different levels between 0 and 1, as in stars=(0.1, 0.05, 0.01), "
+            f"not {stars!r}."
+        )
+    return sorted(map(float, levels), reverse=True)
+
+
 def _coefficients(
-    estimate: Estimate, exp: bool, show: str, level: float, digits: int, stars: bool
+    estimate: Estimate, exp: bool, show: str, level: float, digits: int, star_levels: Sequence[float]
 ) -> Iterator[tuple[tuple[str, str], tuple[Cell, Cell]]]:
     for part, span in zip(estimate.family.parts, estimate.design.spans, strict=True):
         if span.start < span.stop and span.start in estimate.constants:
@@ -69,7 +84,7 @@ def _coefficients(
                 "ci": f"[{number(low, digits)}, {number(high, digits)}]",
                 "p": f"({p_text(p)})",
             }
-            above = Cell(number(value, digits), stars * sum(p < limit for limit in STARS), is_number=True)
+            above = Cell(number(value, digits), sum(bool(p < limit) for limit in star_levels), is_number=True)
             yield (part.prefix, name), (above, Cell(below[show], is_number=True) if np.isfinite(error) else Cell())
 
 
