@@ -79,7 +79,7 @@ def test_working_residuals_of_separated_rows_are_their_limits():
 
 
 def test_a_multinomials_standardized_residuals_are_those_of_its_poisson_form():
-    data = counts(rows=40).assign(size=lambda d: np.exp(3 * d["z"]), level=lambda d: d["y"].clip(upper=3).astype(str))
+    data = pd.DataFrame({"level": list("0123" * 8 + "12"), "size": [*np.linspace(0, 1, 32), -3, 4]})
     fit = cf.fit("level ~ size", data, "multinomial")
     # The same model, as a log-linear one with a parameter for each row.
     cells = data.reset_index().merge(pd.DataFrame({"cell": list("0123")}), how="cross")

@@ -40,13 +40,17 @@ class Checking(Numbers):
         """The `deviance` and `pearson` tests of fit: `statistic`, `df`, `p_value`, and the `method` behind that.
 
         by: a column, or "fitted", to test the totals in its `bins` (cut points, or how many); see `.table`.
-        refit: collapse first, and fit the model again to the bins.
+        refit: collapse first, and fit the model again to the bins; the result's `.fit` is that model.
         method: "auto" takes chi-square only where it holds. "chi2", "simulation" and "moments" force a reference.
         """
         estimate, reference = self._estimate, Reference(method, draws, seed)
         if by is not None:
             estimate = estimate.reading([str(by)])
-            return (pooled_fit if refit else collapsed_fit)(estimate, bins_of(estimate, by, bins), reference)
+            if not refit:
+                return collapsed_fit(estimate, bins_of(estimate, by, bins), reference)
+            check, collapsed = pooled_fit(estimate, bins_of(estimate, by, bins), reference)
+            check.fit = type(self)(collapsed)
+            return check
         if bins is not None or refit:
             raise OptionError('bins and refit are for collapsed data. Name the column as well, as in by="width".')
         return goodness_of_fit(estimate, reference)

@@ -66,7 +66,7 @@ def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     p, words = least_p(tails)
     by = "fitted mean" if table.index.names[0] == "fitted" else label_phrase(table.index.names[0])
     if np.isnan(p):
-        return f"No test: the model fits the totals by {by} exactly, whatever the data. Use other bins."
+        return f"No test: the model fits the totals by {by} exactly, or the bins are single rows. Use other bins."
     if p <= ALPHA:
         worst = table.iloc[int(np.argmax(np.abs(table["residual"].to_numpy())))]
         return (

@@ -17,19 +17,28 @@ COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by=
 
 
 def goodness_of_fit(estimate: Estimate, reference: Reference) -> Check:
-    statistics = {"deviance": estimate.deviance, "pearson": estimate.pearson_chi2}
+    statistics = gof_statistics(estimate)
     if all(value is None for value in statistics.values()):
         raise OptionError(f"The {estimate.family.name} family defines neither a deviance nor a variance to test.")
-    tails = dict.fromkeys(statistics, NO_TEST)
-    obstacle = _obstacle(estimate)
-    is_forced = reference.method == "chi2" and estimate.df_resid > 0 and not estimate.scale_is_estimated
-    if is_forced or not obstacle:
-        tails = {name: _tails(estimate, reference, name, value) for name, value in statistics.items()}
-    if obstacle:
+    tails = gof_tails(estimate, reference)
+    is_forced = _is_forced(estimate, reference)
+    if obstacle := _obstacle(estimate):
         verdict = obstacle + " The chi-square p-values that you asked for mean nothing here." * is_forced
     else:
         verdict = _verdict(estimate, tails, is_forced)
     return gof_check(statistics, estimate.df_resid, tails, verdict)
+
+
+def gof_statistics(estimate: Estimate) -> dict[str, float | None]:
+    return {"deviance": estimate.deviance, "pearson": estimate.pearson_chi2}
+
+
+def gof_tails(estimate: Estimate, reference: Reference, factor: float = 1.0) -> dict[str, Tails]:
+    """The tail probabilities of each of the `gof_statistics`, once it is multiplied by `factor`."""
+    statistics = gof_statistics(estimate)
+    if _obstacle(estimate) and not _is_forced(estimate, reference):
+        return dict.fromkeys(statistics, NO_TEST)
+    return {name: _tails(estimate, reference, name, value, factor) for name, value in statistics.items()}
 
 
 def gof_check(
@@ -53,6 +62,11 @@ def least_p(tails: Mapping[str, Tails]) -> tuple[float, str]:
     return min(found.values(), default=np.nan), words
 
 
+def _is_forced(estimate: Estimate, reference: Reference) -> bool:
+    """Whether the user asked for chi-square, and there is one to give."""
+    return reference.method == "chi2" and estimate.df_resid > 0 and not estimate.scale_is_estimated
+
+
 def _obstacle(estimate: Estimate) -> str:
     """Why the rows' own statistics can't test this model, if they can't."""
     if estimate.df_resid <= 0:
@@ -67,19 +81,20 @@ def _obstacle(estimate: Estimate) -> str:
     return ""
 
 
-def _tails(estimate: Estimate, reference: Reference, name: str, value: float | None) -> Tails:
+def _tails(estimate: Estimate, reference: Reference, name: str, value: float | None, factor: float) -> Tails:
     if value is None:
         return NO_TEST
+    by_chi_square = chi_square(factor * value / estimate.scale, estimate.df_resid)
     if reference.method == "chi2":
-        return chi_square(value / estimate.scale, estimate.df_resid)
+        return by_chi_square
     if _has_distribution(estimate):
-        return reference.tails(estimate, DEVIANCE if name == "deviance" else PEARSON)
+        return reference.tails(estimate, DEVIANCE if name == "deviance" else PEARSON, factor)
     if reference.method != "auto":
         raise OptionError("A given scale or a fractional response has no distribution to simulate. Leave out method=.")
     # A mean and a variance fix the mean of X2, but not that of the deviance.
     if name == "deviance" and not _is_nearly_normal(estimate):
         return NO_TEST
-    return chi_square(value / estimate.scale, estimate.df_resid)
+    return by_chi_square
 
 
 def _has_distribution(estimate: Estimate) -> bool:

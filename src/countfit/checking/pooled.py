@@ -1,4 +1,9 @@
-"""Goodness of fit of the model refitted to collapsed data: a row for each bin, at the bin's means."""
+"""Goodness of fit of the model refitted to collapsed data: a row for each bin, at the bin's means.
+
+Under a curved link, the mean at a bin's average isn't the average of its rows' means. So the collapsed model is wrong
+even where the model of the rows is right, and its statistics grow with the counts. The default p-values are those of
+a second collapsed fit, whose offset takes that error out.
+"""
 
 from dataclasses import replace
 
@@ -7,86 +12,104 @@ import pandas as pd
 
 from countfit.checking.bins import Bins
 from countfit.checking.collapsed import collapsed_verdict
-from countfit.checking.gof import goodness_of_fit
+from countfit.checking.gof import gof_check, gof_statistics, gof_tails
+from countfit.checking.pooling import Pooled
 from countfit.checking.reference import Reference
-from countfit.checking.tails import Tails
+from countfit.checking.tails import NO_TEST, Tails, chi_square
+from countfit.checking.terms import AT_LIMIT
 from countfit.checking.verdict import Check
-from countfit.data.columns import Factor, as_numbers, from_numbers
-from countfit.data.inputs import as_table
-from countfit.design.memory import MemoryRows
-from countfit.design.prepare import new_rows
 from countfit.design.rows import Block
 from countfit.errors import OptionError
-from countfit.families import Outcome
+from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.estimate import Estimate
 from countfit.model.predict import mean_of
 from countfit.model.statistics import pearson_residuals
+from countfit.notes import Note
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
+# A verdict mentions the error of collapsing where it moves X2 by this share of its standard deviation.
+NOTICEABLE_SHIFT = 0.5
 
-def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
-    """The model's factors have no mean, so they divide the bins."""
-    family = estimate.family
-    if not is_mean_only(family) or estimate.has_latent_effects:
+
+def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> tuple[Check, Estimate]:
+    """The test, and the fit to the collapsed data."""
+    if not is_mean_only(estimate.family) or estimate.has_latent_effects:
         raise OptionError(
             "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
             "or absorbed effects. Leave it out, to sum the fit's own values."
         )
-    rows = estimate.rows.in_memory("refit=True")
-    cells, means, index = _cell_means(estimate, rows, bins)
-    design, spec = estimate.design, estimate.design.spec
-    offset = {name: node for name, node in spec.inputs.items() if name == "offset"}
-    pooled = new_rows(design, spec.for_prediction(offset), as_table(means))
-    obs = as_totals(family, rows.outcome())
-
-    def summed(values: Array | None) -> Array:
-        return np.bincount(cells, product(values, obs.copies))
-
-    events = summed(product(obs.y, obs.trials))
-    if family.response == "proportion":
-        outcome = Outcome(events / summed(obs.trials), trials=summed(obs.trials))
-    elif family.link.multiplies:
-        # An offset acts as an exposure here, and so must be summed as one, and not averaged.
-        exposure = summed(product(np.exp(rows.collect(_offset)), obs.exposure))
-        outcome = Outcome(events, exposure / np.exp(pooled.collect(_offset)))
+    pooled = Pooled.of(estimate, bins)
+    refit = pooled.fit()
+    adjusted, factor = _without_collapsing_error(pooled)
+    statistics = gof_statistics(refit)
+    adjusted_statistics = {name: factor * (value or 0.0) for name, value in gof_statistics(adjusted).items()}
+    table = _table(pooled, refit)
+    is_textbook = reference.method == "chi2"
+    if is_textbook:
+        tails = gof_tails(refit, reference)
+        verdict = collapsed_verdict(tails, table)
     else:
-        outcome = Outcome(events, summed(obs.exposure))
-    refit = estimate.refitted(pooled.with_outcome(outcome))
-    refit = replace(refit, nobs=len(means), options=replace(estimate.options, scale=estimate.scale))
-    fitted = refit.collect(lambda block, eta: mean_of(refit, block.outcome, eta))
-    residuals = refit.collect(lambda block, eta: pearson_residuals(family, block.outcome, eta)) / np.sqrt(refit.scale)
-    table = pd.DataFrame({"rows": summed(None).astype(np.int64)}, index)
-    for name in [name for name in means if name not in index.names[1:] and name != "bin="]:
-        table[f"mean {name}"] = means[name].to_numpy()
-    table = table.assign(observed=events, fitted=product(fitted, outcome.trials), residual=residuals)
-    check = goodness_of_fit(refit, reference)
-    tails = {str(name): Tails(p, np.nan, "") for name, p in check["p_value"].items()}
-    return Check.of(check, collapsed_verdict(tails, table), table)
+        tails = gof_tails(adjusted, reference, factor)
+        if estimate.scale_is_estimated:
+            by_f = _lack_of_fit_f(estimate, adjusted_statistics, adjusted.df_resid)
+            tails = {name: by_f[name] if each.method == "chi2" else each for name, each in tails.items()}
+        verdict = collapsed_verdict(tails, _table(pooled, adjusted))
+    shift = ((refit.pearson_chi2 or 0.0) - adjusted_statistics["pearson"]) / refit.scale
+    if not np.isnan(tails["pearson"].upper) and abs(shift) > NOTICEABLE_SHIFT * np.sqrt(2 * refit.df_resid):
+        cause = (
+            f"Collapsing the rows by itself moves X2 from {size_phrase(adjusted_statistics['pearson'])} to "
+            f"{size_phrase(refit.pearson_chi2 or 0.0)}."
+        )
+        remedy = "Leave out method= for p-values that allow" if is_textbook else "The p-values allow"
+        verdict = f"{verdict} {cause} {remedy} for that."
+        note = Note("collapsed", f"{cause} So judge the fit and the dispersion by the model of the rows.")
+        refit = replace(refit, notes=(*refit.notes, note))
+    check = gof_check(statistics, refit.df_resid, tails, verdict, table)
+    if not is_textbook:
+        check["adjusted"] = list(adjusted_statistics.values())
+    return check, refit
 
 
-def _cell_means(estimate: Estimate, rows: MemoryRows, bins: Bins) -> tuple[Array, pd.DataFrame, pd.Index]:
-    """Each row's cell; and by cell, the columns that the predictors are made from, and a label."""
-    design, spec = estimate.design, estimate.design.spec
-    source = rows.used_table()
-    nodes = [*spec.variables.values(), *spec.offset_nodes]
-    names = [name for name in dict.fromkeys(name for node in nodes for name in node.names) if name in source]
-    coded = {name for key, node in spec.variables.items() if design.variables[key].levels for name in node.names}
-    factors = [name for name in names if name in coded or isinstance(source[name], Factor)]
-    keys = source.to_pandas(factors).reset_index(drop=True)
-    keys.insert(0, "bin=", estimate.collect(bins.codes, rows))
-    groups = keys.groupby(list(keys), observed=True)
-    cells, means = groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False)
-    labels = [bins.labels[means["bin="]], *(means[name] for name in factors)]
-    index = pd.MultiIndex.from_arrays(labels) if factors else pd.Index(labels[0])
-    freq = rows.outcome().copies
-    for name in [name for name in names if name not in factors]:
-        column = np.asarray(source[name])
-        numbers = np.bincount(cells, as_numbers(column) * freq) / np.bincount(cells, freq)
-        means[name] = from_numbers(numbers, column.dtype.kind)
-    return cells, means, index
+@np.errstate(all="ignore")
+def _without_collapsing_error(pooled: Pooled) -> tuple[Estimate, float]:
+    """The collapsed fit with the rows' own fitted totals as its offset, and the factor that its statistics need.
+
+    Trials whose probabilities differ vary less than binomial ones, which the factor makes up for.
+    """
+    estimate, family = pooled.estimate, pooled.estimate.family
+
+    def mean_and_variance(block: Block, eta: Eta) -> Array:
+        obs = as_totals(family, block.outcome)
+        size = product(np.ones(len(block)), obs.trials)
+        return np.array([size * family.mean(obs, eta)[()], size * family.variance(obs, eta)])
+
+    fitted, variance = map(pooled.total, estimate.collect(mean_and_variance, pooled.rows))
+    rates = fitted / pooled.sizes
+    # A cell whose rows are all at a limit gets the link's stand-in for infinity.
+    lowest, highest = family.link.far
+    adjusted = pooled.fit_with_offset(np.nan_to_num(family.link(rates), neginf=lowest, posinf=highest))
+    varies = variance > AT_LIMIT
+    if family.response != "proportion" or not varies.any():
+        return adjusted, 1.0
+    return adjusted, float(1 / np.mean(variance[varies] / (fitted * (1 - rates))[varies]))
 
 
-def _offset(block: Block) -> Array:
-    return np.zeros(len(block)) if block.offsets[0] is None else block.offsets[0]
+def _lack_of_fit_f(estimate: Estimate, statistics: dict[str, float], df: float) -> dict[str, Tails]:
+    """Against the scale within the cells. The fit's own scale includes the very misfit that is tested."""
+    within = (estimate.pearson_chi2 or 0.0) - statistics["pearson"]
+    within_df = estimate.df_resid - df
+    if within <= 0 or within_df <= 0:
+        return dict.fromkeys(statistics, NO_TEST)
+    return {name: chi_square(value * within_df / within, df, within_df) for name, value in statistics.items()}
+
+
+def _table(pooled: Pooled, refit: Estimate) -> pd.DataFrame:
+    fitted = refit.collect(lambda block, eta: product(mean_of(refit, block.outcome, eta), block.outcome.trials))
+    residuals = refit.collect(lambda block, eta: pearson_residuals(refit.family, block.outcome, eta))
+    table = pd.DataFrame({"rows": pooled.total(None).astype(np.int64)}, pooled.means.index)
+    for name in pooled.averaged:
+        table[f"mean {name}"] = pooled.means[name].to_numpy()
+    return table.assign(observed=pooled.events, fitted=fitted, residual=residuals / np.sqrt(refit.scale))

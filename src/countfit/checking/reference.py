@@ -42,9 +42,15 @@ class Reference:
             object.__setattr__(self, "seed", int(generator(None).integers(2**62)))
         require_whole("seed", self.seed, 0)
 
-    def tails(self, estimate: Estimate, which: int) -> Tails:
-        """Of the statistic `which`, under the fit's family at a scale of one."""
-        observed = float(totals(estimate).statistics[which])
+    def tails(self, estimate: Estimate, which: int, factor: float = 1.0) -> Tails:
+        """Of the statistic `which`, multiplied by `factor`, under the fit's family at a scale of one."""
+        own = float(totals(estimate).statistics[which])
+        observed = factor * own
+
+        def simulated(draws: int) -> tuple[float, Array]:
+            conditioned, replicates = self._simulated(estimate, which, draws)
+            return conditioned + (observed - own), replicates
+
         if which != ZEROS and (self.method == "chi2" or (self.method == "auto" and chi_square_holds(estimate))):
             return chi_square(observed, estimate.df_resid)
         is_free = self.method != "moments" and simulation.can_simulate(estimate)
@@ -52,18 +58,18 @@ class Reference:
             draws = self.draws or DRAWS
             # Refits with latent effects are slow, and are kept, so a first look at a few wastes none.
             if self.level and estimate.has_latent_effects and draws > FIRST_LOOK:
-                first = simulation.by_rank(*self._simulated(estimate, which, FIRST_LOOK))
+                first = simulation.by_rank(*simulated(FIRST_LOOK))
                 # Twice the level, as further draws also shift what `conditioned` takes out.
                 if min(first.upper, first.lower) * (FIRST_LOOK + 1) > 2 * self.level * (draws + 1):
                     return first
-            return simulation.by_rank(*self._simulated(estimate, which, draws))
+            return simulation.by_rank(*simulated(draws))
         is_crowded = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
         if estimate.has_latent_effects or is_crowded:
             draws = next(draws for rows, draws in FEW_DRAWS if estimate.nobs <= rows)
-            return simulation.by_spread(*self._simulated(estimate, which, self.draws or draws))
+            return simulation.by_spread(*simulated(self.draws or draws))
         cumulants = self._cumulants(estimate, which)
         if is_free and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
-            return simulation.by_rank(*self._simulated(estimate, which, DRAWS))
+            return simulation.by_rank(*simulated(DRAWS))
         return cumulants.tails(observed, step=float(which == ZEROS))
 
     def is_settled(self, observed: Array, simulated: list[Array]) -> bool:

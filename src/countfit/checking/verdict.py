@@ -33,11 +33,15 @@ class _CopiedWhole:
 
 
 class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
-    """A DataFrame with a `verdict`. After collapsing, `table` has the observed and fitted totals."""
+    """A DataFrame with a `verdict`. After collapsing, `table` has the observed and fitted totals.
 
-    _metadata: ClassVar[list[str]] = ["verdict", "table", "_upper_bounds"]  # type: ignore[misc]
+    After `gof(refit=True)`, `fit` is the model fitted to the collapsed data.
+    """
+
+    _metadata: ClassVar[list[str]] = ["verdict", "table", "fit", "_upper_bounds"]  # type: ignore[misc]
     verdict = ""
     table: pd.DataFrame | None = None
+    fit: Any = None
     # The row and column of each p-value that is an `UpperBound`, which a column of floats can't record.
     _upper_bounds: tuple[tuple[str, str], ...] = ()
 
