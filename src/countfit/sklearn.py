@@ -32,6 +32,8 @@ from sklearn.metrics import r2_score  # noqa: E402
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data  # noqa: E402
 
 RESPONSE = "y="
+# float32 stays so, because its columns are aliased at its own precision.
+FLOATS = [np.float64, np.float32]
 
 
 class CountRegressor(RegressorMixin, BaseEstimator):
@@ -135,7 +137,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     def _model_of_matrix(self, X: Any, y: Any) -> tuple[str, Table]:
         # Copies, since `fit_` reads its rows again later.
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, copy=True)
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, y_numeric=True, copy=True)
         arrays = as_arrays(X, y.copy(), intercept=self.fit_intercept)
         return arrays.formula, arrays.table
 

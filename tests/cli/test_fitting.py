@@ -1,6 +1,8 @@
 import io
 import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -110,6 +112,38 @@ def test_the_input_is_never_overwritten(run, flag, data, link):
         link(Path("other"), "ships.csv")
     assert "never overwrites" in run("fit", data, *MODEL, flag, "other" if link else "./ships.csv", status=2).stderr
     assert Path("ships.csv").read_bytes() == before
+
+
+def test_a_drive_that_numbers_no_file(run, monkeypatch):
+    def unnumbered(*arguments, real=os.stat, **options):
+        mode, _, *rest = real(*arguments, **options)
+        return os.stat_result((mode, 0, *rest))
+
+    Path("fit.json").write_text("old")
+    monkeypatch.setattr("countfit.cli.protection.os", SimpleNamespace(stat=unnumbered, path=os.path))
+    run("fit", "ships.csv", *MODEL, "-o", "fit.json")
+    assert "coefficients" in Path("fit.json").read_text()
+    assert "never overwrites" in run("fit", "ships.csv", *MODEL, "-o", "./ships.csv", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["fit", "towns.csv", "y ~ town"],
+        ["fit", "-", "y ~ town"],
+        ["fit", "t*.csv", "y ~ town", "--where", "town == 'Győr' | y > 0"],
+        ["test", "towns.csv", "y ~ town", "town[T.Győr] = 0"],
+        ["analyze", "towns.csv", "y ~ town", "--family", "poisson"],
+        ["predict", "model.json", "towns.csv", "--keep", "town"],
+    ],
+)
+def test_encoding(run, arguments):
+    content = ("town,y\n" + "Eger,2\nGyőr,7\nEger,4\nGyőr,5\n" * 3).encode("cp1250")
+    Path("towns.csv").write_bytes(content)
+    cf.fit("y ~ town", "towns.csv", encoding="cp1250").save("model.json")
+    result = run(*arguments, "--encoding", "cp1250", stdin=content)
+    assert "Győr" in result.stdout
+    assert "guess" not in result.output
 
 
 def test_users_text_cannot_act_on_a_terminal(run):

@@ -50,7 +50,7 @@ def test_a_fit_can_be_pickled(data, kind):
     fit = cf.fit("y ~ ns(x, 2) + g", CONVERSIONS[kind](data), "negbin", exposure=np.full(60, 2.0))
     again = pickle.loads(pickle.dumps(fit))
     pd.testing.assert_frame_equal(again.anova(), fit.anova())
-    pd.testing.assert_frame_equal(again.update(". ~ . + k").table(), fit.update(". ~ . + k").table())
+    pd.testing.assert_frame_equal(again.update(". ~ . - g").table(), fit.update(". ~ . - g").table())
 
 
 def test_a_file_gives_the_same_fit(data, tmp_path):

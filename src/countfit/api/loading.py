@@ -35,12 +35,19 @@ class SavedFit(Fit):
         write_document(path, self.sections)
 
 
-def load(path: FileLike, data: Any = None, family: Family | type[Family] | None = None, **values: Any) -> Fit:
+def load(
+    path: FileLike,
+    data: Any = None,
+    family: Family | type[Family] | None = None,
+    encoding: str | None = None,
+    **values: Any,
+) -> Fit:
     """Open a file that `Fit.save` wrote. Nothing in it is run as code.
 
     data: the rows that the model was fitted to, for tests, checks and plots; `(X, y)` for `fit_arrays`. The model
         is fitted to them again, and they are refused unless they give the same fit.
     family: your own `Family`, if the fit had one.
+    encoding: that of a file given as `data`, if it isn't the one that the fit was given.
     values: with `data`, options such as `exposure=` that the fit was given as values and not by name.
     """
     root = read_document(path)
@@ -53,8 +60,9 @@ def load(path: FileLike, data: Any = None, family: Family | type[Family] | None 
         return SavedFit(saved, root.value)
     if isinstance(data, tuple) and len(data) == 2:
         data = as_arrays(*data).table
-    options = saved.options.changed(values)
-    source = with_saved_levels(as_data(data, lambda: wanted_names(saved.formula, options)), saved.design)
+    options = saved.options.changed(values if encoding is None else values | {"encoding": encoding})
+    found = as_data(data, lambda: wanted_names(saved.formula, options), options.encoding)
+    source = with_saved_levels(found, saved.design)
     refit = fit_model(saved.formula, source, options, is_saved=True)
     if may_be_another_maximum(saved, refit):
         refit = fit_model(saved.formula, source, options, is_saved=True, near=saved)

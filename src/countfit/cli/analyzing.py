@@ -39,7 +39,7 @@ def analyze(formula: str, report: str | None, save: str | None, families: Sequen
     from countfit.analysis.workflow import analyze
     from countfit.cli import output
 
-    analysis = analyze(formula, job.rows_for(formula), list(families) or None, **job.options)
+    analysis = analyze(formula, job.rows_for(formula), list(families) or None, encoding=job.encoding, **job.options)
     if save is not None:
         analysis.best.save(save)
     if report is not None:

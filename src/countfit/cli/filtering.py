@@ -1,38 +1,19 @@
 """The rows that meet a condition, written as in a formula."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from countfit.cli.program import say
+from countfit.data.columns import Factor, as_numbers, is_amount
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, counted
 from countfit.formula.bases import Sample
 from countfit.formula.evaluate import Evaluator
-from countfit.formula.functions import numbers
-from countfit.formula.syntax import Node, parse
+from countfit.formula.syntax import parse
 
 EXAMPLE = "Write it like this: \"year >= 70 & type == 'A'\"."
-
-
-class _Conditions(Evaluator):
-    """R's logic, so that `is.na(x) | x > 3` keeps the rows without an x. A formula leaves those out."""
-
-    def _function(self, node: Node) -> Callable[..., Any]:
-        function = super()._function(node)
-        if node.is_operator("%in%"):
-            return lambda x, values: np.nan_to_num(function(x, values))
-        if not node.is_operator("&", "&&", "|", "||"):
-            return function
-
-        def decided(*sides: Any) -> Any:
-            """The result stands if it is the same whether what is missing is false or true."""
-            low, high = (function(*(np.nan_to_num(numbers(side), nan=fill) for side in sides)) for fill in (0, 1))
-            return np.where(low == high, low, np.nan)[()]
-
-        return decided
 
 
 def condition_names(condition: str) -> tuple[str, ...]:
@@ -43,7 +24,8 @@ def condition_names(condition: str) -> tuple[str, ...]:
 def filtered(table: Table, condition: str) -> Table:
     """As in R's `subset`, a row for which the condition is missing is left out."""
     with _blaming_the_condition():
-        met = _Conditions(table, {}, lambda node, values: Sample(values, None)).column(parse(condition))
+        met = Evaluator(table, {}, lambda node, values: Sample(values, None)).column(parse(condition))
+        met = as_numbers(met) if isinstance(met, Factor) and is_amount(met) else met
         if not isinstance(met, np.ndarray) or met.dtype.kind in "Mm" or not np.isin(met[met == met], (0, 1)).all():
             raise FormulaError("It isn't true or false in each row.")
     kept = np.flatnonzero(met == 1)

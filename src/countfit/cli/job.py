@@ -19,6 +19,7 @@ class Job:
     data: str
     where: str | None
     sheet: str | None
+    encoding: str | None
     as_json: bool
     as_csv: bool
     output: str | None
@@ -50,8 +51,9 @@ class Job:
     def rows(self, wanted: Iterable[str]) -> Any:
         """What to pass as `data`: where possible the path itself, so that a large file is streamed."""
         from countfit.cli.filtering import condition_names, filtered
-        from countfit.data.inputs import as_table, file_table
+        from countfit.data.inputs import as_data, as_table, file_table
 
+        wanted = list(wanted)
         is_pipe = self.data == "-" or (os.path.exists(self.data) and not os.path.isfile(self.data))
         is_path = self.sheet is None and (not is_pipe or os.path.isdir(self.data))
         if self.scheduler is not None:
@@ -59,18 +61,20 @@ class Job:
                 raise OptionError("--scheduler takes whole files by name: no --where, --sheet or pipe. Leave one out.")
             from countfit.cli.scheduler import on_cluster
 
-            return on_cluster(self.data, list(wanted), self.scheduler)
+            return on_cluster(self.data, wanted, self.encoding, self.scheduler)
         if is_path and self.where is not None:
             names = [*wanted, *condition_names(self.where)]
-            return filtered(as_table(self.data, lambda: names, "--where"), self.where)
+            return filtered(as_table(self.data, lambda: names, "--where", self.encoding), self.where)
         if is_path:
-            return self.data
+            return self.data if self.encoding is None else as_data(self.data, lambda: wanted, self.encoding)
         if self.data == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise OptionError("DATA is -, but nothing is piped in. Pipe a file in, or give its name.")
         source = sys.stdin.buffer if self.data == "-" else self.data
         if self.where is None:
-            return file_table(source, wanted, self.sheet)
-        return filtered(file_table(source, [*wanted, *condition_names(self.where)], self.sheet), self.where)
+            return file_table(source, wanted, self.sheet, self.encoding)
+        return filtered(
+            file_table(source, [*wanted, *condition_names(self.where)], self.sheet, self.encoding), self.where
+        )
 
     def rows_for(self, *formulas: str) -> Any:
         from countfit.model.options import Options
@@ -82,4 +86,4 @@ class Job:
     def fit(self, formula: str) -> "Fit":
         from countfit.api.fit import fit
 
-        return fit(formula, self.rows_for(formula), **self.options)
+        return fit(formula, self.rows_for(formula), encoding=self.encoding, **self.options)

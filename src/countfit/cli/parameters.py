@@ -87,6 +87,7 @@ data_and_output = _together(
     click.argument("data"),
     click.option("--where", metavar="CONDITION", help="Use only such rows: \"year >= 70 & type != 'E'\"."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by its name."),
+    click.option("--encoding", metavar="NAME", help="That of the data's text, such as cp1250. Default: a guess."),
     click.option("--json", "as_json", is_flag=True, help="Write JSON."),
     click.option("--csv", "as_csv", is_flag=True, help="Write CSV."),
     click.option("-o", "--output", metavar="FILE", help="Write to this file. A name in .json or .csv sets the form."),

@@ -9,6 +9,7 @@ from countfit.cli import parameters
 from countfit.cli.job import Job
 from countfit.errors import OptionError
 from countfit.progress import tracked
+from countfit.warning import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +50,8 @@ def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str]
     fit = load(model)
     wanted = [*fit._estimate.design.spec.columns, *keep, *job.options.values()]
     data = as_data(job.rows(wanted), lambda: wanted)
+    for note in data.details.notes():
+        warn(note.message)
 
     def predicted(table: "Table") -> "pd.DataFrame":
         table.require(keep)

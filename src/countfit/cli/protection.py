@@ -37,10 +37,15 @@ def _files(name: str) -> Iterator[str | IO[Any]]:
     yield from glob.iglob(pattern, recursive=True)
 
 
-def _identity(file: str | IO[Any]) -> tuple[int, int] | None:
+def _identity(file: str | IO[Any]) -> tuple[int, int] | str | None:
     """None unless it is an ordinary file that exists."""
     try:
         status = os.stat(file if isinstance(file, str) else file.fileno())
     except (OSError, ValueError, AttributeError):
         return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    if status.st_ino:
+        return status.st_dev, status.st_ino
+    # Some drives number no file, which leaves only the path to go by.
+    return os.path.normcase(os.path.realpath(file)) if isinstance(file, str) else None

@@ -10,12 +10,12 @@ from countfit.extras import require
 PATIENCE_SECONDS = 10
 
 
-def on_cluster(path: str, wanted: list[str], address: str) -> LargeData:
+def on_cluster(path: str, wanted: list[str], encoding: str | None, address: str) -> LargeData:
     """The connection lasts as long as the command."""
     distributed = require("distributed", "dask", "--scheduler")
     from countfit.data.large.cluster import FilesOnCluster
 
-    files = as_files(path, wanted)
+    files = as_files(path, wanted, encoding)
     try:
         if not address:
             raise ValueError("the address is empty")

@@ -1,6 +1,7 @@
 """A column as the rest of the library sees it: a NumPy array, or a factor of integer codes."""
 
 import operator
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from countfit.data import times
+from countfit.data.integers import integer_column, is_long
+from countfit.data.types import (
+    CATEGORY,
+    EXACT_IN_A_FLOAT,
+    NUMBER,
+    TEXT,
+    ColumnType,
+    TypedArray,
+    as_shown,
+    at_precision,
+    exact_values,
+    type_of_dtype,
+)
 from countfit.errors import DataError
 from countfit.numerics.types import Array
 
@@ -17,6 +32,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MANY_WORDS = 1_000
+NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +40,25 @@ class Factor:
     """Row i has the level `levels[codes[i]]`, or is missing where the code is -1.
 
     `declared` says that the user asked for categories, so that they aren't second-guessed, and
-    `chosen_reference` that the first level was asked for by name.
+    `chosen_reference` that the first level was asked for by name. `type` is given where the levels don't
+    show it, as for labels that have codes.
     """
 
     codes: Array
     levels: tuple[Any, ...]
     declared: bool = False
     chosen_reference: bool = False
+    type: ColumnType | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Array | slice) -> "Factor":
         return replace(self, codes=self.codes[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """Labelled numbers are their codes, and any other factor its levels."""
+        return np.asarray(as_numbers(self) if is_amount(self) else self.to_pandas(), dtype=dtype)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -46,13 +68,23 @@ class Factor:
         """Old level j becomes `levels[positions[j]]`, or missing where that position is -1."""
         lookup = np.full(len(positions) + 1, -1, np.min_scalar_type(-len(levels) - 1))
         lookup[:-1] = positions
-        return Factor(lookup.take(self.codes), tuple(levels), self.declared)
+        return Factor(lookup.take(self.codes), tuple(levels), self.declared, type=self.type)
 
     def to_pandas(self) -> pd.Categorical:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.levels))
 
 
 Column: TypeAlias = Array | Factor
+
+
+def type_of(column: Column) -> ColumnType:
+    if type(column) is np.ndarray:
+        return type_of_dtype(column.dtype)
+    if isinstance(column, Factor):
+        return column.type or (TEXT if not column.levels or isinstance(column.levels[0], str) else CATEGORY)
+    if isinstance(column, TypedArray):
+        return column.type or type_of_dtype(column.dtype)
+    return NUMBER  # a sparse matrix
 
 
 def level_key(level: Any) -> str:
@@ -69,7 +101,7 @@ def level_keys(levels: Sequence[Any]) -> list[str]:
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", NO_BREAK_SPACE.sub(" ", text.strip()))
 
 
 def as_column(values: Any, name: str) -> Column:
@@ -77,11 +109,15 @@ def as_column(values: Any, name: str) -> Column:
     if isinstance(values, pd.Series) and not isinstance(values.dtype, np.dtype):
         values = values.array
     if isinstance(values, pd.Categorical):
-        return tidied(Factor(values.codes, listed(values.categories), declared=True))
+        return tidied(Factor(values.codes, _categories(values.categories), declared=True))
     if _is_arrow_text(values):
-        return text_factor(values.__arrow_array__().dictionary_encode().combine_chunks())
+        return text_factor(values.__arrow_array__().dictionary_encode())
+    if isinstance(values, TypedArray):
+        return values
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "iu" and values.ndim == 1:
+        return integer_column(values.data, np.ma.getmaskarray(values))
     if isinstance(values, np.ma.MaskedArray) or not isinstance(getattr(values, "dtype", None), np.dtype):
-        return _from_pandas(pd.Series(values), name)
+        return _from_pandas(_as_series(values), name)
     array = np.asarray(values).view()
     if array.ndim != 1:
         raise DataError(f"The column {name!r} has the shape {array.shape}; it must have one value per row.")
@@ -92,10 +128,15 @@ def as_column(values: Any, name: str) -> Column:
     return array if array.dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
 
 
-def text_factor(values: "pa.DictionaryArray", declared: bool = False) -> Factor:
+def text_factor(values: "pa.DictionaryArray | pa.ChunkedArray", declared: bool = False) -> Factor:
     """Arrow's coded text. Levels are sorted unless `declared`."""
+    import pyarrow as pa
     import pyarrow.compute as pc
 
+    if not len(values):  # whose chunks pyarrow can't combine before version 25
+        return Factor(np.zeros(0, dtype=np.int8), (), declared)
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
     indices = values.indices if values.type.index_type == "int32" else values.indices.cast("int32")
     codes = (indices.fill_null(-1) if values.null_count else indices).to_numpy()
     words = values.dictionary
@@ -109,18 +150,32 @@ def text_factor(values: "pa.DictionaryArray", declared: bool = False) -> Factor:
     return tidied(Factor(positions[codes], tuple(words.take(order).to_numpy(zero_copy_only=False).tolist())))
 
 
+def sorted_levels(factor: Factor) -> Factor:
+    levels = sorted(factor.levels)
+    position = {level: j for j, level in enumerate(levels)}
+    return factor.relevelled([position[level] for level in factor.levels], levels)
+
+
 def listed(index: pd.Index) -> tuple[Any, ...]:
     values = index.array
     return tuple(values.__arrow_array__().to_numpy().tolist() if _is_arrow_text(values) else index.tolist())
 
 
-def as_numbers(column: Array) -> Array:
-    """Float64, with dates as days since 1970 and durations as days."""
+def is_amount(factor: Factor) -> bool:
+    """Whether it is labelled numbers, and so can be computed with."""
+    return factor.type is not None and factor.type.has_numeric_codes
+
+
+def as_numbers(column: Column) -> Array:
+    """Float64, with dates as days since 1970, durations as days, and labels as their codes."""
+    if isinstance(column, Factor):
+        codes = [type_of(column).code_of.get(level, level) for level in column.levels]
+        return np.array([*(np.nan if isinstance(code, str) else code for code in codes), np.nan])[column.codes]
     if column.dtype.kind == "M":
         column = column - np.datetime64(0, "s")
     if column.dtype.kind == "m":
         return column / np.timedelta64(1, "D")
-    return column.astype(np.float64, copy=False)
+    return np.asarray(column, dtype=np.float64)
 
 
 def from_numbers(numbers: Array, kind: str) -> Array:
@@ -131,35 +186,92 @@ def from_numbers(numbers: Array, kind: str) -> Array:
 def as_factor(column: Column) -> Factor:
     """The column as declared categories; numbers and dates are sorted."""
     if isinstance(column, Factor):
-        return Factor(column.codes, column.levels, declared=True)
-    codes, values = pd.factorize(column, sort=True)
-    if values.dtype.kind in "Mm":
-        # One by one, so that a level is spelled alike whichever others occur.
-        levels = [str(value).removesuffix(" 00:00:00") for value in pd.Index(values)]
-    elif values.dtype.kind == "f" and np.all((values == np.floor(values)) & (np.abs(values) < 2.0**63)):
-        levels = values.astype(np.int64).tolist()
-    else:
-        levels = values.tolist()
+        return Factor(column.codes, column.levels, declared=True, type=column.type)
+    codes, levels = _coded_times(column) if column.dtype.kind in "Mm" else _coded_numbers(column)
     return Factor(codes.astype(np.min_scalar_type(-len(levels) - 1)), tuple(levels), declared=True)
+
+
+def _coded_times(column: Array) -> tuple[Array, list[Any]]:
+    period = type_of(column).period
+    values = np.asarray(column)
+    if period is not None:
+        values = pd.DatetimeIndex(values).to_period(period).to_timestamp().to_numpy()
+    codes, distinct = pd.factorize(values, sort=True)
+    return codes, times.spelled(distinct, period)
+
+
+def _coded_numbers(column: Array) -> tuple[Array, list[Any]]:
+    if (integers := exact_values(column)) is not None:
+        codes, known = np.full(len(column), -1), ~np.isnan(column)
+        codes[known], distinct = pd.factorize(integers[known], sort=True)
+        return codes, distinct.tolist()
+    precision = type_of(column).precision
+    # pandas can hash float32, but not float16.
+    is_ready = column.dtype == np.float32
+    values = np.asarray(column) if precision is None or is_ready else at_precision(column, precision)
+    codes, distinct = pd.factorize(values, sort=True)
+    if distinct.dtype.kind == "f" and np.all((distinct == np.floor(distinct)) & (np.abs(distinct) < 2.0**63)):
+        return codes, distinct.astype(np.int64).tolist()
+    return codes, distinct.tolist() if precision is None else [as_shown(each, precision) for each in distinct.tolist()]
 
 
 def missing_mask(column: Column) -> Array:
     return column.codes < 0 if isinstance(column, Factor) else pd.isna(column)
 
 
+def is_blank(column: Column) -> bool:
+    """Whether it has no value at all, and so doesn't show what it would hold."""
+    if isinstance(column, Factor):
+        return not column.levels
+    is_float = isinstance(column, np.ndarray) and column.dtype == np.float64
+    return is_float and len(column) > 0 and np.isnan(column[0]) and bool(np.isnan(column).all())
+
+
+def _categories(index: pd.Index) -> tuple[Any, ...]:
+    precision = type_of_dtype(index.dtype).precision if isinstance(index.dtype, np.dtype) else None
+    return listed(index) if precision is None else tuple(as_shown(each, precision) for each in index.tolist())
+
+
+def _as_series(values: Any) -> pd.Series:
+    """pandas makes floats of a list of integers with a gap in it, which would round long ones."""
+    series = pd.Series(values)
+    if isinstance(values, list | tuple) and series.dtype == np.float64 and is_long(series.to_numpy()):
+        return pd.Series(values, dtype=object)
+    return series
+
+
+def _from_objects(series: pd.Series, kind: str) -> Column:
+    """Python's integers or decimals. Decimals that are long and whole, as a database's IDs are, stay exact."""
+    floats = series.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind == "decimal" and not (is_long(floats) and all(each == each.to_integral() for each in series.dropna())):
+        return floats
+    if np.abs(floats).max(initial=0) < EXACT_IN_A_FLOAT:
+        return floats.astype(np.int64)
+    column = floats if np.isinf(floats).any() else integer_column(series.to_numpy(), np.isnan(floats))
+    integers = exact_values(column)
+    # As in a text file, integers that are too long for 64 bits are codes.
+    return as_factor(column) if integers is not None and integers.dtype == object else column
+
+
 def _from_pandas(series: pd.Series, name: str) -> Column:
     if isinstance(series.dtype, pd.ArrowDtype):
-        import pyarrow
+        from countfit.data.arrow import to_column
 
-        series = pyarrow.chunked_array(pyarrow.array(series.array)).to_pandas()
-        return as_column(series, name)
+        return to_column(series.array.__arrow_array__(), name)
     kind = pd.api.types.infer_dtype(series, skipna=True)
-    if kind in ("integer", "boolean") and not series.hasnans:
-        return np.array(series.tolist()) if series.dtype == object else series.to_numpy()
-    if kind in ("integer", "boolean", "floating", "mixed-integer-float", "decimal", "empty"):
-        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind in ("integer", "decimal") and series.dtype == object:
+        return _from_objects(series, kind)
+    stored = getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
+    if kind == "integer":
+        return integer_column(series.to_numpy(dtype=stored, na_value=0), series.isna().to_numpy())
+    if kind == "boolean" and not series.hasnans:
+        return series.to_numpy(dtype=bool)
+    if kind in ("boolean", "floating", "mixed-integer-float", "empty"):
+        return series.to_numpy(dtype=np.float32 if stored == np.float32 else np.float64, na_value=np.nan)
     if kind in ("datetime64", "datetime", "date"):
-        return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
+        return times.date_column(series)
+    if kind == "period":
+        return times.period_column(series)
     if kind in ("timedelta64", "timedelta"):
         return pd.to_timedelta(series).to_numpy()
     if kind == "categorical" or _is_arrow_text(series.array):
@@ -181,7 +293,7 @@ def _is_arrow_text(values: Any) -> bool:
 
 
 def tidied(factor: Factor) -> Factor:
-    """Merge levels that differ only in surrounding spaces or Unicode form. A blank is missing."""
+    """Merge levels that differ only in surrounding spaces, the kind of space, or Unicode form. A blank is missing."""
     if _is_tidy(factor):
         return factor
     cleaned = [tidy(level) if isinstance(level, str) else level for level in factor.levels]
@@ -201,4 +313,5 @@ def _is_tidy(factor: Factor) -> bool:
         return factor.declared and kinds <= {int, float}
     is_clean = all(levels) and tuple(map(str.strip, levels)) == levels
     is_ordered = factor.declared or all(map(operator.lt, levels, levels[1:]))
-    return is_clean and is_ordered and unicodedata.is_normalized("NFC", "\n".join(levels))
+    text = "\n".join(levels)
+    return is_clean and is_ordered and (text.isascii() or tidy(text) == text)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column, listed
+from countfit.data import value_labels
+from countfit.data.columns import Column, Factor, as_column, listed, sorted_levels
 from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.errors import DataError
@@ -21,14 +22,19 @@ COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 _column_at = getattr(pd.DataFrame, "_get_column_array", lambda frame, position: frame.iloc[:, position])
 
 
-def as_table(data: Any, wanted: Callable[[], Iterable[str]] = tuple, purpose: str = "This") -> Table:
+def as_table(
+    data: Any, wanted: Callable[[], Iterable[str]] = tuple, purpose: str = "This", encoding: str | None = None
+) -> Table:
     """In memory. Large files give their columns on demand; `purpose` starts the message if they don't fit."""
-    found = as_data(data, wanted)
+    found = as_data(data, wanted, encoding)
     return found if isinstance(found, Table) else found.loaded(wanted(), purpose)
 
 
-def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table | LargeData:
-    """`wanted` gives the names that the caller expects, which tell a file's header from its title."""
+def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple, encoding: str | None = None) -> Table | LargeData:
+    """`wanted` gives the names that the caller expects, which tell a file's header from its title.
+
+    `encoding` is that of a file's text. Other data have no use for it.
+    """
     if isinstance(data, pd.DataFrame):
         return _from_pandas(data)
     if isinstance(data, Table | LargeData):
@@ -37,10 +43,10 @@ def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple) -> Table | L
         from countfit.data.large.opening import is_large, matching_files
 
         if matching_files(data) or is_large(data):
-            return as_files(data, list(wanted()))
-        return file_table(data, wanted())
+            return as_files(data, list(wanted()), encoding)
+        return file_table(data, wanted(), encoding=encoding)
     if hasattr(type(data), "readline"):
-        return file_table(data, wanted())
+        return file_table(data, wanted(), encoding=encoding)
     if is_dask_frame(data):
         from countfit.data.large.cluster import DaskFrame
 
@@ -57,27 +63,38 @@ def is_dask_frame(data: Any) -> bool:
     return hasattr(type(data), "map_partitions") and getattr(data, "ndim", 0) == 2
 
 
-def as_files(path: str | os.PathLike[str], wanted: list[str]) -> "Files":
+def as_files(path: str | os.PathLike[str], wanted: list[str], encoding: str | None = None) -> "Files":
     """A path or a pattern, to be read in pieces whatever its size."""
     from countfit.data.large.opening import matching_files, open_files
 
-    files = open_files(matching_files(path) or [path], wanted, lambda file: file_table(file, wanted))
+    paths = matching_files(path) or [os.fspath(path)]
+    files = open_files(paths, wanted, lambda file: file_table(file, wanted, encoding=encoding), encoding)
     files.origin = (os.fspath(path), None)
     return files
 
 
-def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None) -> Table:
+def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None, encoding: str | None = None) -> Table:
     """All of a file, in memory."""
     from countfit.data.files import read_table
 
-    table = _from_pandas(*read_table(file, wanted, sheet))
+    frame, problems = read_table(file, wanted, sheet, encoding)
+    details = frame.attrs.pop("details")
+    table = _from_pandas(frame, problems)
+    table.details = details
     table.origin = (os.fspath(file), sheet) if isinstance(file, str | os.PathLike) else None
     return table
 
 
 def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:
     """`problems` has a message for each column of a file that couldn't be read."""
+    if frame.columns.nlevels > 1:
+        raise DataError(
+            "The columns of the data have names in several levels (a MultiIndex). Give each one name, as with "
+            'data.columns = ["_".join(map(str, name)) for name in data.columns].'
+        )
     frame = frame.copy(deep=False)
+    labels = frame.attrs.get(value_labels.ATTRIBUTE)
+    types = value_labels.from_attribute(labels) if isinstance(labels, str) else {}
     names = list(map(str, listed(frame.columns)))
 
     def fetch(name: str) -> Column:
@@ -85,7 +102,8 @@ def _from_pandas(frame: pd.DataFrame, problems: Mapping[str, str] | None = None)
             raise DataError(problems[name])
         if names.count(name) > 1:
             raise DataError(f"The data have {names.count(name)} columns named {name!r}. Rename or drop the others.")
-        return as_column(_column_at(frame, names.index(name)), name)
+        column = as_column(_column_at(frame, names.index(name)), name)
+        return value_labels.with_labels(column, types[name]) if name in types else column
 
     return Table(names, len(frame), fetch, lambda: frame.index, mutable=not COPY_ON_WRITE)
 
@@ -125,20 +143,24 @@ def _from_other_frame(data: Any) -> Table:
     frame = frame.clone()
 
     def fetch(name: str) -> Column:
-        series = frame.get_column(name)
-        dtype = series.dtype
-        if dtype.is_numeric() and not dtype.is_decimal():
-            return series.to_numpy()
-        if dtype not in (nw.String, nw.Categorical, nw.Enum):
-            return as_column(series.to_pandas(), name)
         from countfit.data.arrow import to_column
 
-        column = to_column(series.to_arrow(), name, declared=dtype != nw.String)
+        if frame.implementation.is_pyarrow():
+            table = frame.to_native()
+            return to_column(table.column(name), name, table.schema.field(name))
+        series = frame.get_column(name)
+        dtype = series.dtype
+        if dtype.is_float() or (
+            dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128) and not series.null_count()
+        ):
+            return series.to_numpy()
+        if dtype in (nw.Int128, nw.UInt128, nw.Object):  # which Arrow doesn't have
+            return as_column(pd.Series(series.to_list(), dtype=object), name)
+        column = to_column(series.to_arrow(), name)
         if isinstance(column, Factor) and dtype == nw.Categorical and frame.implementation.is_polars():
             # These levels come in order of appearance; polars itself sorts them as text.
-            order = sorted(column.levels)
-            position = {level: j for j, level in enumerate(order)}
-            return column.relevelled([position[level] for level in column.levels], order)
+            return sorted_levels(column)
         return column
 
-    return Table(frame.columns, len(frame), fetch)
+    # Both libraries use a NumPy array that they are given without copying it, so its owner can still edit it.
+    return Table(frame.columns, len(frame), fetch, mutable=True)

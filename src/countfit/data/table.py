@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor, as_column
+from countfit.data.details import NO_DETAILS
+from countfit.data.types import exact_values
 from countfit.errors import DataError, FormulaError, rows_phrase, suggestion
 from countfit.numerics.types import Array
 
@@ -25,6 +27,10 @@ class Table:
     naming: Callable[[Any], str] | None = None
     # The path and sheet of the file that it is the whole of, for the code in a report.
     origin: tuple[str, str | None] | None = None
+    details = NO_DETAILS
+    # Columns that were left out when it was pickled. It still knows them, in order to say so.
+    left_out: Sequence[str] = ()
+    _needed: Sequence[str] | None = None
 
     def __init__(
         self,
@@ -42,7 +48,7 @@ class Table:
         self._guarded: list[tuple[str, Array, int]] = []
 
     def __contains__(self, name: object) -> bool:
-        return name in self._name_set
+        return name in self._name_set or name in self.left_out
 
     def __getitem__(self, name: str) -> Column:
         if (column := self._columns.get(name)) is None:
@@ -53,14 +59,30 @@ class Table:
         return column
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the columns themselves, as the functions that fetch them are local."""
+        """A pickle holds the columns themselves, but only those that it is `needing`, or else that have been read."""
         self.verify()
-        for name in self.names:
-            with suppress(DataError):
-                self[name]
-        columns, index = dict(self._columns), None if self._index is None else self.index.copy
-        fetchers: dict[str, Any] = {"_fetch": columns.__getitem__, "_index": index, "_mutable": False, "_guarded": []}
-        return vars(self) | fetchers | {"names": list(columns), "_name_set": frozenset(columns)}
+        needed = set(self._columns if self._needed is None else self._needed)
+        columns = {name: self[name] for name in self.names if name in needed}
+        return {
+            "names": list(columns),
+            "left_out": [*self.left_out, *(name for name in self.names if name not in needed)],
+            "_columns": columns,
+            "_fetch": columns.__getitem__,
+            "_index": None if self._index is None else self.index.copy,
+            "_mutable": False,
+            "_guarded": [],
+            **{name: getattr(self, name) for name in ("length", "known_finite", "naming", "origin", "details")},
+        }
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Table":
+        """Nothing changes a table, so a copy of a fit can share it, with all of its columns."""
+        return self
+
+    def needing(self, names: Sequence[str]) -> "Table":
+        """The same table, of which a pickle holds only these columns."""
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), _needed=names)
+        return table
 
     @cached_property
     def index(self) -> pd.Index:
@@ -68,6 +90,11 @@ class Table:
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:
+            if name in self.left_out:
+                raise DataError(
+                    f"A pickled fit keeps only the columns that its model uses, and {name!r} isn't one. "
+                    "Give it the data again, with fit.update(data=...)."
+                )
             if name not in self._name_set:
                 raise FormulaError(f"There is no column {name!r} in the data. {suggestion(name, self.names)}")
 
@@ -76,7 +103,7 @@ class Table:
         return self._derived(self.names, length, lambda name: self[name][rows], lambda: self.index[rows])
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
-        names = [*self.names, *(name for name in columns if name not in self)]
+        names = [*self.names, *(name for name in columns if name not in self._name_set)]
         table = self._derived(
             names,
             self.length,
@@ -100,9 +127,7 @@ class Table:
         return self.with_columns({name: self.guard(name, as_column(values, name))})
 
     def to_pandas(self, names: Iterable[str]) -> pd.DataFrame:
-        columns = {name: self[name] for name in names}
-        plain = {name: c.to_pandas() if isinstance(c, Factor) else c for name, c in columns.items()}
-        return pd.DataFrame(plain, index=self.index)
+        return pd.DataFrame({name: _for_pandas(self[name]) for name in names}, index=self.index)
 
     def where(self, mask: Array) -> str:
         """The rows of `mask`, in words."""
@@ -119,7 +144,7 @@ class Table:
 
     def guard(self, name: str, column: Column) -> Column:
         if isinstance(column, Factor):
-            return Factor(column.codes.copy(), column.levels, column.declared)
+            return replace(column, codes=column.codes.copy())
         if column.nbytes <= COPIED_BYTES:
             return column.copy()
         self._guarded.append((name, column, _checksum(column)))
@@ -140,11 +165,22 @@ class Table:
     ) -> "Table":
         table = Table(names, length, fetch, index)
         table._guarded, table.naming = self._guarded, self.naming
+        table.details = self.details
+        table.left_out = [name for name in self.left_out if name not in names]
         return table
+
+
+def _for_pandas(column: Column) -> Any:
+    if isinstance(column, Factor):
+        return column.to_pandas()
+    if column.dtype.kind != "f" or (integers := exact_values(column)) is None or integers.dtype == object:
+        return np.asarray(column)
+    return pd.arrays.IntegerArray(integers, np.isnan(column))
 
 
 def _checksum(array: Array) -> int:
     """Wrapping sums of the bits, down and across a grid, so that a swap or a sort shows too."""
+    array = np.asarray(array)
     bits = array.view(f"u{array.itemsize}") if array.itemsize <= 8 else array.astype(float).view("u8")
     rest = bits[:0]
     if bits.ndim == 1:

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from countfit.data.types import ColumnType
 from countfit.design.coding import Piece, Variable, code_terms
 from countfit.design.layout import Layout, SparseLayout
 from countfit.design.matrix import NARROW
+from countfit.design.redundancy import column_rounding
 from countfit.design.screening import Survey
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.formula.bases import State
+from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.formula.terms import Side
 from countfit.numerics.types import Array
 
@@ -52,6 +55,16 @@ class Design:
     @property
     def size(self) -> int:
         return self.spans[-1].stop
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        """Of the data's columns in the training rows, by name."""
+        return self.states.get(COLUMN_TYPES, {})
+
+    @cached_property
+    def rounding(self) -> Array | None:
+        """Each column's relative rounding error, if some are made from data of less than 64 bits."""
+        return column_rounding(self.spec, self.layouts, self.types)
 
     def names(self, family: Family) -> list[str]:
         layouts = zip(family.parts, self.layouts, strict=True)

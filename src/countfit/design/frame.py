@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Factor, as_factor, as_numbers, missing_mask
+from countfit.data.columns import Column, Factor, as_factor, as_numbers, is_amount, missing_mask
 from countfit.data.dirt import how_to_make_numeric
 from countfit.data.sparse import SparseColumns
 from countfit.data.table import Table
@@ -45,9 +45,17 @@ class Frame:
             return kept[rows]
         return _as_predictor(Evaluator(self.table.take(rows), self.states).column(node))
 
+    def as_read(self, node: Node) -> Column:
+        """An expression of one column with its own type, where `values` has dates as days and long integers rounded."""
+        column = Evaluator(self.table, self.states).column(node)
+        assert not isinstance(column, Columns)
+        return column
+
     def numbers(self, node: Node) -> Array:
         """An expression that must be one numeric column."""
         value = self.values[node.key]
+        if isinstance(value, Factor) and is_amount(value):
+            return as_numbers(value)
         if isinstance(value, Factor):
             raise DataError(f"{node.label!r} must be numeric, but it is text. {how_to_make_numeric(value, self.table)}")
         if not isinstance(value, np.ndarray):
@@ -111,7 +119,8 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
 
 def frequencies(freq: Node | None, table: Table, states: dict[str, State]) -> Array | None:
     repeats = None if freq is None else Evaluator(table, states).column(freq)
-    return as_numbers(repeats) if isinstance(repeats, np.ndarray) else None
+    is_numeric = isinstance(repeats, np.ndarray) or (isinstance(repeats, Factor) and is_amount(repeats))
+    return as_numbers(repeats) if is_numeric else None  # type: ignore[arg-type]
 
 
 def _has_other_role(spec: Spec, node: Node) -> bool:
@@ -120,7 +129,9 @@ def _has_other_role(spec: Spec, node: Node) -> bool:
 
 
 def _as_predictor(value: Value) -> Value:
-    return as_numbers(value) if isinstance(value, np.ndarray) and value.dtype.kind in "Mm" else value
+    if not isinstance(value, np.ndarray):
+        return value
+    return as_numbers(value) if value.dtype.kind in "Mm" else np.asarray(value)
 
 
 def _surely_finite(value: Value | SparseColumns) -> bool:
@@ -135,14 +146,17 @@ def _surely_finite(value: Value | SparseColumns) -> bool:
 
 
 def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:
-    """A value is missing if a column that it is made from is. Otherwise the expression is at fault."""
+    """A value is missing if a column that it is made from is, or the expression says NA. Otherwise it is a fault."""
     table = frame.table
     for node in nodes:
         value = frame.values[node.key]
         absent: PerRow = np.isnan(value.values).any(axis=0) if isinstance(value, Columns) else missing_mask(value)
         blank = np.zeros(table.length, dtype=bool)
+        says_missing = "NA" in node.names and "NA" not in table
         for name in filter(table.__contains__, node.names):
             here = missing_mask(table[name]) & absent
+            if says_missing and not blank.any():
+                here = here | absent
             if count := np.count_nonzero(here):
                 frame.missing_in[name] = int(count)
             blank |= here

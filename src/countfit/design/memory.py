@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_factor
+from countfit.data.columns import Column, Factor, as_factor, as_numbers
 from countfit.data.table import Table
 from countfit.design.coding import Variable
 from countfit.design.design import Design
@@ -61,6 +61,8 @@ class MemoryRows(Rows):
         self._y = None if spec.response is None else frame.values[spec.response.key]
         if spec.response is not None and design.response_levels is not None:
             self._y = self._recoded(spec.response, self._y, design.response_levels)
+        elif spec.response is not None and isinstance(self._y, Factor):
+            self._y = frame.numbers(spec.response)
         self._kept: list[Block] | None = None
         self._outcome: Outcome | None = None
 
@@ -181,7 +183,7 @@ class MemoryRows(Rows):
         return span if self.positions is None else self.positions[span]
 
     def _numbers(self, node: Node, rows: Array | slice) -> Array:
-        return np.asarray(self.frame.values[node.key][rows], dtype=np.float64)
+        return as_numbers(self.frame.values[node.key][rows])
 
     @cached_property
     def _centres(self) -> dict[Any, list[float] | None]:
@@ -208,7 +210,7 @@ class MemoryRows(Rows):
 
     def _recoded(self, node: Node, value: Any, levels: Any, strict: bool = True) -> Array:
         """Codes among the design's levels. Another level is an error if `strict`, and otherwise -1."""
-        factor = value if isinstance(value, Factor) else as_factor(value)
+        factor = value if isinstance(value, Factor) else as_factor(self.frame.as_read(node))
         if factor.levels == levels:
             return factor.codes
         if len(factor.levels) > len(levels) > len(factor) // 100:

@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from countfit.data.columns import type_of
 from countfit.data.large.source import LargeData
 from countfit.data.table import Table
+from countfit.design.codes import refuse_missing_codes
 from countfit.design.design import Design, lay_out
 from countfit.design.frame import check_defined, evaluate_frame
 from countfit.design.memory import MemoryRows
+from countfit.design.new_data import check_types, warn_beyond_splines
 from countfit.design.rows import Block, Rows
 from countfit.design.screening import Survey, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.formula.bases import State
+from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.numerics.types import Array
 
 CENTRING_ROWS = 1_000
@@ -26,9 +30,10 @@ def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple
     """The rows, the family for their response's levels, and what was found on the way."""
     if not isinstance(table, Table):
         kind = "random effects" if spec.random else "absorb=" if spec.absorbed else "these columns"
-        table = table.loaded(spec.columns, f"A model with {kind}")
+        table = table.loaded(spec.columns, f"A model with {kind}").needing(spec.columns)
     states: dict[str, State] = {}
     frame = evaluate_frame(spec, table, states, learn=True)
+    states[COLUMN_TYPES] = {name: type_of(table[name]) for name in spec.columns if name in table}
     survey = screen(frame, family)
     require_rows(survey)
     family = for_response(spec, family, survey)
@@ -87,8 +92,10 @@ def _units(values: dict[str, Any]) -> dict[str, float]:
 
 def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
     """The complete rows of new data. `spec` is the design's own, or one from its `for_prediction`."""
+    check_types(design, spec, table)
     frame = evaluate_frame(spec, table, design.states)
     check_defined(frame)
+    refuse_missing_codes(frame)
     for key, node in spec.variables.items():
         variable = design.variables[key]
         if variable.levels is None and key in frame.values and key not in frame.suffixes:
@@ -97,4 +104,5 @@ def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
         frame.numbers(node)
     if exposure := spec.inputs.get("exposure"):
         check_exposure(frame, exposure)
+    warn_beyond_splines(frame)
     return MemoryRows(design, frame, frame.used())

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Factor, as_factor
+from countfit.data.columns import Factor, as_factor, is_amount
 from countfit.data.dirt import check_text
 from countfit.data.sparse import SparseColumns
 from countfit.data.table import Table
+from countfit.design.codes import refuse_missing_codes, refuse_two_categories
 from countfit.design.frame import Frame, check_defined
 from countfit.errors import DataError, FormulaError, counted, listing
 from countfit.families import Family
@@ -108,6 +109,7 @@ def screen_rows(frame: Frame, family: Family) -> Survey:
     y = _response(frame, spec.response, family)
     _screen_exposure(frame, family, y)
     check_defined(frame)
+    refuse_missing_codes(frame)
     survey = Survey(0, 0, suffixes=frame.suffixes, left_out=frame.left_out, missing_in=frame.missing_in)
     if y is not None:
         for mask, problem, remedy in family.refusals(y):
@@ -132,10 +134,13 @@ def _response(frame: Frame, node: Node, family: Family) -> Array | None:
     """The response if it is one numeric column; other forms are checked here."""
     value = frame.values[node.key]
     if family.response == "category" and not isinstance(value, Columns):
-        frame.values[node.key] = value if isinstance(value, Factor) else as_factor(value)
+        frame.values[node.key] = value if isinstance(value, Factor) else as_factor(frame.as_read(node))
         return None
     if family.response == "proportion" and isinstance(value, Factor):
         return None
+    if isinstance(value, Factor) and is_amount(value):
+        refuse_two_categories(node, value, family)
+        frame.values[node.key] = frame.numbers(node)
     if not isinstance(value, Columns):
         return frame.numbers(node)
     if family.response != "proportion" or len(value.values) != 2:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from countfit.formula.functions import LEVELLING
 from countfit.formula.syntax import Node
 from countfit.formula.terms import RandomTerm, Side
 
@@ -71,6 +72,13 @@ class Spec:
     def columns(self) -> list[str]:
         """The names that the expressions mention."""
         return list(dict.fromkeys(name for node in self.nodes for name in node.names))
+
+    @cached_property
+    def levelled(self) -> list[str]:
+        """The columns whose values are taken as levels, though they may be numbers."""
+        calls = [each for node in self.nodes for each in node.walk() if each.function in LEVELLING]
+        nodes = [*self.groups, *(argument for call in calls for argument in call.arguments)]
+        return list(dict.fromkeys(node.value for node in nodes if node.kind == "name"))
 
     def for_prediction(self, inputs: Mapping[str, Node], groups: Sequence[Node] = ()) -> "Spec":
         return Spec(None, self.sides, inputs, groups, absorbed=self.absorbed)

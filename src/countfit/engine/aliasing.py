@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from countfit.design.redundancy import order_of_keeping
 from countfit.design.rows import Rows
 from countfit.engine.accumulate import RowTerms, gram
 from countfit.engine.basis import Basis
@@ -38,7 +39,8 @@ def identify(
 ) -> tuple[Basis, Array, Array]:
     """Split the basis into a sound one, and the directions (n, P) that move no weighted row.
 
-    Also returns the positions in `basis` that those directions replace: of collinear ones, the later.
+    Also returns the positions in `basis` that those directions replace: of collinear ones, the later,
+    unless the formula names a reference level among them.
     Delicate columns are replaced by their residuals, which the next pass computes from the data. That is
     Gram-Schmidt with reorthogonalization, block by block, and as exact as a QR factorization.
     `matrix` is the Gram matrix, if it is at hand. `norms` are the columns' own, where the rows hold only what
@@ -57,23 +59,27 @@ def identify(
     # Weights across predictors cancel only after squaring, which leaves half the digits.
     coupled = any(whole[span, span.stop :].any() for span in design.spans)
     rounding = np.sqrt(ROUNDING) if coupled else ROUNDING
-    own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
+    errors = column_norms * (rounding if design.rounding is None else np.maximum(rounding, design.rounding))
     places = np.arange(len(basis))
+    own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
+    floors = np.maximum(ALIASED * own_norms, np.where(basis.columns >= 0, _stored_errors(basis, column_norms), 0.0))
+    if is_whole and not np.array_equal(order := order_of_keeping(design.spec, design.layouts), places):
+        basis, matrix, places = _reordered(basis, order), matrix[np.ix_(order, order)], order
     for _ in range(len(basis) + 8):
-        floor = ALIASED * own_norms[places]
+        floor = floors[places]
         explicit = basis.columns < 0
-        floor[explicit] = np.maximum(floor[explicit], rounding * (np.abs(basis.vectors) @ column_norms))
+        floor[explicit] = np.maximum(floor[explicit], np.abs(basis.vectors) @ errors)
         vanished = np.sqrt(np.abs(matrix.diagonal())) <= floor
         positions, residuals = linear.sweep(matrix, _sizes(rows, basis, matrix), vanished)
         gone = vanished[positions]
-        null.append(_cleaned(basis.direction(residuals[gone]), column_norms))
+        null.append(_cleaned(basis.direction(residuals[gone]), column_norms, design.rounding))
         dropped.append(places[vanished])
         if not gone.all():
             basis = basis.replaced(positions[~gone], residuals[~gone])
         if vanished.any():
             basis, places = basis.select(~vanished), places[~vanished]
         if gone.all():
-            return basis, np.vstack(null), np.concatenate(dropped)
+            return _reordered(basis, np.argsort(places)), np.vstack(null), np.concatenate(dropped)
         matrix = gram(rows, basis, weights)
     raise ConvergenceError("The columns are too nearly collinear to be told apart. Take out redundant terms.")
 
@@ -94,7 +100,24 @@ def _sizes(rows: Rows, basis: Basis, matrix: Array) -> Array:
     """The diagonal, raised where centring has left a column so small that it may be only rounding."""
     if (centres := basis.design.centres) is None:
         return matrix.diagonal()
-    return matrix.diagonal() + 1e-13 * rows.count * (centres[basis.columns] * (basis.columns >= 0)) ** 2
+    share: PerRow = 1e-13
+    if (rounding := basis.design.rounding) is not None:
+        share = np.maximum(share, linear.DELICATE * rounding[basis.columns] ** 2)
+    return matrix.diagonal() + share * rows.count * (centres[basis.columns] * (basis.columns >= 0)) ** 2
+
+
+def _stored_errors(basis: Basis, column_norms: Array) -> PerRow:
+    """The size of the rounding in each of the basis's plain columns that float32 data have left."""
+    rounding = basis.design.rounding
+    return 0.0 if rounding is None else (rounding * column_norms)[basis.columns]
+
+
+def _reordered(basis: Basis, order: Array) -> Basis:
+    if np.array_equal(order, np.arange(len(order))):
+        return basis
+    columns = basis.columns[order]
+    vector_of = np.cumsum(basis.columns < 0) - 1
+    return Basis(basis.design, basis.origin, columns, basis.vectors[vector_of[order[columns < 0]]])
 
 
 def _uncentred_norms(basis: Basis, whole: Array) -> Array:
@@ -106,7 +129,10 @@ def _uncentred_norms(basis: Basis, whole: Array) -> Array:
     return norms
 
 
-def _cleaned(directions: Array, norms: Array) -> Array:
+def _cleaned(directions: Array, norms: Array, rounding: Array | None) -> Array:
     """Without the entries that are only rounding. An empty column's entry is exact."""
     sizes = np.abs(directions) * norms
-    return np.where((sizes > 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)) | (norms == 0), directions, 0.0)
+    least = 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)
+    if rounding is not None:
+        least = np.maximum(least, (sizes @ rounding)[:, None])
+    return np.where((sizes > least) | (norms == 0), directions, 0.0)

@@ -128,7 +128,7 @@ def learn_bs(
 ) -> State:
     degree = _whole(degree, "degree", 1)
     state = _knots(sample, df, knots, degree + bool(intercept), Boundary_knots)
-    return state | {"degree": degree, "intercept": bool(intercept), "natural": False}
+    return state | {"degree": degree, "intercept": bool(intercept), "natural": False, "linear_tails": True}
 
 
 def learn_ns(
@@ -139,11 +139,11 @@ def learn_ns(
     Boundary_knots: Any = None,
 ) -> State:
     state = _knots(sample, df, knots, 1 + bool(intercept), Boundary_knots)
-    return state | {"degree": 3, "intercept": bool(intercept), "natural": True}
+    return state | {"degree": 3, "intercept": bool(intercept), "natural": True, "linear_tails": True}
 
 
 def apply_spline(x: Array, state: State) -> Columns:
-    """Beyond the boundary a natural spline goes on straight, and a B-spline as its last polynomial."""
+    """Beyond the boundary it goes on along its tangent; without `linear_tails`, as its last polynomial."""
     (low, high), degree = state["boundary"], state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
     inner = (np.array(state["knots"]) - low) / (high - low)
@@ -156,6 +156,7 @@ def apply_spline(x: Array, state: State) -> Columns:
         # Adding zero clears any -0.0, whose sign would steer the reflections.
         curvature = pieces[-3, [0, -1]] + 0.0
         pieces = pieces @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+    if state["linear_tails"]:
         pieces[:-2, [0, -1]] = 0.0
     columns = np.empty((pieces.shape[2], len(x)))
     for start in range(0, len(x), CHUNK):

@@ -2,22 +2,32 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from countfit.data.columns import Column, Factor
+from countfit.data.columns import Column, Factor, missing_mask, type_of
 from countfit.data.dirt import how_to_make_numeric
+from countfit.data.matching import as_fitted
 from countfit.data.table import Table
-from countfit.errors import CountfitError, DataError, FormulaError, listing, suggestion
+from countfit.data.types import EXACT_IN_A_FLOAT, UNRECORDED, ColumnType, TypedArray
+from countfit.errors import CountfitError, DataError, FormulaError, suggestion
+from countfit.formula import mistakes
 from countfit.formula.bases import LEARNED, Columns, Sample, State
-from countfit.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS, TextAsNumber, numbers, unknown_levels
+from countfit.formula.functions import CONSTANTS, FUNCTIONS, LEVELLING, OPERATORS, added
+from countfit.formula.logic import COMPARISONS, LOGIC
 from countfit.formula.syntax import Node
+from countfit.formula.values import TextAsNumber, numbers
 
 Value: TypeAlias = Column | Columns
 # Gives the training values of an expression, from which a transform learns.
 Teacher: TypeAlias = Callable[[Node, Any], Sample]
 MATCHING = ("==", "!=", "%in%")
+COMPARING = (*COMPARISONS, "%in%")
+_TELLING_APART = (*LEVELLING, "cut")
+# The state that has the type of each column in the training rows, by its name.
+COLUMN_TYPES = "column types"
 # R's and patsy's names for other codings of a factor.
 CONTRASTS = re.compile(r"contr\.|(sum|helmert|poly|diff)\b", re.IGNORECASE)
 
@@ -29,11 +39,12 @@ class Evaluator:
 
     def __init__(self, table: Table, states: dict[str, State], teacher: Teacher | None = None) -> None:
         self.table, self.states, self.teacher = table, states, teacher
+        self.types: dict[str, ColumnType] = states.get(COLUMN_TYPES, {})
 
     def column(self, node: Node) -> Value:
         """The expression's value in every row."""
         if node.kind == "name" and node.value not in CONSTANTS:
-            return self.table[node.value]
+            return self._read(node.value)
         with np.errstate(all="ignore"):
             value = self._value(node)
         if isinstance(value, int | float | np.number):
@@ -44,12 +55,16 @@ class Evaluator:
             raise FormulaError(f"{node.label[:60]} doesn't give a value for each row. Use a column in it.")
         return value
 
+    def _read(self, name: str) -> Column:
+        column = self.table[name]
+        return as_fitted(column, self.types[name]) if name in self.types else column
+
     def _value(self, node: Node) -> Any:
         if node.kind == "name":
             known = node.value in CONSTANTS and node.value not in self.table
-            return CONSTANTS[node.value] if known else self.table[node.value]
+            return CONSTANTS[node.value] if known else self._read(node.value)
         if node.kind == "number":
-            return float(node.value)
+            return _number(node.value)
         if node.kind == "text":
             return node.value
         if node.kind == "group":
@@ -62,9 +77,14 @@ class Evaluator:
             )
         arguments = [self._value(argument) for argument in node.arguments]
         keywords = {name.replace(".", "_"): self._setting(value) for name, value in node.keywords}
+        is_comparison = node.kind == "operator" and node.value in COMPARING
+        if is_comparison or node.function in _TELLING_APART:
+            arguments = list(map(self._at_own_precision, node.arguments, arguments))
         try:
-            if self.teacher and self.sees_all_levels and node.is_operator(*MATCHING):
-                _check_levels_exist(node, *arguments)
+            if self.types and node.is_operator(*LOGIC) and UNRECORDED in map(self.types.get, node.names):
+                return _as_in_format_1(function, arguments)
+            if is_comparison:
+                self._check_comparison(node, arguments)
             return function(*arguments, **keywords)
         except CountfitError:
             raise
@@ -80,14 +100,34 @@ class Evaluator:
                 reason = reason.replace(repr(name.replace(".", "_")), repr(name))
             raise FormulaError(f"{node.label[:60]} can't be computed: {reason}.") from None
 
+    def _types_in(self, node: Node) -> list[ColumnType]:
+        return [type_of(self._read(name)) for name in node.names if name in self.table]
+
+    def _at_own_precision(self, node: Node, value: Any) -> Any:
+        """What is computed from float32 columns alone has no more digits than they have."""
+        if node.kind == "name" or type(value) is not np.ndarray or value.dtype != np.float64:
+            return value
+        precisions = {each.precision for each in self._types_in(node)}
+        if len(precisions) != 1 or None in precisions:
+            return value
+        return TypedArray.of(value, ColumnType("number", precisions.pop()))
+
+    def _check_comparison(self, node: Node, sides: list[Any]) -> None:
+        mistakes.refuse_chain(node)
+        if all(map(_is_plain_number, sides)):
+            return
+        counts_days = [any(each.kind == "date" for each in self._types_in(side)) for side in node.arguments]
+        mistakes.refuse_other_type(node, sides, counts_days)
+        if self.teacher and self.sees_all_levels and node.is_operator(*MATCHING):
+            mistakes.refuse_unknown_levels(node, sides)
+
     def _setting(self, node: Node) -> Any:
         """In `raw = T`, T is true even if the data have such a column."""
         return CONSTANTS[node.value] if node.kind == "name" and node.value in ("T", "F") else self._value(node)
 
     def _function(self, node: Node) -> Callable[..., Any]:
         if node.kind == "sum":
-            signs = [1.0 if sign == "+" else -1.0 for sign in node.value]
-            return lambda *items: sum(sign * numbers(item) for sign, item in zip(signs, items, strict=True))
+            return partial(added, node.value)
         if node.kind == "operator":
             if node.value not in OPERATORS:
                 raise FormulaError(f"{node.value} can't be used inside {node.label[:60]!r}.")
@@ -95,6 +135,8 @@ class Evaluator:
         name = node.function
         if name in LEARNED:
             return lambda x, *arguments, **keywords: self._transform(node, name, x, arguments, keywords)
+        if name not in FUNCTIONS and (remedy := mistakes.remedy_for_lacking(name)):
+            raise FormulaError(f"The function {node.value!r} can't be used in a formula. {remedy}.")
         if name not in FUNCTIONS:
             raise FormulaError(
                 f"The function {node.value!r} can't be used in a formula; compute that column first. "
@@ -114,9 +156,20 @@ class Evaluator:
         return apply(x, self.states[node.key])
 
 
-def _check_levels_exist(node: Node, column: Any, wanted: Any) -> None:
-    """A misspelt level would give a column of zeros."""
-    if isinstance(column, Factor) and isinstance(wanted, str | tuple) and (unknown := unknown_levels(column, wanted)):
-        raise DataError(
-            f"In {node.label[:60]}, the data have no level {unknown}. They have {listing(column.levels, 12)}."
-        )
+def _as_in_format_1(function: Callable[..., Any], sides: list[Any]) -> Any:
+    """A model in that format was fitted without checks of types, and without the rows in which a side is missing."""
+    result = function(*sides)
+    for side in sides:
+        if isinstance(side, np.ndarray | Factor):
+            result = np.where(missing_mask(side), np.nan, result)
+    return result
+
+
+def _is_plain_number(value: Any) -> bool:
+    return type(value) is float or (type(value) is np.ndarray and value.dtype.kind in "fiu")
+
+
+def _number(text: str) -> float:
+    """A long integer stays one, since it may be an ID."""
+    value = float(text)
+    return int(text) if EXACT_IN_A_FLOAT <= value < np.inf and text.isdigit() else value

@@ -3,42 +3,29 @@
 A function signals bad arguments with ValueError or TypeError; the evaluator names the call.
 """
 
-import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Factor, as_factor, as_numbers, level_key, missing_mask, tidy
-from countfit.errors import listing
+from countfit.data.columns import Factor, as_factor, is_amount, level_key, missing_mask, type_of
+from countfit.data.integers import integer_column, is_long
+from countfit.data.types import at_precision, exact_values
 from countfit.formula.bases import Columns
-from countfit.numerics.types import Array
+from countfit.formula.logic import LOGIC, exact_integers
+from countfit.formula.syntax import Node
+from countfit.formula.values import TextAsNumber, as_level, as_tuple, numbers
 
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "NA": np.nan, "TRUE": True, "True": True, "T": True}
 CONSTANTS |= {"FALSE": False, "False": False, "F": False}
 
 
-class TextAsNumber(TypeError):
-    def __init__(self, factor: Factor) -> None:
-        self.factor = factor
-
-
 @dataclass(frozen=True)
 class Treatment:
     reference: Any = None
-
-
-def numbers(value: Any) -> Any:
-    if isinstance(value, Factor):
-        raise TextAsNumber(value)
-    if isinstance(value, np.ndarray):
-        return as_numbers(value)
-    if not isinstance(value, int | float | np.number | np.bool_):
-        raise TypeError("it needs a number or one numeric column")
-    return np.float64(value)
 
 
 def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> Factor:
@@ -49,26 +36,31 @@ def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> F
     if isinstance(levels, Treatment):
         levels, ref = None, levels.reference
     if levels is not None:
-        given = [_literal(level) for level in _as_tuple(levels)]
-        names = given if labels is None else [_literal(label) for label in _as_tuple(labels)]
+        given = [as_level(level, x) for level in as_tuple(levels)]
+        names = given if labels is None else [as_level(label) for label in as_tuple(labels)]
         if len(names) != len(given) or len(set(map(level_key, names))) != len(names):
             raise ValueError("it needs distinct levels, and one label for each")
         position = {level_key(level): j for j, level in enumerate(given)}
         result = result.relevelled([position.get(key, -1) for key in result.keys], names)
+        result = result if labels is None else replace(result, type=None)
     elif labels is not None:
         raise ValueError("labels= needs levels=, to say which value gets which label")
-    return result if ref is None else _with_reference(result, _literal(ref))
+    return result if ref is None else _with_reference(result, as_level(ref, x if labels is None else None))
 
 
 def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False) -> Factor:
-    x, edges = numbers(x), np.unique([numbers(edge) for edge in _as_tuple(breaks)])
+    precision = type_of(x).precision if isinstance(x, np.ndarray) else None
+    x, edges = numbers(x), np.unique([numbers(edge) for edge in as_tuple(breaks)])
     if len(edges) < 2 or not np.ndim(x):
         raise ValueError("it needs a column and the break points, as in cut(x, c(0, 10, Inf))")
-    codes = np.searchsorted(edges, x, "left" if right else "right") - 1
+    limits = edges
+    if precision is not None:
+        x, limits = at_precision(x, precision), at_precision(edges, precision)
+    codes = np.searchsorted(limits, x, "left" if right else "right") - 1
     marks = [["(", "]"] if right else ["[", ")"] for _ in edges[1:]]
     if include_lowest:
         end = 0 if right else -1
-        codes[x == edges[end]] = end % len(marks)
+        codes[x == limits[end]] = end % len(marks)
         marks[end] = ["[", "]"]
     names = [f"{a}{low:.15g},{high:.15g}{b}" for (a, b), (low, high) in zip(marks, pairwise(edges), strict=True)]
     codes[(codes >= len(names)) | np.isnan(x)] = -1
@@ -105,14 +97,9 @@ def ifelse(test: Any, yes: Any, no: Any) -> Any:
     return np.where(np.isnan(test), np.nan, np.where(test, numbers(yes), numbers(no)))[()]
 
 
-def is_in(x: Any, values: Any) -> Array:
-    x, wanted = factor(x), {level_key(_literal(value)) for value in _as_tuple(values)}
-    return np.array([*(float(key in wanted) for key in x.keys), np.nan])[x.codes]
-
-
 def as_numeric(x: Any) -> Any:
-    """The numbers that a factor's levels spell, never its codes."""
-    if not isinstance(x, Factor):
+    """The numbers that a factor's levels spell, never their positions. Labels give their codes."""
+    if not isinstance(x, Factor) or is_amount(x):
         return numbers(x)
     try:
         return np.array([*map(float, x.levels), np.nan])[x.codes]
@@ -123,7 +110,7 @@ def as_numeric(x: Any) -> Any:
 def combine(*values: Any) -> tuple[Any, ...]:
     if any(isinstance(value, Factor | Columns | np.ndarray) for value in values):
         raise TypeError("it takes numbers or quoted text, not columns")
-    return tuple(item for value in values for item in _as_tuple(value))
+    return tuple(item for value in values for item in as_tuple(value))
 
 
 def sequence(start: Any, stop: Any) -> tuple[float, ...]:
@@ -140,19 +127,7 @@ def _with_reference(x: Factor, reference: Any) -> Factor:
     positions[others] = np.arange(1, len(others) + 1)
     first = x.levels[x.keys.index(key)] if key in x.keys else reference
     moved = x.relevelled(positions, [first, *(x.levels[j] for j in others)])
-    return Factor(moved.codes, moved.levels, declared=True, chosen_reference=True)
-
-
-def _literal(value: Any) -> Any:
-    if isinstance(value, str):
-        return tidy(value)
-    if not isinstance(value, int | float):
-        raise TypeError('a level is a number or quoted text, as in ref = "b"')
-    return value if isinstance(value, bool) or not float(value).is_integer() else int(value)
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
+    return Factor(moved.codes, moved.levels, declared=True, chosen_reference=True, type=x.type)
 
 
 def _numeric(function: Callable[..., Any], arity: int | None = 1) -> Callable[..., Any]:
@@ -166,56 +141,53 @@ def _numeric(function: Callable[..., Any], arity: int | None = 1) -> Callable[..
     return call
 
 
-def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
-    """True and false are 1 and 0, and anything about a missing value is missing."""
+def _dividing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """%% or %/%, exactly for long integers: they take a household's number out of a person's, say."""
 
     def call(left: Any, right: Any) -> Any:
-        if isinstance(left, Factor | str) or isinstance(right, Factor | str):
-            return _compare_text(function, left, right)
-        left, right = numbers(left), numbers(right)
-        return np.where(np.isnan(left) | np.isnan(right), np.nan, function(left, right))[()]
+        integers, divisor = exact_integers(left), exact_integers(right)
+        if isinstance(integers, np.ndarray) and isinstance(divisor, int) and divisor and is_long(left):
+            return integer_column(function(integers.astype(object), divisor), missing_mask(left))
+        return function(numbers(left), numbers(right))
 
     return call
 
 
-def _compare_text(function: Callable[..., Any], left: Any, right: Any) -> Any:
-    if isinstance(left, np.ndarray) and left.dtype.kind == "M" and isinstance(right, str):
-        try:
-            moment = np.array([right], dtype="datetime64[s]")
-        except ValueError:
-            raise ValueError("a date must be written as '2024-01-31'") from None
-        return _logical(function)(left, moment)
-    column, value = (right, left) if isinstance(right, Factor) else (left, right)
-    if function not in (operator.eq, operator.ne) or isinstance(value, Factor | np.ndarray):
-        raise (TextAsNumber(column) if isinstance(column, Factor) else TypeError("it compares numbers with text"))
-    same = is_in(column, value)
-    return same if function is operator.eq else 1 - same
+def added(signs: str, *items: Any) -> Any:
+    """A chain of + and -. Dates that all have a time zone are subtracted as moments, whatever their clocks show."""
+    dates = [item for item in items if isinstance(item, np.ndarray) and item.dtype.kind == "M"]
+    if len(dates) > 1 and all(exact_values(each) is not None for each in dates):
+        items = tuple(exact_values(item) if any(item is each for each in dates) else item for item in items)
+    return sum((1.0 if sign == "+" else -1.0) * numbers(item) for sign, item in zip(signs, items, strict=True))
 
 
-def unknown_levels(value: Any, wanted: Any) -> str:
-    """Those of `wanted` that the factor doesn't have, for a message."""
-    keys = set(value.keys)
-    return listing(repr(item) for item in _as_tuple(wanted) if level_key(_literal(item)) not in keys)
+def names_reference(node: Node) -> bool:
+    """Whether it is a factor whose reference level the formula chooses."""
+    if node.is_call("relevel"):
+        return True
+    settings = [*node.arguments[1:], *(value for _, value in node.keywords)]
+    has_reference = len(node.arguments) > 2 or "ref" in dict(node.keywords)
+    return node.function in FACTORS and (has_reference or any(each.is_call("Treatment") for each in settings))
 
 
-_ARITHMETIC = {"*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod, "%/%": np.floor_divide}
-_COMPARISONS: dict[str, Any] = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
-_COMPARISONS |= {"==": operator.eq, "!=": operator.ne}
-_COMPARISONS |= dict.fromkeys(("&", "&&"), np.logical_and) | dict.fromkeys(("|", "||"), np.logical_or)
+FACTORS = ("factor", "as.factor", "C")
+# The functions that take a column's values as levels.
+LEVELLING = (*FACTORS, "relevel", "interaction")
+_ARITHMETIC = {"*": np.multiply, "/": np.divide, "^": np.power}
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{symbol: _numeric(function, 2) for symbol, function in _ARITHMETIC.items()},
-    **{symbol: _logical(function) for symbol, function in _COMPARISONS.items()},
-    "!": lambda x: 1 - np.abs(np.sign(numbers(x))),
-    "-": _numeric(np.negative),
+    "%%": _dividing(np.mod),
+    "%/%": _dividing(np.floor_divide),
+    **LOGIC,
+    "-": lambda x: -x if type(x) is int else -numbers(x),
     "+": numbers,
-    "%in%": is_in,
     ":": sequence,
 }
 
 _ELEMENTWISE = "log2 log10 log1p exp expm1 sqrt abs sin cos tan tanh asin acos atan asinh floor trunc sign"
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _numeric(getattr(np, name)) for name in _ELEMENTWISE.split()},
-    **dict.fromkeys(("factor", "as.factor", "C"), factor),
+    **dict.fromkeys(FACTORS, factor),
     "I": lambda x: x,
     "log": logarithm,
     "ceiling": _numeric(np.ceil),

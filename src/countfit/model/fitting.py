@@ -33,11 +33,14 @@ def fit_model(
     With `near`, a fit of the same model without latent effects, it seeks the maximum that that one is at.
     """
     family = options.checked_family()
-    source = as_data(data, lambda: wanted_names(formula, options))
-    table, inputs = with_inputs(source, options.by_row)
+    source = as_data(data, lambda: wanted_names(formula, options), options.encoding)
+    with_values, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
+    table = with_values.needing(spec.columns)
+    source = table if with_values is source else source.needing(spec.columns)
     check_mixed(spec, options, family)
     rows, family, survey = fitting_rows(spec, table, family)
+    source.details.check_codes(spec.levelled)
     if not is_saved and len(set(names := rows.design.names(family))) < len(names):
         shared = Counter(names).most_common(1)[0][0]
         raise FormulaError(f"Two coefficients would be called {shared!r}. Rename or leave out the column in that name.")
@@ -84,7 +87,7 @@ def _fit_by(
         aliases=solver.aliases,
         nobs=survey.nobs,
         iterations=optimum.iterations,
-        notes=(*survey.notes(rows.design.spec.response.label, family), *notes, *cautions),
+        notes=(*data.details.notes(), *survey.notes(rows.design.spec.response.label, family), *notes, *cautions),
         training=Training(data, solver, optimum),
     )
 

@@ -96,7 +96,7 @@ def test_durations_and_times_of_day_are_days(parse, epoch, style, days):
 
 
 def test_late_text_is_kept(parse):
-    assert parse(workbook(data=[["y"], *[[1]] * 1200, ["n/a"]]))["y"].iloc[-1] == "n/a"
+    assert parse(workbook(data=[["y"], *[[1]] * 1200, ["many"]]))["y"].iloc[-1] == "many"
 
 
 def test_an_error_cell_is_named_by_its_row(parse):

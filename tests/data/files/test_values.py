@@ -40,7 +40,7 @@ def test_cells(parse, cells, separator, expected):
     pd.testing.assert_series_equal(parse(table(cells, separator))["x"], pd.Series(expected, name="x"))
 
 
-@pytest.mark.parametrize(("late", "expected"), [("2.5", 2.5), ("n/a", "n/a"), ("007", "007"), ("1,200", 1200)])
+@pytest.mark.parametrize(("late", "expected"), [("2.5", 2.5), ("many", "many"), ("007", "007"), ("1,200", 1200)])
 def test_types_come_from_every_row(parse, late, expected):
     assert parse(table(["3"] * 2000 + [late]))["x"].iloc[-1] == expected
 
@@ -60,7 +60,7 @@ def test_dates(parse, style, clock):
     assert list(parse(table(dates.strftime(style + clock)))["x"]) == list(dates)
 
 
-def test_zones_are_converted_to_utc(parse):
+def test_times_with_offsets_keep_their_moments(parse):
     times = parse(table(["2024-01-01T12:00:00+02:00", "2024-01-01T10:00:00Z"]))["x"]
     assert set(times) == {pd.Timestamp("2024-01-01 10:00", tz="UTC")}
 

@@ -1,7 +1,8 @@
 """Batches of text cells to a checked DataFrame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from countfit.data.details import FileDetails
 from countfit.data.files import stray_rows
 from countfit.data.files.cells import Batch, CellError, trimmed
 from countfit.data.files.frames import to_array, to_frame
 from countfit.data.files.names import Request, Selected, select
-from countfit.data.files.numerals import standardized
+from countfit.data.files.numerals import spelled_twice, standardized
 from countfit.data.files.values import read_column
 from countfit.errors import DataError, listing
 from countfit.numerics.threads import ordered_map
@@ -48,21 +50,22 @@ class _Gathered:
 
 
 def assemble(
-    batches: Iterable[Batch],
+    batches: Callable[[], Iterable[Batch]],
     header: Sequence[str],
     request: Request,
     decimal: str | None,
     file: str,
     unit: str,
+    guesses: Mapping[str, str],
 ) -> pd.DataFrame:
-    """`unit` is what the batches' line numbers count: "line" or "row"."""
+    """`unit` is what the batches' line numbers count: "line" or "row". `guesses` are as in `FileDetails`."""
     selected = select(header, request, file)
     required = [column.position for column in selected if column.required]
     has_row_names = len(header) > 1 and not header[0]
     if has_row_names and not request.everything:
         selected.append(Selected(0, "", False))
     gathered = _Gathered(f"{file}, {unit}", {column.position: [] for column in selected})
-    for batch in batches:
+    for batch in batches():
         gathered.add(batch)
         if len(gathered.lines) == 1:
             stray_rows.refuse_units_row(batch, required, gathered.place)
@@ -70,7 +73,13 @@ def assemble(
         raise DataError(f"{file} has a header ({listing(filter(None, header))}) but no rows below it.")
 
     problems: dict[str, str] = {}
-    arrays = _convert_all(selected, gathered, decimal, problems)
+    decimals: dict[str, int] = {}
+    arrays = _convert_all(selected, gathered, decimal, problems, decimals)
+
+    @cache
+    def two_spellings(name: str) -> tuple[str, str] | None:
+        return spelled_twice(each.columns[decimals[name]] for each in batches()) if name in decimals else None
+
     used = [column.name for column in selected if column.required]
     numbers = {name: arrays[name] for name in used if arrays[name].dtype in (np.int64, np.float64)}
     totals = stray_rows.Totals()
@@ -90,7 +99,7 @@ def assemble(
             if not column.name or values.isna().all() or (column.position == 0 and row_names is not None):
                 del arrays[column.name]
     ordered_problems = {name: problems[name] for name in arrays if name in problems}
-    frame = to_frame(arrays, gathered.rows, header, ordered_problems)
+    frame = to_frame(arrays, gathered.rows, header, ordered_problems, FileDetails(guesses, two_spellings))
     if row_names is not None:
         frame.index = row_names
     return frame
@@ -107,9 +116,16 @@ def cell_problem(error: CellError, column: str, place: str) -> str:
 
 
 def _convert_all(
-    selected: Sequence[Selected], gathered: _Gathered, decimal: str | None, problems: dict[str, str]
+    selected: Sequence[Selected],
+    gathered: _Gathered,
+    decimal: str | None,
+    problems: dict[str, str],
+    decimals: dict[str, int],
 ) -> dict[str, Any]:
-    """A column that can't be read stays text, and its message is added to `problems`."""
+    """A column that can't be read stays text, and its message is added to `problems`.
+
+    The position of each column of decimal numbers is added to `decimals`.
+    """
 
     def convert(column: Selected) -> Any:
         cells = pa.chunked_array(gathered.chunks.pop(column.position), pa.string())
@@ -119,6 +135,8 @@ def _convert_all(
             values = trimmed(cells)
             problems[column.name] = cell_problem(error, column.name, gathered.place(row_of(error, cells)))
         del cells
+        if values.type == pa.float64():
+            decimals[column.name] = column.position
         return to_array(values)
 
     names = [column.name for column in selected]

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 MISSING = ("", "NA", ".")
 _MISSING = pc.SetLookupOptions(pa.array(MISSING))
+# These are missing among numbers, dates and truth values. Among words they are words, as "n/a" may be an answer.
+_MISSING_MARKS = pc.SetLookupOptions(pa.array(["n/a", "n.a.", "n.a", "na", "nan", "nat", "null", "<na>", "\\n"]))
 _NULL = pa.scalar(None, pa.string())
 # Arrow compiles a pattern anew for every call, so Python's `re` rules out what it can among this many cells.
 FEW_CELLS = 50
@@ -43,6 +45,11 @@ def trimmed(cells: pa.Array) -> pa.Array:
     """Cells without surrounding spaces, null where missing."""
     cells = pc.utf8_trim(cells, " \t\r\n\0\u00a0\u2009\u202f\u3000\u200b\ufeff")
     return pc.if_else(pc.is_in(cells, options=_MISSING), _NULL, cells)
+
+
+def without_missing_marks(words: pa.Array) -> pa.Array:
+    """Trimmed cells, null where they say that a number or a date is missing."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(words), options=_MISSING_MARKS), _NULL, words)
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.Array:

@@ -1,5 +1,6 @@
 """Dates written as text."""
 
+import datetime
 import re
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.files.cells import CellError, all_match, first_match
+from countfit.data.files.frames import ON_OWN_CLOCKS
 
 _ISO = "ISO8601"
 _ZONE = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
@@ -45,10 +47,28 @@ def choose_date_format(distinct: pa.Array) -> str | None:
 
 
 def to_dates(cells: pa.Array, date_format: str) -> pa.Array:
-    """Null where a cell isn't such a date. Times with a zone are given in UTC."""
-    zoned = date_format == _ISO and first_match(cells[:1], _ISO_DATE + _ISO_TIME + _ZONE) is not None
+    """Null where a cell isn't such a date. Times with several offsets from UTC are of the type `ON_OWN_CLOCKS`."""
+    moments = _parsed(cells, date_format)
+    if date_format != _ISO or first_match(cells.drop_null()[:1], _ISO_DATE + _ISO_TIME + _ZONE) is None:
+        return moments
+    parts = pc.extract_regex(cells, f"^(?P<clock>{_ISO_DATE}{_ISO_TIME})(?P<offset>{_ZONE})$")
+    zones = {_zone_of(offset) for offset in pc.unique(pc.struct_field(parts, "offset")).drop_null().to_pylist()}
+    if len(zones) == 1:
+        return moments.cast(pa.timestamp("us", zones.pop()))
+    clocks = _parsed(pc.struct_field(parts, "clock"), date_format)
+    return pa.StructArray.from_arrays([clocks, moments], fields=list(ON_OWN_CLOCKS), mask=clocks.is_null())
+
+
+def _parsed(cells: pa.Array, date_format: str) -> pa.Array:
+    """In UTC, where a cell has an offset."""
     dates = pd.to_datetime(cells.to_pandas(), format=date_format, errors="coerce", utc=True)
-    return pa.array(dates).cast(pa.timestamp("us", "UTC" if zoned else None), safe=False)
+    return pa.array(dates).cast(pa.timestamp("us"), safe=False)
+
+
+def _zone_of(offset: str) -> str:
+    """Arrow's name for Z, +01, +0100 or +01:00."""
+    digits = offset[1:].replace(":", "").ljust(4, "0")
+    return "UTC" if digits == "0000" else f"{offset[0]}{digits[:2]}:{digits[2:]}"
 
 
 def _only_reading(distinct: pa.Array, formats: list[str]) -> str | None:
@@ -60,11 +80,22 @@ def _only_reading(distinct: pa.Array, formats: list[str]) -> str | None:
             return None
         cell = distinct.filter(nearest.is_null())[0].as_py()
         raise CellError(cell, "is not a date like the others. Correct it, or write all dates as 2024-01-31.")
-    differing = distinct.filter(pc.not_equal(readings[complete[0]], readings[complete[-1]]))
-    if len(differing):
+    first, last = readings[complete[0]], readings[complete[-1]]
+    if first is not last and len(differing := distinct.filter(pc.not_equal(first, last))):
         raise CellError(
             differing[0].as_py(),
             "is an ambiguous date: nothing in the column shows whether the day or the month comes first. "
             "Write the dates as 2024-01-31.",
         )
+    if "%y" in complete[0]:
+        _refuse_future(distinct, first)
     return complete[0]
+
+
+def _refuse_future(distinct: pa.Array, dates: pa.Array) -> None:
+    """A year of two digits is taken to be from 1969 to 2068, which puts a birth in 1965 in the future."""
+    ahead = distinct.filter(pc.greater(pc.year(dates), datetime.date.today().year))
+    if len(ahead):
+        raise CellError(
+            ahead[0].as_py(), "has a year of two digits, which could be in either century. Write all four digits."
+        )

@@ -1,5 +1,6 @@
 """Bytes to text."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,19 +21,50 @@ _ENCODINGS = (
 )
 
 
+# No code page has these bytes inside a character.
+_SEPARATORS_TO_SPACES = bytes.maketrans(b',;"', b"   ")
+
+
 def find_encoding(source: Source) -> str:
-    start = source.read(EXAMINED_BYTES + 1)
-    encoding = chardet.detect(start, max_bytes=EXAMINED_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
+    encoding = source.encoding or guess_encoding(source.read(EXAMINED_BYTES), source)
+    # This reads UTF-8 with a byte order mark or without.
+    return "utf-8-sig" if source.encoding == "utf-8" else encoding
+
+
+def guess_encoding(content: bytes, source: Source) -> str:
+    """Python's name for it."""
+    evidence = _distinct_words(content)
+    found = chardet.detect(evidence, max_bytes=EXAMINED_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
         raise DataError(
             f"{source.name} holds control characters or binary data, and is not Excel, Parquet, Arrow, "
             "Stata, SPSS or SAS. Save it as CSV in UTF-8."
         )
-    return "utf-8" if encoding == "ascii" else encoding
+    return "utf-8" if found == "ascii" else codecs.lookup(found).name
+
+
+def guesses(source: Source, encoding: str | None) -> dict[str, str]:
+    """The encoding by the file's name, if it was guessed and could be wrong. Unicode is never in doubt."""
+    is_certain = encoding is None or source.encoding is not None or encoding.startswith("utf")
+    return {} if encoding is None or is_certain else {source.name: encoding}
 
 
 @contextmanager
 def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
     """Every line ends in LF. Invalid bytes become U+FFFD, which is refused where a column is used."""
-    with source.open() as stream:
-        yield io.TextIOWrapper(stream, encoding, errors="replace")
+    try:
+        with source.open() as stream:
+            yield io.TextIOWrapper(stream, encoding, errors="replace")
+    except UnicodeError as error:
+        raise DataError(f"{source.name} is not in {encoding} ({error}). Name another encoding, or none.") from error
+
+
+def _distinct_words(content: bytes) -> bytes:
+    """Each word once. In a table's own bytes, digits and repeats would drown what tells code pages apart."""
+    # UTF-16 and UTF-32 can't be split byte by byte, and are known by their zero bytes.
+    if content.isascii() or b"\0" in content:
+        return content
+    # The last line may have been cut inside a character.
+    lines = content[: content.rfind(b"\n") + 1] if len(content) == EXAMINED_BYTES and b"\n" in content else content
+    words = dict.fromkeys(lines.translate(_SEPARATORS_TO_SPACES).split())
+    return b" ".join(word for word in words if word.strip(b"0123456789.+-:/eE"))

@@ -23,9 +23,12 @@ from countfit.errors import DataError, OptionError, listing, suggestion
 from countfit.extras import require
 
 MOST_EMPTY_CELLS = 50_000_000
+# More than a year is a date, and not a time in a format such as h:mm.
+LONGEST_TIME_IN_DAYS = 366
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 _EARLY_MOMENT = r"1(?:8\d|9[0-4])\d-\d\d-\d\d \d\d:.*"
+_DAY_ZERO = r"^1899-12-3[01] 00:00:00$"
 _CELL_REFERENCE = re.compile(rb"""\sr=["']([A-Za-z]+)(\d+)["'][^<>/]*>""")
 
 
@@ -54,7 +57,7 @@ def read_workbook(source: Source, request: Request, sheet: str | int | None) -> 
     names = chosen.sample[chosen.header]
     headers.require_names(names, request.wanted, f"{file}, row {chosen.cells.lines[chosen.header]}")
     batches = [body] if len(body.lines) else []
-    return assemble(batches, [tidy_name(name) for name in names], request, None, file, "row")
+    return assemble(batches.copy, [tidy_name(name) for name in names], request, None, file, "row", {})
 
 
 def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], file: str) -> _Sheet:
@@ -103,9 +106,7 @@ def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
         row, position = error.offset_position
         if position not in spelled:
             spelled[position] = columns[position].to_pylist()
-        kind = re.search(r"Error\((\w+)\)", error.detail)
-        name = kind[1] if kind else "Value"
-        spelled[position][row] = _ERRORS.get(name, f"#{name.upper()}!")
+        spelled[position][row] = _spelled(error.detail)
     for position, column in spelled.items():
         columns[position] = pa.array(column, pa.string())
     filled = reduce(pc.or_, (pc.fill_null(pc.match_substring_regex(c, r"\S"), False) for c in columns))
@@ -114,6 +115,16 @@ def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
     first = [column[: headers.SAMPLE_ROWS].to_pylist() for column in cells.columns]
     sample = [[(cell or "").strip() for cell in row] for row in zip(*first, strict=True)]
     return _Sheet(loaded.name, cells, sample, headers.find_header(sample, wanted)) if sample else None
+
+
+def _spelled(detail: str) -> str:
+    """A cell that fastexcel gives no text for, from its message: an error, or a duration in an OpenDocument sheet."""
+    if duration := re.search(r'DurationIso\("(-?)PT(\d+)H(\d+)M([\d.]+)S"\)', detail):
+        hours, minutes, seconds = map(float, duration.groups()[1:])
+        return f"{duration[1]}{(hours + minutes / 60 + seconds / 3600) / 24:.17f}"
+    kind = re.search(r"Error\((\w+)\)", detail)
+    name = kind[1] if kind else "Value"
+    return _ERRORS.get(name, f"#{name.upper()}!")
 
 
 def _exact_body(book: Any, sheet: _Sheet) -> Batch:
@@ -134,7 +145,9 @@ def _exact_body(book: Any, sheet: _Sheet) -> Batch:
         if 2 * pc.sum(is_number, min_count=0).as_py() > len(text) - trimmed(text).null_count:
             # A fourth decimal shows that the point in 1.234 separates no thousands.
             exact = pc.replace_substring_regex(exact, r"(\.\d{3})$", r"\10")
-        columns.append(pc.if_else(is_number, exact, text))
+        cells = pc.if_else(is_number, exact, text)
+        # Day 0 among dates stands for none. Spelled as Excel shows it, it is refused like any other invalid date.
+        columns.append(pc.replace_substring_regex(cells, _DAY_ZERO, "1900-01-00 00:00:00"))
     return Batch(columns, body.lines)
 
 
@@ -153,17 +166,22 @@ def _durations(book: Any, name: str, body: Batch, rows: pa.Array) -> dict[int, p
         column = loaded.selected_columns[at].absolute_index
         cell = book.load_sheet(name, header_row=None, skip_rows=row, n_rows=1, use_columns=[column])
         # The format [h]:mm says that it is a duration. h:mm doesn't, but no date is below 1.
-        if cell.selected_columns[0].dtype == "duration" or pc.any(pc.less(days, 1)).as_py():
+        if cell.selected_columns[0].dtype == "duration" or _are_times_of_day(days):
             found[at] = days
     return found
+
+
+def _are_times_of_day(days: pa.ChunkedArray) -> bool:
+    """Dates with a zero for "none" among them are not, however many zeros there are."""
+    return bool(pc.any(pc.less(days, 1)).as_py() and pc.max(days).as_py() < LONGEST_TIME_IN_DAYS)
 
 
 def _check_size(content: bytes, source: Source) -> None:
     """fastexcel allocates the whole rectangle of a sheet, and ends the process if it can't."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
-        if not any(member.filename.startswith("xl/") for member in members):
-            raise DataError(f"{source.name} is a zip archive but not an Excel workbook. Unpack it, or save as CSV.")
+        if not any(re.search(r"(?i)workbook[^/]*\.(xml|bin)$|^content\.xml$", member.filename) for member in members):
+            raise DataError(f"{source.name} is a zip archive but not a workbook. Unpack it, or save as CSV.")
         source.check_unpacked_size(sum(member.file_size for member in members))
         for member in members:
             if not member.filename.endswith(".xml"):

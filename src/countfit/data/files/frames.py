@@ -1,5 +1,6 @@
 """Arrow columns to the DataFrame that every reader returns."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,20 +9,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countfit.data.details import NO_DETAILS, FileDetails
+from countfit.data.types import EXACT_IN_A_FLOAT
+
 # Python objects before pandas 3.
 _TEXT = pd.Series([""]).dtype
+# Times whose offset from UTC varies, as with summer time. Arrow's own type has one zone for a whole column.
+ON_OWN_CLOCKS = pa.struct([("clock", pa.timestamp("us")), ("moment", pa.timestamp("us"))])
 
 
 def to_array(values: pa.ChunkedArray) -> Any:
     """For a frame: NumPy's types where they hold the values exactly, and pandas' own where they don't."""
     if values.null_count == len(values):
         return np.full(len(values), np.nan)
+    if values.type == ON_OWN_CLOCKS:
+        return _with_own_offsets(*clocks_and_moments(values))
     if pa.types.is_decimal(values.type):
-        values = values.cast(pa.float64())
+        return _from_decimals(values)
     if values.null_count and values.type == pa.bool_():
         return pd.BooleanDtype().__from_arrow__(values)
-    if values.null_count and values.type == pa.int64() and pc.max(values).as_py() > 2**53:
-        return pd.Int64Dtype().__from_arrow__(values)
+    if values.null_count and values.type in (pa.int64(), pa.uint64()) and _is_long(values):
+        return (pd.Int64Dtype() if values.type == pa.int64() else pd.UInt64Dtype()).__from_arrow__(values)
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return np.require(values.to_numpy(), requirements="W")
     if values.type == pa.string() and isinstance(_TEXT, pd.StringDtype):
@@ -30,9 +38,45 @@ def to_array(values: pa.ChunkedArray) -> Any:
     return pa.table({"values": values}).to_pandas(date_as_object=False, use_threads=False)["values"].array
 
 
+def has_unordered_categories(field: pa.Field) -> bool:
+    """Whether it is a polars Categorical, whose levels are stored as they came. polars itself sorts them as text."""
+    return any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+
+
+def clocks_and_moments(values: pa.Array | pa.ChunkedArray) -> list[Any]:
+    return [pc.struct_field(values, field.name).to_numpy(zero_copy_only=False) for field in ON_OWN_CLOCKS]
+
+
+def _with_own_offsets(clocks: Any, moments: Any) -> pd.Series:
+    """Python's datetimes, since pandas too has one zone for a whole column."""
+    times, offsets = np.full(len(clocks), pd.NaT, dtype=object), clocks - moments
+    for offset in np.unique(offsets[~np.isnat(offsets)]):
+        rows = offsets == offset
+        times[rows] = pd.DatetimeIndex(clocks[rows]).tz_localize(datetime.timezone(offset.item())).to_pydatetime()
+    return pd.Series(times, dtype=object)
+
+
+def _from_decimals(values: pa.ChunkedArray) -> Any:
+    """The nearest floats, which Arrow gives only from text. Decimals without places are integers."""
+    if values.type.scale != 0:
+        return to_array(values.cast(pa.string()).cast(pa.float64()))
+    try:
+        return to_array(values.cast(pa.int64()))
+    except pa.ArrowInvalid:  # too long for 64 bits
+        return np.array([None if each is None else int(each) for each in values.to_pylist()], dtype=object)
+
+
+def _is_long(integers: pa.ChunkedArray) -> bool:
+    return any(abs(end) >= EXACT_IN_A_FLOAT for end in pc.min_max(integers).as_py().values())
+
+
 def to_frame(
-    columns: Mapping[str, Any], rows: int, header: Sequence[str], problems: Mapping[str, str] | None = None
+    columns: Mapping[str, Any],
+    rows: int,
+    header: Sequence[str],
+    problems: Mapping[str, str] | None = None,
+    details: FileDetails = NO_DETAILS,
 ) -> pd.DataFrame:
     frame = pd.DataFrame(dict(columns), index=pd.RangeIndex(rows), copy=False)
-    frame.attrs.update(header=[name for name in header if name], problems=dict(problems or {}))
+    frame.attrs.update(header=[name for name in header if name], problems=dict(problems or {}), details=details)
     return frame

@@ -22,6 +22,7 @@ from countfit.data.files.splitting import (
     is_flush,
     records,
 )
+from countfit.data.files.unsupported import refuse_other_format
 from countfit.errors import DataError
 
 LONGEST_LINE = 2**22
@@ -61,6 +62,7 @@ class _Trial:
 
 
 def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
+    refuse_other_format(source)
     encoding = find_encoding(source)
     with open_text(source, encoding) as text:
         lines = _first_lines(text, source.name)

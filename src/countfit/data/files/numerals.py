@@ -1,14 +1,23 @@
 """Numbers as people write them: either decimal mark, thousands separators, typographic signs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.cells import FEW_CELLS, CellError, all_match, first_match, matches, matching, trimmed
+from countfit.data.files.cells import (
+    FEW_CELLS,
+    CellError,
+    all_match,
+    first_match,
+    matches,
+    matching,
+    trimmed,
+    without_missing_marks,
+)
 
 _GAPS = " '\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -89,6 +98,18 @@ def is_code(distinct: pa.Array) -> bool:
     )
 
 
+def spelled_twice(parts: Iterable[pa.ChunkedArray]) -> tuple[str, str] | None:
+    """Two of these numbers that differ only in final zeros, as 1.1 and 1.10 do. 1 and 1.0 are taken to be alike."""
+    first_spelling: dict[str, str] = {}
+    for cells in parts:
+        for cell in standardized(pc.unique(cells)).drop_null().to_pylist():
+            if found := re.fullmatch(r"([-+]?\d+[.,]\d+?)0*", cell):
+                other = first_spelling.setdefault(found[1], cell)
+                if other != cell:
+                    return min(other, cell), max(other, cell)
+    return None
+
+
 def respelled(cells: pa.Array, decimal: str) -> pa.Array:
     """Standardized numbers as Python writes them."""
     cells = pc.replace_substring_regex(cells, f"^\\+|[{_OTHER_MARK[decimal]}{_GAPS}]", "")
@@ -105,7 +126,7 @@ def to_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
     if numbers is not None:
         return numbers
     for part in (cells[:FEW_CELLS], cells):  # words show at once
-        if not all_match(spelled := standardized(part), number_pattern(decimal)):
+        if not all_match(spelled := without_missing_marks(standardized(part)), number_pattern(decimal)):
             return None
     return _plain_numbers(respelled(spelled, decimal))
 

@@ -7,39 +7,48 @@ import pandas as pd
 from countfit.data.files.names import Request
 from countfit.data.files.source import FileLike, open_source
 from countfit.errors import FormulaError, OptionError, suggestion
+from countfit.warning import warn
 
 
-def read(path: FileLike, columns: Iterable[str] | None = None, sheet: str | int | None = None) -> pd.DataFrame:
+def read(
+    path: FileLike, columns: Iterable[str] | None = None, sheet: str | int | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """Read a table from a path or a binary file object.
 
     `columns` are the names to read. They locate the header and the separator, and come back in the
-    order and spelling given. `sheet` is a workbook's sheet, by name or by position from 0.
+    order and spelling given. `sheet` is a workbook's sheet, by name or by position from 0. `encoding` is that of
+    the file's text, such as "cp1250"; without it, there is a warning if a code page had to be guessed.
     """
     request = Request(everything=True, strict=True) if columns is None else Request(_distinct(columns))
-    frame = _read(path, request, sheet)
+    frame = _read(path, request, sheet, encoding)
     for name in request.wanted:
         if name not in frame.columns:
             raise FormulaError(f"The file has no column {name!r}. {suggestion(name, frame.attrs['header'])}")
-    frame.attrs = {}
+    del frame.attrs["header"], frame.attrs["problems"]
+    for note in frame.attrs.pop("details").notes():
+        warn(note.message)
     return frame
 
 
 def read_table(
-    path: FileLike, wanted: Iterable[str], sheet: str | int | None = None
+    path: FileLike, wanted: Iterable[str], sheet: str | int | None = None, encoding: str | None = None
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """All columns, and a message for each that couldn't be read and stays text. Only a `wanted` one raises it."""
-    frame = _read(path, Request(_distinct(wanted), everything=True), sheet)
-    problems, frame.attrs = frame.attrs["problems"], {}
-    return frame, problems
+    """All columns, and a message for each that couldn't be read and stays text. Only a `wanted` one raises it.
+
+    The frame's `attrs` have the file's `details`.
+    """
+    frame = _read(path, Request(_distinct(wanted), everything=True), sheet, encoding)
+    del frame.attrs["header"]
+    return frame, frame.attrs.pop("problems")
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names)))
 
 
-def _read(path: FileLike, request: Request, sheet: str | int | None) -> pd.DataFrame:
+def _read(path: FileLike, request: Request, sheet: str | int | None, encoding: str | None) -> pd.DataFrame:
     # The readers are imported here so that importing countfit loads none of their libraries.
-    source = open_source(path)
+    source = open_source(path, encoding)
     if source.format == "excel":
         from countfit.data.files.excel import read_workbook
 
@@ -50,6 +59,10 @@ def _read(path: FileLike, request: Request, sheet: str | int | None) -> pd.DataF
         from countfit.data.files.text import read_text
 
         return read_text(source, request)
-    from countfit.data.files.typed import read_typed
+    if source.format in ("parquet", "arrow"):
+        from countfit.data.files.typed import read_columnar
 
-    return read_typed(source, request)
+        return read_columnar(source, request)
+    from countfit.data.files.statistical import read_statistical
+
+    return read_statistical(source, request)

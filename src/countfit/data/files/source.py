@@ -1,5 +1,6 @@
 """A file's bytes, which can be opened any number of times, and its format."""
 
+import codecs
 import gzip
 import io
 import os
@@ -31,12 +32,16 @@ _SIGNATURES = {
 
 @dataclass(frozen=True)
 class Source:
-    """`content` is the path of an ordinary file, or all the bytes of one that can be read only once."""
+    """`content` is the path of an ordinary file, or all the bytes of one that can be read only once.
+
+    `encoding` is that of its text, if the user has named it.
+    """
 
     name: str
     content: Path | bytes
     gzipped: bool = False
     format: str = "text"
+    encoding: str | None = None
 
     @property
     def size(self) -> int:
@@ -56,6 +61,10 @@ class Source:
         with self.open() as stream:
             return stream.read(size)
 
+    def anchored(self) -> "Source":
+        """The same file, which is still found after a change of the working folder."""
+        return replace(self, content=self.content.absolute()) if isinstance(self.content, Path) else self
+
     def check_unpacked_size(self, unpacked: int) -> None:
         if unpacked > ALWAYS_UNPACKED_BYTES and unpacked > MOST_EXPANSION * self.size:
             raise DataError(
@@ -68,9 +77,11 @@ class Source:
         return DataError(f"{self.name} can't be read as {kind} ({cause}). Export or copy it again.")
 
 
-def open_source(file: FileLike) -> Source:
+def open_source(file: FileLike, encoding: str | None = None) -> Source:
     """Formats are told by their first bytes, since suffixes are often wrong and streams have none."""
     source = _locate(file)
+    if encoding is not None:
+        source = replace(source, encoding=_codec_name(encoding))
     start = source.read(32)
     if start.startswith(b"\x1f\x8b"):
         source = replace(source, gzipped=True)
@@ -79,13 +90,39 @@ def open_source(file: FileLike) -> Source:
         raise DataError(f"{source.name} is empty. Export or copy it again.")
     for name, signature in _SIGNATURES.items():
         if re.match(signature, start):
-            return Source(source.name, source.read() if source.gzipped else source.content, format=name)
+            content = source.read() if source.gzipped else source.content
+            return replace(source, content=content, gzipped=False, format=name)
     return source
+
+
+def refuse_address(path: str) -> None:
+    """A URL would otherwise be reported as a file that doesn't exist. pathlib leaves it only one slash."""
+    if (found := re.match(r"([A-Za-z][A-Za-z0-9+]+):[/\\]", path)) and not os.path.lexists(path[: found.end()]):
+        # The rest of it may hold a password or a token.
+        scheme = found[1].lower()
+        remedy = (
+            "Give the file's path, without file://"
+            if scheme == "file"
+            else "Download the file first; or read it with pandas, polars or Dask, and pass the table"
+        )
+        raise DataError(f"{scheme}:// starts a URL, and countfit reads only local files by their paths. {remedy}.")
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        # Unlike `codecs.lookup`, this refuses what isn't for text, such as "zip".
+        "".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise OptionError(
+            f'{encoding!r} is no encoding that Python knows. Use a name such as "utf-8", "cp1252" or "shift_jis".'
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 def _locate(file: FileLike) -> Source:
     if isinstance(file, str | os.PathLike):
         name = os.fsdecode(file)
+        refuse_address(name)
         path = Path(os.path.expanduser(name))
         with _reporting(name):
             return Source(name, path if path.is_file() else path.read_bytes())

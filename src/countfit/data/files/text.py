@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from countfit.data.files.assembly import assemble
 from countfit.data.files.cells import MISSING, Batch
-from countfit.data.files.decoding import open_text
+from countfit.data.files.decoding import guesses, open_text
 from countfit.data.files.header import extent
 from countfit.data.files.layout import Layout, find_layout, read_line
 from countfit.data.files.names import Request
@@ -32,7 +32,8 @@ _Parsed = tuple[Batch, int]
 
 def read_text(source: Source, request: Request) -> pd.DataFrame:
     layout = find_layout(source, request.wanted)
-    return assemble(batches(source, layout), layout.names, request, layout.decimal, source.name, "line")
+    rows = partial(batches, source.anchored(), layout)
+    return assemble(rows, layout.names, request, layout.decimal, source.name, "line", guesses(source, layout.encoding))
 
 
 def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARACTERS) -> Iterator[Batch]:

@@ -1,20 +1,28 @@
 """Text cells to values. A column's `Form` is chosen once, and converts any batch of its cells."""
 
-import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countfit.data.columns import tidy
 from countfit.data.files import numerals
-from countfit.data.files.cells import CellError, all_match, first_match, matches, matching, trimmed
+from countfit.data.files.cells import (
+    CellError,
+    all_match,
+    first_match,
+    matches,
+    matching,
+    trimmed,
+    without_missing_marks,
+)
 from countfit.data.files.dates import choose_date_format, to_dates
+from countfit.data.types import EXACT_IN_A_FLOAT
 
 _TRUE = ["true", "t", "wahr", "vrai", "verdadero", "vero", "waar"]
 _FALSE = ["false", "f", "falsch", "faux", "falso", "onwaar"]
 _SPREADSHEET_ERROR = r"#(?:N/A|NV|[A-Z/0]{3,}[!?]|#{3,})|Err:5\d\d"
-_EXACT_IN_A_FLOAT = 2**53
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,9 @@ def read_column(cells: pa.ChunkedArray, decimal: str | None) -> tuple[Form, pa.C
 def choose_form(distinct: pa.Array, decimal: str | None) -> Form:
     """The form of a column with these distinct cells. Raises `CellError` rather than guess."""
     words = trimmed(distinct).drop_null()
-    if not len(words):
-        return Form("number", decimal or ".")
     _refuse_damage(words)
+    if not len(words := without_missing_marks(words).drop_null()):
+        return Form("number", decimal or ".")
     spelled = numerals.standardized(words)
     if mark := numerals.choose_decimal(spelled, decimal):
         return Form("text") if numerals.is_code(spelled) else Form("number", mark)
@@ -58,7 +66,7 @@ def convert(cells: pa.ChunkedArray, form: Form) -> pa.ChunkedArray | None:
     if form.kind == "number":
         return _numbers(cells, form.decimal or ".")
     distinct = pc.unique(cells).drop_null()
-    words = trimmed(distinct)
+    words = trimmed(distinct) if form.kind == "text" else without_missing_marks(trimmed(distinct))
     if form.kind == "boolean":
         lowered = pc.utf8_lower(words)
         known = pc.is_in(lowered, pa.array(_TRUE + _FALSE))
@@ -84,9 +92,11 @@ def _numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
     if all(chunk.type == pa.int64() for chunk in chunks):
         return pa.chunked_array(chunks, pa.int64())
     values = pa.chunked_array([chunk.cast(pa.float64(), safe=False) for chunk in chunks])
-    if (pc.max(values).as_py() or 0) > _EXACT_IN_A_FLOAT:
+    if any(abs(end or 0) >= EXACT_IN_A_FLOAT for end in pc.min_max(values).as_py().values()):
+        if pc.any(pc.is_nan(values)).as_py():  # long integers that only a NaN has made floats of
+            return _numbers(pc.if_else(pc.is_nan(values), None, cells), decimal)
         spelled = numerals.standardized(pc.unique(cells)).drop_null()
-        return None if numerals.is_code(spelled) else values
+        return None if numerals.is_code(without_missing_marks(spelled).drop_null()) else values
     return values
 
 
@@ -105,8 +115,8 @@ def _texts(words: pa.Array, decimal: str | None) -> pa.Array:
         words = pc.if_else(is_number, numerals.respelled(spelled, decimal), words)
     if pc.all(pc.string_is_ascii(words), min_count=0).as_py():
         return words
-    # macOS stores an accent as a character of its own, which would split a level in two.
-    return pa.array([word and unicodedata.normalize("NFC", word) for word in words.to_pylist()], pa.string())
+    # macOS stores an accent as a character of its own. That, or a no-break space, would split a level in two.
+    return pa.array([word and tidy(word) for word in words.to_pylist()], pa.string())
 
 
 def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
@@ -125,5 +135,6 @@ def _refuse_damage(words: pa.Array) -> None:
     if len(garbled):
         raise CellError(
             garbled[0].as_py(),
-            "has a character that isn't in the encoding of the rest of the file. Retype it; save as UTF-8.",
+            "has a character that isn't in the encoding in which the file was read. Name the right one, as in "
+            'encoding="cp1252"; or retype the cell, and save as UTF-8.',
         )

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
 import dask
 import numpy as np
@@ -20,6 +20,7 @@ from countfit.data.large.files import Files, Run
 from countfit.data.large.piece import Piece, joined
 from countfit.data.large.shipping import pack, unpack
 from countfit.data.large.source import Heading, LargeData, PieceTable
+from countfit.data.large.stringified import restored, stringified_columns
 from countfit.data.table import Table
 from countfit.errors import DataError, OptionError
 from countfit.numerics.threads import in_this_thread
@@ -61,6 +62,12 @@ class Cluster(LargeData):
         self.heading, self.client = heading, client
         self._held: list[_Held] = []
         self._shared: dict[tuple[int, ...], tuple[Sequence[object], Delayed]] = {}
+
+    def __getstate__(self) -> NoReturn:
+        raise DataError(
+            "A fit on Dask data can't be pickled, as its rows are with the workers or in Dask's own tasks. "
+            "Write it with fit.save(path), and open it with cf.load(path)."
+        )
 
     def tasks(self, columns: list[str]) -> list[Delayed]:
         """One for each piece."""
@@ -135,9 +142,10 @@ class DaskFrame(Cluster):
     def __init__(self, frame: Any) -> None:
         super().__init__(Heading([str(label) for label in frame.columns]), _current_client())
         self.frame = frame
+        self._stringified = stringified_columns(frame)
 
     def tasks(self, columns: list[str]) -> list[Delayed]:
-        return [_task(_from_pandas, part, columns) for part in self._selected(columns).to_delayed()]
+        return [_task(_from_pandas, part, columns, self._stringified) for part in self._selected(columns).to_delayed()]
 
     def tabulate(
         self, columns: Iterable[str], function: Callable[[PieceTable], Any], empty: Any, shared: Sequence[object] = ()
@@ -153,9 +161,11 @@ class DaskFrame(Cluster):
 
         columns = self.stored(columns)
         # A trial shows the result's columns, and computes here whatever it needs from the rows of the fit.
-        empty = function(self.table(_from_pandas(make_meta(self.frame), columns)))
+        empty = function(self.table(_from_pandas(make_meta(self.frame), columns, self._stringified)))
         packed = pack(partial(_of_table, function, self.heading))
-        result = self._selected(columns).map_partitions(_of_partition, packed, columns, [empty], meta=empty)
+        result = self._selected(columns).map_partitions(
+            _of_partition, packed, columns, self._stringified, [empty], meta=empty
+        )
         return result.clear_divisions() if empty.index.nlevels > 1 else result
 
     def loaded(self, columns: Iterable[str], purpose: str) -> Table:
@@ -179,6 +189,7 @@ class FilesOnCluster(Cluster):
     def __init__(self, files: Files, client: Any) -> None:
         super().__init__(files.heading, client)
         self.files = files
+        self.details = files.details
 
     def tasks(self, columns: list[str]) -> list[Delayed]:
         runs = self.files.runs(columns)
@@ -217,9 +228,9 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 # What the workers run
 
 
-def _from_pandas(frame: pd.DataFrame, columns: list[str]) -> Piece:
+def _from_pandas(frame: pd.DataFrame, columns: list[str], stringified: dict[str, str]) -> Piece:
     table = as_table(frame)
-    return Piece({name: table[name] for name in columns}, frame.index)
+    return Piece({name: restored(table[name], stringified.get(name), name) for name in columns}, frame.index)
 
 
 def _read(packed: bytes) -> Piece:
@@ -230,7 +241,7 @@ def _read(packed: bytes) -> Piece:
 def _fingerprinted(piece: Piece) -> _Partition:
     """The order of the rows is left out, as a shuffle need not repeat it."""
     arrays = (column.codes if isinstance(column, Factor) else column for column in piece.columns.values())
-    sums = (int(array.view(f"u{min(array.itemsize, 8)}").sum(dtype=np.uint64)) for array in arrays)
+    sums = (int(np.asarray(array).view(f"u{min(array.itemsize, 8)}").sum(dtype=np.uint64)) for array in arrays)
     return _Partition(piece, (len(piece), *sums))
 
 
@@ -252,9 +263,11 @@ def _combine(packed: bytes, shared: Sequence[object], first: Any, *others: Any) 
         return reduce(unpack(packed, shared), others, deepcopy(first))
 
 
-def _of_partition(frame: pd.DataFrame, packed: bytes, columns: list[str], empty: list[Any]) -> Any:
+def _of_partition(
+    frame: pd.DataFrame, packed: bytes, columns: list[str], stringified: dict[str, str], empty: list[Any]
+) -> Any:
     with in_this_thread(), reusing_memory():
-        return unpack(packed)(_from_pandas(frame, columns)) if len(frame) else empty[0]
+        return unpack(packed)(_from_pandas(frame, columns, stringified)) if len(frame) else empty[0]
 
 
 def _of_table(function: Callable[[PieceTable], Any], heading: Heading, piece: Piece) -> Any:

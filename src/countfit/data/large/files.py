@@ -13,8 +13,9 @@ import pandas as pd
 
 from countfit.data.columns import Column
 from countfit.data.files.source import Source
+from countfit.data.large.joining import joined_column
 from countfit.data.large.memory import require_memory
-from countfit.data.large.piece import Piece, joined_column
+from countfit.data.large.piece import Piece
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.errors import DataError, listing
@@ -42,7 +43,7 @@ class Stamp:
     def of(cls, source: Source) -> "Stamp":
         if not isinstance(source.content, Path):
             return cls(source, None)
-        source = replace(source, content=source.content.absolute())
+        source = source.anchored()
         return cls(source, _state(source))
 
     def verify(self) -> None:
@@ -140,6 +141,7 @@ class Files(LargeData):
 
         table = Table(self.names, length, fetch, self.index)
         table.naming = self.heading.naming
+        table.details = self.details
         return table
 
     def is_small(self, columns: Iterable[str]) -> bool:

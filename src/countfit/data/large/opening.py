@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Sequence
 
-from countfit.data.files.source import Source, open_source
+from countfit.data.files.source import Source, open_source, refuse_address
 from countfit.data.large import files
 from countfit.data.large.files import Files, Stamp
 from countfit.data.table import Table
@@ -13,6 +13,7 @@ from countfit.errors import DataError
 
 def matching_files(path: str | os.PathLike[str]) -> list[str] | None:
     """The files that a pattern matches, in order. None if it is a plain path, or a file has this very name."""
+    refuse_address(os.fsdecode(path))
     pattern = os.path.expanduser(os.fsdecode(path))
     if os.path.isdir(pattern):
         example = os.path.join(os.fsdecode(path), "*.parquet")
@@ -36,9 +37,11 @@ def is_large(path: str | os.PathLike[str]) -> bool:
     return source.format == "text" and _text_size(source) > files.LOADED_BYTES
 
 
-def open_files(paths: Sequence[str | os.PathLike[str]], wanted: Sequence[str], load: Callable[[str], Table]) -> Files:
+def open_files(
+    paths: Sequence[str | os.PathLike[str]], wanted: Sequence[str], load: Callable[[str], Table], encoding: str | None
+) -> Files:
     """`load` reads one file whole."""
-    stamps = [Stamp.of(open_source(path)) for path in paths]
+    stamps = [Stamp.of(open_source(path, encoding)) for path in paths]
     first, wanted = stamps[0].source, list(dict.fromkeys(wanted))
     for source in (stamp.source for stamp in stamps):
         if source.format != first.format:

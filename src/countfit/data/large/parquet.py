@@ -92,7 +92,7 @@ class _Groups:
 
     def _column(self, batch: pa.RecordBatch, name: str) -> Column:
         field = self.fields[name]
-        return to_column(batch.column(field.name), name, pa.types.is_dictionary(field.type))
+        return to_column(batch.column(field.name), name, field)
 
 
 def unpacked_size(stamp: Stamp) -> int:

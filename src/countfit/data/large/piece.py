@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column, missing_mask
-from countfit.errors import DataError
+from countfit.data.columns import Column, Factor
+from countfit.data.large.joining import joined_column
 from countfit.numerics.types import Array
 
 # Categories that don't occur still say in which order the levels come, but an ID's would fill the memory.
@@ -70,35 +70,6 @@ def joined(pieces: Sequence[Piece]) -> Piece:
 def rows_within(positions: Array, start: int, count: int) -> Array:
     """Those of the sorted `positions` among the `count` from `start`, counted from there."""
     return positions[slice(*np.searchsorted(positions, [start, start + count]))] - start
-
-
-def joined_column(parts: Sequence[Column], name: str) -> Column:
-    """As if the column had been read whole: text is sorted, and categories come in order of appearance."""
-    factors = [part for part in parts if isinstance(part, Factor)]
-    if not factors:
-        return _joined_arrays([part for part in parts if not isinstance(part, Factor)], name)
-    if not all(isinstance(part, Factor) or missing_mask(part).all() for part in parts):
-        raise DataError(f"The column {name!r} is text in some rows and numeric in others. Give it one type.")
-    declared = all(factor.declared for factor in factors if factor.levels)
-    levels = list(dict.fromkeys(level for factor in factors for level in factor.levels))
-    if not declared:
-        levels.sort(key=str)
-    position = {level: j for j, level in enumerate(levels)}
-    kind = np.min_scalar_type(-len(levels) - 1)
-    codes = [
-        np.array([*(position[level] for level in part.levels), -1], dtype=kind)[part.codes]
-        if isinstance(part, Factor)
-        else np.full(len(part), -1, dtype=kind)
-        for part in parts
-    ]
-    return Factor(np.concatenate(codes), tuple(levels), declared)
-
-
-def _joined_arrays(parts: list[Array], name: str) -> Column:
-    if dated := [part.dtype for part in parts if part.dtype.kind in "Mm"]:
-        # A piece with no value at all doesn't show that it holds dates.
-        parts = [np.full(len(p), "NaT", dated[0]) if p.dtype.kind == "f" and np.isnan(p).all() else p for p in parts]
-    return as_column(np.concatenate(parts), name)
 
 
 def _pruned(column: Column) -> Column:

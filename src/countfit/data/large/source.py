@@ -1,15 +1,15 @@
 """What all large data have in common: a fold over their pieces, each seen as a Table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import iadd
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from countfit.data.columns import Column, Factor, as_column
+from countfit.data.details import NO_DETAILS
 from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import Piece, joined, rows_within
 from countfit.data.table import Table
@@ -63,6 +63,7 @@ class LargeData:
 
     holds_rows = True
     origin: tuple[str, str | None] | None = None  # as a Table's
+    details = NO_DETAILS
     heading: Heading
     # How many numbers the sample that starts a fit may hold.
     sample_cells = SAMPLE_CELLS
@@ -73,6 +74,10 @@ class LargeData:
 
     def __contains__(self, name: object) -> bool:
         return name in self.heading.name_set
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LargeData":
+        """Nothing changes the rows, so a copy of a fit can share them."""
+        return self
 
     def count(self, columns: Iterable[str]) -> int:
         """The number of rows, once these columns are ready to be read."""
@@ -121,13 +126,23 @@ class LargeData:
 
     def with_array(self, name: str, values: Any) -> "LargeData":
         """As for a Table."""
-        other = copy(self)
+        other = self._shallow_copy()
         constants = dict(self.heading.constants)
         if np.ndim(values) == 0:
             constants[name] = as_column(np.full(1, values), name)
         else:
             other.add_column(name, values)
         other.heading = Heading([*self.names, name], self.heading.naming, constants)
+        return other
+
+    def needing(self, names: Sequence[str]) -> Self:
+        """As for a Table. Most large data hold no column anyway, but only say where the rows are."""
+        return self
+
+    def _shallow_copy(self) -> Self:
+        """`copy.copy` would leave out what a pickle does."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         return other
 
     def add_column(self, name: str, values: Any) -> None:

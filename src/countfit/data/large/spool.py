@@ -1,5 +1,6 @@
 """Lists of Arrow arrays in a temporary file. The system removes it however the program ends."""
 
+import os
 import tempfile
 import threading
 import weakref
@@ -15,7 +16,10 @@ UNWRITTEN_BYTES = 2**24
 
 
 class Store:
-    """One file for many spools, as a table may have more columns than a program may open files."""
+    """One file for many spools, as a table may have more columns than a program may open files.
+
+    Only the process that made it may write, but any forked one may read.
+    """
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(UNWRITTEN_BYTES, prefix="countfit-")  # noqa: SIM115
@@ -33,6 +37,10 @@ class Store:
         return start, len(data)
 
     def read(self, start: int, size: int) -> bytes:
+        if self._end > UNWRITTEN_BYTES and hasattr(os, "pread"):
+            # Forked processes share the file's position, and would move it under each other. Windows doesn't fork.
+            with _reporting():
+                return os.pread(self._file.fileno(), size, start)
         with self._lock, _reporting():
             self._file.seek(start)
             return self._file.read(size)

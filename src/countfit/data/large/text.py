@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial, reduce
 from itertools import chain, islice
+from operator import or_
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.arrow import to_column
+from countfit.data.columns import Column
+from countfit.data.details import FileDetails
 from countfit.data.files import stray_rows
 from countfit.data.files.assembly import cell_problem, row_of
 from countfit.data.files.cells import Batch, CellError
+from countfit.data.files.decoding import guesses
 from countfit.data.files.layout import Layout, find_layout
 from countfit.data.files.names import Request, select
+from countfit.data.files.numerals import spelled_twice
 from countfit.data.files.text import BLOCK_CHARACTERS, batches
 from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
@@ -58,9 +64,14 @@ class TextFiles(Files):
         super().__init__(stamps, [[name for name in file.positions if name != ROW_NAMES] for file in self._files])
         self._wanted = [name for name in wanted if name in self]
         self._decimal = _common_decimal(self._files)
-        self._store = Store()
         self._values: dict[str, Spool] = {}
         self._starts = [0]
+        guessed = [guesses(file.stamp.source, file.layout.encoding) for file in self._files]
+        self.details = FileDetails(reduce(or_, guessed), cache(self._two_spellings))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The temporary files stay behind, and so does any row. The text is parsed again when it is needed."""
+        return vars(self) | {"_files": [replace(file, last=None) for file in self._files], "_values": {}}
 
     def prepare(self, columns: list[str]) -> int:
         is_first = not self._values
@@ -74,11 +85,21 @@ class TextFiles(Files):
         return [partial(self._read, columns, at) for at in range(len(self._starts) - 1)]
 
     def index(self) -> pd.Index:
+        self.prepare([])
         first, *others = (self._index(at) for at in range(len(self._starts) - 1))
         return first.append(others)
 
+    def _two_spellings(self, name: str) -> tuple[str, str] | None:
+        if name not in self._values or all(piece.type != pa.float64() for piece in self._values[name]):
+            return None
+        return spelled_twice(
+            batch.columns[file.positions[name]]
+            for file in self._files
+            for batch in batches(file.stamp.source, file.layout)
+        )
+
     def _read(self, columns: list[str], at: int) -> Iterator[Piece]:
-        values = Lazy(columns, lambda name: to_column(self._values[name][at], name))
+        values = Lazy(columns, lambda name: _as_column(self._values[name][at], name))
         yield Piece(values, self._index(at), self._starts[at])
 
     def _index(self, at: int) -> pd.Index:
@@ -99,7 +120,8 @@ class TextFiles(Files):
             pass
         if not len(parsed.lines):
             raise DataError(f"{self.stamps[0].source.name} has a header but no rows below it.")
-        results = ordered_map(partial(self._convert, parsed), columns)
+        # Values too have a new file each time, so that forked processes never write to one that they share.
+        results = ordered_map(partial(self._convert, parsed, Store()), columns)
         problems = [problem for problem in tracked(results, len(columns), "Converting") if problem]
         for file in self._files if check_rows else ():
             _refuse_stray_rows(file, parsed, self._wanted)
@@ -109,10 +131,10 @@ class TextFiles(Files):
         self._values |= parsed.values
         self._starts = parsed.starts
 
-    def _convert(self, parsed: _Parsed, name: str) -> str | None:
+    def _convert(self, parsed: _Parsed, store: Store, name: str) -> str | None:
         """Replace a column's cells by their values, or say why not."""
         try:
-            parsed.values[name] = converted(parsed.values[name], self._decimal, self._store)
+            parsed.values[name] = converted(parsed.values[name], self._decimal, store)
         except CellError as error:
             for file in self._files:
                 for at in file.pieces:
@@ -120,6 +142,11 @@ class TextFiles(Files):
                         return cell_problem(error, name, _line(file, parsed.lines[at][row].as_py()))
             raise
         return None
+
+
+def _as_column(values: pa.Array, name: str) -> Column:
+    """Text is coded only to save room in the temporary file."""
+    return to_column(values, name, pa.field(name, pa.string()) if pa.types.is_dictionary(values.type) else None)
 
 
 def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _File:

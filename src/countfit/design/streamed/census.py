@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from countfit.data.columns import Factor
+from countfit.data.columns import Factor, is_blank, type_of
+from countfit.data.large.joining import common_type
 from countfit.data.large.piece import Piece, rows_within
 from countfit.data.large.refusals import checked_fold
 from countfit.data.large.source import Heading, LargeData, PieceTable
+from countfit.data.types import ColumnType
 from countfit.design.frame import evaluate_frame
 from countfit.design.screening import Survey, require_rows, screen_rows
 from countfit.design.spec import Spec
@@ -29,6 +31,7 @@ class Census:
     used: dict[int, int]
     witnesses: dict[tuple[str, str], Witnesses]
     sampled: list[Piece]
+    types: dict[str, ColumnType]
 
 
 def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> Census:
@@ -69,7 +72,8 @@ def _of_piece(
     for node in _comparisons(spec):
         witness(node.key, "compared", node.arguments[0], Evaluator(table, states).column(node.arguments[0]))
     sampled = piece.take(rows_within(asked, piece.start, len(piece)))
-    return Census(survey, {piece.start: survey.rows}, witnesses, [sampled])
+    types = {name: type_of(table[name]) for name in spec.columns if name in table and not is_blank(table[name])}
+    return Census(survey, {piece.start: survey.rows}, witnesses, [sampled], types)
 
 
 def _comparisons(spec: Spec) -> list[Node]:
@@ -87,6 +91,8 @@ def _both(first: Census, second: Census) -> Census:
     first.used |= second.used
     first.witnesses = _joined(first.witnesses, second.witnesses)
     first.sampled += second.sampled
+    for name, found in second.types.items():
+        first.types[name] = common_type(name, first.types.get(name, found), found)
     return first
 
 

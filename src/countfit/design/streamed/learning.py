@@ -14,8 +14,8 @@ from countfit.design.spec import Spec
 from countfit.errors import DataError, FormulaError
 from countfit.formula.bases import ALL_MISSING, LEARNED, NONE_INSIDE, Sample, State, teachable
 from countfit.formula.evaluate import Evaluator, Teacher
-from countfit.formula.functions import numbers
 from countfit.formula.syntax import Node
+from countfit.formula.values import numbers
 from countfit.numerics.types import Array
 
 # How many bins one pass counts, over all the intervals that hold a wanted rank.

@@ -64,7 +64,11 @@ class _PieceRows(MemoryRows):
 
     def group_codes(self, span: slice | None = None) -> Mapping[str, Array]:
         rows, codes = self._in_table(span or slice(0, self.count)), self._all_codes
-        return Lazy(codes, lambda key: codes[key][rows])
+        return Lazy(codes, partial(_at_rows, codes, rows))
+
+
+def _at_rows(codes: Mapping[str, Array], rows: Array | slice, key: str) -> Array:
+    return codes[key][rows]
 
 
 def _group_codes(design: Design, frame: Frame, key: str) -> Array:

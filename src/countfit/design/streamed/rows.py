@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from countfit.data.columns import Column, Factor
+from countfit.data.large.joining import joined_column
 from countfit.data.large.memory import require_memory
-from countfit.data.large.piece import Piece, joined, joined_column, rows_within
+from countfit.data.large.piece import Piece, joined, rows_within
 from countfit.data.large.source import SAMPLE_CELLS, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
@@ -25,6 +26,7 @@ from countfit.design.streamed.learning import learn_states
 from countfit.design.streamed.reader import Reader
 from countfit.design.streamed.witnesses import MOST_LEVELS
 from countfit.families import Family
+from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
@@ -103,7 +105,7 @@ class StreamedRows(Rows):
 
     def in_memory(self, purpose: str) -> MemoryRows:
         if "_loaded" not in vars(self):
-            vars(self)["_loaded"] = self.reader.rows(self.data.loaded(self.columns, purpose))
+            vars(self)["_loaded"] = self.reader.rows(self.data.loaded(self.columns, purpose).needing(self.columns))
         return vars(self)["_loaded"]  # type: ignore[no-any-return]
 
     def describe(self, positions: Array, total: int) -> str:
@@ -132,6 +134,7 @@ def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[Streame
     asked = _foreseen(length, _most_rows(data.sample_cells, spec))
     census = take_census(spec, data, family, states, asked)
     survey = census.survey
+    states[COLUMN_TYPES] = census.types
     family = for_response(spec, family, survey)
     reader = Reader(
         lay_out(spec, family, survey, states), family, _starts(census.used), replace(survey, levels={}, group_levels={})

@@ -22,7 +22,18 @@ from countfit.model.statistics import pearson_residuals
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
-BATCHED_OPTIONS = ("family", "link", "zero_link", *INPUTS, "scale", "theta", "dispersion", "information", "method")
+BATCHED_OPTIONS = (
+    "family",
+    "link",
+    "zero_link",
+    *INPUTS,
+    "scale",
+    "theta",
+    "dispersion",
+    "information",
+    "method",
+    "encoding",
+)
 
 
 def can_batch(options: Options, family: Family) -> bool:

@@ -1,23 +1,30 @@
 """Fit every model: in batches where that settles it, and otherwise alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from countfit.design.design import Design
 from countfit.design.screening import REASONS
 from countfit.errors import CountfitError, FormulaError, OptionError
+from countfit.families import Family
 from countfit.families.outcome import fractional, product
 from countfit.model.estimate import Estimate
 from countfit.model.fitting import fit_model
 from countfit.model.many.batch import can_batch, settle
 from countfit.model.many.models import Batch, Models
+from countfit.model.many.references import against, shared_references
 from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.warning import warn
 
 STATISTICS = ("nobs", "df_resid", "loglik", "aic", "bic", "deviance", "scale")
+# Rows that were left out show in nobs, and a guessed encoding is warned of once for all the models.
+UNLISTED = (*REASONS, "encoding")
 
 
 @dataclass(frozen=True)
@@ -31,21 +38,38 @@ class Result:
     numbers: dict[str, float | None] = field(default_factory=dict)
     notes: str = ""
     error: str | None = None
+    # What the coefficients mean, until that has been made the same for all the models.
+    coding: tuple[Design, Family] | None = None
 
     @classmethod
     def of(cls, estimate: Estimate, names: Sequence[str] | None = None, more_notes: Sequence[str] = ()) -> "Result":
         shown = estimate.shown
         numbers = {name: getattr(estimate, name) for name in STATISTICS}
         numbers |= {name: value for name, (value, _) in estimate.parameters.items()}
-        # Rows that were left out show in nobs.
-        codes = dict.fromkeys([*more_notes, *(note.code for note in estimate.notes if note.code not in REASONS)])
+        codes = dict.fromkeys([*more_notes, *(note.code for note in estimate.notes if note.code not in UNLISTED)])
         names = [estimate.names[j] for j in shown] if names is None else names
-        return cls(names, estimate.coefficients[shown], estimate.errors[shown], estimate.df, numbers, ", ".join(codes))
+        values, errors = estimate.coefficients[shown], estimate.errors[shown]
+        return cls(
+            names, values, errors, estimate.df, numbers, ", ".join(codes), None, (estimate.design, estimate.family)
+        )
+
+    def against(self, references: Mapping[str, Any]) -> "Result":
+        """With these reference levels. What depends on one that this model's rows lack is NaN."""
+        given = against(references, *self.coding) if references and self.coding else None
+        if given is None:
+            return replace(self, coding=None)
+        position = {name: j for j, name in enumerate(self.names)}
+        chosen = [position.get(name, -1) if is_given else -1 for name, is_given in given.items()]
+        values, errors = (np.append(each, np.nan)[chosen] for each in (self.estimates, self.errors))
+        notes = ", ".join(filter(None, (self.notes, "reference")))
+        return replace(self, names=list(given), estimates=values, errors=errors, notes=notes, coding=None)
 
 
 def fit_all(models: Models) -> list[Result]:
     options = models.options
     family = options.checked_family()
+    for note in models.table.details.notes():
+        warn(note.message)
     batches = list(models.batches(family)) if can_batch(options, family) else []
     results: dict[int, Result] = {}
     for found in tracked(ordered_map(partial(_fit_batch, models), batches), len(batches), "Fitting together"):
@@ -62,7 +86,10 @@ def fit_all(models: Models) -> list[Result]:
     # A formula or an option that suits no model at all is the caller's mistake, and not the data's.
     if len(mistakes) == len(results):
         raise mistakes[0]
-    return [results[model] for model in range(len(models.keys))]
+    in_order = [results[model] for model in range(len(models.keys))]
+    designs = list(dict.fromkeys(result.coding[0] for result in in_order if result.coding))
+    references = shared_references(designs, models.table)
+    return [result.against(references) for result in in_order]
 
 
 def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:

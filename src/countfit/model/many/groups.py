@@ -15,6 +15,7 @@ from countfit.design.memory import MemoryRows
 from countfit.engine.batched import Stack
 from countfit.errors import CountfitError, DataError, OptionError, counted
 from countfit.families import Family
+from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.model.many import models
 from countfit.model.many.models import Batch, Models
 from countfit.model.options import Options
@@ -39,8 +40,9 @@ class Groups(Models):
         if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
             raise OptionError('by must be the name of a column, as in by="site", or a list of names.')
         wanted = wanted_names(formula, options)
-        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many")
+        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many", options.encoding)
         factors = [as_factor(table[name]) for name in names]
+        table.details.check_codes(names)
         codes = np.array([factor.codes for factor in factors])
         order = np.lexsort(codes[::-1])
         order = order[codes.min(axis=0)[order] >= 0]
@@ -51,7 +53,7 @@ class Groups(Models):
         firsts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
         labels = [pd.Index(factor.levels)[factor.codes[order[firsts]]] for factor in factors]
         keys = pd.MultiIndex.from_arrays(labels, names=names) if len(names) > 1 else labels[0].rename(names[0])
-        table, options = models.as_columns(table, options, set(names) - set(wanted))
+        table, options = models.as_columns(formula, table, options, set(names) - set(wanted))
         return cls(formula, table, options, keys, order, np.append(firsts, len(order)))
 
     def alone(self, model: int) -> tuple[str, Table]:
@@ -72,7 +74,7 @@ class Groups(Models):
                 yield from self._batches(family, (first + stop) // 2, stop)
             return
         # Each group's own fit learns its own knots and centres.
-        if shared is None or shared[0].design.states:
+        if shared is None or shared[0].design.states.keys() - {COLUMN_TYPES}:
             return
         rows = shared[0]
         bounds = bounds - bounds[0] if rows.positions is None else np.searchsorted(rows.positions, bounds - bounds[0])

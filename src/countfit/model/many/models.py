@@ -13,15 +13,19 @@ from countfit.design.memory import MemoryRows
 from countfit.design.prepare import training_rows
 from countfit.design.rows import Block
 from countfit.design.screening import Survey
+from countfit.design.spec import Spec
 from countfit.engine.batched import Stack
 from countfit.families import Family
+from countfit.formula.syntax import quoted
+from countfit.formula.terms import expand
 from countfit.model.options import Options
-from countfit.model.specify import by_column, specify, with_inputs
+from countfit.model.specify import argument_column, by_column, specify, with_inputs
 from countfit.numerics.types import Array
 
 # A stack's rows stay in cache. A model that is larger than these limits gains nothing from company.
 STACKED_ROWS, STACKED_CELLS = 30_000, 1_000_000
 MOST_ROWS, MOST_COEFFICIENTS = 10_000, 60
+STAND_IN = argument_column("responses")
 
 
 class Batch(NamedTuple):
@@ -50,13 +54,26 @@ class Models:
         raise NotImplementedError
 
 
-def as_columns(table: Table, options: Options, hidden: Iterable[str]) -> tuple[Table, Options]:
+def as_columns(formula: str, table: Table, options: Options, hidden: Iterable[str]) -> tuple[Table, Options]:
     """Options that are values become columns, so that they follow the rows. `hidden` columns are taken out."""
     hidden = set(hidden)
     shown = Table(
         [name for name in table.names if name not in hidden], table.length, table.__getitem__, lambda: table.index
     )
-    return with_inputs(shown, options.by_row)[0], by_column(options)
+    shown.details = table.details
+    shown = with_inputs(shown, options.by_row)[0]
+    options = by_column(options)
+    spec = _spec(formula, shown, options)
+    table.details.check_codes(spec.levelled)
+    return shown.needing(spec.columns), options
+
+
+def _spec(formula: str, table: Table, options: Options) -> Spec:
+    """What the models read. Where each has its own response, a stand-in takes its place."""
+    if expand(formula).response is None:
+        formula = f"{quoted(STAND_IN)} {formula}"
+    inputs = with_inputs(table, options.by_row)[1]
+    return specify(formula, options, options.checked_family(), table.names, inputs)
 
 
 def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, Survey] | None:

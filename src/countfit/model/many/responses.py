@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column
+from countfit.data.columns import Column, type_of
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.design.memory import MemoryRows
@@ -19,17 +19,15 @@ from countfit.families import Family
 from countfit.formula.syntax import quoted
 from countfit.formula.terms import expand
 from countfit.model.many import models
-from countfit.model.many.models import Batch, Models
+from countfit.model.many.models import STAND_IN, Batch, Models
 from countfit.model.options import Options
-from countfit.model.specify import argument_column, wanted_names
+from countfit.model.specify import wanted_names
 from countfit.numerics.types import Array
-
-STAND_IN = argument_column("responses")
 
 
 @dataclass(frozen=True, eq=False)
 class Responses(Models):
-    """`matrix` (rows, responses) may be sparse. It is infinite in the place of `others`, which aren't numbers."""
+    """`matrix` (rows, responses) may be sparse. It is infinite in the place of `others`, which aren't plain numbers."""
 
     matrix: Any
     others: dict[int, Column]
@@ -41,16 +39,18 @@ class Responses(Models):
         wanted = wanted_names(formula, options)
         is_list = isinstance(responses, list | tuple | pd.Index)
         names = list(responses) if is_list and all(isinstance(name, str) for name in responses) else []
-        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many")
+        table = as_table(data, lambda: [*wanted, *names], "cf.fit_many", options.encoding)
         if names:
             table.require(names)
             in_frame = isinstance(data, pd.DataFrame) and data.columns.is_unique and data.columns.dtype != np.int64
-            responses = data[names] if in_frame else table.to_pandas(names)
+            # A plain frame gives its matrix at once. A file's has value labels, which only the table knows.
+            chosen = Table(names, table.length, table.__getitem__)
+            responses = data[names] if in_frame and not data.attrs else chosen
         keys, matrix, others = _as_matrix(responses, table)
         if not keys.is_unique:
             raise DataError(f"Several responses are named {keys[keys.duplicated()][0]!r}. Give each its own name.")
         hidden = {*names, *map(str, keys if isinstance(responses, pd.DataFrame) else ())} - set(wanted)
-        table, options = models.as_columns(table, options, hidden)
+        table, options = models.as_columns(formula, table, options, hidden)
         matrix = table.guard("responses", matrix) if isinstance(matrix, np.ndarray) else matrix
         return cls(formula, table, options, keys.rename("response"), matrix, others)
 
@@ -123,7 +123,8 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
         given = as_table(responses)
         keys, matrix = pd.Index(given.names), np.full((given.length, len(given.names)), np.inf)
         for j, name in enumerate(given.names):
-            if isinstance(column := given[name], np.ndarray) and column.dtype.kind in "fiub":
+            column = given[name]
+            if isinstance(column, np.ndarray) and column.dtype.kind in "fiub" and not type_of(column).missing_codes:
                 matrix[:, j] = column
             else:
                 others[j] = column

@@ -17,7 +17,7 @@ from countfit.numerics.types import Array
 from countfit.version import __version__
 
 FORMAT = "countfit model"
-VERSION = 1
+VERSION = 2
 # Enough for the covariance of the most coefficients that a model may have.
 MOST_BYTES = 400_000_000
 # Each takes far more memory than its two bytes, and a model has a few for each coefficient.

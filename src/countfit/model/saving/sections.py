@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from countfit.data.types import UNRECORDED
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.model.absorbed.estimate import AbsorbedEstimate
@@ -20,7 +21,7 @@ from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
-SECTIONS |= {"variables", "groups", "transforms", "centres", "solution", "absorbed", "random_effects"}
+SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution", "absorbed", "random_effects"}
 # What an Estimate would compute from its rows.
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
 
@@ -97,11 +98,14 @@ def _agree(saved: Estimate, refit: Estimate, name: str) -> bool:
 
 def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> None:
     """Rows are taken to be the same, in any order, if they give the same fit to within the solver's error."""
+    caveat = ""
+    if UNRECORDED in saved.design.types.values():
+        caveat = " Do that too if they are the same rows, which the release that saved the model read differently."
 
     def refusal(difference: str) -> DataError:
         return DataError(
             f"These are not the rows that {file} was fitted to: {difference}. Pass the original data; "
-            "to fit the same model to other data, use cf.load(path).update(data=...)."
+            f"to fit the same model to other data, use cf.load(path).update(data=...).{caveat}"
         )
 
     if (rows, saved.nobs) != (refit.rows.count, refit.nobs):

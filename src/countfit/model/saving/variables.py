@@ -8,6 +8,7 @@ import numpy as np
 
 from countfit.data.columns import Factor, as_factor
 from countfit.data.large.source import LargeData
+from countfit.data.matching import as_fitted
 from countfit.data.table import Table
 from countfit.design.design import MOST_COEFFICIENTS, Design, lay_out
 from countfit.design.prepare import for_response
@@ -15,9 +16,11 @@ from countfit.design.screening import Survey
 from countfit.design.spec import Spec
 from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
+from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.formula.syntax import Node, parse
 from countfit.model.estimate import Estimate
 from countfit.model.options import Options
+from countfit.model.saving.column_types import read_types, write_types
 from countfit.model.saving.document import Entry
 from countfit.model.saving.settings import Unsaved
 from countfit.model.specify import specify, with_inputs
@@ -40,6 +43,7 @@ def write_variables(estimate: Estimate) -> dict[str, Any]:
         variables.append({field: value for field, value in described.items() if value is not None})
     return {
         "columns": [name for name in estimate.trained.data.names if has_dot or name in used],
+        "types": write_types(design),
         "response_levels": design.response_levels,
         "variables": variables,
         "groups": {group.label: len(group.levels or ()) for group in design.groups.values()},
@@ -61,6 +65,7 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     }
     if any(node.key not in states for node in _transforms(spec)):
         raise root["transforms"].damaged("lack one that the formula has")
+    states[COLUMN_TYPES] = read_types(root)
     survey, units = Survey(root["statistics"]["rows"].whole(1), 0), {}
     # Only the number of each grouping's levels is saved here, as their labels might identify rows.
     sizes = root["groups"].fields()
@@ -94,15 +99,20 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
 
 
 def with_saved_levels(data: Table | LargeData, design: Design) -> Table | LargeData:
-    """In memory, a column that the model has as a factor is declared one, with its levels in the model's order."""
+    """In memory, columns take their saved types. One that is a factor is declared so, with the model's order."""
     if not isinstance(data, Table):
         return data
-    spec, columns = design.spec, {}
+    spec = design.spec
+    columns = {
+        name: as_fitted(data[name], fitted)
+        for name, fitted in design.types.items()
+        if name in data and name in spec.columns
+    }
     saved = {node: design.variables[key].levels for key, node in spec.variables.items()}
     for node, levels in (*saved.items(), (spec.response, design.response_levels)):
         if not (node and levels and node.kind == "name" and node.value in data):
             continue
-        if isinstance(column := data[node.value], Factor):
+        if isinstance(column := columns.get(node.value), Factor):
             columns[node.value] = _in_order(as_factor(column), levels)
     declared = data.with_columns(columns)
     declared.origin = data.origin
@@ -132,6 +142,8 @@ def _state(function: str, entry: Entry) -> State:
         if not low < high or [low, *knots, high] != sorted([low, *knots, high]):
             raise entry.damaged("has its knots out of order")
         flags = {name: entry[name].flag() for name in ("intercept", "natural")}
+        # Format 1 continues a B-spline as its last polynomial.
+        flags["linear_tails"] = entry["linear_tails"].flag() if entry["linear_tails"] else flags["natural"]
         return {"boundary": [low, high], "knots": knots, "degree": entry["degree"].whole(1, MOST_COLUMNS), **flags}
     if function == "poly" and entry["degree"]:
         return {"degree": entry["degree"].whole(1, MOST_COLUMNS)}

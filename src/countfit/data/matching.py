@@ -1,0 +1,67 @@
+"""A column read by the type that it had when a model was fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.data.columns import Column, Factor, as_factor, as_numbers, from_numbers, is_amount, type_of
+from countfit.data.times import on_clock
+from countfit.data.types import ColumnType, TypedArray, exact_values
+from countfit.numerics.types import Array
+
+
+def as_fitted(column: Column, fitted: ColumnType) -> Column:
+    """The column with the fit's precision, clock and labels. One that can't take those is returned as it is."""
+    own = type_of(column)
+    if own is fitted or own == fitted:
+        return column
+    if fitted.kind == "unrecorded":
+        return _as_in_format_1(column, own)
+    if fitted.kind == "labelled":
+        return _as_labelled(column, own, fitted)
+    if fitted.kind in ("text", "category"):
+        return replace(column if isinstance(column, Factor) else as_factor(column), type=fitted)
+    if fitted.kind == "number":
+        return _as_amounts(column, own, fitted)
+    return column if isinstance(column, Factor) else _as_times(column, own, fitted)
+
+
+def _as_labelled(column: Column, own: ColumnType, fitted: ColumnType) -> Factor:
+    """Labels decide where the column has them, since another file may give a label another code."""
+    factor = column if isinstance(column, Factor) else as_factor(column)
+    labels = fitted.label_of if own.kind == "labelled" else fitted.label_of | own.label_of
+    names = [level if level in fitted.code_of else labels.get(level, level) for level in factor.levels]
+    levels = list(dict.fromkeys(names))
+    position = {name: j for j, name in enumerate(levels)}
+    return replace(factor.relevelled([position[name] for name in names], levels), declared=True, type=fitted)
+
+
+def _as_amounts(column: Column, own: ColumnType, fitted: ColumnType) -> Column:
+    if own.kind != "number" and not (isinstance(column, Factor) and is_amount(column)):
+        return column
+    values = as_numbers(column) if isinstance(column, Factor) else column
+    both = replace(fitted if fitted.labels else own, kind="number", precision=own.precision or fitted.precision)
+    return TypedArray.of(values, both, exact_values(values))
+
+
+def _as_times(values: Array, own: ColumnType, fitted: ColumnType) -> Array:
+    """Numbers count days, as when an effect is asked for at a number."""
+    moments = exact_values(values)
+    if own.kind == "number":
+        return TypedArray.of(from_numbers(values, "M" if fitted.kind == "date" else "m"), fitted)
+    if own.kind != fitted.kind:
+        return values
+    if moments is not None and fitted.zone is not None:
+        values = on_clock(moments, fitted.zone)
+    return TypedArray.of(values, fitted, moments)
+
+
+def _as_in_format_1(column: Column, own: ColumnType) -> Column:
+    """Such a model was fitted to 64-bit floats, to dates in UTC, and to periods and labels as plain text."""
+    if isinstance(column, Factor):
+        return replace(column, type=None)
+    if own.period:
+        return as_factor(column)
+    if own.kind == "date" and (moments := exact_values(column)) is not None:
+        return np.asarray(moments)
+    return as_numbers(column) if own.precision or own.labels else column

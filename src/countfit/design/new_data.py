@@ -1,0 +1,84 @@
+"""What new data must be like to be read as the rows of the fit were."""
+
+import numpy as np
+
+from countfit.data.columns import Column, is_blank, level_key, type_of
+from countfit.data.table import Table
+from countfit.data.types import KINDS, ColumnType
+from countfit.design.design import Design
+from countfit.design.frame import Frame
+from countfit.design.spec import Spec
+from countfit.errors import DataError
+from countfit.formula.evaluate import MATCHING
+from countfit.formula.values import numbers
+from countfit.warning import warn
+
+_REMEDIES = {
+    "number": "Give it as numbers, in the units of the fit",
+    "date": "Give it as dates, as with pandas.to_datetime",
+    "duration": "Give it as durations, as with pandas.to_timedelta",
+    "text": "Give it as text, spelled as in the fit",
+}
+# The kinds that would be computed with as if they were the fit's. Levels that the fit never saw are refused later.
+_MISTAKEN_FOR = {
+    "number": ("date", "duration"),
+    "date": ("number", "duration", "labelled"),
+    "duration": ("number", "date", "labelled"),
+}
+
+
+def check_types(design: Design, spec: Spec, table: Table) -> None:
+    for name in spec.columns:
+        fitted = design.types.get(name)
+        if fitted is None or name not in table or (own := type_of(table[name])) is fitted:
+            continue
+        if own.period and fitted.period and own.period != fitted.period:
+            raise DataError(
+                f"{name!r} has periods of {own.period!r} in the new data, but had {fitted.period!r} in the fit. "
+                f"Convert it, as with pandas' asfreq({fitted.period!r})."
+            )
+        if _is_mistaken(spec, name, table[name], fitted):
+            raise DataError(
+                f"{name!r} is {KINDS[own.kind]} in the new data, but was {KINDS[fitted.kind]} in the fit. "
+                f"{_REMEDIES[fitted.kind]}."
+            )
+
+
+def warn_beyond_splines(frame: Frame) -> None:
+    """A natural spline is meant to go on straight, but a B-spline says nothing about what lies beyond its knots."""
+    for node in (each for outer in frame.spec.nodes if outer.kind != "name" for each in outer.walk()):
+        if node.function != "bs":
+            continue
+        state, x = frame.states[node.key], numbers(frame.as_read(node.arguments[0]))
+        low, high = state["boundary"]
+        # More than float32's rounding, in case the same values come back in another precision.
+        slack = 1e-6 * (high - low)
+        if (beyond := frame.among_used((x < low - slack) | (x > high + slack))).any():
+            way = "a straight line" if state["linear_tails"] else "its last polynomial"
+            warn(
+                f"{node.arguments[0].label!r} is beyond the boundary knots of {node.label[:60]} ({low:g} and "
+                f"{high:g}) in {frame.table.where(beyond)}. The curve is continued there as {way}."
+            )
+
+
+def _is_mistaken(spec: Spec, name: str, column: Column, fitted: ColumnType) -> bool:
+    own = type_of(column)
+    if is_blank(column):
+        return False
+    # A file in which "1", "2" and "3+" happen to lack the last is read as numbers, and those still match as levels.
+    if fitted.kind == "text" and own.kind == "number":
+        return not all(map(_spells_a_number, _texts_compared_with(spec, name)))
+    return own.kind in _MISTAKEN_FOR.get(fitted.kind, ())
+
+
+def _texts_compared_with(spec: Spec, name: str) -> list[str]:
+    tests = (each for node in spec.nodes for each in node.walk() if each.is_operator(*MATCHING) and name in each.names)
+    return [each.value for test in tests for each in test.walk() if each.kind == "text"]
+
+
+def _spells_a_number(text: str) -> bool:
+    """Just as that number is spelled as a level: "7" does, and "007" doesn't."""
+    try:
+        return bool(np.isfinite(float(text))) and level_key(float(text)) == text
+    except ValueError:
+        return False
