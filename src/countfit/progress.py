@@ -25,7 +25,8 @@ def tracked(items: Iterable[Item], total: int | None, description: str) -> Itera
         due = time.monotonic() + PATIENCE
         for done, item in enumerate(items):
             if time.monotonic() > due and _is_watched():
-                due, shown = time.monotonic() + REDRAWN_EVERY, _bar(description, done, total)
+                due = time.monotonic() + REDRAWN_EVERY
+                shown = _bar(description, done, total)
                 # A carriage return is the one control that terminals and notebooks all follow.
                 print(f"\r{shown}", end="", file=sys.stderr, flush=True)
             yield item

@@ -62,8 +62,13 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         theta: float | None = None,
         penalty: str | None = None,
     ) -> None:
-        self.family, self.link, self.fit_intercept, self.formula = family, link, fit_intercept, formula
-        self.zero_link, self.theta, self.penalty = zero_link, theta, penalty
+        self.family = family
+        self.link = link
+        self.fit_intercept = fit_intercept
+        self.formula = formula
+        self.zero_link = zero_link
+        self.theta = theta
+        self.penalty = penalty
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """`sample_weight` are prior weights, and `exposure` multiplies the mean."""
@@ -77,9 +82,12 @@ class CountRegressor(RegressorMixin, BaseEstimator):
             raise DataError("The columns that the formula uses contain NaN. Impute them, or drop those rows.")
         values = estimate.coefficients.copy()
         values[estimate.aliased] = 0.0
-        values, has_intercept = values[estimate.design.spans[0]], estimate.design.layouts[0].has_intercept
-        self.intercept_, self.coef_ = float(values[0]) if has_intercept else 0.0, values[int(has_intercept) :]
-        self.fit_, self.n_iter_ = Fit(estimate), estimate.iterations
+        values = values[estimate.design.spans[0]]
+        has_intercept = estimate.design.layouts[0].has_intercept
+        self.intercept_ = float(values[0]) if has_intercept else 0.0
+        self.coef_ = values[int(has_intercept) :]
+        self.fit_ = Fit(estimate)
+        self.n_iter_ = estimate.iterations
         return self
 
     def predict(self, X: Any, exposure: Any = None) -> Array:
@@ -101,7 +109,8 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
         It is the same measure under every count family, so that a search can compare them.
         """
-        mu, y = self.predict(X, exposure), np.ravel(check_array(y, ensure_2d=False, dtype=np.float64))
+        mu = self.predict(X, exposure)
+        y = np.ravel(check_array(y, ensure_2d=False, dtype=np.float64))
         check_consistent_length(mu, y, sample_weight)
         if self.fit_._estimate.family.response != "count":
             return float(r2_score(y, mu, sample_weight=sample_weight))
@@ -115,7 +124,8 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.string = self.formula is None, self.formula is not None
+        tags.input_tags.sparse = self.formula is None
+        tags.input_tags.string = self.formula is not None
         tags.target_tags.positive_only = True
         return tags
 

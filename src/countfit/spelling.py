@@ -48,6 +48,7 @@ def _within(a: str, b: str, slips: int) -> bool:
     if slips == 0 or abs(len(a) - len(b)) > slips:
         return False
     first = next((k for k, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-    a, b = a[first:], b[first:]
+    a = a[first:]
+    b = b[first:]
     mended = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), (a[1::-1] + a[2:], b)]
     return any(_within(x, y, slips - 1) for x, y in mended)

@@ -23,9 +23,11 @@ def warn(message: str) -> None:
     if (collected := _collected.get()) is not None:
         collected.append(message)
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and (frame.f_code.co_filename.startswith(_PACKAGE) or _is_plumbing(frame.f_globals)):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(printable(message), CountfitWarning, stacklevel=level)
 
 

@@ -12,7 +12,9 @@ from countfit.numerals import UpperBound, p_phrase, size_phrase
 # Stricter than 5%, since a true model has up to five such tests to pass.
 LEVEL = 0.01
 # The departures that are let pass: in X2/df, in the share of zeros expected, and in the share of rows misplaced.
-DISPERSION, ZERO_SHARE, MISPLACED = 0.1, 0.05, 0.03
+DISPERSION = 0.1
+ZERO_SHARE = 0.05
+MISPLACED = 0.03
 
 
 def faults(estimate: Estimate) -> dict[str, str]:

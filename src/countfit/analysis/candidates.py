@@ -66,7 +66,8 @@ def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[lis
     families = sorted(filterfalse(is_mean_only, kin), key=_complexity)
     skipped: dict[str, str] = {}
     for has_trait, causes in _ruled_out(baseline, response):
-        families, skipped = list(filterfalse(has_trait, families)), skipped | causes
+        families = list(filterfalse(has_trait, families))
+        skipped = skipped | causes
     for family in families:
         handicap = UNUSUAL * family.is_unusual
         found += [replace(each, handicap=handicap) for each in variants(family.name, formula, baseline)]
@@ -101,7 +102,9 @@ def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Ca
 
 def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
     """One with a zero part is tried with that constant, and with the user's terms for it or else the count terms."""
-    made, plain, spec = make_family(family), one_part(formula), baseline.design.spec
+    made = make_family(family)
+    plain = one_part(formula)
+    spec = baseline.design.spec
     if not made.has_zero_part:
         return [Candidate(made.name, family, plain)]
     # Exposure doesn't enter a zero part by itself, and a hurdle has no other way to give long exposures fewer zeros.
@@ -134,7 +137,8 @@ def _moment_models(formula: str, baseline: Estimate, quasi: Sequence[Family]) ->
     """Those that keep the baseline's estimates, and only correct its errors."""
     if baseline.design.spec.random:
         return []
-    options, found = baseline.options, [Candidate(family.name, family.name, formula) for family in quasi]
+    options = baseline.options
+    found = [Candidate(family.name, family.name, formula) for family in quasi]
     if options.absorbed and not options.is_robust and baseline.family.response == "count":
         changes = {"cluster": options.absorbed[0]}
         found.insert(0, Candidate(f"{baseline.family.name} (clustered)", options.family, formula, changes=changes))

@@ -13,7 +13,8 @@ from countfit.families.totals import is_mean_only
 from countfit.model.estimate import Estimate
 
 # Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.
-TIED, OUTCLASSED = 2.0, 10.0
+TIED = 2.0
+OUTCLASSED = 10.0
 # Notes that bar a fit from being recommended, and why.
 BARRING = {
     "incidental": "has biased estimates, with so few rows for each absorbed level",
@@ -67,7 +68,8 @@ def _contenders(estimates: Mapping[str, Estimate], scores: Mapping[str, float]) 
     ranked = sorted(scores, key=scores.__getitem__)
     if not ranked:
         return []
-    lowest, aic = scores[ranked[0]], estimates[ranked[0]].aic or 0.0
+    lowest = scores[ranked[0]]
+    aic = estimates[ranked[0]].aic or 0.0
     tied = [name for name in scores if scores[name] <= lowest + TIED]
     tied.sort(key=lambda name: (estimates[name].parameter_count, scores[name]))
     rest = [name for name in ranked if scores[name] <= lowest + OUTCLASSED or (estimates[name].aic or 0.0) < aic]

@@ -72,7 +72,8 @@ def effects_across(fits: Mapping[str, Fit], choice: Choice) -> Check:
     if choice.name not in tables:
         return _no_effects()
     # A hurdle's log(exposure) is a term, but has no effect to compare.
-    spec, plainest = fits[choice.name]._estimate.design.spec, next(iter(tables.values()))
+    spec = fits[choice.name]._estimate.design.spec
+    plainest = next(iter(tables.values()))
     sizes = {name for node in (*spec.inputs.values(), *spec.offsets["mean"]) for name in node.names}
     labels = dict.fromkeys(label for name in (choice.name, *tables) for label in tables[name].index)
     rows = {
@@ -105,11 +106,13 @@ def _one_of_each(fits: Mapping[str, Fit], choice: Choice) -> list[str]:
 def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
     if len(table.index.unique("model")) < 2:
         return "Only one model was fitted."
-    errors, p = table["std_error"].unstack(), table["p_value"].unstack().loc[table.index.unique("effect")]
+    errors = table["std_error"].unstack()
+    p = table["p_value"].unstack().loc[table.index.unique("effect")]
     ratios = (errors[best] / errors[baseline].where(errors[baseline] > 0)).dropna()
     verdict = ""
     if best != baseline and len(ratios):
-        low, high = size_phrase(ratios.min()), size_phrase(ratios.max())
+        low = size_phrase(ratios.min())
+        high = size_phrase(ratios.max())
         span = low if low == high else f"{low} to {high}"
         verdict = f"The standard errors of {best} are {span} times those of {baseline}. "
     unsettled = [label_phrase(effect) for effect in p.index[(p <= ALPHA).any(axis=1) & (p > ALPHA).any(axis=1)]]

@@ -42,10 +42,12 @@ def gains_nothing(formula: str, options: Options, smaller: Estimate) -> bool:
 @np.errstate(all="ignore")
 def inward_score(larger: Family, k: int, side: int, smaller: Estimate) -> float:
     """The z for bringing predictor k in from infinity, by the scores' outer products; NaN if one row rules those."""
-    basis, far = smaller.likelihood.basis, np.float64(larger.parts[k].link(BARELY**-side))
+    basis = smaller.likelihood.basis
+    far = np.float64(larger.parts[k].link(BARELY**-side))
 
     def of_block(block: Block, eta: Eta) -> tuple[tuple[Array | float | None, ...], float]:
-        jet, weights = larger.derivatives(block.outcome, [*eta[:k], far, *eta[k:]], 1), block.outcome.multiplier
+        jet = larger.derivatives(block.outcome, [*eta[:k], far, *eta[k:]], 1)
+        weights = block.outcome.multiplier
         others = [jet[(j,)] for j in range(len(larger.parts))]
         own = -side * others.pop(k)
         products: Jet = {(a, b): others[a] * others[b] for a, b in combinations_with_replacement(range(len(others)), 2)}

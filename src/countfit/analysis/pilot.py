@@ -50,7 +50,9 @@ def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> 
     """Any that could win on all the rows; and, to compare effects, each family's best that improves on the plainest."""
     scores = {name: (trial.bic or 0.0) + handicaps.get(name, 0.0) for name, trial in trials.items()}
     ranked = sorted(scores, key=scores.__getitem__)
-    best, kept, families = trials[ranked[0]], set(), set()
+    best = trials[ranked[0]]
+    kept = set()
+    families = set()
     for name in ranked:
         trial = trials[name]
         extra = max(trial.parameter_count - best.parameter_count, 1)
@@ -67,7 +69,8 @@ def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> 
 
 
 def _sample(baseline: Estimate, size: int) -> MemoryRows:
-    rows, groups = baseline.rows, baseline.design.spec.random_groups
+    rows = baseline.rows
+    groups = baseline.design.spec.random_groups
     if groups:
         assert isinstance(rows, MemoryRows)
         finest = max((rows.frame.groups[node.key] for node in groups), key=lambda factor: len(factor.levels))

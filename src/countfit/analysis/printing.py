@@ -63,7 +63,8 @@ def _comparison(table: pd.DataFrame) -> list[str]:
 def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[list[str]]]:
     """Models go down the page and effects across it, a few at a time."""
     cells = {key: _effect_cell(row["estimate"], row["std_error"]) for key, row in table.iterrows()}
-    effects, models = list(table.index.unique("effect")), list(table.index.unique("model"))
+    effects = list(table.index.unique("effect"))
+    models = list(table.index.unique("model"))
     blocks = []
     effects = effects[:MOST_EFFECTS]
     count = -(-len(effects) // across)

@@ -54,7 +54,8 @@ def _title(name: str, estimate: Estimate) -> str:
 
 
 def _ranking(choice: Choice, estimates: Mapping[str, Estimate]) -> Iterator[str]:
-    name, best = choice.name, estimates[choice.name]
+    name = choice.name
+    best = estimates[choice.name]
     gaps = {other: (estimates[other].bic or 0.0) - (best.bic or 0.0) for other in choice.scores if other != name}
     if not gaps:
         return

@@ -40,12 +40,15 @@ def describe(estimate: Estimate) -> Response:
     centre = float(estimate.rows.sample(100).outcome().y.mean())
 
     def of_block(block: Block) -> tuple[Array, Array]:
-        y, freq = block.outcome.y, block.outcome.freq
+        y = block.outcome.y
+        freq = block.outcome.freq
         sums = [product(each, freq).sum() for each in (y - centre, (y - centre) ** 2, 1.0 * (y == 0))]
         return np.array(sums), np.array([-y.min(), y.max()])
 
     (first, second, zeros), ends = estimate.rows.fold(of_block, lambda a, b: (a[0] + b[0], np.maximum(a[1], b[1])))
-    n, node, kind = estimate.nobs, estimate.design.spec.response, estimate.family.response
+    n = estimate.nobs
+    node = estimate.design.spec.response
+    kind = estimate.family.response
     assert node is not None
     if kind == "count" and estimate.has_note("noninteger"):
         kind = "amount"

@@ -26,7 +26,8 @@ class Trials:
 def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, options: Options) -> Trials:
     """`baseline` has been fitted to the same data. The estimates come in the candidates' order."""
     estimates: dict[str, Estimate] = {}
-    failures, skipped = {}, {}
+    failures = {}
+    skipped = {}
     is_large = baseline.rows.count * baseline.design.size > LONG_SEARCH
     for candidate in tracked(
         sorted(candidates, key=lambda c: c.is_optional), len(candidates), "Fitting the candidates"

@@ -43,7 +43,8 @@ class Checking(Numbers):
         refit: collapse first, and fit the model again to the bins; the result's `.fit` is that model.
         method: "auto" takes chi-square only where it holds. "chi2", "simulation" and "moments" force a reference.
         """
-        estimate, reference = self._estimate, Reference(method, draws, seed)
+        estimate = self._estimate
+        reference = Reference(method, draws, seed)
         if by is not None:
             estimate = estimate.reading([str(by)])
             if not refit:

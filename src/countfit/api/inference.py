@@ -23,10 +23,12 @@ class Inference(Numbers):
     ) -> pd.DataFrame:
         """The estimates with their Wald tests, and "wald" or "profile" intervals. With `exp`, as ratios."""
         require_choice("interval", interval, ("wald", "profile"))
-        estimate, bounds = self._estimate, None
+        estimate = self._estimate
+        bounds = None
         if interval == "profile":
             bounds = profile.profile_bounds(estimate, estimate.shown.tolist(), level, alternative)
-        values, errors = estimate.coefficients[estimate.shown], estimate.errors[estimate.shown]
+        values = estimate.coefficients[estimate.shown]
+        errors = estimate.errors[estimate.shown]
         return wald_table(values, errors, self._labels(), estimate.df, level, alternative, exp, bounds)
 
     def test(

@@ -26,7 +26,8 @@ class Fits:
     """The results of `fit_many`. Iterating gives the groups or responses, and `fits[key]` is one's whole `Fit`."""
 
     def __init__(self, models: Models, results: list[Result]) -> None:
-        self._models, self._results = models, results
+        self._models = models
+        self._results = results
 
     def table(
         self, level: float = 0.95, exp: bool = False, alternative: str = "two-sided", adjust: str = "bh"
@@ -37,7 +38,8 @@ class Fits:
         rule ("bh"), or Benjamini and Yekutieli's ("by"), which holds under any dependence.
         """
         require_choice("adjust", adjust, ("bh", "by"))
-        results, keys = self._results, self._models.keys
+        results = self._results
+        keys = self._models.keys
         owner = np.repeat(np.arange(len(results)), [len(result.names) for result in results])
         estimates = np.concatenate([result.estimates for result in results])
         errors = np.concatenate([result.errors for result in results])
@@ -49,7 +51,8 @@ class Fits:
         terms = np.array([name for result in results for name in result.names], dtype=object)
         levels = [keys.get_level_values(j)[owner] for j in range(keys.nlevels)]
         table = pd.DataFrame(values, pd.MultiIndex.from_arrays([*levels, terms], names=[*keys.names, "term"]), COLUMNS)
-        p_values, adjusted = table["p_value"].to_numpy(), np.full(len(owner), np.nan)
+        p_values = table["p_value"].to_numpy()
+        adjusted = np.full(len(owner), np.nan)
         for _, rows in _positions(terms):
             rows = rows[~np.isnan(p_values[rows])]
             adjusted[rows] = discovery_rates(p_values[rows], adjust == "by")

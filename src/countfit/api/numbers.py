@@ -83,7 +83,8 @@ class Numbers:
 
     @property
     def scaled_deviance(self) -> float | None:
-        deviance, scale = self.deviance, self.scale
+        deviance = self.deviance
+        scale = self.scale
         return None if deviance is None else deviance / scale if scale else float("nan")
 
     @property

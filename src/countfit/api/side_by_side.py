@@ -29,7 +29,8 @@ def side_by_side(
     labels: new names for coefficients.
     """
     if len(fits) == 1 and isinstance(fits[0], Mapping):
-        names, fits = list(fits[0]) if names is None else names, tuple(fits[0].values())
+        names = list(fits[0]) if names is None else names
+        fits = tuple(fits[0].values())
     elif len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
     if not fits or not all(isinstance(fit, Fit) for fit in fits):

@@ -17,7 +17,8 @@ from countfit.errors import CountfitError
 from countfit.model.estimate import Estimate
 
 # Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
-INFLUENCE_ROWS, REFITTED_ROWS = 50_000, 1_000
+INFLUENCE_ROWS = 50_000
+REFITTED_ROWS = 1_000
 
 
 def usual_checks(
@@ -27,7 +28,8 @@ def usual_checks(
 
     `level` is as in `Reference`.
     """
-    rows, reference = estimate.rows.count, Reference(level=level)
+    rows = estimate.rows.count
+    reference = Reference(level=level)
     is_streamed = not isinstance(estimate.rows, MemoryRows)
     random_columns = sum(len(term.terms) for term in estimate.design.spec.random)
     is_costly = estimate.has_latent_effects and (rows > REFITTED_ROWS or random_columns > 1)

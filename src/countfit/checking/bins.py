@@ -91,7 +91,8 @@ def _quantile_cuts(estimate: Estimate, sample: MemoryRows, values_in: Callable[[
     _require_few(count)
     values = estimate.collect(values_in, sample)
     known = np.isfinite(values)
-    values, weights = values[known], sample.outcome().copies[known]
+    values = values[known]
+    weights = sample.outcome().copies[known]
     if len(cuts := np.unique(values)) > count:
         shares = np.arange(1, count + 1) / count
         cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))

@@ -77,10 +77,13 @@ def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
 
 
 def _cells(estimate: Estimate, bins: Bins) -> Cells:
-    family, codes, count = estimate.family, bins.codes, len(bins.labels)
+    family = estimate.family
+    codes = bins.codes
+    count = len(bins.labels)
 
     def of_block(block: Block, eta: Eta) -> Array:
-        obs, own = as_totals(family, block.outcome), codes(block, eta)
+        obs = as_totals(family, block.outcome)
+        own = codes(block, eta)
         ones = np.ones((max(len(family.categories), 1), len(block)))
         size = product(ones, obs.multiplier)
         # A weight that only multiplies a count's term enters its variance twice.
@@ -149,7 +152,8 @@ def _is_sparse(family: Family, cells: Cells) -> bool:
 
 def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
     """X2 is a sum of chi-squares on 1 df with these weights: the spectrum of the standardized gaps' covariance."""
-    family, count = estimate.family, len(bins.labels)
+    family = estimate.family
+    count = len(bins.labels)
     slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins.codes, count), rows=bins.rows)
     slopes = np.array([estimate.likelihood.basis.gather(slope) for slope in slopes])
     inverse = inverse_information(estimate) if len(family.parts) > 1 else estimate.leverage.inverse
@@ -166,9 +170,13 @@ def _sensitivities(
     likelihood: Likelihood, binned: Callable[[Block, Eta], Array], count: int, block: Block, eta: Eta
 ) -> tuple[Array, Array]:
     """How each cell's fitted total moves with the coefficients; and, by bin, what two levels' totals share."""
-    family, basis = likelihood.family, likelihood.basis
-    obs, codes, matrices = as_totals(family, block.outcome), binned(block, eta), basis.extend(block)
-    jet, size = family.mean(obs, eta), product(np.ones((max(len(family.categories), 1), len(block))), obs.multiplier)
+    family = likelihood.family
+    basis = likelihood.basis
+    obs = as_totals(family, block.outcome)
+    codes = binned(block, eta)
+    matrices = basis.extend(block)
+    jet = family.mean(obs, eta)
+    size = product(np.ones((max(len(family.categories), 1), len(block))), obs.multiplier)
     slopes = np.zeros((len(size), count, basis.slot_spans[-1].stop))
     overlaps = np.zeros((count, len(size), len(size)))
     weighted = {k: size * slope for k, slope in jets.slopes(jet).items()}

@@ -18,7 +18,8 @@ INFLATED = 5**0.5
 
 
 def variance_inflation(estimate: Estimate) -> Check:
-    design, finite = estimate.design, np.isfinite(estimate.coefficients)
+    design = estimate.design
+    finite = np.isfinite(estimate.coefficients)
     found: dict[str, tuple[float, int]] = {}
     for part, layout, span in zip(estimate.family.parts, design.layouts, design.spans, strict=True):
         if part.role == "dispersion":
@@ -39,7 +40,9 @@ def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[flo
     covariance = _covariance(estimate, np.concatenate(list(terms.values())))
     errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     correlation = covariance / errors / errors[:, None]
-    both, found, start = np.array([correlation, np.linalg.pinv(correlation, 1e-17, hermitian=True)]), {}, 0
+    both = np.array([correlation, np.linalg.pinv(correlation, 1e-17, hermitian=True)])
+    found = {}
+    start = 0
     for label, own in terms.items():
         span = slice(start, start := start + len(own))
         log_gvif = np.linalg.slogdet(both[:, span, span])[1].sum()
@@ -55,7 +58,8 @@ def _covariance(estimate: Estimate, columns: Array) -> Array:
         alike: Jet = {(k, k): 1.0 for k in range(len(estimate.family.parts))}
         inverse = generalized_inverse(gram(estimate.rows, basis, lambda block, eta: alike, weighted=True))
     else:
-        basis, inverse = estimate.likelihood.basis, estimate.leverage.inverse
+        basis = estimate.likelihood.basis
+        inverse = estimate.leverage.inverse
     slopes = basis.pull(np.eye(estimate.design.size)[columns])
     return np.asarray(slopes @ inverse @ slopes.T)
 

@@ -29,7 +29,8 @@ NOTICEABLE = 1.05
 
 def overdispersion(estimate: Estimate, reference: Reference) -> Check:
     _require_meaning(estimate)
-    ratio, tails = dispersion_ratio(estimate), reference.tails(estimate, PEARSON)
+    ratio = dispersion_ratio(estimate)
+    tails = reference.tails(estimate, PEARSON)
     rows = {"pearson": (ratio, *tails)}
     if twin := negbin_form(estimate.family):
         statistic = _likelihood_ratio(estimate, twin)
@@ -115,7 +116,8 @@ def _about(estimate: Estimate) -> str:
 
 def _poisson_pearson(estimate: Estimate) -> Tails:
     """What `moments` finds by summing over counts, in the Poisson's closed form, and given only the total count."""
-    family, least = estimate.family, IGNORED_CHANCE / estimate.nobs
+    family = estimate.family
+    least = IGNORED_CHANCE / estimate.nobs
 
     def of_block(block: Block, eta: Eta) -> Array:
         obs = as_totals(family, block.outcome)
@@ -124,7 +126,8 @@ def _poisson_pearson(estimate: Estimate) -> Tails:
         return np.array([total(each, obs) for each in (1.0 * (mu > least), mu, obs.y, inverse, inverse * inverse)])
 
     n, mean, observed, inverse, inverse_square = estimate.fold(of_block)
-    a, free = n / mean, estimate.free_share
+    a = n / mean
+    free = estimate.free_share
     variance = 2 * n + inverse - a * n
     third = 8 * n + (22 - 3 * a) * inverse + inverse_square - 18 * a * n + 2 * a * a * n
     value = (estimate.pearson_chi2 or 0.0) - a * (observed - mean)
@@ -149,7 +152,8 @@ def _moment_tests(estimate: Estimate) -> tuple[float, float]:
 
 def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
     """NaN where the negative binomial can't be fitted, as to fractions, or with few rows for each absorbed level."""
-    options, data = replace(estimate.options, penalty=None, scale=None), estimate.trained.data
+    options = replace(estimate.options, penalty=None, scale=None)
+    data = estimate.trained.data
     with suppress(ConvergenceError, DataError):
         null = estimate
         if estimate.family.quasi or estimate.options.penalty:
@@ -178,7 +182,8 @@ def _require_meaning(estimate: Estimate) -> None:
 
 
 def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str:
-    family, factor = estimate.family, size_phrase(np.sqrt(ratio))
+    family = estimate.family
+    factor = size_phrase(np.sqrt(ratio))
     evidence = f"X2/df is {size_phrase(ratio)}"
     if tails.upper <= ALPHA:
         found = f"Overdispersed ({evidence}, {p_phrase(tails.upper)})"

@@ -29,7 +29,8 @@ class Frequencies(NamedTuple):
 
 def frequency_test(estimate: Estimate) -> Frequencies:
     """Pearson's test on ranges of counts. No df is given up for the estimates, so it errs on the safe side."""
-    family, sample = estimate.family, estimate.rows.sample(SAMPLED_ROWS)
+    family = estimate.family
+    sample = estimate.rows.sample(SAMPLED_ROWS)
     outcome = sample.outcome()
     cuts = np.unique(outcome.y)
     if cuts[-1] < MOST_CELLS:
@@ -41,7 +42,8 @@ def frequency_test(estimate: Estimate) -> Frequencies:
         cuts = np.unique(np.maximum([cuts - 1, cuts], 0))
 
     def of_block(block: Block, eta: Eta) -> Array:
-        obs, last = block.outcome, int(cuts.max(initial=0))
+        obs = block.outcome
+        last = int(cuts.max(initial=0))
         if last > MOST_SUMMED:
             return np.array([total(family.tail(obs.with_y(cut), eta), obs) for cut in cuts])
         each = [total(probability, obs) for probability in islice(family.probabilities(obs, eta), last + 1)]
@@ -66,7 +68,8 @@ def frequency_test(estimate: Estimate) -> Frequencies:
 
 def _merged(cumulative: Array, rows: float) -> list[int]:
     """The cuts that leave enough expected in every cell."""
-    kept, reached = [], 0.0
+    kept = []
+    reached = 0.0
     for j, value in enumerate(cumulative):
         if min(value - reached, rows - value) >= LEAST_EXPECTED:
             kept.append(j)

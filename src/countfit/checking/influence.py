@@ -25,7 +25,9 @@ INFLUENTIAL = 0.5
 
 
 def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
-    count, leverage, scale = estimate.rows.count, estimate.leverage, estimate.scale
+    count = estimate.rows.count
+    leverage = estimate.leverage
+    scale = estimate.scale
     parts = [k for k, part in enumerate(estimate.family.parts) if part.role != "dispersion"]
     own = [j for k in parts for j in range(estimate.design.size)[estimate.design.spans[k]]]
     shown = own if dfbetas else []
@@ -68,8 +70,11 @@ def _standard_moves(estimate: Estimate, chosen: list[int]) -> Array:
 
 def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) -> tuple[Array, Array, Array]:
     """Each row's score (K, m) once its own information is gone; and the moves of all estimates and of its mean."""
-    likelihood, obs, size = leverage.likelihood, block.outcome, len(block)
-    family, matrices = likelihood.family, likelihood.basis.extend(block)
+    likelihood = leverage.likelihood
+    obs = block.outcome
+    size = len(block)
+    family = likelihood.family
+    matrices = likelihood.basis.extend(block)
     curvatures = expected_curvatures(likelihood, block, eta)
     covariance, weight = np.zeros((2, size, len(parts), len(parts)))
     for a, k in enumerate(parts):
@@ -77,7 +82,8 @@ def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) 
             between = leverage.between(block, matrices, k, j)
             covariance[:, a, b] = covariance[:, b, a] = between
             weight[:, a, b] = weight[:, b, a] = -product(curvatures.get((k, j), 0.0), obs.precision)
-    scores, slopes = jets.slopes(family.derivatives(obs, eta, 1)), jets.slopes(family.mean(obs, eta))
+    scores = jets.slopes(family.derivatives(obs, eta, 1))
+    slopes = jets.slopes(family.mean(obs, eta))
     if family.categories:
         slopes = {k: (slope * family.observed(obs)).sum(axis=0) for k, slope in slopes.items()}
     score = np.column_stack([np.broadcast_to(product(scores[k], obs.precision), size) for k in parts])
@@ -103,7 +109,8 @@ def _verdict(table: pd.DataFrame) -> str:
     exact = int(np.isnan(distance).sum())
     if exact == len(distance):
         return "Every row is fitted exactly, so none can be judged against the others."
-    top, over = int(np.nanargmax(distance)), int((distance > INFLUENTIAL).sum())
+    top = int(np.nanargmax(distance))
+    over = int((distance > INFLUENTIAL).sum())
     largest = f"{size_phrase(distance[top])}, in row {label_phrase(table.index[top])}"
     verdict = (
         f"Cook's distance is over {INFLUENTIAL} in {counted(over, 'row')}, and reaches {largest}. "

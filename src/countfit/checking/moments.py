@@ -54,7 +54,8 @@ class Outcomes:
 
     def weighted(self, obs: Outcome, eta: Eta, start: int) -> Iterator[tuple[Outcome, Array, bool]]:
         """Each outcome with its weight in every row, and whether it was drawn."""
-        family, left = self.family, np.ones(len(obs.y))
+        family = self.family
+        left = np.ones(len(obs.y))
         trials = 1.0 if obs.trials is None else obs.trials
         for count, probability in enumerate(islice(family.probabilities(obs, eta), self.listed)):
             if probability.max() > 1e-12:
@@ -92,7 +93,8 @@ class _Terms:
 
     def residual_cumulants(self, slopes: Array, inverse: Array, block: Block) -> Array:
         """(4, 3): the bias, variance and third cumulant of each statistic, and the rows that they are of."""
-        basis, obs = self.likelihood.basis, as_totals(self.likelihood.family, block.outcome)
+        basis = self.likelihood.basis
+        obs = as_totals(self.likelihood.family, block.outcome)
         placed = zip(basis.extend(block), basis.to_slots(slopes, from_origin=False), strict=True)
         along = [matrix.times(coefficients) for matrix, coefficients in placed]
         first, second, third, noise = np.zeros((4, 3, len(block)))
@@ -118,8 +120,10 @@ class _Terms:
     def _nodes(self, block: Block, order: int) -> Iterator[tuple[Array, Array, Jet, bool]]:
         """For each outcome: its weights, the three terms about their rough means, and the log-likelihood's jet."""
         family = self.likelihood.family
-        obs, eta = as_totals(family, block.outcome), self.likelihood.predictors(block, self.z)
-        mean, chance = product(family.mean(obs, eta)[()], obs.trials), zero_chance(family, obs, eta)
+        obs = as_totals(family, block.outcome)
+        eta = self.likelihood.predictors(block, self.z)
+        mean = product(family.mean(obs, eta)[()], obs.trials)
+        chance = zero_chance(family, obs, eta)
         variance = count_variance(family, obs, eta)
         counted = variance > self.least_variance
         for at, weight, is_drawn in self.outcomes.weighted(obs, eta, block.start):
@@ -127,11 +131,13 @@ class _Terms:
             terms = np.array([row_deviance(family, at, eta) - 1, gap * gap / variance - 1, (at.y == 0) - chance])
             jet = {key: product(value, obs.trials) for key, value in family.derivatives(at, eta, order).items() if key}
             if not (possible := counted & (weight > 1e-30)).all():
-                terms, jet = np.where(possible, terms, 0.0), {k: np.where(possible, v, 0.0) for k, v in jet.items()}
+                terms = np.where(possible, terms, 0.0)
+                jet = {k: np.where(possible, v, 0.0) for k, v in jet.items()}
             yield np.where(possible, weight, 0.0), terms, jet, is_drawn
 
     def _summed(self, block: Block, jet: Jet, order: int) -> Array:
-        basis, obs = self.likelihood.basis, as_totals(self.likelihood.family, block.outcome)
+        basis = self.likelihood.basis
+        obs = as_totals(self.likelihood.family, block.outcome)
         sums = sum_jet(jet, basis.extend(block), basis.slot_spans, product(obs.weight, obs.freq), order)
         return np.asarray(sums[order])
 
@@ -139,7 +145,8 @@ class _Terms:
 @remembered
 def spreads(estimate: Estimate, seed: int | None) -> list[Cumulants]:
     """Of the deviance, X2 and the excess of zeros, each about the sum of its rows' expectations."""
-    rows, basis = estimate.rows, estimate.likelihood.basis
+    rows = estimate.rows
+    basis = estimate.likelihood.basis
     size = min(max(rows.count // 30, SAMPLED_ROWS[0]), SAMPLED_ROWS[1])
     sample = rows.sample(max(size, 30 * len(basis)))
     outcomes = Outcomes.for_rows(estimate.family, sample.count, seed)
@@ -199,7 +206,8 @@ def _on_grid(estimate: Estimate) -> tuple[Outcome, Eta] | None:
     def of_block(block: Block, eta: Eta) -> Array:
         obs = as_totals(family, block.outcome)
         logs = np.log(np.broadcast_to(family.mu(obs, eta), len(block)).clip(*np.exp(LOG_MEANS[[0, -2]])))
-        place, weights = (logs - LOG_MEANS[0]) / GRID_STEP, product(obs.weight, obs.copies)
+        place = (logs - LOG_MEANS[0]) / GRID_STEP
+        weights = product(obs.weight, obs.copies)
         below = place.astype(np.intp)
         share = weights * (place - below)
         return np.bincount(below, weights - share, len(LOG_MEANS)) + np.bincount(below + 1, share, len(LOG_MEANS))

@@ -79,7 +79,8 @@ def _without_collapsing_error(pooled: Pooled) -> tuple[Estimate, float]:
 
     Trials whose probabilities differ vary less than binomial ones, which the factor makes up for.
     """
-    estimate, family = pooled.estimate, pooled.estimate.family
+    estimate = pooled.estimate
+    family = pooled.estimate.family
 
     def mean_and_variance(block: Block, eta: Eta) -> Array:
         obs = as_totals(family, block.outcome)

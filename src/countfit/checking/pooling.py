@@ -40,7 +40,8 @@ class Pooled:
 
     @classmethod
     def of(cls, estimate: Estimate, bins: Bins) -> Self:
-        design, spec = estimate.design, estimate.design.spec
+        design = estimate.design
+        spec = estimate.design.spec
         rows = estimate.rows.in_memory("refit=True")
         source = rows.used_table()
         nodes = [*spec.variables.values(), *spec.offset_nodes]
@@ -82,7 +83,8 @@ class Pooled:
 
     def fit(self) -> Estimate:
         """The model at the cells' means."""
-        design, spec = self.estimate.design, self.estimate.design.spec
+        design = self.estimate.design
+        spec = self.estimate.design.spec
         if self._offset_is_exposure or not spec.offsets["mean"]:
             return self.fit_with_offset(None)
         inputs = {name: node for name, node in spec.inputs.items() if name == "offset"}
@@ -91,7 +93,8 @@ class Pooled:
 
     def fit_with_offset(self, offset: Array | None) -> Estimate:
         """It keeps the fit's levels, knots and scale, so that the two have comparable coefficients and errors."""
-        estimate, family = self.estimate, self.estimate.family
+        estimate = self.estimate
+        family = self.estimate.family
         data = self.means[[name for name in self.means if self._is_predictor(name)]].copy()
 
         def added(wanted: str, values: Array) -> str:
@@ -99,7 +102,8 @@ class Pooled:
             data[name] = values
             return name
 
-        events, sizes = self.events, self.sizes
+        events = self.events
+        sizes = self.sizes
         inputs = {}
         if family.response == "proportion":
             response = f"cbind({added('successes', events)}, {added('failures', np.maximum(sizes - events, 0.0))})"
@@ -111,7 +115,8 @@ class Pooled:
             inputs["offset"] = added("offset", offset)
         scale = estimate.scale if estimate.has_scale else None
         options = estimate.options.changed(dict.fromkeys([*INPUTS, "cov", "cluster"]) | inputs | {"scale": scale})
-        formula, table = f"{response} ~ {self._terms()}", as_table(data)
+        formula = f"{response} ~ {self._terms()}"
+        table = as_table(data)
         spec = specify(formula, options, family, table.names, {key: column_node(name) for key, name in inputs.items()})
         rows = new_rows(replace(estimate.design, spec=spec, response_levels=None, groups={}), spec, table)
         with blas_held(rows):
@@ -148,7 +153,8 @@ class Pooled:
 
     def _count_names(self) -> tuple[str, str]:
         """For the totals of the count and of the exposure: the data's own names, where they are those columns' sums."""
-        spec, options = self.estimate.design.spec, self.estimate.options
+        spec = self.estimate.design.spec
+        options = self.estimate.options
         if options.weights is not None:
             return "total", "exposure"
         count = _column_name(spec.response) or "total"

@@ -39,11 +39,13 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
 
 def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array) -> Array:
     """P(Y < y) + jitter P(Y = y) for the small counts, and NaN for the others."""
-    below, least = np.full(len(counts), np.nan), -1
+    below = np.full(len(counts), np.nan)
+    least = -1
     for most in SUMMED_UP_TO:
         rows = np.flatnonzero((counts > least) & (counts <= most))
         if len(rows):
-            position, total = counts[rows] + jitter[rows], np.zeros(len(rows))
+            position = counts[rows] + jitter[rows]
+            total = np.zeros(len(rows))
             for count, probability in enumerate(islice(family.probabilities(*at_rows(obs, eta, rows)), most + 1)):
                 total += probability if count <= least else probability * np.clip(position - count, 0.0, 1.0)
             below[rows] = total
@@ -81,7 +83,8 @@ def _log_tail(
 
 
 def _continuous(family: Family, obs: Outcome, eta: Eta, scale: float) -> Array:
-    below, above = family.tail(obs, eta, scale=scale), family.tail(obs, eta, upper=True, scale=scale)
+    below = family.tail(obs, eta, scale=scale)
+    above = family.tail(obs, eta, upper=True, scale=scale)
     size = -special.ndtri(np.minimum(below, above))
     if family.has_deviance and np.isinf(size).any():
         # Past 38, the two agree: exactly for the gaussian, and in the limit for others.

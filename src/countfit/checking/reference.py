@@ -15,9 +15,11 @@ from countfit.model.estimate import Estimate
 from countfit.numerics.types import Array
 
 METHODS = ("auto", "chi2", "simulation", "moments")
-DRAWS, FIRST_LOOK = 199, 39
+DRAWS = 199
+FIRST_LOOK = 39
 # Up to this many rows, the reference is always simulated; and up to the second, if its moments show it lopsided.
-SMALL, MODEST = 300, 5_000
+SMALL = 300
+MODEST = 5_000
 # Draws for the mean and variance of a reference that has no formula, by the most rows that get that many.
 FEW_DRAWS = ((5_000, 39), (100_000, 19), (np.inf, 9))
 

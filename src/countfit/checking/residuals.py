@@ -60,9 +60,12 @@ def residuals(
 
 
 def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, view: Scene) -> pd.Series | pd.DataFrame:
-    estimate, family, first = view.estimate, view.estimate.family, view.rows.first
+    estimate = view.estimate
+    family = view.estimate.family
+    first = view.rows.first
     if rng is not None:
-        scale, rng = estimate.scale, deepcopy(rng)
+        scale = estimate.scale
+        rng = deepcopy(rng)
         # One stream over all rows, so that blocks and pieces don't matter; and never exactly 0 or 1.
         cast(np.random.PCG64, rng.bit_generator).advance(first)
         jitter = np.clip(rng.random(view.rows.count), 1e-16, 1 - 1e-16)
@@ -82,7 +85,8 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, vi
 
 def _residual_variance(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
     """The variance of each row's residual of this kind. It is NaN in a row that is fitted exactly."""
-    family, leverage = estimate.family, estimate.leverage
+    family = estimate.family
+    leverage = estimate.leverage
     is_by_level = bool(family.categories) and kind == "pearson"
     if is_by_level or family.has_zero_part:
         free = 1 - leverage.of_mean(block, eta)
@@ -104,7 +108,8 @@ def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, i
         return "Every row is fitted exactly, so there is no residual to judge."
     largest = f"the largest in size is {size_phrase(sizes[top])}, in row {label_phrase(index[top])}."
     if kind == "quantile":
-        far, usual = int((sizes > 3).sum()), size_phrase(2 * special.ndtr(-3) * len(sizes))
+        far = int((sizes > 3).sum())
+        usual = size_phrase(2 * special.ndtr(-3) * len(sizes))
         return f"{counted(far, 'row')} beyond 3 in size, where a true model gives about {usual}; {largest}"
     title = f"{'standardized ' * standardized}{'Pearson' if kind == 'pearson' else kind}"
     is_discrete = estimate.family.response != "real" and not estimate.family.quasi
@@ -112,7 +117,8 @@ def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, i
 
 
 def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
-    family, obs = estimate.family, block.outcome
+    family = estimate.family
+    obs = block.outcome
     if kind == "pearson":
         return pearson_residuals(family, obs, eta)
     if kind == "working":

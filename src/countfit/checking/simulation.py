@@ -45,7 +45,8 @@ def replicates(
             "The absorbed levels have so few rows or events that a reference simulated from their effects would be "
             'biased. Check the model with a random effect, (1 | g), or for counts with family="poisson".'
         )
-    rows, rng = single_rows(estimate), generator(seed)
+    rows = single_rows(estimate)
+    rng = generator(seed)
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
     keeps_totals = estimate.design.spec.absorbed and is_poisson(estimate.family)
 

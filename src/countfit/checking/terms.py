@@ -86,7 +86,8 @@ def totals(estimate: Estimate) -> Totals:
 def _totals(family: Family, block: Block, eta: Eta) -> Array:
     obs = as_totals(family, block.outcome)
     residuals = pearson_residuals(family, Outcome(obs.y, obs.exposure, obs.trials), eta)
-    chance, variance = zero_chance(family, obs, eta), count_variance(family, obs, eta)
+    chance = zero_chance(family, obs, eta)
+    variance = count_variance(family, obs, eta)
     each = [row_deviance(family, obs, eta), residuals * residuals, (obs.y == 0) - chance, chance, np.log1p(variance)]
     return total(np.array(each), obs)
 

@@ -48,7 +48,8 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
     @classmethod
     def of(cls, numbers: pd.DataFrame, verdict: str, table: pd.DataFrame | None = None) -> Self:
         check = cls(numbers, copy=False)
-        check.verdict, check.table = verdict, table
+        check.verdict = verdict
+        check.table = table
         return check
 
     @classmethod

@@ -20,7 +20,8 @@ from countfit.numerics.types import Array
 
 def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
     _require_meaning(estimate)
-    found, rows = totals(estimate), {}
+    found = totals(estimate)
+    rows = {}
     if estimate.family.has_zero_part:
         tails = NO_TEST
     else:
@@ -49,7 +50,8 @@ def _score(estimate: Estimate) -> float:
     A row's score for the share of extra zeros is 1[y = 0] / P(0) - 1. Its covariance with any other score is
     that score's value at y = 0.
     """
-    family, basis = estimate.family, estimate.likelihood.basis
+    family = estimate.family
+    basis = estimate.likelihood.basis
 
     def of_block(block: Block, eta: Eta) -> tuple[Array, Array | None]:
         obs = as_totals(family, block.outcome)

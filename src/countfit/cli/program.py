@@ -13,7 +13,8 @@ from countfit.labels import printable
 
 BAD_INPUT = 2
 # What a shell reports for a program that SIGINT or SIGPIPE has ended.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 class Program(click.Group):

@@ -30,7 +30,8 @@ def as_typed(text: str) -> str:
     flags = {flag for command in commands for parameter in command.get_params(root) for flag in parameter.opts}
 
     def respelled(match: re.Match[str]) -> str:
-        flag, value = "--" + match["name"].replace("_", "-"), (match["value"] or "").strip("\"'")
+        flag = "--" + match["name"].replace("_", "-")
+        value = (match["value"] or "").strip("\"'")
         if flag == "--method" and value in ("wald", "lr", "score"):
             flag = "--test"
         if flag not in flags:

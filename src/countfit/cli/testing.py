@@ -138,7 +138,9 @@ def check(formula: str, **values: Any) -> None:
 
     from countfit.cli.output import write_table
 
-    fit, tables, notes = job.fit(formula), {}, []
+    fit = job.fit(formula)
+    tables = {}
+    notes = []
     for name in ("gof", "overdispersion", "zero_inflation"):
         try:
             tables[name] = getattr(fit, name)()

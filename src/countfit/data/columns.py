@@ -202,7 +202,8 @@ def _coded_times(column: Array) -> tuple[Array, list[Any]]:
 
 def _coded_numbers(column: Array) -> tuple[Array, list[Any]]:
     if (integers := exact_values(column)) is not None:
-        codes, known = np.full(len(column), -1), ~np.isnan(column)
+        codes = np.full(len(column), -1)
+        known = ~np.isnan(column)
         codes[known], distinct = pd.factorize(integers[known], sort=True)
         return codes, distinct.tolist()
     precision = type_of(column).precision
@@ -308,7 +309,8 @@ def tidied(factor: Factor) -> Factor:
 
 def _is_tidy(factor: Factor) -> bool:
     """Without a Python loop, as there may be a million levels."""
-    levels, kinds = factor.levels, set(map(type, factor.levels))
+    levels = factor.levels
+    kinds = set(map(type, factor.levels))
     if kinds != {str}:
         return factor.declared and kinds <= {int, float}
     is_clean = all(levels) and tuple(map(str.strip, levels)) == levels

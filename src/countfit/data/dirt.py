@@ -15,7 +15,8 @@ MISSING_MARK = re.compile(r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.
 DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b")
 CODE = re.compile(r"0[0-9]+")
 WORD_GAP = re.compile(r"(?<=[^\W\d_])[-_\s]+(?=[^\W\d_])|\s+")
-FEW_NUMBERS, MANY_NUMBERS = 5, 10
+FEW_NUMBERS = 5
+MANY_NUMBERS = 10
 
 
 def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -> None:

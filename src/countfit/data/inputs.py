@@ -113,7 +113,8 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
     lengths = {name: len(values) for name, values in columns.items() if pd.api.types.is_list_like(values)}
     length = max(lengths.values(), default=1 if columns else 0)
     if len(set(lengths.values())) > 1:
-        short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+        short = min(lengths, key=lengths.__getitem__)
+        long = max(lengths, key=lengths.__getitem__)
         raise DataError(
             f"The column {short!r} has {lengths[short]:,} values and {long!r} has {length:,}. "
             "Give every column one value per row."

@@ -40,8 +40,11 @@ class Table:
         index: Callable[[], pd.Index] | None = None,
         mutable: bool = False,
     ) -> None:
-        self.names, self.length = names, length
-        self._fetch, self._index, self._mutable = fetch, index, mutable
+        self.names = names
+        self.length = length
+        self._fetch = fetch
+        self._index = index
+        self._mutable = mutable
         # Columns that were checked together, as those of one matrix are.
         self.known_finite: frozenset[str] = frozenset()
         self._columns: dict[str, Column] = {}
@@ -164,7 +167,8 @@ class Table:
         self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index] | None
     ) -> "Table":
         table = Table(names, length, fetch, index)
-        table._guarded, table.naming = self._guarded, self.naming
+        table._guarded = self._guarded
+        table.naming = self.naming
         table.details = self.details
         table.left_out = [name for name in self.left_out if name not in names]
         return table
@@ -185,6 +189,7 @@ def _checksum(array: Array) -> int:
     rest = bits[:0]
     if bits.ndim == 1:
         whole = len(bits) // 1021 * 1021
-        bits, rest = bits[:whole].reshape(-1, 1021), bits[whole:]
+        rest = bits[whole:]
+        bits = bits[:whole].reshape(-1, 1021)
     sums = [bits.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
     return zlib.crc32(b"".join(part.tobytes() for part in (*sums, rest)))

@@ -85,7 +85,8 @@ def _missing_codes(occurring: Sequence[Code], labels: Mapping[Code, str]) -> tup
         found |= {code for code in conventional if min(conventional) > max(others) + 1}
     if amounts := [value for value in numbers if value not in suspects]:
         # Labelled ends of a scale lie next to the values between them, and a missing code far from those.
-        low, high = min(amounts), max(amounts)
+        low = min(amounts)
+        high = max(amounts)
         far = high + max(high - low, high, 1)
         found |= {code for code in numbers if code in suspects and (code > far or code < 0 <= low)}
     return tuple(sorted(found))

@@ -31,7 +31,8 @@ def refuse_two_categories(node: Node, response: Factor, family: Family) -> None:
 
 def refuse_missing_codes(frame: Frame) -> None:
     """99 for "Refused" would be fitted as 99 events, or as an age of 99."""
-    table, fitted = frame.table, frame.states.get(COLUMN_TYPES, {})
+    table = frame.table
+    fitted = frame.states.get(COLUMN_TYPES, {})
     for name in frame.spec.columns:
         if name not in table or not (fitted.get(name, NUMBER).missing_codes or type_of(table[name]).missing_codes):
             continue

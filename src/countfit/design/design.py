@@ -159,7 +159,8 @@ class _Coding:
     def layout(self, side: Side, use_codes: bool, absorbed: bool) -> Layout:
         if (key := (side, use_codes, absorbed)) not in self._layouts:
             # Factors are coded against the intercept, also where absorbed effects then take its place.
-            terms, pieces = side.terms[absorbed:], self.pieces[side][absorbed:]
+            terms = side.terms[absorbed:]
+            pieces = self.pieces[side][absorbed:]
             sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
             self._layouts[key] = SparseLayout(terms, pieces) if sparse else Layout(terms, pieces, use_codes, absorbed)
         return self._layouts[key]

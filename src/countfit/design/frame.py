@@ -90,7 +90,9 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
         return Sample(values, frequencies(spec.inputs.get("freq"), table, states))
 
     evaluator = Evaluator(table, states, teacher if learn else None)
-    budget, doubtful, plain = KEPT_BYTES, [], []
+    budget = KEPT_BYTES
+    doubtful = []
+    plain = []
     for node in spec.nodes:
         raw = evaluator.column(node)
         value = frame.values[node.key] = _as_predictor(raw)

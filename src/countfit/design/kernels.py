@@ -19,7 +19,8 @@ Four = tuple[float, float, float, float]
 def add_times(slots: Array, values: Array, coefficients: Array, out: Array) -> None:
     """out (r, m) += coefficients (r, S) X'"""
     for r in range(len(out)):
-        source, target = coefficients[r], out[r]
+        source = coefficients[r]
+        target = out[r]
         for a in range(len(slots)):
             slot = slots[a]
             if a < len(values):
@@ -54,19 +55,26 @@ def narrow_gram(dense: Array, weights: Array) -> Array:
     q, m = dense.shape
     out = np.zeros((q + 3, q + 3))
     for start in range(0, m, TILE):
-        rows, last = slice(start, min(start + TILE, m)), q - 1
+        rows = slice(start, min(start + TILE, m))
+        last = q - 1
         w = weights[rows]
         for a in range(0, q, 4):
-            a0, a1 = dense[a, rows], dense[min(a + 1, last), rows]
-            a2, a3 = dense[min(a + 2, last), rows], dense[min(a + 3, last), rows]
+            a0 = dense[a, rows]
+            a1 = dense[min(a + 1, last), rows]
+            a2 = dense[min(a + 2, last), rows]
+            a3 = dense[min(a + 3, last), rows]
             for b in range(0, a + 1, 4):
-                b0, b1 = dense[b, rows], dense[min(b + 1, last), rows]
-                b2, b3 = dense[min(b + 2, last), rows], dense[min(b + 3, last), rows]
+                b0 = dense[b, rows]
+                b1 = dense[min(b + 1, last), rows]
+                b2 = dense[min(b + 2, last), rows]
+                b3 = dense[min(b + 3, last), rows]
                 s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
                 for i in range(len(w)):
                     right = b0[i], b1[i], b2[i], b3[i]
-                    s0, s1 = _plus(s0, a0[i] * w[i], right), _plus(s1, a1[i] * w[i], right)
-                    s2, s3 = _plus(s2, a2[i] * w[i], right), _plus(s3, a3[i] * w[i], right)
+                    s0 = _plus(s0, a0[i] * w[i], right)
+                    s1 = _plus(s1, a1[i] * w[i], right)
+                    s2 = _plus(s2, a2[i] * w[i], right)
+                    s3 = _plus(s3, a3[i] * w[i], right)
                 for j, sums in enumerate((s0, s1, s2, s3)):
                     for k in range(4):
                         out[a + j, b + k] += sums[k]
@@ -88,12 +96,18 @@ def cross_dense(slots: Array, values: Array, dense: Array, weights: Array, size:
     out = np.zeros(((q + 3) // 4, size, 4))
     # Four columns at a time stay in registers, while each entry adds them to its own slot.
     for group in range(len(out)):
-        sums, last = out[group].ravel(), q - 1
-        d0, d1 = dense[4 * group], dense[min(4 * group + 1, last)]
-        d2, d3 = dense[min(4 * group + 2, last)], dense[min(4 * group + 3, last)]
+        sums = out[group].ravel()
+        last = q - 1
+        d0 = dense[4 * group]
+        d1 = dense[min(4 * group + 1, last)]
+        d2 = dense[min(4 * group + 2, last)]
+        d3 = dense[min(4 * group + 3, last)]
         for i in range(m):
             w = weights[i]
-            t0, t1, t2, t3 = d0[i] * w, d1[i] * w, d2[i] * w, d3[i] * w
+            t0 = d0[i] * w
+            t1 = d1[i] * w
+            t2 = d2[i] * w
+            t3 = d3[i] * w
             for a in range(len(slots)):
                 value = values[a, i] if a < len(values) else 1.0
                 at = np.uint64(4) * slots[a, i]

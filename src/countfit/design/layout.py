@@ -23,7 +23,9 @@ class Layout:
     """
 
     def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool, absorbed: bool = False) -> None:
-        self.terms, self.pieces, self.absorbed = terms, pieces, absorbed
+        self.terms = terms
+        self.pieces = pieces
+        self.absorbed = absorbed
         starts = np.cumsum([0, *(piece.size for piece in pieces)]).tolist()
         self.compiled = use_codes
         self.size: int = starts.pop()
@@ -98,7 +100,8 @@ class SparseLayout(Layout):
     def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece]) -> None:
         super().__init__(terms, pieces, use_codes=False)
         (self.variable,) = pieces[-1].variables
-        self.dense_size, self.coded_size = int(self.has_intercept), pieces[-1].size
+        self.dense_size = int(self.has_intercept)
+        self.coded_size = pieces[-1].size
         self.entries = 2 * (self.variable.entries or 0)
         self.centrable = np.zeros(self.size, dtype=bool)
 
@@ -111,7 +114,8 @@ class _CodedPiece:
     """One entry per numeric column, whose slot is the cell of the factors. Reference cells share a spare slot."""
 
     def __init__(self, piece: Piece, span: slice, first_slot: int) -> None:
-        self.span, self.first_slot = span, first_slot
+        self.span = span
+        self.first_slot = first_slot
         is_factor = [variable.levels is not None for variable in piece.variables]
         self.factors = [
             (variable.key, size, int(not full))
@@ -121,10 +125,13 @@ class _CodedPiece:
         self.numeric = [variable.key for variable in piece.variables if variable.levels is None]
         cells = int(np.prod([size for _, size, _ in self.factors]))
         self.spare = int(any(skipped for _, _, skipped in self.factors))
-        self.entries, self.stride = piece.size // cells, cells + self.spare
+        self.entries = piece.size // cells
+        self.stride = cells + self.spare
         self.slot_count = self.entries * self.stride
         indices = np.unravel_index(np.arange(piece.size), piece.sizes, order="F")
-        cell, entry, steps = np.zeros(piece.size, np.intp), np.zeros(piece.size, np.intp), [1, 1]
+        cell = np.zeros(piece.size, np.intp)
+        entry = np.zeros(piece.size, np.intp)
+        steps = [1, 1]
         for index, size, factor in zip(indices, piece.sizes, is_factor, strict=True):
             (cell if factor else entry)[:] += index * steps[factor]
             steps[factor] *= size
@@ -133,10 +140,14 @@ class _CodedPiece:
     def fill(self, values: Mapping[str, Any], slots: Array, numbers: Array) -> None:
         cell = values[self.factors[0][0]]
         if len(self.factors) > 1:
-            cell, inside, step = np.int32(self.spare), True, 1
+            cell = np.int32(self.spare)
+            inside = True
+            step = 1
             for key, size, skipped in self.factors:
                 index = values[key].astype(np.int32) - skipped
-                cell, inside, step = cell + index * step, inside & (index >= 0), step * size
+                cell = cell + index * step
+                inside = inside & (index >= 0)
+                step = step * size
             cell = cell * inside
         for j, row in enumerate(slots):
             np.add(cell, self.first_slot + j * self.stride, out=row, dtype=np.uint16, casting="unsafe")

@@ -68,7 +68,9 @@ class Matrix:
             top = _weighted_product(self.dense, other.dense, weights)
         if self.coded is None and other.coded is None:
             return top
-        q, r, same = len(self.dense), len(other.dense), other is self
+        q = len(self.dense)
+        r = len(other.dense)
+        same = other is self
         result = np.empty((self.width, other.width))
         result[:q, :r] = top
         if mine := self.coded:
@@ -87,7 +89,9 @@ class Matrix:
 
     def quadratic(self, other: "Matrix", matrix: Array) -> Array:
         """x_i' matrix z_i for every row i. The matrix is symmetric if `other` is this one."""
-        q, r, same = len(self.dense), len(other.dense), other is self
+        q = len(self.dense)
+        r = len(other.dense)
+        same = other is self
         against_dense = matrix[:, :r].T.copy()
         if same:
             against_dense[:, q:] *= 2

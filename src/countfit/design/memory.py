@@ -45,7 +45,9 @@ class MemoryRows(Rows):
     first = 0
 
     def __init__(self, design: Design, frame: Frame, positions: Array | None) -> None:
-        self.design, self.frame, self.positions = design, frame, positions
+        self.design = design
+        self.frame = frame
+        self.positions = positions
         self.count = frame.table.length if positions is None else len(positions)
         spec = frame.spec
         self._codes = {
@@ -92,7 +94,8 @@ class MemoryRows(Rows):
 
     def take(self, rows: Array) -> "MemoryRows":
         other = self.with_design(self.design)
-        other.positions, other.count = rows if self.positions is None else self.positions[rows], len(rows)
+        other.positions = rows if self.positions is None else self.positions[rows]
+        other.count = len(rows)
         other._outcome = None if self._outcome is None else self._outcome.take(rows)
         return other
 
@@ -113,7 +116,8 @@ class MemoryRows(Rows):
 
     def with_design(self, design: Design) -> "MemoryRows":
         other = copy(self)
-        other.design, other._kept = design, None
+        other.design = design
+        other._kept = None
         for derived in ("_centres", "_cells_per_row"):
             vars(other).pop(derived, None)
         return other
@@ -142,7 +146,8 @@ class MemoryRows(Rows):
         span = span or slice(0, self.count)
         if self._outcome is not None:
             return self._outcome.take(span)
-        rows, inputs = self._in_table(span), self.frame.spec.inputs
+        rows = self._in_table(span)
+        inputs = self.frame.spec.inputs
         exposure, trials, weight, freq = (
             self._numbers(inputs[name], rows) if name in inputs else None
             for name in ("exposure", "trials", "weights", "freq")
@@ -158,7 +163,8 @@ class MemoryRows(Rows):
         return {key: codes[rows] for key, codes in self._groups.items()}
 
     def block(self, span: slice) -> Block:
-        design, rows = self.design, self._in_table(span)
+        design = self.design
+        rows = self._in_table(span)
         values = self.values(rows)
         size = span.stop - span.start
         built = {layout: layout.build(values, size, centres) for layout, centres in self._centres.items()}

@@ -49,7 +49,8 @@ def warn_beyond_splines(frame: Frame) -> None:
     for node in (each for outer in frame.spec.nodes if outer.kind != "name" for each in outer.walk()):
         if node.function != "bs":
             continue
-        state, x = frame.states[node.key], numbers(frame.as_read(node.arguments[0]))
+        state = frame.states[node.key]
+        x = numbers(frame.as_read(node.arguments[0]))
         low, high = state["boundary"]
         # More than float32's rounding, in case the same values come back in another precision.
         slack = 1e-6 * (high - low)

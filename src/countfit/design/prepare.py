@@ -60,7 +60,8 @@ def centred(rows: Rows) -> Design:
 
     Usually it needs neither, and a small table then keeps the block that is built here.
     """
-    sample, design = rows.sample(CENTRING_ROWS), rows.design
+    sample = rows.sample(CENTRING_ROWS)
+    design = rows.design
     if units := _units(sample.values(slice(None) if sample.positions is None else sample.positions)):
         sample = sample.with_design(design := replace(design, units=units))
     chosen = [k for k, layout in enumerate(design.layouts) if len(layout.centrable_slots)]
@@ -80,7 +81,8 @@ def centred(rows: Rows) -> Design:
 
 def _units(values: dict[str, Any]) -> dict[str, float]:
     """A power of two for each variable whose squares might leave the range of a float."""
-    units, (low, high) = {}, ORDINARY_SIZES
+    units = {}
+    (low, high) = ORDINARY_SIZES
     for key, value in values.items():
         # The sum of squares clears most at a fraction of the cost.
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not low < np.vdot(value, value) < high:

@@ -40,7 +40,8 @@ def order_of_keeping(spec: Spec, layouts: Sequence[Layout]) -> Array:
 
     That is their own order, except that those of a reference level which the formula names come last in their term.
     """
-    order, start = [np.zeros(0, dtype=np.intp)], 0
+    order = [np.zeros(0, dtype=np.intp)]
+    start = 0
     for piece in (piece for layout in layouts for piece in layout.pieces):
         positions = np.unravel_index(np.arange(piece.size), piece.sizes or [1], order="F")
         at_reference = np.zeros(piece.size, dtype=int)

@@ -77,7 +77,9 @@ class Survey:
 
 def screen(frame: Frame, family: Family) -> Survey:
     """`screen_rows`, and the levels that the used rows have."""
-    spec, survey, used = frame.spec, screen_rows(frame, family), frame.used()
+    spec = frame.spec
+    survey = screen_rows(frame, family)
+    used = frame.used()
     assert spec.response is not None
     for node in (spec.response, *spec.variables.values()):
         if isinstance(value := frame.values.get(node.key), Factor):

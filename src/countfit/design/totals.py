@@ -38,7 +38,8 @@ class KeyedTotals:
         if len(self.pieces) == 1:
             return self.pieces[0]
         codes, keys = pd.factorize(np.concatenate([keys for keys, _ in self.pieces]))
-        totals, at = np.zeros((len(self.pieces[0][1]), len(keys))), 0
+        totals = np.zeros((len(self.pieces[0][1]), len(keys)))
+        at = 0
         for own, piece in self.pieces:
             totals[:, codes[at : at + len(own)]] += piece
             at += len(own)

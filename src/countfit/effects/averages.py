@@ -103,7 +103,8 @@ class MeanFunction:
         return cls(likelihood, estimate.z, undetermined(estimate, variables.predictors), variables.predictors)
 
     def __call__(self, variant: Variant, eta: Eta | None = None) -> Means:
-        block, likelihood = variant.block, self.likelihood
+        block = variant.block
+        likelihood = self.likelihood
         eta = likelihood.predictors(block, self.z) if eta is None else eta
         jet = likelihood.family.mean(block.outcome, eta)
         shape = (len(likelihood.family.categories) or 1, len(block))
@@ -123,7 +124,9 @@ class MeanFunction:
 
     def _at_limits(self, means: Means) -> Means:
         """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
-        block, limit, design = means.block, self.likelihood.limit, self.likelihood.basis.design
+        block = means.block
+        limit = self.likelihood.limit
+        design = self.likelihood.basis.design
         drift = [np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.drift(block)]
         values = flushed(means.values)
         unknown = self.undetermined(block, means.eta) if self.undetermined else np.zeros(len(block), dtype=bool)
@@ -143,7 +146,9 @@ class Counterfactuals:
     """One block of the fit's rows, at their observed exposures, ready to be changed."""
 
     def __init__(self, function: MeanFunction, block: Block) -> None:
-        self.function, self.block, self.table = function, block, table_of(block)
+        self.function = function
+        self.block = block
+        self.table = table_of(block)
         self._variants = Variants(function.likelihood.basis.design, self.table)
         self._anchor: tuple[set[str], Means] | None = None
 
@@ -192,7 +197,8 @@ def changed(columns: Callable[[Table], Mapping[str, Column]]) -> Scenario:
 
 def averaged(variables: Variables, scenarios: Sequence[Scenario]) -> Averages:
     """(scenarios, L): each over all the observations."""
-    estimate, function = variables.estimate, MeanFunction.of(variables)
+    estimate = variables.estimate
+    function = MeanFunction.of(variables)
     batches = [scenarios[start : start + SCENARIOS_PER_PASS] for start in range(0, len(scenarios), SCENARIOS_PER_PASS)]
     totals = [estimate.fold(partial(_totals, function, batch)) for batch in tracked(batches, len(batches), "Averaging")]
     joined = Averages(np.concatenate([t.values for t in totals]), np.concatenate([t.gradient for t in totals]))

@@ -108,7 +108,8 @@ def linear_grid(
     design = replace(variables.estimate.design, centres=None)
     shape = (*map(len, kept), max([design.roles.count("mean"), *(k + 1 for k, _ in terms)]))
     check_size(kept, shape[-1] * max(design.size, 1))
-    weights, offsets = np.zeros((*shape, design.size)), np.zeros(shape)
+    weights = np.zeros((*shape, design.size))
+    offsets = np.zeros(shape)
     groups: dict[frozenset[str], list[tuple[int, Term]]] = {}
     varied = {axis.name for axis in (*kept, *averaged)}
     for k, term in terms:

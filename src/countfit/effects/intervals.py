@@ -41,7 +41,8 @@ class Mixture:
     def below(self, rows: Array, values: Array) -> Array:
         """P(Y <= value) in these rows. A binomial's values are successes."""
         each = np.tile(rows, len(self.nodes))
-        obs, (first, *others) = self.obs.take(each), (value[each] for value in self.eta)
+        obs = self.obs.take(each)
+        (first, *others) = (value[each] for value in self.eta)
         first = first + np.repeat(self.nodes, len(rows)) * self.error[each]
         low, high = self.family.parts[0].domain
         first = np.clip(first, low + 1e-50, np.nextafter(high, -np.inf))
@@ -53,7 +54,8 @@ class Mixture:
 
 
 def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
-    family, reach = estimate.family, critical_value(level, estimate.df)
+    family = estimate.family
+    reach = critical_value(level, estimate.df)
     require_spread(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
@@ -68,13 +70,16 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
 
 
 def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:
-    family, obs, size = estimate.family, block.outcome, len(block)
+    family = estimate.family
+    obs = block.outcome
+    size = len(block)
     scale = estimate.scale if family.free_scale else 1.0
     error = np.broadcast_to(np.sqrt(estimate.variance_by_row(block, {0: 1.0})), size)
     error = np.where(estimate.likelihood.drift(block)[0] == 0, error, 0.0)
     eta = [np.broadcast_to(value, size) for value in eta]
     jet = family.mean(obs, eta)
-    mean, doubt = product(jet[()], obs.trials), np.abs(product(jet[(0,)], obs.trials)) * error
+    mean = product(jet[()], obs.trials)
+    doubt = np.abs(product(jet[(0,)], obs.trials)) * error
     noise = product(np.sqrt(scale * family.variance(obs, eta) / product(obs.precision, 1.0)), obs.trials)
     narrowest = noise
     if (last := family.parts[-1]).role == "zero":
@@ -83,7 +88,8 @@ def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Arr
         narrowest = np.sqrt(family.variance(obs, counts)) * mean / family.mean(obs, counts)[()]
     sharpness = np.maximum(np.nan_to_num(doubt / narrowest), 0.0 if family.link.has_units else error)
     rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], sharpness)
-    limits, spread = np.full((2, size), np.nan), np.hypot(noise, doubt)
+    limits = np.full((2, size), np.nan)
+    spread = np.hypot(noise, doubt)
 
     def guess(side: float, rows: Array) -> Array:
         """For counts, a gamma quantile by Wilson and Hilferty's cube, which often is the answer."""
@@ -131,17 +137,23 @@ def _search(
     reached: Callable[[Array, Array], Array], start: Array, step: Array, tolerance: Array | None, largest: float
 ) -> Array:
     """Doubling steps away from the start, then bisection. Without a tolerance, over whole numbers."""
-    low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-    active, trial, step = np.arange(len(start)), start, step.copy()
+    low = np.full(len(start), -np.inf)
+    high = np.full(len(start), np.inf)
+    active = np.arange(len(start))
+    trial = start
+    step = step.copy()
     while len(active):
         done = reached(active, trial)
-        high[active[done]], low[active[~done]] = trial[done], trial[~done]
-        below, above = low[active], high[active]
+        high[active[done]] = trial[done]
+        low[active[~done]] = trial[~done]
+        below = low[active]
+        above = high[active]
         middle = (below + above) / 2 if tolerance is not None else np.ceil((below + above) / 2)
         trial = np.where(np.isinf(below), above - step[active], np.where(np.isinf(above), below + step[active], middle))
         step[active] *= 2
         unfinished = (below < trial) & (trial < above) & (below < largest)
         if tolerance is not None:
             unfinished &= above - below > tolerance[active]
-        active, trial = active[unfinished], trial[unfinished]
+        active = active[unfinished]
+        trial = trial[unfinished]
     return high

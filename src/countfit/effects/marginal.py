@@ -23,7 +23,8 @@ from countfit.numerics.types import Array
 
 @np.errstate(all="ignore")
 def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
-    unit, variables = rate_unit(per), Variables(estimate, rates=per is not None)
+    unit = rate_unit(per)
+    variables = Variables(estimate, rates=per is not None)
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
     if not chosen:
         raise OptionError("The model has no variable that could have an effect. For its mean, use means().")
@@ -32,7 +33,8 @@ def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -
     uniform = {raw.name: shift for raw in others if (shift := uniform_shifts(variables, raw)) is not None}
     known = _without_scenarios(variables, uniform)
     # The first scenario is the rows as they are.
-    scenarios, spans = [changed(lambda table: {})], {}
+    scenarios = [changed(lambda table: {})]
+    spans = {}
     for raw in (raw for raw in chosen if raw.name not in known):
         own = _scenarios(variables, raw, uniform.get(raw.name), in_full=raw.name not in closed)
         spans[raw.name] = slice(len(scenarios), len(scenarios) + len(own))
@@ -112,9 +114,13 @@ def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Ave
     if not variables.is_proportional:
         return shifts * variables.mean_exposure
     if raw.kind == "numbers":
-        factor, slope, base = shifts.values, np.ones(1), observed
+        factor = shifts.values
+        slope = np.ones(1)
+        base = observed
     else:
-        factor, slope, base = np.expm1(shifts.values), np.exp(shifts.values), at_first[0]
+        factor = np.expm1(shifts.values)
+        slope = np.exp(shifts.values)
+        base = at_first[0]
     gradient = factor[..., None] * base.gradient + (slope * base.values)[..., None] * shifts.gradient
     return Averages(factor * base.values, gradient)
 

@@ -91,7 +91,8 @@ class Grid:
     @cached_property
     def exposures(self) -> Array:
         """(cells,): a truncated mean isn't proportional to the exposure, so it is taken at the mean one, or at `at`."""
-        exposure, cells = self.variables.exposure, prod(map(len, self.kept))
+        exposure = self.variables.exposure
+        cells = prod(map(len, self.kept))
         setting = [axis for axis in self.averaged if axis.name in exposure.names]
         if mean_is_proportional(self.variables.estimate.family):
             return np.ones(cells)
@@ -148,10 +149,12 @@ class Grid:
         check_size(self.kept, 1, MOST_SCENARIOS)
         check_size([*self.kept, *self.averaged], 1, MOST_GRID_ROWS)
         cells = list(np.ndindex(*map(len, self.kept)))
-        weights, totals = shares(self.cells.weights, self.kept, self.averaged), []
+        weights = shares(self.cells.weights, self.kept, self.averaged)
+        totals = []
         for cell, size in tracked(zip(cells, self.exposures, strict=True), len(cells), "Averaging"):
             own = {axis.name: axis.values[j : j + 1] for axis, j in zip(self.kept, cell, strict=True)}
-            table, counted = crossed(self.averaged, self.fixed | own), np.flatnonzero(weights[cell])
+            table = crossed(self.averaged, self.fixed | own)
+            counted = np.flatnonzero(weights[cell])
             pieces = np.array_split(counted, -(-len(counted) // PIECE_ROWS))
             first, *rest = (self._total(function, table.take(rows), weights[cell][rows], size) for rows in pieces)
             totals.append(sum(rest, first) * (self.per / size))
@@ -173,7 +176,8 @@ def _left_out(cells: Cells) -> str:
 
 def _with_absorbed(weights: Array, offset: float, rows: Counterfactuals) -> Averages:
     """The total rate if each row had this predictor beside its own absorbed effects."""
-    block, design = rows.block, rows.function.likelihood.basis.design
+    block = rows.block
+    design = rows.function.likelihood.basis.design
     shifted = weights if design.centres is None else weights - design.centres
     matrices = [Matrix(np.broadcast_to(row[:, None], (len(row), len(block)))) for row in design.to_slots(shifted)]
     offsets = [np.full(len(block), offset), *block.offsets[1:]]
@@ -189,7 +193,9 @@ def means(
     level: float = 0.95,
     per: float | None = None,
 ) -> pd.DataFrame:
-    family, unit, reach = estimate.family, rate_unit(per), critical_value(level, estimate.df)
+    family = estimate.family
+    unit = rate_unit(per)
+    reach = critical_value(level, estimate.df)
     grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
     if family.mean_is_linked and not grid.variables.absorbed:
         centre, error = (values.ravel() for values in grid.predictors().estimated(estimate))
@@ -200,7 +206,8 @@ def means(
         averages = grid.means().at_limits(estimate)
         # The interval is made for the count, which has the family's range.
         size = np.repeat(grid.exposures, averages.values.shape[1])
-        counts, errors = averages.values.ravel() * size, averages.errors(estimate).ravel() * size
+        counts = averages.values.ravel() * size
+        errors = averages.errors(estimate).ravel() * size
         columns = from_response_scale(family, counts, errors, reach) / size
         link = unbounding_link(family)
         centre = link(columns[0])
@@ -226,9 +233,12 @@ def contrasts(
 ) -> pd.DataFrame:
     if measure is None:
         measure = "difference" if estimate.family.link.measure == "difference" else "ratio"
-    unit, adjust, outer = check_measure(estimate, measure, per), adjustment(adjust), len(_names(within))
+    unit = check_measure(estimate, measure, per)
+    adjust = adjustment(adjust)
+    outer = len(_names(within))
     grid = Grid.of(Variables(estimate, rates=per is not None), [*_names(within), *_names(by)], at, unit)
-    groups, count = prod(map(len, grid.kept[:outer])), prod(map(len, grid.kept[outer:]))
+    groups = prod(map(len, grid.kept[:outer]))
+    count = prod(map(len, grid.kept[outer:]))
     if not 2 <= count <= MOST_COMPARED:
         raise OptionError(
             f"contrasts() compares from 2 to {MOST_COMPARED} means, and by={by!r} gives {count:,}. "
@@ -270,7 +280,8 @@ def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Ar
 
 def _settled(estimate: Estimate, eta: Array) -> Array:
     """With the stand-ins for infinity, and NaN where the link gives no mean."""
-    part, snap = estimate.family.parts[0], estimate.likelihood.snap
+    part = estimate.family.parts[0]
+    snap = estimate.likelihood.snap
     low, high = part.domain
     inside = np.where((eta < low - snap) | (eta > high + snap), np.nan, eta)
     inside = np.where(inside <= low + snap, low, np.where(inside >= high - snap, high, inside))

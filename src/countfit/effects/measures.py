@@ -65,7 +65,8 @@ def on_scale(estimate: Estimate, averages: Averages, measure: str) -> Averages:
     averages = averages.at_limits(estimate)
     if measure == "difference":
         return averages
-    values, gradient = averages.values, averages.gradient
+    values = averages.values
+    gradient = averages.gradient
     logs = Averages(np.log(values), gradient / values[..., None])
     if measure == "ratio":
         return logs
@@ -100,7 +101,8 @@ def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) 
     caveats = [TYPICAL_GROUP] * bool(estimate.design.spec.random) + [AT_LIMIT] * bool(at_limit)
     table.attrs["note"] = " ".join([note, *caveats])
     if (unknown := table["estimate"].isna().to_numpy()).any():
-        likelihood, causes = estimate.likelihood, []
+        likelihood = estimate.likelihood
+        causes = []
         if likelihood.limit or estimate.aliases:
             causes.append("it depends on estimates that are infinite or left open (see the fit's notes)")
         if likelihood.edges:

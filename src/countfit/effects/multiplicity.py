@@ -48,7 +48,8 @@ def discovery_rates(p: Array, any_dependence: bool) -> Array:
 
 def _stepwise(p: Array, tests: Array | int, adjust: str) -> Array:
     order = np.argsort(p, axis=1)
-    rising, rank = np.take_along_axis(p, order, axis=1), np.arange(p.shape[1])[:, None]
+    rising = np.take_along_axis(p, order, axis=1)
+    rank = np.arange(p.shape[1])[:, None]
     if adjust == "holm":
         stepped = np.maximum.accumulate(rising * (tests - rank), axis=1)
     else:

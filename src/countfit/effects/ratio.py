@@ -83,7 +83,8 @@ def ratio(
             f"{raw.name!r} is no term of the mean: it is only in the exposure, the dispersion or the random effects."
         )
     comparison = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit)
-    heading, note = NAMES[measure], "It holds whatever the values of the other variables."
+    heading = NAMES[measure]
+    note = "It holds whatever the values of the other variables."
     if comparison.is_averaged:
         heading += " of average predictions"
         note = f"It differs from row to row, so this is the {heading} over the rows. at= fixes values."
@@ -143,7 +144,8 @@ def plan_of_rise(raw: Raw, rise: Rise) -> Plan:
 def plan_from(plan: Plan, starts: Axis) -> Plan:
     """The same rise, from each of these values."""
     assert plan.rise is not None
-    raw, count = plan.raw, len(starts)
+    raw = plan.raw
+    count = len(starts)
     ends = [Rise().applied(raw, starts.values), plan.rise.applied(raw, starts.values)]
     values = Axis(raw.name, np.concatenate([np.asarray(end) for end in ends]), starts.labels * 2)
     return replace(plan, values=values, after=count + np.arange(count), before=np.arange(count))
@@ -156,7 +158,8 @@ def _plan(raw: Raw, rise: Rise | None, given: Axis | None, measure: str) -> tupl
             raise OptionError(f"A comparison needs two levels of {raw.name!r}, and there is only one.")
         first, *others = levels.labels
         return plan_of_levels(raw, levels), (raw.name, [pair_label(other, first, measure) for other in others])
-    plan, label = plan_of_rise(raw, rise), rise.label(raw.name)
+    plan = plan_of_rise(raw, rise)
+    label = rise.label(raw.name)
     if given:
         return plan_from(plan, given), (f"{label} from", given.labels)
     if raw.is_indicator and rise == Rise(by=1):

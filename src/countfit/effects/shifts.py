@@ -40,7 +40,8 @@ def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
 
 def shifts_of(variables: Variables, raw: Raw) -> Averages:
     """`uniform_shifts`, for a variable that is known to have them."""
-    estimate, is_number = variables.estimate, raw.kind == "numbers"
+    estimate = variables.estimate
+    is_number = raw.kind == "numbers"
     size = max(raw.seen.spread, abs(raw.seen.mean)) or 1.0 if is_number else 1.0
     plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
     change = linear_change(variables, plan)
@@ -62,7 +63,8 @@ def slopes_from_shifts(variables: Variables, each: Sequence[Averages]) -> Averag
     still = np.zeros_like(shifts.gradient[0])
     ends = averaged(variables, [shifted({}, Averages(step, still)) for step in (*steps, *-steps)])
     rates = (ends[: len(moved)] - ends[len(moved) :]) * (0.5 / SHIFT)
-    values, gradient = shifts.values[:, moved], shifts.gradient[:, moved]
+    values = shifts.values[:, moved]
+    gradient = shifts.gradient[:, moved]
     gradient = np.tensordot(values, rates.gradient, 1) + np.einsum("kl,nkp->nlp", rates.values, gradient)
     return Averages(values @ rates.values, gradient)
 
@@ -78,8 +80,10 @@ def interpolated_means(variables: Variables, raw: Raw, shifts: Averages) -> Aver
     if moves.sum() != 1:
         return None
     k = int(moves.argmax())
-    shift, slope = np.append(0.0, shifts.values[:, k]), np.pad(shifts.gradient[:, k], ((1, 0), (0, 0)))
-    middle, half = (shift.max() + shift.min()) / 2, max(np.ptp(shift) / 2, 0.1)
+    shift = np.append(0.0, shifts.values[:, k])
+    slope = np.pad(shifts.gradient[:, k], ((1, 0), (0, 0)))
+    middle = (shift.max() + shift.min()) / 2
+    half = max(np.ptp(shift) / 2, 0.1)
     for count in (count for count in NODES if 2 * count < len(shift)):
         nodes = chebyshev.chebpts1(count)
         held = [Averages(moves * (middle + half * node), np.zeros_like(shifts.gradient[0])) for node in nodes]

@@ -26,7 +26,9 @@ def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, Sta
     curved = [node for node in nodes if node.kind != "name"]
     if not curved:
         return x - step, x + step
-    below, above, rough = x.copy(), x.copy(), np.arange(len(x))
+    below = x.copy()
+    above = x.copy()
+    rough = np.arange(len(x))
     for attempt, (multiple, side) in enumerate(TRIES):
         points = [x[rough] + (side + j) * multiple * step for j in (-1, 0, 1)]
         rows = table.take(rough)
@@ -34,7 +36,8 @@ def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, Sta
         straight = points[0] < points[2]
         for node in curved:
             straight &= _is_straight([each.column(node) for each in evaluators], lenient=not attempt)
-        below[rough[straight]], above[rough[straight]] = points[0][straight], points[2][straight]
+        below[rough[straight]] = points[0][straight]
+        above[rough[straight]] = points[2][straight]
         if not len(rough := rough[~straight]):
             break
     return below, above
@@ -42,7 +45,8 @@ def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, Sta
 
 def _is_straight(values: list[Any], lenient: bool) -> Array:
     low, middle, high = (value.values if isinstance(value, Columns) else as_numbers(value)[None] for value in values)
-    bend, rise = np.abs(low - 2 * middle + high).sum(axis=0), np.abs(high - low).sum(axis=0)
+    bend = np.abs(low - 2 * middle + high).sum(axis=0)
+    rise = np.abs(high - low).sum(axis=0)
     # At a turning point there is no rise, and the bend need only be small beside the expression's spread.
     allowance = 1e-6 * middle.std(axis=1).sum() if lenient else 0.0
     return np.isfinite(bend) & (bend <= 1e-3 * rise + np.nan_to_num(allowance))

@@ -43,10 +43,12 @@ class Seen:
 
     def __add__(self, other: "Seen") -> "Seen":
         distinct = None if self.distinct is None or other.distinct is None else other.distinct | self.distinct
-        count, gap = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        gap = other.mean - self.mean
         share = other.count / (count or 1.0)
         squares = self.squares + other.squares + gap * gap * self.count * share
-        low, high = min(self.low, other.low), max(self.high, other.high)
+        low = min(self.low, other.low)
+        high = max(self.high, other.high)
         return Seen(self.example, distinct, self.is_text, count, self.mean + gap * share, squares, low, high)
 
 
@@ -78,7 +80,8 @@ def survey(
     exposure: Exposure,
 ) -> Tally:
     """`levelled` columns have all their values listed; those in `steps`, one for each value of these expressions."""
-    table, obs = table_of(block), block.outcome
+    table = table_of(block)
+    obs = block.outcome
     columns = {}
     for name in filter(table.__contains__, names):
         column = table[name]
@@ -98,7 +101,8 @@ def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | No
     values = as_numbers(column)
     if not np.isfinite(values.sum()):
         known = np.isfinite(values)
-        values, freq = values[known], None if freq is None else freq[known]
+        values = values[known]
+        freq = None if freq is None else freq[known]
     if not len(values):
         return Seen(column[0], distinct)
     count = float(len(values) if freq is None else freq.sum())

@@ -40,7 +40,8 @@ def gradient_of_linear(estimate: Estimate, weights: Array) -> Array:
 
 def variances(estimate: Estimate, gradients: Array) -> Array:
     """For finite gradients, one in each row."""
-    slopes, own = estimate.likelihood.basis.pull(gradients[:, : estimate.design.size]), np.zeros(len(gradients))
+    slopes = estimate.likelihood.basis.pull(gradients[:, : estimate.design.size])
+    own = np.zeros(len(gradients))
     if isinstance(estimate, AbsorbedEstimate) and (in_effects := gradients[:, estimate.design.size :]).any():
         assert estimate.system is not None
         # The effects follow the coefficients, and have an error of their own besides.

@@ -95,7 +95,9 @@ class Variables:
     """
 
     def __init__(self, estimate: Estimate, rates: bool = False) -> None:
-        self.estimate, design, family = estimate, estimate.design, estimate.family
+        self.estimate = estimate
+        design = estimate.design
+        family = estimate.family
         self.exposure = exposure = Exposure.of(design, family, from_offsets=rates)
         offsets = exposure.removed_from(design.spec).offsets
         if any(variable.entries is not None for variable in design.variables.values()):
@@ -115,7 +117,9 @@ class Variables:
         for node in nodes:
             for name in node.names:
                 self._nodes.setdefault(name, []).append(node)
-        levelled, names, states = forms.categorized(nodes), list(self._nodes), design.states
+        levelled = forms.categorized(nodes)
+        names = list(self._nodes)
+        states = design.states
         steps = {
             name: own
             for name, own in self._nodes.items()

@@ -31,14 +31,17 @@ class Variants:
     """Of one table. An expression is evaluated again only if one of its columns changes."""
 
     def __init__(self, design: Design, table: Table) -> None:
-        self.design, self.table = design, table
+        self.design = design
+        self.table = table
         inputs = design.spec.inputs
         self._spec = Spec(None, design.spec.sides, {"offset": inputs["offset"]} if "offset" in inputs else {})
         self._unchanged: dict[str, tuple[Any, Array | None]] = {}
 
     def __call__(self, columns: Mapping[str, Column], held: Collection[Node] = ()) -> Variant:
         """Expressions that are `held` keep their values, whatever their columns become."""
-        table, nodes, kept = self.table.with_columns(columns), self._spec.nodes, {node.key for node in held}
+        table = self.table.with_columns(columns)
+        nodes = self._spec.nodes
+        kept = {node.key for node in held}
         changed = [node for node in nodes if not columns.keys().isdisjoint(node.names) and node.key not in kept]
         evaluated = self._evaluated(changed, table)
         if lacking := [node for node in nodes if node.key not in evaluated and node.key not in self._unchanged]:

@@ -44,7 +44,8 @@ def sum_jet(
     jet: Jet, matrices: Sequence[Matrix], spans: Sequence[slice], weights: Array | None, order: int
 ) -> tuple[float, Array | None, Array | None]:
     """One block's value, gradient and Hessian, by slot."""
-    width, rows = spans[-1].stop, matrices[0].dense.shape[1]
+    width = spans[-1].stop
+    rows = matrices[0].dense.shape[1]
     value = 0.0
     gradient = np.zeros(width) if order >= 1 else None
     hessian = np.zeros((width, width)) if order >= 2 else None

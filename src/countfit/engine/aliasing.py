@@ -48,7 +48,8 @@ def identify(
     """
     design = basis.design
     matrix = gram(rows, basis, weights) if matrix is None else matrix
-    null, dropped = [np.zeros((0, design.size))], [np.zeros(0, dtype=np.intp)]
+    null = [np.zeros((0, design.size))]
+    dropped = [np.zeros(0, dtype=np.intp)]
     if norms is None and not len(basis.vectors) and is_sound(rows, basis, matrix):
         return basis, null[0], dropped[0]
     is_whole = (
@@ -64,7 +65,9 @@ def identify(
     own_norms = np.where(basis.columns >= 0, column_norms[basis.columns], np.sqrt(np.abs(matrix.diagonal())))
     floors = np.maximum(ALIASED * own_norms, np.where(basis.columns >= 0, _stored_errors(basis, column_norms), 0.0))
     if is_whole and not np.array_equal(order := order_of_keeping(design.spec, design.layouts), places):
-        basis, matrix, places = _reordered(basis, order), matrix[np.ix_(order, order)], order
+        basis = _reordered(basis, order)
+        matrix = matrix[np.ix_(order, order)]
+        places = order
     for _ in range(len(basis) + 8):
         floor = floors[places]
         explicit = basis.columns < 0
@@ -77,7 +80,8 @@ def identify(
         if not gone.all():
             basis = basis.replaced(positions[~gone], residuals[~gone])
         if vanished.any():
-            basis, places = basis.select(~vanished), places[~vanished]
+            basis = basis.select(~vanished)
+            places = places[~vanished]
         if gone.all():
             return _reordered(basis, np.argsort(places)), np.vstack(null), np.concatenate(dropped)
         matrix = gram(rows, basis, weights)
@@ -90,7 +94,8 @@ def rebased(basis: Basis, z: Array, matrix: Array) -> tuple[Basis, Array] | None
     changed = np.count_nonzero(residuals, axis=1) > 1
     if not changed.any():
         return None
-    positions, residuals = positions[changed], residuals[changed]
+    positions = positions[changed]
+    residuals = residuals[changed]
     change = np.eye(len(z))
     change[positions] = residuals
     return basis.replaced(positions, residuals), solve_triangular(change.T, z, unit_diagonal=True)
@@ -122,7 +127,8 @@ def _reordered(basis: Basis, order: Array) -> Basis:
 
 def _uncentred_norms(basis: Basis, whole: Array) -> Array:
     """Rounding in a column is relative to its size as the user gave it."""
-    design, norms = basis.design, np.sqrt(np.abs(whole.diagonal()))
+    design = basis.design
+    norms = np.sqrt(np.abs(whole.diagonal()))
     if design.centres is not None:
         for span in design.spans:
             norms[span] = np.hypot(norms[span], design.centres[span] * norms[span][:1].sum())

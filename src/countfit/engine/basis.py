@@ -66,7 +66,8 @@ class Basis:
 
     def coordinates(self, point: Array) -> Array:
         """The z of a point that lies in this basis's span."""
-        gap, explicit = point - self.origin, self.columns < 0
+        gap = point - self.origin
+        explicit = self.columns < 0
         z = gap[self.columns]
         if explicit.any():
             others = np.ones(len(gap), dtype=bool)
@@ -177,7 +178,10 @@ class Basis:
     def _places(self) -> tuple[Array, Array, list[slice]]:
         """Pairs of a coordinate and a slot that it fills, by coordinate; and each predictor's slots."""
         explicit = np.flatnonzero(self.columns < 0)
-        coordinates, slots, spans, at = [], [], [], 0
+        coordinates = []
+        slots = []
+        spans = []
+        at = 0
         for layout, span, concerned in zip(self.design.layouts, self.design.spans, self._concerned, strict=True):
             leading = explicit[concerned]
             own = np.flatnonzero((self.columns >= span.start) & (self.columns < span.stop))

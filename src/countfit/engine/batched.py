@@ -66,8 +66,11 @@ class Stack:
 
     def sums(self, jet: Jet) -> tuple[Array, Array, Array]:
         """The value (B,), gradient (B, P) and information (B, P, P)."""
-        count, size = len(self.used), self.spans[-1].stop
-        value, gradient, information = np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size))
+        count = len(self.used)
+        size = self.spans[-1].stop
+        value = np.zeros(count)
+        gradient = np.zeros((count, size))
+        information = np.zeros((count, size, size))
         for key, term in jet.items():
             term = self._by_model(product(term, self.outcome.multiplier))
             if not key:
@@ -121,7 +124,9 @@ def climb_all(family: Family, stack: Stack, z: Array, gauges: Gauges, watched: i
         free[stack.spans[k]] = False
     nothing = np.zeros(count, dtype=bool)
     at = Climbed(z.copy(), np.full(count, -np.inf), 0 * z, np.zeros((count, size, size)), nothing, nothing.copy())
-    active, step, rises = np.arange(count), np.zeros((count, size)), np.zeros(count, dtype=int)
+    active = np.arange(count)
+    step = np.zeros((count, size))
+    rises = np.zeros(count, dtype=int)
     for _ in range(MOST_PASSES):
         trial = at.z[active] + step[active]
         value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
@@ -130,9 +135,12 @@ def climb_all(family: Family, stack: Stack, z: Array, gauges: Gauges, watched: i
         step[active[~gained]] /= 2
         going = ~gained & np.isfinite(at.value[active])
 
-        moved, gauge = active[gained], gauges.take(active[gained])
-        at.z[moved], at.value[moved] = trial[gained], value[gained]
-        at.gradient[moved], at.information[moved] = gradient[gained], information[gained]
+        moved = active[gained]
+        gauge = gauges.take(active[gained])
+        at.z[moved] = trial[gained]
+        at.value[moved] = value[gained]
+        at.gradient[moved] = gradient[gained]
+        at.information[moved] = information[gained]
         newton, sound, concave = _steps(gradient[gained], information[gained], gauge, free)
         converged = (np.abs(newton) * gauge.reach).max(axis=1) < STEP_TOLERANCE
         at.settled[moved] = converged & sound & concave
@@ -146,7 +154,8 @@ def climb_all(family: Family, stack: Stack, z: Array, gauges: Gauges, watched: i
         going[gained] = sound & ~converged & ~at.rising[moved]
         if not going.any():
             break
-        active, stack = active[going], stack.take(np.flatnonzero(going))
+        active = active[going]
+        stack = stack.take(np.flatnonzero(going))
     return at
 
 

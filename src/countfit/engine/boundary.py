@@ -26,7 +26,8 @@ from countfit.numerics.types import Array, PerRow
 
 # As shares of a typical predictor: a row that the steps leave within NEAR of the edge is pinned to it, and one
 # within SNAP is on it, but for rounding.
-NEAR, SNAP = 10 * NEAREST, 0.3 * NEAREST
+NEAR = 10 * NEAREST
+SNAP = 0.3 * NEAREST
 
 
 class Slack(NamedTuple):
@@ -63,19 +64,23 @@ class _BoundedClimb(Climb):
 
     def _pinned(self, z: Array) -> Self | None:
         """With the rows that are next to the edge held on it; None if no direction moves them."""
-        rows, likelihood = self.rows, self.likelihood
-        design, unit = likelihood.basis.design, likelihood.unit
+        rows = self.rows
+        likelihood = self.likelihood
+        design = likelihood.basis.design
+        unit = likelihood.unit
         basis = likelihood.basis.moved_to(likelihood.basis.point(z))
         placed = design.to_slots(basis.origin)
 
         def pull(block: Block, eta: list[PerRow]) -> Jet:
             """Least squares of those rows' distance from the edge."""
-            last, finite = linear_predictors(block.matrices, placed, block)[0], likelihood.drift(block)[0] == 0
+            last = linear_predictors(block.matrices, placed, block)[0]
+            finite = likelihood.drift(block)[0] == 0
             weight = gap = 0.0
             for side, edge in likelihood.edges:
                 # A row that is already pinned is moved by no direction, however it may look after rounding.
                 closing = (side * (edge - last) < NEAR * unit) & (np.abs(last - edge) > likelihood.snap) & finite
-                weight, gap = weight + closing, gap + closing * (edge - eta[0])
+                weight = weight + closing
+                gap = gap + closing * (edge - eta[0])
             return {(0,): gap, (0, 0): weight}
 
         fixed, along, _ = identify(rows, basis, pull)
@@ -92,7 +97,9 @@ class _BoundedClimb(Climb):
 
 
 def slack(rows: Rows, likelihood: Likelihood, z: Array) -> Slack:
-    design, edges, width = likelihood.basis.design, likelihood.edges, SNAP * likelihood.unit
+    design = likelihood.basis.design
+    edges = likelihood.edges
+    width = SNAP * likelihood.unit
     placed = design.to_slots(likelihood.basis.point(z))
     direction = design.to_slots(likelihood.limit.directions[:1].sum(axis=0))
 
@@ -108,10 +115,15 @@ def slack(rows: Rows, likelihood: Likelihood, z: Array) -> Slack:
 
 def valid_start(rows: Rows, likelihood: Likelihood, z: Array, reach: Array) -> Array:
     """A point near z at which every row that can move is well inside the domain."""
-    basis, unit, edges = likelihood.basis, likelihood.unit, likelihood.edges
+    basis = likelihood.basis
+    unit = likelihood.unit
+    edges = likelihood.edges
     axes = basis.to_slots(np.diag(unit / reach), from_origin=False)[0]
-    start, size = basis.to_slots(z), len(z)
-    working, move, margin = np.zeros((0, size + 1)), np.zeros(size), 0.1
+    start = basis.to_slots(z)
+    size = len(z)
+    working = np.zeros((0, size + 1))
+    move = np.zeros(size)
+    margin = 0.1
     for _ in range(MOST_ROUNDS):
 
         def worst(found: Array, move: Array = move, margin: float = margin) -> Array:
@@ -130,14 +142,16 @@ def valid_start(rows: Rows, likelihood: Likelihood, z: Array, reach: Array) -> A
             return z + move * unit / reach
         working = np.vstack([working, found])
         # The widest margin, and among such moves a short one. The variables are move+, move- and the margin.
-        a, b = working[:, :-1], working[:, -1]
+        a = working[:, :-1]
+        b = working[:, -1]
         solution = solve_program(
             np.append(np.full(2 * size, 1e-7), -1.0),
             bounds=[(0, None)] * (2 * size) + [(None, 0.1)],
             A_ub=np.column_stack([-a, a, np.ones(len(a))]),
             b_ub=b,
         )
-        move, margin = solution[:size] - solution[size:-1], solution[-1]
+        move = solution[:size] - solution[size:-1]
+        margin = solution[-1]
         if margin < 1e-9:
             break
     raise _no_valid_mean(likelihood)

@@ -67,7 +67,8 @@ class Scales:
         if not likelihood.family.link.has_units:
             total = np.maximum.reduce(extent)
             return Gauge(total, total, self.tick, self.tolerance)
-        relative, others = extent[0] / likelihood.unit, extent[1:].max(axis=0, initial=0.0)
+        relative = extent[0] / likelihood.unit
+        others = extent[1:].max(axis=0, initial=0.0)
         return Gauge(np.maximum(relative * RELATIVE_STRICTNESS, others), np.maximum(relative / 10, others), self.tick)
 
 

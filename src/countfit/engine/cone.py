@@ -20,7 +20,8 @@ class Cone:
     """The directions c with A c >= 0, where `constraints(block)` gives a block's rows of A, shape (k, r)."""
 
     def __init__(self, rows: Rows, constraints: Callable[[Block], Array], dimension: int) -> None:
-        self.rows, self.constraints = rows, constraints
+        self.rows = rows
+        self.constraints = constraints
         self.batch = batch = WORKING_ROWS + 2 * dimension
         found = rows.fold(
             lambda block: _spread(distinct(constraints(block)), batch + 1),
@@ -57,7 +58,9 @@ class Cone:
 
     def edges(self, inside: Array, span: Array, functionals: Array) -> tuple[Array, Array]:
         """Edges that show how far each functional (rows) can vary, and the directions that no constraint sees."""
-        span, inside, functionals = span * self.units, inside * self.units, functionals / self.units
+        span = span * self.units
+        inside = inside * self.units
+        functionals = functionals / self.units
         seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
         while len(unseen) and self._add_violators(partial(_shortfalls, np.vstack([unseen, -unseen]))):
             seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
@@ -70,7 +73,8 @@ class Cone:
         # In coordinates in which the constraints are uncorrelated, no real edge is lost among rounding errors.
         _, values, vectors = np.linalg.svd(active, full_matrices=False)
         white = (vectors * (values[0] / values)[:, None]) @ seen
-        centre, slopes = np.linalg.lstsq(white.T, inside)[0], distinct(_unit_rows(functionals @ white.T, ZERO))
+        centre = np.linalg.lstsq(white.T, inside)[0]
+        slopes = distinct(_unit_rows(functionals @ white.T, ZERO))
         along = slopes @ centre
         across = _unit_rows(slopes - np.outer(along / (centre @ centre), centre), ZERO)
         found += self._projections(np.vstack([np.where(along > 0, -1, 1)[:, None] * slopes, across, -across]), white)
@@ -100,7 +104,9 @@ class Cone:
     def _add_violators(self, shortfall: Callable[..., Array]) -> bool:
         if self.complete:
             return False
-        constraints, units, batch = self.constraints, self.units, self.batch
+        constraints = self.constraints
+        units = self.units
+        batch = self.batch
 
         def worst(found: Array) -> Array:
             """`shortfall` has a column for each direction under test, and each gets its share of the batch."""

@@ -27,7 +27,9 @@ class FeasibleSteps:
     """
 
     def __init__(self, rows: Rows, likelihood: Likelihood, nearest: float = NEAREST) -> None:
-        self.rows, self.likelihood, self.nearest = rows, likelihood, nearest
+        self.rows = rows
+        self.likelihood = likelihood
+        self.nearest = nearest
         self.has_resting_rows = False
         # Rows (a, b, share), for a slack of a . z + b.
         self._working = np.zeros((0, len(likelihood.basis) + 2))
@@ -51,21 +53,27 @@ class FeasibleSteps:
 
     def _overshooting(self, z: Array, step: Array) -> Array:
         """The rows that this step takes furthest beyond what they allow, for the working set."""
-        likelihood, nearest, batch = self.likelihood, self.nearest, 20 + 4 * len(z)
-        basis, unit = likelihood.basis, likelihood.unit
-        here, origin = basis.to_slots(z), basis.to_slots(np.zeros(len(z)))[0]
+        likelihood = self.likelihood
+        nearest = self.nearest
+        batch = 20 + 4 * len(z)
+        basis = likelihood.basis
+        unit = likelihood.unit
+        here = basis.to_slots(z)
+        origin = basis.to_slots(np.zeros(len(z)))[0]
         moves = basis.to_slots(np.vstack([step, np.eye(len(z))]), from_origin=False)[0]
 
         def worst(found: Array) -> Array:
             return most_violated(found, found[:, -1], batch)
 
         def of_block(block: Block) -> Array:
-            matrices, found = basis.extend(block), [np.zeros((0, len(z) + 3))]
+            matrices = basis.extend(block)
+            found = [np.zeros((0, len(z) + 3))]
             eta = likelihood.settle(block, linear_predictors(matrices, here, block))
             change = matrices[0].times(moves[0]) * (likelihood.drift(block)[0] == 0)
             first, change = np.broadcast_arrays(eta[0], change, block.outcome.y)[:2]
             for side, edge in likelihood.edges:
-                slack, loss = side / unit * (edge - first), side / unit * change
+                slack = side / unit * (edge - first)
+                loss = side / unit * change
                 rows = np.flatnonzero((loss > (1 - KEPT_SHARE) * slack - nearest) & (slack > 1e-15))
                 share = KEPT_SHARE * likelihood.has_pole(*at_rows(block.outcome, eta, rows), side, edge)
                 # Half of what it allows is forgiven, since rows that are tied differ by rounding.
@@ -73,7 +81,8 @@ class FeasibleSteps:
                 # Rows that are alike give the same excess, and one of them is enough.
                 chosen = np.unique(excess, return_index=True)[1][-batch:]
                 if len(chosen := chosen[excess[chosen] > 0]):
-                    taken, offset = matrices[0].take(rows[chosen]), block.offsets[0]
+                    taken = matrices[0].take(rows[chosen])
+                    offset = block.offsets[0]
                     start = taken.times(origin[None])[0] + (0.0 if offset is None else offset[rows[chosen]])
                     gaps = side / unit * np.vstack([-taken.times(moves[1:]), edge - start])
                     found.append(np.vstack([gaps, share[chosen], excess[chosen]]).T)

@@ -37,7 +37,8 @@ class Following(Basis):
 
     @cached_property
     def _places(self) -> tuple[Array, Array, list[slice]]:
-        size, parts = len(self), len(self.design.layouts)
+        size = len(self)
+        parts = len(self.design.layouts)
         slots = np.arange(parts * size).reshape(parts, size)
         return (
             np.repeat(np.arange(size), parts),

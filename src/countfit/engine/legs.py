@@ -57,9 +57,12 @@ SomeLeg = TypeVar("SomeLeg", bound=Leg)
 
 def ascend(leg: SomeLeg, most_iterations: int | None = None) -> tuple[SomeLeg, Iterate, int]:
     """The last leg, its last iterate, and the iterations of all legs."""
-    iterations, rebases, most = 0, 0, most_iterations or newton.MOST_ITERATIONS
+    iterations = 0
+    rebases = 0
+    most = most_iterations or newton.MOST_ITERATIONS
     while True:
-        now, next_look = None, np.inf
+        now = None
+        next_look = np.inf
         for now in leg.iterates():
             if (iterations := iterations + 1) > most:
                 raise leg.failure(now)

@@ -62,7 +62,8 @@ class Limit:
             return np.where(np.abs(result) > STILL_EDGE * (np.abs(user) @ np.abs(functionals.T)), result, 0.0)
 
         moving = rates(self.directions)
-        up, down = (moving > 0).any(axis=0), (moving < 0).any(axis=0)
+        up = (moving > 0).any(axis=0)
+        down = (moving < 0).any(axis=0)
         unknown = (up & down) | rates(self.flat).any(axis=0)
         void = np.isin(np.arange(design.size), self.void)
         unknown |= void if functionals is None else functionals[:, void].any(axis=1)
@@ -72,7 +73,8 @@ class Limit:
         """The limit in which this predictor's intercept alone takes every row, old or new, to `side`."""
         intercept = np.zeros(len(self.sizes))
         intercept[span.start] = side
-        directions, flat = self.directions.copy(), self.flat.copy()
+        directions = self.directions.copy()
+        flat = self.flat.copy()
         directions[:, span] = flat[:, span] = 0.0
         directions[0] += intercept
         return Limit(

@@ -86,7 +86,8 @@ def iterates(
     if not _is_finite(sums):
         return
     previous: Iterate | None = None
-    limit, blocked = FIRST_STEP_LIMIT, 0
+    limit = FIRST_STEP_LIMIT
+    blocked = 0
     while True:
         now = (stepper or newton_step)(z, sums, gauge)
         now.blocked = blocked
@@ -170,7 +171,8 @@ def _search(objective: Objective, now: Iterate, step: Array, gauge: Gauge) -> tu
     value = now.sums.value
     slope = float(now.sums.gradient.dot(step))
     noise = rounding(value, gauge.tick)
-    share, left_domain = 1.0, False
+    share = 1.0
+    left_domain = False
     for attempt in range(60):
         z = now.z + share * step
         sums = objective(z)

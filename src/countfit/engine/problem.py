@@ -56,7 +56,8 @@ class Likelihood:
 
     def terms(self, block: Block, eta: list[PerRow], order: int = 2, expected: bool = False) -> Jet:
         """Each row's log-likelihood and its derivatives, from the finite part of eta."""
-        family, obs = self.family, block.outcome
+        family = self.family
+        obs = block.outcome
         eta = self.settle(block, eta)
         jet = family.derivatives(obs, eta, 1 if expected else order)
         if expected:

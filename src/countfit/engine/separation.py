@@ -36,7 +36,8 @@ class _Probe:
 
     def sides(self, block: Block) -> tuple[list[Margin], list[Array], list[Array]]:
         """The margins; for each, the side that a row allows or 0; and the rows that hold it still."""
-        family, obs = self.likelihood.family, block.outcome
+        family = self.likelihood.family
+        obs = block.outcome
         eta = self.likelihood.predictors(block, self.z)
         margins = family.margins(obs, eta)
         now = _value(family, obs, eta)

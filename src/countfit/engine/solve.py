@@ -56,7 +56,9 @@ class Solver:
     def prepare(cls, rows: Rows, family: Family) -> "Solver":
         chain = starts.samples(rows)
         weights = partial(_mattering, family)
-        basis, aliases, aliased = Basis.whole(rows.design), Limit.none(rows.design.size), np.zeros(0, np.intp)
+        basis = Basis.whole(rows.design)
+        aliases = Limit.none(rows.design.size)
+        aliased = np.zeros(0, np.intp)
         # Columns that a sample can tell apart need no pass over all the rows.
         for level in range(len(chain)):
             matrix = accumulate.gram(glance := chain[level], basis, weights)
@@ -143,7 +145,9 @@ class Solver:
 
     def _second_thoughts(self, basis: Basis, best: Optimum) -> Iterator[Array]:
         """Starts near the other maxima that an ordinary one is known to hide."""
-        design, family, reached = basis.design, self.family, best.likelihood.basis
+        design = basis.design
+        family = self.family
+        reached = best.likelihood.basis
         if best.likelihood.has_limit:
             return
         is_mixture = family.has_zero_part and family.pilots()
@@ -170,7 +174,8 @@ class Solver:
             for now in islice(newton.iterates(objective, start := z, self.scales.gauge(likelihood)), 25):
                 if now.blocked or now.converged or now.persisted >= 3:
                     break
-                z, steps = now.z, steps + 1
+                z = now.z
+                steps = steps + 1
             # One step takes a level of zeros right onto the edge of a bounded link, where no climb can start.
             z = starts.inside_domain(self.rows, likelihood, z, self.scales, start)
         optimum = climb_within(self.rows, likelihood, z, self.scales)

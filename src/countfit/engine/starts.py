@@ -88,7 +88,8 @@ def typical_size(family: Family, obs: Outcome) -> float:
 
 def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
     """The point whose predictors, without their offsets, are nearest to these constants."""
-    basis, design = likelihood.basis, likelihood.basis.design
+    basis = likelihood.basis
+    design = likelihood.basis.design
     if basis.plain and all(layout.has_intercept for layout in design.layouts):
         z = np.zeros(len(basis))
         for span, level in zip(design.spans, levels, strict=True):
@@ -98,7 +99,8 @@ def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array
     def distance(block: Block, eta: list[PerRow]) -> Jet:
         jet: Jet = {}
         for k, (level, offset) in enumerate(zip(levels, block.offsets, strict=True)):
-            jet[(k,)], jet[k, k] = level - eta[k] + (0.0 if offset is None else offset), -1.0
+            jet[(k,)] = level - eta[k] + (0.0 if offset is None else offset)
+            jet[k, k] = -1.0
         return jet
 
     sums = accumulate(rows, basis, np.zeros(len(basis)), distance, weighted=False)

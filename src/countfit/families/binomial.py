@@ -50,7 +50,8 @@ class Binomial(Family):
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
         if obs.trials is None:
             return self.jet(obs, eta, 0)[()]
-        trials, successes = obs.trials, obs.y * obs.trials
+        trials = obs.trials
+        successes = obs.y * obs.trials
         best = saturated_poisson(successes) + saturated_poisson(trials - successes) - saturated_poisson(trials)
         return best - trials * self.deviance(obs, eta) / 2
 
@@ -80,7 +81,8 @@ class Binomial(Family):
         trials = 1.0 if obs.trials is None else obs.trials
         successes = np.floor(obs.y * trials + 1e-9)
         p, q = self._chances(eta)
-        above, below = successes + 1, trials - successes
+        above = successes + 1
+        below = trials - successes
         inside = special.betainc(above, below, p) if upper else special.betainc(below, above, q)
         return np.where(successes < 0, upper, np.where(below <= 0, not upper, inside))
 

@@ -143,14 +143,16 @@ class CountFamily(Family):
     def quantile(self, obs: Outcome, eta: Eta, probability: PerRow, upper: bool = False) -> Array:
         """The least count whose `tail` has reached `probability`, by bisection."""
         wanted = np.broadcast_to(probability, obs.y.shape)
-        low, high = np.full(obs.y.shape, self.smallest_count - 1.0), np.full(obs.y.shape, np.inf)
+        low = np.full(obs.y.shape, self.smallest_count - 1.0)
+        high = np.full(obs.y.shape, np.inf)
         # Steps double until they pass it. Only the rows that are still open are evaluated.
         while len(rows := np.flatnonzero(high - low > 1)):
             y = np.where(np.isinf(high), np.maximum(2 * low + 1, low + 2), np.ceil((low + high) / 2))[rows]
             some, own = at_rows(obs, eta, rows)
             tail = self.tail(some.with_y(y), own, upper)
             done = ~(tail > wanted[rows] if upper else tail < wanted[rows]) | (y > 2.0**52)
-            high[rows[done]], low[rows[~done]] = y[done], y[~done]
+            high[rows[done]] = y[done]
+            low[rows[~done]] = y[~done]
         return high
 
 

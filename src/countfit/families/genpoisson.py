@@ -28,8 +28,10 @@ class GeneralizedPoisson(LogMeanFamily):
         return self.log_mean_jet(obs, mu, np.log(mu), eta, 0)[()] - obs.tabulate(lambda y: [gammaln(y + 1)])[0]
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
-        y, shrink = obs.y, np.exp(-eta[1])
-        own, gap = shrink * mu, shrink * (mu - y)
+        y = obs.y
+        shrink = np.exp(-eta[1])
+        own = shrink * mu
+        gap = shrink * (mu - y)
         # This is y + gap, in a form that doesn't lose a tiny mean.
         centre = own - y * np.expm1(-eta[1])
         inner = {(0,): own, (1,): -gap, (0, 0): own, (0, 1): -own, (1, 1): gap}
@@ -50,7 +52,8 @@ class GeneralizedPoisson(LogMeanFamily):
         return [super().start(obs)[0], 0.1]
 
     def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:
-        phi, mu = np.exp(eta[1]), self.mu(obs, eta)
+        phi = np.exp(eta[1])
+        mu = self.mu(obs, eta)
         # Consul's condition: under-dispersion cuts the support, and the cut must leave counts to 4.
         if not np.any((mu > 1e-50) & (mu < 4 * (1 - phi))):
             return []

@@ -86,7 +86,8 @@ class Power(Link):
         return np.float_power(mu, 1 / self.exponent)
 
     def inverse(self, eta: PerRow, order: int = 0) -> Series:
-        series, factor = [], 1
+        series = []
+        factor = 1
         for power in range(self.exponent, self.exponent - order - 1, -1):
             series.append(factor * eta**power if factor else 0.0)
             factor *= power
@@ -162,10 +163,12 @@ class Logit(Probability):
         below = np.minimum(eta, 0.0)
         negated_above = below - eta
         shared = np.log1p(np.exp(below + negated_above))
-        log_p, log_q = below - shared, negated_above - shared
+        log_p = below - shared
+        log_q = negated_above - shared
         if order == 0:
             return [log_p], [log_q]
-        minus_p, q = -np.exp(log_p), np.exp(log_q)
+        minus_p = -np.exp(log_p)
+        q = np.exp(log_q)
         higher = [minus_p * q] if order >= 2 else []
         if order >= 3:
             higher.append(higher[0] * (q + minus_p))

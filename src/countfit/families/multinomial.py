@@ -42,7 +42,8 @@ class Multinomial(Family):
         return self.jet(obs, eta, 0)[()]
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
-        log_p, chosen = self._log_probabilities(obs, eta), self.observed(obs)
+        log_p = self._log_probabilities(obs, eta)
+        chosen = self.observed(obs)
         jet: Jet = {(): np.einsum("jm,jm->m", log_p, chosen)}
         if order >= 1:
             p = np.exp(log_p[1:])

@@ -67,7 +67,8 @@ class NegativeBinomial(LogMeanFamily):
         return 2 * _half_deviance(obs.y, mu, self.shape(mu, eta))
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
-        y, shape = obs.y, self.shape(mu, eta)
+        y = obs.y
+        shape = self.shape(mu, eta)
         shape_order = order if self.extra else 0
         if isinstance(shape, float):
             large = shape > LARGE_SHAPE
@@ -79,7 +80,8 @@ class NegativeBinomial(LogMeanFamily):
             gammas = rising_excess(y, shape, shape_order)
         inverse = np.reciprocal(mu + shape)
         total = y + shape
-        u, ratio = (y - mu) * inverse, total * inverse
+        u = (y - mu) * inverse
+        ratio = total * inverse
         if large:
             bend = log1pmx(u, ratio)
             log_ratio = np.where(ratio < 2, bend + u, np.log(ratio))
@@ -113,7 +115,8 @@ class NegativeBinomial(LogMeanFamily):
 
     def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet:
         shape = self.shape(mu, eta)
-        p, q = mu / (mu + shape), shape / (mu + shape)
+        p = mu / (mu + shape)
+        q = shape / (mu + shape)
         jet: Jet = {(): -shape * np.log1p(mu / shape), (0,): -shape * p, (0, 0): -shape * p * q}
         if self.extra and order:
             jet[(1,)] = shape * log1pmx(-p, q)
@@ -141,7 +144,9 @@ class NegativeBinomial(LogMeanFamily):
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         mu = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
         shape = self.shape(mu, eta)
-        at_zero, log_step, rising = -shape * np.log1p(mu / shape), np.log(mu / (1 + mu / shape)), 0.0
+        at_zero = -shape * np.log1p(mu / shape)
+        log_step = np.log(mu / (1 + mu / shape))
+        rising = 0.0
         yield np.exp(at_zero)
         for y in count(1):
             rising = rising + np.log((1 + (y - 1) / shape) / y)
@@ -160,7 +165,9 @@ class NegativeBinomial(LogMeanFamily):
         mu = self.mu(obs, eta)
         # SciPy's incomplete beta function fails at a shape of 1e100, and 1e20 is as Poisson.
         shape = np.minimum(self.shape(mu, eta), 1e20)
-        p, q, above = mu / (mu + shape), shape / (mu + shape), np.maximum(np.floor(obs.y) + 1, 1e-300)
+        p = mu / (mu + shape)
+        q = shape / (mu + shape)
+        above = np.maximum(np.floor(obs.y) + 1, 1e-300)
         return _incomplete_beta(above, shape, p, q) if upper else _incomplete_beta(shape, above, q, p)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
@@ -171,7 +178,8 @@ class NegativeBinomial(LogMeanFamily):
     def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
         if self.theta is not None:
             return {"theta": (self.theta, np.nan), "alpha": (1 / self.theta, np.nan)}
-        theta, alpha = np.exp(constants[0]), np.exp(-constants[0])
+        theta = np.exp(constants[0])
+        alpha = np.exp(-constants[0])
         return {"theta": (theta, theta), "alpha": (alpha, -alpha)}
 
     def pilots(self) -> list[Family]:
@@ -214,7 +222,8 @@ class NegativeBinomial1(NegativeBinomial):
             jet[(0,)] = jet[(0,)] + jet[(1,)]
         if order >= 2:
             cross = jet[0, 1] + jet[1, 1]
-            jet[0, 0], jet[0, 1] = jet[0, 0] + jet[0, 1] + cross, cross
+            jet[0, 0] = jet[0, 0] + jet[0, 1] + cross
+            jet[0, 1] = cross
         return jet
 
     def expected(self, obs: Outcome, eta: Eta) -> Jet:
@@ -254,7 +263,8 @@ def _shape_information(mu: PerRow, shape: PerRow) -> PerRow:
         - 2
     )
     even = np.arange(3.75, bend - 3.1, -0.25)
-    total, spread = 0.0, np.exp(bend - even)
+    total = 0.0
+    spread = np.exp(bend - even)
     for u, width in zip(np.exp(even - spread), 1 + spread, strict=True):
         rest = -np.expm1(-u / shape)
         total = total - width * u * u * np.exp(-u) / rest * np.expm1(-shape * np.log1p(mu * rest / shape))

@@ -18,7 +18,8 @@ from countfit.numerics.types import Array, PerRow
 # Below this log(theta), the mean and theta act only through their ratio: the logarithmic series.
 LOG_SERIES = -8.0
 # The closed forms of the expected information cancel where log(theta) is beyond this, or a positive count rarer.
-ORDINARY_LOG_THETA, ORDINARY_POSITIVE = 5.0, 1e-3
+ORDINARY_LOG_THETA = 5.0
+ORDINARY_POSITIVE = 1e-3
 
 
 class Wrapper(CountFamily):
@@ -28,8 +29,12 @@ class Wrapper(CountFamily):
     is_smooth = True
 
     def __init__(self, name: str, base: LogMeanFamily) -> None:
-        self.name, self.base, self.link, self.extra = name, base, base.link, base.extra
-        self.variance_formula, self.label = base.variance_formula, self.label.format(base.label)
+        self.name = name
+        self.base = base
+        self.link = base.link
+        self.extra = base.extra
+        self.variance_formula = base.variance_formula
+        self.label = self.label.format(base.label)
 
     def boundary(self, k: int, side: int) -> str | None:
         return self.base.boundary(k, side)
@@ -98,8 +103,10 @@ class Truncated(Wrapper):
 
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
         eta = self._tamed(eta)
-        before, log_zero = self.base.mean(obs, eta), self.base.zero_jet(obs, eta, 1)
-        factor, correction = -1 / np.expm1(log_zero[()]), _correction(log_zero, 1)
+        before = self.base.mean(obs, eta)
+        log_zero = self.base.zero_jet(obs, eta, 1)
+        factor = -1 / np.expm1(log_zero[()])
+        correction = _correction(log_zero, 1)
         mean = np.maximum(before[()] * factor, 1.0)
         return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
 
@@ -111,7 +118,8 @@ class Truncated(Wrapper):
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         eta = self._tamed(eta)
-        mu, positive = self.base.mu(obs, eta), self._positive(obs, eta)
+        mu = self.base.mu(obs, eta)
+        positive = self._positive(obs, eta)
         return np.maximum((self.base.variance(obs, eta) + mu * mu) / positive - (mu / positive) ** 2, 0.0)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:

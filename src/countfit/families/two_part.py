@@ -142,7 +142,8 @@ class Inflated(TwoPart):
         value = higher + np.log(total)
         if order == 0:
             return {(): value}
-        share, rest = first / total, second / total
+        share = first / total
+        rest = second / total
         jet = {key: derivative * rest for key, derivative in counts.items() if key}
         for n in range(1, order + 1):
             jet[(self.zero_at,) * n] = share * log_pi[n] + rest * log_rest[n]
@@ -154,9 +155,11 @@ class Inflated(TwoPart):
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
         (log_pi, _), (log_rest, slope) = self._log_chances(eta, 1)
-        log_any_zero, rest = np.logaddexp(log_pi, log_rest + log_zero[()]), np.exp(log_rest)
+        log_any_zero = np.logaddexp(log_pi, log_rest + log_zero[()])
+        rest = np.exp(log_rest)
         # The chance that a zero came from the count part.
-        counted, gradient = np.exp(log_rest + log_zero[()] - log_any_zero), jets.slopes(log_zero)
+        counted = np.exp(log_rest + log_zero[()] - log_any_zero)
+        gradient = jets.slopes(log_zero)
         jet = jets.added(jets.scaled(whole, rest), jets.outer(gradient, np.exp(log_pi) * counted))
         jet |= {(k, self.zero_at): counted * slope * value for k, value in gradient.items()}
         jet[self.zero_at, self.zero_at] = np.exp(log_rest - log_any_zero) * slope * slope * np.expm1(log_zero[()])

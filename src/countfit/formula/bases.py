@@ -63,7 +63,8 @@ class Sample:
         if self.freq is None:
             return np.quantile(self.values[inside], shares).tolist()
         order = np.argsort(self.values[inside])
-        values, ends = self.values[inside][order], self.freq[inside][order].cumsum()
+        values = self.values[inside][order]
+        ends = self.freq[inside][order].cumsum()
         rank = np.asarray(shares) * (ends[-1] - 1)
         below, above = (
             values[np.minimum(np.searchsorted(ends, r, "right"), len(ends) - 1)] for r in (rank // 1, -(-rank // 1))
@@ -144,7 +145,8 @@ def learn_ns(
 
 def apply_spline(x: Array, state: State) -> Columns:
     """Beyond the boundary it goes on along its tangent; without `linear_tails`, as its last polynomial."""
-    (low, high), degree = state["boundary"], state["degree"]
+    (low, high) = state["boundary"]
+    degree = state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
     inner = (np.array(state["knots"]) - low) / (high - low)
     knots = np.concatenate([np.zeros(degree + 1), inner, np.ones(degree + 1)])
@@ -179,8 +181,10 @@ def _polynomial_pieces(knots: Array, degree: int, starts: Array) -> Array:
     interval = np.minimum(np.searchsorted(knots, starts, "right") - 1, len(knots) - degree - 2)
     pieces = np.eye(len(knots) - 1)[None, interval]
     for reach in range(1, degree + 1):
-        widths, blank = knots[reach:] - knots[:-reach], np.zeros_like(pieces[:1])
-        raised, pieces = np.concatenate([pieces, blank]), np.concatenate([blank, pieces])
+        widths = knots[reach:] - knots[:-reach]
+        blank = np.zeros_like(pieces[:1])
+        raised = np.concatenate([pieces, blank])
+        pieces = np.concatenate([blank, pieces])
         rising = (raised + pieces * (starts[:, None] - knots[:-reach])) / np.where(widths > 0, widths, np.inf)
         pieces = rising[:, :, :-1] + (pieces - rising)[:, :, 1:]
     return pieces

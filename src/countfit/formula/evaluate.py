@@ -38,7 +38,9 @@ class Evaluator:
     sees_all_levels = True
 
     def __init__(self, table: Table, states: dict[str, State], teacher: Teacher | None = None) -> None:
-        self.table, self.states, self.teacher = table, states, teacher
+        self.table = table
+        self.states = states
+        self.teacher = teacher
         self.types: dict[str, ColumnType] = states.get(COLUMN_TYPES, {})
 
     def column(self, node: Node) -> Value:

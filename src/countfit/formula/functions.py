@@ -34,7 +34,8 @@ def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> F
         raise TypeError("it needs one column")
     result = as_factor(x)
     if isinstance(levels, Treatment):
-        levels, ref = None, levels.reference
+        ref = levels.reference
+        levels = None
     if levels is not None:
         given = [as_level(level, x) for level in as_tuple(levels)]
         names = given if labels is None else [as_level(label) for label in as_tuple(labels)]
@@ -50,12 +51,14 @@ def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> F
 
 def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False) -> Factor:
     precision = type_of(x).precision if isinstance(x, np.ndarray) else None
-    x, edges = numbers(x), np.unique([numbers(edge) for edge in as_tuple(breaks)])
+    x = numbers(x)
+    edges = np.unique([numbers(edge) for edge in as_tuple(breaks)])
     if len(edges) < 2 or not np.ndim(x):
         raise ValueError("it needs a column and the break points, as in cut(x, c(0, 10, Inf))")
     limits = edges
     if precision is not None:
-        x, limits = at_precision(x, precision), at_precision(edges, precision)
+        x = at_precision(x, precision)
+        limits = at_precision(edges, precision)
     codes = np.searchsorted(limits, x, "left" if right else "right") - 1
     marks = [["(", "]"] if right else ["[", ")"] for _ in edges[1:]]
     if include_lowest:
@@ -70,7 +73,8 @@ def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_low
 def interaction(*columns: Any) -> Factor:
     def crossed(a: Factor, b: Factor) -> Factor:
         cells = np.where((a.codes < 0) | (b.codes < 0), np.nan, a.codes + len(a.levels) * b.codes.astype(float))
-        found, size = as_factor(cells), len(a.levels)
+        found = as_factor(cells)
+        size = len(a.levels)
         first, second = ([level_key(v) if isinstance(v, float) else v for v in x.levels] for x in (a, b))
         return Factor(found.codes, tuple(f"{first[c % size]}.{second[c // size]}" for c in found.levels), True)
 
@@ -145,7 +149,8 @@ def _dividing(function: Callable[..., Any]) -> Callable[..., Any]:
     """%% or %/%, exactly for long integers: they take a household's number out of a person's, say."""
 
     def call(left: Any, right: Any) -> Any:
-        integers, divisor = exact_integers(left), exact_integers(right)
+        integers = exact_integers(left)
+        divisor = exact_integers(right)
         if isinstance(integers, np.ndarray) and isinstance(divisor, int) and divisor and is_long(left):
             return integer_column(function(integers.astype(object), divisor), missing_mask(left))
         return function(numbers(left), numbers(right))

@@ -32,14 +32,16 @@ _FEW_VALUES = 8
 
 def both(left: Any, right: Any) -> Any:
     """False if either side is, whatever the other may be."""
-    left, right = numbers(left), numbers(right)
+    left = numbers(left)
+    right = numbers(right)
     possible = (left != 0) & (right != 0)
     return _truth(possible, unknown=possible & (np.isnan(left) | np.isnan(right)))
 
 
 def either(left: Any, right: Any) -> Any:
     """True if either side is, whatever the other may be."""
-    left, right = numbers(left), numbers(right)
+    left = numbers(left)
+    right = numbers(right)
     certain = (left > 0) | (left < 0) | (right > 0) | (right < 0)
     return _truth(certain, unknown=~certain & (np.isnan(left) | np.isnan(right)))
 

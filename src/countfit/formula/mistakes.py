@@ -75,7 +75,8 @@ def refuse_other_type(node: Node, sides: list[Any], counts_days: list[bool]) -> 
     `counts_days` says of each side whether it was computed from dates, as `start + 30` is.
     """
     for j in (0, 1):
-        column, other = sides[j], sides[1 - j]
+        column = sides[j]
+        other = sides[1 - j]
         if not isinstance(column, Factor | np.ndarray) or is_blank(column):
             continue
         column_type = type_of(column)

@@ -128,7 +128,8 @@ class _Token(NamedTuple):
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
+        self.text = text
+        self.at = 0
         self.tokens = [_token(match) for match in TOKEN.finditer(text.rstrip())]
         self.tokens.append(_Token("end", "", len(text), len(text)))
 
@@ -142,7 +143,8 @@ class _Parser:
         left = self.operand(depth)
         while BINDING.get(operator := self.next.kind, 0) > binding:
             if operator in ("+", "-"):
-                signs, items = "+", [left]
+                signs = "+"
+                items = [left]
                 while self.next.kind in ("+", "-"):
                     signs += self.advance().kind
                     items.append(self.expression(BINDING["+"], depth + 1))
@@ -174,7 +176,8 @@ class _Parser:
         return self.node("name" if token.kind == "quoted" else token.kind, token.value, token.start, [])
 
     def call(self, function: str, start: int, closing: str, depth: int) -> Node:
-        arguments, keywords = [], []
+        arguments = []
+        keywords = []
         while self.next.kind != closing:
             if self.next.kind == "name" and self.tokens[self.at + 1].kind == "=":
                 name = self.advance().value

@@ -87,7 +87,8 @@ def updated(old: str, new: str) -> str:
     """As in R's `update`, a dot in `new` stands for the same part of `old`."""
     if "." not in parse(new).names and split(parse(new))[0] is not None:
         return new
-    before, after = split(parse(old)), split(parse(new))
+    before = split(parse(old))
+    after = split(parse(new))
     parts = []
     for was, now in zip(before, after, strict=True):
         previous = "1" if was is None else was.spelling

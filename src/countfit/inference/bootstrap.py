@@ -60,7 +60,8 @@ class Bootstrap(Draws):
 
 
 def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
-    n, kind = require_refits(n), _checked_kind(estimate, kind)
+    n = require_refits(n)
+    kind = _checked_kind(estimate, kind)
     surface = Surface.of(estimate)
 
     def refit(rows: MemoryRows) -> Array:
@@ -68,7 +69,8 @@ def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: 
         return _refitted(estimate, rows) if quick is None else quick
 
     found = refit_each(refit, _samples(estimate, n, kind, seed), n, "Bootstrap")
-    values, size = np.array([_values(estimate), *found]), estimate.design.size
+    values = np.array([_values(estimate), *found])
+    size = estimate.design.size
     values[:, estimate.aliased] = np.nan
     table = as_parameters(estimate, values[:, :size])
     if isinstance(estimate, MixedEstimate):
@@ -86,7 +88,8 @@ def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
 
 
 def _checked_kind(estimate: Estimate, kind: str | None) -> str:
-    clustered, mixed = bool(_clusterings(estimate.design)), bool(estimate.variance_components)
+    clustered = bool(_clusterings(estimate.design))
+    mixed = bool(estimate.variance_components)
     if mixed and clustered and kind is None:
         raise OptionError(
             'A mixed model\'s bootstrap simulates from the model, and would ignore cluster=. Ask for kind="parametric".'
@@ -114,7 +117,8 @@ def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterato
         single = single_rows(estimate)
         yield from (with_response(single, y) for y in responses(estimate, estimate.family, n, seed))
         return
-    rows, rng = rows_in_memory(estimate), generator(seed)
+    rows = rows_in_memory(estimate)
+    rng = generator(seed)
     obs = rows.outcome()
     freq = obs.copies
     if kind == "case":

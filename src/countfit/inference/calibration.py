@@ -82,7 +82,9 @@ def responses(model: Estimate, refitted: Family, n: int, seed: int | None) -> It
             f"A parametric bootstrap draws from the {model.family.name} family, and would ignore scale=. "
             'Fit a family that has the extra variance, such as negbin, or use bootstrap(kind="case").'
         )
-    rows, rng, per_total = single_rows(model), generator(seed), None
+    rows = single_rows(model)
+    rng = generator(seed)
+    per_total = None
     if (obs := rows.outcome()).weight is not None and is_mean_only(refitted):
         rows = rows.with_outcome(as_totals(refitted, obs))
         per_total = 1 / obs.weight if refitted.response == "count" else None

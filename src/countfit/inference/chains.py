@@ -19,7 +19,8 @@ def r_hat(chains: Array) -> float:
 def effective_size(chains: Array) -> float:
     """For the bulk of the distribution, with Geyer's initial monotone sequence of autocorrelations."""
     halves = _normal_scores(chains)
-    length, (within, pooled) = halves.shape[1], _variances(halves)
+    length = halves.shape[1]
+    (within, pooled) = _variances(halves)
     if not within:
         return 1.0
     spectrum = np.abs(np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * length)) ** 2

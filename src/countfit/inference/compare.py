@@ -36,7 +36,8 @@ def compare(
         raise OptionError(f"names must be a list with one name for each of the {len(estimates)} fits.")
     if bootstrap is not None and bootstrap != 0:
         require_refits(bootstrap)
-    given, found = estimates, sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
+    given = estimates
+    found = sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
     estimates = [sketch.estimate for sketch in found]
     nestings = [nesting(smaller, larger) for smaller, larger in pairwise(found)]
     steps = [Step()]
@@ -72,7 +73,8 @@ def _step(
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
         if bootstrap == 0:
             return Step(statistic, df, test="none: it needs the bootstrap")
-        observed, samples = _ratio(smaller, larger), bootstrap or DEFAULT_SAMPLES
+        observed = _ratio(smaller, larger)
+        samples = bootstrap or DEFAULT_SAMPLES
         p, how = simulated_p_value(
             smaller, larger.family, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
         )

@@ -32,7 +32,9 @@ class Density:
 
     def __init__(self, estimate: Estimate, prior: Prior) -> None:
         solver = estimate.trained.solver
-        self.estimate, self.rows, self.top = estimate, solver.rows, estimate.trained.optimum.value
+        self.estimate = estimate
+        self.rows = solver.rows
+        self.top = estimate.trained.optimum.value
         self.likelihood = solver.likelihood_on(solver.basis)
         inner = estimate.design.from_user(prior.functionals)
         self._prior_slopes = solver.basis.pull(inner) / prior.deviations[:, None]
@@ -47,7 +49,8 @@ class Density:
         return values
 
     def at_many(self, points: Array) -> Array:
-        every, batches = self.centre + points @ self.root, range(0, len(points), BATCH)
+        every = self.centre + points @ self.root
+        batches = range(0, len(points), BATCH)
         misfits = [
             self.rows.fold(partial(_misfits, self.likelihood, every[start : start + BATCH]))
             for start in tracked(batches, len(batches), "Sampling")
@@ -63,16 +66,20 @@ class Density:
     def _sums(self, likelihood: Likelihood, z: Array, order: int = 2) -> Sums:
         value, gradient, information = likelihood.evaluate(self.rows, z, order)
         terms = self._log_weights + (value - self.top) * self._precisions
-        value, precision = terms[0], self._precisions[0]
+        value = terms[0]
+        precision = self._precisions[0]
         if len(terms) > 1:
-            value, precision = logsumexp(terms), softmax(terms) @ self._precisions
+            value = logsumexp(terms)
+            precision = softmax(terms) @ self._precisions
         slopes = self._prior_slopes
         gaps = slopes @ z - self._prior_targets
         curvature = precision * information + slopes.T @ slopes if order == 2 else information
         return Sums(value - gaps @ gaps / 2, precision * gradient - gaps @ slopes, curvature)
 
     def _mode(self) -> tuple[Array, Array]:
-        estimate, solver, likelihood = self.estimate, self.estimate.trained.solver, self.likelihood
+        estimate = self.estimate
+        solver = self.estimate.trained.solver
+        likelihood = self.likelihood
         if estimate.is_interior:
             z = solver.basis.coordinates(estimate.trained.optimum.point)
         else:
@@ -92,7 +99,9 @@ class Density:
 
 def _misfits(likelihood: Likelihood, points: Array, block: Block) -> Array:
     """As `Estimate.misfit`, at each point."""
-    family, obs, matrices = likelihood.family, block.outcome, likelihood.basis.extend(block)
+    family = likelihood.family
+    obs = block.outcome
+    matrices = likelihood.basis.extend(block)
     found = np.empty(len(points))
     for at, placed in enumerate(zip(*likelihood.basis.to_slots(points), strict=True)):
         eta = likelihood.settle(block, linear_predictors(matrices, placed, block))
@@ -107,7 +116,8 @@ def _scale_nodes(estimate: Estimate) -> tuple[Array, Array]:
     """Values of 1 / scale, evenly spaced in their logarithm, with the log-likelihood of the fit at each."""
     if not estimate.scale_is_estimated:
         return np.array([1 / estimate.scale]), np.zeros(1)
-    family, deviance = estimate.family, estimate.deviance or 0.0
+    family = estimate.family
+    deviance = estimate.deviance or 0.0
     best = statistics.likelihood_scale(estimate.rows, family, deviance)
     left = deviance / best - len(estimate.z) if best > 0 else 0.0
     if left < 0.5:

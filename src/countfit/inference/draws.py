@@ -40,8 +40,10 @@ class Draws:
     @np.errstate(all="ignore")
     def _table(self, estimates: Array, level: float, exp: bool, dispersion: bool) -> pd.DataFrame:
         """`estimates` are for all columns, and not as ratios. A p-value is twice the share of the rarer sign."""
-        tail, rows = (1 - require_level(level)) / 2, []
-        plain, shown = self._values(False, dispersion), self._values(exp, dispersion)
+        tail = (1 - require_level(level)) / 2
+        rows = []
+        plain = self._values(False, dispersion)
+        shown = self._values(exp, dispersion)
         for j, estimate in enumerate(self._values(exp, dispersion, estimates)):
             known = ~np.isnan(plain[:, j])
             if known.sum() < 2:
@@ -51,7 +53,8 @@ class Draws:
             p = min(2 * (min((own <= 0).sum(), (own >= 0).sum()) + 1) / (len(own) + 1), 1.0)
             test = [estimates[j] / own.std(ddof=1), p] if j < self.coefficients else [np.nan] * 2
             # Order statistics, since nothing can be interpolated next to an infinite draw.
-            ordered, place = np.sort(shown[known, j]), max(int(tail * (known.sum() + 1) + 1e-9), 1)
+            ordered = np.sort(shown[known, j])
+            place = max(int(tail * (known.sum() + 1) + 1e-9), 1)
             rows.append([estimate, ordered.std(ddof=1), *test, ordered[place - 1], ordered[-place]])
         return pd.DataFrame(rows, self.draws.columns[: len(rows)], COLUMNS.view(), dtype=float)
 

@@ -30,10 +30,12 @@ def estimable(estimate: Estimate, functionals: Array, targets: Array | None = No
     targets = np.zeros(len(functionals)) if targets is None else targets
     if not len(estimate.aliased) or not len(functionals):
         return Hypothesis(functionals, targets)
-    design, aliases = estimate.design, estimate.aliases
+    design = estimate.design
+    aliases = estimate.aliases
     units = aliases.sizes * design.scales
     sizes = np.abs(functionals / units).max(axis=1)
-    functionals, targets = functionals / sizes[:, None], targets / sizes
+    functionals = functionals / sizes[:, None]
+    targets = targets / sizes
     moved = _without_rounding((functionals / units) @ (design.to_user(aliases.flat, rescale=False) * aliases.sizes).T)
     spanning = row_and_null_space(moved.T, ROUNDING)[0]
     if not len(spanning):
@@ -50,11 +52,14 @@ def as_fitted(estimate: Estimate, functionals: Array) -> Array:
     """Functions that name no aliased coefficient, as what they estimate in the fit without those columns."""
     if not len(estimate.aliased):
         return functionals
-    design, aliases, aliased = estimate.design, estimate.aliases, estimate.aliased
+    design = estimate.design
+    aliases = estimate.aliases
+    aliased = estimate.aliased
     units = aliases.sizes * design.scales
     flat = design.to_user(aliases.flat, rescale=False) * aliases.sizes
     taken_up = _without_rounding(np.linalg.solve(flat[:, aliased], flat)) / units * units[aliased, None]
-    result, own = functionals.copy(), ~functionals[:, aliased].any(axis=1)
+    result = functionals.copy()
+    own = ~functionals[:, aliased].any(axis=1)
     result[np.ix_(own, aliased)] = -functionals[own] @ taken_up.T
     return result
 
@@ -64,7 +69,8 @@ def independent(functionals: Array, targets: Array) -> tuple[Array, Array]:
     sizes = np.abs(functionals).max(axis=0, initial=0.0)
     scaled = functionals[:, sizes > 0] / sizes[sizes > 0]
     lengths = np.abs(scaled).max(axis=1)
-    scaled, wanted = scaled / lengths[:, None], targets / lengths
+    scaled = scaled / lengths[:, None]
+    wanted = targets / lengths
     triangle, order = qr(scaled.T, mode="r", pivoting=True)
     kept = np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > ROUNDING)])
     if len(kept) < len(targets):

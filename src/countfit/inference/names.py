@@ -24,7 +24,8 @@ class Lexicon(Generic[Meaning]):
 
     def match(self, text: str, start: int) -> tuple[str, int] | None:
         """The longest name at `start`, and where it ends."""
-        found, letters = None, ""
+        found = None
+        letters = ""
         for end in range(start + 1, len(text) + 1):
             letters += _letters(text[end - 1])
             if len(letters) > self._longest:
@@ -56,7 +57,8 @@ def _tight(name: str) -> str:
 
 
 def _squeezed(name: str) -> str:
-    depth, kept = 0, []
+    depth = 0
+    kept = []
     for character in _tight(" ".join(name.split())):
         depth += (character in "([") - (character in ")]")
         kept.append(" " if character == " " and depth <= 0 else _letters(character))

@@ -58,7 +58,8 @@ class Sketch:
         ranks = None if levels is None else np.argsort(np.argsort([str(level) for level in levels])).astype(float)
         of_block = partial(_sketch_block, list(first.values()), ranks, _sketched_levels(estimate), buckets)
         plain, absorbed, *by_slot = estimate.rows.fold(of_block)
-        columns, estimated = {}, np.ones(design.size, dtype=bool)
+        columns = {}
+        estimated = np.ones(design.size, dtype=bool)
         estimated[estimate.aliased] = False
         for (role, k), sums in zip(first.items(), by_slot, strict=True):
             columns[role] = sums[design.layouts[k].slots[estimated[design.spans[k]]]]
@@ -95,7 +96,8 @@ def sketches(estimates: list[Estimate], what: str) -> list[Sketch]:
 
 def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
     """None unless every distribution of the smaller model is one of the larger's, or a limit of those."""
-    small, large = smaller.estimate, larger.estimate
+    small = smaller.estimate
+    large = larger.estimate
     added = reduction(large.family, small.family)
     if added is None or not small.variance_components <= large.variance_components:
         return None
@@ -139,7 +141,8 @@ def _same(first: Array, second: Array) -> bool:
 
 def _leave_out_different_rows(first: Estimate, second: Estimate) -> bool:
     """Two selections from one table may agree in the response by chance."""
-    a, b = first.rows, second.rows
+    a = first.rows
+    b = second.rows
     if not (isinstance(a, MemoryRows) and isinstance(b, MemoryRows)) or a.positions is None or b.positions is None:
         return False
     return a.frame.table.length == b.frame.table.length and not np.array_equal(a.positions, b.positions)
@@ -158,12 +161,14 @@ def _unsketched(estimate: Estimate) -> set[str]:
 def _sketch_block(
     predictors: list[int], ranks: Array | None, absorbed: dict[str, int], buckets: int, block: Block
 ) -> tuple[Array, ...]:
-    obs, ones = block.outcome, np.ones(len(block))
+    obs = block.outcome
+    ones = np.ones(len(block))
     y = product(obs.y if ranks is None else ranks[obs.y.astype(np.intp)], obs.trials)
     log_exposure = 0.0 if obs.exposure is None else np.log(obs.exposure)
     offsets: list[PerRow] = [0.0 if block.offsets[k] is None else block.offsets[k] for k in predictors]
     plain = [ones, y, product(ones, obs.weight), obs.copies, product(ones, obs.trials), log_exposure]
-    none, starts = np.zeros((0, len(block))), np.cumsum([0, *absorbed.values()])
+    none = np.zeros((0, len(block)))
+    starts = np.cumsum([0, *absorbed.values()])
     slots = np.array([block.groups[key] + start for key, start in zip(absorbed, starts, strict=False)])
     matrices = [Matrix(np.array(np.broadcast_arrays(*plain, *offsets))), Matrix(none, Coded(slots, none, starts[-1]))]
     matrices += [block.matrices[k] for k in predictors]

@@ -23,7 +23,8 @@ def as_shown(estimate: Estimate, name: str, j: int, values: Sequence[float] | Ar
 
 def dispersion_positions(estimate: Estimate) -> dict[str, int]:
     """The constant predictor behind each of theta, alpha and the like."""
-    names, constants = list(estimate.parameters), estimate.constants
+    names = list(estimate.parameters)
+    constants = estimate.constants
     if not constants:
         return {}
     names = [name for name in names if name in estimate.family.parameters([0.0] * len(constants))]

@@ -45,7 +45,10 @@ class _Parser:
     """A linear form is an array (P + 1,), with the constant last."""
 
     def __init__(self, estimate: Estimate, text: str) -> None:
-        self.estimate, self.text, self.at, self.size = estimate, text, 0, estimate.design.size
+        self.estimate = estimate
+        self.text = text
+        self.at = 0
+        self.size = estimate.design.size
         self.coefficients = Lexicon({estimate.names[j]: j for j in estimate.shown.tolist()})
         self.listed = model_terms(estimate)
         parts = enumerate(estimate.family.parts)
@@ -53,7 +56,8 @@ class _Parser:
         self.terms = Lexicon({name: term for term in single + self.listed for name in _spellings(term)})
 
     def statements(self) -> tuple[Array, list[ModelTerm]]:
-        equations, terms = [], []
+        equations = []
+        terms = []
         while True:
             if term := self._whole_term():
                 terms.append(term)
@@ -109,11 +113,14 @@ class _Parser:
         if depth > DEEPEST:
             self._refuse("It is nested too deeply.")
         self._take()
-        form, number = np.zeros(self.size + 1), NUMBER.match(self.text, self.at)
+        form = np.zeros(self.size + 1)
+        number = NUMBER.match(self.text, self.at)
         if (found := self.coefficients.match(self.text, self.at)) and not (number and number.end() >= found[1]):
-            form[self.coefficients.meanings[found[0]]], self.at = 1.0, found[1]
+            form[self.coefficients.meanings[found[0]]] = 1.0
+            self.at = found[1]
         elif number and not self.text.startswith(":", number.end()):
-            form[-1], self.at = float(number[0]), number.end()
+            form[-1] = float(number[0])
+            self.at = number.end()
         elif sign := self._take("-", "+"):
             form = self._factor(depth + 1) * (1 if sign == "+" else -1)
         elif self._take("("):

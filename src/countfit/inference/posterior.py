@@ -95,7 +95,8 @@ def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: in
     length = -(-require_whole("draws", draws, 4 * CHAINS) // CHAINS)
     if draws * estimate.design.size > MOST_NUMBERS:
         raise OptionError(f"{draws:,} draws of {estimate.design.size:,} coefficients pass {MOST_NUMBERS:,} numbers.")
-    rng, normals = generator(seed), prior_of(estimate, prior)
+    rng = generator(seed)
+    normals = prior_of(estimate, prior)
     require_proper(estimate, normals)
 
     def result(points: Array, sampler: str) -> Posterior:

@@ -31,9 +31,12 @@ class Prior:
 
 def prior_of(estimate: Estimate, given: Any) -> Prior:
     normals = {j: pair for j, pair in _named(estimate, given).items() if j not in estimate.aliased}
-    functionals, pairs = [picking(estimate, list(normals))], list(normals.values())
+    functionals = [picking(estimate, list(normals))]
+    pairs = list(normals.values())
     described = [f"{estimate.names[j]} ~ N({mean:g}, {sd:g}^2)" for j, (mean, sd) in normals.items()]
-    words, design, family = [listing(described, 8)] * bool(normals), estimate.design, estimate.family
+    words = [listing(described, 8)] * bool(normals)
+    design = estimate.design
+    family = estimate.family
     for k, span in enumerate(design.spans):
         # Where the model passes into a simpler one, the likelihood never falls off, and no flat prior integrates.
         if not (family.boundary(k, -1) or family.boundary(k, 1)):
@@ -89,18 +92,22 @@ def _normal(value: Any) -> tuple[float, float]:
 
 def _weak(estimate: Estimate, k: int, positions: list[int]) -> tuple[Array, Array]:
     """Priors in the columns' own spreads, with the intercept at their means, so that units don't matter."""
-    design, span = estimate.design, estimate.design.spans[k]
+    design = estimate.design
+    span = estimate.design.spans[k]
     slots = design.layouts[k].slots
 
     def sums(block: Block) -> tuple[Array, Array]:
-        matrix, freq = block.matrices[k], block.outcome.copies
+        matrix = block.matrices[k]
+        freq = block.outcome.copies
         return matrix.transposed_times(freq)[slots], matrix.cross(matrix, freq).diagonal()[slots]
 
     means, squares = (total / estimate.nobs for total in estimate.rows.fold(sums))
     centred = design.layouts[k].has_intercept
     spreads = np.sqrt(np.maximum(squares - centred * means**2, 0.0)) * design.scales[span]
-    functionals, own = picking(estimate, positions), np.array(positions) - span.start
+    functionals = picking(estimate, positions)
+    own = np.array(positions) - span.start
     if centred and own[0] == 0:
         shifts = 0.0 if design.centres is None else design.centres[span]
-        functionals[0, span], spreads[0] = (means + shifts) * design.scales[span], 1.0
+        functionals[0, span] = (means + shifts) * design.scales[span]
+        spreads[0] = 1.0
     return functionals, WEAK_SD / spreads[own]

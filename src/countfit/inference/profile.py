@@ -26,8 +26,10 @@ def profile_bounds(
     """The lower and the upper ends for these of the P coefficients."""
     require_likelihood(estimate, "A profile interval")
     require_choice("alternative", alternative, ALTERNATIVES)
-    critical, surface = critical_value(level, estimate.df, alternative), Surface.of(estimate)
-    unbounded, ends = {"less": -1, "greater": 1}.get(alternative), []
+    critical = critical_value(level, estimate.df, alternative)
+    surface = Surface.of(estimate)
+    unbounded = {"less": -1, "greater": 1}.get(alternative)
+    ends = []
     for j in tracked(positions, len(positions), "Profiling"):
         profile = profile_of(estimate, j, surface)
         beyond = np.nan if j in estimate.aliased else np.inf

@@ -24,7 +24,9 @@ class Profile:
     """The likelihood of coefficient j, maximized over all the others."""
 
     def __init__(self, estimate: Estimate, j: int, surface: Surface | None = None) -> None:
-        self.estimate, self.j, self.surface = estimate, j, surface
+        self.estimate = estimate
+        self.j = j
+        self.surface = surface
         self.name, self.centre, self.error = self._described()
         self._roots: dict[float, float] = {}
         self._fits: dict[float, Estimate] = {}
@@ -32,7 +34,8 @@ class Profile:
     @property
     def natural_step(self) -> float:
         """A change in the coefficient that moves its predictor by about one."""
-        estimate, design = self.estimate, self.estimate.design
+        estimate = self.estimate
+        design = self.estimate.design
         unit = estimate.likelihood.unit if self.j < design.spans[0].stop else 1.0
         sizes = estimate.likelihood.limit.sizes
         return float(unit / (sizes[self.j] * design.scales[self.j]) if not estimate.is_interior else self.error)
@@ -85,7 +88,8 @@ class Profile:
         return np.nan
 
     def _described(self) -> tuple[str, float, float]:
-        estimate, j = self.estimate, self.j
+        estimate = self.estimate
+        j = self.j
         return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
 
     def _holding(self, value: float) -> Estimate:
@@ -118,7 +122,8 @@ class Profile:
     def _between(self, inside: float, outside: float, critical: float, start: float) -> float:
         from scipy.optimize import brentq
 
-        tolerance, has_edges = 1e-10 * abs(outside - inside), bool(self.estimate.likelihood.edges)
+        tolerance = 1e-10 * abs(outside - inside)
+        has_edges = bool(self.estimate.likelihood.edges)
         # The edge of a link's domain is a bound, and worth finding. The place where refits begin to fail isn't.
         for _ in range(33 if has_edges else 8):
             if np.isfinite(self.root(outside)):

@@ -43,11 +43,13 @@ def independence_chains(densities: Densities, size: int, length: int, rng: np.ra
     centre, root = _moments(points, weights, effective)
     gaps = np.linalg.solve(root, (points[starts] - centre).T)
     current = densities(points[starts]) + (PROPOSAL_DF + size) / 2 * np.log1p((gaps**2).sum(axis=0) / PROPOSAL_DF)
-    state, draws = points[starts], np.empty((CHAINS, length, size))
+    state = points[starts]
+    draws = np.empty((CHAINS, length, size))
     points, log_weights = proposals(CHAINS * length, centre, root)
     for step, offered in enumerate(np.arange(CHAINS * length).reshape(length, CHAINS)):
         accepted = log_weights[offered] + rng.standard_exponential(CHAINS) > current
-        state[accepted], current[accepted] = points[offered[accepted]], log_weights[offered[accepted]]
+        state[accepted] = points[offered[accepted]]
+        current[accepted] = log_weights[offered[accepted]]
         draws[:, step] = state
     return draws
 
@@ -55,12 +57,15 @@ def independence_chains(densities: Densities, size: int, length: int, rng: np.ra
 def hamiltonian_chains(slope: Slope, size: int, length: int, rng: np.random.Generator) -> Array:
     """Hamiltonian Monte Carlo. The warm-up tunes the step, and twice takes a new metric from its own draws."""
     states = [(np.zeros(size), *slope(np.zeros(size)))] * CHAINS
-    root, log_step, tuned = np.eye(size), np.log(0.5 / size**0.25), 0
+    root = np.eye(size)
+    log_step = np.log(0.5 / size**0.25)
+    tuned = 0
     draws = np.empty((CHAINS, WARM_UP + length, size))
     for sweep in tracked(range(WARM_UP + length), WARM_UP + length, "Sampling"):
         if sweep in (WARM_UP // 3, 2 * WARM_UP // 3):
             seen = draws[:, sweep // 3 : sweep].reshape(-1, size)
-            root, tuned = _moments(seen, np.full(len(seen), 1 / len(seen)), len(seen) / 2)[1], 0
+            root = _moments(seen, np.full(len(seen), 1 / len(seen)), len(seen) / 2)[1]
+            tuned = 0
         for chain in range(CHAINS):
             states[chain], chance = _trajectory(slope, states[chain], root, np.exp(log_step), rng)
             draws[chain, sweep] = states[chain][0]
@@ -91,7 +96,8 @@ def _trajectory(
 
 def _moments(points: Array, weights: Array, effective: float) -> tuple[Array, Array]:
     """The mean and a root of the covariance, shrunk towards the standard normal's as the sample is small."""
-    size, centre = points.shape[1], weights @ points
+    size = points.shape[1]
+    centre = weights @ points
     trust = effective / (effective + 5 * size)
     covariance = ((points - centre).T * weights) @ (points - centre)
     return trust * centre, np.linalg.cholesky(trust * covariance + (1 - trust) * np.eye(size))

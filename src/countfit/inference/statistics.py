@@ -33,7 +33,8 @@ class Statistics:
             require_likelihood(estimate, f"A {METHODS[method].lower()}")
         if method == "score" and estimate.options.penalty:
             raise OptionError('A penalized fit has no score test. Use method="lr", for the penalized likelihood ratio.')
-        self.estimate, self.method = estimate, method
+        self.estimate = estimate
+        self.method = method
         self._drops: dict[Hypothesis, float] = {}
 
     @np.errstate(all="ignore")
@@ -70,7 +71,9 @@ class Statistics:
 
     def _wald(self, null: Hypothesis) -> float:
         """NaN if an estimate is infinite, or the covariance singular."""
-        estimate, functionals, targets = self.estimate, null.functionals, null.targets
+        estimate = self.estimate
+        functionals = null.functionals
+        targets = null.targets
         for _ in range(1 if estimate.options.is_robust else 3):
             values, covariance = estimate.combination(functionals)
             if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
@@ -83,7 +86,8 @@ class Statistics:
                 break
             # Nearly collinear estimates: the same hypothesis, in combinations that are far less so.
             vectors = linear.scaled_spectrum(covariance, covariance.diagonal())[1]
-            functionals, targets = vectors @ functionals, vectors @ targets
+            functionals = vectors @ functionals
+            targets = vectors @ targets
         return np.nan
 
     def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Array]:
@@ -94,7 +98,8 @@ class Statistics:
             solver = estimate.trained.solver
             slopes = solver.basis.pull(estimate.design.from_user(within.functionals)) / solver.reach
             free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
-            gradient, information = free @ gradient, free @ information @ free.T
+            gradient = free @ gradient
+            information = free @ information @ free.T
         if linear.cholesky(information) is None and _is_indefinite(information):
             return np.nan, np.zeros(len(gradient))
         step = linear.generalized_inverse(information) @ gradient

@@ -29,7 +29,8 @@ LARGEST_VALUE = 1e8
 # The error that is allowed in a chi-square statistic.
 ACCURACY = 1e-8
 # The same as a share of a large statistic; and of one from which another, nearly as large, may be subtracted.
-SHARE_ALONE, SHARE_IN_DIFFERENCE = 1e-7, 2e-11
+SHARE_ALONE = 1e-7
+SHARE_IN_DIFFERENCE = 2e-11
 # A sample shows how the likelihood bends only over a move whose chi-square is this many times its noise.
 CLEAR_MOVE = 2.0
 
@@ -45,7 +46,8 @@ class Surface:
     @classmethod
     def of(cls, estimate: Estimate) -> Self | None:
         """None unless the maximum is an ordinary one, of a plain sum over the rows."""
-        solver, optimum = estimate.trained.solver, estimate.trained.optimum
+        solver = estimate.trained.solver
+        optimum = estimate.trained.optimum
         if estimate.has_latent_effects or not estimate.is_interior or estimate.options.penalty:
             return None
         factor = linear.cholesky(optimum.information)
@@ -57,14 +59,16 @@ class Surface:
     def drop(self, hypothesis: Hypothesis, alone: bool) -> float | None:
         """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do."""
         share = SHARE_ALONE if alone else SHARE_IN_DIFFERENCE
-        estimate, solver = self.estimate, self.solver
+        estimate = self.estimate
+        solver = self.solver
         inner = estimate.design.from_user(hypothesis.functionals)
         if estimate.family.pilots() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
             return None
         with blas_held(self.rows):
             basis = solver.basis.restricted(inner, hypothesis.targets, solver.reach)
             likelihood = replace(estimate.likelihood, basis=basis)
-            objective, gauge = partial(likelihood.evaluate, self.rows), solver.scales.gauge(likelihood)
+            objective = partial(likelihood.evaluate, self.rows)
+            gauge = solver.scales.gauge(likelihood)
             z = basis.coordinates(start + self._bend(likelihood, gauge, inner, hypothesis.targets))
             for now in islice(newton.iterates(objective, z, gauge), MOST_STEPS):
                 if now.blocked or now.persisted >= 2:
@@ -84,7 +88,8 @@ class Surface:
         if (found := self._on_sample) is None:
             return 0.0
         sample, peak = found
-        foreseen, basis = start_under(peak, functionals, targets), likelihood.basis
+        foreseen = start_under(peak, functionals, targets)
+        basis = likelihood.basis
         if foreseen is None:
             return 0.0
         move = peak.likelihood.basis.coordinates(foreseen) - peak.z
@@ -103,7 +108,8 @@ class Surface:
         """The largest sample, with the peak of its quadratic about the estimates."""
         if len(self.solver.chain) == 1 or self.estimate.likelihood.edges:
             return None
-        sample, optimum = self.solver.chain[-2], self.optimum
+        sample = self.solver.chain[-2]
+        optimum = self.optimum
         _, gradient, information = optimum.likelihood.evaluate(sample, optimum.z)
         if (factor := linear.cholesky(information)) is None:
             return None
@@ -134,7 +140,8 @@ class Surface:
     @np.errstate(all="ignore")
     def gap_to_rival(self) -> float:
         """The least rise in `misfit` at another maximum that the family's starts lead to."""
-        solver, gaps = self.solver, [np.inf]
+        solver = self.solver
+        gaps = [np.inf]
         likelihood = replace(self.estimate.likelihood, basis=solver.basis)
         with blas_held(self.rows):
             for start in starts.candidates(solver.chain, likelihood, solver.flat_start(likelihood), solver.scales):
@@ -156,8 +163,10 @@ class Surface:
 
         As in Venzon and Moolgavkar's method, each step goes to that point of the local quadratic.
         """
-        likelihood, inner = self.estimate.likelihood, self.estimate.design.from_user(functional)
-        slopes, target = likelihood.basis.pull(inner), self.optimum.value - drop / 2
+        likelihood = self.estimate.likelihood
+        inner = self.estimate.design.from_user(functional)
+        slopes = likelihood.basis.pull(inner)
+        target = self.optimum.value - drop / 2
         along = self.inverse @ slopes
         z = self.optimum.z + side * np.sqrt(drop / (slopes @ along)) * along
         with blas_held(self.rows):
@@ -165,7 +174,8 @@ class Surface:
                 value, gradient, information = likelihood.evaluate(self.rows, z)
                 if (factor := linear.cholesky(information)) is None:
                     return None
-                uphill, along = linear.solve(factor, gradient), linear.solve(factor, slopes)
+                uphill = linear.solve(factor, gradient)
+                along = linear.solve(factor, slopes)
                 room = 2 * (value - target) + gradient @ uphill
                 if not 0 < room < np.inf:
                     return None

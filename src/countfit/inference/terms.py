@@ -32,7 +32,8 @@ class ModelTerm:
 
 def model_terms(estimate: Estimate) -> list[ModelTerm]:
     """Without the intercepts. The logits of a multinomial share theirs."""
-    roles, terms = estimate.design.roles, []
+    roles = estimate.design.roles
+    terms = []
     means = tuple(k for k, role in enumerate(roles) if role == "mean")
     terms += terms_of(estimate, means, "")
     for k, part in enumerate(estimate.family.parts):
@@ -42,7 +43,8 @@ def model_terms(estimate: Estimate) -> list[ModelTerm]:
 
 def terms_of(estimate: Estimate, predictors: tuple[int, ...], prefix: str) -> list[ModelTerm]:
     design = estimate.design
-    layout, starts = design.layouts[predictors[0]], [design.spans[k].start for k in predictors]
+    layout = design.layouts[predictors[0]]
+    starts = [design.spans[k].start for k in predictors]
     columns: dict[frozenset[str], list[int]] = {term.keys: [] for term in layout.terms}
     for piece, span in zip(layout.pieces, layout.spans, strict=True):
         columns.setdefault(piece.term.keys, []).extend(range(span.start, span.stop))
@@ -60,7 +62,8 @@ def averaged_effects(estimate: Estimate, term: ModelTerm) -> Array:
     least those factors adds to such a contrast, averaged over the levels of its further factors.
     """
     design = estimate.design
-    layout, blocks = design.layouts[term.predictors[0]], []
+    layout = design.layouts[term.predictors[0]]
+    blocks = []
     for own in (piece for piece in layout.pieces if piece.term.keys == term.term.keys):
         optional = [v for v, full in zip(own.variables, own.full, strict=True) if full and v.levels is not None]
         for left_out in (subset for size in range(len(optional) + 1) for subset in combinations(optional, size)):
@@ -76,7 +79,8 @@ def averaged_effects(estimate: Estimate, term: ModelTerm) -> Array:
 def _contribution(piece: Piece, variables: list[Variable]) -> Array:
     """(contrasts of `variables`, the piece's columns)"""
     counts = [len(v.suffixes) if v.levels is None else len(v.levels) - 1 for v in variables]
-    wanted, present = {v.key for v in variables}, {v.key for v in piece.variables}
+    wanted = {v.key for v in variables}
+    present = {v.key for v in piece.variables}
     if not wanted <= present or any(v.levels is None and v.key not in wanted for v in piece.variables):
         return np.zeros((int(np.prod(counts)), piece.size))
     factors: list[Any] = []

@@ -61,7 +61,8 @@ def anova(estimate: Estimate, kind: int | str = 2, method: str | None = None) ->
     if not isinstance(kind, int | str | np.integer) or kind not in TYPES:
         raise OptionError(f"type must be 1, 2 or 3, not {kind!r}.")
     statistics = Statistics(estimate, ("wald" if estimate.options.is_robust else "lr") if method is None else method)
-    terms, rows = model_terms(estimate), []
+    terms = model_terms(estimate)
+    rows = []
     for null, within in tracked(_comparisons(estimate, terms, TYPES[kind]), len(terms), "Testing terms"):
         df = null.df - (within.df if within else 0)
         statistic, p = referred(statistics.chi2(null, within) if df else np.nan, df, estimate.df)

@@ -28,7 +28,8 @@ from countfit.numerics.types import Array
 # How far a unit change in the root moves a predictor: effects lie within about this many deviations.
 ROOT_REACH = 4.0
 # A conditional variance this many times the prior's is too flat a peak for nodes, and for Laplace's method.
-TOO_FLAT_FOR_NODES, TOO_FLAT_FOR_LAPLACE = 2.0, 50.0
+TOO_FLAT_FOR_NODES = 2.0
+TOO_FLAT_FOR_LAPLACE = 50.0
 MOST_ITERATIONS = 150
 
 
@@ -107,19 +108,25 @@ class Ascent:
 
     def _optimum(self, surface: Surface, now: Iterate, iterations: int) -> MixedOptimum:
         assert surface.best is not None
-        mode, structure, joint = surface.best.mode, self.grouped.structure, surface.sums.information
-        x, count = now.z + now.step, len(surface.likelihood.basis)
+        mode = surface.best.mode
+        structure = self.grouped.structure
+        joint = surface.sums.information
+        x = now.z + now.step
+        count = len(surface.likelihood.basis)
         # Newton's method nears a zero of the root cubically, so what is left of one gains nothing.
         x[count:][(x[count:] ** 2 * joint.diagonal()[count:] < 1e-10) & (np.abs(x[count:]) < 1e-4)] = 0.0
         end = _position(surface, x)
         root = self.roots.at(end.coordinates)
-        curvature, motion, eta = mode.factor.cells, surface.motion, mode.eta
+        curvature = mode.factor.cells
+        motion = surface.motion
+        eta = mode.eta
         gain = surface.best.gain + (now.decrement - float(np.dot(mode.u, mode.u))) / 2
         if (unguided := self.grouped.unguided) is not None:
             gain -= float(mode.integrand.jet(eta, 0)[()][unguided].sum())
             whole = replace(surface.integrand(x), grouped=replace(self.grouped, unguided=None))
             if peak := whole.mode(end.u):
-                end, curvature = end._replace(u=peak.u + peak.step), peak.factor.cells
+                end = end._replace(u=peak.u + peak.step)
+                curvature = peak.factor.cells
                 motion = mode_motions(peak, self.roots.directions)
         motion = np.array([structure.apply(root, change) for change in motion]).reshape(len(x), -1)
         for own, turn in zip(motion[count:], self.roots.directions, strict=True):
@@ -155,8 +162,10 @@ class _Leg(Leg):
     enough: float
 
     def __post_init__(self) -> None:
-        ascent, likelihood = self.ascent, self.start.likelihood
-        fixed, random = ascent.scales.gauge(likelihood), np.full(len(ascent.roots), ROOT_REACH)
+        ascent = self.ascent
+        likelihood = self.start.likelihood
+        fixed = ascent.scales.gauge(likelihood)
+        random = np.full(len(ascent.roots), ROOT_REACH)
         self.gauge = Gauge(np.concatenate([fixed.reach, random]), np.concatenate([fixed.limited, random]), fixed.tick)
         self.surface = Surface(ascent.grouped, likelihood, ascent.roots, self.points, self.gauge.reach, self.start.u)
 
@@ -174,7 +183,8 @@ class _Leg(Leg):
 
     def to_limit(self, now: Iterate, closeness: float) -> Self | None:
         """A row that is at its limit at the modes is there for any effects, so the engine's search applies."""
-        ascent, here = self.ascent, _position(self.surface, now.z)
+        ascent = self.ascent
+        here = _position(self.surface, now.z)
         limit = take_limit(
             ascent.rows, ascent.given_modes(here), here.z, ascent.free, closeness, ascent.scales.row_tick
         )
@@ -200,7 +210,8 @@ class _Leg(Leg):
 
     def failure(self, last: Iterate | None) -> ConvergenceError:
         likelihood = self.start.likelihood
-        family, count = likelihood.family, len(likelihood.basis)
+        family = likelihood.family
+        count = len(likelihood.basis)
         if peak := self._flat_peak(1.2):
             return peak
         if last is None:
@@ -211,7 +222,8 @@ class _Leg(Leg):
         return still_moving(family, f"the variance of {self.ascent.grouped.structure.names[column]!r}", "mixed ")
 
     def _flat_peak(self, limit: float) -> FlatPeak | None:
-        best, structure = self.surface.best, self.ascent.grouped.structure
+        best = self.surface.best
+        structure = self.ascent.grouped.structure
         if best and self.start.likelihood.family.pilots() and widest(best.mode.factor, structure) > limit:
             return FlatPeak(best.mode)
         return None

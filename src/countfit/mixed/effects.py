@@ -46,11 +46,14 @@ class Effects:
 
     def _inverse_on(self, j: int, wanted: Pair) -> Array:
         """Crossed levels that never met in the fit have no cell, and take a solution each."""
-        known, structure = self.pairs[j], self.structure
+        known = self.pairs[j]
+        structure = self.structure
         count = structure.groupings[known.second].count
-        keys, sought = known.left * count + known.right, wanted.left * count + wanted.right
+        keys = known.left * count + known.right
+        sought = wanted.left * count + wanted.right
         found = np.minimum(np.searchsorted(keys, sought), len(keys) - 1)
-        values, lacking = self.factor.inverse[j][:, :, found], keys[found] != sought
+        values = self.factor.inverse[j][:, :, found]
+        lacking = keys[found] != sought
         sides = [(wanted.first, wanted.left, values), (wanted.second, wanted.right, values.transpose(1, 0, 2))]
         sides.sort(key=lambda side: len(np.unique(side[1][lacking])))
         (few, levels, target), (many, others, _) = sides

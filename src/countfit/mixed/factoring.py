@@ -60,7 +60,8 @@ class BlockPattern:
         (blocks,) = cells
         size = len(blocks)
         # Cholesky's recurrence and then the triangle's inverse, for all the levels at once.
-        lower, root = np.zeros_like(blocks), np.zeros_like(blocks)
+        lower = np.zeros_like(blocks)
+        root = np.zeros_like(blocks)
         for j in range(size):
             column = blocks[j:, j] - (lower[j:, :j] * lower[j, :j]).sum(axis=1)
             column[0] += 1
@@ -116,8 +117,10 @@ class SparsePattern:
         self.left, self.right = (np.concatenate([grid[side].ravel() for grid in grids]) for side in (0, 1))
         self.order = np.arange(size) if size <= ALWAYS_DENSE else _elimination_order(structure, pairs)
         place = np.argsort(self.order)
-        row, column = np.maximum(place[self.left], place[self.right]), np.minimum(place[self.left], place[self.right])
-        self.starts, self.rows = np.zeros(1, np.int64), np.zeros(0, np.int64)
+        row = np.maximum(place[self.left], place[self.right])
+        column = np.minimum(place[self.left], place[self.right])
+        self.starts = np.zeros(1, np.int64)
+        self.rows = np.zeros(0, np.int64)
         if size > ALWAYS_DENSE:
             by_column = np.argsort(column)
             starts = np.searchsorted(column[by_column], np.arange(size + 1))
@@ -148,7 +151,8 @@ class SparsePattern:
         return numbers, numbers[: self.sparse], numbers[self.sparse : end], numbers[end:].reshape((self.dense,) * 2)
 
     def cells(self, values: Array) -> Cells:
-        cells, at = [], 0
+        cells = []
+        at = 0
         for shape in self.shapes:
             cells.append(values[at : (at := at + shape[0] * shape[1] * shape[2])].reshape(shape))
         return cells
@@ -190,7 +194,8 @@ class SparseFactor:
 
     def _backward(self, ordered: Array) -> Array:
         """From the tail's part of a solution to the whole, in the effects' own order."""
-        pattern, result = self.pattern, np.empty_like(ordered)
+        pattern = self.pattern
+        result = np.empty_like(ordered)
         if pattern.sparse:
             _kernels().backward(pattern.starts, pattern.rows, self.pivots, self.values, ordered)
         result[pattern.order] = ordered
@@ -207,7 +212,8 @@ class SparseFactor:
     @cached_property
     def _unit(self) -> Array:
         """What scales each cell to the diagonal."""
-        left, right = self.pattern.left, self.pattern.right
+        left = self.pattern.left
+        right = self.pattern.right
         root = np.empty(self.pattern.size)
         root[left[left == right]] = (1 + np.abs(flat(self.cells)[left == right])) ** -0.5
         return root[left] * root[right]
@@ -225,7 +231,8 @@ def flat(cells: Cells) -> Array:
 def _elimination_order(structure: Structure, pairs: list[Pair]) -> Array:
     """The largest grouping's levels by their number of neighbours; the others' in an order that keeps a band."""
     counts = [grouping.count for grouping in structure.groupings]
-    starts, numbers = np.cumsum([0, *counts]), structure.split(np.arange(structure.size))
+    starts = np.cumsum([0, *counts])
+    numbers = structure.split(np.arange(structure.size))
     crossing = pairs[len(counts) :]
     left = np.concatenate([starts[pair.first] + pair.left for pair in crossing])
     right = np.concatenate([starts[pair.second] + pair.right for pair in crossing])

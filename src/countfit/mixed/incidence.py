@@ -32,7 +32,10 @@ class Incidence:
     """Z for one block. `dense` (R, m) has each row's entries."""
 
     def __init__(self, structure: Structure, codes: list[Array], columns: Array) -> None:
-        self.structure, self.codes, self.dense, self.rows = structure, codes, columns, columns.shape[1]
+        self.structure = structure
+        self.codes = codes
+        self.dense = columns
+        self.rows = columns.shape[1]
         # An intercept is None, and costs no multiplications.
         self.columns: list[list[Array | None]] = [
             [None if (column == 1).all() else column for column in columns[span]] for span in structure.spans
@@ -81,7 +84,8 @@ class Incidence:
         """Z' W Z"""
         cells = []
         for pair, codes in zip(*self._meetings, strict=True):
-            left, right = self.columns[pair.first], self.columns[pair.second]
+            left = self.columns[pair.first]
+            right = self.columns[pair.second]
             sums = np.empty((len(left), len(right), len(pair.left)))
             for a, b in product(range(len(left)), range(len(right))):
                 if left is right and b < a:
@@ -95,7 +99,8 @@ class Incidence:
         """z' C z for every row."""
         terms = []
         for pair, codes, values in zip(*self._meetings, cells, strict=True):
-            left, right = self.columns[pair.first], self.columns[pair.second]
+            left = self.columns[pair.first]
+            right = self.columns[pair.second]
             for a, b in product(range(len(left)), range(len(right))):
                 if left is not right or b >= a:
                     own = values[a, b] if left is right and a == b else 2 * values[a, b]
@@ -110,9 +115,11 @@ class Incidence:
 
     def contract(self, first: Cells, middle: Array, second: Cells) -> Array:
         """(R, R): the sum over the levels of the diagonal blocks of first middle second."""
-        total, spans = np.zeros_like(middle), self.structure.spans
+        total = np.zeros_like(middle)
+        spans = self.structure.spans
         for pair, a, b in zip(self.pairs, first, second, strict=True):
-            f, g = spans[pair.first], spans[pair.second]
+            f = spans[pair.first]
+            g = spans[pair.second]
             summed = np.dot(a.reshape(-1, a.shape[2]), b.reshape(-1, b.shape[2]).T).reshape(a.shape[:2] * 2)
             total[f, f] += np.einsum("abdc,bc->ad", summed, middle[g, g])
             if pair.first != pair.second:
@@ -120,9 +127,11 @@ class Incidence:
         return total
 
     def _between(self, left: Array, cells: Cells, right: Array) -> Cells:
-        spans, result = self.structure.spans, []
+        spans = self.structure.spans
+        result = []
         for pair, values in zip(self.pairs, cells, strict=True):
-            a, b = left[spans[pair.first], spans[pair.first]], right[spans[pair.second], spans[pair.second]]
+            a = left[spans[pair.first], spans[pair.first]]
+            b = right[spans[pair.second], spans[pair.second]]
             if a.size == b.size == 1:
                 result.append(values * (a[0, 0] * b[0, 0]))
             else:

@@ -17,28 +17,35 @@ def fill_pattern(starts: Array, rows: Array, leading: int, most: int) -> tuple[A
     The `leading` columns cause no fill among themselves. It also stops once it has `most` entries.
     """
     size = len(starts) - 1
-    filled_starts, filled = np.zeros(size + 1, np.int64), np.empty(2 * len(rows) + size, np.int64)
-    seen, child, sibling = np.full(size, -1), np.full(size, -1), np.full(size, -1)
+    filled_starts = np.zeros(size + 1, np.int64)
+    filled = np.empty(2 * len(rows) + size, np.int64)
+    seen = np.full(size, -1)
+    child = np.full(size, -1)
+    sibling = np.full(size, -1)
     for j in range(size):
         first = end = filled_starts[j]
         if first + size > len(filled):
             filled = np.concatenate((filled, np.empty_like(filled)))
         seen[j] = j
-        source, below = rows[starts[j] : starts[j + 1]], child[j]
+        source = rows[starts[j] : starts[j + 1]]
+        below = child[j]
         while True:
             for i in source:
                 if seen[i] != j:
-                    seen[i], filled[end] = j, i
+                    seen[i] = j
+                    filled[end] = i
                     end += 1
             if below < 0:
                 break
-            source, below = filled[filled_starts[below] : filled_starts[below + 1]], sibling[below]
+            source = filled[filled_starts[below] : filled_starts[below + 1]]
+            below = sibling[below]
         if end - first > (size - j) * (0.5 if j < leading else 0.1) or end > most:
             return filled_starts[: j + 1], filled[:first].copy()
         filled[first:end].sort()
         filled_starts[j + 1] = end
         if end > first:
-            sibling[j], child[filled[first]] = child[filled[first]], j
+            sibling[j] = child[filled[first]]
+            child[filled[first]] = j
     return filled_starts, filled[: filled_starts[size]].copy()
 
 
@@ -47,11 +54,13 @@ def eliminate(starts: Array, rows: Array, diagonal: Array, values: Array, tail: 
     """In place, leaving the Schur complement in `tail`. False unless the pivots are positive."""
     sparse = len(diagonal)
     for j in range(sparse):
-        pivot, end = diagonal[j], starts[j + 1]
+        pivot = diagonal[j]
+        end = starts[j + 1]
         if not pivot > 0:
             return False
         for p in range(starts[j], end):
-            i, share = rows[p], values[p] / pivot
+            i = rows[p]
+            share = values[p] / pivot
             if i >= sparse:
                 target = tail[i - sparse]
                 for t in range(p, end):
@@ -91,9 +100,11 @@ def invert(
     """Takahashi's recurrence for the inverse on the pattern of L. `tail` holds its part of it, and `values` zeros."""
     sparse = len(pivots)
     for j in range(sparse - 1, -1, -1):
-        end, corner = starts[j + 1], 1 / pivots[j]
+        end = starts[j + 1]
+        corner = 1 / pivots[j]
         for p in range(starts[j], end):
-            i, share = rows[p], factor[p]
+            i = rows[p]
+            share = factor[p]
             if i >= sparse:
                 source = tail[i - sparse]
                 total = source[i - sparse] * share
@@ -102,7 +113,8 @@ def invert(
                     total += entry * factor[t]
                     values[t] -= entry * share
             else:
-                total, at = diagonal[i] * share, starts[i]
+                total = diagonal[i] * share
+                at = starts[i]
                 for t in range(p + 1, end):
                     while rows[at] != rows[t]:
                         at += 1

@@ -30,7 +30,8 @@ class Adjoint:
 
     def __post_init__(self) -> None:
         mode = self.mode
-        incidence, root = mode.integrand.grouped.incidence, mode.integrand.root
+        incidence = mode.integrand.grouped.incidence
+        root = mode.integrand.root
         structure = incidence.structure
         self.half_spread = incidence.quadratic([values / 2 for values in incidence.sandwich(root, self.weight)])
         self.rows = {key[1]: self.half_spread * value for key, value in mode.third.items() if key[0] == 0}
@@ -54,7 +55,8 @@ class Laplace:
     """
 
     def __init__(self, mode: Mode, directions: Array) -> None:
-        self.mode, self.directions = mode, directions
+        self.mode = mode
+        self.directions = directions
         self.adjoint = adjoint = Adjoint(mode, mode.slope, mode.factor.inverse)
         remaining = np.dot(mode.slope / 2 + adjoint.pull, mode.step)
         self.gain = float(remaining) - mode.factor.log_determinant / 2
@@ -73,14 +75,16 @@ class Laplace:
 
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the mode."""
-        mode, adjoint = self.mode, self.adjoint
+        mode = self.mode
+        adjoint = self.adjoint
         weights = {
             key: mode.jet[key] + adjoint.shift * mode.third[key] + adjoint.half_spread * fourth
             for key, fourth in mode.fourth.items()
         }
         count = len(mode.integrand.z)
         size = count + len(self.directions)
-        direct, (motion, pulls) = np.zeros((size, size)), np.empty((2, size, len(mode.u)))
+        direct = np.zeros((size, size))
+        (motion, pulls) = np.empty((2, size, len(mode.u)))
         for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):
             motion[a] = mode_motion(mode, moves, turn)
             direct[a], pulls[a] = self._tangent(weights, moves, turn, motion[a])
@@ -91,8 +95,11 @@ class Laplace:
 
     def _tangent(self, weights: Jet, moves: dict[int, PerRow], turn: Array | None, du: Array) -> tuple[Array, Array]:
         """How the gradient in the parameters and that in u change along one parameter, at a fixed adjoint."""
-        mode, adjoint = self.mode, self.adjoint
-        incidence, root, inverse = mode.integrand.grouped.incidence, mode.integrand.root, mode.factor.inverse
+        mode = self.mode
+        adjoint = self.adjoint
+        incidence = mode.integrand.grouped.incidence
+        root = mode.integrand.root
+        inverse = mode.factor.inverse
         structure = incidence.structure
         db = structure.apply(root, du) + (0.0 if turn is None else structure.apply(turn, mode.u))
         moves = moves | {0: incidence.times(db) + moves.get(0, 0.0)}
@@ -112,7 +119,8 @@ class Laplace:
             if d_shift is not None:
                 d_slopes[k] += d_shift * mode.jet[0, k]
         d_sums = incidence.transposed_times(d_slopes[0])
-        in_u, in_root = structure.apply(root.T, d_sums) - du, np.zeros_like(root)
+        in_u = structure.apply(root.T, d_sums) - du
+        in_root = np.zeros_like(root)
         if turn is not None:
             sums = mode.scores + adjoint.sums
             in_u += structure.apply(turn.T, sums)
@@ -152,7 +160,8 @@ def mode_motions(mode: Mode, directions: Array) -> Array:
 
 def mode_motion(mode: Mode, moves: dict[int, PerRow], turn: Array | None) -> Array:
     """The derivative of the mode along one parameter."""
-    incidence, root = mode.integrand.grouped.incidence, mode.integrand.root
+    incidence = mode.integrand.grouped.incidence
+    root = mode.integrand.root
     structure = incidence.structure
     if turn is not None:
         moves = {0: incidence.times(structure.apply(turn, mode.u))}

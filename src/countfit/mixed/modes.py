@@ -68,7 +68,8 @@ class Integrand:
     def jet(self, eta: Array, order: int) -> Jet:
         """Every row's weighted log-likelihood and its derivatives, at this first predictor."""
         block = self.grouped.block
-        jet, weights = self.likelihood.terms(block, [eta, *self.fixed[1:]], order), block.outcome.multiplier
+        jet = self.likelihood.terms(block, [eta, *self.fixed[1:]], order)
+        weights = block.outcome.multiplier
         if weights is not None:
             return {key: value * weights for key, value in jet.items()}
         return {key: value if np.ndim(value) else np.full(len(eta), value) for key, value in jet.items()}
@@ -83,17 +84,23 @@ class Integrand:
 
     def guide(self, eta: Array, order: int) -> Jet:
         """`jet`, for the rows that place the modes."""
-        jet, unguided = self.jet(eta, order), self.grouped.unguided
+        jet = self.jet(eta, order)
+        unguided = self.grouped.unguided
         return jet if unguided is None else {key: np.where(unguided, 0.0, value) for key, value in jet.items()}
 
     def mode(self, u: Array, tolerance: float = MODE_TOLERANCE) -> "Mode | None":
         """By Newton's method from u; None where the density can't be evaluated, or has no peak."""
-        incidence, structure, root = self.grouped.incidence, self.grouped.structure, self.root
+        incidence = self.grouped.incidence
+        structure = self.grouped.structure
+        root = self.root
         order = max(2, min(self.likelihood.family.analytic_order, 3))
         # An effect with no variance moves no row, yet the derivatives in the root depend on its mode.
         sizes = np.maximum(np.abs(root).T @ incidence.reach, 1.0)
         reach = structure.apply(np.diag(sizes), np.ones(len(u)))
-        step, floor, share, previous = np.zeros(len(u)), -np.inf, 1.0, np.inf
+        step = np.zeros(len(u))
+        floor = -np.inf
+        share = 1.0
+        previous = np.inf
         for _ in range(MOST_STEPS):
             trial = u + share * step
             eta = self.predictor(trial)
@@ -103,7 +110,9 @@ class Integrand:
                 if floor == -np.inf or (share := share / 2) < 1e-9:
                     return None
                 continue
-            u, floor, share = trial, value - rounding(value), 1.0
+            u = trial
+            floor = value - rounding(value)
+            share = 1.0
             scores = incidence.transposed_times(jet[(0,)])
             slope = structure.apply(root.T, scores) - u
             gram = [-values for values in incidence.gram(jet[0, 0])]
@@ -144,7 +153,8 @@ class Mode:
     def flat_rows(self) -> Array:
         """With one grouping: the rows of levels that are nearly as likely with an endless effect as at the mode."""
         integrand = self.integrand
-        (codes,), (u,) = integrand.grouped.incidence.codes, integrand.grouped.structure.split(self.u)
+        (codes,) = integrand.grouped.incidence.codes
+        (u,) = integrand.grouped.structure.split(self.u)
         rise = integrand.jet(np.full(len(codes), 40.0), 0)[()] - integrand.jet(self.eta, 0)[()]
         return np.asarray(np.bincount(codes, rise, u.shape[1]) + (u * u).sum(axis=0) / 2 > -8)[codes]
 

@@ -35,12 +35,18 @@ class Quadrature:
 
     def __init__(self, mode: Mode, directions: Array, points: int) -> None:
         assert isinstance(mode.factor, BlockFactor)
-        self.mode, self.directions, self.points, self.spread = mode, directions, points, mode.factor.root
+        self.mode = mode
+        self.directions = directions
+        self.points = points
+        self.spread = mode.factor.root
         integrand = mode.integrand
-        (codes,), root = integrand.grouped.incidence.codes, integrand.root
+        (codes,) = integrand.grouped.incidence.codes
+        root = integrand.root
         size, _, levels = self.spread.shape
-        total, slopes = np.zeros(levels), np.zeros((len(integrand.matrices), len(codes)))
-        in_mode, (in_root, in_spread) = np.zeros((size, levels)), np.zeros((2, size, size, levels))
+        total = np.zeros(levels)
+        slopes = np.zeros((len(integrand.matrices), len(codes)))
+        in_mode = np.zeros((size, levels))
+        (in_root, in_spread) = np.zeros((2, size, size, levels))
         for node, u, jet, weight, scores in self._nodes(1):
             total += weight
             by_row = weight.take(codes)
@@ -68,7 +74,8 @@ class Quadrature:
 
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the mode."""
-        mode, motion = self.mode, mode_motions(self.mode, self.directions)
+        mode = self.mode
+        motion = mode_motions(self.mode, self.directions)
         sharpness = 1 + np.abs(mode.factor.cells[0].trace())
         settled = np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED
         hessian = self._at_fixed_nodes() if settled else self._by_differences(motion)
@@ -76,10 +83,14 @@ class Quadrature:
 
     def _nodes(self, order: int) -> Iterator[tuple[Array, Array, Jet, Array, Array]]:
         """Each node, the effects and the rows' jet there, and by level its share of the integral and the scores."""
-        mode, (size, _, levels) = self.mode, self.spread.shape
-        incidence, centre = mode.integrand.grouped.incidence, mode.u.reshape(size, levels)
-        (codes,), peak = incidence.codes, (centre * centre).sum(axis=0)
-        integrand, obs = mode.integrand, mode.integrand.grouped.block.outcome
+        mode = self.mode
+        (size, _, levels) = self.spread.shape
+        incidence = mode.integrand.grouped.incidence
+        centre = mode.u.reshape(size, levels)
+        (codes,) = incidence.codes
+        peak = (centre * centre).sum(axis=0)
+        integrand = mode.integrand
+        obs = mode.integrand.grouped.block.outcome
         is_large = obs.y.max() > LARGE_COUNT and integrand.grouped.unguided is None
         at_mode = integrand.loglik(mode.eta) if is_large else mode.jet[()]
         for node, mass in zip(*normal_rule(self.points, size), strict=True):
@@ -90,22 +101,29 @@ class Quadrature:
             weight = mass * np.exp(rise + (peak + node @ node - (u * u).sum(axis=0)) / 2)
             if not (alive := weight > 1e-100).all():
                 # Far out, a level's terms overflow, and count for nothing.
-                weight, by_row = np.where(alive, weight, 0.0), alive.take(codes)
+                weight = np.where(alive, weight, 0.0)
+                by_row = alive.take(codes)
                 jet = {key: np.where(by_row, value, 0.0) for key, value in jet.items()}
             yield node, u, jet, weight, incidence.transposed_times(jet[(0,)]).reshape(size, levels)
 
     def _at_fixed_nodes(self) -> Array:
         """Louis's identity: the posterior mean of the Hessian given the effects, plus the variance of the score."""
         integrand = self.mode.integrand
-        incidence, basis, matrices = integrand.grouped.incidence, integrand.likelihood.basis, integrand.matrices
-        (codes,), count, (size, _, levels) = incidence.codes, len(integrand.z), self.spread.shape
+        incidence = integrand.grouped.incidence
+        basis = integrand.likelihood.basis
+        matrices = integrand.matrices
+        (codes,) = incidence.codes
+        count = len(integrand.z)
+        (size, _, levels) = self.spread.shape
         placing = np.hstack(basis.to_slots(np.eye(count), from_origin=False))
         second: Jet = {}
-        cross, corner = np.zeros((len(matrices), size, len(codes))), np.zeros((len(self.directions),) * 2)
+        cross = np.zeros((len(matrices), size, len(codes)))
+        corner = np.zeros((len(self.directions),) * 2)
         mean = np.zeros((count + len(self.directions), levels))
         hessian = np.zeros((len(mean),) * 2)
         for _, u, jet, weight, scores in self._nodes(2):
-            share, turned = weight / self.total, self.directions @ u
+            share = weight / self.total
+            turned = self.directions @ u
             sums = np.vstack([totals_by_group(matrix, jet[(k,)], codes, levels) for k, matrix in enumerate(matrices)])
             each = np.vstack([placing @ sums, (turned * scores).sum(axis=1)])
             mean += share * each
@@ -128,8 +146,11 @@ class Quadrature:
 
     def _by_differences(self, motion: Array) -> Array:
         """Of the gradient, with the mode carried along."""
-        mode, at = self.mode, self.mode.integrand
-        hessian, centre, base = np.empty((len(motion),) * 2), mode.u + mode.step, self
+        mode = self.mode
+        at = self.mode.integrand
+        hessian = np.empty((len(motion),) * 2)
+        centre = mode.u + mode.step
+        base = self
         if np.abs(mode.step).max() > 1e-12 and (peak := at.mode(centre, np.inf)):
             base = Quadrature(peak, self.directions, self.points)
         for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):

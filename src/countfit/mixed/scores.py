@@ -12,7 +12,8 @@ from countfit.numerics.types import Array
 
 def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
     """For each grouping, the cluster that each of its levels lies in."""
-    clusters, found = grouped.block.groups[key].astype(np.intp), []
+    clusters = grouped.block.groups[key].astype(np.intp)
+    found = []
     for grouping, codes in zip(grouped.structure.groupings, grouped.incidence.codes, strict=True):
         found.append(np.zeros(grouping.count, np.intp))
         found[-1][codes] = clusters
@@ -26,9 +27,14 @@ def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
 
 def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Array:
     """(F + V, clusters)"""
-    mode, adjoint, integrand = integral.mode, integral.adjoint, integral.mode.integrand
-    grouped, structure, root = integrand.grouped, integrand.grouped.structure, integrand.root
-    codes, of_level = grouped.block.groups[key].astype(np.intp), clusters_of_levels(grouped, key)
+    mode = integral.mode
+    adjoint = integral.adjoint
+    integrand = integral.mode.integrand
+    grouped = integrand.grouped
+    structure = integrand.grouped.structure
+    root = integrand.root
+    codes = grouped.block.groups[key].astype(np.intp)
+    of_level = clusters_of_levels(grouped, key)
     by_slot = [totals_by_group(*each, codes, count) for each in zip(integrand.matrices, integral.slopes, strict=True)]
     placing = np.hstack(integrand.likelihood.basis.to_slots(np.eye(len(integrand.z)), from_origin=False))
     in_root = np.zeros((len(integral.directions), count))
@@ -42,7 +48,9 @@ def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Arra
     for f, (direct, sums, u, scores, solution) in enumerate(zip(integral.by_level, *by_level, strict=True)):
         add(f, direct + sums[:, None] * u + scores[:, None] * solution, of_level[f])
     for pair, gram, weight in zip(grouped.incidence.pairs, mode.gram, adjoint.weight, strict=True):
-        a, b, clusters = structure.spans[pair.first], structure.spans[pair.second], of_level[pair.first][pair.left]
+        a = structure.spans[pair.first]
+        b = structure.spans[pair.second]
+        clusters = of_level[pair.first][pair.left]
         add(pair.first, -np.einsum("abn,bc,dcn->adn", gram, root[b, b], weight), clusters)
         if pair.first != pair.second:
             add(pair.second, -np.einsum("abn,ac,cdn->bdn", gram, root[a, a], weight), clusters)

@@ -12,11 +12,13 @@ from countfit.numerics.types import Array
 
 def check_identified(grouped: Grouped, family: Family) -> None:
     """Every variance and correlation must change the distribution of the rows in its own way."""
-    incidence, structure = grouped.incidence, grouped.structure
+    incidence = grouped.incidence
+    structure = grouped.structure
     free = Roots.whole(structure).free
     grams = incidence.gram(np.ones(incidence.rows)) if len(free) > len(structure.groupings) else None
     for j, pair in enumerate(incidence.pairs):
-        first, second = structure.groupings[pair.first], structure.groupings[pair.second]
+        first = structure.groupings[pair.first]
+        second = structure.groupings[pair.second]
         span = structure.spans[pair.first]
         if first is not second:
             if len(pair.left) == first.count == second.count and set(first.names) & set(second.names):

@@ -58,7 +58,8 @@ class MixedSolver(Solver):
         if start is not None and self.near is not None:
             with suppress(ConvergenceError):
                 found.append(self._from(ascent, self._warm(likelihood, start, self.near)))
-        failure, begun = None, self._cold(likelihood)
+        failure = None
+        begun = self._cold(likelihood)
         while (several or not found) and (position := next(begun, None)):
             try:
                 found.append(self._from(ascent, position))
@@ -74,7 +75,8 @@ class MixedSolver(Solver):
 
     def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
         assert isinstance(optimum.likelihood, Conditional)
-        likelihood, u = optimum.likelihood.without_effects, optimum.effects.modes
+        likelihood = optimum.likelihood.without_effects
+        u = optimum.effects.modes
         surface = Surface(
             replace(self.grouped, unguided=optimum.unguided), likelihood, optimum.roots, self.points, np.zeros(0), u
         )
@@ -105,7 +107,8 @@ class MixedSolver(Solver):
     def _with_effects(self, likelihood: Likelihood, z: Array) -> Position:
         """Each variance from its modes' squares over their effective number, which is near the maximum at once."""
         structure = self.grouped.structure
-        deviations, u = np.full(len(structure.names), FIRST_DEVIATION), np.zeros(structure.size)
+        deviations = np.full(len(structure.names), FIRST_DEVIATION)
+        u = np.zeros(structure.size)
         integrand = Integrand(self.grouped, likelihood, likelihood.basis.extend(self.grouped.block), z, np.zeros(0))
         for _ in range(2):
             if (mode := replace(integrand, root=np.diag(deviations)).mode(u, 0.2)) is None:
@@ -115,5 +118,6 @@ class MixedSolver(Solver):
             effective = np.concatenate([(1 - cells.diagonal()).sum(axis=0) for cells in own])
             better = deviations * np.sqrt(structure.outer(u, u).diagonal() / np.maximum(effective, 1e-100))
             better = np.clip(better, LEAST_START, 3.0)
-            deviations, u = better, structure.apply(np.diag(deviations / better), u)
+            u = structure.apply(np.diag(deviations / better), u)
+            deviations = better
         return Position(likelihood, z, self.roots.start(np.diag(deviations)), u)

@@ -57,7 +57,8 @@ class Grouping:
 
     def index(self) -> pd.Index:
         """The levels, as the data's own values."""
-        codes, rest = [], np.arange(self.count)
+        codes = []
+        rest = np.arange(self.count)
         for key, known in zip(self.keys[:0:-1], self.cells[::-1], strict=True):
             rest, own = np.divmod(known[rest], _level_count(self.design, key))
             codes.append(own)
@@ -83,7 +84,8 @@ class Structure:
         """From a block of all the rows."""
         groupings = tuple(_grouping(design, terms, block.groups) for terms in terms_by_grouping(design))
         size = sum(len(grouping.names) for grouping in groupings)
-        whitening, at = np.zeros((size, size)), 0
+        whitening = np.zeros((size, size))
+        at = 0
         for grouping in groupings:
             for j in grouping.terms:
                 own = slice(at, at := at + len(block.random[j]))
@@ -161,7 +163,8 @@ def terms_by_grouping(design: Design) -> list[tuple[int, ...]]:
 
 def _grouping(design: Design, terms: tuple[int, ...], groups: Mapping[str, Array]) -> Grouping:
     first, *rest = (node.key for node in design.spec.random[terms[0]].group.variables)
-    codes, cells = groups[first], []
+    codes = groups[first]
+    cells = []
     for key in rest:
         known, codes = np.unique(codes.astype(np.intp) * _level_count(design, key) + groups[key], return_inverse=True)
         cells.append(known)
@@ -180,7 +183,8 @@ def _grouping(design: Design, terms: tuple[int, ...], groups: Mapping[str, Array
 
 
 def _whitening(grouping: Grouping, term: int, block: Block) -> Array:
-    columns, layout = block.random[term], grouping.design.random[term]
+    columns = block.random[term]
+    layout = grouping.design.random[term]
     if layout.constant and layout.size:
         return np.ones((1, 1))
     if (freq := block.outcome.freq) is not None:

@@ -44,11 +44,13 @@ class Surface:
     updates: int = 0
 
     def __call__(self, x: Array) -> Sums:
-        found, count = self.integral(x), len(self.likelihood.basis)
+        found = self.integral(x)
+        count = len(self.likelihood.basis)
         if found is None or not np.isfinite(found.gain + found.gradient.sum()):
             return Sums(-np.inf, np.zeros(len(x)), np.eye(len(x)))
         pull = FAINT_PULL * x * (np.arange(len(x)) >= count)
-        value, gradient = found.mode.value + found.gain - np.dot(pull, x) / 2, found.gradient - pull
+        value = found.mode.value + found.gain - np.dot(pull, x) / 2
+        gradient = found.gradient - pull
         if self.best is not None and value < self.sums.value - rounding(value):
             return Sums(value, gradient, self.sums.information)
         information = None
@@ -58,7 +60,10 @@ class Surface:
             # Laplace's is far quicker, and near enough for a first step.
             information, self.motion = Laplace(found.mode, self.roots.directions).curvature()
             information = None if linear.cholesky(information) is None else information
-        self.best, self.x, self.u, self.updates = found, x, found.mode.u + found.mode.step, self.updates + 1
+        self.best = found
+        self.x = x
+        self.u = found.mode.u + found.mode.step
+        self.updates = self.updates + 1
         self.sums = Sums(value, gradient, np.zeros(0) if information is None else information)
         return self.refreshed() if information is None else self.sums
 
@@ -68,7 +73,8 @@ class Surface:
         if self.updates:
             information, self.motion = self.best.curvature()
             information += FAINT_PULL * np.diag(np.arange(len(self.x)) >= len(self.likelihood.basis))
-            self.sums, self.updates = self.sums._replace(information=information), 0
+            self.sums = self.sums._replace(information=information)
+            self.updates = 0
         return self.sums
 
     def integrand(self, x: Array) -> Integrand:
@@ -93,7 +99,8 @@ class Surface:
 
     def _updated(self, step: Array, fall: Array) -> Array | None:
         """The information after a BFGS update, or None where it must be computed afresh."""
-        information, size = self.sums.information, (np.abs(step) * self.reach).max(initial=0.0)
+        information = self.sums.information
+        size = (np.abs(step) * self.reach).max(initial=0.0)
         if size > NEARBY or self.updates >= MOST_UPDATES or linear.cholesky(information) is None:
             return None
         return linear.bfgs_update(information, step, fall, 0.5, 2.0)

@@ -28,7 +28,8 @@ class Arrays:
 
 def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
     table = matrix_table(matrix, index=y.index if isinstance(y, pd.Series | pd.DataFrame) else None)
-    names, columns = table.names, [y]
+    names = table.names
+    columns = [y]
     if np.ndim(y) == 2 and np.shape(y)[1] in (1, 2):
         columns = [column for _, column in y.items()] if isinstance(y, pd.DataFrame) else list(np.asarray(y).T)
     responses = ["y"] if len(columns) == 1 else ["successes", "failures"]

@@ -18,10 +18,12 @@ from countfit.numerics.types import Array, PerRow
 
 def start_under(optimum: Optimum, functionals: Array, targets: Array) -> Array | None:
     """The maximum under the constraints if the likelihood were quadratic; None where that is no guide."""
-    likelihood, factor = optimum.likelihood, linear.cholesky(optimum.information)
+    likelihood = optimum.likelihood
+    factor = linear.cholesky(optimum.information)
     if likelihood.has_limit or factor is None:
         return None
-    point, slopes = optimum.point, likelihood.basis.pull(functionals)
+    point = optimum.point
+    slopes = likelihood.basis.pull(functionals)
     moves = linear.solve(factor, slopes.T)
     if (inner := linear.cholesky(slopes @ moves)) is None or not np.abs(slopes).max(axis=1).min() > 1e-9:
         return point
@@ -47,7 +49,9 @@ def score_sums(rows: Rows, null: Optimum, free: Basis) -> Sums:
 
 def score_terms(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
     """With the expected information, as in Rao's test, unless the family has none."""
-    family, design, settled = likelihood.family, likelihood.basis.design, likelihood.settle(block, eta)
+    family = likelihood.family
+    design = likelihood.basis.design
+    settled = likelihood.settle(block, eta)
     is_modelled = any(
         role == "dispersion" and not a.constant for role, a in zip(design.roles, design.layouts, strict=True)
     )

@@ -72,7 +72,9 @@ def inverse_information(estimate: "Estimate") -> Array:
 @np.errstate(all="ignore")
 def sandwich(estimate: "Estimate", bread: Array, scores: Callable[[Block], RowScores]) -> Array:
     """The robust or clustered covariance. `scores` has the slots of the estimate's basis."""
-    rows, basis, clusters = estimate.rows, estimate.linearized.basis, estimate.design.spec.clusters
+    rows = estimate.rows
+    basis = estimate.linearized.basis
+    clusters = estimate.design.spec.clusters
     if not clusters:
         meat = basis.gather(rows.fold(partial(_squared_scores, scores, basis.slot_spans)))
     else:
@@ -106,7 +108,8 @@ def sandwich_notes(estimate: "Estimate") -> list[Note]:
     """Names the coefficients with a share in a direction that no score moves, where a sandwich finds no variance."""
     if not estimate.options.is_robust or estimate.has_latent_effects or not len(estimate.z):
         return []
-    root, counts = linear.cholesky(estimate.trained.optimum.information), cluster_counts(estimate.design)
+    root = linear.cholesky(estimate.trained.optimum.information)
+    counts = cluster_counts(estimate.design)
     # Fewer clusters than coefficients always leave such directions, and two clusterings leave negative ones.
     if root is None or len(counts) > 1 or any(count <= len(root) for count in counts):
         return []
@@ -179,10 +182,12 @@ def _cluster_meat(rows: Rows, basis: Basis, scores: Callable[[Block], RowScores]
             totals.append(totals_by_group(own, weights, codes, len(found)))
         return KeyedTotals([(found, np.vstack(totals))])
 
-    meat, count = np.zeros((width, width)), 0
+    meat = np.zeros((width, width))
+    count = 0
     for share in range(passes):
         found, totals = rows.fold(partial(of_block, share)).merged()
-        meat, count = meat + totals @ totals.T, count + len(found)
+        meat = meat + totals @ totals.T
+        count = count + len(found)
     return basis.gather(meat) * (count / (count - 1))
 
 

@@ -82,7 +82,8 @@ def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
 def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
     """A column for each of n draws. A row with a frequency is drawn that many times."""
     require_spread(estimate, "simulate()")
-    family, n = estimate.family, require_whole("n", n, 1)
+    family = estimate.family
+    n = require_whole("n", n, 1)
     _check_size(estimate.nobs, n, "a smaller n")
     rows = estimate.rows.in_memory("simulate()").repeated()
     draws = estimate.draw(rows, generator(seed), n)

@@ -34,7 +34,8 @@ class Estimate(Measured):
 
         It starts from `near`, or from this fit. `explore` is as in `Solver.solve`.
         """
-        solver, inner = self.trained.solver, self.design.from_user(functionals)
+        solver = self.trained.solver
+        inner = self.design.from_user(functionals)
         with np.errstate(all="ignore"), blas_held(solver.rows):
             basis = solver.basis.restricted(inner, targets, solver.reach)
             start = start_under((near or self).trained.optimum, inner, targets)
@@ -59,7 +60,9 @@ class Estimate(Measured):
 
     def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
         """(n, rows): responses drawn from the fitted model, as the family sees them."""
-        family, scale, entropy = self.family, self.scale, int(rng.integers(2**62))
+        family = self.family
+        scale = self.scale
+        entropy = int(rng.integers(2**62))
 
         def of_block(block: Block, eta: Eta) -> Array:
             own = np.random.default_rng([entropy, block.start])
@@ -133,8 +136,10 @@ class Estimate(Measured):
 
         A function that diverges is infinite, and one that the data leave open is NaN; neither has a variance.
         """
-        basis, inner = self.likelihood.basis, self.design.from_user(functionals)
-        values, slopes = inner @ basis.point(self.z), basis.pull(inner)
+        basis = self.likelihood.basis
+        inner = self.design.from_user(functionals)
+        values = inner @ basis.point(self.z)
+        slopes = basis.pull(inner)
         signs = self.likelihood.limit.signs(self.design, functionals) + self.aliases.signs(self.design, functionals)
         values[signs != 0] = signs[signs != 0] * np.inf
         return values, blanked(slopes @ self.covariance @ slopes.T, signs != 0)
@@ -171,7 +176,8 @@ class Estimate(Measured):
     @cached_property
     def _unscaled_vcov(self) -> Array:
         """Before `design.scales` divide it, which might overflow."""
-        matrix, basis = self.covariance, self.likelihood.basis
+        matrix = self.covariance
+        basis = self.likelihood.basis
         for _ in range(2):
             matrix = self.design.to_user(basis.direction(matrix), rescale=False).T
         if basis.plain:

@@ -110,7 +110,8 @@ def mean_is_proportional(family: Family) -> bool:
 def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
     """An exposure that is also an offset would make the mean proportional to its square."""
     design = rows.design
-    amount, offsets = design.spec.inputs.get("exposure"), design.spec.offsets["mean"]
+    amount = design.spec.inputs.get("exposure")
+    offsets = design.spec.offsets["mean"]
     if len(offsets) + (amount is not None) < 2 or not _has_rates(family):
         return
     table = rows.sample(SAMPLED_ROWS).used_table()
@@ -129,14 +130,16 @@ def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
 @np.errstate(all="ignore")
 def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
     """A note on each offset that the counts follow better as an exposure, and so seems to lack its logarithm."""
-    design, likelihood = rows.design, optimum.likelihood
+    design = rows.design
+    likelihood = optimum.likelihood
     doubtful = [node for node in design.spec.offsets["mean"] if not _is_logarithm(node)]
     if not doubtful or not _has_rates(likelihood.family):
         return []
     block = rows.sample(SAMPLED_ROWS).whole_block()
     assert block.source is not None
     table, positions = block.source
-    y, fitted = block.outcome.y, likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.z))[()]
+    y = block.outcome.y
+    fitted = likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.z))[()]
     notes = []
     for node in doubtful:
         offset = _evaluated(node, table.take(positions), design)

@@ -25,7 +25,8 @@ class Marked(NamedTuple):
 
 def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
     """The notes, and the optimum with any part that has vanished marked as gone."""
-    family, notes = solver.family, []
+    family = solver.family
+    notes = []
     if len(solver.aliased):
         names = solver.basis.design.names(family)
         aliased = [names[j] for j in np.sort(solver.aliased)]
@@ -37,7 +38,8 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
     if optimum.likelihood.limit:
         optimum, found = _limit_notes(solver, optimum)
         notes += found
-    likelihood, z = optimum.likelihood, optimum.z
+    likelihood = optimum.likelihood
+    z = optimum.z
     if likelihood.snap and (marked := solver.rows.fold(partial(_on_edge, likelihood, z), _both)).total:
         message = (
             f"The maximum is on the edge of what the {family.link.name} link allows: the mean is at its limit in "
@@ -53,14 +55,18 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
 
 
 def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
-    rows, family, design, limit = solver.rows, solver.family, solver.basis.design, optimum.likelihood.limit
+    rows = solver.rows
+    family = solver.family
+    design = solver.basis.design
+    limit = optimum.likelihood.limit
     names = np.array(design.names(family), dtype=object)
 
     def gone(block: Block, chosen: list[int], side: int = 0) -> Marked:
         rates = [np.broadcast_to(optimum.likelihood.drift(block)[k], len(block)) for k in chosen]
         return _marked(block, np.any([side * rate > 0 if side else rate != 0 for rate in rates], axis=0))
 
-    notes, separated = [], []
+    notes = []
+    separated = []
     for k, span in enumerate(design.spans):
         if not (limit.directions[:, span].any() or limit.flat[:, span].any()):
             continue

@@ -61,7 +61,8 @@ class FirthSolver(Solver):
 
     def _maxima(self, likelihood: Likelihood, points: list[Array]) -> list[Optimum]:
         gauge = self.scales.gauge(likelihood)
-        gauge, found = replace(gauge, reach=gauge.reach * STRICTNESS), []
+        gauge = replace(gauge, reach=gauge.reach * STRICTNESS)
+        found = []
         for z in points:
             objective = _Penalized(self.rows, likelihood, self.basis, self._weight)
             try:
@@ -88,12 +89,17 @@ class _Penalized:
     """
 
     def __init__(self, rows: Rows, likelihood: Likelihood, whole: Basis, weight: float) -> None:
-        self.rows, self.likelihood, self.whole, self.weight = rows, likelihood, whole, weight
+        self.rows = rows
+        self.likelihood = likelihood
+        self.whole = whole
+        self.weight = weight
         size = len(likelihood.basis)
         directions = likelihood.basis.direction(np.eye(size))
         self.into_whole = np.array([whole.coordinates(whole.origin + each) for each in directions])
         self.into_whole = self.into_whole.reshape(size, len(whole))
-        self.correction, self.penalty, self.passes = np.zeros((size, size)), 0.0, 0
+        self.correction = np.zeros((size, size))
+        self.penalty = 0.0
+        self.passes = 0
         self.last: tuple[Array, Array] | None = None
 
     def __call__(self, z: Array) -> Sums:
@@ -106,12 +112,14 @@ class _Penalized:
         if self.last is not None:
             updated = linear.bfgs_update(curvature, z - self.last[0], self.last[1] - gradient, 0.05)
             curvature = curvature if updated is None else updated
-        self.last, self.correction = (z, gradient), curvature - information
+        self.last = (z, gradient)
+        self.correction = curvature - information
         return Sums(value, gradient, curvature)
 
     def exact(self, z: Array) -> Sums:
         """With the expected information. It takes two passes: one for that, and one for the gradient."""
-        family, whole = self.likelihood.family, self.whole
+        family = self.likelihood.family
+        whole = self.whole
         at = whole.coordinates(self.likelihood.basis.point(z))
         self.passes += 1
         information = accumulate(self.rows, whole, at, lambda block, eta: family.fisher(block.outcome, eta)).information
@@ -128,7 +136,8 @@ def _adjusted_terms(
     family: Family, basis: Basis, inverse: dict[tuple[int, int], Array], block: Block, eta: list[PerRow]
 ) -> Jet:
     """The row's log-likelihood, and its score plus half the trace of (inverse information) (its slope in eta)."""
-    obs, matrices = block.outcome, basis.extend(block)
+    obs = block.outcome
+    matrices = basis.extend(block)
     jet = family.derivatives(obs, eta, 1)
     spreads = {(k, j): covariance_by_row(matrices[k], matrices[j], part) for (k, j), part in inverse.items()}
     for k, part in enumerate(family.parts):

@@ -116,7 +116,8 @@ class Fitted:
         return (self.rows if rows is None else rows).collect(self._at_estimates(function))
 
     def _at_estimates(self, function: Callable[[Block, Eta], Result]) -> Callable[[Block], Result]:
-        likelihood, z = self.likelihood, self.z
+        likelihood = self.likelihood
+        z = self.z
         return lambda block: function(block, likelihood.predictors(block, z))
 
     # The coefficients

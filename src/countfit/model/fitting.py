@@ -94,5 +94,6 @@ def _fit_by(
 
 def _start_near(near: Estimate, solver: Solver) -> Array:
     """Its design may have other centres and units, as those come from a sample of the rows."""
-    design, values = solver.basis.design, near.design.to_user(near.likelihood.basis.point(near.z))
+    design = solver.basis.design
+    values = near.design.to_user(near.likelihood.basis.point(near.z))
     return solver.basis.coordinates(np.linalg.solve(design.to_user(np.eye(design.size)).T, values))

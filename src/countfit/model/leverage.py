@@ -40,7 +40,8 @@ class Leverage:
         return cls(likelihood, inverse, likelihood.basis.spread(inverse))
 
     def __call__(self, block: Block, eta: Eta) -> Array:
-        matrices, total = self.likelihood.basis.extend(block), np.zeros(len(block))
+        matrices = self.likelihood.basis.extend(block)
+        total = np.zeros(len(block))
         for (k, j), curvature in expected_curvatures(self.likelihood, block, eta).items():
             total -= (1 + (k != j)) * curvature * self.between(block, matrices, k, j)
         return product(total, block.outcome.precision)
@@ -51,8 +52,10 @@ class Leverage:
         A residual keeps the rest of the response's variance. In a GLM this is the hat value, but unlike the trace
         over several predictors it stays below one.
         """
-        family, obs = self.likelihood.family, block.outcome
-        mean, matrices = family.mean(obs, eta), self.likelihood.basis.extend(block)
+        family = self.likelihood.family
+        obs = block.outcome
+        mean = family.mean(obs, eta)
+        matrices = self.likelihood.basis.extend(block)
         slopes = jets.slopes(family.without_dispersion(mean))
         of_fitted = sum(
             (1 + (k != j)) * both * self.between(block, matrices, k, j)

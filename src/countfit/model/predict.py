@@ -122,7 +122,8 @@ def _through_link(
     estimate: Estimate, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, reach: float
 ) -> Array:
     """(4, m) for a quantity that depends on predictor k alone."""
-    part, limit = estimate.family.parts[k], estimate.likelihood.limit
+    part = estimate.family.parts[k]
+    limit = estimate.likelihood.limit
     error = np.sqrt(estimate.variance_by_row(block, {k: 1.0}))
     centre = np.broadcast_to(eta[k], error.shape)
     drift: PerRow = 0.0
@@ -130,7 +131,8 @@ def _through_link(
         drift = estimate.likelihood.drift(block)[k]
         error = np.where(drift == 0, error, np.nan)
     if on_link_scale:
-        low, high = centre - reach * error, centre + reach * error
+        low = centre - reach * error
+        high = centre + reach * error
         return np.array([at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
     result = from_link_scale(part, centre, error, reach)
     result[0] = at_limits(estimate, result[0])
@@ -141,12 +143,14 @@ def _through_link(
 
 def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Array:
     """(4, m): the mean with its standard error and its interval, from a predictor and its standard error."""
-    low, high = centre - reach * error, centre + reach * error
+    low = centre - reach * error
+    high = centre + reach * error
     if part.link.falls:
         # The mean has no bound where the interval holds zero.
         low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)
     elif part.bounded:
-        low, high = np.clip(low, *part.domain), np.clip(high, *part.domain)
+        low = np.clip(low, *part.domain)
+        high = np.clip(high, *part.domain)
     value, slope = part.link.inverse(centre, 1)
     return np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
 
@@ -168,7 +172,8 @@ def unbounding_link(family: Family) -> Link:
 
 def from_response_scale(family: Family, mean: Array, error: Array, reach: float) -> Array:
     """(4, ...): a mean and its standard error, with an interval that stays in the family's range."""
-    floor, link = family.smallest_count, unbounding_link(family)
+    floor = family.smallest_count
+    link = unbounding_link(family)
     centre = link(mean - floor)
     error = np.where(np.isfinite(centre), error, np.nan)
     spread = reach * error / link.inverse(centre, 1)[1]

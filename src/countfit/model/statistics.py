@@ -66,7 +66,8 @@ def loglik(rows: Rows, likelihood: Likelihood, z: Array, total_deviance: float |
     """With all constants. A family with a free scale takes that from `total_deviance`."""
     if total_deviance == 0:
         return np.inf
-    family, scale = likelihood.family, likelihood_scale(rows, likelihood.family, total_deviance)
+    family = likelihood.family
+    scale = likelihood_scale(rows, likelihood.family, total_deviance)
 
     def of_block(block: Block) -> float:
         each = family.row_loglik(block.outcome, likelihood.predictors(block, z), scale)

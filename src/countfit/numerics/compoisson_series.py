@@ -25,9 +25,11 @@ def moments(mu: Array, nu: Array) -> Array:
         log_lambda = min(max(low + nu[i] * math.log1p(mu[i]), low), high)
         for _ in range(200):
             if not _sum(mu[i], nu[i], log_lambda, log_factorials, sums):
-                high, log_lambda = log_lambda, (low + log_lambda) / 2
+                high = log_lambda
+                log_lambda = (low + log_lambda) / 2
                 continue
-            shift, spread = sums[1] / sums[0], sums[2] / sums[0]
+            shift = sums[1] / sums[0]
+            spread = sums[2] / sums[0]
             variance = spread - shift * shift
             step = -math.log1p(shift / mu[i]) * (mu[i] + shift) / variance
             if abs(shift) <= 1e-13 * mu[i] or high - low <= 4e-16 * abs(log_lambda):
@@ -56,14 +58,16 @@ def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: A
             if node < 0:
                 break
             spread = math.exp(node / easing - 30) if easing else 0.0
-            k, width = node + spread, 1 + spread / easing if easing else stride
+            k = node + spread
+            width = 1 + spread / easing if easing else stride
             tabled = not easing and k < len(log_factorials)
             c = (log_factorials[int(k)] if tabled else math.lgamma(k + 1.0)) - at_centre
             term = width * math.exp(log_lambda * (k - centre) - nu * c)
             if count == MOST_TERMS or not term < 1e250:
                 return False
             d = k - mu
-            td, tc = term * d, term * c
+            td = term * d
+            tc = term * c
             for j, value in enumerate((term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)):
                 sums[j] += value
             if count > 1 and d * direction > 1 and td * d <= 1e-17 * sums[2]:
@@ -79,7 +83,12 @@ def _finish(log_lambda: float, sums: Array, out: Array) -> None:
     _, _, dd, c, dc, cc, ddd, ddc, dcc = sums / sums[0]
     slope = dc / dd
     centred_ddc = ddc - c * dd
-    out[0], out[1], out[2], out[3], out[4], out[5] = log_lambda, math.log(sums[0]), dd, c, slope, ddd
+    out[0] = log_lambda
+    out[1] = math.log(sums[0])
+    out[2] = dd
+    out[3] = c
+    out[4] = slope
+    out[5] = ddd
     out[6] = centred_ddc - slope * ddd
     out[7] = dcc - 2 * c * dc - 2 * slope * centred_ddc + slope * slope * ddd
     out[8] = cc - c * c - slope * dc

@@ -9,7 +9,9 @@ from typing import Any
 
 def shared(setting: Callable[[], AbstractContextManager[Any]]) -> Callable[[], AbstractContextManager[None]]:
     """The first holder enters `setting()`, and the last one leaves it."""
-    lock, entered, holders = threading.Lock(), ExitStack(), 0
+    lock = threading.Lock()
+    entered = ExitStack()
+    holders = 0
 
     @wraps(setting)
     @contextmanager

@@ -63,7 +63,8 @@ def ridge_solve(matrix: Array, right: Array) -> Array:
 def bfgs_update(information: Array, step: Array, fall: Array, least: float, most: float = np.inf) -> Array | None:
     """After a step over which the gradient fell so; None unless that bent from `least` to `most` times as foreseen."""
     foreseen = np.dot(information, step)
-    bend, foreseen_bend = np.dot(step, fall), np.dot(step, foreseen)
+    bend = np.dot(step, fall)
+    foreseen_bend = np.dot(step, foreseen)
     if not (foreseen_bend > 0 and least * foreseen_bend < bend < most * foreseen_bend):
         return None
     return np.asarray(information + np.outer(fall, fall) / bend - np.outer(foreseen, foreseen) / foreseen_bend)
@@ -76,7 +77,8 @@ def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
     """
     size = len(gram)
     orthonormal = np.zeros((0, size))
-    positions, residuals = [], []
+    positions = []
+    residuals = []
     for start in range(0, size, PANEL):
         stop = min(start + PANEL, size)
         panel = np.eye(stop - start, size, start) - (gram[start:stop] @ orthonormal.T) @ orthonormal
@@ -110,7 +112,8 @@ def nearest_feasible(point: Array, rates: Array, least: Array, tolerance: float)
     from scipy.optimize import nnls
 
     norms = np.linalg.norm(rates, axis=1) + 1e-300
-    normals, last = rates / norms[:, None], np.eye(len(point) + 1)[-1]
+    normals = rates / norms[:, None]
+    last = np.eye(len(point) + 1)[-1]
     # Further rounds remove the rounding of the first, which is relative to a far longer point.
     for _ in range(4):
         if not ((shortfall := least - rates @ point) > tolerance).any():

@@ -40,7 +40,8 @@ def trigamma(x: PerRow) -> PerRow:
         return zeta(2, x)
     total = sum(1 / np.square(x + step) for step in range(10))
     inverse = 1 / (x + 10)
-    square, series = inverse * inverse, 0.0
+    square = inverse * inverse
+    series = 0.0
     for bernoulli in (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6):
         series = (series + bernoulli) * square
     return total + inverse * (1 + inverse / 2 + series)
@@ -74,10 +75,14 @@ def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
     if shape > LARGE_SHAPE:
         return _rising_series(counts, shape, order)
     ends = counts + shape
-    x, following = ends[:-1], ends[1:]
-    inverse, table = np.reciprocal(x), np.zeros((max(order, 2) + 1, len(counts)))
+    x = ends[:-1]
+    following = ends[1:]
+    inverse = np.reciprocal(x)
+    table = np.zeros((max(order, 2) + 1, len(counts)))
     growth = np.log1p(inverse)
-    table[0, 1:], table[1, 1:], table[2, 1:] = 1 - following * growth, inverse - growth, -inverse / (x * following)
+    table[0, 1:] = 1 - following * growth
+    table[1, 1:] = inverse - growth
+    table[2, 1:] = -inverse / (x * following)
     if order >= 3:
         table[3, 1:] = -table[2, 1:] * (2 * inverse + 1 / following)
     table = np.add.accumulate(table, axis=1)
@@ -98,7 +103,8 @@ def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
 
 def _rising_series(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
-    a, b = 1 / shape, 1 / (count + shape)
+    a = 1 / shape
+    b = 1 / (count + shape)
     gap = count * a * b  # a - b, without the cancellation
     terms = [
         -0.5 * np.log1p(count * a) - gap / 12 + (a**3 - b**3) / 360,

@@ -42,7 +42,8 @@ def _tail(q: Array, means: int, df: float | None) -> Array:
     nodes = _log_scales(df)
     # A large range comes mostly from a small estimate of the scale, so the nodes move there.
     logs = nodes - 0.5 * np.log1p(q * q / (2 * df))[:, None]
-    weights, total = np.exp(_log_density(logs, df)), np.exp(_log_density(nodes, df)).sum()
+    weights = np.exp(_log_density(logs, df))
+    total = np.exp(_log_density(nodes, df)).sum()
     return (weights * _normal_tail(q[:, None] * np.exp(logs), means)).sum(axis=1) / total
 
 

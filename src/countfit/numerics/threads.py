@@ -65,7 +65,8 @@ def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 def in_this_thread() -> Iterator[None]:
     """For work that another scheduler already spreads over the cores."""
     with single_threaded_blas(), np.errstate(all="ignore"):
-        nested, _worker.busy = hasattr(_worker, "busy"), True
+        nested = hasattr(_worker, "busy")
+        _worker.busy = True
         try:
             yield
         finally:

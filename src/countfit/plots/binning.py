@@ -66,18 +66,23 @@ def smoothed(x: Array, y: Array, weights: Array, observations: float) -> tuple[A
     Rows are first pooled in narrow cells, so the cost is linear.
     """
     cells = binned(Variable("", x), weights, MOST_BINS)
-    mass, cx, cy = cells.total(weights), cells.average(x, weights), cells.average(y, weights)
+    mass = cells.total(weights)
+    cx = cells.average(x, weights)
+    cy = cells.average(y, weights)
     if len(mass) < 5:
         return cx, cy
     grid = np.unique(np.concatenate([np.linspace(cx[0], cx[-1], 60), cx[:: len(cx) // 40 + 1]]))
-    gaps, share = cx - grid[:, None], float(np.clip(1.3 * observations**-0.27, 0.025, 0.4))
+    gaps = cx - grid[:, None]
+    share = float(np.clip(1.3 * observations**-0.27, 0.025, 0.4))
     # By bisection, the width at each place that takes in this share of the weight.
-    low, high = np.full((len(grid), 1), 0.6 * np.median(np.diff(cx))), np.full((len(grid), 1), np.ptp(cx))
+    low = np.full((len(grid), 1), 0.6 * np.median(np.diff(cx)))
+    high = np.full((len(grid), 1), np.ptp(cx))
     for _ in range(16):
         scaled = gaps / (width := np.sqrt(low) * np.sqrt(high))
         kernel = mass * np.exp(-(scaled**2) / 2) + 1e-300
         is_enough = kernel.sum(axis=1, keepdims=True) > share * mass.sum()
-        low, high = np.where(is_enough, low, width), np.where(is_enough, width, high)
+        low = np.where(is_enough, low, width)
+        high = np.where(is_enough, width, high)
     kernel /= kernel.sum(axis=1, keepdims=True)
     centre = (kernel * scaled).sum(axis=1)
     spread = scaled - centre[:, None]

@@ -14,16 +14,20 @@ MOST_LINES = 300
 
 
 def caterpillar(ax: Axes, estimate: Estimate, group: str | None, term: str | None, level: float, resize: bool) -> None:
-    mixed, reach = require_mixed(estimate, "A caterpillar plot"), critical_value(level, None)
-    modes, errors = level_effects(mixed, "estimate"), level_effects(mixed, "std_error")
+    mixed = require_mixed(estimate, "A caterpillar plot")
+    reach = critical_value(level, None)
+    modes = level_effects(mixed, "estimate")
+    errors = level_effects(mixed, "std_error")
     group = next(iter(modes)) if group is None else group
     require_choice("group", group, modes)
     term = modes[group].columns[0] if term is None else term
     require_choice("term", term, modes[group].columns)
     order = np.argsort(modes[group][term].to_numpy(), kind="stable")
     ranks = np.unique(np.linspace(0, len(order) - 1, MOST_LINES).round().astype(np.intp))
-    values, margins = modes[group][term].to_numpy()[order[ranks]], reach * errors[group][term].to_numpy()[order[ranks]]
-    is_named, colour = len(order) <= NAMED_LEVELS, style.COLOURS[0]
+    values = modes[group][term].to_numpy()[order[ranks]]
+    margins = reach * errors[group][term].to_numpy()[order[ranks]]
+    is_named = len(order) <= NAMED_LEVELS
+    colour = style.COLOURS[0]
     at = ranks if is_named else ranks + 1
     lines = {"linewidth": 1.3} if is_named else {"linewidth": min(1.3, 150 / len(ranks)), "alpha": 0.55}
     ax.hlines(at, values - margins, values + margins, color=colour, **lines)  # type: ignore[arg-type]

@@ -29,16 +29,19 @@ def curve(
 ) -> None:
     require_same_data(models)
     seen = Observations(models[0][1])
-    variable, series = movable(seen, x, by), series_of(seen, by)
+    variable = movable(seen, x, by)
+    series = series_of(seen, by)
     data = _form_of_data(seen, data, prefer_bins=bins is not None or bool(by and variable.levels))
     if len(series) > 1 and len(models) > len(style.DASHES):
         raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
-    at_levels, has_others = variable.levels is not None, seen.has_others(variable.name, by)
+    at_levels = variable.levels is not None
+    has_others = seen.has_others(variable.name, by)
     paths = [_paths(seen, estimate, variable, series, level) for _, estimate in models]
     places = marks.shifts(len(series) * len(models)).reshape(len(series), len(models)) * at_levels
     # At a level, the data stand to the left of the fit.
     aside = at_levels * (data != "none") * 0.13 / len(series) * (1 + (len(models) > 1))
-    note, handles = "", {}
+    note = ""
+    handles = {}
     if data == "raw":
         groups = [one.rows for one in series]
         note = marks.clouds(ax, variable, seen.rates, seen.freq, groups, places.mean(axis=1) - aside)
@@ -83,7 +86,8 @@ def _paths(first: Observations, estimate: Estimate, x: Variable, series: Sequenc
     seen = first if estimate is first.estimate else Observations(estimate)
     if seen.rows.count != first.rows.count or not np.allclose(seen.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
-    variables, reach = Variables(estimate), critical_value(level, estimate.df)
+    variables = Variables(estimate)
+    reach = critical_value(level, estimate.df)
     groups = series[:1] if seen.family.categories else series
     paths = [fitted_path(seen, variables, x, one.rows, grid_over(x.take(one.rows)), reach) for one in groups]
     return paths * (len(series) // len(groups))
@@ -94,12 +98,15 @@ def _bin_means(
     seen: Observations, x: Variable, one: Series, bins: int | None, path: Path | None
 ) -> tuple[Array, Array]:
     """With a `path`, each mean lies as far off that as it does off its own rows' fitted mean."""
-    groups, weight = binned(x, seen.freq[one.rows], bins), seen.weight[one.rows]
+    groups = binned(x, seen.freq[one.rows], bins)
+    weight = seen.weight[one.rows]
     size = weight * seen.size[one.rows] / seen.unit
-    at, observed = groups.average(x.values, size), groups.ratio(weight * one.of(seen.y), size)
+    at = groups.average(x.values, size)
+    observed = groups.ratio(weight * one.of(seen.y), size)
     if path is None:
         return at, observed
-    link, expected = unbounding_link(seen.family), groups.ratio(weight * one.of(seen.mean), size)
+    link = unbounding_link(seen.family)
+    expected = groups.ratio(weight * one.of(seen.mean), size)
     on_path = link(np.interp(at, path.at, path.rate[one.level or 0]))
     adjusted = link.inverse(on_path + link(observed) - link(expected))[0]
     return at, np.where(np.isfinite(link(observed)), adjusted, observed)
@@ -118,5 +125,6 @@ def _keep_in_view(ax: Axes, heights: Array) -> None:
     if len(heights) and (room := max(np.ptp(heights), 0.5 * np.abs(heights).max())) > 0:
         bottom, top = ax.get_ylim()
         if top > heights.max() + room or bottom < heights.min() - room:
-            low, high = max(ax.dataLim.y0, heights.min() - room), min(ax.dataLim.y1, heights.max() + room)
+            low = max(ax.dataLim.y0, heights.min() - room)
+            high = min(ax.dataLim.y1, heights.max() + room)
             ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low) * (high == ax.dataLim.y1))

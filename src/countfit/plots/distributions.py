@@ -19,7 +19,8 @@ MOST_PANELS = 12
 
 
 def response(ax: Axes, seen: Observations) -> None:
-    node, levels = seen.spec.response, seen.estimate.design.response_levels
+    node = seen.spec.response
+    levels = seen.estimate.design.response_levels
     assert node is not None
     name = seen.response if node.is_call("cbind") else node.label
     _distribution(ax, Variable(name, seen.outcome.y, levels), seen, "The response")
@@ -47,12 +48,18 @@ def predictors(seen: Observations, names: Sequence[str]) -> Figure:
 
 
 def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None:
-    variable, series = seen.predictor(x, but=by), series_of(seen, by)
-    entries, note, shifts = [], "", marks.shifts(len(series))
+    variable = seen.predictor(x, but=by)
+    series = series_of(seen, by)
+    entries = []
+    note = ""
+    shifts = marks.shifts(len(series))
     if not seen.family.categories:
         note = marks.clouds(ax, variable, seen.rates, seen.freq, [one.rows for one in series], shifts)
     for j, (one, shift) in enumerate(zip(series, shifts, strict=True)):
-        across, look, freq, rate = variable.take(one.rows), style.look(j), seen.freq[one.rows], one.of(seen.rates)
+        across = variable.take(one.rows)
+        look = style.look(j)
+        freq = seen.freq[one.rows]
+        rate = one.of(seen.rates)
         line = marks.trend(ax, across, rate, (seen.weight * seen.size)[one.rows], freq, look, shift)
         entries.append((line, one.label or ("Smoothed mean" if variable.levels is None else "Mean")))
     marks.horizontal_axis(ax, variable)
@@ -65,7 +72,8 @@ def _distribution(ax: Axes, variable: Variable, seen: Observations, title: str) 
     known = ~np.isnan(variable.values)
     if not known.any():
         raise OptionError(f"The column {variable.name!r} has no value in the rows of the fit.")
-    variable, freq = variable.take(known), seen.freq[known]
+    variable = variable.take(known)
+    freq = seen.freq[known]
     note = _level_bars(ax, variable, freq) if variable.levels is not None else _histogram(ax, variable, freq)
     style.whole_ticks(ax.yaxis)
     style.finish(ax, title, variable.name, "Observations", note=seen.note(note))
@@ -81,13 +89,16 @@ def _level_bars(ax: Axes, variable: Variable, freq: Array) -> str:
 
 
 def _histogram(ax: Axes, variable: Variable, freq: Array) -> str:
-    values, total = variable.values, freq.sum()
-    low, high = values.min(), values.max()
+    values = variable.values
+    total = freq.sum()
+    low = values.min()
+    high = values.max()
     # A few far values would squeeze all the others into one bar.
     inner = quantiles(values, freq, [0.005, 0.995])
     if 0 < 3 * (reach := inner[1] - inner[0]) < high - low:
         near = values[(values >= inner[0] - reach / 2) & (values <= inner[1] + reach / 2)]
-        low, high = near.min(), near.max()
+        low = near.min()
+        high = near.max()
     number = int(np.clip(2.5 * total ** (1 / 3) + 2, 5, MOST_BARS))
     if np.array_equal(values, np.rint(values)):
         width = 1 if high - low < min(MOST_BARS, 2 * total) else style.round_step((high - low + 1) / number, whole=True)

@@ -62,7 +62,8 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     style.side_grid(ax)
     style.level_ticks(ax, [str(name).replace(" (modelled zeros)", "*") for name in table.index], vertical=True)
     note = "* With modelled zeros." * any("modelled zeros" in name for name in table.index)
-    title, x = f"Effect of {style.short(effect, 24)}", "Change in the mean, with 95% interval"
+    title = f"Effect of {style.short(effect, 24)}"
+    x = "Change in the mean, with 95% interval"
     style.finish(ax, title, x, "", [(handle, "The model reported")], note)
 
 
@@ -114,7 +115,8 @@ def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
         values[values[:, 2] - values[:, 0] > np.log(WIDEST_RATIO), 1:] = np.nan
     ends = np.append(values[np.isfinite(values)], 0.0)
     margin = 0.07 * np.ptp(ends) or 1.0
-    low, high = ends.min() - margin, ends.max() + margin
+    low = ends.min() - margin
+    high = ends.max() + margin
     return (np.exp(max(low, -100)), np.exp(min(high, 100))) if as_ratios else (low, high)
 
 

@@ -21,7 +21,9 @@ from countfit.plots.series import Model, require_same_data
 MOST_CLASSES = 40
 LARGEST_UP_TO = 500
 # Past these, expected frequencies come from the distribution function on a sample, and not count by count.
-SUMMED_COUNTS, SUMMED_CELLS, SAMPLED_ROWS = 3_000, 60_000_000, 50_000
+SUMMED_COUNTS = 3_000
+SUMMED_CELLS = 60_000_000
+SAMPLED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Classes:
 
 def rootogram(ax: Axes, estimate: Estimate, up_to: int | None) -> None:
     classes = _classes(estimate, up_to, "a rootogram")
-    observed, expected = np.sqrt(_observed(estimate, classes)), np.sqrt(_expected(estimate, classes))
+    observed = np.sqrt(_observed(estimate, classes))
+    expected = np.sqrt(_expected(estimate, classes))
     bars = marks.bars(ax, classes.centres, observed, 0.85 * classes.width, style.BARS, expected - observed)
     line = _fitted_line(ax, estimate, classes, expected, 0)
     style.reference_line(ax)
@@ -73,7 +76,8 @@ def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
         raise OptionError(f"The {family.name} family is continuous, and {what} is for counts. Use qq() instead.")
     if family.categories:
         return Classes(0, 1, len(family.categories), is_open=False)
-    least, largest = family.smallest_count, estimate.largest_count
+    least = family.smallest_count
+    largest = estimate.largest_count
     if up_to is not None:
         if require_whole("up_to", up_to, least + 1) > LARGEST_UP_TO:
             raise OptionError(f"up_to can be at most {LARGEST_UP_TO}. Leave it out, and large counts are grouped.")
@@ -102,14 +106,16 @@ def _observed(estimate: Estimate, classes: Classes) -> Array:
 
 
 def _expected(estimate: Estimate, classes: Classes) -> Array:
-    family, ends = estimate.family, classes.starts[1:] - 1
+    family = estimate.family
+    ends = classes.starts[1:] - 1
     total = estimate.rows.fold(lambda block: _weights(block).sum())
     if family.categories or (ends[-1] < SUMMED_COUNTS and ends[-1] * estimate.rows.count < SUMMED_CELLS):
         below = marginal(estimate, int(ends[-1]))["expected"].to_numpy().cumsum()[ends]
     else:
 
         def of_block(block: Block, eta: Eta) -> Array:
-            obs, weights = block.outcome, _weights(block)
+            obs = block.outcome
+            weights = _weights(block)
             values = [end if obs.trials is None else np.minimum(end / obs.trials, 1) for end in ends]
             sums = [weights @ family.tail(obs.with_y(y), eta) for y in values]
             return np.array([*sums, weights.sum()])[:, None]
@@ -134,7 +140,8 @@ def _fitted_line(ax: Axes, estimate: Estimate, classes: Classes, values: Array, 
 
 
 def _finish(ax: Axes, estimate: Estimate, classes: Classes, title: str, y: str, entries: list[style.Entry]) -> None:
-    family, node = estimate.family, estimate.design.spec.response
+    family = estimate.family
+    node = estimate.design.spec.response
     assert node is not None
     if levels := estimate.design.response_levels:
         style.level_ticks(ax, levels)

@@ -21,13 +21,17 @@ from countfit.plots.paths import fitted_path, grid_over, movable
 
 @np.errstate(all="ignore")
 def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, level: float) -> None:
-    estimate, family, link = seen.estimate, seen.family, seen.family.link
+    estimate = seen.estimate
+    family = seen.family
+    link = seen.family.link
     if family.categories:
         raise OptionError("A multinomial has a predictor for each level, and no one link scale. Use curve().")
-    variable, reach = movable(seen, x, None), critical_value(level, estimate.df)
+    variable = movable(seen, x, None)
+    reach = critical_value(level, estimate.df)
     if variable.levels is not None:
         raise OptionError(f"{variable.name!r} has levels and no slope, so there is no line to check. Use curve().")
-    variables, groups = Variables(estimate), binned(variable, seen.freq, bins, least=7)
+    variables = Variables(estimate)
+    groups = binned(variable, seen.freq, bins, least=7)
     path = fitted_path(seen, variables, variable, np.arange(seen.rows.count), grid_over(variable), reach)
     name, (grid, values) = _as_in_formula(seen, variables, variable, path.at)
     size = seen.weight * seen.size
@@ -42,8 +46,10 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: int | None, lev
     if not drawn.any():
         raise OptionError("The linear predictor is infinite in some rows (see the fit's notes). Use curve().")
     line = ax.plot(grid, path.eta, **style.look(0).line())[0]
-    finite, grey = drawn & np.isfinite(points), replace(style.look(0), colour=style.MUTED)
-    low, high = points - reach * error, points + reach * error
+    finite = drawn & np.isfinite(points)
+    grey = replace(style.look(0), colour=style.MUTED)
+    low = points - reach * error
+    high = points + reach * error
     dots = marks.intervals(ax, at[finite], points[finite], low[finite], high[finite], grey)
     for side, edge, arrow in zip((-np.inf, np.inf), ax.get_ylim(), "v^", strict=True):
         if (far := points == side).any():
@@ -61,7 +67,8 @@ def _as_in_formula(seen: Observations, variables: Variables, x: Variable, grid: 
     design = seen.estimate.design
     own = [node for node in seen.spec.sides["mean"].variables.values() if x.name in node.names]
     if len(own) == 1 and own[0].names == (x.name,) and own[0].kind != "name":
-        variable, evaluated = design.variables[own[0].key], []
+        variable = design.variables[own[0].key]
+        evaluated = []
         if variable.levels is None and variable.suffixes == ("",):
             for values in (grid, x.values):
                 table = Table([x.name], len(values), lambda _, v=values: variables[x.name].column(v))  # type: ignore[misc]

@@ -28,10 +28,13 @@ def cloud(
 ) -> str:
     """Every row, outliers too. Returns a sentence on how to read the marks, where one is needed."""
     shown = np.isfinite(x.values) & np.isfinite(y)
-    across, y, freq = x.values[shown] + shift * (x.levels is not None), y[shown], freq[shown]
+    across = x.values[shown] + shift * (x.levels is not None)
+    y = y[shown]
+    freq = freq[shown]
     if not len(y):
         return ""
-    points, jitter = across + 1j * y, 0.0 if x.levels is None else 0.05 if shift else 0.1
+    points = across + 1j * y
+    jitter = 0.0 if x.levels is None else 0.05 if shift else 0.1
     if len(np.unique(points[: 10 * MOST_POINTS])) <= MOST_POINTS:
         distinct, which = np.unique(points, return_inverse=True)
         if len(distinct) <= MOST_POINTS:
@@ -54,7 +57,9 @@ def clouds(ax: Axes, x: Variable, y: Array, freq: Array, groups: Sequence[Array]
 def trend(ax: Axes, x: Variable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
     """A smoother; over levels, each one's mean."""
     known = np.isfinite(x.values) & np.isfinite(y)
-    x, y, weights = x.take(known), y[known], weights[known]
+    x = x.take(known)
+    y = y[known]
+    weights = weights[known]
     if x.levels is not None:
         means = binned(x, weights).average(y, weights)
         marks = look.dots(markersize=7, markeredgecolor="white", markeredgewidth=0.6, zorder=4)
@@ -72,7 +77,9 @@ def intervals(ax: Axes, at: Array, values: Array, low: Array, high: Array, look:
 def bars(ax: Axes, at: Array, heights: Array, width: float, colour: str, bottom: Array | None = None) -> Patch:
     """All the bars as one artist, which draws far faster than one each. Returns a handle for the legend."""
     low = np.zeros(len(at)) if bottom is None else bottom
-    left, right, high = at - width / 2, at + width / 2, low + heights
+    left = at - width / 2
+    right = at + width / 2
+    high = low + heights
     corners = np.array([[left, low], [left, high], [right, high], [right, low]]).transpose(2, 0, 1)
     collection = PolyCollection(list(corners), facecolors=colour, linewidths=0, zorder=2)
     if bottom is None:
@@ -84,12 +91,14 @@ def bars(ax: Axes, at: Array, heights: Array, width: float, colour: str, bottom:
 
 def point_labels(ax: Axes, x: Array, y: Array, labels: Iterable[object]) -> None:
     """Each beside its point, on the side with room; above or below it where there is none."""
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    (left, right) = ax.get_xlim()
+    (bottom, top) = ax.get_ylim()
     places = list(zip((x - left) / (right - left), (y - bottom) / (top - bottom), strict=True))
     taken = [(across - 0.01, across + 0.01, up) for across, up in places]
     for at, height, (across, up), label in zip(x, y, places, labels, strict=True):
         text = style.short(label, 18)
-        width, outward = 0.024 * width_of(text), -1 if up > 0.3 else 1
+        width = 0.024 * width_of(text)
+        outward = -1 if up > 0.3 else 1
         for lift, side in product(outward * 0.08 * np.arange(6), (1, -1)):
             start, end = sorted([across + 0.02 * side, across + (0.025 + width) * side])
             if 0 < start < end < 1 and not any(
@@ -147,7 +156,8 @@ def neutral(line: Line2D) -> Line2D:
 
 
 def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, marker: str) -> str:
-    across, crowd = points.real, len(points)
+    across = points.real
+    crowd = len(points)
     if jitter:
         across = across + np.random.default_rng(0).uniform(-jitter, jitter, crowd)
     least = float(np.interp(np.log10(crowd), [1.5, 3.3], [22, 7]))
@@ -162,7 +172,8 @@ def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, ma
 
 
 def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool) -> None:
-    (column, across), (row, up) = _cells(x, CELLS[0], at_levels), _cells(y, CELLS[1], False)
+    (column, across) = _cells(x, CELLS[0], at_levels)
+    (row, up) = _cells(y, CELLS[1], False)
     shape = (row.max() + 1, column.max() + 1)
     counts = np.bincount(row * shape[1] + column, freq, shape[0] * shape[1]).reshape(shape)
     shades = LinearSegmentedColormap.from_list("", [to_rgba(style.INK, 0.2), to_rgba(style.INK, 0.6)])
@@ -183,7 +194,8 @@ def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool) -> None
 
 def _cells(values: Array, most: int, at_levels: bool) -> tuple[Array, tuple[float, float]]:
     """Each value's cell, and the outer edges. Whole numbers fall evenly in the cells, so that no stripes appear."""
-    low, span = values.min(), np.ptp(values)
+    low = values.min()
+    span = np.ptp(values)
     step = span / most or 1.0
     if at_levels or np.array_equal(values, np.rint(values)):
         step = np.ceil(step) if step > 0.5 else 1 / min(np.floor(1 / step), 3)

@@ -42,7 +42,9 @@ class Observations:
 
     def __init__(self, estimate: Estimate, chosen: MemoryRows | None = None) -> None:
         rows = estimate.rows if chosen is None else chosen
-        self.estimate, self.family, self.spec = estimate, estimate.family, estimate.design.spec
+        self.estimate = estimate
+        self.family = estimate.family
+        self.spec = estimate.design.spec
         self.rows = rows if isinstance(rows, MemoryRows) and rows.count <= MOST_ROWS else rows.sample(SAMPLED_ROWS)
         self.outcome = self.rows.outcome()
 
@@ -110,7 +112,8 @@ class Observations:
 
     @property
     def response(self) -> str:
-        node, levels = self.spec.response, self.estimate.design.response_levels
+        node = self.spec.response
+        levels = self.estimate.design.response_levels
         assert node is not None
         if node.is_call("cbind"):
             return f"Proportion of {short(node.arguments[0].label)}"
@@ -121,7 +124,8 @@ class Observations:
     @property
     def rate(self) -> str:
         """The name of the response over `size`."""
-        exposure, offsets = self.spec.inputs.get("exposure"), self.spec.offsets["mean"] * self.offset_is_exposure
+        exposure = self.spec.inputs.get("exposure")
+        offsets = self.spec.offsets["mean"] * self.offset_is_exposure
         units = [exposure.label.removesuffix("=")] if exposure else []
         units += [node.arguments[0].label if _is_plain_log(node) else "exp(offset)" for node in offsets]
         per = "unit" if self.unit == 1 else f"{self.unit:,.0f} units"

@@ -67,8 +67,10 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
     chosen = seen.rows.take(rows)
 
     def of_block(block: Block) -> tuple[Averages, Array]:
-        own, changeable = weights[block.start : block.start + len(block)], Counterfactuals(function, block)
-        totals, sums = [], []
+        own = weights[block.start : block.start + len(block)]
+        changeable = Counterfactuals(function, block)
+        totals = []
+        sums = []
         for column in columns:
             means = changeable.means({x.name: repeated(column, len(block))})
             eta: Eta = function.likelihood.predictors(means.block, estimate.z)
@@ -79,7 +81,8 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
         return Averages.stacked(totals), np.array(sums).T
 
     totals, (size, eta) = chosen.fold(of_block)
-    rate, error = totals.values.T / size, totals.at_limits(estimate).errors(estimate).T / size
+    rate = totals.values.T / size
+    error = totals.at_limits(estimate).errors(estimate).T / size
     family = seen.family
     part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounding_link(family))
     centre = part.link(rate)

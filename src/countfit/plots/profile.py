@@ -24,7 +24,9 @@ def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, 
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
     curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)
-    name, values, heights = str(curve.index.name), curve.index.to_numpy(), -curve["statistic"].to_numpy() / 2
+    name = str(curve.index.name)
+    values = curve.index.to_numpy()
+    heights = -curve["statistic"].to_numpy() / 2
     is_tested = null is not None and name in [estimate.names[j] for j in estimate.shown]
     entries: list[style.Entry] = []
     if null is not None and is_tested:
@@ -50,8 +52,10 @@ def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, 
 def _tests(
     ax: Axes, estimate: Estimate, name: str, near: Array, height: float, slope: float, values: Array
 ) -> list[style.Entry]:
-    j, null = estimate.names.index(name), float(near[2])
-    centre, error = estimate.coefficients[j], estimate.errors[j]
+    j = estimate.names.index(name)
+    null = float(near[2])
+    centre = estimate.coefficients[j]
+    error = estimate.errors[j]
     ends = near[[0, -1]] + 0.5 * (near[[0, -1]] - null)
     strokes: dict[str, tuple[str, Any, Any]] = {
         "lr": ("LR: the drop", [null, null], [height, 0]),

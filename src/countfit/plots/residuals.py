@@ -22,7 +22,8 @@ from countfit.plots.observations import Observations, Variable
 
 SIMULATIONS = 1_999
 # Of many rows, a QQ plot shows the outermost in each tail, and some evenly spaced between them.
-TAIL_POINTS, MIDDLE_POINTS = 50, 200
+TAIL_POINTS = 50
+MIDDLE_POINTS = 200
 LABELLED_ROWS = 3
 # The rows' order, even in data that have a column named "order".
 ORDER = "<row order>"
@@ -35,12 +36,15 @@ def residuals(ax: Axes, seen: Observations, x: str | None, kind: str | None, see
         # Against means at other random effects than its own, a residual would show a false trend.
         if kind == "quantile" and seen.spec.random:
             seen = Observations(behind_quantiles(seen.estimate, generator(seed)), seen.rows)
-        variable, against = _fitted(seen), "fitted values"
+        variable = _fitted(seen)
+        against = "fitted values"
     elif x == ORDER or (x == "order" and x not in seen.rows.frame.table):
         positions = np.arange(seen.rows.count) if seen.rows.positions is None else seen.rows.positions
-        variable, against = Variable("Position in the data", positions + 1.0), "row order"
+        variable = Variable("Position in the data", positions + 1.0)
+        against = "row order"
     else:
-        variable, against = seen.variable(x), style.short(x)
+        variable = seen.variable(x)
+        against = style.short(x)
     on_log = x is None and seen.family.response == "count" and _spans_decades(variable.values)
     if on_log:
         # Rows fitted at a limit of zero have no place on this scale, and no residual to judge.
@@ -66,11 +70,13 @@ def qq(ax: Axes, seen: Observations, level: float, seed: int | None) -> None:
     if len(values) < 2:
         raise OptionError("There are too few residuals for a QQ plot: the model fits its rows exactly.")
     ranks = _shown_ranks(len(values))
-    expected, observed = special.ndtri((ranks - 0.375) / (len(values) + 0.25)), values[ranks - 1]
+    expected = special.ndtri((ranks - 0.375) / (len(values) + 0.25))
+    observed = values[ranks - 1]
     low, high = envelope(ranks, len(values), level, generator(seed))
     band = ax.fill_between(expected, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
     ax.plot(expected[[0, -1]], expected[[0, -1]], color=style.COLOURS[0], linewidth=1.0)
-    outside, size = (observed < low) | (observed > high), 4.5 if len(ranks) < 60 else 3.0
+    outside = (observed < low) | (observed > high)
+    size = 4.5 if len(ranks) < 60 else 3.0
     entries: list[style.Entry] = [(band, f"{100 * level:g}% envelope")]
     ax.plot(expected[~outside], observed[~outside], "o", color=style.MUTED, markersize=size, markeredgewidth=0)
     if outside.any():
@@ -89,7 +95,8 @@ def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -
     # A new sample passes the bounds at some depth about as often as these reach them.
     missed: list[float] = []
     while not missed or missed[-1] < 1 - level:
-        low, high = ordered[:, [len(missed)]], ordered[:, [-1 - len(missed)]]
+        low = ordered[:, [len(missed)]]
+        high = ordered[:, [-1 - len(missed)]]
         missed.append(((samples <= low) | (samples >= high)).any(axis=0).mean())
     outer = np.abs(np.array(missed) - (1 - level)).argmin()
     return special.ndtri(ordered[:, outer]), special.ndtri(ordered[:, -1 - outer])
@@ -99,7 +106,8 @@ def influence(ax: Axes, estimate: Estimate) -> None:
     if not isinstance(estimate.rows, MemoryRows):
         raise OptionError("This plot needs the rows in memory. For large data, take the largest of fit.influence().")
     table = influence_table(estimate, dfbetas=False)
-    leverage, distance = table["leverage"].to_numpy(), table["cooks_d"].to_numpy()
+    leverage = table["leverage"].to_numpy()
+    distance = table["cooks_d"].to_numpy()
     if np.isnan(distance).all():
         raise OptionError(table.verdict)
     note = marks.cloud(ax, Variable("", leverage), distance, estimate.rows.outcome().copies)

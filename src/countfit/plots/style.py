@@ -18,13 +18,19 @@ from matplotlib.layout_engine import TightLayoutEngine
 from countfit.errors import OptionError
 from countfit.labels import printable, width_of
 
-INK, MUTED, POINTS, BARS, GRID = "#1f2429", "#565e66", "#6b7681", "#c9d1d8", "#e9ecef"
+INK = "#1f2429"
+MUTED = "#565e66"
+POINTS = "#6b7681"
+BARS = "#c9d1d8"
+GRID = "#e9ecef"
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
 DASHES = ("-", (0, (5, 2)), (0, (1, 1.4)), (0, (6, 1.5, 1.2, 1.5)))
 MARKERS = "os^DvPX*"
 SIZE = (6.4, 4.2)
-SMALL, NORMAL, LARGE = 9.0, 10.0, 11.5
+SMALL = 9.0
+NORMAL = 10.0
+LARGE = 11.5
 # Fonts for the scripts that Matplotlib's own lacks, as Linux, macOS and Windows name them.
 OTHER_SCRIPTS = (
     *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Bengali", "Noto Sans Thai", "Arial Unicode MS"),
@@ -137,7 +143,8 @@ def short(label: object, most: int = 28) -> str:
 
 def level_ticks(ax: Axes, levels: Sequence[object], vertical: bool = False, most: int = 28) -> None:
     """Labels at 0, 1, 2, ...; slanted or thinned where they wouldn't fit."""
-    labels, room = [short(level, most) for level in levels], _points(ax)[vertical]
+    labels = [short(level, most) for level in levels]
+    room = _points(ax)[vertical]
     slanted = not vertical and (max(map(width_of, labels)) + 1) * len(labels) * 0.6 * SMALL > room
     step = int(np.ceil(len(labels) * SMALL * (1.05 if vertical else 1.8 * slanted) / room)) or 1
     labels = [short(level, 16) for level in levels] if slanted else labels
@@ -210,7 +217,8 @@ class _RoundSteps(ticker.MaxNLocator):
 
     def __call__(self) -> Any:
         assert self.axis is not None
-        ticks, (low, high) = np.asarray(super().__call__()), sorted(self.axis.get_view_interval())
+        ticks = np.asarray(super().__call__())
+        (low, high) = sorted(self.axis.get_view_interval())
         return ticks[np.abs(ticks - (low + high) / 2) <= 0.500001 * (high - low)]
 
 
@@ -269,7 +277,8 @@ def _legend(ax: Axes, entries: Sequence[Entry], width: float) -> float:
 
 def _points(ax: Axes) -> tuple[float, float]:
     """About the width and height that the axes will have once they are laid out, beside their labels."""
-    spec, box = ax.get_subplotspec(), ax.bbox
+    spec = ax.get_subplotspec()
+    box = ax.bbox
     if spec is None or not (isinstance(ax.figure, Chart) or ax.figure.get_layout_engine()):  # type: ignore[union-attr]
         return 72 * box.width / ax.figure.dpi, 72 * box.height / ax.figure.dpi
     rows, columns = spec.get_geometry()[:2]

@@ -21,13 +21,15 @@ Law = Callable[[Array], Array]
 
 @np.errstate(all="ignore")
 def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> None:
-    estimate, family = seen.estimate, seen.family
+    estimate = seen.estimate
+    family = seen.family
     if family.categories or (family.response == "proportion" and estimate.largest_count <= 1):
         raise OptionError("The mean of a single categorical response fixes its variance. Check the mean with curve().")
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
     x = Variable("", tied(seen.mean)) if by is None else seen.variable(by)
-    groups, free = binned(x, seen.freq, bins), estimate.free_share
+    groups = binned(x, seen.freq, bins)
+    free = estimate.free_share
     mean = groups.average(seen.y, seen.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.
     spread = groups.ratio(seen.weight * (seen.y - seen.mean) ** 2, seen.freq) / free
@@ -35,7 +37,8 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     if not kept.any():
         raise OptionError("No group has two rows and a mean above zero. Give fewer bins=, or another by=.")
     laws = _count_laws(seen, free) if family.response == "count" else {}
-    mean, spread = mean[kept], spread[kept]
+    mean = mean[kept]
+    spread = spread[kept]
     on_log = mean.min() > 0 and spread.min() > 0 and (mean.max() > 15 * mean.min() or spread.min() > 30 * mean.max())
     grid = np.geomspace(mean.min() / 1.3, mean.max() * 1.3, 80) if on_log else np.linspace(0, mean.max() * 1.08, 80)
     points = ax.plot(mean, spread, zorder=5, **style.look(0).dots(color=style.INK))[0]
@@ -44,8 +47,10 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
         (ax.plot(grid, law(grid), **style.look(j).line())[0], name) for j, (name, law) in enumerate(laws.items())
     ]
     if not any(np.allclose(seen.variance, law(seen.mean), rtol=1e-3) for law in laws.values()):
-        fitted, implied = groups.average(seen.mean, seen.weight)[kept], groups.average(seen.variance, seen.freq)[kept]
-        look, order = style.look(len(laws)), np.argsort(fitted)
+        fitted = groups.average(seen.mean, seen.weight)[kept]
+        implied = groups.average(seen.variance, seen.freq)[kept]
+        look = style.look(len(laws))
+        order = np.argsort(fitted)
         entries.append((ax.plot(fitted[order], implied[order], **look.joined_dots())[0], "This model"))
     if on_log:
         style.log_scale(ax, "x")

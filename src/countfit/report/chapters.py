@@ -17,14 +17,16 @@ from countfit.report.summary import Section, Summary
 
 LEVEL = 0.95
 MOST_ROWS = 100
-MOST_CURVES, MOST_GROUPINGS = 5, 3
+MOST_CURVES = 5
+MOST_GROUPINGS = 3
 # Likelihood-ratio tests refit once for each term, which is done up to this many rows times terms.
 REFITTED_CELLS = 200_000
 MOST_TESTED_TERMS = 40
 
 
 def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
-    estimate, chapter = seen.estimate, Chapter("Effects")
+    estimate = seen.estimate
+    chapter = Chapter("Effects")
     chapter.add(Pairs([("Model", summary.title), *summary.model[1:], *summary.statistics]))
     chapter.add(*(Table(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
     with chapter.attempt("tests of whole terms"):
@@ -50,7 +52,8 @@ def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
 
 
 def data_chapter(seen: Observations, description: str) -> Chapter:
-    chapter, names = Chapter("Data", [Text(description)] if description else []), leading_predictors(seen)
+    chapter = Chapter("Data", [Text(description)] if description else [])
+    names = leading_predictors(seen)
     chapter.add(picture("the response", "How often each value of the response occurs.", distributions.response, seen))
     if names:
         reading = "The rows as they are, with a mean that owes nothing to the model and ignores the other predictors."
@@ -67,7 +70,8 @@ def data_chapter(seen: Observations, description: str) -> Chapter:
 
 def leading_predictors(seen: Observations) -> list[str]:
     """The model's columns, by the largest Wald statistic of any coefficient that they enter."""
-    estimate, strength = seen.estimate, dict.fromkeys(seen.predictors(), 0.0)
+    estimate = seen.estimate
+    strength = dict.fromkeys(seen.predictors(), 0.0)
     with np.errstate(all="ignore"):
         statistics = np.nan_to_num(np.abs(estimate.coefficients / estimate.errors))
     for layout, span in zip(estimate.design.layouts, estimate.design.spans, strict=True):
@@ -78,7 +82,8 @@ def leading_predictors(seen: Observations) -> list[str]:
 
 
 def _curve(seen: Observations, name: str) -> Picture:
-    by, at_levels = _grouping(seen, name), seen.variable(name).levels is not None
+    by = _grouping(seen, name)
+    at_levels = seen.variable(name).levels is not None
     # A factor's own term fits each level's mean, so those would only hide the estimates.
     data = "none" if at_levels and (by or seen.freq.sum() > curves.RAW_ROWS) else "auto"
     where, margin = ("at each level of", "interval") if at_levels else ("along", "band")

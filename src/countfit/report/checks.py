@@ -65,7 +65,8 @@ READINGS = {
 
 def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
     estimate = seen.estimate
-    chapter, is_count = Chapter("Checks", [*findings(estimate, checks)]), estimate.family.response == "count"
+    chapter = Chapter("Checks", [*findings(estimate, checks)])
+    is_count = estimate.family.response == "count"
 
     if any(isinstance(block, Finding) and block.table for block in chapter.blocks):
         chapter.add(Text(REFERENCE_READING, "small"))
@@ -98,7 +99,8 @@ def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
 def _is_sorted_by_response(seen: Observations) -> bool:
     """A time series may rise too, but not without falling now and then."""
     steps = np.sign(np.diff(seen.outcome.y))
-    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    rises = int((steps > 0).sum())
+    falls = int((steps < 0).sum())
     return len(steps) > 50 and 10 * min(rises, falls) < max(rises, falls)
 
 

@@ -48,7 +48,8 @@ class Recommendation:
 
 
 def comparison_chapter(found: Recommendation) -> Chapter:
-    chapter, (header, *rows) = Chapter("Comparison"), found.comparison
+    chapter = Chapter("Comparison")
+    (header, *rows) = found.comparison
     rows = [[*row, status] for row, status in zip(rows, found.statuses, strict=True)]
     reading = " ".join(meaning for heading, meaning in MEANINGS.items() if heading in header)
     section = Section("The models", [*header, "verdict"], rows, reading)
@@ -65,7 +66,8 @@ def comparison_chapter(found: Recommendation) -> Chapter:
             "with its standard error. Unlike a coefficient, it means the same in every family."
         )
         for table in found.effect_tables:
-            names, is_last = [row[0] for row in table[1:]], table is found.effect_tables[-1]
+            names = [row[0] for row in table[1:]]
+            is_last = table is found.effect_tables[-1]
             cells = [[cell or "no value" for cell in row] for row in table[1:]]
             chapter.add(Table(Section("", table[0], cells, reading * is_last), names.index(found.name)))
     if (shown := _contrasting(found)) and shown[0][1].family.response == "count":

@@ -90,7 +90,8 @@ def _of_model(
 
 def _standing(estimate: Estimate, found: Sequence[Finding]) -> str:
     """How far the checks let the model be trusted."""
-    name, phrase = model_name(estimate), partial(_checks_phrase, found)
+    name = model_name(estimate)
+    phrase = partial(_checks_phrase, found)
     subject = f"This {name}, fitted to {counted(estimate.nobs, 'observation')},"
     if phrase(False):
         passed = f" It passes {phrase(True)}." if phrase(True) else ""

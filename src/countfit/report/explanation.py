@@ -51,7 +51,8 @@ class Explainer:
     voice: Voice
 
     def about(self, raw: Raw) -> Iterator[str]:
-        variables, name = self.variables, raw.name
+        variables = self.variables
+        name = raw.name
         partners = variables.partners(name)
         continuous = [other for other in partners if other.axis is None]
         # With one continuous partner, a low and a high value of it say more than an average over it.
@@ -78,7 +79,8 @@ class Explainer:
 
     def _changes(self, raw: Raw) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
         """Each as a rise, where it starts, and the subject of a sentence for each comparison that it gives."""
-        name, seen = raw.name, raw.seen
+        name = raw.name
+        seen = raw.seen
         if raw.axis is not None:
             first, *others = (value_text(label) for label in raw.axis.labels)
             lead = f"{name} in " if raw.kind == "steps" and first.startswith(("(", "[")) else f"{name} = "
@@ -108,14 +110,16 @@ class Explainer:
 
     def _measure(self, raw: Raw, given: dict[str, Axis]) -> str:
         """The link's own measure, so that an odds ratio is told as one; else the plainest."""
-        natural, family = link_measure(self.variables), self.variables.estimate.family
+        natural = link_measure(self.variables)
+        family = self.variables.estimate.family
         if natural == "odds" and any(p.axis is None and p.name not in given for p in self.variables.partners(raw.name)):
             natural = None
         return natural or ("ratio" if family.response == "count" or family.mean_range == (0, np.inf) else "difference")
 
     def _typical(self, raw: Raw, shares: list[float]) -> Axis:
         """Quantiles, rounded for reading but within the data's range."""
-        rows, seen = self.variables.estimate.rows.sample(SAMPLED_ROWS), raw.seen
+        rows = self.variables.estimate.rows.sample(SAMPLED_ROWS)
+        seen = raw.seen
         values = rows.collect(lambda block: as_numbers(np.asarray(table_of(block)[raw.name])))
         points = np.array(Sample(values, rows.outcome().freq).quantiles(np.array(shares)))
         if points[0] == points[-1]:
@@ -131,8 +135,10 @@ class Explainer:
 
 
 def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
-    reach, unit = critical_value(level, estimate.df), rate_unit(per)
-    variables, exposure = Variables(estimate), estimate.design.spec.inputs.get("exposure")
+    reach = critical_value(level, estimate.df)
+    unit = rate_unit(per)
+    variables = Variables(estimate)
+    exposure = estimate.design.spec.inputs.get("exposure")
     sentences = []
     if exposure is not None:
         total = estimate.fold(partial(_fitted_total, estimate.family))
@@ -142,7 +148,8 @@ def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per:
     voice = Voice(estimate, level, reach, unit)
     if exposure is not None:
         sentences.append(voice.overall(rate))
-    explainer, chosen = Explainer(variables, voice), [raw for raw in variables.explanatory if raw.varies]
+    explainer = Explainer(variables, voice)
+    chosen = [raw for raw in variables.explanatory if raw.varies]
     about = [sentence for raw in tracked(chosen, len(chosen), "Explaining") for sentence in explainer.about(raw)]
     sentences += [*about, *_cautions(estimate, notes)] if about else ["The model has no variables to explain."]
     return Explanation(map(printable, sentences))

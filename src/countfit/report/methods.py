@@ -37,7 +37,9 @@ def methods(estimate: Estimate, checks: Mapping[str, Check], candidates: Sequenc
 
 
 def _model(estimate: Estimate) -> Iterator[str]:
-    family, options, spec = estimate.family, estimate.options, estimate.design.spec
+    family = estimate.family
+    options = estimate.options
+    spec = estimate.design.spec
     assert spec.response is not None
     inputs = [
         phrase.format(node.label if isinstance(getattr(options, name), str) else "given values")
@@ -76,7 +78,8 @@ def _choice(candidates: Sequence[Estimate]) -> Iterator[str]:
 
 
 def _inference(estimate: Estimate) -> Iterator[str]:
-    options, rule = estimate.options, estimate.options.scale_rule(estimate.family)
+    options = estimate.options
+    rule = estimate.options.scale_rule(estimate.family)
     how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"
     how += " with Firth's penalty" * bool(options.penalty) + (
         f", with theta held at {options.theta:g}" if options.theta else ""

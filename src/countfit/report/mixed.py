@@ -18,7 +18,8 @@ def random_lines(estimate: MixedEstimate) -> Iterator[tuple[str, str]]:
 
 def random_section(estimate: MixedEstimate) -> tuple[str, list[str], list[list[str]], str]:
     """The fields of a `Section`."""
-    table, rows = components(estimate, 0.95), []
+    table = components(estimate, 0.95)
+    rows = []
     for name, (value, error, low, high) in zip(table.index, table.to_numpy(), strict=True):
         cells = [number(error), f"{number(low)} to {number(high)}"] if np.isfinite(error) else ["", ""]
         rows.append([name, number(value), *cells])

@@ -53,15 +53,19 @@ def code(
     title: str | None,
 ) -> str:
     """`function` is "fit" or "analyze". What can't be spelled out is a variable, with a comment on what it holds."""
-    source, unspelled = estimate.trained.data, []
+    source = estimate.trained.data
+    unspelled = []
     arguments = [_literal(formula), "data"]
     for name, value in options.items():
         if (spelled := _spelled(value, source)) is None:
             unspelled.append(f"# `{name}` is what was given as {name}=.")
         arguments.append(f"{name}={spelled or name}")
-    result, loading = "analysis" if function == "analyze" else "fit", _loading(estimate)
+    result = "analysis" if function == "analyze" else "fit"
+    loading = _loading(estimate)
     if any(variable.entries is not None for variable in estimate.design.variables.values()):
-        function, arguments[:2], loading = "fit_arrays", ["X", "y"], "# `X` and `y` are the matrix and the response."
+        function = "fit_arrays"
+        arguments[:2] = ["X", "y"]
+        loading = "# `X` and `y` are the matrix and the response."
     call = f"{result} = cf.{function}({', '.join(arguments)})"
     if len(call) > WIDTH:
         call = "\n".join([f"{result} = cf.{function}(", *(f"    {argument}," for argument in arguments), ")"])

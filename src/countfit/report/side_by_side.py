@@ -74,7 +74,8 @@ def _coefficients(
     for part, span in zip(estimate.family.parts, estimate.design.spans, strict=True):
         if span.start < span.stop and span.start in estimate.constants:
             continue
-        names, as_ratio = estimate.names[span], exp and part.ratio is not None
+        names = estimate.names[span]
+        as_ratio = exp and part.ratio is not None
         table = wald_table(
             estimate.coefficients[span], estimate.errors[span], as_index(names), estimate.df, level, exp=as_ratio
         )

@@ -50,7 +50,8 @@ def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
 
 
 def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
-    design, options = estimate.design, estimate.options
+    design = estimate.design
+    options = estimate.options
     yield "Formula", " ".join(estimate.formula.split())
     if options.dispersion:
         yield "Dispersion", options.dispersion
@@ -86,7 +87,8 @@ def _section(estimate: Estimate, part: Part, span: slice) -> Section:
     header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
     with np.errstate(over="ignore"):
         scaled = np.exp(table[[0, 4, 5]]) if part.ratio else table[[0, 4, 5]]
-    rows, columns = [], np.vstack([table[:4], scaled]).tolist()
+    rows = []
+    columns = np.vstack([table[:4], scaled]).tolist()
     for name, value, error, statistic, p, ratio, low, high in zip(names, *columns, strict=True):
         cells = [number(error), fixed(statistic), p_text(p)] if isfinite(error) else [""] * 3
         interval = f"{number(low)} to {number(high)}" if isfinite(error) else ""
@@ -95,7 +97,8 @@ def _section(estimate: Estimate, part: Part, span: slice) -> Section:
 
 
 def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
-    family, df = estimate.family, estimate.df_resid
+    family = estimate.family
+    df = estimate.df_resid
     if family.variance_formula:
         scaled = estimate.has_scale
         formula = (

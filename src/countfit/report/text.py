@@ -26,7 +26,8 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     for column in zip(*rows, strict=True):
         cells = list(map(printable, column))
         widths = list(map(width_of, cells))
-        widest, padded = max(widths), str.rjust if columns else str.ljust
+        widest = max(widths)
+        padded = str.rjust if columns else str.ljust
         columns.append([padded(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)])
     return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
 

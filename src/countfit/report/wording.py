@@ -94,7 +94,8 @@ class Voice:
 
     def _outcomes(self, measure: str) -> list[str]:
         """What changes, with its article."""
-        family, levels = self.estimate.family, self.estimate.design.response_levels
+        family = self.estimate.family
+        levels = self.estimate.design.response_levels
         if not self._is_chance:
             lead = "" if family.response == "count" else "the mean "
             return [f"{lead}{self._response}{self._per(self.per if measure == 'difference' else 1)}"]

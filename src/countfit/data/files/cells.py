@@ -82,4 +82,5 @@ class CellError(Exception):
 
     def __init__(self, cell: str, cause: str) -> None:
         super().__init__(f"{cell!r} {cause}")
-        self.cell, self.cause = cell, cause
+        self.cell = cell
+        self.cause = cause

@@ -80,7 +80,8 @@ def _only_reading(distinct: pa.Array, formats: list[str]) -> str | None:
             return None
         cell = distinct.filter(nearest.is_null())[0].as_py()
         raise CellError(cell, "is not a date like the others. Correct it, or write all dates as 2024-01-31.")
-    first, last = readings[complete[0]], readings[complete[-1]]
+    first = readings[complete[0]]
+    last = readings[complete[-1]]
     if first is not last and len(differing := distinct.filter(pc.not_equal(first, last))):
         raise CellError(
             differing[0].as_py(),

@@ -9,7 +9,8 @@ from countfit.data.files.cells import CellError
 from countfit.numerics.types import Array
 
 SECONDS_IN_A_DAY = 86_400
-_FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-01"), np.datetime64("9999-12-31")
+_FIRST_DAY = np.datetime64("0001-01-01")
+_LAST_DAY = np.datetime64("9999-12-31")
 
 
 class Clock(NamedTuple):
@@ -60,7 +61,8 @@ def to_times(numbers: Array, clock: Clock) -> Array:
     """Dates, each period as its first day; or for lengths of time and times of day, numbers of days."""
     if clock.origin is None:
         return numbers * clock.seconds / SECONDS_IN_A_DAY
-    origin, missing = np.datetime64(clock.origin), np.isnan(numbers)
+    origin = np.datetime64(clock.origin)
+    missing = np.isnan(numbers)
     numbers = np.where(missing, 0.0, numbers)
     days = numbers * (clock.seconds / SECONDS_IN_A_DAY + 30.5 * clock.months)
     beyond = (days < (_FIRST_DAY - origin).astype(float)) | (days >= (_LAST_DAY - origin).astype(float) + 1)

@@ -63,16 +63,20 @@ def read_workbook(source: Source, request: Request, sheet: str | int | None) -> 
 def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], file: str) -> _Sheet:
     names = book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, sheet, file)]
     best: list[str] = []
-    chosen, best_merit = None, (-1, False, False)
+    chosen = None
+    best_merit = (-1, False, False)
     for name in names:
         loaded = _load(book, name, "string")
         if (found := _find_table(loaded, wanted)) is None:
             continue
-        row, body = found.sample[found.header], found.sample[found.header + 1 :]
+        row = found.sample[found.header]
+        body = found.sample[found.header + 1 :]
         is_table = sum(map(bool, row)) > 1 and any(headers.is_value(c) for cells in body for c in cells)
         merit = (headers.count_matches(row, wanted), loaded.visible == "visible", is_table)
         if merit > best_merit:
-            chosen, best_merit, best = found, merit, []
+            chosen = found
+            best_merit = merit
+            best = []
         if merit == best_merit:
             best.append(name)
     if chosen is None:
@@ -139,7 +143,8 @@ def _exact_body(book: Any, sheet: _Sheet) -> Batch:
     for at, (text, number, truth) in enumerate(zip(body.columns, floats.columns, truths.columns, strict=True)):
         is_number = pc.and_(truth.is_valid(), pc.fill_null(matching(text, r"-?[\d.]+"), False))
         if at in durations:
-            is_number, number = pc.or_(is_number, durations[at].is_valid()), pc.coalesce(number, durations[at])
+            is_number = pc.or_(is_number, durations[at].is_valid())
+            number = pc.coalesce(number, durations[at])
         exact = number.cast(pa.string())
         exact = pc.if_else(matching(text, r"-?[1-9]\d{9,14}"), text, exact)  # Arrow would give an exponent
         if 2 * pc.sum(is_number, min_count=0).as_py() > len(text) - trimmed(text).null_count:

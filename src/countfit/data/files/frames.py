@@ -49,7 +49,8 @@ def clocks_and_moments(values: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 def _with_own_offsets(clocks: Any, moments: Any) -> pd.Series:
     """Python's datetimes, since pandas too has one zone for a whole column."""
-    times, offsets = np.full(len(clocks), pd.NaT, dtype=object), clocks - moments
+    times = np.full(len(clocks), pd.NaT, dtype=object)
+    offsets = clocks - moments
     for offset in np.unique(offsets[~np.isnat(offsets)]):
         rows = offsets == offset
         times[rows] = pd.DatetimeIndex(clocks[rows]).tz_localize(datetime.timezone(offset.item())).to_pydatetime()

@@ -44,13 +44,15 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> int:
     by_shape = _header_by_shape(rows)
     if not wanted:
         return by_shape
-    best, best_score = by_shape, (count_matches(rows[by_shape], wanted), _filled(rows[by_shape]))
+    best = by_shape
+    best_score = (count_matches(rows[by_shape], wanted), _filled(rows[by_shape]))
     for position, row in enumerate(rows):
         matches = count_matches(row, wanted)
         # One match may be a level that is spelled like the name, or a word in the title.
         plausible = matches > 1 or (_filled(row) >= _filled(rows[by_shape]) and not any(map(is_value, row)))
         if matches and plausible and (matches, _filled(row)) > best_score:
-            best, best_score = position, (matches, _filled(row))
+            best = position
+            best_score = (matches, _filled(row))
         if best_score[0] == len(wanted) and position >= by_shape:
             break
     return best

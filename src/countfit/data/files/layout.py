@@ -67,12 +67,14 @@ def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
     with open_text(source, encoding) as text:
         lines = _first_lines(text, source.name)
     if lines and (declared := re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0].rstrip("\n"), re.IGNORECASE)):
-        separators, lines[0] = [declared[1]], "\n"
+        separators = [declared[1]]
+        lines[0] = "\n"
     else:
         separators = [separator for separator in _SEPARATORS if _may_separate(separator, lines)]
     best = _best_trial(lines[:_FEW_LINES], separators, wanted)
     if best is None or not _speaks_for_all(best, lines, wanted):
-        best, rest = _best_trial(lines, separators, wanted), []
+        best = _best_trial(lines, separators, wanted)
+        rest = []
     else:
         rest = "".join(lines[_FEW_LINES:]).replace('"', "").replace("\n", best.separator).split(best.separator)
     if best is None:
@@ -142,7 +144,8 @@ def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | No
     at = headers.find_header([record.cells for record in rows], wanted)
     if separator == SPACES:
         at = _aligned_header(lines, rows, at, wanted)
-    header, body = rows[at], rows[at + 1 :]
+    header = rows[at]
+    body = rows[at + 1 :]
     names = headers.uncommented(header.cells)
     if separator == SPACES and (spans := _spans(lines, header, body)):
         return _Trial(separator, header, body, cut(lines[header.first], spans) or names, spans, len(body))

@@ -42,7 +42,8 @@ def usual_decimal(cells: Sequence[str], separator: str) -> str | None:
     if other not in "".join(cells):
         return expected
     patterns = {mark: re.compile(number_pattern(mark)) for mark in ".,"}
-    other_is_proven, doubtful = False, set()
+    other_is_proven = False
+    doubtful = set()
     for cell in {cell.strip() for cell in cells if ("." in cell or "," in cell) and len(cell) < 40}:
         fitting = [mark for mark, pattern in patterns.items() if pattern.fullmatch(cell)]
         if fitting == [expected]:

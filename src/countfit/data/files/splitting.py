@@ -76,7 +76,8 @@ def aligned_spans(header: str, body: Sequence[str]) -> tuple[Span, ...]:
         near_left = at > 0 and start - pieces[at - 1][1] == 1
         near_right = at + 1 < len(pieces) and pieces[at + 1][0] - end == 1
         if near_left and near_right and flush_left != flush_right:
-            near_left, near_right = flush_left, flush_right
+            near_left = flush_left
+            near_right = flush_right
         if joins_next or (near_left and not near_right and not whole[at]):
             spans[-1] = (spans[-1][0], end)
         else:

@@ -37,7 +37,9 @@ def read_statistical(source: Source, request: Request) -> pd.DataFrame:
     label_sets = _catalog_labels(source, is_undecoded) or about.value_labels
     labels = {name: label_sets.get(about.variable_to_label.get(name), {}) for name in stored}
     encoding = _encoding_of(source, _texts(stored, labels)) if is_undecoded else None
-    columns, problems, types = {}, {}, {}
+    columns = {}
+    problems = {}
+    types = {}
     for column in selected:
         name = names[column.position]
         values = _plain(stored[name], about.readstat_variable_types[name], encoding)

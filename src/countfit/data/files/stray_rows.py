@@ -87,7 +87,8 @@ class Totals:
         def refusal(row: int, evidence: str) -> DataError:
             return DataError(f"{place(row)} looks like a totals row: {evidence}. Delete the rows of totals.")
 
-        last, labelled = self.rows - 1, self.labelled
+        last = self.rows - 1
+        labelled = self.labelled
         label = next((cell for cell in last_row if re.fullmatch(_SUMMARY, cell)), None)
         if label and len(labelled) <= 1 and self.rows > 5:
             raise refusal(last, f"it is the last row, and the only one labelled {label!r}")
@@ -113,7 +114,8 @@ class _Sums:
         self.last = np.nan
 
     def add(self, values: NDArray[np.float64], labelled: NDArray[np.intp]) -> None:
-        self.first, self.last = np.append(self.first, values[: 1000 - len(self.first)]), float(values[-1])
+        self.first = np.append(self.first, values[: 1000 - len(self.first)])
+        self.last = float(values[-1])
         amounts = np.where(np.isfinite(values), values, 0.0)
         self.claimed.append(amounts[labelled])
         amounts[labelled] = 0
@@ -127,11 +129,13 @@ class _Sums:
 
     def labelled_total(self, with_last: bool) -> int | None:
         """Which labelled row is the first that sums others, if most of them do."""
-        claimed, runs = np.concatenate(self.claimed), np.column_stack([*self.runs, self.open_run])
+        claimed = np.concatenate(self.claimed)
+        runs = np.column_stack([*self.runs, self.open_run])
         if with_last:
             amount = self.last if np.isfinite(self.last) else 0.0
             runs[:, -1] -= amount, amount != 0
-            claimed, runs = np.append(claimed, amount), np.column_stack([runs, [0, 0]])
+            claimed = np.append(claimed, amount)
+            runs = np.column_stack([runs, [0, 0]])
         sums, terms = runs
         if terms.sum() >= 2 and np.isclose(claimed.sum(), sums.sum(), rtol=1e-6, atol=0) and sums.sum() >= 10:
             return 0

@@ -126,8 +126,10 @@ def _parse_any(block: str, following: Iterator[str], layout: Layout, first_line:
             lines.extend(io.StringIO(later))
             yield from lines[start:]
 
-    width, named = len(layout.names), extent(layout.names)
-    rows, numbers = [], []
+    width = len(layout.names)
+    named = extent(layout.names)
+    rows = []
+    numbers = []
     try:
         for first, last, cells in records(all_lines(), layout.separator):
             if any(map(str.strip, cells)):

@@ -15,8 +15,10 @@ from typing import Any
 from countfit.numerics.holding import shared
 
 # Of mallopt(3): the two parameters, the default of the second, and the most that glibc would choose by itself.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
-_USUAL_MMAP, _MOST_MMAP = 128 * 2**10, 32 * 2**20
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
+_USUAL_MMAP = 128 * 2**10
+_MOST_MMAP = 32 * 2**20
 
 
 @shared

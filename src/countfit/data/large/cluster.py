@@ -59,7 +59,8 @@ class Cluster(LargeData):
     sample_cells = 1_000_000
 
     def __init__(self, heading: Heading, client: Any) -> None:
-        self.heading, self.client = heading, client
+        self.heading = heading
+        self.client = client
         self._held: list[_Held] = []
         self._shared: dict[tuple[int, ...], tuple[Sequence[object], Delayed]] = {}
 
@@ -83,7 +84,8 @@ class Cluster(LargeData):
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object],
     ) -> Any:
-        tasks, joining = self._applied(columns, function, shared), pack(combine, shared)
+        tasks = self._applied(columns, function, shared)
+        joining = pack(combine, shared)
         while len(tasks) > FAN_IN:
             groups = (tasks[at : at + FAN_IN] for at in range(0, len(tasks), FAN_IN))
             tasks = [_task(_combine, joining, self._sent(shared), *group) for group in groups]
@@ -177,7 +179,8 @@ class DaskFrame(Cluster):
     def add_column(self, name: str, values: Any) -> None:
         if not dask.is_dask_collection(values):
             raise OptionError(f"With a Dask DataFrame, {name} must be a column's name, a number or a Dask Series.")
-        self.frame, self._held = self.frame.assign(**{name: values}), []
+        self.frame = self.frame.assign(**{name: values})
+        self._held = []
 
     def _selected(self, columns: list[str]) -> Any:
         return self.frame[[label for label in dict.fromkeys(self.frame.columns) if str(label) in columns]]

@@ -174,7 +174,8 @@ class _With:
 
 
 def _require_same_columns(first: str, expected: Sequence[str], path: str, found: Sequence[str]) -> None:
-    lacking, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
+    lacking = sorted({*expected} - {*found})
+    extra = sorted({*found} - {*expected})
     if lacking or extra:
         faults = [
             f"{verb} {listing(map(repr, names))}" for verb, names in (("lacks", lacking), ("adds", extra)) if names

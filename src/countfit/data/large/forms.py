@@ -25,7 +25,8 @@ def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
         try:
             return _in_form(cells, form, store)
         except _Misfit as misfit:
-            known, evidence = len(evidence), pc.unique(pa.concat_arrays([evidence, misfit.cells]))
+            known = len(evidence)
+            evidence = pc.unique(pa.concat_arrays([evidence, misfit.cells]))
             if len(evidence) == known:
                 return _in_form(cells, Form("text"), store)
 

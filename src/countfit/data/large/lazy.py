@@ -8,7 +8,8 @@ Value = TypeVar("Value")
 
 class Lazy(Mapping[str, Value]):
     def __init__(self, keys: Collection[str], compute: Callable[[str], Value]) -> None:
-        self._keys, self._compute = keys, compute
+        self._keys = keys
+        self._compute = compute
         self._values: dict[str, Value] = {}
 
     def __getitem__(self, key: str) -> Value:

@@ -9,7 +9,8 @@ HEADROOM = 3
 def require_memory(rows: int, columns: int, purpose: str) -> None:
     import psutil
 
-    needed, free = HEADROOM * 8 * rows * columns, psutil.virtual_memory().available
+    needed = HEADROOM * 8 * rows * columns
+    free = psutil.virtual_memory().available
     if needed > free:
         raise OptionError(
             f"{purpose} needs the rows in memory: about {needed / 1e9:,.1f} GB for {rows:,} rows, and "

@@ -42,7 +42,8 @@ def open_files(
 ) -> Files:
     """`load` reads one file whole."""
     stamps = [Stamp.of(open_source(path, encoding)) for path in paths]
-    first, wanted = stamps[0].source, list(dict.fromkeys(wanted))
+    first = stamps[0].source
+    wanted = list(dict.fromkeys(wanted))
     for source in (stamp.source for stamp in stamps):
         if source.format != first.format:
             raise DataError(

@@ -54,13 +54,17 @@ class ParquetFiles(Files):
         size = max(1, min(PIECE_ROWS, PIECE_CELLS // max(len(columns), 1)))
         runs: list[Run] = []
         for file, start in zip(self._files, self.file_rows.starts, strict=True):
-            fields, groups, rows = {name: file.fields[name] for name in columns}, [], 0
+            fields = {name: file.fields[name] for name in columns}
+            groups = []
+            rows = 0
             for group, length in enumerate(file.groups):
                 groups.append(group)
                 rows += length
                 if rows >= size or (rows and group == len(file.groups) - 1):
                     runs.append(_Groups(file.stamp, file.footer, fields, groups, start, rows, size))
-                    groups, start, rows = [], start + rows, 0
+                    groups = []
+                    start = start + rows
+                    rows = 0
         if not runs:
             raise DataError(f"No row can be used: {self.stamps[0].source.name} is empty.")
         return runs
@@ -81,7 +85,8 @@ class _Groups:
     def __call__(self) -> Iterator[Piece]:
         stored = [field.name for field in self.fields.values()]
         text = [field.name for field in self.fields.values() if is_text(field.type)]
-        pieces, at = -(-self.rows // self.size), self.start
+        pieces = -(-self.rows // self.size)
+        at = self.start
         with _opened(self.stamp, metadata=self.footer, read_dictionary=text) as file:
             for batch in file.iter_batches(-(-self.rows // pieces), self.groups, stored, use_threads=False):
                 columns = Lazy(self.fields, partial(self._column, batch))
@@ -114,7 +119,8 @@ def _opened(stamp: Stamp, **options: Any) -> Iterator[parquet.ParquetFile]:
 
 def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _File:
     with _opened(stamp) as file:
-        schema, footer = file.schema_arrow, file.metadata
+        schema = file.schema_arrow
+        footer = file.metadata
     stored = stored_names(schema)
     repeats = Counter(stored)
     selected = select([name.strip() for name in stored], Request(tuple(wanted), everything=True), stamp.source.name)

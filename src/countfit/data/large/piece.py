@@ -48,7 +48,8 @@ class Piece:
         order = np.argsort(strata.astype(np.min_scalar_type(strata.max(initial=0))), kind="stable")
         sizes = np.bincount(strata)
         sizes = sizes[sizes > 0]
-        starts, kept = np.cumsum(sizes) - sizes, np.minimum(sizes, most)
+        starts = np.cumsum(sizes) - sizes
+        kept = np.minimum(sizes, most)
         ends = np.cumsum(kept)
         chosen = np.arange(kept.sum()) + np.repeat(starts - (ends - kept), kept)
         before = np.append(chosen, len(self))

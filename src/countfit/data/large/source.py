@@ -47,7 +47,8 @@ class PieceTable(Table):
             return piece.columns[name]
 
         super().__init__(heading.names, len(piece), fetch, lambda: piece.index)
-        self.piece, self.naming = piece, heading.naming
+        self.piece = piece
+        self.naming = heading.naming
         self.blamed: Array | None = None
 
     def where(self, mask: Array) -> str:

@@ -61,7 +61,8 @@ class Spool:
         return pa.ipc.open_stream(self._store.read(*self._places[at])).read_next_batch().column(0)
 
     def append(self, values: pa.Array) -> None:
-        batch, sink = pa.record_batch([values], names=["values"]), pa.BufferOutputStream()
+        batch = pa.record_batch([values], names=["values"])
+        sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
         self._places.append(self._store.write(sink.getvalue()))

@@ -180,7 +180,8 @@ def _common_decimal(files: Sequence[_File]) -> str | None:
 
 def _spool(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> Iterator[None]:
     """Add the file's cells to `parsed`, pausing after each piece."""
-    first, reader = len(parsed.lines), batches(file.stamp.source, file.layout, BLOCK_CHARACTERS)
+    first = len(parsed.lines)
+    reader = batches(file.stamp.source, file.layout, BLOCK_CHARACTERS)
     for batch in reader:
         if len(parsed.lines) == first:
             required = [file.positions[name] for name in wanted]
@@ -204,7 +205,8 @@ def _spool(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> Iterator[None
 def _refuse_stray_rows(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> None:
     if file.last is None:
         return
-    first, starts = parsed.starts[file.pieces.start], np.array(parsed.starts)
+    first = parsed.starts[file.pieces.start]
+    starts = np.array(parsed.starts)
 
     def place(row: int) -> str:
         at = int(np.searchsorted(starts, first + row, "right")) - 1

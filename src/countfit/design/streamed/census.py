@@ -39,7 +39,8 @@ def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, S
     census = checked_fold(data, spec.columns, partial(_of_piece, spec, family, states, data.heading, asked), _both)
     assert census is not None
     assert spec.response is not None
-    survey, witnesses = census.survey, census.witnesses
+    survey = census.survey
+    witnesses = census.witnesses
     for node in _comparisons(spec):
         if found := witnesses.get((node.key, "compared")):
             Evaluator(found.pooled()[0], states, lambda _, values: Sample(values, None)).column(node)
@@ -56,7 +57,8 @@ def _of_piece(
     spec: Spec, family: Family, states: dict[str, State], heading: Heading, asked: Array, table: PieceTable
 ) -> Census:
     assert spec.response is not None
-    frame, piece = evaluate_frame(spec, table, states), table.piece
+    frame = evaluate_frame(spec, table, states)
+    piece = table.piece
     survey = screen_rows(frame, family)
     used = frame.among_used(np.ones(table.length, dtype=bool))
     witnesses = {}

@@ -56,7 +56,8 @@ def _learner(table: PieceTable, states: dict[str, State], teacher: Teacher) -> E
 
 class StreamedSample(Sample):
     def __init__(self, data: LargeData, node: Node, freq: Node | None, states: dict[str, State]) -> None:
-        self._data, self._columns = data, [*node.names, *(freq.names if freq else ())]
+        self._data = data
+        self._columns = [*node.names, *(freq.names if freq else ())]
         self._of_piece = partial(_of_piece, node, freq, states)
         extent = self._fold(partial(_binned, np.array([[-np.inf, np.inf]])), _both)
         if extent is None:
@@ -71,7 +72,8 @@ class StreamedSample(Sample):
 
     def quantiles(self, shares: Array, low: float = -np.inf, high: float = np.inf) -> list[float]:
         """Each pass narrows every wanted rank to one bin of a histogram, until that holds a single value."""
-        low, high = max(low, self._least), min(high, self._most)
+        low = max(low, self._least)
+        high = min(high, self._most)
         bins = self._histograms(np.array([[low, high]]))[:, 0] if low <= high else np.zeros((3, 1))
         if not (count := bins[0].sum()):
             raise ValueError(NONE_INSIDE)
@@ -113,10 +115,12 @@ def _binned(edges: Array, values: Array, freq: Array | None) -> Array:
         values = np.sort(values)
     else:
         order = np.argsort(values)
-        values, freq = values[order], freq[order]
+        values = values[order]
+        freq = freq[order]
     cuts = np.searchsorted(values, edges)
     counts = np.diff(cuts if freq is None else np.append(0.0, np.cumsum(freq))[cuts])
-    least, most = values.take(cuts[:, :-1], mode="clip"), values.take(cuts[:, 1:] - 1, mode="clip")
+    least = values.take(cuts[:, :-1], mode="clip")
+    most = values.take(cuts[:, 1:] - 1, mode="clip")
     return np.array([counts, np.where(counts > 0, least, np.inf), np.where(counts > 0, most, -np.inf)])
 
 

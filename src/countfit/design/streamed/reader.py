@@ -63,7 +63,8 @@ class _PieceRows(MemoryRows):
         self._all_codes = Lazy(design.groups, partial(_group_codes, design, frame))
 
     def group_codes(self, span: slice | None = None) -> Mapping[str, Array]:
-        rows, codes = self._in_table(span or slice(0, self.count)), self._all_codes
+        rows = self._in_table(span or slice(0, self.count))
+        codes = self._all_codes
         return Lazy(codes, partial(_at_rows, codes, rows))
 
 
@@ -73,6 +74,7 @@ def _at_rows(codes: Mapping[str, Array], rows: Array | slice, key: str) -> Array
 
 def _group_codes(design: Design, frame: Frame, key: str) -> Array:
     node = next(node for node in design.spec.groups if node.key == key)
-    value, variable = Evaluator(frame.table, design.states).column(node), design.groups[key]
+    value = Evaluator(frame.table, design.states).column(node)
+    variable = design.groups[key]
     assert not isinstance(value, Columns)
     return variable.recoded(as_factor(value)).codes

@@ -82,10 +82,12 @@ class StreamedRows(Rows):
 
     def take(self, positions: Array) -> MemoryRows:
         """The rows at these sorted positions, in memory."""
-        piece, at = self.held, self.held_at
+        piece = self.held
+        at = self.held_at
         places = np.searchsorted(at, positions)
         if piece is None or not np.array_equal(at.take(places, mode="clip"), positions):
-            piece, places = self.fetched(positions), np.arange(len(positions))
+            piece = self.fetched(positions)
+            places = np.arange(len(positions))
         return self.reader.rows(self.data.excerpt_table(piece)).take(places)
 
     def fetched(self, positions: Array) -> Piece:
@@ -184,6 +186,7 @@ def _of_piece(reader: Reader, function: Callable[[MemoryRows], Any], table: Piec
 
 
 def _rows_at(positions: Array, rows: MemoryRows) -> list[Piece]:
-    table, own = rows.frame.table, rows_within(positions, rows.first, rows.count)
+    table = rows.frame.table
+    own = rows_within(positions, rows.first, rows.count)
     assert isinstance(table, PieceTable)
     return [table.piece.take(own if rows.positions is None else rows.positions[own])] if len(own) else []

@@ -22,14 +22,17 @@ class Climb:
     gathered: Gathered
 
     def __init__(self, panel: Panel, likelihood: Likelihood, scales: Scales) -> None:
-        self.panel, self.likelihood, self._free = panel, likelihood, len(likelihood.basis)
+        self.panel = panel
+        self.likelihood = likelihood
+        self._free = len(likelihood.basis)
         self._eliminated: Eliminated | None = None
         count = panel.rows.count
         glance = panel if count <= GLANCED_ROWS else panel.take(np.arange(GLANCED_ROWS) * count // GLANCED_ROWS)
         self.gauge = gauge = replace(scales, glance=glance.blocks).gauge(likelihood)
         if not gauge.reach.all() and glance is not panel:
             self.gauge = gauge = replace(scales, glance=panel.blocks).gauge(likelihood)
-        has_units, ones = likelihood.family.link.has_units, np.ones(panel.levels.factors.size)
+        has_units = likelihood.family.link.has_units
+        ones = np.ones(panel.levels.factors.size)
         reach = ones * (RELATIVE_STRICTNESS / likelihood.unit if has_units else 1.0)
         self._joint = Gauge(np.append(gauge.reach, reach), np.append(gauge.limited, ones * (not has_units)), gauge.tick)
 

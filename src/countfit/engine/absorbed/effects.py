@@ -37,7 +37,8 @@ class Effects:
         if not self.any_gone:
             return 0.0
         ranks = np.array([self.gone[factor] for factor in codes])
-        highest, lowest = ranks.max(axis=0), ranks.min(axis=0)
+        highest = ranks.max(axis=0)
+        lowest = ranks.min(axis=0)
         return np.where((highest == -lowest) & (highest != 0), np.nan, np.sign(highest + lowest))
 
 

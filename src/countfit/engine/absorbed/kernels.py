@@ -23,7 +23,8 @@ def add_by_level(codes: Codes, columns: Array, out: Array) -> None:
     # Four columns at a time share a cache line, in a loop short enough for many misses to overlap.
     for factor in codes:
         for start in range(0, len(columns), 4):
-            some, sums = columns[start : start + 4], out[:, start:]
+            some = columns[start : start + 4]
+            sums = out[:, start:]
             for i in range(len(factor)):
                 level = factor[i]
                 sums[level, 0] += some[0, i]
@@ -66,7 +67,8 @@ def sort_rows(codes: Array, size: int) -> tuple[Array, Array]:
         starts[code + 1] += 1
     for level in range(size):
         starts[level + 1] += starts[level]
-    order, filled = np.empty(len(codes), np.uint32), starts.copy()
+    order = np.empty(len(codes), np.uint32)
+    filled = starts.copy()
     for i, code in enumerate(codes):
         order[filled[code]] = i
         filled[code] += 1
@@ -81,7 +83,8 @@ def eliminate(
 
     Rows are in the order of the largest factor. With `right` at zero, the second is the Schur complement's product.
     """
-    first, out = np.empty(len(inverse)), np.zeros(len(effects))
+    first = np.empty(len(inverse))
+    out = np.zeros(len(effects))
     for level in range(len(inverse)):
         total = 0.0
         for i in range(starts[level], starts[level + 1]):
@@ -89,7 +92,8 @@ def eliminate(
                 total += weights[np.uint64(i)] * effects[factor[np.uint64(i)]]
         first[level] = own = (right[level] - total) * inverse[level]
         for i in range(starts[level], starts[level + 1]):
-            row, value = np.uint64(i), own
+            row = np.uint64(i)
+            value = own
             for factor in others:
                 value += effects[factor[row]]
             for factor in others:
@@ -101,13 +105,17 @@ def eliminate(
 def merge_cells(starts: Array, others: Codes, weights: Array, size: int) -> tuple[Array, Array, Array]:
     """The weight that each level of the largest factor shares with each other level, as the arrays of a CSR matrix."""
     ends = np.zeros(len(starts), np.uint32)
-    levels, shared = np.empty(len(weights) * len(others), np.uint32), np.empty(len(weights) * len(others))
-    place, count = np.full(size, -1), 0
+    levels = np.empty(len(weights) * len(others), np.uint32)
+    shared = np.empty(len(weights) * len(others))
+    place = np.full(size, -1)
+    count = 0
     for level in range(len(starts) - 1):
         for i in range(starts[level], starts[level + 1]):
             for factor in others:
                 if place[factor[i]] < ends[level]:
-                    place[factor[i]], levels[count], shared[count] = count, factor[i], 0.0
+                    place[factor[i]] = count
+                    levels[count] = factor[i]
+                    shared[count] = 0.0
                     count += 1
                 shared[place[factor[i]]] += weights[i]
         ends[level + 1] = count
@@ -124,9 +132,11 @@ def schur_complement(
             for right in others:
                 out[left[i], right[i]] += weights[i]
     for level in range(len(inverse)):
-        near, weight = levels[ends[level] : ends[level + 1]], shared[ends[level] : ends[level + 1]]
+        near = levels[ends[level] : ends[level + 1]]
+        weight = shared[ends[level] : ends[level + 1]]
         for a in range(len(near)):
-            target, share = out[near[a]], weight[a] * inverse[level]
+            target = out[near[a]]
+            share = weight[a] * inverse[level]
             for b in range(len(near)):
                 target[near[b]] -= share * weight[b]
     return out
@@ -137,7 +147,8 @@ def cell_products(ends: Array, levels: Array, shared: Array, matrix: Array, firs
     """For pairs of a level of the largest factor and another: the former's cells times the latter's row of `matrix`."""
     out = np.empty(len(first))
     for i in range(len(first)):
-        row, total = matrix[other[i]], 0.0
+        row = matrix[other[i]]
+        total = 0.0
         for a in range(ends[first[i]], ends[first[i] + 1]):
             total += shared[np.uint64(a)] * row[levels[np.uint64(a)]]
         out[i] = total
@@ -149,7 +160,8 @@ def connect(left: Array, right: Array, size: int) -> Array:
     """For each of `size` levels, the lowest one that a chain of rows links it to."""
     root = np.arange(size)
     for i in range(len(left)):
-        a, b = np.int64(left[i]), np.int64(right[i])
+        a = np.int64(left[i])
+        b = np.int64(right[i])
         while root[a] != a:
             root[a] = root[root[a]]
             a = root[a]
@@ -174,11 +186,14 @@ def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) ->
     for level in range(size):
         for i in rows[starts[level] : starts[level + 1]]:
             counts[level, (sides[i] + 1) // 2] += 1
-    kept, gone = np.ones(len(sides), np.bool_), np.zeros(size, np.int64)
-    queue, count = np.empty(size, np.int64), 0
+    kept = np.ones(len(sides), np.bool_)
+    gone = np.zeros(size, np.int64)
+    queue = np.empty(size, np.int64)
+    count = 0
     for level in range(size):
         if not held[level] and (counts[level, 0] == 0) != (counts[level, 1] == 0):
-            gone[level], queue[count] = size if counts[level, 1] else -size, level
+            gone[level] = size if counts[level, 1] else -size
+            queue[count] = level
             count += 1
     for at in range(size):
         if at == count:
@@ -187,12 +202,14 @@ def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) ->
         rank = abs(gone[level]) - 1
         for i in rows[starts[level] : starts[level + 1]]:
             if kept[i]:
-                kept[i], side = False, (sides[i] + 1) // 2
+                kept[i] = False
+                side = (sides[i] + 1) // 2
                 for factor in codes:
                     near = factor[i]
                     counts[near, side] -= 1
                     if not (held[near] or gone[near] or counts[near, side]):
-                        gone[near], queue[count] = -sides[i] * rank, near
+                        gone[near] = -sides[i] * rank
+                        queue[count] = near
                         count += 1
     return kept, gone
 

@@ -32,13 +32,19 @@ def _factorize(
 ) -> tuple[Array, Array, Array, Array]:
     """Eliminate the nodes in order. Each edge is listed under its lower end; columns of the `skipped` aren't kept."""
     nodes = skipped + size
-    head, following = np.full(nodes, -1), np.empty(len(low), np.int64)
+    head = np.full(nodes, -1)
+    following = np.empty(len(low), np.int64)
     for edge in range(len(low)):
         if weights[edge] > 0:
-            following[edge], head[low[edge]] = head[low[edge]], edge
-    ends, inverse = np.zeros(size + 1, np.int64), np.zeros(size)
-    targets, shares = np.empty(len(low) + size, np.uint32), np.empty(len(low) + size)
-    seen, edges, tails = np.full(nodes, -1), np.empty(size + 1, np.int64), np.empty(size + 2)
+            following[edge] = head[low[edge]]
+            head[low[edge]] = edge
+    ends = np.zeros(size + 1, np.int64)
+    inverse = np.zeros(size)
+    targets = np.empty(len(low) + size, np.uint32)
+    shares = np.empty(len(low) + size)
+    seen = np.full(nodes, -1)
+    edges = np.empty(size + 1, np.int64)
+    tails = np.empty(size + 2)
     stored = drawn = 0
     for node in range(nodes):
         degree = _merged(head[node], following, high, weights, seen, edges)
@@ -50,21 +56,30 @@ def _factorize(
             tails[a] = tails[a + 1] + weights[own[a]]
         if node >= skipped:
             if stored + degree > len(shares):
-                targets, shares = np.concatenate((targets, targets)), np.concatenate((shares, shares))
+                targets = np.concatenate((targets, targets))
+                shares = np.concatenate((shares, shares))
             for edge in own:
-                targets[stored], shares[stored] = high[edge] - skipped, weights[edge] / tails[0]
+                targets[stored] = high[edge] - skipped
+                shares[stored] = weights[edge] / tails[0]
                 stored += 1
-            ends[node - skipped + 1], inverse[node - skipped] = stored, 1 / tails[0] if degree else 0.0
+            ends[node - skipped + 1] = stored
+            inverse[node - skipped] = 1 / tails[0] if degree else 0.0
         for a in range(degree - 1):
             drawn = (drawn + 1) % len(chances)
-            b, last, point = a + 1, degree - 1, chances[drawn] * tails[a + 1]
+            b = a + 1
+            last = degree - 1
+            point = chances[drawn] * tails[a + 1]
             while b < last:
                 middle = (b + last + 1) // 2
                 b, last = (middle, last) if tails[middle] > point else (b, middle - 1)
-            edge, one, other = own[a], high[own[a]], high[own[b]]
+            edge = own[a]
+            one = high[own[a]]
+            other = high[own[b]]
             weights[edge] *= tails[a + 1] / tails[0]
-            high[edge], lower = max(one, other), min(one, other)
-            following[edge], head[lower] = head[lower], edge
+            high[edge] = max(one, other)
+            lower = min(one, other)
+            following[edge] = head[lower]
+            head[lower] = edge
     return ends, targets[:stored], shares[:stored], inverse
 
 

@@ -90,7 +90,8 @@ class Levels:
 
 
 def reordered(values: Array, order: Array) -> Array:
-    out, reorder = np.empty_like(values), compiled().reorder
+    out = np.empty_like(values)
+    reorder = compiled().reorder
     spans = [slice(start, start + REORDERED_ROWS) for start in range(0, len(order), REORDERED_ROWS)]
     list(ordered_map(lambda span: reorder(values, order[span], out[span]), spans))
     return out

@@ -19,7 +19,8 @@ from countfit.families.outcome import product
 from countfit.numerics.types import Array
 
 # Of the solutions for the columns, relative to the squares: while climbing, and for the covariance.
-ROUGH, FINE = 1e-8, 1e-15
+ROUGH = 1e-8
+FINE = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +58,20 @@ class Panel:
 
     def gather(self, basis: Basis, z: Array, effects: Array, terms: RowTerms, weighted: bool = True) -> "Gathered":
         """As `accumulate`, with the sums by level too."""
-        placed, axes = basis.to_slots(z), Axes(basis)
-        weights, by_level = np.empty(self.levels.count), np.zeros((len(effects), 2 + len(basis)))
+        placed = basis.to_slots(z)
+        axes = Axes(basis)
+        weights = np.empty(self.levels.count)
+        by_level = np.zeros((len(effects), 2 + len(basis)))
 
         def of_block(block: Block) -> _Part:
-            matrices, codes, columns = basis.extend(block), self.codes(block), np.empty((2 + len(basis), len(block)))
+            matrices = basis.extend(block)
+            codes = self.codes(block)
+            columns = np.empty((2 + len(basis), len(block)))
             eta = linear_predictors(matrices, placed, block)
             eta[0] = eta[0] if np.ndim(eta[0]) else np.full(len(block), eta[0])
             compiled().add_effects(codes, effects, eta[0])
-            jet, multiplier = terms(block, eta), block.outcome.multiplier if weighted else None
+            jet = terms(block, eta)
+            multiplier = block.outcome.multiplier if weighted else None
             jet = {key: product(term, multiplier) for key, term in jet.items()}
             np.negative(jet[0, 0], out=columns[0])
             columns[1] = jet.get((0,), 0.0)
@@ -134,7 +140,8 @@ class Gathered:
     def eliminated(self, tolerance: float, earlier: Eliminated | None = None) -> Eliminated:
         """`earlier` is a result for the same basis, to start from."""
         value, gradient, information = self.sums
-        system, start = None if earlier is None else earlier.system, None
+        system = None if earlier is None else earlier.system
+        start = None
         if earlier is not None and self.levels.remainder:
             start = np.vstack([earlier.step * (earlier.system.weights is self.weights), earlier.slopes])
         if system is None or system.weights is not self.weights:
@@ -155,7 +162,9 @@ class _Part(NamedTuple):
 
 class _Shifted(Rows):
     def __init__(self, panel: Panel) -> None:
-        self._panel, self.design, self.count = panel, panel.rows.design, panel.rows.count
+        self._panel = panel
+        self.design = panel.rows.design
+        self.count = panel.rows.count
 
     def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
         return self._panel.rows.fold(lambda block: function(self._shifted(block)), combine)

@@ -20,7 +20,8 @@ class Rank(NamedTuple):
 
 def rank_of(levels: Levels) -> Rank:
     """Two factors lose one level for each connected set. With more, nested ones add nothing."""
-    present, spans = levels.totals() > 0, levels.factors.spans
+    present = levels.totals() > 0
+    spans = levels.factors.spans
     counts = [int(np.count_nonzero(present[span])) for span in spans]
     sets = np.zeros((len(spans), len(spans)), dtype=int)
     for j, k in combinations(range(len(spans)), 2):
@@ -35,10 +36,12 @@ def rank_of(levels: Levels) -> Rank:
     if len(needed) == 3:
         return Rank(sum(counts[k] for k in needed) - _pairwise_redundancy(levels, needed, present), False)
     # The redundancies of pairs that form a tree are independent; the heaviest tree gives the best bound.
-    joined, redundant = needed[:1], 0
+    joined = needed[:1]
+    redundant = 0
     while rest := [k for k in needed if k not in joined]:
         count, k = max((sets[j, k], k) for j in joined for k in rest)
-        joined, redundant = [*joined, k], redundant + int(count)
+        joined = [*joined, k]
+        redundant = redundant + int(count)
     return Rank(sum(counts[k] for k in needed) - redundant, len(needed) <= 2)
 
 
@@ -48,7 +51,8 @@ def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> in
     Each level lies in two such sets, and equal shifts of both leave it still. So the sets are the nodes of a graph
     whose edges are the levels, and the count is the size of a spanning forest.
     """
-    size, spans = levels.factors.size, levels.factors.spans
+    size = levels.factors.size
+    spans = levels.factors.spans
     sets = [levels.linked(three[a - 1], three[a]) + a * size for a in range(3)]
     places = [np.flatnonzero(present[spans[k]]) + spans[k].start for k in three]
     ends = (np.concatenate([sets[(a + step) % 3][places[a]] for a in range(3)]) for step in (0, 1))
@@ -62,7 +66,8 @@ def linked_shifts(levels: Levels) -> Any:
     """
     from scipy import sparse
 
-    spans, size = levels.factors.spans, levels.factors.size
+    spans = levels.factors.spans
+    size = levels.factors.size
     parts = [sparse.eye_array(size, format="csc")[:, np.flatnonzero(levels.totals() == 0)]] * (len(spans) == 1)
     for j, k in combinations(range(len(spans)), 2):
         places = np.r_[spans[j], spans[k]]
@@ -85,7 +90,8 @@ def other_shifts(levels: Levels, seeds: Array) -> Array:
 
 def random_shift(levels: Levels) -> Array:
     """(L,): it moves none of these rows, and almost surely any other row whose sum of effects they leave open."""
-    rng, linked = np.random.default_rng(0), linked_shifts(levels)
+    rng = np.random.default_rng(0)
+    linked = linked_shifts(levels)
     other = other_shifts(levels, rng.standard_normal((1, levels.factors.size)))
     # Whole numbers cancel exactly, and two sets of a million are unlikely to draw the same.
     return np.asarray(linked @ rng.integers(1, 2**40, linked.shape[1]) / 2**16 + other.sum(axis=0) * 2**16)

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from countfit.engine.absorbed.solve import AbsorbedSolver
 
 # Gains, in rows' log-likelihoods, below which steps that don't shrink are a drift towards some limit.
-SEPARATING, DISPERSING = 1e-4, 1e-9
+SEPARATING = 1e-4
+DISPERSING = 1e-9
 # The only iterate of a leg on which every row is at its limit.
 NO_ROWS = Iterate(np.zeros(0), Sums(0.0, np.zeros(0), np.zeros((0, 0))), np.zeros(0), 0.0, 0.0, None)
 
@@ -107,7 +108,9 @@ class _Leg(Leg):
 
     def _separated(self, climb: Climb, now: Iterate) -> Self | None:
         """Rows whose weight is all but gone are suspects, also at convergence: rounding may hide their drift."""
-        solver, known, weights = self.solver, self.separation, climb.gathered.weights
+        solver = self.solver
+        known = self.separation
+        weights = climb.gathered.weights
         faint = weights < max(100 * now.decrement, 1e-7 * climb.gauge.tick, 1e-9 * weights.max())
         if not faint.any():
             return None
@@ -128,7 +131,8 @@ class _Leg(Leg):
         if not len(further) or (now.converged and not faded.any()):
             return None
         held = self._with_effects(replace(self.likelihood, basis=further.moved_to(self.point)))
-        free, rows = _by_part(self.separation.rest.basis)[1], climb.panel.rows
+        free = _by_part(self.separation.rest.basis)[1]
+        rows = climb.panel.rows
         found = take_limit(rows, held, np.zeros(len(further)), free, closeness, self.solver.scales.row_tick)
         if found is None:
             return None
@@ -145,8 +149,11 @@ class _Leg(Leg):
         )
 
     def optimum(self, value: float, information: Array, projection: Projection, iterations: int) -> AbsorbedOptimum:
-        solver, (_, rest, cone), likelihood = self.solver, self.separation, self.likelihood
-        limit, directions = likelihood.limit, None
+        solver = self.solver
+        (_, rest, cone) = self.separation
+        likelihood = self.likelihood
+        limit = likelihood.limit
+        directions = None
         if cone is None and len(rest.null):
             cone = Cone(rest, rest.panel.take(np.zeros(0, np.intp)), solver.sides[:0], self.effects[None])
         if cone is not None or solver.gone.any():

@@ -62,10 +62,13 @@ def bridging_rows(levels: Levels, sides: Array) -> Array:
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
-    found, size, held = np.zeros(len(sides), dtype=bool), levels.factors.size, levels.take(np.flatnonzero(sides == 0))
+    found = np.zeros(len(sides), dtype=bool)
+    size = levels.factors.size
+    held = levels.take(np.flatnonzero(sides == 0))
     for k in range(1, len(levels.codes)):
         tied = held.linked(0, k)
-        first, second = tied[levels.codes[0]], tied[levels.codes[k]]
+        first = tied[levels.codes[0]]
+        second = tied[levels.codes[k]]
         if len(rows := np.flatnonzero(first != second)):
             ends = np.where(sides[rows] > 0, [first[rows], second[rows]], [second[rows], first[rows]])
             graph = sparse.csr_array((np.ones(len(rows), dtype=bool), tuple(ends)), (size, size))
@@ -91,7 +94,8 @@ class Cone:
     def __init__(self, rest: Identified, moved: Panel, sides: Array, seeds: Array) -> None:
         from scipy import sparse
 
-        design, levels = rest.basis.design, rest.panel.levels
+        design = rest.basis.design
+        levels = rest.panel.levels
         self.sizes = column_sizes(moved.rows, design) if moved.rows.count else np.ones(design.size)
         self._null = normalized(rest.null, self.sizes)
         self._following = -rest.panel.shift(self._null)
@@ -99,7 +103,8 @@ class Cone:
         self._shifts = sparse.hstack([linked_shifts(levels), sparse.csr_array(inexact.T)], format="csr")
         rates = np.zeros((len(self._null), moved.rows.count))
         if rates.size:
-            placed, shifted = design.to_slots(self._null)[0], Panel(moved.rows, moved.levels, rest.panel.shifts)
+            placed = design.to_slots(self._null)[0]
+            shifted = Panel(moved.rows, moved.levels, rest.panel.shifts)
             rates = shifted.blocks.collect(lambda block: _rates(block, placed))
         by_shifts = sum(self._shifts[codes] for codes in moved.levels.codes)
         every = sparse.diags_array(sides.astype(float)) @ sparse.hstack(
@@ -129,7 +134,8 @@ class Cone:
 
     def directions(self, with_edges: bool = True) -> tuple[Array, Array]:
         """As for a `Limit`: the coefficients' part (r, P), and the effects' (r, L)."""
-        count, found = len(self._null), [self._inside]
+        count = len(self._null)
+        found = [self._inside]
         if with_edges and count:
             axes = np.eye(count, len(self._inside))
             room = 0.25 / max(1.0, np.abs(self._constraints[:, :count].data).max(initial=0.0))

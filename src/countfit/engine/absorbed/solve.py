@@ -52,14 +52,16 @@ class AbsorbedSolver(Solver):
 
     @classmethod
     def on(cls, whole: Panel, family: Family, basis: Basis) -> "AbsorbedSolver":
-        rows, design = whole.rows, basis.design
+        rows = whole.rows
+        design = basis.design
         sides = rows.collect(lambda block: running_sides(family, block.outcome))
         staying, gone = peel(whole.levels, sides)
         panel, sides = (whole, sides) if staying is None else (whole.take(staying), sides[staying])
         pilot = _pilot(panel, sides, basis)
         kept = identify_within(panel, basis) if pilot is None else Identified.whole(panel, basis)
         every = identify_within(whole, basis) if len(kept.null) and staying is not None else kept
-        aliases, alias_effects = Limit.none(design.size), np.zeros((0, len(gone)))
+        aliases = Limit.none(design.size)
+        alias_effects = np.zeros((0, len(gone)))
         if len(every.null):
             aliases = aliases.extended(flat=every.null, sizes=column_sizes(rows, design))
             alias_effects = -every.panel.shift(aliases.flat)
@@ -85,7 +87,8 @@ class AbsorbedSolver(Solver):
         last: AbsorbedOptimum | None = None,
     ) -> AbsorbedOptimum:
         """`last` is a maximum nearby, whose effects are the start."""
-        basis, rest = self.basis if basis is None else basis, self.kept
+        basis = self.basis if basis is None else basis
+        rest = self.kept
         if basis is not self.basis:
             rest = identify_within(rest.panel, basis) if len(rest.null) else Identified.whole(rest.panel, basis)
         separation = Separation(np.zeros(len(self.sides), dtype=bool), rest)
@@ -115,7 +118,8 @@ class AbsorbedSolver(Solver):
 
     def _start(self, panel: Panel, basis: Basis, z: Array | None, last: AbsorbedOptimum | None) -> tuple[Array, Array]:
         """The coefficients, and the effects that go with the columns as they are."""
-        likelihood, warm = self.likelihood_on(basis), None
+        likelihood = self.likelihood_on(basis)
+        warm = None
         if not panel.rows.count:
             return basis.origin, np.zeros(len(self.gone))
         if last is not None and last.finite.rows.count and not last.likelihood.effects.directions.any():

@@ -43,7 +43,8 @@ def piloted(pilot: Panel, likelihood: Likelihood, z: Array, level: float, scales
 
 def starting_effects(panel: Panel, likelihood: Likelihood, z: Array, level: float, warm: Array | None = None) -> Array:
     """`level` is a typical predictor, and `warm` are effects that are known to be near."""
-    levels, family = panel.levels, likelihood.family
+    levels = panel.levels
+    family = likelihood.family
     effects = np.zeros(levels.factors.size) if warm is None else warm.copy()
     first = levels.factors.spans[0]
 
@@ -57,7 +58,8 @@ def starting_effects(panel: Panel, likelihood: Likelihood, z: Array, level: floa
                 level - (levels.totals(panel.blocks.collect(predictor)) / np.maximum(levels.totals(), 1))[first]
             )
         return effects
-    means, obs = panel.blocks.collect(predictor), panel.rows.outcome()
+    means = panel.blocks.collect(predictor)
+    obs = panel.rows.outcome()
     effects[first] -= (highest := means.max())
     means = product(product(np.exp(means - highest, out=means), obs.exposure), obs.multiplier)
     totals = levels.totals(product(obs.y, obs.multiplier))

@@ -24,7 +24,8 @@ DENSE_ON_REQUEST = 5_000
 # Work of forming the dense remainder that is less than the overhead of a few steps.
 TRIFLING = 300_000
 # Plain steps are given up when this many leave more than this share of the error.
-PLAIN_TRIAL, PLAIN_PROGRESS = 10, 1e-2
+PLAIN_TRIAL = 10
+PLAIN_PROGRESS = 1e-2
 MOST_STEPS = 5_000
 THREADED_ROWS = 50_000
 # A pivot below this share of its level's weight is rounding, and the level is redundant.
@@ -58,7 +59,8 @@ class System:
     def __init__(
         self, levels: Levels, weights: Array, diagonal: Array | None = None, earlier: "System | None" = None
     ) -> None:
-        self.levels, self.weights = levels, weights
+        self.levels = levels
+        self.weights = weights
         diagonal = levels.totals(weights) if diagonal is None else diagonal
         self._split = levels.factors.sizes[0]
         self._inverse = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-290)
@@ -80,7 +82,8 @@ class System:
             solutions = right * self._inverse
             return solutions, np.dot(right, solutions.T)
         solutions = np.zeros(right.shape) if start is None else start.copy()
-        residuals, pending = np.zeros((len(right), self.levels.remainder)), list(range(len(right)))
+        residuals = np.zeros((len(right), self.levels.remainder))
+        pending = list(range(len(right)))
         mapper = ordered_map if len(self._sorted_weights) > THREADED_ROWS else map
         while pending:
             if self.is_hard and self._factor is None:
@@ -112,7 +115,8 @@ class System:
         inverse = self._inverse[codes[0]]
         if not self.levels.remainder:
             return np.asarray(inverse)
-        matrix, others = self._dense[0], [other - np.uint32(self._split) for other in codes[1:]]
+        matrix = self._dense[0]
+        others = [other - np.uint32(self._split) for other in codes[1:]]
         shared = sum(compiled().cell_products(*self._cells, matrix, codes[0], other) for other in others)
         own = sum(matrix[left, right] for left in others for right in others)
         return np.asarray(inverse + own + inverse * (inverse * self._cell_squares[codes[0]] - 2 * shared))
@@ -129,11 +133,14 @@ class System:
 
     def _descend(self, right: Array, goal: Goal, solution: Array, residual: Array) -> bool:
         """Improve `solution` in place by conjugate gradients, keeping its `residual`; whether the goal was met."""
-        first, rest = solution[: self._split], solution[self._split :]
+        first = solution[: self._split]
+        rest = solution[self._split :]
         first[:], product = self._eliminate(right[: self._split], rest)
         residual[:] = right[self._split :] - product
         explained = np.dot(right, solution) + np.dot(rest, residual)
-        nothing, direction, before = np.zeros(self._split), np.zeros(len(rest)), np.inf
+        nothing = np.zeros(self._split)
+        direction = np.zeros(len(rest))
+        before = np.inf
         errors = []
         for step in range(MOST_STEPS):
             scaled = residual * self._inverse[self._split :] if self._factor is None else self._factor.solve(residual)
@@ -148,7 +155,8 @@ class System:
             curvature = np.dot(direction, product)
             if not curvature > 1e-15 * np.dot(direction * direction, self._diagonal):
                 return True  # all that is left is rounding, in a direction that moves no row
-            length, before = error / curvature, error
+            length = error / curvature
+            before = error
             first += length * moved
             rest += length * direction
             residual -= length * product
@@ -160,7 +168,9 @@ class System:
         weights = self._sorted_weights
         if self.is_hard and len(others) == 1:
             # In such designs most rows repeat a pair of levels.
-            starts, others, weights = self._cells[0], self._cells[1:2], self._cells[2]
+            starts = self._cells[0]
+            others = self._cells[1:2]
+            weights = self._cells[2]
         first, product = compiled().eliminate(starts, others, weights, self._inverse[: self._split], right, effects)
         return first, product
 
@@ -171,9 +181,11 @@ class System:
         from countfit.engine.absorbed.laplacian import ApproximateFactor
 
         # Each other factor is preconditioned as if it were alone with the largest.
-        first, parts = np.repeat(np.arange(self._split), np.diff(ends)), []
+        first = np.repeat(np.arange(self._split), np.diff(ends))
+        parts = []
         for span in self.levels.factors.spans[1:]:
-            start, stop = span.start - self._split, span.stop - self._split
+            start = span.start - self._split
+            stop = span.stop - self._split
             own = (levels >= start) & (levels < stop)
             factor = ApproximateFactor(first[own], levels[own] - start, shared[own], (self._split, stop - start))
             parts.append((slice(start, stop), factor))
@@ -203,7 +215,8 @@ class System:
     @cached_property
     def _dense(self) -> tuple[Array, int]:
         """A generalized inverse of the Schur complement S, and its rank."""
-        size, unit = self.levels.remainder, np.sqrt(self._inverse[self._split :])
+        size = self.levels.remainder
+        unit = np.sqrt(self._inverse[self._split :])
         matrix = compiled().schur_complement(
             self.levels.sorted.others, self._sorted_weights, *self._cells, self._inverse[: self._split], size
         )

@@ -54,7 +54,8 @@ def identify_within(panel: Panel, basis: Basis) -> Identified:
 def is_sound_within(panel: Panel, basis: Basis) -> bool:
     if not len(basis):
         return True
-    effects, centres = np.zeros(panel.levels.factors.size), basis.design.centres
+    effects = np.zeros(panel.levels.factors.size)
+    centres = basis.design.centres
     gathered = panel.gather(basis, np.zeros(len(basis)), effects, _curving, weighted=False)
     factor = linear.cholesky(gathered.eliminated(ROUGH).sums.information)
     sizes = gathered.sums.information.diagonal()
@@ -65,8 +66,10 @@ def is_sound_within(panel: Panel, basis: Basis) -> bool:
 
 def _shifted(panel: Panel) -> Panel:
     """Each round projects what the last has left of the columns, as computed in the data."""
-    system, width = System.unweighted(panel.levels), panel.rows.design.layouts[0].width
-    shifts, floors = np.zeros((width, panel.levels.factors.size)), None
+    system = System.unweighted(panel.levels)
+    width = panel.rows.design.layouts[0].width
+    shifts = np.zeros((width, panel.levels.factors.size))
+    floors = None
     for _ in range(REFINEMENTS):
         totals, squares = _column_totals(panel, width)
         floors = 1e-32 * squares if floors is None else floors
@@ -78,7 +81,8 @@ def _shifted(panel: Panel) -> Panel:
 
 def _column_totals(panel: Panel, width: int) -> tuple[Array, Array]:
     """D'X as (slots, L), and each slot's sum of squares."""
-    totals, squares = np.zeros((panel.levels.factors.size, width)), np.zeros(width)
+    totals = np.zeros((panel.levels.factors.size, width))
+    squares = np.zeros(width)
 
     def added(*blocks: Block | None) -> None:
         for block in filter(None, blocks):

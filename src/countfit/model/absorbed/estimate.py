@@ -108,7 +108,8 @@ class AbsorbedEstimate(Estimate):
     @cached_property
     def null_deviance(self) -> float | None:
         """Of one effect for all rows, as without `absorb`."""
-        basis, factors = statistics.null_basis(self.likelihood, self.z), self.effects.factors
+        basis = statistics.null_basis(self.likelihood, self.z)
+        factors = self.effects.factors
         values = np.zeros(factors.size)
         with blas_held(self.rows):
             values[factors.spans[0]] = self.solver.common_effect(basis)
@@ -185,7 +186,9 @@ class AbsorbedEstimate(Estimate):
         return random_shift(self.optimum.finite.levels)
 
     def undetermined(self, block: Block) -> Array:
-        limit, aliases, codes = self.likelihood.limit, self.aliases, self.effects.factors.codes(block.groups)
+        limit = self.likelihood.limit
+        aliases = self.aliases
+        codes = self.effects.factors.codes(block.groups)
         coefficients = np.vstack([limit.directions, aliases.flat, -aliases.flat])
         # A part that has vanished from the model adds a direction, in which the effects stand still.
         still = [np.zeros(self.effects.factors.size)] * (len(limit.directions) - len(self.effects.directions))

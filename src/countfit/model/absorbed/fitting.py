@@ -59,8 +59,11 @@ def _reworded(estimate: AbsorbedEstimate, note: Note) -> Note:
 
 
 def _separation(estimate: AbsorbedEstimate) -> Iterator[Note]:
-    solver, effects, groups = estimate.solver, estimate.effects, estimate.design.groups
-    kept, found = solver.kept.panel.rows.count, []
+    solver = estimate.solver
+    effects = estimate.effects
+    groups = estimate.design.groups
+    kept = solver.kept.panel.rows.count
+    found = []
     for key, span in zip(effects.factors.keys, effects.factors.spans, strict=True):
         for side, word in ((-1, "-inf"), (1, "+inf")):
             if len(codes := np.flatnonzero(side * effects.gone[span] > 0)):
@@ -88,14 +91,16 @@ def _separation(estimate: AbsorbedEstimate) -> Iterator[Note]:
 
 def _incidental(estimate: AbsorbedEstimate) -> Iterator[Note]:
     """The effects' errors don't average out of a likelihood whose scores aren't linear in them, nor out of theta."""
-    family, finite = estimate.family, estimate.optimum.finite
+    family = estimate.family
+    finite = estimate.optimum.finite
     if not finite.rows.count or not (family.extra or family.response == "proportion"):
         return
     obs = finite.rows.outcome()
     counts = finite.levels.totals(product(obs.trials, obs.freq))
     each = counts[finite.levels.factors.spans[0]].sum() / np.count_nonzero(counts)
     if each < FEW_PER_LEVEL:
-        biased, remedy = "coefficients are biased away from zero", "a random effect, as in (1 | g)"
+        biased = "coefficients are biased away from zero"
+        remedy = "a random effect, as in (1 | g)"
         if family.extra:
             biased = "theta is biased upwards and the standard errors are too small"
             remedy = f'family="poisson" with cluster=, or {remedy}'

@@ -12,7 +12,8 @@ from countfit.numerics.types import Array
 
 def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -> Array:
     """(L,). `levels` are those of the rows outside the levels that are gone."""
-    effects, factors = optimum.likelihood.effects, levels.factors
+    effects = optimum.likelihood.effects
+    factors = levels.factors
     first = factors.keys.index(design.spec.absorbed[0].key)
     table = np.vstack([effects.values, effects.directions])
     if design.centres is not None:
@@ -20,17 +21,22 @@ def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -
         table[:, factors.spans[first]] -= (coefficients @ design.centres[design.spans[0]])[:, None]
     for k, span in enumerate(factors.spans):
         if k != first:
-            sets, reference = levels.linked(first, k), np.full(factors.size, factors.size)
+            sets = levels.linked(first, k)
+            reference = np.full(factors.size, factors.size)
             np.minimum.at(reference, sets[span], np.arange(span.start, span.stop))
             shifts = np.pad(table, ((0, 0), (0, 1)))[:, reference[sets]]
             table[:, span] -= shifts[:, span]
             table[:, factors.spans[first]] += shifts[:, factors.spans[first]]
-    values, up, down = table[0], (table[1:] > STILL).any(axis=0), (table[1:] < -STILL).any(axis=0)
+    values = table[0]
+    up = (table[1:] > STILL).any(axis=0)
+    down = (table[1:] < -STILL).any(axis=0)
     values[optimum.finite.levels.totals() == 0] = np.nan
-    values[up], values[down] = np.inf, -np.inf
+    values[up] = np.inf
+    values[down] = -np.inf
     # Three factors can cancel in ways that no reference level fixes, so a direction's sign means nothing.
     values[up | down if len(factors.keys) > 2 else up & down] = np.nan
-    values[effects.gone > 0], values[effects.gone < 0] = np.inf, -np.inf
+    values[effects.gone > 0] = np.inf
+    values[effects.gone < 0] = -np.inf
     return np.asarray(values)
 
 

@@ -85,7 +85,9 @@ def _unsettle_if_beaten(family: Family, stack: Stack, gauges: Gauges, at: Climbe
 
 def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges]:
     count, length = stack.used.shape
-    levels, ticks, units = np.empty((count, len(design.roles))), np.empty(count), np.ones(count)
+    levels = np.empty((count, len(design.roles)))
+    ticks = np.empty(count)
+    units = np.ones(count)
     for model, used in enumerate(stack.used):
         own = model * length + used.nonzero()[0]
         obs = stack.outcome.take(own)
@@ -110,8 +112,11 @@ def _estimates(
     """`models` numbers those of `stack` and `at`."""
     if not len(settled := np.flatnonzero(at.settled)):
         return
-    family, free, stack = likelihood.family, likelihood.basis.columns, stack.take(settled)
-    obs, eta = stack.outcome, stack.predictors(at.z[settled])
+    family = likelihood.family
+    free = likelihood.basis.columns
+    stack = stack.take(settled)
+    obs = stack.outcome
+    eta = stack.predictors(at.z[settled])
     information = at.information[settled]
     if options.information == "expected":
         information = stack.sums(family.expected(obs, eta))[2]

@@ -48,7 +48,8 @@ class Result:
         numbers |= {name: value for name, (value, _) in estimate.parameters.items()}
         codes = dict.fromkeys([*more_notes, *(note.code for note in estimate.notes if note.code not in UNLISTED)])
         names = [estimate.names[j] for j in shown] if names is None else names
-        values, errors = estimate.coefficients[shown], estimate.errors[shown]
+        values = estimate.coefficients[shown]
+        errors = estimate.errors[shown]
         return cls(
             names, values, errors, estimate.df, numbers, ", ".join(codes), None, (estimate.design, estimate.family)
         )
@@ -93,7 +94,8 @@ def fit_all(models: Models) -> list[Result]:
 
 
 def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
-    (numbers, stack), family = batch.stack(), batch.family
+    (numbers, stack) = batch.stack()
+    family = batch.family
     if not len(numbers):
         return {}
     try:
@@ -104,7 +106,8 @@ def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
     if family.takes_fractions and not family.quasi:
         counts = product(stack.outcome.y, stack.outcome.trials)
         has_fractions = stack.totals(fractional(counts, as_given=family.response == "count")) > 0
-    results, names = {}, None
+    results = {}
+    names = None
     for position, estimate in estimates.items():
         # Whether a fractional proportion is noted or refused depends on how it was given.
         if not has_fractions[position] or family.response == "count":

@@ -23,8 +23,10 @@ from countfit.model.specify import argument_column, by_column, specify, with_inp
 from countfit.numerics.types import Array
 
 # A stack's rows stay in cache. A model that is larger than these limits gains nothing from company.
-STACKED_ROWS, STACKED_CELLS = 30_000, 1_000_000
-MOST_ROWS, MOST_COEFFICIENTS = 10_000, 60
+STACKED_ROWS = 30_000
+STACKED_CELLS = 1_000_000
+MOST_ROWS = 10_000
+MOST_COEFFICIENTS = 60
 STAND_IN = argument_column("responses")
 
 

@@ -72,7 +72,8 @@ class Responses(Models):
         if shared is None or shared[0].count > models.MOST_ROWS:
             return
         rows, survey = shared
-        block, step = rows.whole_block(), models.stack_size(rows.count, rows.design.size)
+        block = rows.whole_block()
+        step = models.stack_size(rows.count, rows.design.size)
         unexposed = "zero_exposure" in survey.left_out
         for start in range(0, len(self.keys), step):
             yield Batch(rows, family, partial(self._stack, rows, block, family, unexposed, slice(start, start + step)))
@@ -88,7 +89,8 @@ class Responses(Models):
         fine &= used.sum(axis=1) > rows.design.size
         if unexposed:
             fine &= (np.abs(whole) > 0).sum(axis=1) == (np.abs(y) > 0).sum(axis=1)
-        y, used = y[fine], used[fine]
+        y = y[fine]
+        used = used[fine]
         y = np.where(used, y, y[np.arange(len(y)), used.argmax(axis=1)][:, None])
         cells = np.tile(np.arange(rows.count), len(y))
         offsets = [None if offset is None else offset[cells] for offset in block.offsets]
@@ -106,7 +108,8 @@ def _refused(family: Family, y: Array) -> Array:
 
 
 def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, Column]]:
-    keys, others = None, {}
+    keys = None
+    others = {}
     if hasattr(responses, "tocsc"):
         matrix = responses.tocsc(copy=True) if responses.ndim == 2 else responses
     elif isinstance(responses, list | tuple | np.ndarray | pd.Series | str):
@@ -118,10 +121,12 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
         except (TypeError, ValueError):
             raise OptionError("responses must be a list of column names, a table, or a matrix of numbers.") from None
     elif isinstance(responses, pd.DataFrame) and all(dtype.kind in "fiub" for dtype in responses.dtypes):
-        keys, matrix = responses.columns.to_flat_index(), responses.to_numpy(float, na_value=np.nan)
+        keys = responses.columns.to_flat_index()
+        matrix = responses.to_numpy(float, na_value=np.nan)
     else:
         given = as_table(responses)
-        keys, matrix = pd.Index(given.names), np.full((given.length, len(given.names)), np.inf)
+        keys = pd.Index(given.names)
+        matrix = np.full((given.length, len(given.names)), np.inf)
         for j, name in enumerate(given.names):
             column = given[name]
             if isinstance(column, np.ndarray) and column.dtype.kind in "fiub" and not type_of(column).missing_codes:
@@ -130,7 +135,8 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
                 others[j] = column
     if isinstance(responses, pd.DataFrame) and not responses.index.equals(table.index):
         aligned: Any = table.with_array(STAND_IN, pd.Series(np.arange(len(responses)), responses.index))[STAND_IN]
-        matrix, others = matrix[aligned], {j: column[aligned] for j, column in others.items()}
+        matrix = matrix[aligned]
+        others = {j: column[aligned] for j, column in others.items()}
     if matrix.ndim != 2 or matrix.shape[0] != table.length or not matrix.shape[1]:
         raise DataError(
             f"responses has the shape {matrix.shape}; it needs the data's {table.length:,} rows, and a column for "

@@ -22,7 +22,9 @@ def require_mixed(estimate: Estimate, what: str) -> MixedEstimate:
 def level_effects(estimate: MixedEstimate, kind: str) -> dict[str, pd.DataFrame]:
     """The conditional modes, or their standard deviations given the rows and the estimates."""
     require_choice("kind", kind, ("estimate", "std_error"))
-    effects, structure, tables = estimate.effects, estimate.structure, {}
+    effects = estimate.effects
+    structure = estimate.structure
+    tables = {}
     root = structure.to_user @ effects.root
     for f, (grouping, span) in enumerate(zip(structure.groupings, structure.spans, strict=True)):
         own = root[span, span]
@@ -40,15 +42,19 @@ def components(estimate: MixedEstimate, level: float) -> pd.DataFrame:
 
     One on its boundary has no Wald error.
     """
-    structure, deviations, count = estimate.structure, estimate.deviations, len(estimate.z)
-    covariance, reach = estimate.joint_covariance[count:, count:], critical_value(level, estimate.df)
+    structure = estimate.structure
+    deviations = estimate.deviations
+    count = len(estimate.z)
+    covariance = estimate.joint_covariance[count:, count:]
+    reach = critical_value(level, estimate.df)
     # Each column's row of the root at unit length, and the derivatives of that row.
     rows = structure.to_user @ estimate.effects.root / deviations[:, None]
     moves = structure.to_user @ Roots.whole(structure).directions / deviations[:, None]
     products = moves @ rows.T
     table = {}
     for j, name in enumerate(structure.names):
-        value, relative = deviations[j], np.sqrt(products[:, j, j] @ covariance @ products[:, j, j])
+        value = deviations[j]
+        relative = np.sqrt(products[:, j, j] @ covariance @ products[:, j, j])
         table[f"sd({name})"] = [value, value * relative, *(value * np.exp(side * reach * relative) for side in (-1, 1))]
     for i, j in (pair for own in structure.clusters for pair in combinations(range(own.start, own.stop), 2)):
         value = estimate.correlations[i, j]

@@ -96,7 +96,8 @@ class MixedEstimate(Estimate):
 
     def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "MixedEstimate":
         assert isinstance(rows, MemoryRows)
-        own, grouped = self.rows, self.solver.grouped
+        own = self.rows
+        grouped = self.solver.grouped
         if isinstance(own, MemoryRows) and rows.frame is own.frame and rows.positions is own.positions:
             grouped = replace(grouped, block=replace(grouped.block, outcome=rows.outcome()))
         else:
@@ -118,12 +119,15 @@ class MixedEstimate(Estimate):
     def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
         """Each draw has new effects for all the groups."""
         assert isinstance(self.likelihood, Conditional)
-        likelihood, structure, z = self.likelihood.without_effects, self.structure, self.z
+        likelihood = self.likelihood.without_effects
+        structure = self.structure
+        z = self.z
         effects = [structure.apply(self.effects.root, rng.standard_normal(structure.size)) for _ in range(n)]
         entropy = int(rng.integers(2**62))
 
         def of_block(block: Block) -> Array:
-            own, incidence = np.random.default_rng([entropy, block.start]), Incidence.of(structure, block)
+            own = np.random.default_rng([entropy, block.start])
+            incidence = Incidence.of(structure, block)
             first, *rest = linear_predictors(likelihood.basis.extend(block), likelihood.basis.to_slots(z), block)
             predictors = (likelihood.settle(block, [first + incidence.times(each), *rest]) for each in effects)
             return np.array([likelihood.family.sample(block.outcome, eta, own) for eta in predictors])
@@ -152,7 +156,8 @@ class MixedEstimate(Estimate):
     @cached_property
     def variance_components(self) -> frozenset[str]:
         """A grouping is known by how it divides the rows, so that `a:b` and a `b` with labels of its own agree."""
-        structure, codes = self.structure, self.solver.grouped.incidence.codes
+        structure = self.structure
+        codes = self.solver.grouped.incidence.codes
         divisions = [sha256(pd.factorize(own)[0].tobytes()).hexdigest() for own in codes]
         columns = [
             f"{key} {name}" for key, own in zip(divisions, structure.groupings, strict=True) for name in own.names
@@ -164,7 +169,8 @@ class MixedEstimate(Estimate):
     def score_at(self, null: Estimate) -> tuple[Array, Array]:
         """With the observed information, as the marginal likelihood has no other."""
         assert isinstance(null, MixedEstimate)
-        optimum, count = null.optimum, len(self.solver.basis)
+        optimum = null.optimum
+        count = len(self.solver.basis)
         whole = replace(optimum, likelihood=freed(optimum, self.solver.basis), z=np.zeros(count))
         integral = self.solver.integral(whole)
         # The variances are held: in expectation they are nearly orthogonal to the coefficients.
@@ -201,8 +207,12 @@ class MixedEstimate(Estimate):
         self, block: Block, slopes: Mapping[int, PerRow], in_variance: Array | None = None
     ) -> Array:
         """The modes move with the parameters. `in_variance` is the quantity's slope in `unseen_variance`."""
-        known, basis, count = self._known(block), self.likelihood.basis, len(self.z)
-        matrices, total, roots = basis.extend(block), np.zeros(len(block)), Roots.whole(self.structure)
+        known = self._known(block)
+        basis = self.likelihood.basis
+        count = len(self.z)
+        matrices = basis.extend(block)
+        total = np.zeros(len(block))
+        roots = Roots.whole(self.structure)
         unseen = self.structure.columns(block) - known.dense
         for move, shift in zip(*self._independent_moves, strict=True):
             placed = basis.to_slots(move[:count], from_origin=False)

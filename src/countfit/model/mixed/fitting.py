@@ -100,7 +100,8 @@ def points_for(structure: Structure, quadrature: int | None) -> int:
 
 def as_mixed(fitted: Estimate) -> MixedEstimate:
     """`fitted` came from a `MixedSolver`."""
-    solver, optimum = fitted.trained.solver, fitted.trained.optimum
+    solver = fitted.trained.solver
+    optimum = fitted.trained.optimum
     assert isinstance(solver, MixedSolver)
     assert isinstance(optimum, MixedOptimum)
     shared = {field.name: getattr(fitted, field.name) for field in fields(Estimate)}
@@ -119,7 +120,9 @@ def _switch_note(points: int) -> Note:
 
 
 def _notes(estimate: MixedEstimate) -> list[Note]:
-    structure, root, notes = estimate.structure, estimate.effects.root, []
+    structure = estimate.structure
+    root = estimate.effects.root
+    notes = []
     if vanished := [name for name, row in zip(structure.names, root, strict=True) if not row.any()]:
         message = (
             f"The variance of {listing(vanished)} is 0: the groups differ no more than chance would make them. "

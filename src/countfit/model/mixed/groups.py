@@ -54,10 +54,12 @@ def predictions(
 
     def of_block(block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
         total: Jet = {}
-        deviation, in_deviation = np.sqrt(view.unseen_variance(block)), 0.0
+        deviation = np.sqrt(view.unseen_variance(block))
+        in_deviation = 0.0
         for node, weight, moved in _spread(view, block, eta, deviation, 1.0):
             jet = jets.scaled(mean(obs, moved), weight)
-            total, in_deviation = jets.added(total, jet), in_deviation + node * jet[(0,)]
+            total = jets.added(total, jet)
+            in_deviation = in_deviation + node * jet[(0,)]
         in_variance = np.where(deviation > 0, in_deviation / (2 * deviation), 0.0)
         error = np.sqrt(view.variance_from_parameters(block, jets.slopes(total), in_variance))
         value = predict.at_limits(view, np.broadcast_to(total[()], len(block)))
@@ -76,7 +78,8 @@ def probabilities(
         return distribution.probabilities(view, data, up_to, given)
 
     def of_block(block: Block, eta: Eta, size: int) -> Array:
-        deviation, total = np.sqrt(view.unseen_variance(block)), np.zeros((size, len(block)))
+        deviation = np.sqrt(view.unseen_variance(block))
+        total = np.zeros((size, len(block)))
         sharpness = np.sqrt(max(size, np.max(product(block.outcome.trials, 1.0), initial=1.0)))
         if total.size * 30 * sharpness * deviation.max(initial=0.0) > MOST_TERMS:
             raise OptionError(

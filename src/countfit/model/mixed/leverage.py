@@ -30,10 +30,14 @@ class MixedLeverage(Leverage):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, grouped: Grouped, likelihood: Conditional, z: Array, effects: Effects) -> "MixedLeverage":
-        block, incidence, basis, root = grouped.block, grouped.incidence, likelihood.basis, effects.root
+        block = grouped.block
+        incidence = grouped.incidence
+        basis = likelihood.basis
+        root = effects.root
         ones = product(np.ones(len(block)), block.outcome.multiplier)
         expected = expected_curvatures(likelihood, block, likelihood.predictors(block, z))
-        jet, matrices = {key: value * ones for key, value in expected.items()}, basis.extend(block)
+        jet = {key: value * ones for key, value in expected.items()}
+        matrices = basis.extend(block)
         effects = replace(effects, curvature=incidence.sandwich(root.T, incidence.gram(-jet[0, 0])))
         pulls, solved, motion = np.zeros((3, len(z), len(effects.modes)))
         for a, unit in enumerate(np.eye(len(z))):

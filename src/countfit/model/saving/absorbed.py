@@ -20,7 +20,8 @@ MOST_CELLS = 200_000
 
 
 def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
-    effects, groups = estimate.effects, estimate.design.groups
+    effects = estimate.effects
+    groups = estimate.design.groups
     gone = np.flatnonzero(effects.gone)
     assert estimate.system is not None
     return {
@@ -40,8 +41,10 @@ def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
 
 def read_absorbed(entry: Entry, plain: Estimate) -> AbsorbedEstimate:
     design = _with_levels(entry["levels"], plain.design)
-    factors, own = Factors.of(design), plain.likelihood
-    size, gone = factors.size, np.zeros(factors.size)
+    factors = Factors.of(design)
+    own = plain.likelihood
+    size = factors.size
+    gone = np.zeros(factors.size)
     positions = entry["infinite"]["positions"].positions(size)
     gone[positions] = entry["infinite"]["ranks"].array(len(positions))
     directions = entry["directions"].array(None, size)
@@ -72,7 +75,8 @@ def _with_levels(entry: Entry, design: Design) -> Design:
 
 
 def _write_cells(system: System) -> dict[str, Any] | None:
-    levels, cell = system.levels, np.zeros(system.levels.count, dtype=np.int64)
+    levels = system.levels
+    cell = np.zeros(system.levels.count, dtype=np.int64)
     for codes in levels.codes:
         cell = pd.factorize(cell * levels.factors.size + codes, sort=True)[0]
     weights = np.bincount(cell, system.weights)

@@ -20,7 +20,9 @@ from countfit.numerics.types import Array
 
 
 def write_random(estimate: MixedEstimate) -> dict[str, Any]:
-    design, effects, structure = estimate.design, estimate.effects, estimate.structure
+    design = estimate.design
+    effects = estimate.effects
+    structure = estimate.structure
     return {
         "points": estimate.points,
         "deviations": dict(zip(structure.names, estimate.deviations, strict=True)),
@@ -42,7 +44,8 @@ def read_random(entry: Entry, plain: Estimate) -> MixedEstimate:
     named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}
     design = replace(design, groups={**design.groups, **named})
     structure = _structure(entry, design)
-    size, columns = len(plain.z) + len(Roots.whole(structure)), len(structure.names)
+    size = len(plain.z) + len(Roots.whole(structure))
+    columns = len(structure.names)
     pairs = _pairs(entry["cells"], structure)
     curvature = []
     for pair, values in zip(pairs, entry["curvature"], strict=True):
@@ -50,7 +53,8 @@ def read_random(entry: Entry, plain: Estimate) -> MixedEstimate:
         curvature.append(values.array(int(np.prod(shape))).reshape(shape))
     if pattern_of(structure, pairs).factor(curvature) is None:
         raise entry["curvature"].damaged("is not that of a maximum")
-    root, modes = entry["root"].array(columns, columns), entry["modes"].array(structure.size)
+    root = entry["root"].array(columns, columns)
+    modes = entry["modes"].array(structure.size)
     effects = Effects(structure, root, modes, pairs, curvature, entry["motion"].array(size, structure.size))
     likelihood = replace(plain.likelihood, basis=replace(plain.likelihood.basis, design=design))
     shared = {field.name: getattr(plain, field.name) for field in fields(Estimate)}

@@ -91,7 +91,8 @@ def may_be_another_maximum(saved: Estimate, refit: Estimate) -> bool:
 
 
 def _agree(saved: Estimate, refit: Estimate, name: str) -> bool:
-    before, now = getattr(saved, name), getattr(refit, name)
+    before = getattr(saved, name)
+    now = getattr(refit, name)
     tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
     return None in (before, now) or bool(np.isclose(before, now, tolerance, 1e-9, equal_nan=True))
 

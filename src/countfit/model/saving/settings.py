@@ -25,7 +25,8 @@ class Unsaved:
 
 
 def write_settings(estimate: Estimate) -> dict[str, Any]:
-    family, options = estimate.family, estimate.options
+    family = estimate.family
+    options = estimate.options
     described: dict[str, Any] = {"name": family.name, "link": family.link.name}
     if not isinstance(options.family, str):
         described["own"] = {"parameters": family.extra, "probe": _probe(family)}

@@ -18,7 +18,8 @@ from countfit.numerics.types import Array
 
 def write_solution(estimate: Estimate) -> dict[str, Any]:
     """An ordinary maximum needs only its values and their covariance."""
-    likelihood, basis = estimate.likelihood, estimate.likelihood.basis
+    likelihood = estimate.likelihood
+    basis = estimate.likelihood.basis
     solution: dict[str, Any] = {"values": estimate.z, "covariance": write_symmetric(estimate.covariance)}
     if basis.origin.any() or not np.array_equal(basis.columns, np.arange(estimate.design.size)):
         solution["subspace"] = {"origin": basis.origin, "axes": basis.columns, "vectors": basis.vectors}
@@ -33,7 +34,8 @@ def write_solution(estimate: Estimate) -> dict[str, Any]:
 
 def read_solution(entry: Entry, design: Design, family: Family) -> dict[str, Any]:
     """Fields of an `Estimate`."""
-    size, basis = design.size, Basis.whole(design)
+    size = design.size
+    basis = Basis.whole(design)
     if subspace := entry["subspace"]:
         axes = subspace["axes"].positions(size, least=-1)
         if len(axes) > size:
@@ -61,7 +63,8 @@ def read_symmetric(entry: Entry, size: int) -> Array:
     rows = [row.value for row in entry]
     if [isinstance(row, list) and len(row) for row in rows] != list(range(1, size + 1)):
         return entry.array(size, size, finite=False)
-    matrix, lower = np.empty((size, size)), np.tri(size, dtype=bool)
+    matrix = np.empty((size, size))
+    lower = np.tri(size, dtype=bool)
     matrix[lower] = matrix.T[lower] = replace(entry, value=list(chain(*rows))).array(None, finite=False)
     return matrix
 

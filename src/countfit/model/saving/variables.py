@@ -27,7 +27,8 @@ from countfit.model.specify import specify, with_inputs
 
 
 def write_variables(estimate: Estimate) -> dict[str, Any]:
-    design, spec = estimate.design, estimate.design.spec
+    design = estimate.design
+    spec = estimate.design.spec
     texts = [estimate.formula, estimate.options.dispersion or "1"]
     has_dot = any("." in parse(text).names for text in texts)
     used = set(spec.columns)
@@ -66,7 +67,8 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     if any(node.key not in states for node in _transforms(spec)):
         raise root["transforms"].damaged("lack one that the formula has")
     states[COLUMN_TYPES] = read_types(root)
-    survey, units = Survey(root["statistics"]["rows"].whole(1), 0), {}
+    survey = Survey(root["statistics"]["rows"].whole(1), 0)
+    units = {}
     # Only the number of each grouping's levels is saved here, as their labels might identify rows.
     sizes = root["groups"].fields()
     if sizes.keys() != {node.label for node in spec.groups}:
@@ -138,7 +140,8 @@ def _state(function: str, entry: Entry) -> State:
         return list(values.tolist())
 
     if function in ("bs", "ns"):
-        (low, high), knots = few("boundary", 2), few("knots")
+        (low, high) = few("boundary", 2)
+        knots = few("knots")
         if not low < high or [low, *knots, high] != sorted([low, *knots, high]):
             raise entry.damaged("has its knots out of order")
         flags = {name: entry[name].flag() for name in ("intercept", "natural")}
