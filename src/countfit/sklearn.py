@@ -9,7 +9,6 @@ from countfit.api.fit import Fit
 from countfit.api.loading import SavedFit
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
-from countfit.engine.limits import Limit
 from countfit.errors import DataError, FormulaError, OptionError
 from countfit.extras import require
 from countfit.families import Family, make_family
@@ -19,11 +18,12 @@ from countfit.model.fitting import fit_model
 from countfit.model.mixed.groups import for_group
 from countfit.model.options import Options
 from countfit.model.predict import mean_of
+from countfit.model.prediction_data import prediction_data
 from countfit.model.saving.document import Entry, plain
 from countfit.model.saving.sections import read_sections, write_sections
-from countfit.model.scene import scene
 from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
+from countfit.solver.recession import RecessionCone
 
 require("sklearn", "sklearn", "CountRegressor")
 
@@ -98,10 +98,10 @@ class CountRegressor(RegressorMixin, BaseEstimator):
             X = as_new_data(estimate, validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False))
         if estimate.aliases:
             # As in `coef_`, an aliased column counts for nothing, so a level that one fold lacks gets a prediction.
-            estimate = replace(estimate, aliases=Limit.none(estimate.design.size))
+            estimate = replace(estimate, aliases=RecessionCone.none(estimate.design.size))
         # A fold may lack some groups, whose effects are then zero.
         estimate = for_group(estimate, "either" if estimate.design.spec.random else "known")
-        rows = scene(estimate, X, {"exposure": _by_position(exposure)})
+        rows = prediction_data(estimate, X, {"exposure": _by_position(exposure)})
         return rows.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:

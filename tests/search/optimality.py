@@ -141,14 +141,14 @@ def _slopes(problem, loglik, k, eta):
 
 def _check_predictor(problem, loglik, k, eta, matrix, counted, unit):
     eta = np.broadcast_to(eta, len(matrix))[counted]
-    basis, finite = _orthonormal(matrix[counted]), np.isfinite(eta)
+    subspace, finite = _orthonormal(matrix[counted]), np.isfinite(eta)
     require(not np.isnan(eta).any(), "a fitted value is NaN")
-    if not basis.size:
+    if not subspace.size:
         return
     if not finite.all():
-        sides = np.sign(eta[~finite])[:, None] * basis[~finite]
-        require(_program(np.zeros(basis.shape[1]), sides, basis[finite]).success, "the limit can't be reached")
-    if not finite.any() or not (kept := _range(basis[finite], 1e-8)).size:
+        sides = np.sign(eta[~finite])[:, None] * subspace[~finite]
+        require(_program(np.zeros(subspace.shape[1]), sides, subspace[finite]).success, "the limit can't be reached")
+    if not finite.any() or not (kept := _range(subspace[finite], 1e-8)).size:
         return
     if k < 2 or np.abs(eta[finite]).max() < 20:  # beyond that, a probability doesn't give eta back
         gap = np.abs(eta[finite] - kept @ (kept.T @ eta[finite])).max()
@@ -187,19 +187,19 @@ def _check_coefficients(problem, fit, matrix, eta, y, loglik):
     if not matrix.size:
         return
     sizes = np.abs(matrix).max(axis=0)
-    basis, triangle = np.linalg.qr(matrix / sizes)
+    subspace, triangle = np.linalg.qr(matrix / sizes)
     to_coefficients = np.linalg.inv(triangle)
     if problem.is_concave and family in ("poisson", "binomial") and link not in ("identity", "sqrt"):
         sides = np.where(y == 0, -1, (family == "binomial" and link != "log") * 1)[finite]
-        free = sides[sides != 0, None] * basis[finite][sides != 0]
+        free = sides[sides != 0, None] * subspace[finite][sides != 0]
         if len(free):
-            search = _program(-free.sum(axis=0), free, basis[finite][sides == 0], 0)
+            search = _program(-free.sum(axis=0), free, subspace[finite][sides == 0], 0)
             require(search.status != 3 and (search.status != 0 or search.fun > -1e-6), "separation was missed")
     if not finite.all() and "undetermined" not in [n.code for n in fit.notes]:
-        strict = np.sign(eta[~finite])[:, None] * basis[~finite]
+        strict = np.sign(eta[~finite])[:, None] * subspace[~finite]
         for j, row in enumerate(to_coefficients / np.abs(to_coefficients).max(axis=1, keepdims=True)):
             up, down = (
-                _program(np.zeros(len(row)), np.vstack([strict, s * row]), basis[finite]).success for s in (1, -1)
+                _program(np.zeros(len(row)), np.vstack([strict, s * row]), subspace[finite]).success for s in (1, -1)
             )
             wanted = np.nan if up and down else np.inf if up else -np.inf if down else 0.0
             if np.linalg.cond(triangle) < 1e5:
@@ -211,7 +211,7 @@ def _check_coefficients(problem, fit, matrix, eta, y, loglik):
         scale = (np.abs(matrix) @ np.abs(coef)).max()
         require(np.abs(matrix @ coef - eta).max() <= 1e-9 * scale + 1e-12, "the coefficients don't give eta")
         _, second, edge = _slopes(problem, loglik, 0, eta)
-        information = basis.T @ (basis * -second[:, None])
+        information = subspace.T @ (subspace * -second[:, None])
         if not edge.any() and fit.df_resid > 0 and np.linalg.cond(information) < 1e4 and np.abs(second).max() > 1e-4:
             root = to_coefficients @ np.linalg.cholesky(np.linalg.inv(information))
             wanted = np.linalg.norm(root, axis=1) / sizes * np.sqrt(fit.scale)

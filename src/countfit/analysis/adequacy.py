@@ -6,7 +6,7 @@ from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.zeros import zero_ratio, zeros_phrase
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import UpperBound, p_phrase, size_phrase
 
 # Stricter than 5%, since a true model has up to five such tests to pass.
@@ -17,7 +17,7 @@ ZERO_SHARE = 0.05
 MISPLACED = 0.03
 
 
-def faults(estimate: Estimate) -> dict[str, str]:
+def faults(estimate: FittedModel) -> dict[str, str]:
     """By check: "dispersion", "zeros" or "frequencies". Each is a clause that follows the model's name."""
     found = {}
     tests = {"dispersion": _dispersion, "zeros": _zeros, "frequencies": _frequencies}
@@ -27,7 +27,7 @@ def faults(estimate: Estimate) -> dict[str, str]:
     return found
 
 
-def applicable(estimate: Estimate) -> list[str]:
+def applicable(estimate: FittedModel) -> list[str]:
     family = estimate.family
     if family.response in ("real", "category") or estimate.scale_is_estimated or estimate.df_resid <= 0:
         return []
@@ -47,7 +47,7 @@ def _rejects(p: float, level: float) -> bool:
     return p <= level or isinstance(p, UpperBound)
 
 
-def _dispersion(estimate: Estimate) -> str:
+def _dispersion(estimate: FittedModel) -> str:
     if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
         return ""
     tails = Reference(level=LEVEL).tails(estimate, PEARSON)
@@ -58,7 +58,7 @@ def _dispersion(estimate: Estimate) -> str:
     return ""
 
 
-def _zeros(estimate: Estimate) -> str:
+def _zeros(estimate: FittedModel) -> str:
     found = totals(estimate)
     if abs(zero_ratio(found) - 1) <= ZERO_SHARE or abs(found.zeros - found.expected_zeros) < 0.5:
         return ""
@@ -69,7 +69,7 @@ def _zeros(estimate: Estimate) -> str:
     return f"expects too {'few' if tails.upper < tails.lower else 'many'} zeros ({zeros_phrase(found)}, {p_phrase(p)})"
 
 
-def _frequencies(estimate: Estimate) -> str:
+def _frequencies(estimate: FittedModel) -> str:
     test = frequency_test(estimate)
     if test.p_value > LEVEL or test.misplaced <= MISPLACED:
         return ""

@@ -14,7 +14,7 @@ from countfit.families import FAMILIES, Family, make_family
 from countfit.families.totals import is_mean_only
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import Options
 
 # What a model that is seldom the right one must gain in BIC, beyond the others: "strong" evidence, on Raftery's scale.
@@ -52,7 +52,7 @@ def one_part(formula: str) -> str:
     return formula if zero is None or response is None else f"{response.spelling} ~ {mean.spelling}"
 
 
-def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[list[Candidate], dict[str, str]]:
+def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
     first = baseline.family
     kin = [family for family in map(make_family, FAMILIES) if family.response == first.response]
@@ -74,7 +74,7 @@ def plausible(formula: str, baseline: Estimate, response: Response) -> tuple[lis
     return found, skipped
 
 
-def _ruled_out(baseline: Estimate, response: Response) -> Iterator[tuple[Callable[[Family], bool], dict[str, str]]]:
+def _ruled_out(baseline: FittedModel, response: Response) -> Iterator[tuple[Callable[[Family], bool], dict[str, str]]]:
     """Each trait that a count family mustn't have for these data, and what to tell the user."""
     if baseline.options.absorbed:
         yield lambda family: not family.can_absorb, {"other families": "they can't be fitted with absorb="}
@@ -95,12 +95,12 @@ def _ruled_out(baseline: Estimate, response: Response) -> Iterator[tuple[Callabl
         yield lambda family: family.smallest_count > 0, {"truncated families": cause}
 
 
-def chosen(families: Sequence[Any], formula: str, baseline: Estimate) -> list[Candidate]:
+def chosen(families: Sequence[Any], formula: str, baseline: FittedModel) -> list[Candidate]:
     """The user's own list."""
     return [replace(each, is_optional=False) for family in families for each in variants(family, formula, baseline)]
 
 
-def variants(family: Any, formula: str, baseline: Estimate) -> list[Candidate]:
+def variants(family: Any, formula: str, baseline: FittedModel) -> list[Candidate]:
     """One with a zero part is tried with that constant, and with the user's terms for it or else the count terms."""
     made = make_family(family)
     plain = one_part(formula)
@@ -126,14 +126,14 @@ def _complexity(family: Family) -> tuple[int, ...]:
     return family.smallest_count, family.has_zero_part, family.can_underdisperse, family.is_unusual
 
 
-def _is_under_dispersed(baseline: Estimate) -> bool:
+def _is_under_dispersed(baseline: FittedModel) -> bool:
     if not dispersion_ratio(baseline) < UNDER_DISPERSED:
         return False
     # Residuals from the groups' modes are small in any case.
     return not baseline.design.spec.random or Reference().tails(baseline, PEARSON).lower <= ALPHA
 
 
-def _moment_models(formula: str, baseline: Estimate, quasi: Sequence[Family]) -> list[Candidate]:
+def _moment_models(formula: str, baseline: FittedModel, quasi: Sequence[Family]) -> list[Candidate]:
     """Those that keep the baseline's estimates, and only correct its errors."""
     if baseline.design.spec.random:
         return []

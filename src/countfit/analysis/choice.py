@@ -10,7 +10,7 @@ from countfit.analysis.response import Response
 from countfit.checking.terms import counts_of
 from countfit.errors import ConvergenceError, OptionError
 from countfit.families.totals import is_mean_only
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 
 # Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.
 TIED = 2.0
@@ -33,7 +33,7 @@ class Choice:
     barred: dict[str, str]
 
 
-def choose(estimates: Mapping[str, Estimate], handicaps: Mapping[str, float], response: Response) -> Choice:
+def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float], response: Response) -> Choice:
     """The first of `estimates` is the baseline."""
     baseline = next(iter(estimates))
     barred = {name: BARRING[n.code] for name, each in estimates.items() for n in each.notes if n.code in BARRING}
@@ -63,7 +63,7 @@ def choose(estimates: Mapping[str, Estimate], handicaps: Mapping[str, float], re
     return Choice(closest, False, scores, found, barred)
 
 
-def _contenders(estimates: Mapping[str, Estimate], scores: Mapping[str, float]) -> list[str]:
+def _contenders(estimates: Mapping[str, FittedModel], scores: Mapping[str, float]) -> list[str]:
     """In order of preference. One that BIC outclasses is still in if its likelihood is higher, by AIC's measure."""
     ranked = sorted(scores, key=scores.__getitem__)
     if not ranked:
@@ -76,15 +76,15 @@ def _contenders(estimates: Mapping[str, Estimate], scores: Mapping[str, float]) 
     return list(dict.fromkeys(tied + rest))
 
 
-def _only_corrects_errors(estimate: Estimate, baseline: Estimate) -> bool:
+def _only_corrects_errors(estimate: FittedModel, baseline: FittedModel) -> bool:
     return estimate.family.quasi or estimate.options.is_robust != baseline.options.is_robust
 
 
-def _has_fractions(estimate: Estimate) -> bool:
+def _has_fractions(estimate: FittedModel) -> bool:
     return estimate.family.response == "count" and counts_of(estimate).has_fractions
 
 
-def _faults(estimate: Estimate) -> dict[str, str]:
+def _faults(estimate: FittedModel) -> dict[str, str]:
     try:
         return faults(estimate)
     except (ConvergenceError, OptionError) as error:

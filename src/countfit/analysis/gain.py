@@ -8,15 +8,15 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from countfit.design.rows import Block, summed
-from countfit.engine.accumulate import sum_jet
 from countfit.families import Eta, Family
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import Options
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
+from countfit.solver.accumulate import sum_jet
 
 # What AIC asks of one more parameter. On the many rows for which this is used, BIC asks five times as much.
 LEAST_GAIN = 2.0
@@ -26,7 +26,7 @@ BARELY = 1e-15
 MOST_SHARE = 0.1
 
 
-def gains_nothing(formula: str, options: Options, smaller: Estimate) -> bool:
+def gains_nothing(formula: str, options: Options, smaller: FittedModel) -> bool:
     """Whether this model is `smaller` with one more constant, and a score test shows no use for that."""
     larger = options.checked_family()
     added = reduction(larger, smaller.family) or {}
@@ -40,9 +40,9 @@ def gains_nothing(formula: str, options: Options, smaller: Estimate) -> bool:
 
 
 @np.errstate(all="ignore")
-def inward_score(larger: Family, k: int, side: int, smaller: Estimate) -> float:
+def inward_score(larger: Family, k: int, side: int, smaller: FittedModel) -> float:
     """The z for bringing predictor k in from infinity, by the scores' outer products; NaN if one row rules those."""
-    basis = smaller.likelihood.basis
+    subspace = smaller.likelihood.subspace
     far = np.float64(larger.parts[k].link(BARELY**-side))
 
     def of_block(block: Block, eta: Eta) -> tuple[tuple[Array | float | None, ...], float]:
@@ -52,11 +52,11 @@ def inward_score(larger: Family, k: int, side: int, smaller: Estimate) -> float:
         own = -side * others.pop(k)
         products: Jet = {(a, b): others[a] * others[b] for a, b in combinations_with_replacement(range(len(others)), 2)}
         products |= {(a,): own * other for a, other in enumerate(others)} | {(): own}
-        sums = sum_jet(products, basis.extend(block), basis.slot_spans, weights, 2)
+        sums = sum_jet(products, subspace.extend(block), subspace.slot_spans, weights, 2)
         return (*sums, product(own * own, weights).sum()), float(np.max(own * own))
 
     sums, largest = smaller.fold(of_block, lambda a, b: (summed(a[0], b[0]), max(a[1], b[1])))
     score, cross, outer, variance = map(np.asarray, sums)
-    cross = basis.gather(cross)
-    left = variance - cross @ linear.generalized_inverse(basis.gather(outer)) @ cross
+    cross = subspace.gather(cross)
+    left = variance - cross @ linear.generalized_inverse(subspace.gather(outer)) @ cross
     return float(score / np.sqrt(left)) if largest < MOST_SHARE * left else np.nan

@@ -14,7 +14,7 @@ from countfit.analysis.trials import tried
 from countfit.design.memory import MemoryRows
 from countfit.errors import CountfitError
 from countfit.families import make_family
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.model.specify import by_column
@@ -25,7 +25,7 @@ ROWS_PER_GROUP = 5
 
 
 def screened(
-    candidates: Sequence[Candidate], baseline: Estimate, options: Options
+    candidates: Sequence[Candidate], baseline: FittedModel, options: Options
 ) -> tuple[list[Candidate], dict[str, str]]:
     """Those to fit to all the rows, and why each other isn't."""
     size = max(SAMPLED_ROWS, 50 * baseline.design.size)
@@ -46,7 +46,7 @@ def screened(
     return left, dict.fromkeys(dropped, reason)
 
 
-def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> set[str]:
+def _worth_fitting(trials: dict[str, FittedModel], handicaps: dict[str, float]) -> set[str]:
     """Any that could win on all the rows; and, to compare effects, each family's best that improves on the plainest."""
     scores = {name: (trial.bic or 0.0) + handicaps.get(name, 0.0) for name, trial in trials.items()}
     ranked = sorted(scores, key=scores.__getitem__)
@@ -68,7 +68,7 @@ def _worth_fitting(trials: dict[str, Estimate], handicaps: dict[str, float]) -> 
     return kept
 
 
-def _sample(baseline: Estimate, size: int) -> MemoryRows:
+def _sample(baseline: FittedModel, size: int) -> MemoryRows:
     rows = baseline.rows
     groups = baseline.design.spec.random_groups
     if groups:

@@ -6,13 +6,13 @@ from countfit.analysis.adequacy import LEVEL, applicable
 from countfit.analysis.choice import TIED, Choice
 from countfit.checking.dispersion import dispersion_ratio
 from countfit.errors import joined
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import size_phrase
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
 
 
-def conclusion(choice: Choice, estimates: Mapping[str, Estimate]) -> str:
+def conclusion(choice: Choice, estimates: Mapping[str, FittedModel]) -> str:
     best = estimates[choice.name]
     model = _title(choice.name, best)
     if choice.is_adequate:
@@ -24,7 +24,7 @@ def conclusion(choice: Choice, estimates: Mapping[str, Estimate]) -> str:
     return f"No model is adequate. The closest is {model}."
 
 
-def reasons(choice: Choice, estimates: Mapping[str, Estimate]) -> list[str]:
+def reasons(choice: Choice, estimates: Mapping[str, FittedModel]) -> list[str]:
     best = estimates[choice.name]
     found = [
         f"{name} {joined(list(faults.values()), last_comma=True)}." for name, faults in choice.faults.items() if faults
@@ -44,7 +44,7 @@ def reasons(choice: Choice, estimates: Mapping[str, Estimate]) -> list[str]:
     return found + list(_advice(choice, best))
 
 
-def _title(name: str, estimate: Estimate) -> str:
+def _title(name: str, estimate: FittedModel) -> str:
     family = estimate.family
     title = f"{family.label or family.name} regression"
     variant = name.removeprefix(family.name).strip(" ()")
@@ -53,7 +53,7 @@ def _title(name: str, estimate: Estimate) -> str:
     )
 
 
-def _ranking(choice: Choice, estimates: Mapping[str, Estimate]) -> Iterator[str]:
+def _ranking(choice: Choice, estimates: Mapping[str, FittedModel]) -> Iterator[str]:
     name = choice.name
     best = estimates[choice.name]
     gaps = {other: (estimates[other].bic or 0.0) - (best.bic or 0.0) for other in choice.scores if other != name}
@@ -74,7 +74,7 @@ def _ranking(choice: Choice, estimates: Mapping[str, Estimate]) -> Iterator[str]
         yield f"AIC, which aims at prediction and not at simplicity, prefers {richer} by {gain:,.1f}."
 
 
-def _passed(name: str, best: Estimate) -> str:
+def _passed(name: str, best: FittedModel) -> str:
     if not (checks := applicable(best)):
         return "This response leaves no variance or distribution to check, so judge the fit by its mean and residuals."
     subjects = joined([CHECKED[check] for check in checks], last_comma=True)
@@ -84,7 +84,7 @@ def _passed(name: str, best: Estimate) -> str:
     )
 
 
-def _advice(choice: Choice, best: Estimate) -> Iterator[str]:
+def _advice(choice: Choice, best: FittedModel) -> Iterator[str]:
     if not choice.is_adequate and choice.name in choice.scores:
         robust = (
             ""

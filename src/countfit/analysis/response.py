@@ -7,7 +7,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import counted
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
@@ -36,7 +36,7 @@ class Response:
         return f"{start}, from {self.smallest:,.7g} to {self.largest:,.7g}: {spread}{zeros * (self.kind != 'real')}."
 
 
-def describe(estimate: Estimate) -> Response:
+def describe(estimate: FittedModel) -> Response:
     centre = float(estimate.rows.sample(100).outcome().y.mean())
 
     def of_block(block: Block) -> tuple[Array, Array]:

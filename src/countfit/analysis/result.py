@@ -16,7 +16,7 @@ from countfit.analysis.response import Response
 from countfit.api.fit import Fit
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,7 @@ class Analysis:
         return usual_checks(self.best._estimate, next(iter(self._estimates.values())), only, level)
 
     @property
-    def _estimates(self) -> dict[str, Estimate]:
+    def _estimates(self) -> dict[str, FittedModel]:
         return {name: fit._estimate for name, fit in self.fits.items()}
 
     def __repr__(self) -> str:

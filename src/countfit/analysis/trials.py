@@ -7,7 +7,7 @@ from typing import Any
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.gain import gains_nothing
 from countfit.errors import CountfitError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.progress import tracked
@@ -18,14 +18,14 @@ LONG_SEARCH = 50_000
 
 @dataclass(frozen=True)
 class Trials:
-    estimates: dict[str, Estimate]
+    estimates: dict[str, FittedModel]
     failures: dict[str, CountfitError]
     skipped: dict[str, str]
 
 
-def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, options: Options) -> Trials:
+def tried(candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options) -> Trials:
     """`baseline` has been fitted to the same data. The estimates come in the candidates' order."""
-    estimates: dict[str, Estimate] = {}
+    estimates: dict[str, FittedModel] = {}
     failures = {}
     skipped = {}
     is_large = baseline.rows.count * baseline.design.size > LONG_SEARCH
@@ -47,6 +47,6 @@ def tried(candidates: Sequence[Candidate], baseline: Estimate, data: Any, option
     return Trials({c.name: estimates[c.name] for c in candidates if c.name in estimates}, failures, skipped)
 
 
-def _zero_part_helps(estimates: Iterable[Estimate]) -> bool:
+def _zero_part_helps(estimates: Iterable[FittedModel]) -> bool:
     best = min((each for each in estimates if each.aic is not None), key=lambda each: each.aic or 0.0)
     return best.family.has_zero_part

@@ -22,7 +22,7 @@ from countfit.families import Family, make_family
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import INPUTS, Options
 from countfit.model.specify import wanted_names
@@ -72,10 +72,10 @@ def analyze(
     return Analysis(formula, asked, response, fits, causes, skipped | trials.skipped, choice, remarks)
 
 
-def _baseline(formula: str, source: Table, options: Options, families: Sequence[FamilyLike]) -> Estimate:
+def _baseline(formula: str, source: Table, options: Options, families: Sequence[FamilyLike]) -> FittedModel:
     """The plainest model of the response. It shows any fault in the formula or the data, once and for all."""
 
-    def fitted(family: FamilyLike) -> Estimate:
+    def fitted(family: FamilyLike) -> FittedModel:
         return fit_model(one_part(formula), source, Candidate("", family, "").options(options))
 
     kinds = {make_family(family).response for family in families}

@@ -13,7 +13,7 @@ from countfit.inference.bootstrap import Bootstrap, bootstrap, with_clusters
 from countfit.inference.posterior import Posterior, posterior
 from countfit.inference.result import Test
 from countfit.inference.vuong import vuong as vuong_test
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.wald import wald_table
 
 
@@ -121,7 +121,7 @@ def vuong(first: Numbers, second: Numbers, alternative: str = "two-sided") -> Te
     return vuong_test(one, other, alternative)
 
 
-def _estimates(fits: Sequence[object], function: str) -> list[Estimate]:
+def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:
     estimates = [fit._estimate for fit in fits if isinstance(fit, Numbers)]
     if not estimates or len(estimates) < len(fits):
         raise OptionError(f"{function}() takes the results of cf.fit, as in cf.{function}(a, b).")

@@ -9,7 +9,7 @@ from countfit.data.inputs import as_data
 from countfit.errors import DataError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.model.arrays import as_arrays
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.saving.document import Entry, read_document, write_document
 from countfit.model.saving.sections import may_be_another_maximum, read_sections, require_same_fit
@@ -22,7 +22,7 @@ from countfit.notes import Note
 class SavedFit(Fit):
     """A fit without its rows."""
 
-    def __init__(self, estimate: Estimate, sections: dict[str, Any]) -> None:
+    def __init__(self, estimate: FittedModel, sections: dict[str, Any]) -> None:
         super().__init__(estimate)
         self.sections = sections
 
@@ -70,7 +70,7 @@ def load(
     return Fit(refit)
 
 
-def _read(root: Entry, family: Family | type[Family] | None) -> Estimate:
+def _read(root: Entry, family: Family | type[Family] | None) -> FittedModel:
     try:
         return read_sections(root, family)
     except (FormulaError, OptionError, DataError) as error:

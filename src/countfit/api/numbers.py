@@ -3,7 +3,7 @@
 import pandas as pd
 
 from countfit.model import predict
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.wald import labels
 
 
@@ -13,7 +13,7 @@ class Numbers:
     # A fit that doesn't converge raises instead.
     converged = True
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: FittedModel) -> None:
         self._estimate = estimate
 
     @property

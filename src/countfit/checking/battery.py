@@ -14,7 +14,7 @@ from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
 from countfit.design.memory import MemoryRows
 from countfit.errors import CountfitError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 
 # Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
 INFLUENCE_ROWS = 50_000
@@ -22,7 +22,7 @@ REFITTED_ROWS = 1_000
 
 
 def usual_checks(
-    estimate: Estimate, plainest: Estimate, only: Container[str] | None = None, level: float | None = None
+    estimate: FittedModel, plainest: FittedModel, only: Container[str] | None = None, level: float | None = None
 ) -> dict[str, Check]:
     """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it.
 

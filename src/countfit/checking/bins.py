@@ -15,7 +15,7 @@ from countfit.design.memory import MemoryRows
 from countfit.design.rows import Block, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 MOST_BINS = 200
@@ -34,7 +34,7 @@ class Bins:
     rows: Rows
 
 
-def bins_of(estimate: Estimate, by: str, bins: Any) -> Bins:
+def bins_of(estimate: FittedModel, by: str, bins: Any) -> Bins:
     """`bins` are interior cut points, or a number of bins with about equal rows; ten by default."""
     if not isinstance(by, str):
         raise OptionError(f'by must be one column\'s name, or "fitted", not {by!r}.')
@@ -85,7 +85,9 @@ def _intervals(values_in: Callable[[Block, Eta], Any], cuts: Array, block: Block
     return np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
 
 
-def _quantile_cuts(estimate: Estimate, sample: MemoryRows, values_in: Callable[[Block, Eta], Any], count: int) -> Array:
+def _quantile_cuts(
+    estimate: FittedModel, sample: MemoryRows, values_in: Callable[[Block, Eta], Any], count: int
+) -> Array:
     if count < 2:
         raise OptionError(f"bins must be a list of cut points, or a number of bins from 2, not {count}.")
     _require_few(count)

@@ -16,17 +16,17 @@ from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import AT_LIMIT
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.design.rows import Block
-from countfit.engine.problem import Likelihood
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.inference.calibration import single_rows
 from countfit.model.covariance import inverse_information
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
 
 NAMES = ("deviance", "pearson")
 
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
     variance: Array
 
 
-def collapsed_fit(estimate: Estimate, bins: Bins, reference: Reference) -> Check:
+def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Check:
     family = estimate.family
     cells = _cells(estimate, bins)
     used = cells.rows[0] > 0
@@ -76,7 +76,7 @@ def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     return f"The model's totals by {by} agree with the observed ones ({words}). This doesn't test the variance."
 
 
-def _cells(estimate: Estimate, bins: Bins) -> Cells:
+def _cells(estimate: FittedModel, bins: Bins) -> Cells:
     family = estimate.family
     codes = bins.codes
     count = len(bins.labels)
@@ -118,7 +118,7 @@ def _statistics(family: Family, cells: Cells) -> Array:
 
 
 def _calibrated(
-    estimate: Estimate, bins: Bins, cells: Cells, statistics: dict[str, float], df: int, reference: Reference
+    estimate: FittedModel, bins: Bins, cells: Cells, statistics: dict[str, float], df: int, reference: Reference
 ) -> tuple[dict[str, Tails], float]:
     """Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from."""
     has_distribution = not estimate.has_scale
@@ -150,12 +150,12 @@ def _is_sparse(family: Family, cells: Cells) -> bool:
     return family.response != "real" and bool((worth < 1).any() or (worth < 5).mean() > 0.2)
 
 
-def _eigenvalues(estimate: Estimate, bins: Bins, cells: Cells) -> Array:
+def _eigenvalues(estimate: FittedModel, bins: Bins, cells: Cells) -> Array:
     """X2 is a sum of chi-squares on 1 df with these weights: the spectrum of the standardized gaps' covariance."""
     family = estimate.family
     count = len(bins.labels)
     slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins.codes, count), rows=bins.rows)
-    slopes = np.array([estimate.likelihood.basis.gather(slope) for slope in slopes])
+    slopes = np.array([estimate.likelihood.subspace.gather(slope) for slope in slopes])
     inverse = inverse_information(estimate) if len(family.parts) > 1 else estimate.leverage.inverse
     covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
     for j in range(count * bool(family.categories)):
@@ -171,34 +171,34 @@ def _sensitivities(
 ) -> tuple[Array, Array]:
     """How each cell's fitted total moves with the coefficients; and, by bin, what two levels' totals share."""
     family = likelihood.family
-    basis = likelihood.basis
+    subspace = likelihood.subspace
     obs = as_totals(family, block.outcome)
     codes = binned(block, eta)
-    matrices = basis.extend(block)
+    matrices = subspace.extend(block)
     jet = family.mean(obs, eta)
     size = product(np.ones((max(len(family.categories), 1), len(block))), obs.multiplier)
-    slopes = np.zeros((len(size), count, basis.slot_spans[-1].stop))
+    slopes = np.zeros((len(size), count, subspace.slot_spans[-1].stop))
     overlaps = np.zeros((count, len(size), len(size)))
     weighted = {k: size * slope for k, slope in jets.slopes(jet).items()}
     for code in np.unique(codes):
         rows = np.flatnonzero(codes == code)
         for k, values in weighted.items():
             own = matrices[k].take(rows)
-            slopes[:, code, basis.slot_spans[k]] = [own.transposed_times(level[rows]) for level in values]
+            slopes[:, code, subspace.slot_spans[k]] = [own.transposed_times(level[rows]) for level in values]
         if family.categories:
             overlaps[code] = (size[:, rows] * jet[()][:, rows]) @ jet[()][:, rows].T
     return slopes.reshape(len(size) * count, -1), overlaps
 
 
 def _simulated(
-    estimate: Estimate, bins: Bins, statistics: dict[str, float], reference: Reference
+    estimate: FittedModel, bins: Bins, statistics: dict[str, float], reference: Reference
 ) -> tuple[dict[str, Tails], float]:
     # Latent effects follow the responses, so bins by fitted means must be made again from each draw's.
     if not estimate.has_latent_effects:
         codes = estimate.collect(bins.codes, single_rows(estimate))
         bins = replace(bins, codes=lambda block, _: codes[block.start : block.start + len(block)])
 
-    def of_refit(refit: Estimate) -> Array:
+    def of_refit(refit: FittedModel) -> Array:
         return _statistics(estimate.family, _cells(refit, replace(bins, rows=refit.rows)))
 
     is_settled = partial(reference.is_settled, np.array([statistics[name] for name in NAMES]))
@@ -208,7 +208,7 @@ def _simulated(
     return {name: simulation.by_rank(statistics[name], simulated[:, j]) for j, name in enumerate(NAMES)}, mean
 
 
-def _table(estimate: Estimate, labels: pd.Index, cells: Cells) -> pd.DataFrame:
+def _table(estimate: FittedModel, labels: pd.Index, cells: Cells) -> pd.DataFrame:
     family = estimate.family
     deviations = np.sqrt(estimate.scale * _variances(family, cells))
     gap = cells.observed - cells.fitted

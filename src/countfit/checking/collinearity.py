@@ -4,20 +4,20 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.verdict import Check, label_phrase
-from countfit.engine.accumulate import gram
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.wald import labels
 from countfit.numerals import size_phrase
 from countfit.numerics.jets import Jet
 from countfit.numerics.linear import generalized_inverse
 from countfit.numerics.types import Array
+from countfit.solver.accumulate import gram
 
 # The usual bound of 5 on a variance inflation factor, as one on a standard error.
 INFLATED = 5**0.5
 
 
-def variance_inflation(estimate: Estimate) -> Check:
+def variance_inflation(estimate: FittedModel) -> Check:
     design = estimate.design
     finite = np.isfinite(estimate.coefficients)
     found: dict[str, tuple[float, int]] = {}
@@ -34,7 +34,7 @@ def variance_inflation(estimate: Estimate) -> Check:
     return Check.of(table, _verdict(estimate, list(found), factors))
 
 
-def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
+def _of_part(estimate: FittedModel, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
     if not terms:
         return {}
     covariance = _covariance(estimate, np.concatenate(list(terms.values())))
@@ -50,21 +50,21 @@ def _of_part(estimate: Estimate, terms: dict[str, Array]) -> dict[str, tuple[flo
     return found
 
 
-def _covariance(estimate: Estimate, columns: Array) -> Array:
+def _covariance(estimate: FittedModel, columns: Array) -> Array:
     """Slopes differ between the engine and the user only in their units."""
-    if estimate.likelihood.snap:
+    if estimate.likelihood.active_tolerance:
         # Rows on the edge of a link's domain have infinite working weights, which would tie any columns together.
-        basis = estimate.trained.solver.basis
+        subspace = estimate.trained.solver.subspace
         alike: Jet = {(k, k): 1.0 for k in range(len(estimate.family.parts))}
-        inverse = generalized_inverse(gram(estimate.rows, basis, lambda block, eta: alike, weighted=True))
+        inverse = generalized_inverse(gram(estimate.rows, subspace, lambda block, eta: alike, weighted=True))
     else:
-        basis = estimate.likelihood.basis
+        subspace = estimate.likelihood.subspace
         inverse = estimate.leverage.inverse
-    slopes = basis.pull(np.eye(estimate.design.size)[columns])
+    slopes = subspace.to_free(np.eye(estimate.design.size)[columns])
     return np.asarray(slopes @ inverse @ slopes.T)
 
 
-def _verdict(estimate: Estimate, terms: list[str], factors: Array) -> str:
+def _verdict(estimate: FittedModel, terms: list[str], factors: Array) -> str:
     lost = set(np.flatnonzero(~np.isfinite(estimate.coefficients))) - set(estimate.design.intercepts)
     caveat = " Aliased and infinite coefficients are left out." * bool(lost)
     if np.isnan(factors).all():

@@ -15,19 +15,19 @@ from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, negbin_form
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
-from countfit.model.statistics import pearson_residuals
 from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import chi_square_tail, upper_tail
 from countfit.numerics.types import Array
+from countfit.solver.statistics import pearson_residuals
 
 # Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
 NOTICEABLE = 1.05
 
 
-def overdispersion(estimate: Estimate, reference: Reference) -> Check:
+def overdispersion(estimate: FittedModel, reference: Reference) -> Check:
     _require_meaning(estimate)
     ratio = dispersion_ratio(estimate)
     tails = reference.tails(estimate, PEARSON)
@@ -44,17 +44,17 @@ def overdispersion(estimate: Estimate, reference: Reference) -> Check:
     return Check.of_tests(rows, ["statistic", "p_value", "p_under", "method"], verdict)
 
 
-def dispersion_ratio(estimate: Estimate) -> float:
+def dispersion_ratio(estimate: FittedModel) -> float:
     return (estimate.pearson_chi2 or 0.0) / estimate.df_left
 
 
-def allows_for_dispersion(estimate: Estimate) -> bool:
+def allows_for_dispersion(estimate: FittedModel) -> bool:
     """Whether the standard errors already stand without the family's variance."""
     return estimate.options.scale is not None or estimate.scale_is_estimated or estimate.options.is_robust
 
 
 @remembered
-def overdispersion_notes(estimate: Estimate) -> list[Note]:
+def overdispersion_notes(estimate: FittedModel) -> list[Note]:
     """Where the family has no dispersion of its own, and the errors are too small. At most one pass beyond X2's."""
     wider = _wider_form(estimate.family)
     if not wider or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
@@ -78,7 +78,7 @@ def overdispersion_notes(estimate: Estimate) -> list[Note]:
     return [Note("overdispersion", message)]
 
 
-def _is_plainly_overdispersed(estimate: Estimate) -> bool:
+def _is_plainly_overdispersed(estimate: FittedModel) -> bool:
     """Whether the squared Pearson residuals average over one, by their own spread. That errs towards no."""
     family = estimate.family
 
@@ -97,24 +97,24 @@ def _wider_form(family: Family) -> str | None:
     return negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
 
 
-def _remedy(estimate: Estimate, other: str | None) -> str:
+def _remedy(estimate: FittedModel, other: str | None) -> str:
     if estimate.design.spec.random:
         return f'family="{twin}"' if (twin := negbin_form(estimate.family)) else "a random effect for each row"
     usual = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
     return _clustering(estimate) or usual
 
 
-def _clustering(estimate: Estimate) -> str | None:
+def _clustering(estimate: FittedModel) -> str | None:
     """The remedy beside absorbed effects, which bias a negative binomial."""
     return next((f'cluster="{name}"' for name in estimate.options.absorbed), None)
 
 
-def _about(estimate: Estimate) -> str:
+def _about(estimate: FittedModel) -> str:
     """Random effects already take up the extra variance between groups, and only that within them is left."""
     return "up to" if estimate.design.spec.random else "about"
 
 
-def _poisson_pearson(estimate: Estimate) -> Tails:
+def _poisson_pearson(estimate: FittedModel) -> Tails:
     """What `moments` finds by summing over counts, in the Poisson's closed form, and given only the total count."""
     family = estimate.family
     least = IGNORED_CHANCE / estimate.nobs
@@ -134,7 +134,7 @@ def _poisson_pearson(estimate: Estimate) -> Tails:
     return Cumulants(estimate.df_left, free * variance, free * third).tails(value)
 
 
-def _moment_tests(estimate: Estimate) -> tuple[float, float]:
+def _moment_tests(estimate: FittedModel) -> tuple[float, float]:
     """Dean's score, and the t of Cameron and Trivedi's regression of ((y - mu)^2 - y) / mu on mu."""
     family = estimate.family
 
@@ -150,7 +150,7 @@ def _moment_tests(estimate: Estimate) -> tuple[float, float]:
         return float(cross / np.sqrt(2 * squares)), float(cross / np.sqrt(squares * residual_variance))
 
 
-def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
+def _likelihood_ratio(estimate: FittedModel, twin: str) -> float:
     """NaN where the negative binomial can't be fitted, as to fractions, or with few rows for each absorbed level."""
     options = replace(estimate.options, penalty=None, scale=None)
     data = estimate.trained.data
@@ -169,7 +169,7 @@ def _likelihood_ratio(estimate: Estimate, twin: str) -> float:
     return np.nan
 
 
-def _require_meaning(estimate: Estimate) -> None:
+def _require_meaning(estimate: FittedModel) -> None:
     family = estimate.family
     require_variation(estimate)
     if family.response == "real":
@@ -181,7 +181,7 @@ def _require_meaning(estimate: Estimate) -> None:
         )
 
 
-def _verdict(estimate: Estimate, ratio: float, tails: Tails, lr_p: float) -> str:
+def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> str:
     family = estimate.family
     factor = size_phrase(np.sqrt(ratio))
     evidence = f"X2/df is {size_phrase(ratio)}"

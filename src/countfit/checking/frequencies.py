@@ -9,7 +9,7 @@ from countfit.checking.tails import chi_square
 from countfit.checking.terms import total
 from countfit.design.rows import Block
 from countfit.families import Eta
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 SAMPLED_ROWS = 20_000
@@ -27,7 +27,7 @@ class Frequencies(NamedTuple):
     worst: str
 
 
-def frequency_test(estimate: Estimate) -> Frequencies:
+def frequency_test(estimate: FittedModel) -> Frequencies:
     """Pearson's test on ranges of counts. No df is given up for the estimates, so it errs on the safe side."""
     family = estimate.family
     sample = estimate.rows.sample(SAMPLED_ROWS)

@@ -10,13 +10,13 @@ from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
 from countfit.checking.verdict import ALPHA, Check
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 
 COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by="fitted").'
 
 
-def goodness_of_fit(estimate: Estimate, reference: Reference) -> Check:
+def goodness_of_fit(estimate: FittedModel, reference: Reference) -> Check:
     statistics = gof_statistics(estimate)
     if all(value is None for value in statistics.values()):
         raise OptionError(f"The {estimate.family.name} family defines neither a deviance nor a variance to test.")
@@ -29,11 +29,11 @@ def goodness_of_fit(estimate: Estimate, reference: Reference) -> Check:
     return gof_check(statistics, estimate.df_resid, tails, verdict)
 
 
-def gof_statistics(estimate: Estimate) -> dict[str, float | None]:
+def gof_statistics(estimate: FittedModel) -> dict[str, float | None]:
     return {"deviance": estimate.deviance, "pearson": estimate.pearson_chi2}
 
 
-def gof_tails(estimate: Estimate, reference: Reference, factor: float = 1.0) -> dict[str, Tails]:
+def gof_tails(estimate: FittedModel, reference: Reference, factor: float = 1.0) -> dict[str, Tails]:
     """The tail probabilities of each of the `gof_statistics`, once it is multiplied by `factor`."""
     statistics = gof_statistics(estimate)
     if _obstacle(estimate) and not _is_forced(estimate, reference):
@@ -62,12 +62,12 @@ def least_p(tails: Mapping[str, Tails]) -> tuple[float, str]:
     return min(found.values(), default=np.nan), words
 
 
-def _is_forced(estimate: Estimate, reference: Reference) -> bool:
+def _is_forced(estimate: FittedModel, reference: Reference) -> bool:
     """Whether the user asked for chi-square, and there is one to give."""
     return reference.method == "chi2" and estimate.df_resid > 0 and not estimate.scale_is_estimated
 
 
-def _obstacle(estimate: Estimate) -> str:
+def _obstacle(estimate: FittedModel) -> str:
     """Why the rows' own statistics can't test this model, if they can't."""
     if estimate.df_resid <= 0:
         return "No test: the model has as many coefficients as rows, and fits them exactly."
@@ -81,7 +81,7 @@ def _obstacle(estimate: Estimate) -> str:
     return ""
 
 
-def _tails(estimate: Estimate, reference: Reference, name: str, value: float | None, factor: float) -> Tails:
+def _tails(estimate: FittedModel, reference: Reference, name: str, value: float | None, factor: float) -> Tails:
     if value is None:
         return NO_TEST
     by_chi_square = chi_square(factor * value / estimate.scale, estimate.df_resid)
@@ -97,17 +97,17 @@ def _tails(estimate: Estimate, reference: Reference, name: str, value: float | N
     return by_chi_square
 
 
-def _has_distribution(estimate: Estimate) -> bool:
+def _has_distribution(estimate: FittedModel) -> bool:
     return estimate.scale == 1 and estimate.family.response != "real" and not counts_of(estimate).has_fractions
 
 
-def _is_nearly_normal(estimate: Estimate) -> bool:
+def _is_nearly_normal(estimate: FittedModel) -> bool:
     if estimate.family.response == "real":
         return estimate.family.mean_range[0] < 0
     return chi_square_holds(estimate, estimate.scale)
 
 
-def _verdict(estimate: Estimate, tails: Mapping[str, Tails], is_forced: bool) -> str:
+def _verdict(estimate: FittedModel, tails: Mapping[str, Tails], is_forced: bool) -> str:
     p, words = least_p(tails)
     if np.isnan(p):
         return f"No test: the family has no variance, and its deviance no known reference. {COLLAPSE}"

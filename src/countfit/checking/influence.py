@@ -11,20 +11,20 @@ from countfit.errors import OptionError, counted
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.model.distribution import MOST_CELLS
-from countfit.model.estimate import Estimate
-from countfit.model.leverage import Leverage, expected_curvatures
-from countfit.model.scene import Scene, for_each_row
-from countfit.model.statistics import flushed
+from countfit.model.estimate import FittedModel
+from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics import jets
 from countfit.numerics.types import Array
+from countfit.solver.leverage import Leverage, expected_curvatures
+from countfit.solver.statistics import flushed
 
 # A row with a leverage this near one is fitted exactly whatever its response, so it has no residual to judge.
 FITTED_EXACTLY = 1e-9
 INFLUENTIAL = 0.5
 
 
-def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
+def influence(estimate: FittedModel, dfbetas: bool = True) -> Check:
     count = estimate.rows.count
     leverage = estimate.leverage
     scale = estimate.scale
@@ -36,12 +36,12 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
             f"DFBETAS would be {count:,} x {len(shown):,} numbers; the limit is {MOST_CELLS:,}. "
             "Use influence(dfbetas=False)."
         )
-    basis = leverage.likelihood.basis
-    moves = basis.to_slots(_standard_moves(estimate, shown), from_origin=False)
+    subspace = leverage.likelihood.subspace
+    moves = subspace.to_slots(_standard_moves(estimate, shown), from_origin=False)
 
     def of_block(block: Block, eta: Eta) -> Array:
         pull, distance, mean_shift = _deletion(leverage, parts, block, eta)
-        matrices = basis.extend(block)
+        matrices = subspace.extend(block)
         shifts = sum(matrices[k].times(moves[k]) * along for k, along in zip(parts, pull, strict=True))
         return np.vstack([leverage(block, eta), distance / scale, np.vstack([mean_shift, shifts]) / np.sqrt(scale)])
 
@@ -49,7 +49,7 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
     total = estimate.fold(lambda block, eta: float(np.nansum(product(leverage(block, eta), block.outcome.freq))))
     columns = ["leverage", "cooks_d", "dffits", *(f"dfbetas:{estimate.names[j]}" for j in shown)]
 
-    def of_scene(view: Scene) -> pd.DataFrame:
+    def of_scene(view: PredictionData) -> pd.DataFrame:
         values = flushed(view.collect(of_block, predictors=[]))
         values[1] /= max(round(total), 1)
         values[3:][~np.isfinite(estimate.coefficients[shown])] = np.nan
@@ -60,9 +60,9 @@ def influence(estimate: Estimate, dfbetas: bool = True) -> Check:
     return Check.of(table, _verdict(table)) if isinstance(table, pd.DataFrame) else table
 
 
-def _standard_moves(estimate: Estimate, chosen: list[int]) -> Array:
+def _standard_moves(estimate: FittedModel, chosen: list[int]) -> Array:
     """(q, F): what turns a score in z into the change in these coefficients, in standard errors."""
-    slopes = estimate.likelihood.basis.pull(estimate.design.from_user(np.eye(estimate.design.size)[chosen]))
+    slopes = estimate.likelihood.subspace.to_free(estimate.design.from_user(np.eye(estimate.design.size)[chosen]))
     slopes = slopes / np.maximum(np.abs(slopes).max(axis=1, keepdims=True, initial=0.0), 1e-300)
     moves = slopes @ estimate.leverage.inverse
     return moves / np.sqrt(np.maximum((moves * slopes).sum(axis=1, keepdims=True), 1e-300))
@@ -74,7 +74,7 @@ def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) 
     obs = block.outcome
     size = len(block)
     family = likelihood.family
-    matrices = likelihood.basis.extend(block)
+    matrices = likelihood.subspace.extend(block)
     curvatures = expected_curvatures(likelihood, block, eta)
     covariance, weight = np.zeros((2, size, len(parts), len(parts)))
     for a, k in enumerate(parts):

@@ -17,15 +17,15 @@ from countfit.arguments import generator
 from countfit.checking.tails import Cumulants
 from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
 from countfit.design.rows import Block
-from countfit.engine.accumulate import sum_jet
-from countfit.engine.problem import Likelihood
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.accumulate import sum_jet
+from countfit.solver.likelihood import Likelihood
 
 # Variances need two digits, which a sample of the rows gives; only the deviance's mean needs every row.
 SAMPLED_ROWS = (3_000, 100_000)
@@ -75,7 +75,7 @@ class _Terms:
     """The passes over the sampled rows."""
 
     likelihood: Likelihood
-    z: Array
+    free: Array
     outcomes: Outcomes
     least_variance: float
 
@@ -93,9 +93,9 @@ class _Terms:
 
     def residual_cumulants(self, slopes: Array, inverse: Array, block: Block) -> Array:
         """(4, 3): the bias, variance and third cumulant of each statistic, and the rows that they are of."""
-        basis = self.likelihood.basis
+        subspace = self.likelihood.subspace
         obs = as_totals(self.likelihood.family, block.outcome)
-        placed = zip(basis.extend(block), basis.to_slots(slopes, from_origin=False), strict=True)
+        placed = zip(subspace.extend(block), subspace.to_slots(slopes, from_origin=False), strict=True)
         along = [matrix.times(coefficients) for matrix, coefficients in placed]
         first, second, third, noise = np.zeros((4, 3, len(block)))
         bends: Jet = {}
@@ -111,7 +111,7 @@ class _Terms:
             bend = jets.added({key: value for key, value in jet.items() if len(key) == 2}, jets.outer(scores, 1.0))
             bends = jets.added(bends, jets.scaled(bend, weighted))
         curvatures = (self._summed(block, {key: value[j] for key, value in bends.items()}, 2) for j in range(3))
-        bias = [-0.5 * (basis.gather(curvature) * inverse).sum() for curvature in curvatures]
+        bias = [-0.5 * (subspace.gather(curvature) * inverse).sum() for curvature in curvatures]
         prior = 1.0 if obs.weight is None else obs.weight
         variance = total((second - first * first + noise) * prior, obs)
         skew = total((third - 3 * first * second + 2 * first**3) * prior**2, obs)
@@ -121,7 +121,7 @@ class _Terms:
         """For each outcome: its weights, the three terms about their rough means, and the log-likelihood's jet."""
         family = self.likelihood.family
         obs = as_totals(family, block.outcome)
-        eta = self.likelihood.predictors(block, self.z)
+        eta = self.likelihood.predictors(block, self.free)
         mean = product(family.mean(obs, eta)[()], obs.trials)
         chance = zero_chance(family, obs, eta)
         variance = count_variance(family, obs, eta)
@@ -136,31 +136,31 @@ class _Terms:
             yield np.where(possible, weight, 0.0), terms, jet, is_drawn
 
     def _summed(self, block: Block, jet: Jet, order: int) -> Array:
-        basis = self.likelihood.basis
+        subspace = self.likelihood.subspace
         obs = as_totals(self.likelihood.family, block.outcome)
-        sums = sum_jet(jet, basis.extend(block), basis.slot_spans, product(obs.weight, obs.freq), order)
+        sums = sum_jet(jet, subspace.extend(block), subspace.slot_spans, product(obs.weight, obs.freq), order)
         return np.asarray(sums[order])
 
 
 @remembered
-def spreads(estimate: Estimate, seed: int | None) -> list[Cumulants]:
+def spreads(estimate: FittedModel, seed: int | None) -> list[Cumulants]:
     """Of the deviance, X2 and the excess of zeros, each about the sum of its rows' expectations."""
     rows = estimate.rows
-    basis = estimate.likelihood.basis
+    subspace = estimate.likelihood.subspace
     size = min(max(rows.count // 30, SAMPLED_ROWS[0]), SAMPLED_ROWS[1])
-    sample = rows.sample(max(size, 30 * len(basis)))
+    sample = rows.sample(max(size, 30 * len(subspace)))
     outcomes = Outcomes.for_rows(estimate.family, sample.count, seed)
-    passes = _Terms(estimate.likelihood, estimate.z, outcomes, IGNORED_CHANCE / estimate.nobs)
+    passes = _Terms(estimate.likelihood, estimate.free, outcomes, IGNORED_CHANCE / estimate.nobs)
     covariances, information = sample.fold(passes.regression)
-    inverse = linear.generalized_inverse(basis.gather(information))
-    slopes = np.array([basis.gather(covariance) for covariance in covariances]) @ inverse
+    inverse = linear.generalized_inverse(subspace.gather(information))
+    slopes = np.array([subspace.gather(covariance) for covariance in covariances]) @ inverse
     bias, variance, third, sampled = sample.fold(partial(passes.residual_cumulants, slopes, inverse))
     share = sampled[0] / estimate.nobs
     return [Cumulants(*map(float, each)) for each in zip(bias, variance / share, third / share, strict=True)]
 
 
 @remembered
-def expected_pearson(estimate: Estimate) -> float:
+def expected_pearson(estimate: FittedModel) -> float:
     family = estimate.family
 
     def of_block(block: Block, eta: Eta) -> PerRow:
@@ -171,7 +171,7 @@ def expected_pearson(estimate: Estimate) -> float:
 
 
 @remembered
-def expected_deviance(estimate: Estimate, seed: int | None) -> tuple[float, float]:
+def expected_deviance(estimate: FittedModel, seed: int | None) -> tuple[float, float]:
     """With the variance of the error that the draws leave in it."""
     family = estimate.family
     if estimate.rows.count > len(LOG_MEANS) and (grid := _on_grid(estimate)):
@@ -196,7 +196,7 @@ def _deviance_moments(outcomes: Outcomes, obs: Outcome, eta: Eta, start: int) ->
     return total(np.array([1 + excess, product(noise, product(obs.weight, obs.freq))]), obs)
 
 
-def _on_grid(estimate: Estimate) -> tuple[Outcome, Eta] | None:
+def _on_grid(estimate: FittedModel) -> tuple[Outcome, Eta] | None:
     """Few rows that stand for all, if those differ only in their means: each is shared between its neighbours."""
     family = estimate.family
     further = estimate.fold(lambda block, eta: eta[1:], lambda first, _: first, estimate.rows.sample(2))

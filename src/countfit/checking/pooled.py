@@ -23,18 +23,18 @@ from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import mean_of
-from countfit.model.statistics import pearson_residuals
 from countfit.notes import Note
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
+from countfit.solver.statistics import pearson_residuals
 
 # A verdict mentions the error of collapsing where it moves X2 by this share of its standard deviation.
 NOTICEABLE_SHIFT = 0.5
 
 
-def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> tuple[Check, Estimate]:
+def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple[Check, FittedModel]:
     """The test, and the fit to the collapsed data."""
     if not is_mean_only(estimate.family) or estimate.has_latent_effects:
         raise OptionError(
@@ -74,7 +74,7 @@ def pooled_fit(estimate: Estimate, bins: Bins, reference: Reference) -> tuple[Ch
 
 
 @np.errstate(all="ignore")
-def _without_collapsing_error(pooled: Pooled) -> tuple[Estimate, float]:
+def _without_collapsing_error(pooled: Pooled) -> tuple[FittedModel, float]:
     """The collapsed fit with the rows' own fitted totals as its offset, and the factor that its statistics need.
 
     Trials whose probabilities differ vary less than binomial ones, which the factor makes up for.
@@ -98,7 +98,7 @@ def _without_collapsing_error(pooled: Pooled) -> tuple[Estimate, float]:
     return adjusted, float(1 / np.mean(variance[varies] / (fitted * (1 - rates))[varies]))
 
 
-def _lack_of_fit_f(estimate: Estimate, statistics: dict[str, float], df: float) -> dict[str, Tails]:
+def _lack_of_fit_f(estimate: FittedModel, statistics: dict[str, float], df: float) -> dict[str, Tails]:
     """Against the scale within the cells. The fit's own scale includes the very misfit that is tested."""
     within = (estimate.pearson_chi2 or 0.0) - statistics["pearson"]
     within_df = estimate.df_resid - df
@@ -107,7 +107,7 @@ def _lack_of_fit_f(estimate: Estimate, statistics: dict[str, float], df: float) 
     return {name: chi_square(value * within_df / within, df, within_df) for name, value in statistics.items()}
 
 
-def _table(pooled: Pooled, refit: Estimate) -> pd.DataFrame:
+def _table(pooled: Pooled, refit: FittedModel) -> pd.DataFrame:
     fitted = refit.collect(lambda block, eta: product(mean_of(refit, block.outcome, eta), block.outcome.trials))
     residuals = refit.collect(lambda block, eta: pearson_residuals(refit.family, block.outcome, eta))
     table = pd.DataFrame({"rows": pooled.total(None).astype(np.int64)}, pooled.means.index)

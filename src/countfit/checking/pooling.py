@@ -16,7 +16,7 @@ from countfit.design.rows import Block, blas_held
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
 from countfit.formula.syntax import Node, column_node, quoted
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.findings import examine
 from countfit.model.fitted import Training
 from countfit.model.options import INPUTS
@@ -32,14 +32,14 @@ class Pooled:
     `averaged` are the numeric ones.
     """
 
-    estimate: Estimate
+    estimate: FittedModel
     rows: MemoryRows
     cells: Array
     means: pd.DataFrame
     averaged: list[str]
 
     @classmethod
-    def of(cls, estimate: Estimate, bins: Bins) -> Self:
+    def of(cls, estimate: FittedModel, bins: Bins) -> Self:
         design = estimate.design
         spec = estimate.design.spec
         rows = estimate.rows.in_memory("refit=True")
@@ -81,7 +81,7 @@ class Pooled:
         offset = np.exp(self.rows.collect(_offset)) if self._offset_is_exposure else None
         return self.total(product(offset, obs.exposure))
 
-    def fit(self) -> Estimate:
+    def fit(self) -> FittedModel:
         """The model at the cells' means."""
         design = self.estimate.design
         spec = self.estimate.design.spec
@@ -91,7 +91,7 @@ class Pooled:
         at_means = new_rows(design, spec.for_prediction(inputs), as_table(self.means))
         return self.fit_with_offset(at_means.collect(_offset))
 
-    def fit_with_offset(self, offset: Array | None) -> Estimate:
+    def fit_with_offset(self, offset: Array | None) -> FittedModel:
         """It keeps the fit's levels, knots and scale, so that the two have comparable coefficients and errors."""
         estimate = self.estimate
         family = self.estimate.family
@@ -127,7 +127,7 @@ class Pooled:
             formula=formula,
             options=options,
             likelihood=optimum.likelihood,
-            z=optimum.z,
+            free=optimum.free,
             aliased=solver.aliased,
             aliases=solver.aliases,
             nobs=rows.count,

@@ -11,7 +11,7 @@ from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembe
 from countfit.errors import OptionError, require_choice
 from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import rank_p_value, require_refits
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 METHODS = ("auto", "chi2", "simulation", "moments")
@@ -44,7 +44,7 @@ class Reference:
             object.__setattr__(self, "seed", int(generator(None).integers(2**62)))
         require_whole("seed", self.seed, 0)
 
-    def tails(self, estimate: Estimate, which: int, factor: float = 1.0) -> Tails:
+    def tails(self, estimate: FittedModel, which: int, factor: float = 1.0) -> Tails:
         """Of the statistic `which`, multiplied by `factor`, under the fit's family at a scale of one."""
         own = float(totals(estimate).statistics[which])
         observed = factor * own
@@ -81,12 +81,12 @@ class Reference:
         least = min(map(rank_p_value, observed, np.transpose(simulated)))
         return round(least * (len(simulated) + 1)) > self.level * ((self.draws or DRAWS) + 1)
 
-    def _simulated(self, estimate: Estimate, which: int, draws: int) -> tuple[float, Array]:
+    def _simulated(self, estimate: FittedModel, which: int, draws: int) -> tuple[float, Array]:
         fits = _with_replicates(estimate, draws, self.seed)
         values = fits[:, which] if which == ZEROS or draws < 30 else simulation.conditioned(fits[:, which], fits[:, 3:])
         return float(values[0]), values[1:]
 
-    def _cumulants(self, estimate: Estimate, which: int) -> Cumulants:
+    def _cumulants(self, estimate: FittedModel, which: int) -> Cumulants:
         bias, variance, third = moments.spreads(estimate, self.seed)[which]
         if which == DEVIANCE:
             mean, noise = moments.expected_deviance(estimate, self.seed)
@@ -97,7 +97,7 @@ class Reference:
         return Cumulants(bias, variance, third)
 
 
-def chi_square_holds(estimate: Estimate, scale: float = 1.0) -> bool:
+def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
     """Small counts add about smallness / 6 to the deviance's mean, and smallness to the variance of X2.
 
     Within these bounds, a test at 5% rejects a true model no more than about 6% of the time.
@@ -108,7 +108,7 @@ def chi_square_holds(estimate: Estimate, scale: float = 1.0) -> bool:
     return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs
 
 
-def require_variation(estimate: Estimate) -> None:
+def require_variation(estimate: FittedModel) -> None:
     if estimate.family.response == "count" and not counts_of(estimate).largest:
         raise OptionError("The response is zero in every row, so there is nothing to check.")
     if estimate.df_resid <= 0:
@@ -116,10 +116,10 @@ def require_variation(estimate: Estimate) -> None:
 
 
 @remembered
-def _with_replicates(estimate: Estimate, draws: int, seed: int) -> Array:
+def _with_replicates(estimate: FittedModel, draws: int, seed: int) -> Array:
     """The statistics and position of the fit, and then of each refit."""
 
-    def summary(fit: Estimate) -> Array:
+    def summary(fit: FittedModel) -> Array:
         return np.concatenate([totals(fit).statistics, totals(fit).position])
 
     return np.vstack([summary(estimate), simulation.replicates(estimate, summary, draws, seed)])

@@ -20,12 +20,12 @@ from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import mean_of, per_row
-from countfit.model.scene import Scene, for_each_row
-from countfit.model.statistics import flushed, pearson_residuals
+from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
+from countfit.solver.statistics import flushed, pearson_residuals
 
 KINDS = ("deviance", "pearson", "response", "working", "quantile")
 
@@ -34,13 +34,13 @@ def default_kind(family: Family) -> str:
     return "deviance" if family.has_deviance else "pearson"
 
 
-def behind_quantiles(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+def behind_quantiles(estimate: FittedModel, rng: np.random.Generator) -> FittedModel:
     """The fit whose distributions the quantile residuals of this generator come from."""
     return estimate.with_drawn_effects(rng.spawn(1)[0])
 
 
 def residuals(
-    estimate: Estimate,
+    estimate: FittedModel,
     kind: str | None = None,
     standardized: bool = False,
     seed: int | None = 0,
@@ -51,7 +51,9 @@ def residuals(
     kind = default_kind(family) if kind is None else kind
     _require_meaning(estimate, kind, standardized)
     of_scene = partial(_of_scene, kind, standardized, generator(seed) if kind == "quantile" else None)
-    result = for_each_row(estimate, of_scene) if rows is None else of_scene(Scene(estimate, rows, is_new=False))
+    result = (
+        for_each_row(estimate, of_scene) if rows is None else of_scene(PredictionData(estimate, rows, is_new=False))
+    )
     if not isinstance(result, pd.Series | pd.DataFrame):
         # A Dask collection, which a verdict would have to compute.
         return result
@@ -59,7 +61,9 @@ def residuals(
     return Check.of(result, verdict) if isinstance(result, pd.DataFrame) else CheckedRows.of(result, verdict)
 
 
-def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, view: Scene) -> pd.Series | pd.DataFrame:
+def _of_scene(
+    kind: str, standardized: bool, rng: np.random.Generator | None, view: PredictionData
+) -> pd.Series | pd.DataFrame:
     estimate = view.estimate
     family = view.estimate.family
     first = view.rows.first
@@ -83,7 +87,7 @@ def _of_scene(kind: str, standardized: bool, rng: np.random.Generator | None, vi
     return per_row(family, values, view.index, kind)
 
 
-def _residual_variance(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
+def _residual_variance(estimate: FittedModel, kind: str, block: Block, eta: Eta) -> Array:
     """The variance of each row's residual of this kind. It is NaN in a row that is fitted exactly."""
     family = estimate.family
     leverage = estimate.leverage
@@ -102,7 +106,7 @@ def _residual_variance(estimate: Estimate, kind: str, block: Block, eta: Eta) ->
     return np.where((free > FITTED_EXACTLY) & (variance > 0), variance, np.nan)
 
 
-def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:
+def _verdict(estimate: FittedModel, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:
     sizes = np.fmax.reduce(np.abs(np.atleast_2d(values)), axis=0, initial=-1.0)
     if sizes[top := int(sizes.argmax())] < 0:
         return "Every row is fitted exactly, so there is no residual to judge."
@@ -116,7 +120,7 @@ def _verdict(estimate: Estimate, kind: str, standardized: bool, values: Array, i
     return f"Of the {title} residuals, {largest}" + ' Only kind="quantile" is normal for small counts.' * is_discrete
 
 
-def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
+def _plain(estimate: FittedModel, kind: str, block: Block, eta: Eta) -> Array:
     family = estimate.family
     obs = block.outcome
     if kind == "pearson":
@@ -136,7 +140,7 @@ def _plain(estimate: Estimate, kind: str, block: Block, eta: Eta) -> Array:
     return size if family.categories else np.copysign(size, gap)
 
 
-def _require_meaning(estimate: Estimate, kind: str, standardized: bool) -> None:
+def _require_meaning(estimate: FittedModel, kind: str, standardized: bool) -> None:
     family = estimate.family
     require_choice("kind", kind, KINDS)
     if kind == "deviance" and not family.has_deviance:

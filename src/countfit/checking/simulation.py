@@ -13,7 +13,7 @@ from countfit.families.totals import as_totals, is_poisson
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import upper_tail
 from countfit.numerics.types import Array
 
@@ -21,11 +21,11 @@ from countfit.numerics.types import Array
 KEPT_ROWS = 60_000
 
 
-def can_simulate(estimate: Estimate) -> bool:
+def can_simulate(estimate: FittedModel) -> bool:
     return isinstance(estimate.rows, MemoryRows) and estimate.nobs <= max(MOST_REPEATED_ROWS, estimate.rows.count)
 
 
-def is_biased(estimate: Estimate) -> bool:
+def is_biased(estimate: FittedModel) -> bool:
     """Whether absorbed effects would shift a simulated reference."""
     if not isinstance(estimate, AbsorbedEstimate) or is_poisson(estimate.family):
         return False
@@ -33,8 +33,8 @@ def is_biased(estimate: Estimate) -> bool:
 
 
 def replicates(
-    estimate: Estimate,
-    statistics: Callable[[Estimate], Array],
+    estimate: FittedModel,
+    statistics: Callable[[FittedModel], Array],
     draws: int,
     seed: int | None,
     until: Callable[[list[Array]], bool] | None = None,
@@ -68,7 +68,7 @@ def replicates(
 
 
 @remembered
-def _kept_refits(estimate: Estimate, seed: int | None) -> dict[int, Estimate]:
+def _kept_refits(estimate: FittedModel, seed: int | None) -> dict[int, FittedModel]:
     """By the draw's number. The same seed gives every check the same responses."""
     return {}
 

@@ -12,9 +12,9 @@ from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import fractional, product
 from countfit.families.totals import as_totals
-from countfit.model.estimate import Estimate
-from countfit.model.statistics import pearson_residuals
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.statistics import pearson_residuals
 
 Result = TypeVar("Result")
 
@@ -25,10 +25,10 @@ AT_LIMIT = 1e-15
 
 def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
     """Keeps the results of a function of an Estimate for as long as that lives. They must not refer to it."""
-    results: WeakKeyDictionary[Estimate, dict[Any, Result]] = WeakKeyDictionary()
+    results: WeakKeyDictionary[FittedModel, dict[Any, Result]] = WeakKeyDictionary()
 
     @wraps(function)
-    def wrapper(estimate: Estimate, *arguments: Any) -> Result:
+    def wrapper(estimate: FittedModel, *arguments: Any) -> Result:
         known = results.setdefault(estimate, {})
         if arguments not in known:
             known[arguments] = function(estimate, *arguments)
@@ -78,7 +78,7 @@ class Totals:
 
 
 @remembered
-def totals(estimate: Estimate) -> Totals:
+def totals(estimate: FittedModel) -> Totals:
     sums = estimate.fold(partial(_totals, estimate.family))
     return Totals(sums[:3], sums[3:])
 
@@ -102,7 +102,7 @@ class Counts:
 
 
 @remembered
-def counts_of(estimate: Estimate) -> Counts:
+def counts_of(estimate: FittedModel) -> Counts:
     def both(a: Counts, b: Counts) -> Counts:
         return Counts(max(a.largest, b.largest), a.has_fractions or b.has_fractions, a.smallness + b.smallness)
 

@@ -7,18 +7,18 @@ from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import ZEROS, Totals, counts_of, total, totals
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
-from countfit.engine.accumulate import sum_jet
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.types import Array
+from countfit.solver.accumulate import sum_jet
 
 
-def zero_inflation(estimate: Estimate, reference: Reference) -> Check:
+def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
     _require_meaning(estimate)
     found = totals(estimate)
     rows = {}
@@ -44,30 +44,30 @@ def zeros_phrase(found: Totals) -> str:
     return f"{found.zeros:,.10g} observed, {size_phrase(found.expected_zeros)} expected"
 
 
-def _score(estimate: Estimate) -> float:
+def _score(estimate: FittedModel) -> float:
     """Van den Broek's statistic, in the form that holds for any link, with or without an intercept.
 
     A row's score for the share of extra zeros is 1[y = 0] / P(0) - 1. Its covariance with any other score is
     that score's value at y = 0.
     """
     family = estimate.family
-    basis = estimate.likelihood.basis
+    subspace = estimate.likelihood.subspace
 
     def of_block(block: Block, eta: Eta) -> tuple[Array, Array | None]:
         obs = as_totals(family, block.outcome)
         at_zero = obs.with_y(0.0)
         odds = np.expm1(np.minimum(-family.loglik(at_zero, eta), 300.0))
         jet = family.derivatives(at_zero, eta, 1)
-        covariance = sum_jet(jet, basis.extend(block), basis.slot_spans, product(obs.weight, obs.freq), 1)[1]
+        covariance = sum_jet(jet, subspace.extend(block), subspace.slot_spans, product(obs.weight, obs.freq), 1)[1]
         return total(np.array([np.where(obs.y == 0, odds, -1.0), odds]), obs), covariance
 
     (score, variance), by_slot = estimate.fold(of_block)
-    covariance = basis.gather(np.asarray(by_slot))
+    covariance = subspace.gather(np.asarray(by_slot))
     left = variance - covariance @ estimate.leverage.inverse @ covariance
     return float(score * score / left) if left > 1e-9 * variance and variance > 1e-12 else np.nan
 
 
-def _require_meaning(estimate: Estimate) -> None:
+def _require_meaning(estimate: FittedModel) -> None:
     family = estimate.family
     require_variation(estimate)
     require_distribution(estimate, "a test of the zeros")
@@ -82,7 +82,7 @@ def _require_meaning(estimate: Estimate) -> None:
         )
 
 
-def _verdict(estimate: Estimate, found: Totals, tails: Tails) -> str:
+def _verdict(estimate: FittedModel, found: Totals, tails: Tails) -> str:
     counts = zeros_phrase(found)
     if tails is NO_TEST:
         return (

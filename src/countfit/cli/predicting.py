@@ -45,7 +45,7 @@ def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str]
     from countfit.data.inputs import as_data, as_table
     from countfit.data.large.files import Files
     from countfit.data.large.refusals import checked_map
-    from countfit.model.scene import new_columns
+    from countfit.model.prediction_data import new_columns
 
     fit = load(model)
     wanted = [*fit._estimate.design.spec.columns, *keep, *job.options.values()]

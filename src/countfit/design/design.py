@@ -14,7 +14,7 @@ from countfit.design.coding import Piece, Variable, code_terms
 from countfit.design.layout import Layout, SparseLayout
 from countfit.design.matrix import NARROW
 from countfit.design.redundancy import column_rounding
-from countfit.design.screening import Survey
+from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families import Family
@@ -106,13 +106,13 @@ class Design:
                     result[..., span.start] -= coefficients[..., span] @ self.centres[span]
         return result / self.scales if rescale and self.units else result
 
-    def from_user(self, functionals: Array) -> Array:
+    def from_user(self, contrast_matrix: Array) -> Array:
         """Linear functions of the user's coefficients, as functions of the engine's, along the last axis."""
-        result = functionals / self.scales
+        result = contrast_matrix / self.scales
         if self.centres is not None:
             for layout, span in zip(self.layouts, self.spans, strict=True):
                 if layout.has_intercept:
-                    result[..., span] -= functionals[..., span.start, None] * self.centres[span]
+                    result[..., span] -= contrast_matrix[..., span.start, None] * self.centres[span]
         return result
 
     def to_slots(self, coefficients: Array) -> list[Array]:
@@ -124,23 +124,23 @@ class Design:
         return placed
 
 
-def lay_out(spec: Spec, family: Family, survey: Survey, states: dict[str, State]) -> Design:
+def lay_out(spec: Spec, family: Family, summary: DataSummary, states: dict[str, State]) -> Design:
     """The design before its columns are centred."""
     found = [
-        (survey.levels.get(key), survey.suffixes.get(key, ("",)), survey.entries.get(key)) for key in spec.variables
+        (summary.levels.get(key), summary.suffixes.get(key, ("",)), summary.entries.get(key)) for key in spec.variables
     ]
     # Levels such as 1 and True are equal, but name different columns.
     kinds: Any = tuple([type(levels[0]) for levels, _, _ in found if levels])
     coding = _coding(spec, tuple(found), kinds)
     roles = tuple([part.role for part in family.parts])
     sides = [spec.sides[role] for role in roles]
-    _check_size([piece for side in sides for piece in coding.pieces[side]], survey.rows)
+    _check_size([piece for side in sides for piece in coding.pieces[side]], summary.rows)
     layouts = [
-        coding.layout(side, _codes_pay(coding.pieces[side], survey.rows), bool(spec.absorbed) and role == "mean")
+        coding.layout(side, _codes_pay(coding.pieces[side], summary.rows), bool(spec.absorbed) and role == "mean")
         for role, side in zip(roles, sides, strict=True)
     ]
-    groups = {node.key: Variable(node.key, node.label, survey.group_levels[node.key]) for node in spec.groups}
-    response_levels = survey.levels.get(spec.response.key) if spec.response else None
+    groups = {node.key: Variable(node.key, node.label, summary.group_levels[node.key]) for node in spec.groups}
+    response_levels = summary.levels.get(spec.response.key) if spec.response else None
     return Design(spec, roles, tuple(layouts), coding.variables, states, response_levels, groups, random=coding.random)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from countfit.data.columns import Column, Factor, as_factor, as_numbers, is_amount, missing_mask
-from countfit.data.dirt import how_to_make_numeric
 from countfit.data.sparse import SparseColumns
+from countfit.data.suspect_factors import how_to_make_numeric
 from countfit.data.table import Table
 from countfit.design.spec import Spec
 from countfit.errors import DataError, FormulaError
@@ -86,10 +86,10 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
     """Rows with a missing value are excluded. With `learn`, transforms add what they learn to `states`."""
     frame = Frame(spec, table, states)
 
-    def teacher(node: Node, values: Array) -> Sample:
+    def training_values(node: Node, values: Array) -> Sample:
         return Sample(values, frequencies(spec.inputs.get("freq"), table, states))
 
-    evaluator = Evaluator(table, states, teacher if learn else None)
+    evaluator = Evaluator(table, states, training_values if learn else None)
     budget = KEPT_BYTES
     doubtful = []
     plain = []

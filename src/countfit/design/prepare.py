@@ -14,7 +14,7 @@ from countfit.design.frame import check_defined, evaluate_frame
 from countfit.design.memory import MemoryRows
 from countfit.design.new_data import check_types, warn_beyond_splines
 from countfit.design.rows import Block, Rows
-from countfit.design.screening import Survey, check_exposure, require_rows, screen
+from countfit.design.screening import DataSummary, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families import Family
@@ -26,7 +26,7 @@ CENTRING_ROWS = 1_000
 ORDINARY_SIZES = (1e-20, 1e20)
 
 
-def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple[MemoryRows, Family, Survey]:
+def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple[MemoryRows, Family, DataSummary]:
     """The rows, the family for their response's levels, and what was found on the way."""
     if not isinstance(table, Table):
         kind = "random effects" if spec.random else "absorb=" if spec.absorbed else "these columns"
@@ -34,17 +34,17 @@ def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple
     states: dict[str, State] = {}
     frame = evaluate_frame(spec, table, states, learn=True)
     states[COLUMN_TYPES] = {name: type_of(table[name]) for name in spec.columns if name in table}
-    survey = screen(frame, family)
-    require_rows(survey)
-    family = for_response(spec, family, survey)
-    rows = MemoryRows(lay_out(spec, family, survey, states), frame, frame.used())
+    summary = screen(frame, family)
+    require_rows(summary)
+    family = for_response(spec, family, summary)
+    rows = MemoryRows(lay_out(spec, family, summary, states), frame, frame.used())
     design = centred(rows)
-    return rows if design is rows.design else rows.with_design(design), family, survey
+    return rows if design is rows.design else rows.with_design(design), family, summary
 
 
-def for_response(spec: Spec, family: Family, survey: Survey) -> Family:
+def for_response(spec: Spec, family: Family, summary: DataSummary) -> Family:
     assert spec.response is not None
-    if (levels := survey.levels.get(spec.response.key)) is None:
+    if (levels := summary.levels.get(spec.response.key)) is None:
         return family
     found = f"The response {spec.response.label!r} has the level{'s' * (len(levels) > 1)} {listing(levels)}"
     if family.response == "proportion" and len(levels) != 2:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from countfit.data.columns import Factor, as_factor, is_amount
-from countfit.data.dirt import check_text
 from countfit.data.sparse import SparseColumns
+from countfit.data.suspect_factors import check_text
 from countfit.data.table import Table
 from countfit.design.codes import refuse_missing_codes, refuse_two_categories
 from countfit.design.frame import Frame, check_defined
@@ -29,7 +29,7 @@ REASONS = {
 
 
 @dataclass
-class Survey:
+class DataSummary:
     """What the design must know of the used rows. `levels` are those that occur, by expression."""
 
     rows: int
@@ -42,9 +42,9 @@ class Survey:
     missing_in: Counter[str] = field(default_factory=Counter)
     fractional: int = 0
 
-    def joined(self, other: "Survey") -> "Survey":
+    def joined(self, other: "DataSummary") -> "DataSummary":
         """The counts of both. Levels are left to whoever knows their order."""
-        return Survey(
+        return DataSummary(
             self.rows + other.rows,
             self.nobs + other.nobs,
             suffixes=self.suffixes | other.suffixes,
@@ -75,23 +75,23 @@ class Survey:
         return notes
 
 
-def screen(frame: Frame, family: Family) -> Survey:
+def screen(frame: Frame, family: Family) -> DataSummary:
     """`screen_rows`, and the levels that the used rows have."""
     spec = frame.spec
-    survey = screen_rows(frame, family)
+    summary = screen_rows(frame, family)
     used = frame.used()
     assert spec.response is not None
     for node in (spec.response, *spec.variables.values()):
         if isinstance(value := frame.values.get(node.key), Factor):
-            survey.levels[node.key] = levels_used(frame.table, node, value, used)
+            summary.levels[node.key] = levels_used(frame.table, node, value, used)
         elif isinstance(value, SparseColumns):
-            survey.entries[node.key] = int(np.diff(value.matrix.indptr).max(initial=0))
+            summary.entries[node.key] = int(np.diff(value.matrix.indptr).max(initial=0))
     for node in spec.groups:
-        survey.group_levels[node.key] = levels_used(frame.table, node, frame.groups[node.key], used)
-    return survey
+        summary.group_levels[node.key] = levels_used(frame.table, node, frame.groups[node.key], used)
+    return summary
 
 
-def screen_rows(frame: Frame, family: Family) -> Survey:
+def screen_rows(frame: Frame, family: Family) -> DataSummary:
     """Exclude the rows that carry no information, and refuse values that the family can't have."""
     spec = frame.spec
     assert spec.response is not None
@@ -112,22 +112,22 @@ def screen_rows(frame: Frame, family: Family) -> Survey:
     _screen_exposure(frame, family, y)
     check_defined(frame)
     refuse_missing_codes(frame)
-    survey = Survey(0, 0, suffixes=frame.suffixes, left_out=frame.left_out, missing_in=frame.missing_in)
+    summary = DataSummary(0, 0, suffixes=frame.suffixes, left_out=frame.left_out, missing_in=frame.missing_in)
     if y is not None:
         for mask, problem, remedy in family.refusals(y):
             frame.refuse(mask, spec.response, problem, remedy)
-        survey.fractional = _count_fractional(frame, spec.response, family, y)
+        summary.fractional = _count_fractional(frame, spec.response, family, y)
     used = frame.used()
-    survey.rows = survey.nobs = frame.table.length if used is None else len(used)
+    summary.rows = summary.nobs = frame.table.length if used is None else len(used)
     if node := spec.inputs.get("freq"):
-        survey.nobs = int(frame.numbers(node)[slice(None) if used is None else used].sum(dtype=np.float64))
-    return survey
+        summary.nobs = int(frame.numbers(node)[slice(None) if used is None else used].sum(dtype=np.float64))
+    return summary
 
 
-def require_rows(survey: Survey) -> None:
-    if not survey.rows:
-        causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in survey.reasons()]
-        worst = f" Most missing values are in {survey.most_missing()[0][0]!r}." if survey.missing_in else ""
+def require_rows(summary: DataSummary) -> None:
+    if not summary.rows:
+        causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in summary.reasons()]
+        worst = f" Most missing values are in {summary.most_missing()[0][0]!r}." if summary.missing_in else ""
         detail = f"all were left out ({'; '.join(causes)}).{worst}" if causes else "the table is empty."
         raise DataError(f"No row can be used: {detail}")
 

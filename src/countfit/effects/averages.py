@@ -11,20 +11,20 @@ import numpy as np
 from countfit.data.columns import Column
 from countfit.data.table import Table
 from countfit.design.rows import Block
-from countfit.effects.survey import table_of
+from countfit.effects.typical_values import table_of
 from countfit.effects.uncertainty import gradient_of_rows, undetermined, variances
 from countfit.effects.variables import Variables
 from countfit.effects.variants import Variant, Variants, repeated
-from countfit.engine.problem import Likelihood
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.formula.syntax import Node
-from countfit.mixed.effects import Conditional
-from countfit.model.estimate import Estimate
-from countfit.model.statistics import flushed
+from countfit.latent.random.effects import Conditional
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.statistics import flushed
 
 # A mean above this is what the stand-ins make of an infinite one.
 BOUNDLESS = 1e60
@@ -61,13 +61,13 @@ class Averages:
         size, width = self.gradient.shape[-2:]
         return Averages(self.values.reshape(*shape, size), self.gradient.reshape(*shape, size, width))
 
-    def at_limits(self, estimate: Estimate) -> "Averages":
+    def at_limits(self, estimate: FittedModel) -> "Averages":
         """One that no coefficient moves any more is at a limit, where the delta method says nothing."""
         if not len(estimate.likelihood.limit.directions):
             return self
         return Averages(self.values, np.where(self.gradient.any(axis=-1, keepdims=True), self.gradient, np.nan))
 
-    def errors(self, estimate: Estimate) -> Array:
+    def errors(self, estimate: FittedModel) -> Array:
         defined = np.isfinite(self.values) & np.isfinite(self.gradient).all(axis=-1)
         errors = np.full(defined.shape, np.nan)
         errors[defined] = np.sqrt(variances(estimate, self.gradient[defined]))
@@ -82,7 +82,7 @@ class Means:
     values: Array
     eta: Eta
     slopes: dict[int, Array]
-    drift: list[Array]
+    divergence_rate: list[Array]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class MeanFunction:
     """The mean of any rows. It holds none of the fit's own, so it can go to where they are."""
 
     likelihood: Likelihood
-    z: Array
+    free: Array
     undetermined: Callable[[Block, Eta], Array] | None
     predictors: list[int]
 
@@ -100,17 +100,17 @@ class MeanFunction:
         likelihood = estimate.likelihood
         # Effects are those of a typical group, as the coefficients are.
         likelihood = likelihood.without_effects if isinstance(likelihood, Conditional) else likelihood
-        return cls(likelihood, estimate.z, undetermined(estimate, variables.predictors), variables.predictors)
+        return cls(likelihood, estimate.free, undetermined(estimate, variables.predictors), variables.predictors)
 
     def __call__(self, variant: Variant, eta: Eta | None = None) -> Means:
         block = variant.block
         likelihood = self.likelihood
-        eta = likelihood.predictors(block, self.z) if eta is None else eta
+        eta = likelihood.predictors(block, self.free) if eta is None else eta
         jet = likelihood.family.mean(block.outcome, eta)
         shape = (len(likelihood.family.categories) or 1, len(block))
         values = np.broadcast_to(jet[()], shape)
         means = Means(block, values, eta, {k: np.broadcast_to(jet[(k,)], shape) for k in self.predictors}, [])
-        if likelihood.snap or self.undetermined:
+        if likelihood.active_tolerance or self.undetermined:
             means = self._at_limits(means)
         for unseen in variant.unseen.values():
             means = replace(means, values=np.where(unseen, np.nan, means.values))
@@ -126,20 +126,22 @@ class MeanFunction:
         """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
         block = means.block
         limit = self.likelihood.limit
-        design = self.likelihood.basis.design
-        drift = [np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.drift(block)]
+        design = self.likelihood.subspace.design
+        divergence_rate = [
+            np.broadcast_to(np.sign(rate), len(block)) for rate in self.likelihood.divergence_rate(block)
+        ]
         values = flushed(means.values)
         unknown = self.undetermined(block, means.eta) if self.undetermined else np.zeros(len(block), dtype=bool)
         if len(limit.directions):
             values = np.where(values > BOUNDLESS, np.inf, values)
         if "zero" in design.roles:
             # An infinite count, with no chance of being seen.
-            unknown = unknown | ((drift[0] > 0) & (drift[design.roles.index("zero")] > 0))
+            unknown = unknown | ((divergence_rate[0] > 0) & (divergence_rate[design.roles.index("zero")] > 0))
         slopes = {
-            k: np.where((drift[k] != 0) & (np.abs(slope) < 1e-12), 0.0, flushed(slope))
+            k: np.where((divergence_rate[k] != 0) & (np.abs(slope) < 1e-12), 0.0, flushed(slope))
             for k, slope in means.slopes.items()
         }
-        return Means(block, np.where(unknown, np.nan, values), means.eta, slopes, drift)
+        return Means(block, np.where(unknown, np.nan, values), means.eta, slopes, divergence_rate)
 
 
 class Counterfactuals:
@@ -149,7 +151,7 @@ class Counterfactuals:
         self.function = function
         self.block = block
         self.table = table_of(block)
-        self._variants = Variants(function.likelihood.basis.design, self.table)
+        self._variants = Variants(function.likelihood.subspace.design, self.table)
         self._anchor: tuple[set[str], Means] | None = None
 
     def means(self, columns: Mapping[str, Column], held: Sequence[Node] = ()) -> Means:

@@ -12,15 +12,15 @@ from countfit.data.columns import Column, as_factor
 from countfit.data.table import Table
 from countfit.design.rows import Block
 from countfit.effects.grid import CellWeights, check_size
-from countfit.effects.survey import table_of
+from countfit.effects.typical_values import table_of
 from countfit.effects.variables import Axis, Variables
-from countfit.engine.problem import Likelihood
 from countfit.errors import listing
 from countfit.families import Eta
 from countfit.formula.bases import State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node, column_node
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
 
 # The column of a table of cells that says whether any of the cell's rows has a finite predictor.
 FINITE = 0
@@ -81,7 +81,7 @@ def _cells_in_block(
     table = table_of(block)
     cells = pd.DataFrame({name: _positions(axis, markers[name], table, states) for name, axis in axes.items()})
     on_grid = (cells >= 0).all(axis=1)
-    cells[FINITE] = likelihood.drift(block)[0] == 0
+    cells[FINITE] = likelihood.divergence_rate(block)[0] == 0
     return [cells[on_grid].drop_duplicates()]
 
 

@@ -15,11 +15,11 @@ from countfit.effects.variants import Variants, repeated
 from countfit.errors import OptionError, listing
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.terms import Term
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 MOST_NUMBERS = 30_000_000
-# `Estimate.combination` gives a full covariance, so it is asked for this many at a time.
+# `FittedModel.combination` gives a full covariance, so it is asked for this many at a time.
 AT_A_TIME = 200
 
 
@@ -40,7 +40,7 @@ class Linear:
             np.where(np.abs(weights) < 1e-14 * np.abs(self.weights), 0.0, weights), self.offsets - other.offsets
         )
 
-    def estimated(self, estimate: Estimate) -> tuple[Array, Array]:
+    def estimated(self, estimate: FittedModel) -> tuple[Array, Array]:
         """The values, which may be infinite or NaN, and their standard errors."""
         flat = self.weights.reshape(self.offsets.size, -1)
         values, variances = np.empty((2, len(flat)))

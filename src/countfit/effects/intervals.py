@@ -13,8 +13,8 @@ from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.model.distribution import require_spread
-from countfit.model.estimate import Estimate
-from countfit.model.scene import Scene, for_each_row
+from countfit.model.estimate import FittedModel
+from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 
@@ -53,7 +53,7 @@ class Mixture:
         return 1 - self.weights @ above.reshape(-1, len(rows))
 
 
-def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
+def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
     family = estimate.family
     reach = critical_value(level, estimate.df)
     require_spread(estimate, "predict_interval()")
@@ -62,20 +62,20 @@ def predict_interval(estimate: Estimate, data: Any, level: float, given: Mapping
     # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
     deviate = reach if family.free_scale else critical_value(level, None)
 
-    def of_scene(view: Scene) -> pd.DataFrame:
+    def of_scene(view: PredictionData) -> pd.DataFrame:
         limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
         return pd.DataFrame(limits.T, view.index, ["low", "high"])
 
     return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
 
 
-def _of_block(estimate: Estimate, block: Block, eta: Eta, deviate: float) -> Array:
+def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> Array:
     family = estimate.family
     obs = block.outcome
     size = len(block)
     scale = estimate.scale if family.free_scale else 1.0
     error = np.broadcast_to(np.sqrt(estimate.variance_by_row(block, {0: 1.0})), size)
-    error = np.where(estimate.likelihood.drift(block)[0] == 0, error, 0.0)
+    error = np.where(estimate.likelihood.divergence_rate(block)[0] == 0, error, 0.0)
     eta = [np.broadcast_to(value, size) for value in eta]
     jet = family.mean(obs, eta)
     mean = product(jet[()], obs.trials)

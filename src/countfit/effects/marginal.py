@@ -16,13 +16,13 @@ from countfit.effects.variables import Raw, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.formula.syntax import Node
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.numerics.types import Array
 
 
 @np.errstate(all="ignore")
-def effects(estimate: Estimate, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
+def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
     unit = rate_unit(per)
     variables = Variables(estimate, rates=per is not None)
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
@@ -127,15 +127,15 @@ def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Ave
 
 def _slope(raw: Raw, nodes: list[Node], steps: list[Node], rows: Counterfactuals) -> Averages:
     """The total derivative, by central differences. A jump has none, so `steps` are held, and can't give one alone."""
-    points = [raw.column(x) for x in stencil(raw, nodes, rows.table, rows.function.likelihood.basis.design.states)]
+    points = [raw.column(x) for x in stencil(raw, nodes, rows.table, rows.function.likelihood.subspace.design.states)]
     width: Array = as_numbers(np.asarray(points[1])) - as_numbers(np.asarray(points[0]))
     # A missing value that the formula fills in doesn't move.
     weights = np.where(np.isnan(width), 0.0, 1 / np.where((width > 0) & bool(nodes), width, np.nan))
     below, above = (rows.means({raw.name: point}, steps) for point in points)
     total = rows.total(above, weights) - rows.total(below, weights)
-    if not above.drift:
+    if not above.divergence_rate:
         return total
     # Where a row passes to another limit within the step, the slope is infinite.
-    crossing = np.not_equal(above.drift, below.drift).any(axis=0)
+    crossing = np.not_equal(above.divergence_rate, below.divergence_rate).any(axis=0)
     jumps = (above.values - below.values)[:, crossing]
     return Averages(total.values + np.where(jumps == 0, 0.0, jumps * np.inf).sum(axis=1), total.gradient)

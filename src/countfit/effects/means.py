@@ -31,14 +31,14 @@ from countfit.effects.uncertainty import gradient_of_linear
 from countfit.effects.variables import Axis, Variables
 from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.exposure import mean_is_proportional
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
-from countfit.model.statistics import flushed
 from countfit.model.wald import wald_table
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.solver.statistics import flushed
 from countfit.warning import warn
 
 MOST_COMPARED = 200
@@ -177,7 +177,7 @@ def _left_out(cells: Cells) -> str:
 def _with_absorbed(weights: Array, offset: float, rows: Counterfactuals) -> Averages:
     """The total rate if each row had this predictor beside its own absorbed effects."""
     block = rows.block
-    design = rows.function.likelihood.basis.design
+    design = rows.function.likelihood.subspace.design
     shifted = weights if design.centres is None else weights - design.centres
     matrices = [Matrix(np.broadcast_to(row[:, None], (len(row), len(block)))) for row in design.to_slots(shifted)]
     offsets = [np.full(len(block), offset), *block.offsets[1:]]
@@ -187,7 +187,7 @@ def _with_absorbed(weights: Array, offset: float, rows: Counterfactuals) -> Aver
 
 @np.errstate(all="ignore")
 def means(
-    estimate: Estimate,
+    estimate: FittedModel,
     by: Names = None,
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
@@ -222,7 +222,7 @@ def means(
 
 @np.errstate(all="ignore")
 def contrasts(
-    estimate: Estimate,
+    estimate: FittedModel,
     by: Names,
     adjust: str = "tukey",
     within: Names = None,
@@ -278,13 +278,13 @@ def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Ar
     return values, errors
 
 
-def _settled(estimate: Estimate, eta: Array) -> Array:
+def _settled(estimate: FittedModel, eta: Array) -> Array:
     """With the stand-ins for infinity, and NaN where the link gives no mean."""
     part = estimate.family.parts[0]
-    snap = estimate.likelihood.snap
+    active_tolerance = estimate.likelihood.active_tolerance
     low, high = part.domain
-    inside = np.where((eta < low - snap) | (eta > high + snap), np.nan, eta)
-    inside = np.where(inside <= low + snap, low, np.where(inside >= high - snap, high, inside))
+    inside = np.where((eta < low - active_tolerance) | (eta > high + active_tolerance), np.nan, eta)
+    inside = np.where(inside <= low + active_tolerance, low, np.where(inside >= high - active_tolerance, high, inside))
     still = [0.0] * (len(estimate.family.parts) - 1)
     return estimate.family.at_limit([inside, *still], [np.where(np.isinf(eta), eta, 0.0), *still])[0]
 

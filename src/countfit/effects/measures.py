@@ -10,7 +10,7 @@ import pandas as pd
 from countfit.effects.averages import Averages
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, listing, require_choice
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.model.wald import wald_table
 from countfit.numerics.types import Array
@@ -42,7 +42,7 @@ class Comparison:
         return wald_table(self.values.ravel(), self.errors.ravel(), index, df, level, exp=self.measure != "difference")
 
 
-def check_measure(estimate: Estimate, measure: str, per: float | None) -> float:
+def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
     """What multiplies a difference."""
     require_choice("measure", measure, MEASURES)
     if measure == "odds" and estimate.family.response not in ("proportion", "category"):
@@ -60,7 +60,7 @@ def link_measure(variables: Variables) -> str | None:
     return family.link.measure if family.mean_is_linked or family.categories else None
 
 
-def on_scale(estimate: Estimate, averages: Averages, measure: str) -> Averages:
+def on_scale(estimate: FittedModel, averages: Averages, measure: str) -> Averages:
     """On the scale where the measure is a difference. A multinomial's odds are against its first level."""
     averages = averages.at_limits(estimate)
     if measure == "difference":
@@ -77,7 +77,7 @@ def on_scale(estimate: Estimate, averages: Averages, measure: str) -> Averages:
     return Averages(logs.values - np.log1p(-values), logs.gradient / (1 - values[..., None]))
 
 
-def outcome_labels(estimate: Estimate, measure: str | None = None) -> list[Labels]:
+def outcome_labels(estimate: FittedModel, measure: str | None = None) -> list[Labels]:
     """The last axis of a multinomial's results."""
     levels = list(estimate.family.categories)
     return [("level", levels[1:] if measure == "odds" else levels)] if levels else []
@@ -94,7 +94,7 @@ def index_of(labels: Sequence[Labels]) -> pd.Index:
     return pd.MultiIndex.from_product([values for _, values in labels], names=[name for name, _ in labels])
 
 
-def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) -> pd.DataFrame:
+def described(estimate: FittedModel, table: pd.DataFrame, heading: str, note: str) -> pd.DataFrame:
     """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
     table.columns = table.columns.rename(heading)
     at_limit = len(estimate.likelihood.limit.directions) and table["std_error"].isna().any()
@@ -105,7 +105,7 @@ def described(estimate: Estimate, table: pd.DataFrame, heading: str, note: str) 
         causes = []
         if likelihood.limit or estimate.aliases:
             causes.append("it depends on estimates that are infinite or left open (see the fit's notes)")
-        if likelihood.edges:
+        if likelihood.bounds:
             causes.append(f"the {estimate.family.link.name} link gives no valid mean at those values")
         reason = ", or ".join(causes) or "the model has no value, no slope or no positive mean there"
         warn(f"The result is NaN for {listing(table.index[unknown])}: {reason}.")

@@ -28,7 +28,7 @@ from countfit.effects.measures import (
 from countfit.effects.variables import Axis, Raw, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 # Each is a pass over the rows.
@@ -66,7 +66,7 @@ class Plan:
 
 
 def ratio(
-    estimate: Estimate,
+    estimate: FittedModel,
     variable: str,
     by: float | None = None,
     times: float | None = None,

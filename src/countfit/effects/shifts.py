@@ -26,7 +26,7 @@ def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
     None unless it is so in every row.
     """
     estimate = variables.estimate
-    is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.edges)
+    is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.bounds)
     if not is_ordinary or variables.partners(raw.name):
         return None
     if raw.kind == "numbers":

@@ -12,14 +12,14 @@ import pandas as pd
 from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, from_numbers, level_key
 from countfit.data.table import Table
 from countfit.effects import forms
-from countfit.effects.survey import Seen, survey
+from countfit.effects.typical_values import Seen, survey
 from countfit.errors import FormulaError, OptionError, suggestion
 from countfit.families import Outcome
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node, parse
 from countfit.formula.terms import Term
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
 
 
@@ -94,7 +94,7 @@ class Variables:
     Where results are `rates`, an offset such as log(t) is the exposure, and no term.
     """
 
-    def __init__(self, estimate: Estimate, rates: bool = False) -> None:
+    def __init__(self, estimate: FittedModel, rates: bool = False) -> None:
         self.estimate = estimate
         design = estimate.design
         family = estimate.family

@@ -251,7 +251,7 @@ class Family:
             level /= obs.average(obs.exposure)
         return [float(self.link(level)), *[0.0] * (len(self.parts) - 1)]
 
-    def pilots(self) -> list["Family"]:
+    def starting_models(self) -> list["Family"]:
         """Easier likelihoods in the same predictors, whose maxima are further starts."""
         return []
 

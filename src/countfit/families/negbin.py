@@ -182,7 +182,7 @@ class NegativeBinomial(LogMeanFamily):
         alpha = np.exp(-constants[0])
         return {"theta": (theta, theta), "alpha": (alpha, -alpha)}
 
-    def pilots(self) -> list[Family]:
+    def starting_models(self) -> list[Family]:
         # Under a bounded link the likelihood isn't concave, and the Poisson's maximum can lead to a higher one.
         return [Poisson(self.link.name)] if self.parts[0].bounded else []
 

@@ -174,7 +174,7 @@ class Inflated(TwoPart):
         """A structural zero says nothing of its count's mean, which must not overflow there."""
         return [np.minimum(eta[0], FAR), *eta[1:]] if self.link.name == "log" else eta
 
-    def pilots(self) -> list[Family]:
+    def starting_models(self) -> list[Family]:
         # The two readings of the zeros that local maxima come from: all structural, and none.
         return [Hurdle(self.name, self.base, self.zero_link.name), _Uninflated(self)]
 

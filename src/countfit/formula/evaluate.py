@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from countfit.data.columns import Column, Factor, missing_mask, type_of
-from countfit.data.dirt import how_to_make_numeric
 from countfit.data.matching import as_fitted
+from countfit.data.suspect_factors import how_to_make_numeric
 from countfit.data.table import Table
 from countfit.data.types import EXACT_IN_A_FLOAT, UNRECORDED, ColumnType, TypedArray
 from countfit.errors import CountfitError, DataError, FormulaError, suggestion
@@ -33,14 +33,14 @@ CONTRASTS = re.compile(r"contr\.|(sum|helmert|poly|diff)\b", re.IGNORECASE)
 
 
 class Evaluator:
-    """`states` holds what transforms have learned. With a `teacher`, a missing state is learned and added."""
+    """`states` holds what transforms have learned. With a `training_values`, a missing state is learned and added."""
 
     sees_all_levels = True
 
-    def __init__(self, table: Table, states: dict[str, State], teacher: Teacher | None = None) -> None:
+    def __init__(self, table: Table, states: dict[str, State], training_values: Teacher | None = None) -> None:
         self.table = table
         self.states = states
-        self.teacher = teacher
+        self.training_values = training_values
         self.types: dict[str, ColumnType] = states.get(COLUMN_TYPES, {})
 
     def column(self, node: Node) -> Value:
@@ -120,7 +120,7 @@ class Evaluator:
             return
         counts_days = [any(each.kind == "date" for each in self._types_in(side)) for side in node.arguments]
         mistakes.refuse_other_type(node, sides, counts_days)
-        if self.teacher and self.sees_all_levels and node.is_operator(*MATCHING):
+        if self.training_values and self.sees_all_levels and node.is_operator(*MATCHING):
             mistakes.refuse_unknown_levels(node, sides)
 
     def _setting(self, node: Node) -> Any:
@@ -153,8 +153,8 @@ class Evaluator:
         if not np.ndim(x) or not node.arguments or any(isinstance(s, np.ndarray | Factor) for s in settings):
             raise TypeError("it takes one column, and then its settings")
         if node.key not in self.states:
-            assert self.teacher is not None, "states are learned when the model is fitted"
-            self.states[node.key] = learn(self.teacher(node.arguments[0], x), *arguments, **keywords)
+            assert self.training_values is not None, "states are learned when the model is fitted"
+            self.states[node.key] = learn(self.training_values(node.arguments[0], x), *arguments, **keywords)
         return apply(x, self.states[node.key])
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 from countfit.arguments import generator
 from countfit.design.design import Design
 from countfit.design.memory import MemoryRows
-from countfit.engine.absorbed.levels import Factors
 from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
     refit_each,
@@ -23,8 +22,9 @@ from countfit.inference.calibration import (
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.hypothesis import as_fitted
 from countfit.inference.surface import Surface
+from countfit.latent.absorbed.levels import Factors
 from countfit.model.covariance import FEW_CLUSTERS, cluster_counts
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics.types import Array
@@ -59,7 +59,7 @@ class Bootstrap(Draws):
         return "\n".join(lines)
 
 
-def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
+def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
     n = require_refits(n)
     kind = _checked_kind(estimate, kind)
     surface = Surface.of(estimate)
@@ -79,7 +79,7 @@ def bootstrap(estimate: Estimate, n: int = 1000, kind: str | None = None, seed: 
     return Bootstrap(draws, len(estimate.shown), table.to_numpy()[0], kind, n - len(found))
 
 
-def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
+def with_clusters(estimate: FittedModel, cluster: Any) -> FittedModel:
     options = estimate.options.changed({"cluster": cluster, "cov": None})
     clustered = fit_model(estimate.formula, estimate.trained.data, options)
     if lost := estimate.nobs - clustered.nobs:
@@ -87,7 +87,7 @@ def with_clusters(estimate: Estimate, cluster: Any) -> Estimate:
     return clustered
 
 
-def _checked_kind(estimate: Estimate, kind: str | None) -> str:
+def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
     clustered = bool(_clusterings(estimate.design))
     mixed = bool(estimate.variance_components)
     if mixed and clustered and kind is None:
@@ -111,7 +111,7 @@ def _clusterings(design: Design) -> dict[str, int]:
     return {factors.keys[0]: factors.sizes[0]} if factors.sizes[0] >= FEW_CLUSTERS else {}
 
 
-def _samples(estimate: Estimate, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
+def _samples(estimate: FittedModel, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
     """A resample is the fit's own rows with new frequencies, some of them zero, so that its blocks are reused."""
     if kind == "parametric":
         single = single_rows(estimate)
@@ -149,7 +149,7 @@ def _cluster_counts(freq: Array, clusterings: list[tuple[Array, int]], rng: np.r
         yield counts
 
 
-def _refitted(estimate: Estimate, rows: MemoryRows) -> Array:
+def _refitted(estimate: FittedModel, rows: MemoryRows) -> Array:
     if (freq := rows.outcome().freq) is not None:
         if not freq.any():
             raise DataError("The resample has no rows.")
@@ -163,7 +163,7 @@ def _refitted(estimate: Estimate, rows: MemoryRows) -> Array:
     return values
 
 
-def _values(estimate: Estimate) -> Array:
+def _values(estimate: FittedModel) -> Array:
     """The P coefficients, and then any random effects' standard deviations."""
     if isinstance(estimate, MixedEstimate):
         return np.concatenate([estimate.coefficients, estimate.deviations])

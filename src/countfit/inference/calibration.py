@@ -14,7 +14,7 @@ from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import UpperBound
 from countfit.numerics.types import Array
 from countfit.progress import tracked
@@ -23,14 +23,14 @@ from countfit.warning import collected_warnings, warn
 Sample = TypeVar("Sample")
 Result = TypeVar("Result")
 # Fits a model to the simulated response.
-Refit: TypeAlias = Callable[[Estimate], Estimate]
+Refit: TypeAlias = Callable[[FittedModel], FittedModel]
 
 MOST_REFITS = 1_000_000
 MOST_REPEATED_ROWS = 100_000_000
 
 
 def simulated_p_value(
-    null: Estimate, larger: Family, statistic: Callable[[Refit], float], observed: float, n: int, seed: int | None
+    null: FittedModel, larger: Family, statistic: Callable[[Refit], float], observed: float, n: int, seed: int | None
 ) -> tuple[float, str]:
     """Over responses drawn from `null`, with the method in words. `larger` is the alternative's family."""
     rows_of = cache(single_rows)
@@ -74,7 +74,7 @@ def refit_each(
     return found
 
 
-def responses(model: Estimate, refitted: Family, n: int, seed: int | None) -> Iterator[Array]:
+def responses(model: FittedModel, refitted: Family, n: int, seed: int | None) -> Iterator[Array]:
     """n responses from the model, for its `single_rows`, with prior weights as the `refitted` family reads them."""
     require_distribution(model, "a parametric bootstrap")
     if model.has_scale and not model.family.free_scale:
@@ -91,11 +91,11 @@ def responses(model: Estimate, refitted: Family, n: int, seed: int | None) -> It
     return (product(model.draw(rows, rng)[0], per_total) for _ in range(require_refits(n)))
 
 
-def rows_in_memory(estimate: Estimate) -> MemoryRows:
+def rows_in_memory(estimate: FittedModel) -> MemoryRows:
     return estimate.rows.in_memory("A bootstrap")
 
 
-def single_rows(estimate: Estimate) -> MemoryRows:
+def single_rows(estimate: FittedModel) -> MemoryRows:
     """Each copy of a row with a frequency needs a draw of its own."""
     rows = rows_in_memory(estimate)
     if estimate.nobs > max(MOST_REPEATED_ROWS, rows.count):

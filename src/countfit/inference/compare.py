@@ -13,7 +13,7 @@ from countfit.inference.calibration import require_refits, simulated_p_value
 from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import UpperBound, p_phrase
 
 DEFAULT_SAMPLES = 199
@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 
 def compare(
-    estimates: list[Estimate], names: Sequence[str] | None = None, bootstrap: int | None = None, seed: int | None = 0
+    estimates: list[FittedModel], names: Sequence[str] | None = None, bootstrap: int | None = None, seed: int | None = 0
 ) -> pd.DataFrame:
     """`bootstrap` is the number of samples for every test: None for only those that need it, and 0 for none."""
     if names is not None and (isinstance(names, str) or len(names) != len(estimates)):
@@ -59,7 +59,12 @@ def compare(
 
 
 def _step(
-    smaller: Estimate, larger: Estimate, fullest: Estimate, nested: Nesting, bootstrap: int | None, seed: int | None
+    smaller: FittedModel,
+    larger: FittedModel,
+    fullest: FittedModel,
+    nested: Nesting,
+    bootstrap: int | None,
+    seed: int | None,
 ) -> Step:
     df = larger.parameter_count - smaller.parameter_count
     if df <= 0:
@@ -68,7 +73,7 @@ def _step(
         return Step(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
     if smaller.options.penalty or larger.options.penalty:
         return Step(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
-    chi2 = scaled_drop(smaller.misfit - larger.misfit, fullest.scale)
+    chi2 = scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, fullest.scale)
     statistic, p = referred(chi2, df, fullest.df)
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
         if bootstrap == 0:
@@ -87,11 +92,11 @@ def _step(
     return Step(statistic, df, p, name)
 
 
-def _ratio(smaller: Estimate, larger: Estimate) -> float:
-    return scaled_drop(smaller.misfit - larger.misfit, larger.scale)
+def _ratio(smaller: FittedModel, larger: FittedModel) -> float:
+    return scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, larger.scale)
 
 
-def _same_scale_rule(estimates: list[Estimate]) -> bool:
+def _same_scale_rule(estimates: list[FittedModel]) -> bool:
     return len({estimate.options.scale_rule(estimate.family) for estimate in estimates}) == 1
 
 
@@ -99,7 +104,7 @@ def _why_not_nested(before: Sketch, after: Sketch) -> str:
     return "none: not nested" if nesting(after, before) is None else "none: give the smaller model first"
 
 
-def _notes(estimate: Estimate, given: Estimate, estimates: list[Estimate]) -> Iterator[str]:
+def _notes(estimate: FittedModel, given: FittedModel, estimates: list[FittedModel]) -> Iterator[str]:
     if estimate is not given:
         yield "refitted with the other mixed fits' quadrature"
     if estimate.family.response == "real" and any(other.family.response != "real" for other in estimates):
@@ -110,7 +115,7 @@ def _notes(estimate: Estimate, given: Estimate, estimates: list[Estimate]) -> It
         yield "at the penalized estimates"
 
 
-def _labels(estimates: list[Estimate]) -> list[str]:
+def _labels(estimates: list[FittedModel]) -> list[str]:
     seen: Counter[str] = Counter()
     labels = []
     for estimate in estimates:

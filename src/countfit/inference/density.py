@@ -7,18 +7,17 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from countfit.design.rows import Block
-from countfit.engine import newton, starts
-from countfit.engine.accumulate import Sums
-from countfit.engine.basis import linear_predictors
-from countfit.engine.problem import Likelihood
 from countfit.errors import ConvergenceError, DataError
 from countfit.families.outcome import product
 from countfit.inference.priors import Prior
-from countfit.model import statistics
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.solver import newton, starts, statistics
+from countfit.solver.accumulate import Sums
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.subspace import linear_predictors
 
 BATCH = 100
 SCALE_NODES = 150
@@ -30,21 +29,21 @@ class Density:
     An estimated scale is integrated out, under a flat prior on its logarithm.
     """
 
-    def __init__(self, estimate: Estimate, prior: Prior) -> None:
+    def __init__(self, estimate: FittedModel, prior: Prior) -> None:
         solver = estimate.trained.solver
         self.estimate = estimate
         self.rows = solver.rows
         self.top = estimate.trained.optimum.value
-        self.likelihood = solver.likelihood_on(solver.basis)
-        inner = estimate.design.from_user(prior.functionals)
-        self._prior_slopes = solver.basis.pull(inner) / prior.deviations[:, None]
-        self._prior_targets = (prior.means - inner @ solver.basis.origin) / prior.deviations
+        self.likelihood = solver.likelihood_on(solver.subspace)
+        inner = estimate.design.from_user(prior.contrast_matrix)
+        self._prior_slopes = solver.subspace.to_free(inner) / prior.deviations[:, None]
+        self._prior_targets = (prior.means - inner @ solver.subspace.origin) / prior.deviations
         self._precisions, self._log_weights = _scale_nodes(estimate)
         self.centre, self.root = self._mode()
 
     def coefficients(self, points: Array) -> Array:
         """The user's, along the last axis."""
-        values = self.estimate.design.to_user(self.likelihood.basis.point(self.centre + points @ self.root))
+        values = self.estimate.design.to_user(self.likelihood.subspace.point(self.centre + points @ self.root))
         values[..., self.estimate.aliased] = np.nan
         return values
 
@@ -55,7 +54,7 @@ class Density:
             self.rows.fold(partial(_misfits, self.likelihood, every[start : start + BATCH]))
             for start in tracked(batches, len(batches), "Sampling")
         ]
-        rises = np.nan_to_num(np.concatenate(misfits) - self.estimate.misfit, nan=np.inf, posinf=np.inf)
+        rises = np.nan_to_num(np.concatenate(misfits) - self.estimate.minus_twice_loglik, nan=np.inf, posinf=np.inf)
         gaps = every @ self._prior_slopes.T - self._prior_targets
         return logsumexp(self._log_weights - rises[:, None] / 2 * self._precisions, axis=1) - (gaps**2).sum(axis=1) / 2
 
@@ -63,8 +62,8 @@ class Density:
         value, gradient, _ = self._sums(self.likelihood, self.centre + point @ self.root, order=1)
         return value, self.root @ gradient
 
-    def _sums(self, likelihood: Likelihood, z: Array, order: int = 2) -> Sums:
-        value, gradient, information = likelihood.evaluate(self.rows, z, order)
+    def _sums(self, likelihood: Likelihood, free: Array, order: int = 2) -> Sums:
+        value, gradient, information = likelihood.evaluate(self.rows, free, order)
         terms = self._log_weights + (value - self.top) * self._precisions
         value = terms[0]
         precision = self._precisions[0]
@@ -72,7 +71,7 @@ class Density:
             value = logsumexp(terms)
             precision = softmax(terms) @ self._precisions
         slopes = self._prior_slopes
-        gaps = slopes @ z - self._prior_targets
+        gaps = slopes @ free - self._prior_targets
         curvature = precision * information + slopes.T @ slopes if order == 2 else information
         return Sums(value - gaps @ gaps / 2, precision * gradient - gaps @ slopes, curvature)
 
@@ -81,29 +80,31 @@ class Density:
         solver = self.estimate.trained.solver
         likelihood = self.likelihood
         if estimate.is_interior:
-            z = solver.basis.coordinates(estimate.trained.optimum.point)
+            free = solver.subspace.coordinates(estimate.trained.optimum.point)
         else:
-            z = starts.flat_start(solver.scales.glance, likelihood, solver.levels)
-            z = starts.inside_domain(self.rows, likelihood, z, solver.scales)
-        if likelihood.edges:
+            free = starts.flat_start(solver.scales.scaling_sample, likelihood, solver.levels)
+            free = starts.inside_domain(self.rows, likelihood, free, solver.scales)
+        if likelihood.bounds:
             # The mode may lie on the edge of the link's domain, and the chains need a start inside it.
-            likelihood = replace(likelihood, barrier=(1.0 if estimate.likelihood.snap else 1e-6) * estimate.scale)
+            likelihood = replace(
+                likelihood, barrier=(1.0 if estimate.likelihood.active_tolerance else 1e-6) * estimate.scale
+            )
         try:
-            last = newton.maximize(partial(self._sums, likelihood), z, solver.scales.gauge(likelihood))
+            last = newton.maximize(partial(self._sums, likelihood), free, solver.scales.scaling(likelihood))
         except ConvergenceError:
             last = None
         if last is None or last.factor is None:
             raise ConvergenceError("The posterior has no clear mode, and may be improper. Give a narrower prior.")
-        return last.z, linear.inverse_factor(last.factor)
+        return last.free, linear.inverse_factor(last.factor)
 
 
 def _misfits(likelihood: Likelihood, points: Array, block: Block) -> Array:
-    """As `Estimate.misfit`, at each point."""
+    """As `FittedModel.minus_twice_loglik`, at each point."""
     family = likelihood.family
     obs = block.outcome
-    matrices = likelihood.basis.extend(block)
+    matrices = likelihood.subspace.extend(block)
     found = np.empty(len(points))
-    for at, placed in enumerate(zip(*likelihood.basis.to_slots(points), strict=True)):
+    for at, placed in enumerate(zip(*likelihood.subspace.to_slots(points), strict=True)):
         eta = likelihood.settle(block, linear_predictors(matrices, placed, block))
         if family.free_scale:
             found[at] = product(family.deviance(obs, eta), obs.multiplier).sum()
@@ -112,14 +113,14 @@ def _misfits(likelihood: Likelihood, points: Array, block: Block) -> Array:
     return found
 
 
-def _scale_nodes(estimate: Estimate) -> tuple[Array, Array]:
+def _scale_nodes(estimate: FittedModel) -> tuple[Array, Array]:
     """Values of 1 / scale, evenly spaced in their logarithm, with the log-likelihood of the fit at each."""
     if not estimate.scale_is_estimated:
         return np.array([1 / estimate.scale]), np.zeros(1)
     family = estimate.family
     deviance = estimate.deviance or 0.0
     best = statistics.likelihood_scale(estimate.rows, family, deviance)
-    left = deviance / best - len(estimate.z) if best > 0 else 0.0
+    left = deviance / best - len(estimate.free) if best > 0 else 0.0
     if left < 0.5:
         raise DataError("The posterior is improper: no residual variation is left to bound the scale. Give scale=.")
     spread = 8 * np.sqrt(2 / left)

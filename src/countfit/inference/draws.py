@@ -7,7 +7,7 @@ import pandas as pd
 
 from countfit.arguments import require_level
 from countfit.inference.parameters import as_shown, dispersion_positions
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.wald import COLUMNS
 from countfit.numerals import UpperBound, p_text
 from countfit.numerics.types import Array
@@ -59,7 +59,7 @@ class Draws:
         return pd.DataFrame(rows, self.draws.columns[: len(rows)], COLUMNS.view(), dtype=float)
 
 
-def as_parameters(estimate: Estimate, coefficients: Array) -> pd.DataFrame:
+def as_parameters(estimate: FittedModel, coefficients: Array) -> pd.DataFrame:
     """Draws (n, P) of the coefficients, as those of `coef` and then of the dispersion parameters."""
     further = dispersion_positions(estimate)
     columns = [

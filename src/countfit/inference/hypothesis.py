@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.linear import pivot_columns, row_and_null_space
 from countfit.numerics.types import Array
 
@@ -17,7 +17,7 @@ ROUNDING = 1e-9
 class Hypothesis:
     """Independent, estimable functions (q, P) of the user's coefficients equal `targets`."""
 
-    functionals: Array
+    contrast_matrix: Array
     targets: Array
 
     @property
@@ -25,49 +25,51 @@ class Hypothesis:
         return len(self.targets)
 
 
-def estimable(estimate: Estimate, functionals: Array, targets: Array | None = None) -> Hypothesis:
+def estimable(estimate: FittedModel, contrast_matrix: Array, targets: Array | None = None) -> Hypothesis:
     """The combinations of these independent constraints that don't depend on which column was aliased."""
-    targets = np.zeros(len(functionals)) if targets is None else targets
-    if not len(estimate.aliased) or not len(functionals):
-        return Hypothesis(functionals, targets)
+    targets = np.zeros(len(contrast_matrix)) if targets is None else targets
+    if not len(estimate.aliased) or not len(contrast_matrix):
+        return Hypothesis(contrast_matrix, targets)
     design = estimate.design
     aliases = estimate.aliases
     units = aliases.sizes * design.scales
-    sizes = np.abs(functionals / units).max(axis=1)
-    functionals = functionals / sizes[:, None]
+    sizes = np.abs(contrast_matrix / units).max(axis=1)
+    contrast_matrix = contrast_matrix / sizes[:, None]
     targets = targets / sizes
-    moved = _without_rounding((functionals / units) @ (design.to_user(aliases.flat, rescale=False) * aliases.sizes).T)
+    moved = _without_rounding(
+        (contrast_matrix / units) @ (design.to_user(aliases.null_directions, rescale=False) * aliases.sizes).T
+    )
     spanning = row_and_null_space(moved.T, ROUNDING)[0]
     if not len(spanning):
-        return Hypothesis(functionals, targets)
+        return Hypothesis(contrast_matrix, targets)
     # A few constraints are spent on cancelling what the aliased directions do to the others.
     spent = pivot_columns(spanning)
     kept = np.setdiff1d(np.arange(len(targets)), spent)
     shares = _without_rounding(np.linalg.solve(spanning[:, spent], spanning[:, kept]).T)
-    combined = _without_rounding((functionals[kept] - shares @ functionals[spent]) / units) * units
+    combined = _without_rounding((contrast_matrix[kept] - shares @ contrast_matrix[spent]) / units) * units
     return Hypothesis(combined, targets[kept] - shares @ targets[spent])
 
 
-def as_fitted(estimate: Estimate, functionals: Array) -> Array:
+def as_fitted(estimate: FittedModel, contrast_matrix: Array) -> Array:
     """Functions that name no aliased coefficient, as what they estimate in the fit without those columns."""
     if not len(estimate.aliased):
-        return functionals
+        return contrast_matrix
     design = estimate.design
     aliases = estimate.aliases
     aliased = estimate.aliased
     units = aliases.sizes * design.scales
-    flat = design.to_user(aliases.flat, rescale=False) * aliases.sizes
+    flat = design.to_user(aliases.null_directions, rescale=False) * aliases.sizes
     taken_up = _without_rounding(np.linalg.solve(flat[:, aliased], flat)) / units * units[aliased, None]
-    result = functionals.copy()
-    own = ~functionals[:, aliased].any(axis=1)
-    result[np.ix_(own, aliased)] = -functionals[own] @ taken_up.T
+    result = contrast_matrix.copy()
+    own = ~contrast_matrix[:, aliased].any(axis=1)
+    result[np.ix_(own, aliased)] = -contrast_matrix[own] @ taken_up.T
     return result
 
 
-def independent(functionals: Array, targets: Array) -> tuple[Array, Array]:
+def independent(contrast_matrix: Array, targets: Array) -> tuple[Array, Array]:
     """Without the equations that follow from the others."""
-    sizes = np.abs(functionals).max(axis=0, initial=0.0)
-    scaled = functionals[:, sizes > 0] / sizes[sizes > 0]
+    sizes = np.abs(contrast_matrix).max(axis=0, initial=0.0)
+    scaled = contrast_matrix[:, sizes > 0] / sizes[sizes > 0]
     lengths = np.abs(scaled).max(axis=1)
     scaled = scaled / lengths[:, None]
     wanted = targets / lengths
@@ -77,14 +79,14 @@ def independent(functionals: Array, targets: Array) -> tuple[Array, Array]:
         implied = scaled @ np.linalg.lstsq(scaled[kept], wanted[kept])[0]
         if np.abs(implied - wanted).max() > ROUNDING * np.abs(wanted).max():
             raise OptionError("The equations of the hypothesis contradict each other. Take one of them out.")
-    return functionals[kept], targets[kept]
+    return contrast_matrix[kept], targets[kept]
 
 
-def picking(estimate: Estimate, positions: Array | list[int]) -> Array:
+def picking(estimate: FittedModel, positions: Array | list[int]) -> Array:
     """The functions that are these coefficients."""
-    functionals = np.zeros((len(positions), estimate.design.size))
-    functionals[np.arange(len(positions)), positions] = 1.0
-    return functionals
+    contrast_matrix = np.zeros((len(positions), estimate.design.size))
+    contrast_matrix[np.arange(len(positions)), positions] = 1.0
+    return contrast_matrix
 
 
 def _without_rounding(values: Array) -> Array:

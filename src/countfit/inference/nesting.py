@@ -18,7 +18,7 @@ from countfit.design.totals import totals_by_group
 from countfit.errors import DataError
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array, PerRow
 
 BUCKETS_PER_ROW = 3
@@ -41,7 +41,7 @@ class Nesting(NamedTuple):
 class Sketch:
     """Every array has the buckets along its last axis. `columns` and `offsets` are by role."""
 
-    estimate: Estimate
+    estimate: FittedModel
     ones: Array
     response: Array
     weights: Array
@@ -50,7 +50,7 @@ class Sketch:
     offsets: dict[str, Array]
 
     @classmethod
-    def of(cls, estimate: Estimate, buckets: int) -> Self:
+    def of(cls, estimate: FittedModel, buckets: int) -> Self:
         design = estimate.design
         first = {role: design.roles.index(role) for role in design.roles}
         levels = design.response_levels
@@ -70,7 +70,7 @@ class Sketch:
         )
 
 
-def sketches(estimates: list[Estimate], what: str) -> list[Sketch]:
+def sketches(estimates: list[FittedModel], what: str) -> list[Sketch]:
     """Of fits that must all have the same rows and response."""
     first = estimates[0]
     remedy = "Drop the rows with a missing value in any column that a fit uses, and fit all to that table."
@@ -139,7 +139,7 @@ def _same(first: Array, second: Array) -> bool:
     return bool((np.abs(first - second).max(axis=-1) <= 1e-11 * np.abs(first).max(axis=-1)).all())
 
 
-def _leave_out_different_rows(first: Estimate, second: Estimate) -> bool:
+def _leave_out_different_rows(first: FittedModel, second: FittedModel) -> bool:
     """Two selections from one table may agree in the response by chance."""
     a = first.rows
     b = second.rows
@@ -148,13 +148,13 @@ def _leave_out_different_rows(first: Estimate, second: Estimate) -> bool:
     return a.frame.table.length == b.frame.table.length and not np.array_equal(a.positions, b.positions)
 
 
-def _sketched_levels(estimate: Estimate) -> dict[str, int]:
+def _sketched_levels(estimate: FittedModel) -> dict[str, int]:
     """The absorbed factors that are small enough to be sketched as columns. Others are matched by name."""
     counts = {node.key: len(estimate.design.groups[node.key].levels or ()) for node in estimate.design.spec.absorbed}
     return {key: count for key, count in counts.items() if count <= MOST_SKETCHED_LEVELS}
 
 
-def _unsketched(estimate: Estimate) -> set[str]:
+def _unsketched(estimate: FittedModel) -> set[str]:
     return {node.key for node in estimate.design.spec.absorbed} - _sketched_levels(estimate).keys()
 
 

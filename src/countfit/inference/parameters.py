@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from countfit.inference.names import Lexicon
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics.types import Array
 
 
 @np.errstate(all="ignore")
-def as_shown(estimate: Estimate, name: str, j: int, values: Sequence[float] | Array) -> Array:
+def as_shown(estimate: FittedModel, name: str, j: int, values: Sequence[float] | Array) -> Array:
     """Values of coefficient j as those of the parameter `name`, if it is a constant dispersion predictor."""
     if j not in estimate.constants:
         return np.array(values, dtype=float)
@@ -21,7 +21,7 @@ def as_shown(estimate: Estimate, name: str, j: int, values: Sequence[float] | Ar
     return np.array([estimate.family.parameters(list(each))[name][0] for each in constants], dtype=float)
 
 
-def dispersion_positions(estimate: Estimate) -> dict[str, int]:
+def dispersion_positions(estimate: FittedModel) -> dict[str, int]:
     """The constant predictor behind each of theta, alpha and the like."""
     names = list(estimate.parameters)
     constants = estimate.constants
@@ -31,7 +31,7 @@ def dispersion_positions(estimate: Estimate) -> dict[str, int]:
     return dict(zip(names, constants if len(constants) == len(names) else constants[:1] * len(names), strict=True))
 
 
-def named_parameters(estimate: Estimate) -> Lexicon[tuple[str, int]]:
+def named_parameters(estimate: FittedModel) -> Lexicon[tuple[str, int]]:
     positions = {estimate.names[j]: j for j in estimate.shown.tolist()}
     meanings = {name: (name, j) for name, j in positions.items()}
     for name, j in dispersion_positions(estimate).items():
@@ -42,6 +42,6 @@ def named_parameters(estimate: Estimate) -> Lexicon[tuple[str, int]]:
     return Lexicon(meanings)
 
 
-def is_reversed(estimate: Estimate, name: str, j: int) -> bool:
+def is_reversed(estimate: FittedModel, name: str, j: int) -> bool:
     at_zero, at_one = as_shown(estimate, name, j, [0.0, 1.0])
     return bool(at_one < at_zero)

@@ -11,7 +11,7 @@ from countfit.errors import FormulaError, OptionError, listing, suggestion
 from countfit.inference.hypothesis import Hypothesis, as_fitted, estimable, independent, picking
 from countfit.inference.names import Lexicon
 from countfit.inference.terms import ModelTerm, model_terms, terms_of
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -20,7 +20,7 @@ DEEPEST = 30
 LONGEST = 1_000_000
 
 
-def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> tuple[Hypothesis, str, list[ModelTerm]]:
+def parse_hypothesis(estimate: FittedModel, text: str | Sequence[str]) -> tuple[Hypothesis, str, list[ModelTerm]]:
     """The hypothesis, its wording, and the whole terms that it names."""
     if isinstance(text, list | tuple) and all(isinstance(part, str) for part in text):
         text = ", ".join(text)
@@ -29,11 +29,11 @@ def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> tuple[Hyp
     parser = _Parser(estimate, text)
     equations, terms = parser.statements()
     columns = [j for term in terms for j in term.columns.tolist()]
-    functionals = np.vstack([as_fitted(estimate, equations[:, :-1]), picking(estimate, columns)])
+    contrast_matrix = np.vstack([as_fitted(estimate, equations[:, :-1]), picking(estimate, columns)])
     targets = np.concatenate([-equations[:, -1], np.zeros(len(columns))])
-    hypothesis = Hypothesis(functionals, targets)
+    hypothesis = Hypothesis(contrast_matrix, targets)
     if len(targets):
-        hypothesis = estimable(estimate, *independent(functionals, targets))
+        hypothesis = estimable(estimate, *independent(contrast_matrix, targets))
     if not hypothesis.df:
         aliased = listing(estimate.names[j] for j in np.sort(estimate.aliased))
         cause = f"its columns are empty or repeat others (aliased: {aliased})" if aliased else "it has no columns"
@@ -44,7 +44,7 @@ def parse_hypothesis(estimate: Estimate, text: str | Sequence[str]) -> tuple[Hyp
 class _Parser:
     """A linear form is an array (P + 1,), with the constant last."""
 
-    def __init__(self, estimate: Estimate, text: str) -> None:
+    def __init__(self, estimate: FittedModel, text: str) -> None:
         self.estimate = estimate
         self.text = text
         self.at = 0

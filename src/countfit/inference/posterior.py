@@ -18,7 +18,7 @@ from countfit.inference.priors import prior_of, require_proper
 from countfit.inference.samplers import CHAINS
 from countfit.inference.statistics import require_likelihood
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
@@ -90,7 +90,7 @@ class Posterior(Draws):
         return pd.Series([np.nan if np.isnan(c).any() else measure(c) for c in each], self.draws.columns, name=name)
 
 
-def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
+def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
     _require_exact_likelihood(estimate)
     length = -(-require_whole("draws", draws, 4 * CHAINS) // CHAINS)
     if draws * estimate.design.size > MOST_NUMBERS:
@@ -118,7 +118,7 @@ def posterior(estimate: Estimate, draws: int = 4000, prior: Any = None, seed: in
     return found
 
 
-def _require_exact_likelihood(estimate: Estimate) -> None:
+def _require_exact_likelihood(estimate: FittedModel) -> None:
     require_distribution(estimate, "a posterior")
     require_likelihood(estimate, "A posterior")
     if estimate.has_latent_effects:

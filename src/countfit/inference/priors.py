@@ -11,7 +11,7 @@ from countfit.design.rows import Block
 from countfit.errors import DataError, OptionError, listing
 from countfit.inference.hypothesis import picking
 from countfit.inference.names import Lexicon
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 # Of a predictor whose likelihood levels off: at the columns' means, and per standard deviation of a column.
@@ -23,15 +23,15 @@ FORMS = 'prior is "flat", a standard deviation, or a dict such as {"x": (0.2, 0.
 class Prior:
     """Functions (q, P) of the user's coefficients are independent normals. Any other direction is flat."""
 
-    functionals: Array
+    contrast_matrix: Array
     means: Array
     deviations: Array
     words: str
 
 
-def prior_of(estimate: Estimate, given: Any) -> Prior:
+def prior_of(estimate: FittedModel, given: Any) -> Prior:
     normals = {j: pair for j, pair in _named(estimate, given).items() if j not in estimate.aliased}
-    functionals = [picking(estimate, list(normals))]
+    contrast_matrix = [picking(estimate, list(normals))]
     pairs = list(normals.values())
     described = [f"{estimate.names[j]} ~ N({mean:g}, {sd:g}^2)" for j, (mean, sd) in normals.items()]
     words = [listing(described, 8)] * bool(normals)
@@ -49,20 +49,20 @@ def prior_of(estimate: Estimate, given: Any) -> Prior:
                 f"likelihood levels off as the {family.parts[k].role} part vanishes. Leave prior out, for a weak one."
             )
         weak, deviations = _weak(estimate, k, left)
-        functionals.append(weak)
+        contrast_matrix.append(weak)
         pairs += [(0.0, deviation) for deviation in deviations]
         words.append(f"weak normal on the {family.parts[k].role} predictor")
     means, deviations = np.array(pairs, dtype=float).reshape(-1, 2).T
     is_whole = len(means) + len(estimate.aliased) == design.size
     words += [] if is_whole else ["flat otherwise" if words else "flat"]
-    return Prior(np.vstack(functionals), means, deviations, "; ".join(words))
+    return Prior(np.vstack(contrast_matrix), means, deviations, "; ".join(words))
 
 
-def require_proper(estimate: Estimate, prior: Prior) -> None:
+def require_proper(estimate: FittedModel, prior: Prior) -> None:
     """It is improper if the likelihood fails to fall along a direction that the prior leaves flat."""
     if not estimate.likelihood.limit:
         return
-    rest = estimate.restricted(prior.functionals, prior.means) if len(prior.means) else estimate
+    rest = estimate.restricted(prior.contrast_matrix, prior.means) if len(prior.means) else estimate
     if rest.likelihood.limit:
         loose = [estimate.names[j] for j in np.flatnonzero(~np.isfinite(rest.coefficients)) if j not in rest.aliased]
         raise DataError(
@@ -71,7 +71,7 @@ def require_proper(estimate: Estimate, prior: Prior) -> None:
         )
 
 
-def _named(estimate: Estimate, given: Any) -> dict[int, tuple[float, float]]:
+def _named(estimate: FittedModel, given: Any) -> dict[int, tuple[float, float]]:
     if given is None or (isinstance(given, str) and given == "flat"):
         return {}
     design = estimate.design
@@ -90,7 +90,7 @@ def _normal(value: Any) -> tuple[float, float]:
     return float(pair[0]), float(pair[1])
 
 
-def _weak(estimate: Estimate, k: int, positions: list[int]) -> tuple[Array, Array]:
+def _weak(estimate: FittedModel, k: int, positions: list[int]) -> tuple[Array, Array]:
     """Priors in the columns' own spreads, with the intercept at their means, so that units don't matter."""
     design = estimate.design
     span = estimate.design.spans[k]
@@ -104,10 +104,10 @@ def _weak(estimate: Estimate, k: int, positions: list[int]) -> tuple[Array, Arra
     means, squares = (total / estimate.nobs for total in estimate.rows.fold(sums))
     centred = design.layouts[k].has_intercept
     spreads = np.sqrt(np.maximum(squares - centred * means**2, 0.0)) * design.scales[span]
-    functionals = picking(estimate, positions)
+    contrast_matrix = picking(estimate, positions)
     own = np.array(positions) - span.start
     if centred and own[0] == 0:
         shifts = 0.0 if design.centres is None else design.centres[span]
-        functionals[0, span] = (means + shifts) * design.scales[span]
+        contrast_matrix[0, span] = (means + shifts) * design.scales[span]
         spreads[0] = 1.0
-    return functionals, WEAK_SD / spreads[own]
+    return contrast_matrix, WEAK_SD / spreads[own]

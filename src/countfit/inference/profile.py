@@ -11,7 +11,7 @@ from countfit.inference.parameters import as_shown, is_reversed, named_parameter
 from countfit.inference.profile_search import Profile, profile_of
 from countfit.inference.statistics import require_likelihood
 from countfit.inference.surface import Surface
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.components import components
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import labels, wald_table
@@ -21,7 +21,7 @@ from countfit.progress import tracked
 
 
 def profile_bounds(
-    estimate: Estimate, positions: Sequence[int], level: float, alternative: str = "two-sided"
+    estimate: FittedModel, positions: Sequence[int], level: float, alternative: str = "two-sided"
 ) -> tuple[Array, Array]:
     """The lower and the upper ends for these of the P coefficients."""
     require_likelihood(estimate, "A profile interval")
@@ -38,7 +38,7 @@ def profile_bounds(
     return low, high
 
 
-def confint(estimate: Estimate, names: str | Sequence[str] | None, level: float, method: str) -> pd.DataFrame:
+def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: float, method: str) -> pd.DataFrame:
     """For coefficients, dispersion parameters and random deviations. Wald intervals for those two use logs."""
     require_choice("method", method, ("profile", "wald"))
     lexicon = named_parameters(estimate)
@@ -58,7 +58,7 @@ def confint(estimate: Estimate, names: str | Sequence[str] | None, level: float,
 
 
 def profile_curve(
-    estimate: Estimate, name: str, values: Sequence[float] | None = None, level: float = 0.999, points: int = 41
+    estimate: FittedModel, name: str, values: Sequence[float] | None = None, level: float = 0.999, points: int = 41
 ) -> pd.DataFrame:
     """A row for each value of a coefficient, or of a parameter such as alpha; by default, across the `level` interval.
 
@@ -100,7 +100,7 @@ def _grid(profile: Profile, critical: float, points: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def _given_values(estimate: Estimate, name: str, j: int, values: Sequence[float]) -> tuple[Array, Array]:
+def _given_values(estimate: FittedModel, name: str, j: int, values: Sequence[float]) -> tuple[Array, Array]:
     """As the user gave them, and as values of coefficient j."""
     shown = pd.to_numeric(np.ravel(values), errors="coerce").astype(float)
     grid = shown

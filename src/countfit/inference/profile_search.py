@@ -8,7 +8,7 @@ from countfit.errors import ConvergenceError, DataError
 from countfit.inference.hypothesis import Hypothesis, picking
 from countfit.inference.statistics import scaled_drop
 from countfit.inference.surface import Surface
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.components import components
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.warning import warn
@@ -23,13 +23,13 @@ BENT = 0.2
 class Profile:
     """The likelihood of coefficient j, maximized over all the others."""
 
-    def __init__(self, estimate: Estimate, j: int, surface: Surface | None = None) -> None:
+    def __init__(self, estimate: FittedModel, j: int, surface: Surface | None = None) -> None:
         self.estimate = estimate
         self.j = j
         self.surface = surface
         self.name, self.centre, self.error = self._described()
         self._roots: dict[float, float] = {}
-        self._fits: dict[float, Estimate] = {}
+        self._fits: dict[float, FittedModel] = {}
 
     @property
     def natural_step(self) -> float:
@@ -46,7 +46,9 @@ class Profile:
             self._roots[value] = np.inf
             with suppress(ConvergenceError, DataError):
                 fit = self._holding(value)
-                self._roots[value] = np.sqrt(scaled_drop(fit.misfit - self.estimate.misfit, self.estimate.scale))
+                self._roots[value] = np.sqrt(
+                    scaled_drop(fit.minus_twice_loglik - self.estimate.minus_twice_loglik, self.estimate.scale)
+                )
                 self._fits |= {value: fit} if fit.is_interior else {}
         return self._roots[value]
 
@@ -72,7 +74,7 @@ class Profile:
         if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
             # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
             bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
-            doubtful = estimate.family.pilots() and (bends or self.surface.gap_to_rival < drop)
+            doubtful = estimate.family.starting_models() and (bends or self.surface.gap_to_rival < drop)
             if not doubtful or self.root(end) > critical - 1e-4:
                 return end
         for _ in range(3):
@@ -92,10 +94,10 @@ class Profile:
         j = self.j
         return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
 
-    def _holding(self, value: float) -> Estimate:
+    def _holding(self, value: float) -> FittedModel:
         return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._start(value))
 
-    def _start(self, value: float) -> Estimate:
+    def _start(self, value: float) -> FittedModel:
         """The nearest fit on the estimate's side follows its ridge; one from further out may be on a lower one."""
         low, high = sorted([value, self.centre])
         between = [known for known in self._fits if low < known < high]
@@ -123,7 +125,7 @@ class Profile:
         from scipy.optimize import brentq
 
         tolerance = 1e-10 * abs(outside - inside)
-        has_edges = bool(self.estimate.likelihood.edges)
+        has_edges = bool(self.estimate.likelihood.bounds)
         # The edge of a link's domain is a bound, and worth finding. The place where refits begin to fail isn't.
         for _ in range(33 if has_edges else 8):
             if np.isfinite(self.root(outside)):
@@ -158,7 +160,7 @@ class DeviationProfile(Profile):
         value, error = components(self.estimate, 0.95).to_numpy()[self.column, :2]
         return f"sd({self.estimate.structure.names[self.column]})", float(value), float(error)
 
-    def _holding(self, value: float) -> Estimate:
+    def _holding(self, value: float) -> FittedModel:
         near = self._start(value)
         assert isinstance(near, MixedEstimate)
         return near.with_deviation(self.column, value)
@@ -169,5 +171,5 @@ class DeviationProfile(Profile):
         return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)
 
 
-def profile_of(estimate: Estimate, j: int, surface: Surface | None) -> Profile:
+def profile_of(estimate: FittedModel, j: int, surface: Surface | None) -> Profile:
     return (Profile if j < estimate.design.size else DeviationProfile)(estimate, j, surface)

@@ -7,7 +7,7 @@ import numpy as np
 from countfit.errors import OptionError, require_choice
 from countfit.inference.hypothesis import Hypothesis
 from countfit.inference.surface import Surface
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.warning import warn
@@ -15,7 +15,7 @@ from countfit.warning import warn
 METHODS = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
 
 
-def require_likelihood(estimate: Estimate, what: str) -> None:
+def require_likelihood(estimate: FittedModel, what: str) -> None:
     if estimate.options.is_robust:
         option = "cov" if estimate.options.cluster is None else "cluster"
         raise OptionError(
@@ -27,7 +27,7 @@ def require_likelihood(estimate: Estimate, what: str) -> None:
 class Statistics:
     """One method on one fit. It remembers its refits, as the terms of an analysis of deviance share them."""
 
-    def __init__(self, estimate: Estimate, method: str) -> None:
+    def __init__(self, estimate: FittedModel, method: str) -> None:
         require_choice("method", method, METHODS)
         if method != "wald":
             require_likelihood(estimate, f"A {METHODS[method].lower()}")
@@ -52,9 +52,9 @@ class Statistics:
         """The statistic of one equation, and the side of its target that the data favour."""
         if self.method == "score":
             chi2, step = self._score(null, None)
-            slopes = self.estimate.trained.solver.basis.pull(self.estimate.design.from_user(null.functionals))
+            slopes = self.estimate.trained.solver.subspace.to_free(self.estimate.design.from_user(null.contrast_matrix))
             return chi2, float(np.sign(slopes[0] @ step))
-        gap = self.estimate.combination(null.functionals)[0][0] - null.targets[0]
+        gap = self.estimate.combination(null.contrast_matrix)[0][0] - null.targets[0]
         return self.chi2(null), float(np.nan_to_num(np.sign(gap)))
 
     @cached_property
@@ -65,38 +65,41 @@ class Statistics:
         if null not in self._drops:
             drop = self._surface.drop(null, alone) if self._surface else None
             if drop is None:
-                drop = self.estimate.restricted(null.functionals, null.targets).misfit - self.estimate.misfit
+                drop = (
+                    self.estimate.restricted(null.contrast_matrix, null.targets).minus_twice_loglik
+                    - self.estimate.minus_twice_loglik
+                )
             self._drops[null] = drop
         return self._drops[null]
 
     def _wald(self, null: Hypothesis) -> float:
         """NaN if an estimate is infinite, or the covariance singular."""
         estimate = self.estimate
-        functionals = null.functionals
+        contrast_matrix = null.contrast_matrix
         targets = null.targets
         for _ in range(1 if estimate.options.is_robust else 3):
-            values, covariance = estimate.combination(functionals)
+            values, covariance = estimate.combination(contrast_matrix)
             if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
                 break
             factor = linear.cholesky(covariance)
-            limit = 1e12 if estimate.options.is_robust else linear.DELICATE
-            if factor is not None and linear.amplification(factor, covariance.diagonal()) < limit:
+            limit = 1e12 if estimate.options.is_robust else linear.ILL_CONDITIONED
+            if factor is not None and linear.condition_estimate(factor, covariance.diagonal()) < limit:
                 return float((values - targets) @ linear.solve(factor, values - targets))
-            if estimate.likelihood.snap:
+            if estimate.likelihood.active_tolerance:
                 break
             # Nearly collinear estimates: the same hypothesis, in combinations that are far less so.
             vectors = linear.scaled_spectrum(covariance, covariance.diagonal())[1]
-            functionals = vectors @ functionals
+            contrast_matrix = vectors @ contrast_matrix
             targets = vectors @ targets
         return np.nan
 
     def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Array]:
         """The statistic, and the scoring step from the restricted fit."""
         estimate = self.estimate
-        gradient, information = estimate.score_at(estimate.restricted(null.functionals, null.targets))
+        gradient, information = estimate.score_at(estimate.restricted(null.contrast_matrix, null.targets))
         if within is not None:
             solver = estimate.trained.solver
-            slopes = solver.basis.pull(estimate.design.from_user(within.functionals)) / solver.reach
+            slopes = solver.subspace.to_free(estimate.design.from_user(within.contrast_matrix)) / solver.reach
             free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
             gradient = free @ gradient
             information = free @ information @ free.T
@@ -127,7 +130,7 @@ def scaled_drop(drop: float, scale: float) -> float:
     return float(np.maximum(chi2, 0.0))
 
 
-def why_no_value(estimate: Estimate, method: str) -> str:
+def why_no_value(estimate: FittedModel, method: str) -> str:
     if estimate.options.is_robust and estimate.is_interior:
         return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
     if not estimate.scale > 0:

@@ -12,16 +12,16 @@ from typing import Self
 import numpy as np
 
 from countfit.design.rows import Rows, blas_held
-from countfit.engine import newton, starts
-from countfit.engine.climb import Optimum
-from countfit.engine.problem import Likelihood
-from countfit.engine.solve import Solver
 from countfit.errors import ConvergenceError
 from countfit.inference.hypothesis import Hypothesis
-from countfit.model.constrained import start_under
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
+from countfit.solver import newton, starts
+from countfit.solver.constrained import start_under
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import Optimum
+from countfit.solver.solve import Solver
 
 MOST_STEPS = 12
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
@@ -37,14 +37,14 @@ CLEAR_MOVE = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    estimate: Estimate
+    estimate: FittedModel
     rows: Rows
     solver: Solver
     optimum: Optimum
     inverse: Array
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Self | None:
+    def of(cls, estimate: FittedModel) -> Self | None:
         """None unless the maximum is an ordinary one, of a plain sum over the rows."""
         solver = estimate.trained.solver
         optimum = estimate.trained.optimum
@@ -61,16 +61,16 @@ class Surface:
         share = SHARE_ALONE if alone else SHARE_IN_DIFFERENCE
         estimate = self.estimate
         solver = self.solver
-        inner = estimate.design.from_user(hypothesis.functionals)
-        if estimate.family.pilots() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
+        inner = estimate.design.from_user(hypothesis.contrast_matrix)
+        if estimate.family.starting_models() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
             return None
         with blas_held(self.rows):
-            basis = solver.basis.restricted(inner, hypothesis.targets, solver.reach)
-            likelihood = replace(estimate.likelihood, basis=basis)
+            subspace = solver.subspace.restricted(inner, hypothesis.targets, solver.reach)
+            likelihood = replace(estimate.likelihood, subspace=subspace)
             objective = partial(likelihood.evaluate, self.rows)
-            gauge = solver.scales.gauge(likelihood)
-            z = basis.coordinates(start + self._bend(likelihood, gauge, inner, hypothesis.targets))
-            for now in islice(newton.iterates(objective, z, gauge), MOST_STEPS):
+            gauge = solver.scales.scaling(likelihood)
+            free = subspace.coordinates(start + self._bend(likelihood, gauge, inner, hypothesis.targets))
+            for now in islice(newton.iterates(objective, free, gauge), MOST_STEPS):
                 if now.blocked or now.persisted >= 2:
                     break
                 drop = 2 * (self.optimum.value - now.sums.value) - now.decrement
@@ -80,7 +80,9 @@ class Surface:
                     return drop
         return None
 
-    def _bend(self, likelihood: Likelihood, gauge: newton.Gauge, functionals: Array, targets: Array) -> Array | float:
+    def _bend(
+        self, likelihood: Likelihood, gauge: newton.StepScaling, contrast_matrix: Array, targets: Array
+    ) -> Array | float:
         """How far the restricted maximum lies from the quadratic's, as a sample of the rows shows it.
 
         The sample's own error is in both, and so cancels. This saves a pass or two over all the rows.
@@ -88,52 +90,52 @@ class Surface:
         if (found := self._on_sample) is None:
             return 0.0
         sample, peak = found
-        foreseen = start_under(peak, functionals, targets)
-        basis = likelihood.basis
+        foreseen = start_under(peak, contrast_matrix, targets)
+        subspace = likelihood.subspace
         if foreseen is None:
             return 0.0
-        move = peak.likelihood.basis.coordinates(foreseen) - peak.z
+        move = peak.likelihood.subspace.coordinates(foreseen) - peak.free
         if not move @ peak.information @ move > CLEAR_MOVE * len(move) * self.estimate.scale:
             return 0.0
-        steps = newton.iterates(partial(likelihood.evaluate, sample), basis.coordinates(foreseen), gauge)
+        steps = newton.iterates(partial(likelihood.evaluate, sample), subspace.coordinates(foreseen), gauge)
         for now in islice(steps, MOST_STEPS):
             if now.blocked or now.factor is None or now.persisted >= 2:
                 break
             if now.size < 0.02:
-                return basis.point(now.z + now.step) - foreseen
+                return subspace.point(now.free + now.step) - foreseen
         return 0.0
 
     @cached_property
     def _on_sample(self) -> tuple[Rows, Optimum] | None:
         """The largest sample, with the peak of its quadratic about the estimates."""
-        if len(self.solver.chain) == 1 or self.estimate.likelihood.edges:
+        if len(self.solver.subsamples) == 1 or self.estimate.likelihood.bounds:
             return None
-        sample = self.solver.chain[-2]
+        sample = self.solver.subsamples[-2]
         optimum = self.optimum
-        _, gradient, information = optimum.likelihood.evaluate(sample, optimum.z)
+        _, gradient, information = optimum.likelihood.evaluate(sample, optimum.free)
         if (factor := linear.cholesky(information)) is None:
             return None
-        return sample, replace(optimum, z=optimum.z + linear.solve(factor, gradient), information=information)
+        return sample, replace(optimum, free=optimum.free + linear.solve(factor, gradient), information=information)
 
     @np.errstate(all="ignore")
     def maximum(self, rows: Rows) -> Array | None:
         """The user's coefficients on a resample of the rows."""
         likelihood = self.estimate.likelihood
-        if likelihood.family.pilots():
+        if likelihood.family.starting_models():
             return None
         with blas_held(rows):
-            steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.z, self._gauge)
+            steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.free, self._scaling)
             for now in islice(steps, MOST_STEPS):
                 if now.blocked or now.persisted >= 3 or now.factor is None:
                     break
                 if now.converged:
                     # A direction that the resample says nothing of has a curvature of mere rounding.
                     if (
-                        linear.amplification(now.factor, self.optimum.information.diagonal())
+                        linear.condition_estimate(now.factor, self.optimum.information.diagonal())
                         > 1e4 * self._amplification
                     ):
                         break
-                    return self.estimate.design.to_user(likelihood.basis.point(now.z + now.step))
+                    return self.estimate.design.to_user(likelihood.subspace.point(now.free + now.step))
         return None
 
     @cached_property
@@ -142,16 +144,16 @@ class Surface:
         """The least rise in `misfit` at another maximum that the family's starts lead to."""
         solver = self.solver
         gaps = [np.inf]
-        likelihood = replace(self.estimate.likelihood, basis=solver.basis)
+        likelihood = replace(self.estimate.likelihood, subspace=solver.subspace)
         with blas_held(self.rows):
-            for start in starts.candidates(solver.chain, likelihood, solver.flat_start(likelihood), solver.scales):
+            for start in starts.candidates(solver.subsamples, likelihood, solver.flat_start(likelihood), solver.scales):
                 with suppress(ConvergenceError):
                     gaps.append(2 * (self.optimum.value - solver.solve(start=start, explore=False).value))
         return min(gap for gap in gaps if abs(gap) > 1e-5)
 
     @cached_property
-    def _gauge(self) -> newton.Gauge:
-        return self.solver.scales.gauge(self.estimate.likelihood)
+    def _scaling(self) -> newton.StepScaling:
+        return self.solver.scales.scaling(self.estimate.likelihood)
 
     @cached_property
     def _amplification(self) -> float:
@@ -165,13 +167,13 @@ class Surface:
         """
         likelihood = self.estimate.likelihood
         inner = self.estimate.design.from_user(functional)
-        slopes = likelihood.basis.pull(inner)
+        slopes = likelihood.subspace.to_free(inner)
         target = self.optimum.value - drop / 2
         along = self.inverse @ slopes
-        z = self.optimum.z + side * np.sqrt(drop / (slopes @ along)) * along
+        free = self.optimum.free + side * np.sqrt(drop / (slopes @ along)) * along
         with blas_held(self.rows):
             for _ in range(MOST_STEPS):
-                value, gradient, information = likelihood.evaluate(self.rows, z)
+                value, gradient, information = likelihood.evaluate(self.rows, free)
                 if (factor := linear.cholesky(information)) is None:
                     return None
                 uphill = linear.solve(factor, gradient)
@@ -180,7 +182,7 @@ class Surface:
                 if not 0 < room < np.inf:
                     return None
                 step = uphill + side * np.sqrt(room / (slopes @ along)) * along
-                z = z + step
+                free = free + step
                 if step @ information @ step < ACCURACY * drop:
-                    return float(inner @ likelihood.basis.point(z))
+                    return float(inner @ likelihood.subspace.point(free))
         return None

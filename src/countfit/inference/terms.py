@@ -9,7 +9,7 @@ import numpy as np
 
 from countfit.design.coding import Piece, Variable
 from countfit.formula.terms import Term
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 
@@ -30,7 +30,7 @@ class ModelTerm:
         return self.predictors == other.predictors and other.term.keys < self.term.keys
 
 
-def model_terms(estimate: Estimate) -> list[ModelTerm]:
+def model_terms(estimate: FittedModel) -> list[ModelTerm]:
     """Without the intercepts. The logits of a multinomial share theirs."""
     roles = estimate.design.roles
     terms = []
@@ -41,7 +41,7 @@ def model_terms(estimate: Estimate) -> list[ModelTerm]:
     return terms
 
 
-def terms_of(estimate: Estimate, predictors: tuple[int, ...], prefix: str) -> list[ModelTerm]:
+def terms_of(estimate: FittedModel, predictors: tuple[int, ...], prefix: str) -> list[ModelTerm]:
     design = estimate.design
     layout = design.layouts[predictors[0]]
     starts = [design.spans[k].start for k in predictors]
@@ -55,7 +55,7 @@ def terms_of(estimate: Estimate, predictors: tuple[int, ...], prefix: str) -> li
     ]
 
 
-def averaged_effects(estimate: Estimate, term: ModelTerm) -> Array:
+def averaged_effects(estimate: FittedModel, term: ModelTerm) -> Array:
     """The functions (q, P) that are zero when the term's coefficients under sum contrasts are.
 
     A term spans the contrasts of some sets of its factors. Every piece with the same numeric variables and at
@@ -70,10 +70,10 @@ def averaged_effects(estimate: Estimate, term: ModelTerm) -> Array:
             variables = [v for v in own.variables if v not in left_out]
             blocks.append(np.hstack([_contribution(piece, variables) for piece in layout.pieces]))
     local = np.vstack([np.zeros((0, layout.size)), *blocks])
-    functionals = np.zeros((len(term.predictors), len(local), design.size))
-    for rows, k in zip(functionals, term.predictors, strict=True):
+    contrast_matrix = np.zeros((len(term.predictors), len(local), design.size))
+    for rows, k in zip(contrast_matrix, term.predictors, strict=True):
         rows[:, design.spans[k]] = local
-    return functionals.reshape(-1, design.size)
+    return contrast_matrix.reshape(-1, design.size)
 
 
 def _contribution(piece: Piece, variables: list[Variable]) -> Array:

@@ -14,7 +14,7 @@ from countfit.inference.parsing import parse_hypothesis
 from countfit.inference.result import Test, referred, signed
 from countfit.inference.statistics import METHODS, Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
 from countfit.warning import warn
@@ -23,7 +23,7 @@ TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
 
 def run_test(
-    estimate: Estimate,
+    estimate: FittedModel,
     text: str | Sequence[str],
     method: str,
     alternative: str = "two-sided",
@@ -47,7 +47,7 @@ def run_test(
         return test
     flip = -1 if alternative == "less" else 1
     p, how = simulated_p_value(
-        estimate.restricted(null.functionals, null.targets),
+        estimate.restricted(null.contrast_matrix, null.targets),
         estimate.family,
         lambda refit: flip * _statistic(Statistics(refit(estimate), method), null, alternative)[0],
         flip * statistic,
@@ -57,7 +57,7 @@ def run_test(
     return replace(test, p_value=p, note=" ".join([f"The p-value is from a {how}.", *notes]))
 
 
-def anova(estimate: Estimate, kind: int | str = 2, method: str | None = None) -> pd.DataFrame:
+def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None) -> pd.DataFrame:
     if not isinstance(kind, int | str | np.integer) or kind not in TYPES:
         raise OptionError(f"type must be 1, 2 or 3, not {kind!r}.")
     statistics = Statistics(estimate, ("wald" if estimate.options.is_robust else "lr") if method is None else method)
@@ -84,7 +84,7 @@ def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tu
 
 
 def _comparisons(
-    estimate: Estimate, terms: list[ModelTerm], kind: int
+    estimate: FittedModel, terms: list[ModelTerm], kind: int
 ) -> Iterator[tuple[Hypothesis, Hypothesis | None]]:
     """For each term, the model without it, and the model that it is tested within."""
 
@@ -103,7 +103,7 @@ def _comparisons(
             yield without(term, *later), without(*later)
 
 
-def _cautions(estimate: Estimate, tested: list[ModelTerm]) -> Iterator[str]:
+def _cautions(estimate: FittedModel, tested: list[ModelTerm]) -> Iterator[str]:
     labels = {term.label for term in tested}
     others = [other for other in model_terms(estimate) if other.label not in labels] if tested else []
     if higher := [repr(other.label) for other in others if any(map(other.contains, tested))]:

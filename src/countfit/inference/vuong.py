@@ -6,14 +6,14 @@ from countfit.errors import OptionError, require_choice
 from countfit.inference.nesting import nesting, sketches
 from countfit.inference.result import Test
 from countfit.inference.statistics import require_likelihood
-from countfit.model import statistics
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import ALTERNATIVES, p_value
 from countfit.numerics.types import Array
+from countfit.solver import statistics
 
 
-def vuong(first: Estimate, second: Estimate, alternative: str = "two-sided") -> Test:
+def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided") -> Test:
     require_choice("alternative", alternative, ALTERNATIVES)
     for estimate in (first, second):
         require_distribution(estimate, "Vuong's test")
@@ -40,7 +40,7 @@ def vuong(first: Estimate, second: Estimate, alternative: str = "two-sided") -> 
     return Test("Vuong's test", z, None, float(p_value(z, None, alternative)), None, alternative, note)
 
 
-def _row_logliks(estimate: Estimate) -> Array:
+def _row_logliks(estimate: FittedModel) -> Array:
     family = estimate.family
     scale = statistics.likelihood_scale(estimate.rows, family, estimate.deviance if family.free_scale else None)
     return estimate.collect(lambda block, eta: family.row_loglik(block.outcome, eta, scale))

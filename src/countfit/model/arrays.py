@@ -13,7 +13,7 @@ from countfit.data.table import Table
 from countfit.design.design import MOST_COEFFICIENTS
 from countfit.errors import DataError
 from countfit.formula.syntax import quoted
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 
 SPARSE_NAME = "x"
 # A sparse matrix up to this size is simply made dense.
@@ -42,7 +42,7 @@ def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
     return Arrays(f"{left} ~ {'+'.join([str(int(intercept)), *map(quoted, names)])}", table)
 
 
-def as_new_data(estimate: Estimate, data: Any) -> Any:
+def as_new_data(estimate: FittedModel, data: Any) -> Any:
     """A matrix for prediction, in the form that the fit had; other data as they are."""
     if not (
         hasattr(data, "tocsr") or isinstance(data, list) or (isinstance(data, np.ndarray) and not data.dtype.names)

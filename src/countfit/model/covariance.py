@@ -13,20 +13,20 @@ from countfit.design.design import Design
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, Rows
 from countfit.design.totals import KeyedTotals, totals_by_group
-from countfit.engine.accumulate import sum_jet
-from countfit.engine.basis import Basis, linear_predictors
-from countfit.engine.problem import Likelihood
 from countfit.errors import DataError, OptionError, listing
 from countfit.families.outcome import product
-from countfit.model.leverage import Leverage
 from countfit.notes import Note
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.accumulate import sum_jet
+from countfit.solver.leverage import Leverage
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.subspace import Subspace, linear_predictors
 from countfit.warning import warn
 
 if TYPE_CHECKING:
-    from countfit.model.estimate import Estimate
+    from countfit.model.estimate import FittedModel
 
 # The power of 1 - leverage that divides a row's squared score.
 LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
@@ -46,46 +46,46 @@ class RowScores(NamedTuple):
     spread: Jet | None = None
 
 
-def covariance_of(estimate: "Estimate") -> Array:
+def covariance_of(estimate: "FittedModel") -> Array:
     bread = inverse_information(estimate)
     if not estimate.options.is_robust:
         return estimate.scale * bread
     power = LEVERAGE_POWERS.get(estimate.options.cov or "", 0)
-    scores = _Scores(estimate.linearized, estimate.z)
+    scores = _Scores(estimate.linearized, estimate.free)
     if power:
-        scores = _DiscountedScores(estimate.linearized, estimate.z, estimate.leverage, power)
+        scores = _DiscountedScores(estimate.linearized, estimate.free, estimate.leverage, power)
     return sandwich(estimate, bread, scores)
 
 
-def inverse_information(estimate: "Estimate") -> Array:
+def inverse_information(estimate: "FittedModel") -> Array:
     """At a scale of one, observed or expected as the fit's options say."""
     assert estimate.training is not None
     information = estimate.training.optimum.information
     if estimate.options.information == "expected" and not estimate.options.penalty:
         with np.errstate(all="ignore"):
-            information = estimate.linearized.evaluate(estimate.rows, estimate.z, expected=True).information
+            information = estimate.linearized.evaluate(estimate.rows, estimate.free, expected=True).information
     if (factor := linear.cholesky(information)) is None or not np.isfinite(factor.diagonal().sum()):
         raise OptionError('The expected information is singular at these estimates. Use information="observed".')
     return linear.inverse(factor)
 
 
 @np.errstate(all="ignore")
-def sandwich(estimate: "Estimate", bread: Array, scores: Callable[[Block], RowScores]) -> Array:
+def sandwich(estimate: "FittedModel", bread: Array, scores: Callable[[Block], RowScores]) -> Array:
     """The robust or clustered covariance. `scores` has the slots of the estimate's basis."""
     rows = estimate.rows
-    basis = estimate.linearized.basis
+    subspace = estimate.linearized.subspace
     clusters = estimate.design.spec.clusters
     if not clusters:
-        meat = basis.gather(rows.fold(partial(_squared_scores, scores, basis.slot_spans)))
+        meat = subspace.gather(rows.fold(partial(_squared_scores, scores, subspace.slot_spans)))
     else:
-        meat = np.sum([_cluster_meat(rows, basis, scores, [key]) for key in clusters], axis=0)
-        meat -= _cluster_meat(rows, basis, scores, clusters) if len(clusters) == 2 else 0.0
+        meat = np.sum([_cluster_meat(rows, subspace, scores, [key]) for key in clusters], axis=0)
+        meat -= _cluster_meat(rows, subspace, scores, clusters) if len(clusters) == 2 else 0.0
     if estimate.options.cov == "HC1":
         left = estimate.nobs - np.count_nonzero(~np.isin(estimate.shown, estimate.aliased))
         meat *= (estimate.nobs - bool(clusters)) / left if left > 0 else np.nan
     covariance = bread @ meat @ bread
     covariance = (covariance + covariance.T) / 2
-    return _without_negative_variances(covariance, bread, basis) if len(clusters) == 2 else covariance
+    return _without_negative_variances(covariance, bread, subspace) if len(clusters) == 2 else covariance
 
 
 def cluster_counts(design: Design) -> list[int]:
@@ -104,9 +104,9 @@ def cluster_notes(design: Design) -> list[Note]:
     return notes
 
 
-def sandwich_notes(estimate: "Estimate") -> list[Note]:
+def sandwich_notes(estimate: "FittedModel") -> list[Note]:
     """Names the coefficients with a share in a direction that no score moves, where a sandwich finds no variance."""
-    if not estimate.options.is_robust or estimate.has_latent_effects or not len(estimate.z):
+    if not estimate.options.is_robust or estimate.has_latent_effects or not len(estimate.free):
         return []
     root = linear.cholesky(estimate.trained.optimum.information)
     counts = cluster_counts(estimate.design)
@@ -116,8 +116,8 @@ def sandwich_notes(estimate: "Estimate") -> list[Note]:
     if not np.isfinite(relative := root.T @ estimate.covariance @ root).all():
         return []
     values, vectors = np.linalg.eigh(relative)
-    basis = estimate.likelihood.basis
-    parts = basis.design.to_user(basis.direction(vectors.T @ linear.inverse_factor(root)), rescale=False) ** 2
+    subspace = estimate.likelihood.subspace
+    parts = subspace.design.to_user(subspace.direction(vectors.T @ linear.inverse_factor(root)), rescale=False) ** 2
     is_understated = parts[values < 1e-9 * values.max()].sum(axis=0) > 0.01 * parts.sum(axis=0)
     names = [estimate.names[j] for j in estimate.shown if is_understated[j] and np.isfinite(estimate.coefficients[j])]
     unit = "cluster" if counts else "row"
@@ -131,15 +131,15 @@ def sandwich_notes(estimate: "Estimate") -> list[Note]:
 @dataclass(frozen=True, eq=False)
 class _Scores:
     likelihood: Likelihood
-    z: Array
+    free: Array
 
     def __call__(self, block: Block) -> RowScores:
         return self._with_predictors(block)[0]
 
     def _with_predictors(self, block: Block) -> tuple[RowScores, list[PerRow]]:
-        basis = self.likelihood.basis
-        matrices = basis.extend(block)
-        eta = linear_predictors(matrices, basis.to_slots(self.z), block)
+        subspace = self.likelihood.subspace
+        matrices = subspace.extend(block)
+        eta = linear_predictors(matrices, subspace.to_slots(self.free), block)
         slopes = jets.slopes(self.likelihood.terms(block, eta, order=1))
         return RowScores(matrices, {k: product(slope, block.outcome.precision) for k, slope in slopes.items()}), eta
 
@@ -163,10 +163,10 @@ def _squared_scores(scores: Callable[[Block], RowScores], spans: Sequence[slice]
     return meat
 
 
-def _cluster_meat(rows: Rows, basis: Basis, scores: Callable[[Block], RowScores], keys: Sequence[str]) -> Array:
+def _cluster_meat(rows: Rows, subspace: Subspace, scores: Callable[[Block], RowScores], keys: Sequence[str]) -> Array:
     """Over the combinations of these columns that occur, times G / (G - 1)."""
     sizes = [len(rows.design.groups[key].levels or ()) for key in keys]
-    width = basis.slot_spans[-1].stop
+    width = subspace.slot_spans[-1].stop
     passes = 1 + min(prod(sizes), rows.count) * width // MOST_TOTALS
 
     def of_block(share: int, block: Block) -> KeyedTotals:
@@ -188,12 +188,12 @@ def _cluster_meat(rows: Rows, basis: Basis, scores: Callable[[Block], RowScores]
         found, totals = rows.fold(partial(of_block, share)).merged()
         meat = meat + totals @ totals.T
         count = count + len(found)
-    return basis.gather(meat) * (count / (count - 1))
+    return subspace.gather(meat) * (count / (count - 1))
 
 
-def _without_negative_variances(covariance: Array, bread: Array, basis: Basis) -> Array:
+def _without_negative_variances(covariance: Array, bread: Array, subspace: Subspace) -> Array:
     """Two-way clustering subtracts a term. Eigenvalues are taken against the bread, so that units don't matter."""
-    slopes = basis.design.to_user(basis.direction(np.eye(len(basis))), rescale=False)
+    slopes = subspace.design.to_user(subspace.direction(np.eye(len(subspace))), rescale=False)
     if (np.einsum("fp,fp->p", covariance @ slopes, slopes) >= 0).all():
         return covariance
     warn(

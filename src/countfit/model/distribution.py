@@ -12,16 +12,16 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import fractional, product
-from countfit.model.estimate import Estimate
-from countfit.model.scene import Scene, for_each_row
-from countfit.model.statistics import flushed
+from countfit.model.estimate import FittedModel
+from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.types import Array
+from countfit.solver.statistics import flushed
 
 MOST_CELLS = 300_000_000
 MOST_COUNTS = 100_000
 
 
-def require_distribution(estimate: Estimate, what: str) -> None:
+def require_distribution(estimate: FittedModel, what: str) -> None:
     if estimate.family.quasi:
         raise OptionError(
             f"The {estimate.family.name} family gives only a mean and a variance, and {what} needs a distribution. "
@@ -29,7 +29,7 @@ def require_distribution(estimate: Estimate, what: str) -> None:
         )
 
 
-def require_spread(estimate: Estimate, what: str) -> None:
+def require_spread(estimate: FittedModel, what: str) -> None:
     """For results that show how far new responses spread, which a multiplied variance would contradict."""
     require_distribution(estimate, what)
     if estimate.has_scale and not estimate.family.free_scale:
@@ -40,7 +40,7 @@ def require_spread(estimate: Estimate, what: str) -> None:
 
 
 def probabilities(
-    estimate: Estimate,
+    estimate: FittedModel,
     data: Any,
     up_to: int | None,
     given: Mapping[str, Any],
@@ -53,7 +53,7 @@ def probabilities(
 
     values = _values(estimate, up_to, "probabilities()")
 
-    def of_scene(view: Scene) -> pd.DataFrame:
+    def of_scene(view: PredictionData) -> pd.DataFrame:
         _check_size(view.rows.count, len(values), "a smaller up_to")
         table = view.collect(lambda block, eta: flushed((tabulate or of_family)(block, eta, len(values))))
         return pd.DataFrame(table.T, view.index, values, copy=False)
@@ -61,7 +61,7 @@ def probabilities(
     return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
 
 
-def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
+def marginal(estimate: FittedModel, up_to: int | None = None) -> pd.DataFrame:
     family = estimate.family
     values = _values(estimate, up_to, "marginal()")
     size = len(values)
@@ -79,7 +79,7 @@ def marginal(estimate: Estimate, up_to: int | None = None) -> pd.DataFrame:
     )
 
 
-def simulate(estimate: Estimate, n: int, seed: int | None) -> pd.DataFrame:
+def simulate(estimate: FittedModel, n: int, seed: int | None) -> pd.DataFrame:
     """A column for each of n draws. A row with a frequency is drawn that many times."""
     require_spread(estimate, "simulate()")
     family = estimate.family
@@ -106,7 +106,7 @@ def whole_counts(obs: Outcome) -> Array:
     return np.rint(counts)
 
 
-def _values(estimate: Estimate, up_to: int | None, what: str) -> pd.Index:
+def _values(estimate: FittedModel, up_to: int | None, what: str) -> pd.Index:
     """The outcomes to tabulate: the levels, or the counts from 0."""
     family = estimate.family
     require_distribution(estimate, what)

@@ -10,7 +10,6 @@ from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.rows import Block, Rows
 from countfit.design.spec import Spec
-from countfit.engine.climb import Optimum
 from countfit.errors import OptionError
 from countfit.families import Family, Outcome
 from countfit.formula.evaluate import Evaluator
@@ -19,6 +18,7 @@ from countfit.model.specify import argument_column
 from countfit.notes import Note
 from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
+from countfit.solver.newton_run import Optimum
 
 # Enough rows to recognise a mistake in an offset.
 SAMPLED_ROWS = 2_000
@@ -139,7 +139,7 @@ def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
     assert block.source is not None
     table, positions = block.source
     y = block.outcome.y
-    fitted = likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.z))[()]
+    fitted = likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.free))[()]
     notes = []
     for node in doubtful:
         offset = _evaluated(node, table.take(positions), design)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.engine.climb import Optimum
-from countfit.engine.problem import Likelihood
-from countfit.engine.solve import Solver
 from countfit.errors import counted, listing
 from countfit.model.exposure import offset_notes
 from countfit.notes import Note
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import Optimum
+from countfit.solver.solve import Solver
 
 
 class Marked(NamedTuple):
@@ -28,7 +28,7 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
     family = solver.family
     notes = []
     if len(solver.aliased):
-        names = solver.basis.design.names(family)
+        names = solver.subspace.design.names(family)
         aliased = [names[j] for j in np.sort(solver.aliased)]
         message = (
             f"NaN for {listing(aliased, 8)}: such a column is empty, or a combination of earlier ones, and can't be "
@@ -39,8 +39,8 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
         optimum, found = _limit_notes(solver, optimum)
         notes += found
     likelihood = optimum.likelihood
-    z = optimum.z
-    if likelihood.snap and (marked := solver.rows.fold(partial(_on_edge, likelihood, z), _both)).total:
+    free = optimum.free
+    if likelihood.active_tolerance and (marked := solver.rows.fold(partial(_on_edge, likelihood, free), _both)).total:
         message = (
             f"The maximum is on the edge of what the {family.link.name} link allows: the mean is at its limit in "
             f"{solver.rows.describe(marked.first, marked.total)}. Standard errors hold those rows there."
@@ -48,34 +48,34 @@ def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
         notes.append(Note("boundary", message))
     if family.has_caveats:
         caveats = solver.rows.fold(
-            lambda block: family.caveats(block.outcome, likelihood.predictors(block, z)), list.__add__
+            lambda block: family.caveats(block.outcome, likelihood.predictors(block, free)), list.__add__
         )
         notes += dict.fromkeys(caveats)
-    return optimum, [*notes, *offset_notes(solver.chain[0], optimum)]
+    return optimum, [*notes, *offset_notes(solver.subsamples[0], optimum)]
 
 
 def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
     rows = solver.rows
     family = solver.family
-    design = solver.basis.design
+    design = solver.subspace.design
     limit = optimum.likelihood.limit
     names = np.array(design.names(family), dtype=object)
 
-    def gone(block: Block, chosen: list[int], side: int = 0) -> Marked:
-        rates = [np.broadcast_to(optimum.likelihood.drift(block)[k], len(block)) for k in chosen]
+    def diverging(block: Block, chosen: list[int], side: int = 0) -> Marked:
+        rates = [np.broadcast_to(optimum.likelihood.divergence_rate(block)[k], len(block)) for k in chosen]
         return _marked(block, np.any([side * rate > 0 if side else rate != 0 for rate in rates], axis=0))
 
     notes = []
     separated = []
     for k, span in enumerate(design.spans):
-        if not (limit.directions[:, span].any() or limit.flat[:, span].any()):
+        if not (limit.directions[:, span].any() or limit.null_directions[:, span].any()):
             continue
         for side in (-1, 1):
             meaning = family.boundary(k, side)
-            if meaning and rows.fold(partial(gone, chosen=[k], side=side), _both).total == rows.count:
+            if meaning and rows.fold(partial(diverging, chosen=[k], side=side), _both).total == rows.count:
                 notes.append(Note("boundary", meaning))
                 if design.layouts[k].has_intercept and not design.layouts[k].constant:
-                    limit = limit.with_part_gone(span, side)
+                    limit = limit.with_part_vanished(span, side)
                 break
         else:
             separated.append(k)
@@ -86,7 +86,7 @@ def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]
     ):
         if chosen:
             own = np.concatenate([np.arange(design.size)[design.spans[k]] for k in chosen])
-            marked = rows.fold(partial(gone, chosen=chosen), _both)
+            marked = rows.fold(partial(diverging, chosen=chosen), _both)
             where = rows.describe(marked.first, marked.total) if marked.total else ""
             notes.append(_limit_note(code, names[own], signs[own], where))
     return replace(optimum, likelihood=replace(optimum.likelihood, limit=limit)), notes
@@ -111,8 +111,8 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
     )
 
 
-def _on_edge(likelihood: Likelihood, z: Array, block: Block) -> Marked:
-    eta = np.broadcast_to(likelihood.predictors(block, z)[0], len(block))
+def _on_edge(likelihood: Likelihood, free: Array, block: Block) -> Marked:
+    eta = np.broadcast_to(likelihood.predictors(block, free)[0], len(block))
     return _marked(block, likelihood.on_edge(eta))
 
 

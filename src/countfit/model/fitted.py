@@ -1,4 +1,4 @@
-"""Where a fit ended, and the rows that led there: the state of an `Estimate`."""
+"""Where a fit ended, and the rows that led there: the state of an `FittedModel`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,15 +13,15 @@ from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, Rows, summed
 from countfit.design.spec import Spec
-from countfit.engine.climb import Optimum
-from countfit.engine.limits import Limit
-from countfit.engine.problem import Likelihood
-from countfit.engine.solve import Solver
 from countfit.errors import DataError
 from countfit.families import Eta, Family
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import Optimum
+from countfit.solver.recession import RecessionCone
+from countfit.solver.solve import Solver
 
 Result = TypeVar("Result")
 
@@ -37,7 +37,7 @@ class Training:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The finite part is z in `likelihood.basis`, and `likelihood.limit` has any directions of divergence.
+    """The finite part is z in `likelihood.subspace`, and `likelihood.limit` has any directions of divergence.
 
     Arrays over the P coefficients include constant dispersion parameters; `shown` picks those of `coef`.
     Everything is computed on first use.
@@ -46,9 +46,9 @@ class Fitted:
     formula: str
     options: Options
     likelihood: Likelihood
-    z: Array
+    free: Array
     aliased: Array
-    aliases: Limit
+    aliases: RecessionCone
     nobs: float
     iterations: int
     notes: tuple[Note, ...]
@@ -60,7 +60,7 @@ class Fitted:
 
     @property
     def design(self) -> Design:
-        return self.likelihood.basis.design
+        return self.likelihood.subspace.design
 
     @property
     def is_interior(self) -> bool:
@@ -96,7 +96,9 @@ class Fitted:
         solver = self.trained.solver
         if (rows := solver.rows.reading(columns)) is solver.rows:
             return self
-        return replace(self, training=replace(self.trained, solver=replace(solver, chain=[*solver.chain[:-1], rows])))
+        return replace(
+            self, training=replace(self.trained, solver=replace(solver, subsamples=[*solver.subsamples[:-1], rows]))
+        )
 
     def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
         """New data under this fit's design."""
@@ -117,8 +119,8 @@ class Fitted:
 
     def _at_estimates(self, function: Callable[[Block, Eta], Result]) -> Callable[[Block], Result]:
         likelihood = self.likelihood
-        z = self.z
-        return lambda block: function(block, likelihood.predictors(block, z))
+        free = self.free
+        return lambda block: function(block, likelihood.predictors(block, free))
 
     # The coefficients
 
@@ -138,8 +140,8 @@ class Fitted:
     @cached_property
     def coefficients(self) -> Array:
         """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
-        values = self.design.to_user(self.likelihood.basis.point(self.z))
-        if self.likelihood.snap:
+        values = self.design.to_user(self.likelihood.subspace.point(self.free))
+        if self.likelihood.active_tolerance:
             values[np.abs(values) < self.negligible] = 0.0
         if self.likelihood.limit:
             signs = self.likelihood.limit.signs(self.design)
@@ -151,7 +153,9 @@ class Fitted:
     @np.errstate(all="ignore")
     def negligible(self) -> Array:
         """(P,): where rows are held on the edge of a link's domain, a coefficient below this is rounding."""
-        return np.nan_to_num(self.likelihood.snap / (self.likelihood.limit.sizes * self.design.scales), posinf=0.0)
+        return np.nan_to_num(
+            self.likelihood.active_tolerance / (self.likelihood.limit.sizes * self.design.scales), posinf=0.0
+        )
 
     def undetermined(self, block: Block) -> Array:
         """(K, m): the new rows whose predictor depends on estimates that the data leave open."""

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.model import statistics
 from countfit.model.covariance import cluster_counts
 from countfit.model.fitted import Fitted
+from countfit.solver import statistics
 
 
 class Measured(Fitted):
@@ -55,17 +55,19 @@ class Measured(Fitted):
 
     @cached_property
     def deviance(self) -> float | None:
-        return statistics.deviance(self.rows, self.likelihood, self.z) if self.family.has_deviance else None
+        return statistics.deviance(self.rows, self.likelihood, self.free) if self.family.has_deviance else None
 
     @cached_property
     def null_deviance(self) -> float | None:
         return (
-            statistics.null_deviance(self.trained.solver, self.likelihood, self.z) if self.family.has_deviance else None
+            statistics.null_deviance(self.trained.solver, self.likelihood, self.free)
+            if self.family.has_deviance
+            else None
         )
 
     @cached_property
     def pearson_chi2(self) -> float | None:
-        return statistics.pearson_chi2(self.rows, self.likelihood, self.z)
+        return statistics.pearson_chi2(self.rows, self.likelihood, self.free)
 
     @cached_property
     def largest_count(self) -> int:
@@ -83,7 +85,9 @@ class Measured(Fitted):
     def loglik(self) -> float | None:
         if self.family.quasi:
             return None
-        return statistics.loglik(self.rows, self.likelihood, self.z, self.deviance if self.family.free_scale else None)
+        return statistics.loglik(
+            self.rows, self.likelihood, self.free, self.deviance if self.family.free_scale else None
+        )
 
     @property
     def aic(self) -> float | None:

@@ -12,29 +12,29 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure, mean_is_proportional
-from countfit.model.scene import Scene, for_each_row
-from countfit.model.statistics import NOTHING, flushed
+from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.statistics import NOTHING, flushed
 
 KINDS = ("mean", "link", "rate", "zero", "count")
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
-def fitted(estimate: Estimate) -> pd.Series | pd.DataFrame:
+def fitted(estimate: FittedModel) -> pd.Series | pd.DataFrame:
     """The mean of each used row; for a multinomial, each level's probability."""
 
-    def of_scene(view: Scene) -> pd.Series | pd.DataFrame:
+    def of_scene(view: PredictionData) -> pd.Series | pd.DataFrame:
         means = view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
         return per_row(estimate.family, means, view.index)
 
     return for_each_row(estimate, of_scene)
 
 
-def mean_of(estimate: Estimate, obs: Outcome, eta: Eta) -> Array:
+def mean_of(estimate: FittedModel, obs: Outcome, eta: Eta) -> Array:
     mean = estimate.family.mean(obs, eta)[()]
     mean = mean if np.ndim(mean) else np.full(len(obs.y), mean)
     return at_limits(estimate, mean)
@@ -59,7 +59,7 @@ def readable_unit(rate: float) -> float:
 
 
 def predict(
-    estimate: Estimate,
+    estimate: FittedModel,
     data: Any,
     kind: str,
     level: float,
@@ -106,7 +106,7 @@ def predict(
         each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
-    def of_scene(view: Scene) -> pd.DataFrame:
+    def of_scene(view: PredictionData) -> pd.DataFrame:
         values = view.collect(of_block, chosen if linked else None)
         if values.ndim == 2:
             return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
@@ -119,21 +119,23 @@ def predict(
 
 
 def _through_link(
-    estimate: Estimate, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, reach: float
+    estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, reach: float
 ) -> Array:
     """(4, m) for a quantity that depends on predictor k alone."""
     part = estimate.family.parts[k]
     limit = estimate.likelihood.limit
     error = np.sqrt(estimate.variance_by_row(block, {k: 1.0}))
     centre = np.broadcast_to(eta[k], error.shape)
-    drift: PerRow = 0.0
+    divergence_rate: PerRow = 0.0
     if len(limit.directions):
-        drift = estimate.likelihood.drift(block)[k]
-        error = np.where(drift == 0, error, np.nan)
+        divergence_rate = estimate.likelihood.divergence_rate(block)[k]
+        error = np.where(divergence_rate == 0, error, np.nan)
     if on_link_scale:
         low = centre - reach * error
         high = centre + reach * error
-        return np.array([at_limits(estimate, np.where(drift == 0, centre, drift * np.inf)), error, low, high])
+        return np.array(
+            [at_limits(estimate, np.where(divergence_rate == 0, centre, divergence_rate * np.inf)), error, low, high]
+        )
     result = from_link_scale(part, centre, error, reach)
     result[0] = at_limits(estimate, result[0])
     if len(limit.directions):
@@ -155,7 +157,7 @@ def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Ar
     return np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
 
 
-def _of_whole_distribution(estimate: Estimate, block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
+def _of_whole_distribution(estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
     """(4, m) or (4, levels, m), by the delta method on a scale where the mean has no bounds."""
     family = estimate.family
     jet = family.mean(obs, eta)
@@ -180,7 +182,7 @@ def from_response_scale(family: Family, mean: Array, error: Array, reach: float)
     return np.array([mean, error, *(floor + link.inverse(centre + side * spread)[0] for side in (-1, 1))])
 
 
-def at_limits(estimate: Estimate, values: Array) -> Array:
+def at_limits(estimate: FittedModel, values: Array) -> Array:
     """With zero and infinity in place of their finite stand-ins."""
     # Not `is_interior`, which an absorbed fit is even when some of its levels are infinite.
     if not estimate.likelihood.has_limit:

@@ -6,7 +6,7 @@ from scipy.linalg import lapack, qr
 from countfit.numerics.types import Array
 
 # A column is delicate if taking out the earlier ones magnifies rounding errors by more than this.
-DELICATE = 1e7
+ILL_CONDITIONED = 1e7
 PANEL = 128
 
 
@@ -31,14 +31,14 @@ def inverse(factor: Array) -> Array:
 
 def generalized_inverse(matrix: Array) -> Array:
     """The inverse of a semi-definite matrix within the directions that have any curvature."""
-    if (factor := cholesky(matrix)) is not None and amplification(factor, matrix.diagonal()) < 1e12:
+    if (factor := cholesky(matrix)) is not None and condition_estimate(factor, matrix.diagonal()) < 1e12:
         return inverse(factor)
     values, vectors = scaled_spectrum(matrix, matrix.diagonal())
     kept = values > 1e-12
     return (vectors[kept].T / values[kept]) @ vectors[kept]
 
 
-def amplification(factor: Array, diagonal: Array) -> float:
+def condition_estimate(factor: Array, diagonal: Array) -> float:
     """About the condition number of the factored matrix, once it is scaled to this diagonal."""
     root = inverse_factor(factor)
     return float(np.maximum.reduce((root * root).dot(diagonal), initial=1.0))
@@ -86,7 +86,7 @@ def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
         sound = []
         for j, row in enumerate(panel):
             pivot = inner[j, j]
-            if skipped[start + j] or not pivot * DELICATE > (row * row) @ norms:
+            if skipped[start + j] or not pivot * ILL_CONDITIONED > (row * row) @ norms:
                 positions.append(start + j)
                 residuals.append(row.copy())
                 continue

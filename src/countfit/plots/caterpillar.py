@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from countfit.errors import require_choice
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.components import level_effects, require_mixed
 from countfit.numerics.reference import critical_value
 from countfit.plots import style
@@ -13,7 +13,9 @@ NAMED_LEVELS = 40
 MOST_LINES = 300
 
 
-def caterpillar(ax: Axes, estimate: Estimate, group: str | None, term: str | None, level: float, resize: bool) -> None:
+def caterpillar(
+    ax: Axes, estimate: FittedModel, group: str | None, term: str | None, level: float, resize: bool
+) -> None:
     mixed = require_mixed(estimate, "A caterpillar plot")
     reach = critical_value(level, None)
     modes = level_effects(mixed, "estimate")

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import unbounding_link
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
@@ -81,7 +81,9 @@ def _form_of_data(seen: Observations, data: str, prefer_bins: bool) -> str:
     return "binned" if prefer_bins or seen.freq.sum() > RAW_ROWS or np.isin(seen.y, (0, 1)).all() else "raw"
 
 
-def _paths(first: Observations, estimate: Estimate, x: Variable, series: Sequence[Series], level: float) -> list[Path]:
+def _paths(
+    first: Observations, estimate: FittedModel, x: Variable, series: Sequence[Series], level: float
+) -> list[Path]:
     """One model's, for each series, in the units of the first model's rate."""
     seen = first if estimate is first.estimate else Observations(estimate)
     if seen.rows.count != first.rows.count or not np.allclose(seen.size, first.size):

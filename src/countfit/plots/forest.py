@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from countfit.errors import OptionError, suggestion
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.wald import labels, wald_table
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
@@ -74,7 +74,7 @@ def _mark_unknown(ax: Axes, is_unknown: Array) -> None:
         ax.annotate(xy=(0.5, row), ha="center", **place, **style.plain("not estimable", colour=style.MUTED))
 
 
-def _table(estimate: Estimate, level: float, as_ratios: bool, every: bool, alone: bool) -> pd.DataFrame:
+def _table(estimate: FittedModel, level: float, as_ratios: bool, every: bool, alone: bool) -> pd.DataFrame:
     """The coefficients on the plot's scale. Unless `every`, without intercepts and the dispersion's."""
     design = estimate.design
     kinds: dict[int, str | None] = {}

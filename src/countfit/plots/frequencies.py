@@ -12,7 +12,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.model.distribution import marginal, require_distribution, whole_counts
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import quantiles
@@ -44,7 +44,7 @@ class Classes:
         return self.starts + (self.width - 1) / 2
 
 
-def rootogram(ax: Axes, estimate: Estimate, up_to: int | None) -> None:
+def rootogram(ax: Axes, estimate: FittedModel, up_to: int | None) -> None:
     classes = _classes(estimate, up_to, "a rootogram")
     observed = np.sqrt(_observed(estimate, classes))
     expected = np.sqrt(_expected(estimate, classes))
@@ -69,7 +69,7 @@ def frequencies(ax: Axes, models: Sequence[Model], up_to: int | None) -> None:
     _finish(ax, first, classes, "Observed and expected frequencies", "Frequency", entries)
 
 
-def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
+def _classes(estimate: FittedModel, up_to: int | None, what: str) -> Classes:
     require_distribution(estimate, what)
     family = estimate.family
     if family.response == "real":
@@ -97,7 +97,7 @@ def _classes(estimate: Estimate, up_to: int | None, what: str) -> Classes:
     return Classes(low // width * width, width, high // width - low // width + 1)
 
 
-def _observed(estimate: Estimate, classes: Classes) -> Array:
+def _observed(estimate: FittedModel, classes: Classes) -> Array:
     def of_block(block: Block) -> Array:
         which = np.searchsorted(classes.starts[1:], whole_counts(block.outcome), side="right")
         return np.bincount(which, _weights(block), classes.number)
@@ -105,7 +105,7 @@ def _observed(estimate: Estimate, classes: Classes) -> Array:
     return estimate.rows.fold(of_block)
 
 
-def _expected(estimate: Estimate, classes: Classes) -> Array:
+def _expected(estimate: FittedModel, classes: Classes) -> Array:
     family = estimate.family
     ends = classes.starts[1:] - 1
     total = estimate.rows.fold(lambda block: _weights(block).sum())
@@ -129,7 +129,7 @@ def _weights(block: Block) -> Array:
     return np.asarray(product(block.outcome.weight, block.outcome.copies))
 
 
-def _fitted_line(ax: Axes, estimate: Estimate, classes: Classes, values: Array, series: int) -> object:
+def _fitted_line(ax: Axes, estimate: FittedModel, classes: Classes, values: Array, series: int) -> object:
     look = style.look(series)
     dots = look.dots(markersize=4, zorder=4, clip_on=False)
     # The open class is of another width, so no line leads to it.
@@ -139,7 +139,7 @@ def _fitted_line(ax: Axes, estimate: Estimate, classes: Classes, values: Array, 
     return ax.plot(classes.centres[:at], values[:at], **joined)[0]
 
 
-def _finish(ax: Axes, estimate: Estimate, classes: Classes, title: str, y: str, entries: list[style.Entry]) -> None:
+def _finish(ax: Axes, estimate: FittedModel, classes: Classes, title: str, y: str, entries: list[style.Entry]) -> None:
     family = estimate.family
     node = estimate.design.spec.response
     assert node is not None

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.plots import (
     caterpillar,
     curves,
@@ -31,7 +31,7 @@ class Plots:
     `x` and `by` name columns of the data. `others` are further fits to overlay, and `labels` name all the fits.
     """
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: FittedModel) -> None:
         self._estimate = estimate
 
     def __repr__(self) -> str:
@@ -142,7 +142,7 @@ class Plots:
     def _models(self, others: Any, labels: Sequence[str] | None) -> list[Model]:
         fits = list(others) if isinstance(others, list | tuple) else [others]
         estimates = [getattr(fit, "_estimate", fit) for fit in fits]
-        if not all(isinstance(estimate, Estimate) for estimate in estimates):
+        if not all(isinstance(estimate, FittedModel) for estimate in estimates):
             raise OptionError("others must be a fit, or a list of fits.")
         return named([self._estimate, *estimates], labels)
 

@@ -13,7 +13,7 @@ from countfit.errors import OptionError, suggestion
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.formula.syntax import Node
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import mean_of, readable_unit
 from countfit.model.specify import argument_column
 from countfit.numerics.types import Array
@@ -40,7 +40,7 @@ class Variable:
 class Observations:
     """Arrays have a value per row; a multinomial's `y` and `mean` have such an array per level."""
 
-    def __init__(self, estimate: Estimate, chosen: MemoryRows | None = None) -> None:
+    def __init__(self, estimate: FittedModel, chosen: MemoryRows | None = None) -> None:
         rows = estimate.rows if chosen is None else chosen
         self.estimate = estimate
         self.family = estimate.family

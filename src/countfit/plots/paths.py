@@ -73,7 +73,7 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
         sums = []
         for column in columns:
             means = changeable.means({x.name: repeated(column, len(block))})
-            eta: Eta = function.likelihood.predictors(means.block, estimate.z)
+            eta: Eta = function.likelihood.predictors(means.block, estimate.free)
             offset = means.block.offsets[0] if seen.offset_is_exposure else 0.0
             size = product(own, seen.size_of(means.block, eta))
             totals.append(function.total(means, own))

@@ -10,7 +10,7 @@ from countfit.arguments import is_between
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.profile import profile_curve
 from countfit.inference.testing import run_test
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
@@ -19,7 +19,7 @@ from countfit.plots import style
 POINTS = 25
 
 
-def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, level: float) -> None:
+def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | None, level: float) -> None:
     reach = critical_value(level, estimate.df)
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
@@ -50,7 +50,7 @@ def profile(ax: Axes, estimate: Estimate, name: str | None, null: float | None, 
 
 
 def _tests(
-    ax: Axes, estimate: Estimate, name: str, near: Array, height: float, slope: float, values: Array
+    ax: Axes, estimate: FittedModel, name: str, near: Array, height: float, slope: float, values: Array
 ) -> list[style.Entry]:
     j = estimate.names.index(name)
     null = float(near[2])
@@ -77,7 +77,7 @@ def _tests(
     return entries
 
 
-def _first_effect(estimate: Estimate) -> str:
+def _first_effect(estimate: FittedModel) -> str:
     names = [estimate.names[j] for j in estimate.shown if j not in estimate.aliased]
     if not names:
         raise OptionError("The model has no coefficient to profile.")

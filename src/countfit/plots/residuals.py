@@ -13,7 +13,7 @@ from countfit.checking.residuals import behind_quantiles, default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
 from countfit.design.memory import MemoryRows
 from countfit.errors import OptionError
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
@@ -102,7 +102,7 @@ def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -
     return special.ndtri(ordered[:, outer]), special.ndtri(ordered[:, -1 - outer])
 
 
-def influence(ax: Axes, estimate: Estimate) -> None:
+def influence(ax: Axes, estimate: FittedModel) -> None:
     if not isinstance(estimate.rows, MemoryRows):
         raise OptionError("This plot needs the rows in memory. For large data, take the largest of fit.influence().")
     table = influence_table(estimate, dfbetas=False)

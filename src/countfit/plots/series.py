@@ -9,12 +9,12 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.plots import style
 from countfit.plots.observations import Observations
 
-Model = tuple[str, Estimate]
+Model = tuple[str, FittedModel]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def series_of(seen: Observations, by: str | None) -> list[Series]:
     return [Series(f"{name} = {level}", np.flatnonzero(group.values == j)) for j, level in enumerate(group.levels)]
 
 
-def named(estimates: Sequence[Estimate], labels: Sequence[str] | None = None) -> list[Model]:
+def named(estimates: Sequence[FittedModel], labels: Sequence[str] | None = None) -> list[Model]:
     """Each model under the first of its family, link and formula that tells them all apart."""
     style.require_few(len(estimates), "models")
     if labels is not None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerals import fixed, p_text
 from countfit.plots import caterpillar, curves, distributions, forest
@@ -118,7 +118,7 @@ def _for_reading(section: Section, first: bool) -> Section:
     return Section(section.title or "Coefficients", header, rows, " ".join(sentences).strip())
 
 
-def _term_tests(estimate: Estimate) -> list[Table]:
+def _term_tests(estimate: FittedModel) -> list[Table]:
     """Only where some term has several coefficients; otherwise their own tests say it all."""
     terms = len(model_terms(estimate))
     if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
@@ -137,6 +137,6 @@ def _term_tests(estimate: Estimate) -> list[Table]:
     return [Table(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
 
 
-def _slopes(estimate: Estimate) -> int:
+def _slopes(estimate: FittedModel) -> int:
     """The number of coefficients that aren't intercepts."""
     return len(set(estimate.shown.tolist()) - set(estimate.design.intercepts))

@@ -11,7 +11,7 @@ from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import NOTICEABLE, allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.verdict import ALPHA, Check
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import fixed, p_text
 from countfit.plots import frequencies, linearity, residuals, variance
 from countfit.plots.observations import Observations
@@ -104,12 +104,12 @@ def _is_sorted_by_response(seen: Observations) -> bool:
     return len(steps) > 50 and 10 * min(rises, falls) < max(rises, falls)
 
 
-def _has_variance_law(estimate: Estimate) -> bool:
+def _has_variance_law(estimate: FittedModel) -> bool:
     response = estimate.family.response
     return response == "count" or (response == "proportion" and estimate.largest_count > 1)
 
 
-def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
+def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding]:
     found = []
     if (check := checks.get("gof")) is not None:
         reading = "A small p says that the rows lie further from the fit than the model allows."
@@ -136,7 +136,7 @@ def findings(estimate: Estimate, checks: Mapping[str, Check]) -> list[Finding]:
     return found
 
 
-def _dispersion_p(estimate: Estimate, check: Check) -> float:
+def _dispersion_p(estimate: FittedModel, check: Check) -> float:
     """As the verdict weighs its tests. Dispersion that leaves the standard errors right is no fault."""
     ratio, over, under = check.loc["pearson", ["statistic", "p_value", "p_under"]]
     if allows_for_dispersion(estimate) or (over <= ALPHA and ratio < NOTICEABLE):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from countfit.checking.verdict import Check
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.notes import Note
 from countfit.plots import forest, frequencies
 from countfit.plots.series import Model
@@ -31,7 +31,7 @@ class Recommendation:
     formula: str
     options: Mapping[str, Any]
     response: str
-    estimates: Mapping[str, Estimate]
+    estimates: Mapping[str, FittedModel]
     name: str
     conclusion: str
     reasons: Sequence[str]

@@ -9,7 +9,7 @@ from countfit import datasets
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
 from countfit.errors import OptionError, counted, joined, listing
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.notes import Note
 from countfit.plots.observations import Observations
 from countfit.report.chapters import data_chapter, effects_chapter
@@ -26,7 +26,7 @@ MOST_SENTENCES = 20
 Path = str | os.PathLike[str]
 
 
-def report_fit(path: Path, estimate: Estimate, notes: Sequence[Note], title: str | None) -> None:
+def report_fit(path: Path, estimate: FittedModel, notes: Sequence[Note], title: str | None) -> None:
     def chapters() -> list[Chapter]:
         checks = usual_checks(estimate, estimate)
         conclusion = Chapter("Conclusion", [Text(_standing(estimate, findings(estimate, checks)), "lead")])
@@ -65,20 +65,20 @@ _LEVELS = (
 )
 
 
-def _title(estimate: Estimate, title: str | None) -> str:
+def _title(estimate: FittedModel, title: str | None) -> str:
     if title is not None and not isinstance(title, str):
         raise OptionError(f"title must be text, not a {type(title).__name__}.")
     assert estimate.design.spec.response is not None
     return title or f"Regression analysis of {listing([estimate.design.spec.response.label])}"
 
 
-def _about(estimate: Estimate) -> str:
+def _about(estimate: FittedModel) -> str:
     about = datasets.describe(name) if (name := bundled_name(estimate)) else None
     return f"{about.description} Source: {about.credit}" if about else ""
 
 
 def _of_model(
-    estimate: Estimate, notes: Sequence[Note], checks: Mapping[str, Check], description: str
+    estimate: FittedModel, notes: Sequence[Note], checks: Mapping[str, Check], description: str
 ) -> tuple[Chapter, Chapter, Chapter]:
     seen = Observations(estimate)
     return (
@@ -88,7 +88,7 @@ def _of_model(
     )
 
 
-def _standing(estimate: Estimate, found: Sequence[Finding]) -> str:
+def _standing(estimate: FittedModel, found: Sequence[Finding]) -> str:
     """How far the checks let the model be trusted."""
     name = model_name(estimate)
     phrase = partial(_checks_phrase, found)
@@ -104,7 +104,7 @@ def _checks_phrase(found: Sequence[Finding], passed: bool) -> str:
     return f"the check{'s' * (len(names) > 1)} of {joined(names)}" if names else ""
 
 
-def _explained(chapter: Chapter, estimate: Estimate, notes: Sequence[Note]) -> None:
+def _explained(chapter: Chapter, estimate: FittedModel, notes: Sequence[Note]) -> None:
     with chapter.attempt("the effects in words"):
         sentences = list(explain(estimate, notes))
         if (more := len(sentences) - MOST_SENTENCES - 1) > 1:

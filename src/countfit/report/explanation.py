@@ -12,7 +12,7 @@ from countfit.design.rows import Block
 from countfit.effects import forms
 from countfit.effects.measures import TYPICAL_GROUP, link_measure
 from countfit.effects.ratio import Rise, compare
-from countfit.effects.survey import table_of
+from countfit.effects.typical_values import table_of
 from countfit.effects.variables import Axis, Raw, Variables
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Eta, Family
@@ -20,15 +20,15 @@ from countfit.families.outcome import product
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
 from countfit.labels import printable
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.predict import rate_unit, readable_unit
-from countfit.model.statistics import flushed
 from countfit.notes import Note
 from countfit.numerics.reference import critical_value
 from countfit.progress import tracked
 from countfit.report.html import render
 from countfit.report.text import wrapped
 from countfit.report.wording import Voice, amount, value_text
+from countfit.solver.statistics import flushed
 
 # A variable with more comparisons than this gets a pointer to the table instead.
 MOST_SENTENCES = 12
@@ -134,7 +134,7 @@ class Explainer:
         return Axis(raw.name, column, list(np.asarray(column)))
 
 
-def explain(estimate: Estimate, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
+def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
     reach = critical_value(level, estimate.df)
     unit = rate_unit(per)
     variables = Variables(estimate)
@@ -159,7 +159,7 @@ def _fitted_total(family: Family, block: Block, eta: Eta) -> float:
     return float(flushed(product(family.mean(block.outcome, eta)[()], block.outcome.freq).sum()))
 
 
-def _cautions(estimate: Estimate, notes: Sequence[Note]) -> Iterator[str]:
+def _cautions(estimate: FittedModel, notes: Sequence[Note]) -> Iterator[str]:
     family = estimate.family
     if "zero" in estimate.design.roles:
         yield "These figures are for the overall mean, which combines the count part and the zero part."

@@ -7,7 +7,7 @@ import scipy
 
 from countfit.checking.verdict import Check
 from countfit.errors import joined, listing
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.version import __version__
 
@@ -25,18 +25,18 @@ INPUTS = {
 }
 
 
-def model_name(estimate: Estimate) -> str:
+def model_name(estimate: FittedModel) -> str:
     mixed = " with random effects" * isinstance(estimate, MixedEstimate)
     return f"{estimate.family.label or estimate.family.name} regression{mixed}"
 
 
-def methods(estimate: Estimate, checks: Mapping[str, Check], candidates: Sequence[Estimate] = ()) -> str:
+def methods(estimate: FittedModel, checks: Mapping[str, Check], candidates: Sequence[FittedModel] = ()) -> str:
     sentences = [*_model(estimate), *_choice(candidates), *_inference(estimate), *_checking(checks)]
     libraries = f"NumPy {np.__version__} and SciPy {scipy.__version__}"
     return " ".join([*sentences, f"The analysis used countfit {__version__}, with {libraries}."])
 
 
-def _model(estimate: Estimate) -> Iterator[str]:
+def _model(estimate: FittedModel) -> Iterator[str]:
     family = estimate.family
     options = estimate.options
     spec = estimate.design.spec
@@ -68,7 +68,7 @@ def _model(estimate: Estimate) -> Iterator[str]:
         yield "Rows with a missing value were left out."
 
 
-def _choice(candidates: Sequence[Estimate]) -> Iterator[str]:
+def _choice(candidates: Sequence[FittedModel]) -> Iterator[str]:
     if len(candidates) > 1:
         families = joined(list(dict.fromkeys(each.family.label or each.family.name for each in candidates)))
         yield (
@@ -77,7 +77,7 @@ def _choice(candidates: Sequence[Estimate]) -> Iterator[str]:
         )
 
 
-def _inference(estimate: Estimate) -> Iterator[str]:
+def _inference(estimate: FittedModel) -> Iterator[str]:
     options = estimate.options
     rule = estimate.options.scale_rule(estimate.family)
     how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"

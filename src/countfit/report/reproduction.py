@@ -11,7 +11,7 @@ import pandas as pd
 from countfit import datasets
 from countfit.data.table import Table
 from countfit.errors import listing
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import Options
 from countfit.model.specify import argument_column
 
@@ -28,7 +28,7 @@ def given_options(options: Options) -> dict[str, Any]:
     }
 
 
-def bundled_name(estimate: Estimate) -> str | None:
+def bundled_name(estimate: FittedModel) -> str | None:
     """The bundled data set that the fit's data are, in every row of every column."""
     table = estimate.trained.data
     if not isinstance(table, Table) or table.length > 1000:
@@ -48,7 +48,7 @@ def code(
     function: str,
     formula: str,
     options: Mapping[str, Any],
-    estimate: Estimate,
+    estimate: FittedModel,
     path: str | os.PathLike[str],
     title: str | None,
 ) -> str:
@@ -73,7 +73,7 @@ def code(
     return "\n".join(["import countfit as cf", "", loading, *unspelled, call, f"{result}.report({writing})"])
 
 
-def _loading(estimate: Estimate) -> str:
+def _loading(estimate: FittedModel) -> str:
     source = estimate.trained.data
     if name := bundled_name(estimate):
         return f"data = cf.datasets.load({_literal(name)})"

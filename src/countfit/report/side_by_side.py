@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
@@ -25,7 +25,7 @@ BELOW = {
 
 
 def side_by_side(
-    estimates: Sequence[Estimate],
+    estimates: Sequence[FittedModel],
     names: Sequence[str],
     exp: bool,
     show: str,
@@ -69,7 +69,7 @@ def _star_levels(stars: Any) -> list[float]:
 
 
 def _coefficients(
-    estimate: Estimate, exp: bool, show: str, level: float, digits: int, star_levels: Sequence[float]
+    estimate: FittedModel, exp: bool, show: str, level: float, digits: int, star_levels: Sequence[float]
 ) -> Iterator[tuple[tuple[str, str], tuple[Cell, Cell]]]:
     for part, span in zip(estimate.family.parts, estimate.design.spans, strict=True):
         if span.start < span.stop and span.start in estimate.constants:
@@ -89,14 +89,14 @@ def _coefficients(
             yield (part.prefix, name), (above, Cell(below[show], is_number=True) if np.isfinite(error) else Cell())
 
 
-def _statistics(estimates: Sequence[Estimate], digits: int) -> Iterator[Row]:
-    words: dict[str, Callable[[Estimate], str | None]] = {
+def _statistics(estimates: Sequence[FittedModel], digits: int) -> Iterator[Row]:
+    words: dict[str, Callable[[FittedModel], str | None]] = {
         "Family": lambda e: e.family.label or e.family.name,
         "Link": lambda e: e.family.link.name,
         "Exposure": _exposure,
         "Absorbed": lambda e: ", ".join(node.label for node in e.design.spec.absorbed),
     }
-    numbers: dict[str, Callable[[Estimate], str | None]] = {
+    numbers: dict[str, Callable[[FittedModel], str | None]] = {
         **{name: partial(_parameter, name, digits) for estimate in estimates for name in _parameters(estimate)},
         "Scale": lambda e: number(e.scale, digits) if e.has_scale else None,
         "Observations": lambda e: f"{e.nobs:,}",
@@ -109,24 +109,24 @@ def _statistics(estimates: Sequence[Estimate], digits: int) -> Iterator[Row]:
             yield Row(label, tuple(Cell(text or "", is_number=label in numbers) for text in texts))
 
 
-def _exposure(estimate: Estimate) -> str | None:
+def _exposure(estimate: FittedModel) -> str | None:
     node = estimate.design.spec.inputs.get("exposure")
     return None if node is None else "as given" if node.label == argument_column("exposure") else node.label
 
 
-def _parameter(name: str, digits: int, estimate: Estimate) -> str | None:
+def _parameter(name: str, digits: int, estimate: FittedModel) -> str | None:
     value = _parameters(estimate).get(name)
     return None if value is None else number(value, digits)
 
 
-def _parameters(estimate: Estimate) -> dict[str, float]:
+def _parameters(estimate: FittedModel) -> dict[str, float]:
     found = {name: value for name, (value, _) in estimate.parameters.items()}
     if isinstance(estimate, MixedEstimate):
         found |= {f"sd({name})": sd for name, sd in zip(estimate.structure.names, estimate.deviations, strict=True)}
     return found
 
 
-def _notes(estimates: Sequence[Estimate], names: Sequence[str], exp: bool) -> Iterator[str]:
+def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) -> Iterator[str]:
     if exp:
         yield from _by_fit("Estimates are {}", [_ratios(estimate) for estimate in estimates], names)
     errors = [estimate.options.errors_in_words() for estimate in estimates]
@@ -134,7 +134,7 @@ def _notes(estimates: Sequence[Estimate], names: Sequence[str], exp: bool) -> It
         yield from _by_fit("Errors are {}", errors, names)
 
 
-def _ratios(estimate: Estimate) -> str:
+def _ratios(estimate: FittedModel) -> str:
     shown = zip(estimate.family.parts, estimate.design.spans, strict=True)
     kinds: dict[str, str] = {}
     for part in (part for part, span in shown if span.start not in estimate.constants or span.start == span.stop):

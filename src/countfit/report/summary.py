@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit.errors import counted
 from countfit.families import Part
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import wald_columns
 from countfit.notes import Note
@@ -35,7 +35,7 @@ class Summary:
     notes: list[str]
 
 
-def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
+def summarize(estimate: FittedModel, notes: Sequence[Note]) -> Summary:
     family = estimate.family
     sections = [
         _section(estimate, part, span)
@@ -49,7 +49,7 @@ def summarize(estimate: Estimate, notes: Sequence[Note]) -> Summary:
     return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
 
 
-def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
+def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
     design = estimate.design
     options = estimate.options
     yield "Formula", " ".join(estimate.formula.split())
@@ -80,7 +80,7 @@ def _model(estimate: Estimate) -> Iterator[tuple[str, str]]:
         yield "Reference levels", ", ".join(references)
 
 
-def _section(estimate: Estimate, part: Part, span: slice) -> Section:
+def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
     table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df)
     header = ["", "estimate", "std. error", "z" if estimate.df is None else "t", "p"]
@@ -96,7 +96,7 @@ def _section(estimate: Estimate, part: Part, span: slice) -> Section:
     return Section(part.title, header, rows, part.reading)
 
 
-def _statistics(estimate: Estimate) -> Iterator[tuple[str, str]]:
+def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
     family = estimate.family
     df = estimate.df_resid
     if family.variance_formula:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from countfit.effects.measures import Comparison
 from countfit.effects.variables import Axis
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.specify import argument_column
 from countfit.numerals import number
 from countfit.numerics.types import Array
@@ -23,7 +23,7 @@ LARGE_RATIO = 2.0
 class Voice:
     """Intervals `reach` so many standard errors, and rates are `per` so many units of exposure."""
 
-    estimate: Estimate
+    estimate: FittedModel
     level: float
     reach: float
     per: float

@@ -39,7 +39,7 @@ FAULTS = {
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 @pytest.mark.parametrize("name", FAULTS)
 def test_an_error_reads_as_it_does_in_memory(tmp_path, monkeypatch, name, suffix):
-    monkeypatch.setattr("countfit.design.streamed.witnesses.MOST_LEVELS", 100)
+    monkeypatch.setattr("countfit.design.streamed.level_examples.MOST_LEVELS", 100)
     formula, data = FAULTS[name]
     path = write(data, tmp_path, suffix, files=1)
     with pytest.raises(cf.CountfitError) as expected:
@@ -76,6 +76,6 @@ def test_a_file_whose_column_is_all_missing_is_counted(tmp_path):
 
 
 def test_an_id_as_a_factor_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("countfit.design.streamed.witnesses.MOST_LEVELS", 100)
+    monkeypatch.setattr("countfit.design.streamed.level_examples.MOST_LEVELS", 100)
     with pytest.raises(cf.DataError, match=r"'factor\(x\)' has over 100 levels. Is an ID"):
         cf.fit("y ~ factor(x)", write(DATA, tmp_path))

@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import countfit as cf
-from countfit.mixed.modes import Grouped
-from countfit.mixed.surface import Surface
+from countfit.latent.random.marginal import MarginalLikelihood
+from countfit.latent.random.modes import Grouped
 from countfit.model.mixed import fitting
 from tests.grouped import epilepsy, simulated, ticks
 from tests.reference import from_r, public_data
@@ -199,7 +199,9 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     optimum, size = estimate.optimum, estimate.structure.size
     for top in range(6):
         grouped = Grouped.of(estimate.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
-        alone = Surface(grouped, optimum.likelihood.without_effects, optimum.roots, points, None, np.zeros(size))
+        alone = MarginalLikelihood(
+            grouped, optimum.likelihood.without_effects, optimum.roots, points, None, np.zeros(size)
+        )
         scores.append(alone.integral(np.concatenate([optimum.z, optimum.coordinates])).gradient)
     moves = np.linalg.solve(optimum.joint, np.array(scores).T)
     assert estimate.joint_covariance == pytest.approx(moves @ moves.T * 6 / 5, abs=1e-6)

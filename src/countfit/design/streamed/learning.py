@@ -48,8 +48,8 @@ def _evaluate(node: Node, states: dict[str, State], table: PieceTable) -> None:
         _learner(table, dict(states), lambda _, values: Sample(values, None)).column(node)
 
 
-def _learner(table: PieceTable, states: dict[str, State], teacher: Teacher) -> Evaluator:
-    evaluator = Evaluator(table, states, teacher)
+def _learner(table: PieceTable, states: dict[str, State], training_values: Teacher) -> Evaluator:
+    evaluator = Evaluator(table, states, training_values)
     evaluator.sees_all_levels = False
     return evaluator
 

@@ -11,7 +11,7 @@ from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame, evaluate_frame
 from countfit.design.memory import MemoryRows
-from countfit.design.screening import Survey, screen_rows
+from countfit.design.screening import DataSummary, screen_rows
 from countfit.design.spec import Spec
 from countfit.families import Family
 from countfit.formula.bases import Columns
@@ -23,19 +23,19 @@ from countfit.numerics.types import Array
 class Reader:
     """`starts` has the position of each piece's first used row, by the piece's own start.
 
-    `survey` has the first pass's counts. What that pass didn't find needs no looking for again.
+    `summary` has the first pass's counts. What that pass didn't find needs no looking for again.
     """
 
     design: Design
     family: Family
     starts: Mapping[int, int]
-    survey: Survey
+    summary: DataSummary
 
     def rows(self, table: Table) -> MemoryRows:
-        if not self.survey.left_out:
+        if not self.summary.left_out:
             table.known_finite = frozenset(self._spec.columns)
         frame = evaluate_frame(self._spec, table, self.design.states)
-        if self.survey.left_out:
+        if self.summary.left_out:
             screen_rows(frame, self.family)
         return _PieceRows(self.design, frame)
 
@@ -51,7 +51,7 @@ class Reader:
     def _spec(self) -> Spec:
         """Without the groups, unless they leave rows out."""
         spec = self.design.spec
-        has_gaps = any(name in self.survey.missing_in for node in spec.groups for name in node.names)
+        has_gaps = any(name in self.summary.missing_in for node in spec.groups for name in node.names)
         return spec if has_gaps else replace(spec, groups=())
 
 

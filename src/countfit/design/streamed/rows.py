@@ -19,12 +19,12 @@ from countfit.design.design import Design, lay_out
 from countfit.design.memory import MemoryRows, spread_positions
 from countfit.design.prepare import CENTRING_ROWS, centred, for_response, training_rows
 from countfit.design.rows import SAMPLE_GROWTH, Block, Rows, summed
-from countfit.design.screening import Survey
+from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
-from countfit.design.streamed.census import take_census
+from countfit.design.streamed.first_pass import take_census
 from countfit.design.streamed.learning import learn_states
+from countfit.design.streamed.level_examples import MOST_LEVELS
 from countfit.design.streamed.reader import Reader
-from countfit.design.streamed.witnesses import MOST_LEVELS
 from countfit.families import Family
 from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.numerics.types import Array
@@ -122,33 +122,36 @@ class StreamedRows(Rows):
         return self.reader, self.design
 
 
-def fitting_rows(spec: Spec, data: Table | LargeData, family: Family) -> tuple[Rows, Family, Survey]:
+def fitting_rows(spec: Spec, data: Table | LargeData, family: Family) -> tuple[Rows, Family, DataSummary]:
     """As `training_rows`, but the rows stay where they are if they are many and the model allows it."""
     if isinstance(data, Table) or spec.random or spec.absorbed or data.is_small(spec.columns):
         return training_rows(spec, data, family)
     return _streamed_rows(spec, data, family)
 
 
-def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[StreamedRows, Family, Survey]:
+def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[StreamedRows, Family, DataSummary]:
     """If no row is left out, one pass checks them all and fetches the solver's samples."""
     length = data.count(spec.columns)
     states = learn_states(spec, data)
     asked = _foreseen(length, _most_rows(data.sample_cells, spec))
-    census = take_census(spec, data, family, states, asked)
-    survey = census.survey
-    states[COLUMN_TYPES] = census.types
-    family = for_response(spec, family, survey)
+    first_pass = take_census(spec, data, family, states, asked)
+    summary = first_pass.summary
+    states[COLUMN_TYPES] = first_pass.types
+    family = for_response(spec, family, summary)
     reader = Reader(
-        lay_out(spec, family, survey, states), family, _starts(census.used), replace(survey, levels={}, group_levels={})
+        lay_out(spec, family, summary, states),
+        family,
+        _starts(first_pass.used),
+        replace(summary, levels={}, group_levels={}),
     )
     rows = StreamedRows(
-        data, spec.columns, reader, survey.rows, joined(census.sampled) if not survey.left_out else None, asked
+        data, spec.columns, reader, summary.rows, joined(first_pass.sampled) if not summary.left_out else None, asked
     )
-    del census
-    if survey.left_out:
-        asked = _foreseen(survey.rows, _most_rows(data.sample_cells, spec))
+    del first_pass
+    if summary.left_out:
+        asked = _foreseen(summary.rows, _most_rows(data.sample_cells, spec))
         rows = replace(rows, held=rows.fetched(asked), held_at=asked)
-    return rows.with_design(centred(rows)), family, survey
+    return rows.with_design(centred(rows)), family, summary
 
 
 def _starts(used: Mapping[int, int]) -> dict[int, int]:

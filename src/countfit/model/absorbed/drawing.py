@@ -6,9 +6,9 @@ Given their total, a level's Poisson counts don't depend on its effect. Other fa
 import numpy as np
 
 from countfit.design.memory import MemoryRows
-from countfit.engine.absorbed.panel import Panel
+from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
 # In simulations of negbin, gof kept its size up to about this, and at 5 rejected most true models.
@@ -23,9 +23,9 @@ def has_rough_effects(estimate: AbsorbedEstimate) -> bool:
     return bool(shift > MOST_SHIFT * np.sqrt(estimate.nobs))
 
 
-def draw_given_totals(estimate: Estimate, rows: MemoryRows, rng: np.random.Generator) -> Array:
+def draw_given_totals(estimate: FittedModel, rows: MemoryRows, rng: np.random.Generator) -> Array:
     """Each level's total is split between two halves of its rows, and so on down to single rows."""
-    levels = Panel.of(rows).levels
+    levels = GroupedRows.of(rows).levels
     family = estimate.family
     order, starts, _ = levels.sorted
     means = estimate.collect(lambda block, eta: family.mu(block.outcome, eta), rows)

@@ -1,4 +1,4 @@
-"""An `Estimate` whose mean also has absorbed effects."""
+"""An `FittedModel` whose mean also has absorbed effects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,25 +9,25 @@ import pandas as pd
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, blas_held
-from countfit.engine.absorbed import Codes
-from countfit.engine.absorbed.effects import AbsorbedLikelihood, Effects
-from countfit.engine.absorbed.levels import by_row
-from countfit.engine.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
-from countfit.engine.absorbed.redundancy import Rank, random_shift, rank_of
-from countfit.engine.absorbed.solve import AbsorbedSolver
-from countfit.engine.absorbed.system import DENSE_ON_REQUEST, System
-from countfit.engine.basis import Basis
-from countfit.engine.climb import Optimum
-from countfit.engine.limits import Limit, moved_both_ways
-from countfit.engine.problem import Likelihood
-from countfit.engine.solve import Solver
 from countfit.errors import OptionError
-from countfit.model import statistics
+from countfit.latent.absorbed import Codes
+from countfit.latent.absorbed.effects import AbsorbedEffects, AbsorbedLikelihood
+from countfit.latent.absorbed.levels import by_row
+from countfit.latent.absorbed.optimum import AbsorbedOptimum, Linearized, Projection
+from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
+from countfit.latent.absorbed.solve import AbsorbedSolver
+from countfit.latent.absorbed.system import DENSE_ON_REQUEST, System
 from countfit.model.absorbed.reporting import by_factor, reported_effects
-from countfit.model.constrained import score_terms
-from countfit.model.estimate import Estimate
-from countfit.model.leverage import Leverage, leverage_weights
+from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array, PerRow
+from countfit.solver import statistics
+from countfit.solver.constrained import score_terms
+from countfit.solver.leverage import Leverage, leverage_weights
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import Optimum
+from countfit.solver.recession import RecessionCone, moved_both_ways
+from countfit.solver.solve import Solver
+from countfit.solver.subspace import Subspace
 from countfit.warning import warn
 
 # Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
@@ -36,13 +36,13 @@ TOO_MANY_LEVELS = f"the absorbed factors have more than {DENSE_ON_REQUEST:,} lev
 
 
 @dataclass(frozen=True, eq=False)
-class AbsorbedEstimate(Estimate):
+class AbsorbedEstimate(FittedModel):
     """The design has no intercept, and `likelihood.effects` take its place."""
 
     likelihood: AbsorbedLikelihood
 
     @property
-    def effects(self) -> Effects:
+    def effects(self) -> AbsorbedEffects:
         return self.likelihood.effects
 
     @property
@@ -57,18 +57,18 @@ class AbsorbedEstimate(Estimate):
         assert isinstance(optimum, AbsorbedOptimum)
         return optimum
 
-    def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
+    def _solved(self, solver: Solver, subspace: Subspace, start: Array | None, explore: bool) -> Optimum:
         assert isinstance(solver, AbsorbedSolver)
-        return solver.solve(basis, start, last=self.optimum if basis.design.size == self.design.size else None)
+        return solver.solve(subspace, start, last=self.optimum if subspace.design.size == self.design.size else None)
 
     @property
     def is_interior(self) -> bool:
         """Infinite effects leave the coefficients an ordinary maximum."""
         return not self.likelihood.limit.directions.any()
 
-    def score_at(self, null: Estimate) -> tuple[Array, Array]:
+    def score_at(self, null: FittedModel) -> tuple[Array, Array]:
         assert isinstance(null, AbsorbedEstimate)
-        return null.optimum.freed_sums(self.solver.basis, self.solver.kept.panel.shifts, score_terms)[1:]
+        return null.optimum.freed_sums(self.solver.subspace, self.solver.kept.grouped.shifts, score_terms)[1:]
 
     # The fit as a whole
 
@@ -97,7 +97,7 @@ class AbsorbedEstimate(Estimate):
         """Without the rows at a limit. They add nothing to X2, so counting them would hide overdispersion."""
         if (finite := self.optimum.finite).rows.count == self.rows.count:
             return self.df_resid
-        coefficients = len(self.z) - int(np.isfinite(self.coefficients[self.constants]).sum())
+        coefficients = len(self.free) - int(np.isfinite(self.coefficients[self.constants]).sum())
         return self._finite_nobs - coefficients - rank_of(finite.levels).value if finite.rows.count else 0.0
 
     @cached_property
@@ -108,13 +108,13 @@ class AbsorbedEstimate(Estimate):
     @cached_property
     def null_deviance(self) -> float | None:
         """Of one effect for all rows, as without `absorb`."""
-        basis = statistics.null_basis(self.likelihood, self.z)
+        subspace = statistics.null_basis(self.likelihood, self.free)
         factors = self.effects.factors
         values = np.zeros(factors.size)
         with blas_held(self.rows):
-            values[factors.spans[0]] = self.solver.common_effect(basis)
-        effects = Effects(factors, values, np.zeros(factors.size), np.zeros((0, factors.size)))
-        null = replace(self.likelihood, basis=basis, limit=Limit.none(self.design.size), effects=effects)
+            values[factors.spans[0]] = self.solver.common_effect(subspace)
+        effects = AbsorbedEffects(factors, values, np.zeros(factors.size), np.zeros((0, factors.size)))
+        null = replace(self.likelihood, subspace=subspace, limit=RecessionCone.none(self.design.size), effects=effects)
         return float(statistics.flushed(statistics.deviance(self.rows, null, np.zeros(0))))
 
     # Variances
@@ -136,7 +136,7 @@ class AbsorbedEstimate(Estimate):
 
     @cached_property
     def linearized(self) -> Likelihood:
-        return Linearized.at(self.likelihood, self.z, self.slopes)
+        return Linearized.at(self.likelihood, self.free, self.slopes)
 
     @cached_property
     def effects_scale(self) -> float:
@@ -171,7 +171,7 @@ class AbsorbedEstimate(Estimate):
                 f'Leverage can\'t be computed, as {TOO_MANY_LEVELS}. Use plain residuals, and cov="HC1" or cluster=.'
             )
         system, slopes = self.optimum.projected(leverage_weights)
-        within = Leverage.at(self.rows, Linearized.at(self.likelihood, self.z, slopes), self.z)
+        within = Leverage.at(self.rows, Linearized.at(self.likelihood, self.free, slopes), self.free)
         return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
 
     # What the data leave open
@@ -181,7 +181,7 @@ class AbsorbedEstimate(Estimate):
         return self.solver.alias_effects
 
     @cached_property
-    def open_shift(self) -> Array:
+    def non_estimable_shift(self) -> Array:
         """(L,): moves just the rows whose sum of effects the data don't fix, such as those that join two sets."""
         return random_shift(self.optimum.finite.levels)
 
@@ -189,13 +189,15 @@ class AbsorbedEstimate(Estimate):
         limit = self.likelihood.limit
         aliases = self.aliases
         codes = self.effects.factors.codes(block.groups)
-        coefficients = np.vstack([limit.directions, aliases.flat, -aliases.flat])
+        coefficients = np.vstack([limit.directions, aliases.null_directions, -aliases.null_directions])
         # A part that has vanished from the model adds a direction, in which the effects stand still.
         still = [np.zeros(self.effects.factors.size)] * (len(limit.directions) - len(self.effects.directions))
         effects = [*self.effects.directions, *still, *self.alias_effects, *-self.alias_effects]
         found = moved_both_ways(self.design, block, coefficients, lambda some: by_row(codes, np.array(effects[some])))
         side = self.effects.side(codes)
-        found[0] |= (np.abs(by_row(codes, self.open_shift)) > 1.0) & (self.likelihood.drift(block)[0] == 0)
+        found[0] |= (np.abs(by_row(codes, self.non_estimable_shift)) > 1.0) & (
+            self.likelihood.divergence_rate(block)[0] == 0
+        )
         found[0] = np.where(side == 0, found[0], np.isnan(side))
         return found
 
@@ -205,7 +207,7 @@ class AbsorbedEstimate(Estimate):
     @cached_property
     def reported(self) -> Array:
         """(L,): the effects as `absorbed_effects` documents them."""
-        return reported_effects(self.design, self.optimum, self.solver.kept.panel.levels)
+        return reported_effects(self.design, self.optimum, self.solver.kept.grouped.levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,22 +7,22 @@ import numpy as np
 
 from countfit.design.design import Design
 from countfit.design.rows import Rows
-from countfit.engine.absorbed.levels import Factors
-from countfit.engine.absorbed.solve import AbsorbedSolver
-from countfit.engine.absorbed.system import DENSE_ON_REQUEST
-from countfit.engine.solve import Solver
 from countfit.errors import DataError, counted, listing
 from countfit.families.outcome import product
+from countfit.latent.absorbed.levels import Factors
+from countfit.latent.absorbed.solve import AbsorbedSolver
+from countfit.latent.absorbed.system import DENSE_ON_REQUEST
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.notes import Note
+from countfit.solver.solve import Solver
 
 # The solver holds about eight tables of levels by coefficients.
 MOST_CELLS = 60_000_000
 FEW_PER_LEVEL = 20
 
 
-def fit_absorbed(rows: Rows, fit_by: Callable[[type[Solver]], Estimate]) -> AbsorbedEstimate:
+def fit_absorbed(rows: Rows, fit_by: Callable[[type[Solver]], FittedModel]) -> AbsorbedEstimate:
     """`fit_by` gives the fields of a fit by that solver, with the notes that any fit would get."""
     _check_factors(rows.design)
     plain = fit_by(AbsorbedSolver)
@@ -62,11 +62,11 @@ def _separation(estimate: AbsorbedEstimate) -> Iterator[Note]:
     solver = estimate.solver
     effects = estimate.effects
     groups = estimate.design.groups
-    kept = solver.kept.panel.rows.count
+    kept = solver.kept.grouped.rows.count
     found = []
     for key, span in zip(effects.factors.keys, effects.factors.spans, strict=True):
         for side, word in ((-1, "-inf"), (1, "+inf")):
-            if len(codes := np.flatnonzero(side * effects.gone[span] > 0)):
+            if len(codes := np.flatnonzero(side * effects.separated[span] > 0)):
                 levels = groups[key].levels or ()
                 some = listing((levels[code] for code in codes[:5]), total=len(codes))
                 found.append(f"{word} for {counted(len(codes), 'level')} of {groups[key].label!r} ({some})")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.design import Design
-from countfit.engine.absorbed.effects import STILL
-from countfit.engine.absorbed.levels import Factors, Levels
-from countfit.engine.absorbed.optimum import AbsorbedOptimum
+from countfit.latent.absorbed.effects import STILL
+from countfit.latent.absorbed.levels import Factors, Levels
+from countfit.latent.absorbed.optimum import AbsorbedOptimum
 from countfit.numerics.types import Array
 
 
@@ -35,8 +35,8 @@ def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -
     values[down] = -np.inf
     # Three factors can cancel in ways that no reference level fixes, so a direction's sign means nothing.
     values[up | down if len(factors.keys) > 2 else up & down] = np.nan
-    values[effects.gone > 0] = np.inf
-    values[effects.gone < 0] = -np.inf
+    values[effects.separated > 0] = np.inf
+    values[effects.separated < 0] = -np.inf
     return np.asarray(values)
 
 

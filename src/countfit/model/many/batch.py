@@ -6,21 +6,21 @@ from dataclasses import fields, replace
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.engine import starts
-from countfit.engine.basis import Basis
-from countfit.engine.batched import Climbed, Gauges, Stack, climb_all
-from countfit.engine.climb import RELATIVE_STRICTNESS
-from countfit.engine.limits import Limit
-from countfit.engine.problem import Likelihood
-from countfit.engine.solve import VAGUE, vanishing_dispersion
 from countfit.families import Family
 from countfit.families.links import FAR
 from countfit.families.outcome import product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import INPUTS, Options
-from countfit.model.statistics import pearson_residuals
 from countfit.notes import Note
 from countfit.numerics.types import Array
+from countfit.solver import starts
+from countfit.solver.batched import Climbed, Gauges, Stack, climb_all
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import RELATIVE_STRICTNESS
+from countfit.solver.recession import RecessionCone
+from countfit.solver.solve import VAGUE, vanishing_dispersion
+from countfit.solver.statistics import pearson_residuals
+from countfit.solver.subspace import Subspace
 
 BATCHED_OPTIONS = (
     "family",
@@ -41,14 +41,14 @@ def can_batch(options: Options, family: Family) -> bool:
     others = (field for field in fields(options) if field.name not in BATCHED_OPTIONS)
     if any(getattr(options, field.name) is not field.default for field in others):
         return False
-    has_local_maxima = bool(family.pilots()) or not (family.concave or family.response == "count")
+    has_local_maxima = bool(family.starting_models()) or not (family.concave or family.response == "count")
     return not (has_local_maxima or family.response == "category" or family.has_caveats or family.parts[0].bounded)
 
 
 @np.errstate(all="ignore")
-def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, Estimate]:
+def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, FittedModel]:
     """By position in the stack. These estimates have no rows, and hold only the sums that a table needs."""
-    whole = Likelihood(family, Basis.whole(design), Limit.none(design.size))
+    whole = Likelihood(family, Subspace.whole(design), RecessionCone.none(design.size))
     start, gauges = _starts(design, family, stack)
     k = vanishing_dispersion(design, family)
     watched = None if k is None else design.spans[k].start
@@ -61,15 +61,15 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
 
     rising = np.flatnonzero(first.rising)
     at_limit = replace(stack.take(rising), held=((k, FAR),))
-    last = climb_all(family, at_limit, first.z[rising], gauges.take(rising))
+    last = climb_all(family, at_limit, first.free[rising], gauges.take(rising))
     # The likelihood must still rise at the limit, by about as much as an exponential's tail had left to gain.
     gain = last.value - first.value[rising]
     last.settled &= (last.gradient[:, watched] > 0) & (gain > 0.5 * first.gradient[rising, watched])
     axis = np.arange(design.size) == watched
-    limit = replace(whole, basis=whole.basis.select(~axis), limit=whole.limit.extended(1.0 * axis[None]))
+    limit = replace(whole, subspace=whole.subspace.select(~axis), limit=whole.limit.extended(1.0 * axis[None]))
     found |= _estimates(formula, options, limit, at_limit, rising, last, Note("boundary", family.boundary(k, 1) or ""))
     if len(rest := rising[~last.settled]):
-        resumed = climb_all(family, stack.take(rest), first.z[rest], gauges.take(rest))
+        resumed = climb_all(family, stack.take(rest), first.free[rest], gauges.take(rest))
         _unsettle_if_beaten(family, stack.take(rest), gauges.take(rest), resumed, k)
         found |= _estimates(formula, options, whole, stack.take(rest), rest, resumed)
     return found
@@ -78,8 +78,8 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
 def _unsettle_if_beaten(family: Family, stack: Stack, gauges: Gauges, at: Climbed, k: int) -> None:
     """Leave to the ordinary solver the vague maxima that are lower than the one without overdispersion."""
     j = stack.spans[k].start
-    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE * gauges.tick))):
-        rival = climb_all(family, replace(stack.take(vague), held=((k, FAR),)), at.z[vague], gauges.take(vague))
+    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE * gauges.loglik_scale))):
+        rival = climb_all(family, replace(stack.take(vague), held=((k, FAR),)), at.free[vague], gauges.take(vague))
         at.settled[vague] = rival.settled & (rival.value <= at.value[vague])
 
 
@@ -94,33 +94,33 @@ def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges
         levels[model] = starts.constants(family, obs, [None if each is None else each[own] for each in stack.offsets])
         ticks[model] = family.typical_information(obs) * (1.0 if obs.multiplier is None else obs.multiplier.mean())
         units[model] = starts.typical_size(family, obs)
-    z = np.zeros((count, design.size))
+    free = np.zeros((count, design.size))
     for level, intercept in zip(levels.T, design.intercepts, strict=True):
         if intercept is not None:
-            z[:, intercept] = level
+            free[:, intercept] = level
     reach = np.hstack([np.broadcast_to(np.abs(m).max(axis=2), (count, m.shape[1])) for m in stack.matrices])
     limited = reach.copy()
     if family.link.has_units:
         reach[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
         limited[:, design.spans[0]] = 0.0
-    return z, Gauges(reach, limited, ticks)
+    return free, Gauges(reach, limited, ticks)
 
 
 def _estimates(
     formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: Climbed, *notes: Note
-) -> Iterator[tuple[int, Estimate]]:
+) -> Iterator[tuple[int, FittedModel]]:
     """`models` numbers those of `stack` and `at`."""
     if not len(settled := np.flatnonzero(at.settled)):
         return
     family = likelihood.family
-    free = likelihood.basis.columns
+    unrestricted = likelihood.subspace.columns
     stack = stack.take(settled)
     obs = stack.outcome
-    eta = stack.predictors(at.z[settled])
+    eta = stack.predictors(at.free[settled])
     information = at.information[settled]
     if options.information == "expected":
         information = stack.sums(family.expected(obs, eta))[2]
-    inverses = np.linalg.inv(information[:, free][:, :, free])
+    inverses = np.linalg.inv(information[:, unrestricted][:, :, unrestricted])
     nobs = stack.totals(product(1.0, obs.freq))
     sums = {}
     if family.has_deviance:
@@ -134,11 +134,11 @@ def _estimates(
             each = map(family.likelihood_scale, sums["deviance"], nobs, weight)
             scale = np.repeat(list(each), stack.used.shape[1])  # type: ignore[assignment]
         sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
-    usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(free))
-    not_aliased = np.zeros(0, dtype=np.intp), Limit.none(likelihood.basis.design.size)
+    usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(unrestricted))
+    not_aliased = np.zeros(0, dtype=np.intp), RecessionCone.none(likelihood.subspace.design.size)
     shared: dict[str, object] = {}
-    for j, z in zip(np.flatnonzero(usable), at.z[settled[usable]][:, free], strict=True):
-        estimate = Estimate(formula, options, likelihood, z, *not_aliased, round(nobs[j]), 0, notes, None)
+    for j, free in zip(np.flatnonzero(usable), at.free[settled[usable]][:, unrestricted], strict=True):
+        estimate = FittedModel(formula, options, likelihood, free, *not_aliased, round(nobs[j]), 0, notes, None)
         # These take the place of cached properties.
         shared = shared or {name: getattr(estimate, name) for name in ("names", "constants", "shown")}
         vars(estimate).update(shared, **{name: float(values[j]) for name, values in sums.items()})

@@ -12,7 +12,7 @@ from countfit.design.screening import REASONS
 from countfit.errors import CountfitError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import fractional, product
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.many.batch import can_batch, settle
 from countfit.model.many.models import Batch, Models
@@ -42,7 +42,7 @@ class Result:
     coding: tuple[Design, Family] | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, names: Sequence[str] | None = None, more_notes: Sequence[str] = ()) -> "Result":
+    def of(cls, estimate: FittedModel, names: Sequence[str] | None = None, more_notes: Sequence[str] = ()) -> "Result":
         shown = estimate.shown
         numbers = {name: getattr(estimate, name) for name in STATISTICS}
         numbers |= {name: value for name, (value, _) in estimate.parameters.items()}

@@ -12,7 +12,6 @@ from countfit.data.columns import as_factor
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.design.memory import MemoryRows
-from countfit.engine.batched import Stack
 from countfit.errors import CountfitError, DataError, OptionError, counted
 from countfit.families import Family
 from countfit.formula.evaluate import COLUMN_TYPES
@@ -21,6 +20,7 @@ from countfit.model.many.models import Batch, Models
 from countfit.model.options import Options
 from countfit.model.specify import wanted_names
 from countfit.numerics.types import Array
+from countfit.solver.batched import Stack
 from countfit.warning import warn
 
 # Fewer groups than this aren't worth another attempt at a shared design.

@@ -12,15 +12,15 @@ from countfit.design.design import lay_out
 from countfit.design.memory import MemoryRows
 from countfit.design.prepare import training_rows
 from countfit.design.rows import Block
-from countfit.design.screening import Survey
+from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
-from countfit.engine.batched import Stack
 from countfit.families import Family
 from countfit.formula.syntax import quoted
 from countfit.formula.terms import expand
 from countfit.model.options import Options
 from countfit.model.specify import argument_column, by_column, specify, with_inputs
 from countfit.numerics.types import Array
+from countfit.solver.batched import Stack
 
 # A stack's rows stay in cache. A model that is larger than these limits gains nothing from company.
 STACKED_ROWS = 30_000
@@ -78,16 +78,16 @@ def _spec(formula: str, table: Table, options: Options) -> Spec:
     return specify(formula, options, options.checked_family(), table.names, inputs)
 
 
-def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, Survey] | None:
+def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, DataSummary] | None:
     """The rows under a design of dense columns; None if that design doesn't suit a batch."""
     spec = specify(formula, options, family, table.names, with_inputs(table, options.by_row)[1])
     if any(side.random for side in spec.sides.values()):
         return None
-    rows, _, survey = training_rows(spec, table, family)
+    rows, _, summary = training_rows(spec, table, family)
     if not 0 < rows.design.size <= MOST_COEFFICIENTS:
         return None
-    dense = lay_out(spec, family, replace(survey, rows=0), rows.design.states)
-    return rows.with_design(replace(rows.design, layouts=dense.layouts)), survey
+    dense = lay_out(spec, family, replace(summary, rows=0), rows.design.states)
+    return rows.with_design(replace(rows.design, layouts=dense.layouts)), summary
 
 
 def stack_size(rows: int, coefficients: int) -> int:

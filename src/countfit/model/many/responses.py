@@ -13,7 +13,6 @@ from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.design.memory import MemoryRows
 from countfit.design.rows import Block
-from countfit.engine.batched import Stack
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.formula.syntax import quoted
@@ -23,6 +22,7 @@ from countfit.model.many.models import STAND_IN, Batch, Models
 from countfit.model.options import Options
 from countfit.model.specify import wanted_names
 from countfit.numerics.types import Array
+from countfit.solver.batched import Stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,10 @@ class Responses(Models):
             return
         if shared is None or shared[0].count > models.MOST_ROWS:
             return
-        rows, survey = shared
+        rows, summary = shared
         block = rows.whole_block()
         step = models.stack_size(rows.count, rows.design.size)
-        unexposed = "zero_exposure" in survey.left_out
+        unexposed = "zero_exposure" in summary.left_out
         for start in range(0, len(self.keys), step):
             yield Batch(rows, family, partial(self._stack, rows, block, family, unexposed, slice(start, start + step)))
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from countfit.errors import OptionError, require_choice
-from countfit.mixed.roots import Roots
-from countfit.model.estimate import Estimate
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.predict import COLUMNS
 from countfit.numerics.reference import critical_value
 
 
-def require_mixed(estimate: Estimate, what: str) -> MixedEstimate:
+def require_mixed(estimate: FittedModel, what: str) -> MixedEstimate:
     if not isinstance(estimate, MixedEstimate):
         raise OptionError(f"{what} needs random effects, and this fit has none. Add one to the formula, as in (1 | g).")
     return estimate
@@ -44,12 +44,12 @@ def components(estimate: MixedEstimate, level: float) -> pd.DataFrame:
     """
     structure = estimate.structure
     deviations = estimate.deviations
-    count = len(estimate.z)
+    count = len(estimate.free)
     covariance = estimate.joint_covariance[count:, count:]
     reach = critical_value(level, estimate.df)
     # Each column's row of the root at unit length, and the derivatives of that row.
     rows = structure.to_user @ estimate.effects.root / deviations[:, None]
-    moves = structure.to_user @ Roots.whole(structure).directions / deviations[:, None]
+    moves = structure.to_user @ CovarianceFactors.whole(structure).directions / deviations[:, None]
     products = moves @ rows.T
     table = {}
     for j, name in enumerate(structure.names):

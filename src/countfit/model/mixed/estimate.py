@@ -14,41 +14,41 @@ from countfit.data.table import Table
 from countfit.design.memory import MemoryRows
 from countfit.design.rows import Block, Rows, blas_held
 from countfit.design.spec import Spec
-from countfit.engine.basis import Basis, linear_predictors
-from countfit.engine.climb import Optimum
-from countfit.engine.solve import Solver
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.families.outcome import product
-from countfit.mixed.ascent import MixedOptimum
-from countfit.mixed.effects import Conditional, Effects
-from countfit.mixed.incidence import Incidence
-from countfit.mixed.laplace import Adjoint
-from countfit.mixed.modes import Grouped
-from countfit.mixed.roots import Roots
-from countfit.mixed.scores import cluster_scores
-from countfit.mixed.solve import RESCUE_POINTS, MixedSolver
-from countfit.mixed.structure import Structure
-from countfit.model.constrained import freed
+from countfit.latent.random.ascent import MixedOptimum
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.laplace import Adjoint
+from countfit.latent.random.modes import Grouped
+from countfit.latent.random.scores import cluster_scores
+from countfit.latent.random.solve import RESCUE_POINTS, MixedSolver
+from countfit.latent.random.structure import Structure
+from countfit.latent.random.z_matrix import ZMatrix
 from countfit.model.covariance import cluster_counts
-from countfit.model.estimate import Estimate
-from countfit.model.leverage import Leverage
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.leverage import MixedLeverage
-from countfit.model.statistics import flushed
 from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.constrained import freed
+from countfit.solver.leverage import Leverage
+from countfit.solver.newton_run import Optimum
+from countfit.solver.solve import Solver
+from countfit.solver.statistics import flushed
+from countfit.solver.subspace import Subspace, linear_predictors
 
 OTHER_GROUPS = 'Use group="new" for a new group, or group="average" for the mean over all groups'
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MixedEstimate(Estimate):
+class MixedEstimate(FittedModel):
     """`likelihood` is `Conditional` on the modes. `points` is the number of quadrature points, 1 being Laplace.
 
     `group` says which effects a row gets, as `predict` documents it.
     """
 
-    effects: Effects
+    effects: RandomEffects
     points: int
     group: str = "known"
 
@@ -114,29 +114,33 @@ class MixedEstimate(Estimate):
 
     def with_deviation(self, column: int, value: float) -> "MixedEstimate":
         """The fit on which one random column's standard deviation is held."""
-        return self._again(replace(self.solver, roots=Roots.holding(self.structure, column, value)), False)
+        return self._again(
+            replace(self.solver, covariance_factors=CovarianceFactors.holding(self.structure, column, value)), False
+        )
 
     def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
         """Each draw has new effects for all the groups."""
         assert isinstance(self.likelihood, Conditional)
         likelihood = self.likelihood.without_effects
         structure = self.structure
-        z = self.z
+        free = self.free
         effects = [structure.apply(self.effects.root, rng.standard_normal(structure.size)) for _ in range(n)]
         entropy = int(rng.integers(2**62))
 
         def of_block(block: Block) -> Array:
             own = np.random.default_rng([entropy, block.start])
-            incidence = Incidence.of(structure, block)
-            first, *rest = linear_predictors(likelihood.basis.extend(block), likelihood.basis.to_slots(z), block)
-            predictors = (likelihood.settle(block, [first + incidence.times(each), *rest]) for each in effects)
+            z_matrix = ZMatrix.of(structure, block)
+            first, *rest = linear_predictors(
+                likelihood.subspace.extend(block), likelihood.subspace.to_slots(free), block
+            )
+            predictors = (likelihood.settle(block, [first + z_matrix.times(each), *rest]) for each in effects)
             return np.array([likelihood.family.sample(block.outcome, eta, own) for eta in predictors])
 
         return rows.collect(of_block)
 
-    def _solved(self, solver: Solver, basis: Basis, start: Array | None, explore: bool) -> Optimum:
+    def _solved(self, solver: Solver, subspace: Subspace, start: Array | None, explore: bool) -> Optimum:
         assert isinstance(solver, MixedSolver)
-        return replace(solver, near=self.effects).solve(basis, start, explore=explore)
+        return replace(solver, near=self.effects).solve(subspace, start, explore=explore)
 
     def _at(self, solver: Solver, optimum: Optimum) -> Self:
         estimate = super()._at(solver, optimum)
@@ -146,7 +150,7 @@ class MixedEstimate(Estimate):
 
     # What tests between fits need
 
-    def comparable_with(self, others: Sequence[Estimate]) -> "MixedEstimate":
+    def comparable_with(self, others: Sequence[FittedModel]) -> "MixedEstimate":
         """The fewest points of any; but a fit that Laplace's approximation has failed keeps its own, if all can."""
         mixed = [other for other in (self, *others) if isinstance(other, MixedEstimate)]
         rescued = [e for e in mixed if e.options.quadrature is None and e.points > 1 and len(e.structure.names) > 1]
@@ -157,7 +161,7 @@ class MixedEstimate(Estimate):
     def variance_components(self) -> frozenset[str]:
         """A grouping is known by how it divides the rows, so that `a:b` and a `b` with labels of its own agree."""
         structure = self.structure
-        codes = self.solver.grouped.incidence.codes
+        codes = self.solver.grouped.z_matrix.codes
         divisions = [sha256(pd.factorize(own)[0].tobytes()).hexdigest() for own in codes]
         columns = [
             f"{key} {name}" for key, own in zip(divisions, structure.groupings, strict=True) for name in own.names
@@ -166,12 +170,12 @@ class MixedEstimate(Estimate):
         return frozenset([*(f"var {column}" for column in columns), *(f"cov {pair}" for pair in pairs)])
 
     @np.errstate(all="ignore")
-    def score_at(self, null: Estimate) -> tuple[Array, Array]:
+    def score_at(self, null: FittedModel) -> tuple[Array, Array]:
         """With the observed information, as the marginal likelihood has no other."""
         assert isinstance(null, MixedEstimate)
         optimum = null.optimum
-        count = len(self.solver.basis)
-        whole = replace(optimum, likelihood=freed(optimum, self.solver.basis), z=np.zeros(count))
+        count = len(self.solver.subspace)
+        whole = replace(optimum, likelihood=freed(optimum, self.solver.subspace), free=np.zeros(count))
         integral = self.solver.integral(whole)
         # The variances are held: in expectation they are nearly orthogonal to the coefficients.
         return integral.gradient[:count], integral.curvature()[0][:count, :count]
@@ -194,7 +198,7 @@ class MixedEstimate(Estimate):
 
     @cached_property
     def covariance(self) -> Array:
-        return self.joint_covariance[: len(self.z), : len(self.z)]
+        return self.joint_covariance[: len(self.free), : len(self.free)]
 
     def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
         """It allows for the error of a known level's mode, and for the whole variance of a new level's effect."""
@@ -208,17 +212,21 @@ class MixedEstimate(Estimate):
     ) -> Array:
         """The modes move with the parameters. `in_variance` is the quantity's slope in `unseen_variance`."""
         known = self._known(block)
-        basis = self.likelihood.basis
-        count = len(self.z)
-        matrices = basis.extend(block)
+        subspace = self.likelihood.subspace
+        count = len(self.free)
+        matrices = subspace.extend(block)
         total = np.zeros(len(block))
-        roots = Roots.whole(self.structure)
+        covariance_factors = CovarianceFactors.whole(self.structure)
         unseen = self.structure.columns(block) - known.dense
         for move, shift in zip(*self._independent_moves, strict=True):
-            placed = basis.to_slots(move[:count], from_origin=False)
+            placed = subspace.to_slots(move[:count], from_origin=False)
             change = sum(slope * matrices[k].times(placed[k]) for k, slope in slopes.items())
             if in_variance is not None:
-                change += 2 * in_variance * (unseen * (roots.at(move[count:]) @ self.effects.root.T @ unseen)).sum(0)
+                change += (
+                    2
+                    * in_variance
+                    * (unseen * (covariance_factors.at(move[count:]) @ self.effects.root.T @ unseen)).sum(0)
+                )
             total += (change + slopes.get(0, 0.0) * known.times(shift)) ** 2
         return total
 
@@ -230,10 +238,10 @@ class MixedEstimate(Estimate):
     @cached_property
     def leverage(self) -> Leverage:
         assert isinstance(self.likelihood, Conditional)
-        return MixedLeverage.of(self.solver.grouped, self.likelihood, self.z, self.effects)
+        return MixedLeverage.of(self.solver.grouped, self.likelihood, self.free, self.effects)
 
-    def _known(self, block: Block) -> Incidence:
-        return Incidence.of(self.structure, block if self.group in ("known", "either") else replace(block, groups={}))
+    def _known(self, block: Block) -> ZMatrix:
+        return ZMatrix.of(self.structure, block if self.group in ("known", "either") else replace(block, groups={}))
 
     @cached_property
     def _independent_moves(self) -> tuple[Array, Array]:
@@ -265,7 +273,7 @@ class MixedEstimate(Estimate):
 
     @property
     def parameter_count(self) -> int:
-        return super().parameter_count + len(Roots.whole(self.structure))
+        return super().parameter_count + len(CovarianceFactors.whole(self.structure))
 
     @cached_property
     def df_left(self) -> float:

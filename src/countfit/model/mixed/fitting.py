@@ -10,15 +10,15 @@ from countfit.design.rows import Rows
 from countfit.design.spec import Spec
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Family
-from countfit.mixed.ascent import TOO_FLAT_FOR_NODES, MixedOptimum
-from countfit.mixed.factoring import widest
-from countfit.mixed.modes import Grouped
-from countfit.mixed.quadrature import MOST_NODES, MOST_POINTS
-from countfit.mixed.scores import clusters_of_levels
-from countfit.mixed.screening import check_identified
-from countfit.mixed.solve import MixedSolver
-from countfit.mixed.structure import Structure
-from countfit.model.estimate import Estimate
+from countfit.latent.random.ascent import TOO_FLAT_FOR_NODES, MixedOptimum
+from countfit.latent.random.factoring import widest
+from countfit.latent.random.modes import Grouped
+from countfit.latent.random.quadrature import MOST_NODES, MOST_POINTS
+from countfit.latent.random.scores import clusters_of_levels
+from countfit.latent.random.screening import check_identified
+from countfit.latent.random.solve import MixedSolver
+from countfit.latent.random.structure import Structure
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.options import Options
 from countfit.notes import Note
@@ -98,13 +98,13 @@ def points_for(structure: Structure, quadrature: int | None) -> int:
     return int(quadrature)
 
 
-def as_mixed(fitted: Estimate) -> MixedEstimate:
+def as_mixed(fitted: FittedModel) -> MixedEstimate:
     """`fitted` came from a `MixedSolver`."""
     solver = fitted.trained.solver
     optimum = fitted.trained.optimum
     assert isinstance(solver, MixedSolver)
     assert isinstance(optimum, MixedOptimum)
-    shared = {field.name: getattr(fitted, field.name) for field in fields(Estimate)}
+    shared = {field.name: getattr(fitted, field.name) for field in fields(FittedModel)}
     shared["training"] = replace(fitted.trained, solver=replace(solver, points=optimum.points, may_switch=False))
     estimate = MixedEstimate(**shared, effects=optimum.effects, points=optimum.points)
     switched = [_switch_note(optimum.points)] * (optimum.points != solver.points)
@@ -141,7 +141,7 @@ def _notes(estimate: MixedEstimate) -> list[Note]:
             notes.append(Note("boundary", message))
     if (
         estimate.points == 1
-        and estimate.family.pilots()
+        and estimate.family.starting_models()
         and widest(estimate.effects.factor, structure) > TOO_FLAT_FOR_NODES
     ):
         message = (

@@ -12,9 +12,9 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
-from countfit.mixed.effects import Conditional
+from countfit.latent.random.effects import Conditional
 from countfit.model import distribution, predict
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.components import require_mixed
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics import jets
@@ -26,7 +26,7 @@ GROUPS = ("known", "new", "either", "average")
 MOST_TERMS = 3_000_000_000
 
 
-def for_group(estimate: Estimate, group: str) -> Estimate:
+def for_group(estimate: FittedModel, group: str) -> FittedModel:
     """The fit as it sees such rows. A row's distribution is the same for "new" and "average"."""
     require_choice("group", group, GROUPS)
     if group == "known":
@@ -42,7 +42,7 @@ def for_group(estimate: Estimate, group: str) -> Estimate:
 
 
 def predictions(
-    estimate: Estimate, data: Any, kind: str, level: float, given: Mapping[str, Any], per: float | None, group: str
+    estimate: FittedModel, data: Any, kind: str, level: float, given: Mapping[str, Any], per: float | None, group: str
 ) -> pd.DataFrame:
     view = for_group(estimate, group)
     if not isinstance(view, MixedEstimate) or group != "average" or kind in ("link", "zero"):
@@ -71,7 +71,7 @@ def predictions(
 
 
 def probabilities(
-    estimate: Estimate, data: Any, up_to: int | None, given: Mapping[str, Any], group: str
+    estimate: FittedModel, data: Any, up_to: int | None, given: Mapping[str, Any], group: str
 ) -> pd.DataFrame:
     view = for_group(estimate, group)
     if not isinstance(view, MixedEstimate) or group == "known":
@@ -94,13 +94,13 @@ def probabilities(
 
 
 def _spread(
-    estimate: Estimate, block: Block, eta: Eta, deviation: Array, sharpness: float
+    estimate: FittedModel, block: Block, eta: Eta, deviation: Array, sharpness: float
 ) -> Iterator[tuple[float, float, Eta]]:
     """Nodes and weights of the standard normal, with the predictors there. A row at its limit stays.
 
     Even steps, unlike Gauss's, can follow a function that changes over 1 / `sharpness` of the predictor.
     """
-    deviation = np.where(estimate.likelihood.drift(block)[0] == 0, deviation, 0.0)
+    deviation = np.where(estimate.likelihood.divergence_rate(block)[0] == 0, deviation, 0.0)
     widest = min(float(deviation.max(initial=0.0)), 30.0)
     # exp(eta) has its mass that many deviations up.
     nodes = np.arange(-7.5, 7.5 + widest, 0.6 / max(widest * sharpness, 1.0))

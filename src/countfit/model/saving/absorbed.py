@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.design import Design
-from countfit.engine.absorbed.effects import AbsorbedLikelihood, Effects
-from countfit.engine.absorbed.levels import Factors, Levels
-from countfit.engine.absorbed.redundancy import Rank
-from countfit.engine.absorbed.system import System
+from countfit.latent.absorbed.effects import AbsorbedEffects, AbsorbedLikelihood
+from countfit.latent.absorbed.levels import Factors, Levels
+from countfit.latent.absorbed.redundancy import Rank
+from countfit.latent.absorbed.system import System
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.saving.document import Entry
 
 # Combinations of levels can be as many as the rows. Beyond this many more than the levels, they are left out.
@@ -22,7 +22,7 @@ MOST_CELLS = 200_000
 def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
     effects = estimate.effects
     groups = estimate.design.groups
-    gone = np.flatnonzero(effects.gone)
+    separated = np.flatnonzero(effects.separated)
     assert estimate.system is not None
     return {
         "levels": {node.label: groups[node.key].levels for node in estimate.design.spec.absorbed},
@@ -30,36 +30,36 @@ def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
         "rank": estimate.rank.value,
         "rank_is_exact": estimate.rank.is_exact,
         "values": effects.values,
-        "infinite": {"positions": gone, "ranks": effects.gone[gone]},
+        "infinite": {"positions": separated, "ranks": effects.separated[separated]},
         "directions": effects.directions,
         "aliased": estimate.alias_effects,
-        "open_shift": estimate.open_shift,
+        "open_shift": estimate.non_estimable_shift,
         "slopes": estimate.slopes,
         "cells": _write_cells(estimate.system),
     }
 
 
-def read_absorbed(entry: Entry, plain: Estimate) -> AbsorbedEstimate:
+def read_absorbed(entry: Entry, plain: FittedModel) -> AbsorbedEstimate:
     design = _with_levels(entry["levels"], plain.design)
     factors = Factors.of(design)
     own = plain.likelihood
     size = factors.size
-    gone = np.zeros(factors.size)
+    separated = np.zeros(factors.size)
     positions = entry["infinite"]["positions"].positions(size)
-    gone[positions] = entry["infinite"]["ranks"].array(len(positions))
+    separated[positions] = entry["infinite"]["ranks"].array(len(positions))
     directions = entry["directions"].array(None, size)
     if not min(len(own.limit.directions), 1) <= len(directions) <= len(own.limit.directions):
         raise entry["directions"].damaged("are not those of the solution")
-    effects = Effects(factors, entry["values"].array(size), gone, directions)
-    likelihood = AbsorbedLikelihood(own.family, replace(own.basis, design=design), own.limit, effects=effects)
+    effects = AbsorbedEffects(factors, entry["values"].array(size), separated, directions)
+    likelihood = AbsorbedLikelihood(own.family, replace(own.subspace, design=design), own.limit, effects=effects)
     estimate = AbsorbedEstimate(**vars(replace(plain, likelihood=likelihood)))
     # These take the place of cached properties, which are then never computed.
     vars(estimate).update(
         reported=entry["effects"].array(size, finite=False),
         rank=Rank(entry["rank"].whole(1, size), entry["rank_is_exact"].flag()),
-        alias_effects=entry["aliased"].array(len(plain.aliases.flat), size),
-        open_shift=entry["open_shift"].array(size),
-        slopes=entry["slopes"].array(len(plain.z), size),
+        alias_effects=entry["aliased"].array(len(plain.aliases.null_directions), size),
+        non_estimable_shift=entry["open_shift"].array(size),
+        slopes=entry["slopes"].array(len(plain.free), size),
         system=_read_cells(entry["cells"], factors) if entry["cells"] else None,
     )
     return estimate

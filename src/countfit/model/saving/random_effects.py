@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.mixed.effects import Conditional, Effects
-from countfit.mixed.factoring import pattern_of
-from countfit.mixed.incidence import Pair
-from countfit.mixed.quadrature import MOST_POINTS
-from countfit.mixed.roots import Roots
-from countfit.mixed.structure import Grouping, Structure, terms_by_grouping
-from countfit.model.estimate import Estimate
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.factoring import pattern_of
+from countfit.latent.random.quadrature import MOST_POINTS
+from countfit.latent.random.structure import Grouping, Structure, terms_by_grouping
+from countfit.latent.random.z_matrix import Pair
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.saving.document import Entry
 from countfit.model.saving.solution import read_symmetric, write_symmetric
@@ -38,13 +38,13 @@ def write_random(estimate: MixedEstimate) -> dict[str, Any]:
     }
 
 
-def read_random(entry: Entry, plain: Estimate) -> MixedEstimate:
+def read_random(entry: Entry, plain: FittedModel) -> MixedEstimate:
     design = plain.design
     levels = {node.key: entry["levels"][node.label].levels() for node in design.spec.random_groups}
     named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}
     design = replace(design, groups={**design.groups, **named})
     structure = _structure(entry, design)
-    size = len(plain.z) + len(Roots.whole(structure))
+    size = len(plain.free) + len(CovarianceFactors.whole(structure))
     columns = len(structure.names)
     pairs = _pairs(entry["cells"], structure)
     curvature = []
@@ -55,9 +55,9 @@ def read_random(entry: Entry, plain: Estimate) -> MixedEstimate:
         raise entry["curvature"].damaged("is not that of a maximum")
     root = entry["root"].array(columns, columns)
     modes = entry["modes"].array(structure.size)
-    effects = Effects(structure, root, modes, pairs, curvature, entry["motion"].array(size, structure.size))
-    likelihood = replace(plain.likelihood, basis=replace(plain.likelihood.basis, design=design))
-    shared = {field.name: getattr(plain, field.name) for field in fields(Estimate)}
+    effects = RandomEffects(structure, root, modes, pairs, curvature, entry["motion"].array(size, structure.size))
+    likelihood = replace(plain.likelihood, subspace=replace(plain.likelihood.subspace, design=design))
+    shared = {field.name: getattr(plain, field.name) for field in fields(FittedModel)}
     shared["likelihood"] = Conditional.of(likelihood, structure, effects.values)
     estimate = MixedEstimate(**shared, effects=effects, points=entry["points"].whole(1, MOST_POINTS))
     vars(estimate)["joint_covariance"] = read_symmetric(entry["covariance"], size)

@@ -1,4 +1,4 @@
-"""An `Estimate` as the sections of a model file, and back."""
+"""A `FittedModel` as the sections of a model file, and back."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from countfit.data.types import UNRECORDED
 from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.saving.absorbed import read_absorbed, write_absorbed
 from countfit.model.saving.document import Entry
@@ -26,7 +26,7 @@ SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution"
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
 
 
-def write_sections(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
+def write_sections(estimate: FittedModel, notes: Sequence[Note]) -> dict[str, Any]:
     rows = zip(estimate.names, estimate.coefficients, estimate.errors, strict=True)
     statistics = {"rows": estimate.rows.count, "nobs": estimate.nobs, "iterations": estimate.iterations}
     statistics |= {name: getattr(estimate, name) for name in SUMS}
@@ -48,7 +48,7 @@ def write_sections(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
     return sections
 
 
-def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
+def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel:
     """An estimate without rows. `own` is the user's family, if the fit had one."""
     if unknown := sorted(root.fields().keys() - SECTIONS):
         raise DataError(
@@ -58,7 +58,7 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
     design, family = read_design(root, options, family)
     check_own_family(root, family)
     statistics = root["statistics"]
-    estimate = Estimate(
+    estimate = FittedModel(
         formula=root["formula"].text(),
         options=options,
         nobs=statistics["nobs"].whole(1),
@@ -76,28 +76,28 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> Estimate:
     # These take the place of cached properties, which are then never computed.
     known = vars(estimate)
     known |= {name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS}
-    known["covariance"] = read_symmetric(root["solution"]["covariance"], len(estimate.z))
+    known["covariance"] = read_symmetric(root["solution"]["covariance"], len(estimate.free))
     if family.response in ("count", "proportion"):
         known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
     _check_coefficients(root["coefficients"], estimate)
     return estimate
 
 
-def may_be_another_maximum(saved: Estimate, refit: Estimate) -> bool:
+def may_be_another_maximum(saved: FittedModel, refit: FittedModel) -> bool:
     """Where there are several, the one that a fit finds can depend on the order of the rows, and on the release."""
     if saved.family.concave or saved.has_latent_effects or (saved.names, saved.nobs) != (refit.names, refit.nobs):
         return False
     return not _agree(saved, refit, "deviance" if saved.loglik is None else "loglik")
 
 
-def _agree(saved: Estimate, refit: Estimate, name: str) -> bool:
+def _agree(saved: FittedModel, refit: FittedModel, name: str) -> bool:
     before = getattr(saved, name)
     now = getattr(refit, name)
     tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
     return None in (before, now) or bool(np.isclose(before, now, tolerance, 1e-9, equal_nan=True))
 
 
-def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> None:
+def require_same_fit(saved: FittedModel, rows: int, refit: FittedModel, file: str) -> None:
     """Rows are taken to be the same, in any order, if they give the same fit to within the solver's error."""
     caveat = ""
     if UNRECORDED in saved.design.types.values():
@@ -126,7 +126,7 @@ def require_same_fit(saved: Estimate, rows: int, refit: Estimate, file: str) -> 
 
 
 @np.errstate(all="ignore")
-def _check_coefficients(entry: Entry, estimate: Estimate) -> None:
+def _check_coefficients(entry: Entry, estimate: FittedModel) -> None:
     """The file states what its other parts must give, so no release can read it as another model."""
     stated = list(entry)
     if [each["name"].text() for each in stated] != estimate.names:

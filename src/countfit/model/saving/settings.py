@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.errors import DataError, OptionError
 from countfit.families import Family, Outcome, make_family
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import NAMES, Options
 from countfit.model.saving.document import Entry
 
@@ -24,7 +24,7 @@ class Unsaved:
         raise DataError(f"The fit's {self.name} was given as values, which aren't saved. Pass {self.name}= again.")
 
 
-def write_settings(estimate: Estimate) -> dict[str, Any]:
+def write_settings(estimate: FittedModel) -> dict[str, Any]:
     family = estimate.family
     options = estimate.options
     described: dict[str, Any] = {"name": family.name, "link": family.link.name}

@@ -7,47 +7,49 @@ from typing import Any
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.engine.basis import Basis
-from countfit.engine.limits import Limit
-from countfit.engine.problem import Likelihood
 from countfit.families import Family
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.saving.document import Entry
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone
+from countfit.solver.subspace import Subspace
 
 
-def write_solution(estimate: Estimate) -> dict[str, Any]:
+def write_solution(estimate: FittedModel) -> dict[str, Any]:
     """An ordinary maximum needs only its values and their covariance."""
     likelihood = estimate.likelihood
-    basis = estimate.likelihood.basis
-    solution: dict[str, Any] = {"values": estimate.z, "covariance": write_symmetric(estimate.covariance)}
-    if basis.origin.any() or not np.array_equal(basis.columns, np.arange(estimate.design.size)):
-        solution["subspace"] = {"origin": basis.origin, "axes": basis.columns, "vectors": basis.vectors}
+    subspace = estimate.likelihood.subspace
+    solution: dict[str, Any] = {"values": estimate.free, "covariance": write_symmetric(estimate.covariance)}
+    if subspace.origin.any() or not np.array_equal(subspace.columns, np.arange(estimate.design.size)):
+        solution["subspace"] = {"origin": subspace.origin, "axes": subspace.columns, "vectors": subspace.vectors}
     if likelihood.has_limit:
         solution["limit"] = _write_limit(likelihood.limit)
-    if likelihood.snap:
-        solution["edge_tolerance"] = likelihood.snap
+    if likelihood.active_tolerance:
+        solution["edge_tolerance"] = likelihood.active_tolerance
     if len(estimate.aliased):
         solution["aliased"] = {"positions": estimate.aliased, **_write_limit(estimate.aliases)}
     return solution
 
 
 def read_solution(entry: Entry, design: Design, family: Family) -> dict[str, Any]:
-    """Fields of an `Estimate`."""
+    """Fields of an `FittedModel`."""
     size = design.size
-    basis = Basis.whole(design)
-    if subspace := entry["subspace"]:
-        axes = subspace["axes"].positions(size, least=-1)
+    subspace = Subspace.whole(design)
+    if saved := entry["subspace"]:
+        axes = saved["axes"].positions(size, least=-1)
         if len(axes) > size:
-            raise subspace["axes"].damaged("are more than the coefficients")
-        vectors = subspace["vectors"].array(int(np.count_nonzero(axes < 0)), size)
-        basis = Basis(design, subspace["origin"].array(size), axes, vectors)
+            raise saved["axes"].damaged("are more than the coefficients")
+        vectors = saved["vectors"].array(int(np.count_nonzero(axes < 0)), size)
+        subspace = Subspace(design, saved["origin"].array(size), axes, vectors)
     elif entry["limit"]:
-        basis = basis.moved_to(basis.origin)
-    snap = float(entry["edge_tolerance"].array()) if entry["edge_tolerance"] else 0.0
+        subspace = subspace.moved_to(subspace.origin)
+    active_tolerance = float(entry["edge_tolerance"].array()) if entry["edge_tolerance"] else 0.0
     return {
-        "likelihood": Likelihood(family, basis, _read_limit(entry["limit"], size), snap=snap),
-        "z": entry["values"].array(len(basis)),
+        "likelihood": Likelihood(
+            family, subspace, _read_limit(entry["limit"], size), active_tolerance=active_tolerance
+        ),
+        "free": entry["values"].array(len(subspace)),
         "aliased": entry["aliased"]["positions"].positions(size) if entry["aliased"] else np.zeros(0, np.intp),
         "aliases": _read_limit(entry["aliased"], size),
     }
@@ -69,12 +71,19 @@ def read_symmetric(entry: Entry, size: int) -> Array:
     return matrix
 
 
-def _write_limit(limit: Limit) -> dict[str, Any]:
-    return {"directions": limit.directions, "flat": limit.flat, "column_sizes": limit.sizes, "void": limit.void}
+def _write_limit(limit: RecessionCone) -> dict[str, Any]:
+    return {
+        "directions": limit.directions,
+        "flat": limit.null_directions,
+        "column_sizes": limit.sizes,
+        "void": limit.vanished,
+    }
 
 
-def _read_limit(entry: Entry, size: int) -> Limit:
+def _read_limit(entry: Entry, size: int) -> RecessionCone:
     if not entry:
-        return Limit.none(size)
+        return RecessionCone.none(size)
     directions, flat = (entry[name].array(None, size) for name in ("directions", "flat"))
-    return Limit(directions, flat, entry["column_sizes"].array(size), tuple(entry["void"].positions(size).tolist()))
+    return RecessionCone(
+        directions, flat, entry["column_sizes"].array(size), tuple(entry["void"].positions(size).tolist())
+    )

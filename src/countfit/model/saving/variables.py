@@ -12,13 +12,13 @@ from countfit.data.matching import as_fitted
 from countfit.data.table import Table
 from countfit.design.design import MOST_COEFFICIENTS, Design, lay_out
 from countfit.design.prepare import for_response
-from countfit.design.screening import Survey
+from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
 from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
 from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.formula.syntax import Node, parse
-from countfit.model.estimate import Estimate
+from countfit.model.estimate import FittedModel
 from countfit.model.options import Options
 from countfit.model.saving.column_types import read_types, write_types
 from countfit.model.saving.document import Entry
@@ -26,7 +26,7 @@ from countfit.model.saving.settings import Unsaved
 from countfit.model.specify import specify, with_inputs
 
 
-def write_variables(estimate: Estimate) -> dict[str, Any]:
+def write_variables(estimate: FittedModel) -> dict[str, Any]:
     design = estimate.design
     spec = estimate.design.spec
     texts = [estimate.formula, estimate.options.dispersion or "1"]
@@ -67,35 +67,35 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     if any(node.key not in states for node in _transforms(spec)):
         raise root["transforms"].damaged("lack one that the formula has")
     states[COLUMN_TYPES] = read_types(root)
-    survey = Survey(root["statistics"]["rows"].whole(1), 0)
+    summary = DataSummary(root["statistics"]["rows"].whole(1), 0)
     units = {}
     # Only the number of each grouping's levels is saved here, as their labels might identify rows.
     sizes = root["groups"].fields()
     if sizes.keys() != {node.label for node in spec.groups}:
         raise root["groups"].damaged("are not those of the options")
-    numbered: Any = {node.key: range(sizes[node.label].whole(1, survey.rows)) for node in spec.groups}
-    survey.group_levels = numbered
+    numbered: Any = {node.key: range(sizes[node.label].whole(1, summary.rows)) for node in spec.groups}
+    summary.group_levels = numbered
     if root["response_levels"]:
-        survey.levels[spec.response.key] = root["response_levels"].levels()
+        summary.levels[spec.response.key] = root["response_levels"].levels()
     entries = list(root["variables"])
     if [entry["name"].text() for entry in entries] != [node.label for node in spec.variables.values()]:
         raise root["variables"].damaged("are not those of the formula")
     for (key, node), entry in zip(spec.variables.items(), entries, strict=True):
         if entry["levels"]:
-            survey.levels[key] = entry["levels"].levels()
+            summary.levels[key] = entry["levels"].levels()
         if entry["suffixes"]:
-            survey.suffixes[key] = tuple(entry["suffixes"].texts())
+            summary.suffixes[key] = tuple(entry["suffixes"].texts())
         if entry["sparse_entries"]:
-            survey.entries[key] = entry["sparse_entries"].whole(0, MOST_COEFFICIENTS)
+            summary.entries[key] = entry["sparse_entries"].whole(0, MOST_COEFFICIENTS)
         if entry["unit"]:
             units[key] = float(entry["unit"].array())
         if node.function in LEARNED:
             with np.errstate(all="ignore"):
                 made = LEARNED[node.function][1](np.zeros(1), states[key])
-            if survey.suffixes.get(key) != (made.suffixes if isinstance(made, Columns) else None):
+            if summary.suffixes.get(key) != (made.suffixes if isinstance(made, Columns) else None):
                 raise entry.damaged("doesn't have the columns that its transform makes")
-    family = for_response(spec, family, survey)
-    design = lay_out(spec, family, survey, states)
+    family = for_response(spec, family, summary)
+    design = lay_out(spec, family, summary, states)
     centres = root["centres"].array(design.size) if root["centres"] else None
     return replace(design, units=units, centres=centres), family
 

@@ -1,0 +1,104 @@
+"""The first pass over large data: it checks every row, and finds what the design must know."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from countfit.data.columns import Factor, is_blank, type_of
+from countfit.data.large.joining import common_type
+from countfit.data.large.piece import Piece, rows_within
+from countfit.data.large.refusals import checked_fold
+from countfit.data.large.source import Heading, LargeData, PieceTable
+from countfit.data.types import ColumnType
+from countfit.design.frame import evaluate_frame
+from countfit.design.screening import DataSummary, require_rows, screen_rows
+from countfit.design.spec import Spec
+from countfit.design.streamed.level_examples import LevelExamples
+from countfit.families import Family
+from countfit.formula.bases import Sample, State
+from countfit.formula.evaluate import MATCHING, Evaluator
+from countfit.formula.syntax import Node
+from countfit.numerics.types import Array
+
+
+@dataclass
+class FirstPass:
+    """`used` counts each piece's usable rows, by its start. `sampled` has each piece's share of the asked rows."""
+
+    summary: DataSummary
+    used: dict[int, int]
+    level_examples: dict[tuple[str, str], LevelExamples]
+    sampled: list[Piece]
+    types: dict[str, ColumnType]
+
+
+def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> FirstPass:
+    """`asked` are positions among all the rows, which come back as they are."""
+    first_pass = checked_fold(data, spec.columns, partial(_of_piece, spec, family, states, data.heading, asked), _both)
+    assert first_pass is not None
+    assert spec.response is not None
+    summary = first_pass.summary
+    level_examples = first_pass.level_examples
+    for node in _comparisons(spec):
+        if found := level_examples.get((node.key, "compared")):
+            Evaluator(found.pooled()[0], states, lambda _, values: Sample(values, None)).column(node)
+    for node in (spec.response, *spec.variables.values()):
+        if found := level_examples.get((node.key, "term")):
+            summary.levels[node.key] = found.levels()
+    for node in spec.groups:
+        summary.group_levels[node.key] = level_examples[node.key, "group"].levels()
+    require_rows(summary)
+    return first_pass
+
+
+def _of_piece(
+    spec: Spec, family: Family, states: dict[str, State], heading: Heading, asked: Array, table: PieceTable
+) -> FirstPass:
+    assert spec.response is not None
+    frame = evaluate_frame(spec, table, states)
+    piece = table.piece
+    summary = screen_rows(frame, family)
+    used = frame.among_used(np.ones(table.length, dtype=bool))
+    level_examples = {}
+
+    def witness(key: str, role: str, node: Node, value: object) -> None:
+        if isinstance(value, Factor):
+            level_examples[key, role] = LevelExamples(node, role, heading, states).of(piece, value, used)
+
+    for node in (spec.response, *spec.variables.values()):
+        witness(node.key, "term", node, frame.values.get(node.key))
+    for node in spec.groups:
+        witness(node.key, "group", node, frame.groups[node.key])
+    for node in _comparisons(spec):
+        witness(node.key, "compared", node.arguments[0], Evaluator(table, states).column(node.arguments[0]))
+    sampled = piece.take(rows_within(asked, piece.start, len(piece)))
+    types = {name: type_of(table[name]) for name in spec.columns if name in table and not is_blank(table[name])}
+    return FirstPass(summary, {piece.start: summary.rows}, level_examples, [sampled], types)
+
+
+def _comparisons(spec: Spec) -> list[Node]:
+    """Those of a column with levels that the formula spells out."""
+    return [
+        node
+        for outer in spec.nodes
+        for node in outer.walk()
+        if node.is_operator(*MATCHING) and node.arguments[0].names and not node.arguments[1].names
+    ]
+
+
+def _both(first: FirstPass, second: FirstPass) -> FirstPass:
+    first.summary = first.summary.joined(second.summary)
+    first.used |= second.used
+    first.level_examples = _joined(first.level_examples, second.level_examples)
+    first.sampled += second.sampled
+    for name, found in second.types.items():
+        first.types[name] = common_type(name, first.types.get(name, found), found)
+    return first
+
+
+def _joined(
+    first: Mapping[tuple[str, str], LevelExamples], second: Mapping[tuple[str, str], LevelExamples]
+) -> dict[tuple[str, str], LevelExamples]:
+    return {**first, **{key: first[key].joined(found) if key in first else found for key, found in second.items()}}

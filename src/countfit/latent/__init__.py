@@ -1,0 +1,1 @@
+"""Effects that are estimated beside the coefficients: none, absorbed or random."""

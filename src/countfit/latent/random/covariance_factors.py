@@ -1,0 +1,68 @@
+"""The roots of the covariance that a fit may choose from, as a linear space with V coordinates.
+
+A root's diagonal may have either sign. The likelihood is even in each of its columns, so a variance of zero or
+a perfect correlation is an ordinary maximum, and needs no constraint.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.latent.random.structure import Structure
+from countfit.numerics.types import Array
+
+# Where a column is zero the gradient in it is too, so no start may be there.
+LEAST_START = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class CovarianceFactors:
+    """A root is `rotation` times a lower triangle, which is `held` but for its `is_free` entries."""
+
+    rotation: Array
+    held: Array
+    is_free: Array
+
+    @classmethod
+    def whole(cls, structure: Structure) -> "CovarianceFactors":
+        is_free = np.zeros(structure.whitening.shape, dtype=bool)
+        for cluster in structure.clusters:
+            is_free[cluster, cluster] = np.tri(cluster.stop - cluster.start)
+        return cls(np.eye(len(is_free)), np.zeros(is_free.shape), is_free)
+
+    @classmethod
+    def holding(cls, structure: Structure, column: int, deviation: float) -> "CovarianceFactors":
+        """Those that give the effects of one of the user's columns this standard deviation."""
+        covariance_factors = cls.whole(structure)
+        cluster = next(each for each in structure.clusters if column < each.stop)
+        along = structure.to_user[column, cluster]
+        rotation, triangle = np.linalg.qr(along[:, None], mode="complete")
+        covariance_factors.rotation[cluster, cluster] = rotation
+        covariance_factors.held[cluster.start, cluster.start] = deviation / abs(triangle[0, 0])
+        covariance_factors.is_free[cluster.start : cluster.start + 1 if deviation else cluster.stop, cluster.start] = (
+            False
+        )
+        return covariance_factors
+
+    def __len__(self) -> int:
+        return int(self.is_free.sum())
+
+    def at(self, coordinates: Array) -> Array:
+        triangle = self.held.copy()
+        triangle[self.is_free] = coordinates
+        return np.dot(self.rotation, triangle)
+
+    @cached_property
+    def directions(self) -> Array:
+        """(V, R, R)"""
+        still = replace(self, held=np.zeros_like(self.held))
+        return np.array([still.at(unit) for unit in np.eye(len(self))]).reshape(-1, *self.held.shape)
+
+    def start(self, root: Array) -> Array:
+        """Coordinates with about the covariance of this root, and off any boundary."""
+        turned = self.rotation.T @ root
+        covariance = turned @ turned.T
+        if np.linalg.eigvalsh(covariance)[0] < LEAST_START**2 / 100:
+            covariance = covariance + LEAST_START**2 * np.eye(len(root))
+        return np.linalg.cholesky(covariance)[self.is_free]

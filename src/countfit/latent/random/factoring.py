@@ -1,0 +1,267 @@
+"""Factorizations of H, the curvature in the effects: its determinant, solutions, and its inverse on the cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from countfit.errors import DataError, listing
+from countfit.latent.random.structure import Structure
+from countfit.latent.random.z_matrix import Cells, Pair
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+# Up to this many effects, a dense factor takes less time than loading the compiled kernels.
+ALWAYS_DENSE = 200
+MOST_DENSE = 6_000
+MOST_ENTRIES = 60_000_000
+
+
+class PrecisionFactor(Protocol):
+    """Of H = I + `cells`."""
+
+    @property
+    def cells(self) -> Cells: ...
+
+    @property
+    def log_determinant(self) -> float: ...
+
+    @property
+    def inverse(self) -> Cells: ...
+
+    def solve(self, right: Array) -> Array: ...
+
+    def correlated(self, normals: Array) -> Array:
+        """Independent standard normals, given the inverse as their covariance."""
+        ...
+
+    def inverse_change(self, change: Cells) -> Cells:
+        """The derivative of `inverse` as H moves by `change`."""
+        ...
+
+
+class Pattern(Protocol):
+    def factor(self, cells: Cells) -> PrecisionFactor | None:
+        """None unless I + `cells` is positive definite."""
+        ...
+
+
+def pattern_of(structure: Structure, pairs: list[Pair]) -> Pattern:
+    return BlockPattern() if len(pairs) == 1 else SparsePattern(structure, pairs)
+
+
+class BlockPattern:
+    """With one grouping, H has a small block for each level."""
+
+    def factor(self, cells: Cells) -> "BlockFactor | None":
+        (blocks,) = cells
+        size = len(blocks)
+        # Cholesky's recurrence and then the triangle's inverse, for all the levels at once.
+        lower = np.zeros_like(blocks)
+        root = np.zeros_like(blocks)
+        for j in range(size):
+            column = blocks[j:, j] - (lower[j:, :j] * lower[j, :j]).sum(axis=1)
+            column[0] += 1
+            if not column[0].min() > 0:
+                return None
+            lower[j:, j] = column / np.sqrt(column[0])
+            root[j, j] = 1 / lower[j, j]
+            if j:
+                root[:j, j] = -(root[:j, :j] * lower[j, :j]).sum(axis=1) * root[j, j]
+        return BlockFactor(cells, root)
+
+
+@dataclass(eq=False)
+class BlockFactor:
+    """`root` (q, q, levels) is upper triangular, and `root root'` is the inverse."""
+
+    cells: Cells
+    root: Array
+
+    @property
+    def log_determinant(self) -> float:
+        return -2 * float(np.log(self.root.diagonal()).sum())
+
+    @cached_property
+    def inverse(self) -> Cells:
+        return [np.einsum("abg,cbg->acg", self.root, self.root)]
+
+    def solve(self, right: Array) -> Array:
+        return np.einsum("abg,bg->ag", self.inverse[0], right.reshape(len(self.root), -1)).ravel()
+
+    def correlated(self, normals: Array) -> Array:
+        return np.einsum("abg,bg->ag", self.root, normals.reshape(len(self.root), -1)).ravel()
+
+    def inverse_change(self, change: Cells) -> Cells:
+        (inverse,) = self.inverse
+        return [-np.einsum("abg,bcg->acg", np.einsum("abg,bcg->acg", inverse, change[0]), inverse)]
+
+
+class SparsePattern:
+    """Groupings are eliminated from the largest down. Nested ones cause no fill; crossed ones leave a dense tail.
+
+    The numbers of a matrix lie in one array: the sparse columns' diagonal, their other entries, and the tail.
+    """
+
+    def __init__(self, structure: Structure, pairs: list[Pair]) -> None:
+        self.size = size = structure.size
+        numbers = structure.split(np.arange(size))
+        grids = [
+            np.broadcast_arrays(numbers[pair.first][:, None, pair.left], numbers[pair.second][None, :, pair.right])
+            for pair in pairs
+        ]
+        self.shapes = [grid[0].shape for grid in grids]
+        self.left, self.right = (np.concatenate([grid[side].ravel() for grid in grids]) for side in (0, 1))
+        self.order = np.arange(size) if size <= ALWAYS_DENSE else _elimination_order(structure, pairs)
+        place = np.argsort(self.order)
+        row = np.maximum(place[self.left], place[self.right])
+        column = np.minimum(place[self.left], place[self.right])
+        self.starts = np.zeros(1, np.int64)
+        self.rows = np.zeros(0, np.int64)
+        if size > ALWAYS_DENSE:
+            by_column = np.argsort(column)
+            starts = np.searchsorted(column[by_column], np.arange(size + 1))
+            leading = max(own.size for own in numbers)
+            self.starts, self.rows = _kernels().fill_pattern(starts, row[by_column], leading, MOST_ENTRIES)
+        self.sparse = sparse = len(self.starts) - 1
+        self.dense = size - sparse
+        _check_size(structure, self.dense)
+        entries = np.repeat(np.arange(sparse), np.diff(self.starts)) * size + self.rows
+        in_sparse = np.where(row == column, row, sparse + np.searchsorted(entries, column * size + row))
+        in_tail = sparse + len(self.rows) + (column - sparse) * self.dense + row - sparse
+        self.places = np.where(column < sparse, in_sparse, in_tail)
+
+    def factor(self, cells: Cells) -> "SparseFactor | None":
+        numbers, diagonal, values, tail = self.empty()
+        numbers[self.places] = flat(cells)
+        diagonal += 1
+        tail.reshape(-1)[:: self.dense + 1] += 1
+        if self.sparse and not _kernels().eliminate(self.starts, self.rows, diagonal, values, tail):
+            return None
+        lower, failed = lapack.dpotrf(tail.T, lower=True, overwrite_a=True)
+        return None if failed else SparseFactor(self, cells, diagonal, values, lower)
+
+    def empty(self) -> tuple[Array, Array, Array, Array]:
+        """Zeros for a matrix, and its three parts."""
+        end = self.sparse + len(self.rows)
+        numbers = np.zeros(end + self.dense**2)
+        return numbers, numbers[: self.sparse], numbers[self.sparse : end], numbers[end:].reshape((self.dense,) * 2)
+
+    def cells(self, values: Array) -> Cells:
+        cells = []
+        at = 0
+        for shape in self.shapes:
+            cells.append(values[at : (at := at + shape[0] * shape[1] * shape[2])].reshape(shape))
+        return cells
+
+
+@dataclass(eq=False)
+class SparseFactor:
+    pattern: SparsePattern
+    cells: Cells
+    pivots: Array
+    values: Array
+    tail: Array
+
+    @property
+    def log_determinant(self) -> float:
+        return float(np.log(self.pivots).sum() + 2 * np.log(self.tail.diagonal()).sum())
+
+    @cached_property
+    def inverse(self) -> Cells:
+        pattern = self.pattern
+        numbers, diagonal, values, tail = pattern.empty()
+        if pattern.dense:
+            tail[:] = lapack.dpotri(self.tail, lower=True)[0].T
+        if pattern.sparse:
+            _kernels().invert(pattern.starts, pattern.rows, self.pivots, self.values, diagonal, values, tail)
+        return pattern.cells(numbers.take(pattern.places))
+
+    def solve(self, right: Array) -> Array:
+        pattern = self.pattern
+        ordered = right.take(pattern.order)
+        if pattern.sparse:
+            _kernels().forward(pattern.starts, pattern.rows, self.values, ordered)
+        ordered[pattern.sparse :] = linear.solve(self.tail, ordered[pattern.sparse :])
+        return self._backward(ordered)
+
+    def correlated(self, normals: Array) -> Array:
+        leading, rest = np.split(normals, [self.pattern.sparse])
+        return self._backward(np.concatenate([leading * np.sqrt(self.pivots), rest @ linear.inverse_factor(self.tail)]))
+
+    def _backward(self, ordered: Array) -> Array:
+        """From the tail's part of a solution to the whole, in the effects' own order."""
+        pattern = self.pattern
+        result = np.empty_like(ordered)
+        if pattern.sparse:
+            _kernels().backward(pattern.starts, pattern.rows, self.pivots, self.values, ordered)
+        result[pattern.order] = ordered
+        return result
+
+    def inverse_change(self, change: Cells) -> Cells:
+        """By a difference, which costs one factorization and touches no rows."""
+        step = 1e-6 / max(np.abs(flat(change) * self._unit).max(), 1e-290)
+        moved = self.pattern.factor([now + step * rate for now, rate in zip(self.cells, change, strict=True)])
+        if moved is None:
+            return [np.full_like(rate, np.nan) for rate in change]
+        return [(after - before) / step for after, before in zip(moved.inverse, self.inverse, strict=True)]
+
+    @cached_property
+    def _unit(self) -> Array:
+        """What scales each cell to the diagonal."""
+        left = self.pattern.left
+        right = self.pattern.right
+        root = np.empty(self.pattern.size)
+        root[left[left == right]] = (1 + np.abs(flat(self.cells)[left == right])) ** -0.5
+        return root[left] * root[right]
+
+
+def widest(factor: PrecisionFactor, structure: Structure) -> float:
+    """The largest conditional variance of an effect, against the prior's. Only a mixture takes it over one."""
+    return max(float(cells.diagonal().max()) for cells in factor.inverse[: len(structure.groupings)])
+
+
+def flat(cells: Cells) -> Array:
+    return np.concatenate([values.ravel() for values in cells])
+
+
+def _elimination_order(structure: Structure, pairs: list[Pair]) -> Array:
+    """The largest grouping's levels by their number of neighbours; the others' in an order that keeps a band."""
+    counts = [grouping.count for grouping in structure.groupings]
+    starts = np.cumsum([0, *counts])
+    numbers = structure.split(np.arange(structure.size))
+    crossing = pairs[len(counts) :]
+    left = np.concatenate([starts[pair.first] + pair.left for pair in crossing])
+    right = np.concatenate([starts[pair.second] + pair.right for pair in crossing])
+    rank = neighbours = np.bincount(np.concatenate([left, right]), minlength=starts[-1])
+    largest, *others = sorted(range(len(counts)), key=lambda f: -numbers[f].size)
+    if numbers[others[0]].size > ALWAYS_DENSE:
+        from scipy.sparse import csgraph, csr_array
+
+        graph = csr_array((np.ones(len(left), np.int8), (left, right)), shape=(starts[-1],) * 2)
+        rank = np.argsort(csgraph.reverse_cuthill_mckee(graph))
+    return np.concatenate(
+        [
+            numbers[f].T[np.argsort((neighbours if f == largest else rank)[starts[f] : starts[f + 1]])].ravel()
+            for f in (largest, *others)
+        ]
+    )
+
+
+def _check_size(structure: Structure, dense: int) -> None:
+    if dense > MOST_DENSE:
+        sizes = listing(f"{grouping.label!r} has {grouping.count:,} levels" for grouping in structure.groupings)
+        raise DataError(
+            f"The crossed random effects need too much memory: {sizes}, and beyond the largest grouping "
+            f"{dense:,} effects are tied to each other; the limit is {MOST_DENSE:,}. Use fewer groupings or slopes, "
+            "or absorb= with cluster= instead."
+        )
+
+
+def _kernels() -> ModuleType:
+    from countfit.latent.random import kernels
+
+    return kernels

@@ -1,0 +1,108 @@
+"""The marginal likelihood as Newton's method sees it: a function of x, which is z and then the root's coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.laplace import Laplace
+from countfit.latent.random.modes import Grouped, Integrand
+from countfit.latent.random.quadrature import Quadrature
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+from countfit.solver.accumulate import Sums
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton import rounding
+
+# Within this distance of the last exact Hessian, in the predictors, the gradients keep it up to date.
+NEARBY = 0.3
+MOST_UPDATES = 5
+# Takes a variance of which the rows say nothing at all, as when every one is at its limit, to zero.
+FAINT_PULL = 1e-10
+
+
+@dataclass(eq=False)
+class MarginalLikelihood:
+    """It remembers the highest point so far, and starts each search for the modes from there.
+
+    `u` are the modes to start from, and `reach` is as in `StepScaling`.
+    """
+
+    grouped: Grouped
+    likelihood: Likelihood
+    covariance_factors: CovarianceFactors
+    points: int
+    reach: Array
+    u: Array
+    x: Array = field(init=False)
+    sums: Sums = field(init=False)
+    motion: Array = field(init=False)
+    best: Laplace | Quadrature | None = None
+    updates: int = 0
+
+    def __call__(self, x: Array) -> Sums:
+        found = self.integral(x)
+        count = len(self.likelihood.subspace)
+        if found is None or not np.isfinite(found.gain + found.gradient.sum()):
+            return Sums(-np.inf, np.zeros(len(x)), np.eye(len(x)))
+        pull = FAINT_PULL * x * (np.arange(len(x)) >= count)
+        value = found.mode.value + found.gain - np.dot(pull, x) / 2
+        gradient = found.gradient - pull
+        if self.best is not None and value < self.sums.value - rounding(value):
+            return Sums(value, gradient, self.sums.information)
+        information = None
+        if self.best is not None:
+            information = self._updated(x - self.x, self.sums.gradient - gradient)
+        elif self.points > 1:
+            # Laplace's is far quicker, and near enough for a first step.
+            information, self.motion = Laplace(found.mode, self.covariance_factors.directions).curvature()
+            information = None if linear.cholesky(information) is None else information
+        self.best = found
+        self.x = x
+        self.u = found.mode.u + found.mode.step
+        self.updates = self.updates + 1
+        self.sums = Sums(value, gradient, np.zeros(0) if information is None else information)
+        return self.refreshed() if information is None else self.sums
+
+    def refreshed(self) -> Sums:
+        """At the highest point, with the exact information."""
+        assert self.best is not None
+        if self.updates:
+            information, self.motion = self.best.curvature()
+            information += FAINT_PULL * np.diag(np.arange(len(self.x)) >= len(self.likelihood.subspace))
+            self.sums = self.sums._replace(information=information)
+            self.updates = 0
+        return self.sums
+
+    def integrand(self, x: Array) -> Integrand:
+        count = len(self.likelihood.subspace)
+        return Integrand(
+            self.grouped, self.likelihood, self._matrices, x[:count], self.covariance_factors.at(x[count:])
+        )
+
+    def integral(self, x: Array) -> Laplace | Quadrature | None:
+        integrand = self.integrand(x)
+        mode = integrand.mode(self.modes_near(x)) or integrand.mode(np.zeros(len(self.u)))
+        if mode is None:
+            return None
+        directions = self.covariance_factors.directions
+        return Laplace(mode, directions) if self.points == 1 else Quadrature(mode, directions, self.points)
+
+    def modes_near(self, x: Array) -> Array:
+        """By their derivatives at the highest point."""
+        return self.u if self.best is None else self.u + np.dot(x - self.x, self.motion)
+
+    @cached_property
+    def _matrices(self) -> Sequence[Matrix]:
+        return self.likelihood.subspace.extend(self.grouped.block)
+
+    def _updated(self, step: Array, fall: Array) -> Array | None:
+        """The information after a BFGS update, or None where it must be computed afresh."""
+        information = self.sums.information
+        size = (np.abs(step) * self.reach).max(initial=0.0)
+        if size > NEARBY or self.updates >= MOST_UPDATES or linear.cholesky(information) is None:
+            return None
+        return linear.bfgs_update(information, step, fall, 0.5, 2.0)

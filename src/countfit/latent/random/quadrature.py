@@ -1,0 +1,165 @@
+"""Adaptive Gauss-Hermite quadrature over the effects of one grouping, with its gradient and its Hessian."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+
+from countfit.design.totals import totals_by_group
+from countfit.latent.random.factoring import BlockFactor
+from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions, unit_moves
+from countfit.latent.random.modes import Integrand, Mode
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array
+from countfit.solver.accumulate import sum_jet
+
+MOST_POINTS = 100
+MOST_NODES = 20_000
+# Below this, the sum is the integral whatever the nodes' places, so derivatives may hold those still.
+SETTLED = 1e-6
+# Beyond this, the value of a jet, which is about y log y, has too few digits left to weigh the nodes.
+LARGE_COUNT = 1e6
+
+
+@cache
+def normal_rule(points: int, dimensions: int = 1) -> tuple[Array, Array]:
+    """Nodes (points ** dimensions, dimensions) and their weights, for averaging over standard normals."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    grid = np.array(list(product(range(points), repeat=dimensions)))
+    return nodes[grid], (weights / weights.sum())[grid].prod(axis=1)
+
+
+class Quadrature:
+    """As `Laplace`. Each level's nodes are centred on its mode, and spread by its curvature there."""
+
+    def __init__(self, mode: Mode, directions: Array, points: int) -> None:
+        assert isinstance(mode.factor, BlockFactor)
+        self.mode = mode
+        self.directions = directions
+        self.points = points
+        self.spread = mode.factor.root
+        integrand = mode.integrand
+        (codes,) = integrand.grouped.z_matrix.codes
+        root = integrand.root
+        size, _, levels = self.spread.shape
+        total = np.zeros(levels)
+        slopes = np.zeros((len(integrand.matrices), len(codes)))
+        in_mode = np.zeros((size, levels))
+        (in_root, in_spread) = np.zeros((2, size, size, levels))
+        for node, u, jet, weight, scores in self._nodes(1):
+            total += weight
+            by_row = weight.take(codes)
+            for k, own in enumerate(slopes):
+                own += by_row * jet[(k,)]
+            in_u = weight * (np.dot(root.T, scores) - u)
+            in_mode += in_u
+            in_spread += in_u[:, None] * node[:, None]
+            in_root += (weight * scores)[:, None] * u
+        self.total = total
+        # The nodes stand on the mode as found. Its last step is allowed for to first order, as in `Laplace`.
+        upper = np.einsum("bag,bcg->acg", self.spread, in_spread / total) + np.eye(size)[:, :, None]
+        self.mismatch = np.where(np.tri(size, dtype=bool)[:, :, None], upper.transpose(1, 0, 2), upper)
+        in_curvature = np.einsum("abg,bcg,dcg->adg", self.spread, self.mismatch, self.spread)
+        self.adjoint = adjoint = Adjoint(mode, (in_mode / total).ravel(), [in_curvature])
+        remaining = np.dot(adjoint.slope + adjoint.to_free, mode.step)
+        self.gain = float(np.log(total).sum() + remaining) - mode.factor.log_determinant / 2
+        self.slopes = [own + adjoint.rows.get(k, 0.0) for k, own in enumerate(slopes / total.take(codes))]
+        self.by_level = [in_root / total]
+        self.in_root = self.by_level[0].sum(axis=2) + adjoint.in_root
+
+    @cached_property
+    def gradient(self) -> Array:
+        return in_parameters(self.mode, self.directions, self.slopes, self.in_root)
+
+    def curvature(self) -> tuple[Array, Array]:
+        """The information, and the derivatives (F + V, Q) of the mode."""
+        mode = self.mode
+        motion = mode_motions(self.mode, self.directions)
+        sharpness = 1 + np.abs(mode.factor.cells[0].trace())
+        settled = np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED
+        hessian = self._at_fixed_nodes() if settled else self._by_differences(motion)
+        return -(hessian + hessian.T) / 2, motion
+
+    def _nodes(self, order: int) -> Iterator[tuple[Array, Array, Jet, Array, Array]]:
+        """Each node, the effects and the rows' jet there, and by level its share of the integral and the scores."""
+        mode = self.mode
+        (size, _, levels) = self.spread.shape
+        z_matrix = mode.integrand.grouped.z_matrix
+        centre = mode.u.reshape(size, levels)
+        (codes,) = z_matrix.codes
+        peak = (centre * centre).sum(axis=0)
+        integrand = mode.integrand
+        obs = mode.integrand.grouped.block.outcome
+        is_large = obs.y.max() > LARGE_COUNT and integrand.grouped.non_adaptive is None
+        at_mode = integrand.loglik(mode.eta) if is_large else mode.jet[()]
+        for node, mass in zip(*normal_rule(self.points, size), strict=True):
+            u = centre + np.einsum("abg,b->ag", self.spread, node)
+            eta = integrand.predictor(u.ravel())
+            jet = integrand.jet(eta, order)
+            rise = np.bincount(codes, (integrand.loglik(eta) if is_large else jet[()]) - at_mode, levels)
+            weight = mass * np.exp(rise + (peak + node @ node - (u * u).sum(axis=0)) / 2)
+            if not (alive := weight > 1e-100).all():
+                # Far out, a level's terms overflow, and count for nothing.
+                weight = np.where(alive, weight, 0.0)
+                by_row = alive.take(codes)
+                jet = {key: np.where(by_row, value, 0.0) for key, value in jet.items()}
+            yield node, u, jet, weight, z_matrix.transposed_times(jet[(0,)]).reshape(size, levels)
+
+    def _at_fixed_nodes(self) -> Array:
+        """Louis's identity: the posterior mean of the Hessian given the effects, plus the variance of the score."""
+        integrand = self.mode.integrand
+        z_matrix = integrand.grouped.z_matrix
+        subspace = integrand.likelihood.subspace
+        matrices = integrand.matrices
+        (codes,) = z_matrix.codes
+        count = len(integrand.free)
+        (size, _, levels) = self.spread.shape
+        placing = np.hstack(subspace.to_slots(np.eye(count), from_origin=False))
+        second: Jet = {}
+        cross = np.zeros((len(matrices), size, len(codes)))
+        corner = np.zeros((len(self.directions),) * 2)
+        mean = np.zeros((count + len(self.directions), levels))
+        hessian = np.zeros((len(mean),) * 2)
+        for _, u, jet, weight, scores in self._nodes(2):
+            share = weight / self.total
+            turned = self.directions @ u
+            sums = np.vstack([totals_by_group(matrix, jet[(k,)], codes, levels) for k, matrix in enumerate(matrices)])
+            each = np.vstack([placing @ sums, (turned * scores).sum(axis=1)])
+            mean += share * each
+            hessian += np.dot(share * each, each.T)
+            by_row = share.take(codes)
+            jet = {key: by_row * value for key, value in jet.items() if len(key) == 2}
+            second = {key: value + second.get(key, 0.0) for key, value in jet.items()}
+            for k in (key[1] for key in jet if key[0] == 0):
+                cross[k] += jet[0, k] * u.take(codes, axis=1)
+            pushed = np.einsum("abg,vbg->vag", z_matrix.gram(jet[0, 0])[0], turned)
+            corner += np.tensordot(pushed, turned, axes=((1, 2), (1, 2)))
+        hessian -= np.dot(mean, mean.T)
+        by_slot = sum_jet(second, matrices, subspace.slot_spans, None, 2)[2]
+        hessian[:count, :count] += placing @ by_slot @ placing.T
+        hessian[count:, count:] += corner
+        for v, turn in enumerate(self.directions):
+            slopes = list((cross * np.dot(turn.T, z_matrix.dense)).sum(axis=1))
+            hessian[count + v, :count] += 2 * in_parameters(self.mode, self.directions, slopes, turn)[:count]
+        return hessian
+
+    def _by_differences(self, motion: Array) -> Array:
+        """Of the gradient, with the mode carried along."""
+        mode = self.mode
+        at = self.mode.integrand
+        hessian = np.empty((len(motion),) * 2)
+        centre = mode.u + mode.step
+        base = self
+        if np.abs(mode.step).max() > 1e-12 and (peak := at.mode(centre, np.inf)):
+            base = Quadrature(peak, self.directions, self.points)
+        for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):
+            step = 1e-6 / max((np.abs(move).max() for move in moves.values()), default=1.0)
+            free = at.free + step * (np.arange(len(at.free)) == a)
+            moved = Integrand(
+                at.grouped, at.likelihood, at.matrices, free, at.root + step * (0 if turn is None else turn)
+            )
+            near = moved.mode(centre + step * motion[a], np.inf)
+            gradient = np.nan if near is None else Quadrature(near, self.directions, self.points).gradient
+            hessian[a] = (gradient - base.gradient) / step
+        return hessian

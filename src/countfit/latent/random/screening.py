@@ -1,0 +1,58 @@
+"""The mixed models that can't be fitted, found before the work starts."""
+
+import numpy as np
+
+from countfit.errors import DataError, listing
+from countfit.families import Family
+from countfit.families.outcome import product
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.modes import Grouped
+from countfit.numerics.types import Array
+
+
+def check_identified(grouped: Grouped, family: Family) -> None:
+    """Every variance and correlation must change the distribution of the rows in its own way."""
+    z_matrix = grouped.z_matrix
+    structure = grouped.structure
+    unrestricted = CovarianceFactors.whole(structure).is_free
+    grams = z_matrix.gram(np.ones(z_matrix.rows)) if len(unrestricted) > len(structure.groupings) else None
+    for j, pair in enumerate(z_matrix.pairs):
+        first = structure.groupings[pair.first]
+        second = structure.groupings[pair.second]
+        span = structure.spans[pair.first]
+        if first is not second:
+            if len(pair.left) == first.count == second.count and set(first.names) & set(second.names):
+                raise DataError(
+                    f"{first.label!r} and {second.label!r} divide the rows into the same groups, so their "
+                    "variances can't be told apart. Keep one of the two random effects."
+                )
+        elif grams is not None and not _are_distinct(grams[j], unrestricted[span, span]):
+            raise DataError(
+                f"The variances and correlations of {listing(first.names)} over {first.label!r} can't be told "
+                f"apart, as a slope's variable doesn't vary enough within the groups. Use (1 | {first.label}), or "
+                f"(0 + f || {first.label}) for a variance at each level of a factor f."
+            )
+    if family.response == "proportion":
+        _check_trials(grouped)
+
+
+def _are_distinct(gram: Array, unrestricted: Array) -> bool:
+    """By the inner products of Z E Z', where E is the unit change in each entry of the covariance."""
+    scaled = (gram / np.maximum(gram.trace(), 1e-300)).reshape(unrestricted.size, -1)
+    products = np.dot(scaled, scaled.T).reshape(unrestricted.shape * 2)
+    a, b = np.nonzero(unrestricted)
+    inner = products[a[:, None], a, b[:, None], b] + products[a[:, None], b, b[:, None], a]
+    norms = np.sqrt(inner.diagonal())
+    return bool(norms.all() and np.linalg.eigvalsh(inner / norms / norms[:, None])[0] > 1e-12)
+
+
+def _check_trials(grouped: Grouped) -> None:
+    obs = grouped.block.outcome
+    weights = product(np.ones(len(obs.y)), obs.multiplier)
+    for grouping, codes in zip(grouped.structure.groupings, grouped.z_matrix.codes, strict=True):
+        both = (np.bincount(codes, weights * obs.y) > 0) & (np.bincount(codes, weights * (1 - obs.y)) > 0)
+        if "Intercept" in grouping.names and not both.any() and np.ptp(obs.y) > 0:
+            raise DataError(
+                f"No level of {grouping.label!r} has both a success and a failure, so the variance between them has "
+                "no finite estimate. Take out that random effect, and fit one row for each level."
+            )

@@ -1,0 +1,132 @@
+"""Fit a mixed model to some rows: find starts, and climb from each."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from countfit.design.memory import MemoryRows
+from countfit.errors import ConvergenceError
+from countfit.families import Family
+from countfit.latent.random.ascent import Ascent, FlatPeak, MixedOptimum, Position
+from countfit.latent.random.covariance_factors import LEAST_START, CovarianceFactors
+from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.laplace import Laplace
+from countfit.latent.random.marginal import MarginalLikelihood
+from countfit.latent.random.modes import Grouped, Integrand
+from countfit.latent.random.quadrature import Quadrature
+from countfit.numerics.types import Array
+from countfit.solver import starts
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.solve import Solver
+from countfit.solver.subspace import Subspace
+
+FIRST_DEVIATION = 0.5
+# The points, by the number of random columns, for a fit that Laplace's approximation has failed.
+RESCUE_POINTS = (15, 9, 5)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedSolver(Solver):
+    """`points` is the number of quadrature points, 1 being Laplace. A warm start takes its effects from `near`.
+
+    With `may_switch`, quadrature takes over where Laplace's approximation has no maximum.
+    """
+
+    grouped: Grouped
+    points: int
+    covariance_factors: CovarianceFactors
+    near: RandomEffects | None = None
+    may_switch: bool = False
+
+    @classmethod
+    def on(cls, rows: MemoryRows, family: Family, grouped: Grouped, points: int) -> "MixedSolver":
+        fixed = Solver.prepare(rows, family)
+        shared = {field.name: getattr(fixed, field.name) for field in fields(Solver)}
+        return cls(
+            **shared, grouped=grouped, points=points, covariance_factors=CovarianceFactors.whole(grouped.structure)
+        )
+
+    @np.errstate(all="ignore")
+    def solve(
+        self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+    ) -> MixedOptimum:
+        subspace = self.subspace if subspace is None else subspace
+        likelihood = self.likelihood_on(subspace)
+        ascent = Ascent(self.rows, self.grouped, self.scales, subspace, self.covariance_factors)
+        several = explore and bool(self.family.starting_models())
+        found: list[MixedOptimum] = []
+        if start is not None and self.near is not None:
+            with suppress(ConvergenceError):
+                found.append(self._from(ascent, self._warm(likelihood, start, self.near)))
+        failure = None
+        begun = self._cold(likelihood)
+        while (several or not found) and (position := next(begun, None)):
+            try:
+                found.append(self._from(ascent, position))
+            except ConvergenceError as error:
+                failure = failure or error
+        if not found:
+            assert failure is not None
+            columns = len(self.grouped.structure.names)
+            if isinstance(failure, FlatPeak) and self.may_switch and columns <= len(RESCUE_POINTS):
+                return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(subspace, explore=False)
+            raise failure
+        return self._highest(found)
+
+    def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
+        assert isinstance(optimum.likelihood, Conditional)
+        likelihood = optimum.likelihood.without_effects
+        u = optimum.effects.modes
+        surface = MarginalLikelihood(
+            replace(self.grouped, non_adaptive=optimum.non_adaptive),
+            likelihood,
+            optimum.covariance_factors,
+            self.points,
+            np.zeros(0),
+            u,
+        )
+        found = surface.integral(np.concatenate([optimum.free, optimum.coordinates]))
+        assert found is not None
+        return found
+
+    def _from(self, ascent: Ascent, position: Position) -> MixedOptimum:
+        if self.points > 1:
+            with suppress(ConvergenceError):
+                position = ascent.near_maximum(position)
+        return ascent.climb(position, self.points)
+
+    def _warm(self, likelihood: Likelihood, free: Array, near: RandomEffects) -> Position:
+        coordinates = self.covariance_factors.start(near.root)
+        inverse = np.linalg.pinv(self.covariance_factors.at(coordinates), 1e-6)
+        return Position(likelihood, free, coordinates, np.clip(near.structure.apply(inverse, near.values), -8, 8))
+
+    def _cold(self, likelihood: Likelihood) -> Iterator[Position]:
+        """From the fit without random effects, and then from constant predictors."""
+        with suppress(ConvergenceError):
+            fixed = self.plain.solve(likelihood.subspace)
+            # Separation in one predictor holds whatever the effects. Other limits, such as alpha = 0, may not.
+            if not fixed.likelihood.limit or len(self.family.parts) == 1:
+                yield self._with_effects(fixed.likelihood, fixed.free)
+        yield self._with_effects(likelihood, starts.flat_start(self.scales.scaling_sample, likelihood, self.levels))
+
+    def _with_effects(self, likelihood: Likelihood, free: Array) -> Position:
+        """Each variance from its modes' squares over their effective number, which is near the maximum at once."""
+        structure = self.grouped.structure
+        deviations = np.full(len(structure.names), FIRST_DEVIATION)
+        u = np.zeros(structure.size)
+        integrand = Integrand(
+            self.grouped, likelihood, likelihood.subspace.extend(self.grouped.block), free, np.zeros(0)
+        )
+        for _ in range(2):
+            if (mode := replace(integrand, root=np.diag(deviations)).mode(u, 0.2)) is None:
+                break
+            u = mode.u + mode.step
+            own = mode.factor.inverse[: len(structure.groupings)]
+            effective = np.concatenate([(1 - cells.diagonal()).sum(axis=0) for cells in own])
+            better = deviations * np.sqrt(structure.outer(u, u).diagonal() / np.maximum(effective, 1e-100))
+            better = np.clip(better, LEAST_START, 3.0)
+            u = structure.apply(np.diag(deviations / better), u)
+            deviations = better
+        return Position(likelihood, free, self.covariance_factors.start(np.diag(deviations)), u)

@@ -1,0 +1,168 @@
+"""The rows that a per-row result is about: the fit's own, or new data under its design."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.inputs import as_data, as_table, is_dask_frame
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block
+from countfit.design.streamed.rows import StreamedRows
+from countfit.errors import DataError, OptionError, suggestion
+from countfit.families import Eta
+from countfit.formula.functions import CONSTANTS
+from countfit.formula.syntax import Node
+from countfit.model.estimability import non_estimable_rows
+from countfit.model.estimate import FittedModel
+from countfit.model.exposure import Exposure, mean_is_proportional
+from countfit.model.specify import argument_column, names_in, with_inputs
+from countfit.numerics.types import Array, PerRow
+from countfit.warning import warn
+
+
+@dataclass(frozen=True)
+class PredictionData:
+    estimate: FittedModel
+    rows: MemoryRows
+    is_new: bool
+
+    @property
+    def index(self) -> pd.Index:
+        """New data keep all their rows; the fit has only those that it used."""
+        return self.rows.frame.table.index if self.is_new else self.rows.index
+
+    def collect(self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None) -> Array:
+        """`function(block, eta)` along the last axis, NaN in rows where the model gives no value.
+
+        `predictors` are those that the function reads one by one; by default it concerns the whole distribution.
+        """
+        estimate = self.estimate
+        # A row of the fit decides its own distribution, unless its likelihood leaves out a part.
+        if not (self.is_new or (estimate.family.zeros_skip_counts and (estimate.aliases or estimate.likelihood.limit))):
+            return estimate.collect(function, self.rows)
+        chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
+
+        def of_block(block: Block, eta: Eta) -> Array:
+            if predictors is None:
+                unknown = non_estimable_rows(estimate, chosen, block, eta)
+            else:
+                unknown = np.asarray(estimate.undetermined(block)[chosen].any(axis=0))
+            unknown |= np.isnan(eta[0]) & (0 in chosen)
+            values = function(block, eta)
+            return np.where(unknown, np.nan, values) if unknown.any() else values
+
+        values = estimate.collect(of_block, self.rows)
+        if not self.is_new:
+            return values
+        self._warn(np.isnan(values).all(axis=tuple(range(values.ndim - 1))))
+        if self.rows.positions is None:
+            return values
+        whole = np.full((*values.shape[:-1], self.rows.frame.table.length), np.nan)
+        whole[..., self.rows.positions] = values
+        return whole
+
+    def _warn(self, unknown: PerRow) -> None:
+        if unknown.any():
+            causes = []
+            exposure = self.rows.outcome().exposure
+            if exposure is not None and np.any(unknown & (exposure == 0)):
+                causes.append("a hurdle or truncated family has no distribution without exposure")
+            if self.estimate.likelihood.bounds:
+                causes.append(f"the {self.estimate.family.link.name} link gives no valid mean there")
+            if self.estimate.likelihood.limit or self.estimate.aliases:
+                causes.append("it depends on estimates that the data leave open (see the fit's notes)")
+            if self.estimate.design.spec.absorbed[1:]:
+                causes.append("no rows of the fit link its absorbed levels")
+            where = self.rows.describe(np.flatnonzero(unknown), int(unknown.sum()))
+            reason = " or ".join(causes) or "the predictors are too extreme"
+            warn(f"The result is NaN in {where}: {reason}.")
+
+
+def prediction_data(
+    estimate: FittedModel,
+    data: Any = None,
+    given: Mapping[str, Any] | None = None,
+    exposure: bool = True,
+    response: bool = False,
+    per_unit: bool = False,
+) -> PredictionData:
+    """`given` replaces inputs such as the exposure. New data need that, and the response, only if asked.
+
+    Rows `per_unit` of exposure also do without an offset that stands for it.
+    """
+    given = {name: value for name, value in (given or {}).items() if value is not None}
+    if data is None:
+        if given:
+            raise OptionError(f"{next(iter(given))}= applies to new data; pass the data as well.")
+        return PredictionData(estimate, estimate.rows.in_memory("This result"), is_new=False)
+    trained = estimate.design.spec
+    if per_unit or ("exposure" in given and "offset" not in given):
+        trained = Exposure.of(estimate.design, estimate.family).removed_from(trained)
+    needed = ["offset", *["exposure"] * exposure, *["trials"] * response]
+    inputs = {name: trained.inputs[name] for name in needed if name in trained.inputs and name not in given}
+    for name in given.keys() - estimate.design.spec.inputs.keys() - {"exposure"}:
+        raise OptionError(f"The fit has no {name}, so new data can't have one.")
+    spec = trained.for_prediction(inputs)
+    spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
+    table = as_table(data, lambda: [*spec.columns, *_named(given)], "A result for every row")
+    for name, node in [*inputs.items(), *(("offset", node) for node in trained.offsets["mean"])]:
+        _require_input(name, node, table.names, estimate)
+    usable = {name: value for name, value in given.items() if name in needed and name in (*trained.inputs, "exposure")}
+    table, replaced = with_inputs(table, usable)
+    return PredictionData(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)
+
+
+def for_each_row(
+    estimate: FittedModel,
+    function: Callable[[PredictionData], Any],
+    data: Any = None,
+    given: Mapping[str, Any] | None = None,
+    **needs: bool,
+) -> Any:
+    """A pandas object by row, from `function`. Large data go piece by piece, and Dask's stay on its workers."""
+    given = {name: value for name, value in (given or {}).items() if value is not None}
+    if data is None and not given and isinstance(rows := estimate.rows, StreamedRows):
+        return rows.tabulate(lambda part: function(PredictionData(estimate, part, is_new=False)))
+    if not is_dask_frame(data):
+        return function(prediction_data(estimate, data, given, **needs))
+    large, given = _with_given(as_data(data), given)
+    return large.mapped(
+        new_columns(estimate, given), lambda table: function(prediction_data(estimate, table, given, **needs))
+    )
+
+
+def _with_given(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Large data with the inputs that were given as values among their columns, and every input by name."""
+    values = {name: value for name, value in given.items() if value is not None and not isinstance(value, str)}
+    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    return with_inputs(data, values)[0], named | {name: argument_column(name) for name in values}
+
+
+def new_columns(estimate: FittedModel, given: Mapping[str, Any]) -> list[str]:
+    """The names that a result for new data may read."""
+    spec = estimate.design.spec
+    inputs = {name: node for name, node in spec.inputs.items() if name in ("exposure", "offset", "trials")}
+    trials = spec.response.names if spec.response and spec.response.is_call("cbind") else ()
+    return [*spec.for_prediction(inputs, spec.groups).columns, *trials, *_named(given)]
+
+
+def _named(given: Mapping[str, Any]) -> list[str]:
+    return [name for text in given.values() if isinstance(text, str) for name in (text, *names_in(text))]
+
+
+def _require_input(name: str, node: Node, columns: Iterable[str], estimate: FittedModel) -> None:
+    columns = list(columns)
+    for column in node.names:
+        if column in columns or column in CONSTANTS:
+            continue
+        rate = ""
+        if column in Exposure.of(estimate.design, estimate.family).names:
+            rate = ' For a rate per unit, use kind="rate".'
+            if not mean_is_proportional(estimate.family):
+                rate = f" In the {estimate.family.name} family even the rate depends on it. Add it, or give exposure=."
+        if column == argument_column(name):
+            raise DataError(f"The fit's {name} was given as values, so new data need {name}= too.{rate}")
+        raise DataError(f"The new data lack {column!r}, the fit's {name}.{rate} {suggestion(column, columns)}")

@@ -1,0 +1,91 @@
+"""The one pass over the rows: per-row derivatives in eta become a gradient and an information in z."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from countfit.design.matrix import Matrix
+from countfit.design.rows import Block, Rows
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver.subspace import Subspace, linear_predictors
+
+RowTerms: TypeAlias = Callable[[Block, list[PerRow]], Jet]
+
+
+class Sums(NamedTuple):
+    """The information is minus the second derivative. What wasn't asked for is empty."""
+
+    value: float
+    gradient: Array
+    information: Array
+
+
+def accumulate(
+    rows: Rows, subspace: Subspace, free: Array, terms: RowTerms, order: int = 2, weighted: bool = True
+) -> Sums:
+    """Sum `terms(block, eta)` over the rows, each times its multiplier if `weighted`."""
+    coefficients = subspace.to_slots(free)
+    spans = subspace.slot_spans
+
+    def of_block(block: Block) -> tuple[float, Array | None, Array | None]:
+        matrices = subspace.extend(block)
+        jet = terms(block, linear_predictors(matrices, coefficients, block))
+        return sum_jet(jet, matrices, spans, block.outcome.multiplier if weighted else None, order)
+
+    value, gradient, hessian = rows.fold(of_block)
+    return Sums(
+        float(value),
+        _NOTHING if gradient is None else subspace.gather(gradient),
+        _NOTHING if hessian is None else -subspace.gather(hessian),
+    )
+
+
+def sum_jet(
+    jet: Jet, matrices: Sequence[Matrix], spans: Sequence[slice], weights: Array | None, order: int
+) -> tuple[float, Array | None, Array | None]:
+    """One block's value, gradient and Hessian, by slot."""
+    width = spans[-1].stop
+    rows = matrices[0].dense.shape[1]
+    value = 0.0
+    gradient = np.zeros(width) if order >= 1 else None
+    hessian = np.zeros((width, width)) if order >= 2 else None
+    for key, term in jet.items():
+        if weights is not None:
+            term = term * weights
+        elif not getattr(term, "ndim", 0):
+            term = np.full(rows, term)
+        if not key:
+            value = np.add.reduce(term)
+        elif len(key) == 1 and gradient is not None:
+            gradient[spans[key[0]]] = matrices[key[0]].transposed_times(term)
+        elif len(key) == 2 and hessian is not None:
+            k, j = key
+            hessian[spans[k], spans[j]] = part = matrices[k].cross(matrices[j], term)
+            if k != j:
+                hessian[spans[j], spans[k]] = part.T
+    return value, gradient, hessian
+
+
+def gram(rows: Rows, subspace: Subspace, weights: RowTerms, free: Array | None = None, weighted: bool = False) -> Array:
+    """X' W X in z, where `weights` gives each row's K x K matrix as the second derivatives of a jet."""
+    return -accumulate(
+        rows, subspace, np.zeros(len(subspace)) if free is None else free, weights, 2, weighted
+    ).information
+
+
+def reach(rows: Rows, subspace: Subspace) -> Array:
+    """(K, F): how far a unit change in each coordinate can move each predictor."""
+
+    def of_block(block: Block) -> Array:
+        return np.concatenate([matrix.reach() for matrix in subspace.extend(block)])
+
+    by_slot = rows.fold(of_block, lambda a, b: np.maximum(a, b))
+    apart = np.zeros((len(subspace.slot_spans), len(by_slot)))
+    for row, span in zip(apart, subspace.slot_spans, strict=True):
+        row[span] = by_slot[span]
+    return apart if subspace.plain else np.array([subspace.gather(row) for row in apart])
+
+
+_NOTHING = np.zeros(0)

@@ -1,0 +1,151 @@
+"""Which directions the rows can tell apart, and a well-conditioned basis for those."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from countfit.design.redundancy import order_of_keeping
+from countfit.design.rows import Rows
+from countfit.errors import ConvergenceError
+from countfit.families.base import Margin
+from countfit.numerics import jets, linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver.accumulate import RowTerms, gram
+from countfit.solver.subspace import Subspace
+
+# A column is aliased when its residual on the earlier ones is below this share of its norm.
+ALIASED = 1e-11
+ROUNDING = 1e-14
+
+
+def margin_weights(margins: Sequence[Margin], counted: Iterable[PerRow]) -> Jet:
+    """The weights under which a Gram matrix sees each margin in the rows where it is `counted`."""
+    total: Jet = {}
+    for margin, mask in zip(margins, counted, strict=True):
+        total = jets.added(total, jets.outer(margin.contrast, 1.0 * mask))
+    return total
+
+
+def is_well_conditioned(rows: Rows, subspace: Subspace, matrix: Array) -> bool:
+    """Whether this Gram matrix leaves no doubt that every direction counts."""
+    factor = linear.cholesky(matrix)
+    return (
+        factor is not None
+        and linear.condition_estimate(factor, _sizes(rows, subspace, matrix)) < linear.ILL_CONDITIONED
+    )
+
+
+def identify(
+    rows: Rows, subspace: Subspace, weights: RowTerms, matrix: Array | None = None, norms: Array | None = None
+) -> tuple[Subspace, Array, Array]:
+    """Split the basis into a sound one, and the directions (n, P) that move no weighted row.
+
+    Also returns the positions in `subspace` that those directions replace: of collinear ones, the later,
+    unless the formula names a reference level among them.
+    Delicate columns are replaced by their residuals, which the next pass computes from the data. That is
+    Gram-Schmidt with reorthogonalization, block by block, and as exact as a QR factorization.
+    `matrix` is the Gram matrix, if it is at hand. `norms` are the columns' own, where the rows hold only what
+    absorbed effects leave of them.
+    """
+    design = subspace.design
+    matrix = gram(rows, subspace, weights) if matrix is None else matrix
+    null = [np.zeros((0, design.size))]
+    dropped = [np.zeros(0, dtype=np.intp)]
+    if norms is None and not len(subspace.vectors) and is_well_conditioned(rows, subspace, matrix):
+        return subspace, null[0], dropped[0]
+    is_whole = (
+        len(subspace) == design.size
+        and not len(subspace.vectors)
+        and np.array_equal(subspace.columns, np.arange(len(subspace)))
+    )
+    whole = matrix if is_whole else gram(rows, Subspace.whole(design), weights)
+    column_norms = _uncentred_norms(subspace, whole) if norms is None else norms
+    # Weights across predictors cancel only after squaring, which leaves half the digits.
+    coupled = any(whole[span, span.stop :].any() for span in design.spans)
+    rounding = np.sqrt(ROUNDING) if coupled else ROUNDING
+    errors = column_norms * (rounding if design.rounding is None else np.maximum(rounding, design.rounding))
+    places = np.arange(len(subspace))
+    own_norms = np.where(subspace.columns >= 0, column_norms[subspace.columns], np.sqrt(np.abs(matrix.diagonal())))
+    floors = np.maximum(
+        ALIASED * own_norms, np.where(subspace.columns >= 0, _stored_errors(subspace, column_norms), 0.0)
+    )
+    if is_whole and not np.array_equal(order := order_of_keeping(design.spec, design.layouts), places):
+        subspace = _reordered(subspace, order)
+        matrix = matrix[np.ix_(order, order)]
+        places = order
+    for _ in range(len(subspace) + 8):
+        floor = floors[places]
+        explicit = subspace.columns < 0
+        floor[explicit] = np.maximum(floor[explicit], np.abs(subspace.vectors) @ errors)
+        vanished = np.sqrt(np.abs(matrix.diagonal())) <= floor
+        positions, residuals = linear.sweep(matrix, _sizes(rows, subspace, matrix), vanished)
+        separated = vanished[positions]
+        null.append(_cleaned(subspace.direction(residuals[separated]), column_norms, design.rounding))
+        dropped.append(places[vanished])
+        if not separated.all():
+            subspace = subspace.replaced(positions[~separated], residuals[~separated])
+        if vanished.any():
+            subspace = subspace.select(~vanished)
+            places = places[~vanished]
+        if separated.all():
+            return _reordered(subspace, np.argsort(places)), np.vstack(null), np.concatenate(dropped)
+        matrix = gram(rows, subspace, weights)
+    raise ConvergenceError("The columns are too nearly collinear to be told apart. Take out redundant terms.")
+
+
+def rebased(subspace: Subspace, free: Array, matrix: Array) -> tuple[Subspace, Array] | None:
+    """The same point in a basis in which this Gram matrix is better conditioned; None if it is sound."""
+    positions, residuals = linear.sweep(matrix, matrix.diagonal(), np.zeros(len(free), dtype=bool))
+    changed = np.count_nonzero(residuals, axis=1) > 1
+    if not changed.any():
+        return None
+    positions = positions[changed]
+    residuals = residuals[changed]
+    change = np.eye(len(free))
+    change[positions] = residuals
+    return subspace.replaced(positions, residuals), solve_triangular(change.T, free, unit_diagonal=True)
+
+
+def _sizes(rows: Rows, subspace: Subspace, matrix: Array) -> Array:
+    """The diagonal, raised where centring has left a column so small that it may be only rounding."""
+    if (centres := subspace.design.centres) is None:
+        return matrix.diagonal()
+    share: PerRow = 1e-13
+    if (rounding := subspace.design.rounding) is not None:
+        share = np.maximum(share, linear.ILL_CONDITIONED * rounding[subspace.columns] ** 2)
+    return matrix.diagonal() + share * rows.count * (centres[subspace.columns] * (subspace.columns >= 0)) ** 2
+
+
+def _stored_errors(subspace: Subspace, column_norms: Array) -> PerRow:
+    """The size of the rounding in each of the basis's plain columns that float32 data have left."""
+    rounding = subspace.design.rounding
+    return 0.0 if rounding is None else (rounding * column_norms)[subspace.columns]
+
+
+def _reordered(subspace: Subspace, order: Array) -> Subspace:
+    if np.array_equal(order, np.arange(len(order))):
+        return subspace
+    columns = subspace.columns[order]
+    vector_of = np.cumsum(subspace.columns < 0) - 1
+    return Subspace(subspace.design, subspace.origin, columns, subspace.vectors[vector_of[order[columns < 0]]])
+
+
+def _uncentred_norms(subspace: Subspace, whole: Array) -> Array:
+    """Rounding in a column is relative to its size as the user gave it."""
+    design = subspace.design
+    norms = np.sqrt(np.abs(whole.diagonal()))
+    if design.centres is not None:
+        for span in design.spans:
+            norms[span] = np.hypot(norms[span], design.centres[span] * norms[span][:1].sum())
+    return norms
+
+
+def _cleaned(directions: Array, norms: Array, rounding: Array | None) -> Array:
+    """Without the entries that are only rounding. An empty column's entry is exact."""
+    sizes = np.abs(directions) * norms
+    least = 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)
+    if rounding is not None:
+        least = np.maximum(least, (sizes @ rounding)[:, None])
+    return np.where((sizes > least) | (norms == 0), directions, 0.0)

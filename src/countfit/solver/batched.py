@@ -1,0 +1,174 @@
+"""Newton's method on many small models at once. It settles only well-conditioned, ordinary maxima."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.families import Family, Outcome
+from countfit.families.outcome import product
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver.newton import FIRST_STEP_LIMIT, STEP_TOLERANCE, rounding
+
+MOST_PASSES = 30
+# Below this eigenvalue of the scaled information, rounding would show in the results.
+LEAST_CURVATURE = 1e-7
+
+
+@dataclass(frozen=True)
+class Stack:
+    """B models of n rows each. A shorter one is padded with copies of its own rows, which are not `used`.
+
+    Each predictor has a matrix (B, p, n), or (1, p, n) if all share it. The rest is flat, (B * n,), so that a
+    family sees one ordinary block. `held` gives some predictors one value, whatever their coefficients.
+    """
+
+    matrices: Sequence[Array]
+    offsets: Sequence[Array | None]
+    outcome: Outcome
+    used: Array
+    held: tuple[tuple[int, float], ...] = ()
+
+    def take(self, models: Array) -> "Stack":
+        """`models` are increasing positions."""
+        if len(models) == len(self.used):
+            return self
+        length = self.used.shape[1]
+        cells = (models[:, None] * length + np.arange(length)).ravel()
+        return Stack(
+            [matrix if len(matrix) == 1 else matrix[models] for matrix in self.matrices],
+            [None if offset is None else offset[cells] for offset in self.offsets],
+            self.outcome.take(cells),
+            self.used[models],
+            self.held,
+        )
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        ends = np.cumsum([matrix.shape[1] for matrix in self.matrices]).tolist()
+        return [slice(end - matrix.shape[1], end) for end, matrix in zip(ends, self.matrices, strict=True)]
+
+    def predictors(self, free: Array) -> list[PerRow]:
+        eta: list[PerRow] = []
+        for matrix, span, offset in zip(self.matrices, self.spans, self.offsets, strict=True):
+            value = (free[:, span] @ matrix[0] if len(matrix) == 1 else free[:, None, span] @ matrix).ravel()
+            eta.append(value if offset is None else value + offset)
+        for k, level in self.held:
+            eta[k] = np.float64(level)
+        return eta
+
+    def totals(self, values: PerRow) -> Array:
+        """(B,): sums over each model's rows."""
+        return np.sum(self._by_model(values), axis=1)
+
+    def sums(self, jet: Jet) -> tuple[Array, Array, Array]:
+        """The value (B,), gradient (B, P) and information (B, P, P)."""
+        count = len(self.used)
+        size = self.spans[-1].stop
+        value = np.zeros(count)
+        gradient = np.zeros((count, size))
+        information = np.zeros((count, size, size))
+        for key, term in jet.items():
+            term = self._by_model(product(term, self.outcome.multiplier))
+            if not key:
+                value = term.sum(axis=1)
+            elif len(key) == 1:
+                gradient[:, self.spans[key[0]]] = (self.matrices[key[0]] @ term[:, :, None])[:, :, 0]
+            else:
+                k, j = key
+                part = -((self.matrices[j] * term[:, None, :]) @ self.matrices[k].mT)
+                information[:, self.spans[j], self.spans[k]] = part
+                information[:, self.spans[k], self.spans[j]] = part.mT
+        return value, gradient, information
+
+    def _by_model(self, values: PerRow) -> Array:
+        shaped = np.broadcast_to(values, self.used.size).reshape(self.used.shape)
+        return shaped if self._is_full else np.where(self.used, shaped, 0.0)
+
+    @cached_property
+    def _is_full(self) -> bool:
+        return bool(self.used.all())
+
+
+class Gauges(NamedTuple):
+    """A `StepScaling` for each model: `reach` and `limited` (B, P), and `loglik_scale` (B,)."""
+
+    reach: Array
+    limited: Array
+    loglik_scale: Array
+
+    def take(self, models: Array) -> "Gauges":
+        return Gauges(*(each[models] for each in self))
+
+
+@dataclass
+class Climbed:
+    """Where each model stopped. It is `settled` at a maximum, or was `rising` along the watched coordinate."""
+
+    free: Array
+    value: Array
+    gradient: Array
+    information: Array
+    settled: Array
+    rising: Array
+
+
+def climb_all(family: Family, stack: Stack, free: Array, gauges: Gauges, watched: int | None = None) -> Climbed:
+    """Steps are capped, and halved until they gain. A model that does anything unusual is dropped, unsettled."""
+    count, size = free.shape
+    unrestricted = np.ones(size, dtype=bool)
+    for k, _ in stack.held:
+        unrestricted[stack.spans[k]] = False
+    nothing = np.zeros(count, dtype=bool)
+    at = Climbed(free.copy(), np.full(count, -np.inf), 0 * free, np.zeros((count, size, size)), nothing, nothing.copy())
+    active = np.arange(count)
+    step = np.zeros((count, size))
+    rises = np.zeros(count, dtype=int)
+    for _ in range(MOST_PASSES):
+        trial = at.free[active] + step[active]
+        value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
+        finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
+        gained = finite & (value >= at.value[active] - rounding(value, gauges.loglik_scale[active]))
+        step[active[~gained]] /= 2
+        going = ~gained & np.isfinite(at.value[active])
+
+        moved = active[gained]
+        scaling = gauges.take(active[gained])
+        at.free[moved] = trial[gained]
+        at.value[moved] = value[gained]
+        at.gradient[moved] = gradient[gained]
+        at.information[moved] = information[gained]
+        newton, sound, concave = _steps(gradient[gained], information[gained], scaling, unrestricted)
+        converged = (np.abs(newton) * scaling.reach).max(axis=1) < STEP_TOLERANCE
+        at.settled[moved] = converged & sound & concave
+        at.free[moved[converged]] += newton[converged]
+        length = (np.abs(newton) * scaling.limited).max(axis=1, keepdims=True)
+        step[moved] = newton / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
+        if watched is not None:
+            # Down the tail of an exponential, every Newton step is near one.
+            rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < 0.3))
+            at.rising[moved] = rises[moved] >= 2
+        going[gained] = sound & ~converged & ~at.rising[moved]
+        if not going.any():
+            break
+        active = active[going]
+        stack = stack.take(np.flatnonzero(going))
+    return at
+
+
+def _steps(gradient: Array, information: Array, scaling: Gauges, unrestricted: Array) -> tuple[Array, Array, Array]:
+    """As `linear.ridge_solve` for each model; and whether it is well-conditioned there, and concave."""
+    information = information[:, unrestricted][:, :, unrestricted]
+    diagonal = np.abs(information.diagonal(axis1=1, axis2=2))
+    present = diagonal > 1e-9 * scaling.loglik_scale[:, None] * scaling.limited[:, unrestricted] ** 2
+    unit = 1 / np.sqrt(np.where(present, diagonal, 1.0))
+    values, vectors = np.linalg.eigh(information * unit[:, :, None] * unit[:, None, :])
+    along = ((gradient[:, unrestricted] * unit)[:, None, :] @ vectors)[:, 0] / np.maximum(
+        np.abs(values), LEAST_CURVATURE
+    )
+    steps = np.zeros(gradient.shape)
+    steps[:, unrestricted] = (vectors @ along[:, :, None])[:, :, 0] * unit
+    return steps, present.all(axis=1) & (np.abs(values).min(axis=1) > LEAST_CURVATURE), values[:, 0] > 0

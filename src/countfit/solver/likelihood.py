@@ -1,0 +1,132 @@
+"""A likelihood to maximize: a family on some rows, over a basis, perhaps at a limit or on a boundary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.families import Family, Outcome
+from countfit.families.base import Eta
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver.accumulate import Sums, accumulate
+from countfit.solver.recession import RecessionCone, divergence_rates
+from countfit.solver.subspace import Subspace, linear_predictors
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Everything about a problem but its rows, so that it can be saved, or sent to where the rows are.
+
+    `unit` is a typical size of the first predictor, for links under which it has units. A predictor within
+    `active_tolerance` of the end of its domain is on it, and held there. `barrier` weights a term that keeps it off.
+    """
+
+    family: Family
+    subspace: Subspace
+    limit: RecessionCone
+    unit: float = 1.0
+    active_tolerance: float = 0.0
+    barrier: float = 0.0
+
+    def predictors(self, block: Block, free: Array) -> list[PerRow]:
+        """eta at z, with any limit taken. It is NaN outside the link's domain."""
+        return self.settle(block, linear_predictors(self.subspace.extend(block), self.subspace.to_slots(free), block))
+
+    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        """The same from the finite part of eta."""
+        if self._divergence_direction is not None:
+            eta = self.family.at_limit(eta, self.divergence_rate(block))
+        if self.bounds:
+            value = eta[0]
+            for side, edge in self.bounds:
+                slack = side * (edge - value)
+                value = np.where(
+                    slack > self.active_tolerance,
+                    value,
+                    np.where(slack >= -self.active_tolerance, _just_inside(side, edge), np.nan),
+                )
+            eta = [value[()], *eta[1:]]
+        return eta
+
+    def divergence_rate(self, block: Block) -> list[PerRow]:
+        """How fast each predictor moves on the way to the limit; zero where it stays finite."""
+        return (
+            [0.0] * len(block.matrices)
+            if self._divergence_direction is None
+            else divergence_rates(block, self._divergence_direction)
+        )
+
+    def terms(self, block: Block, eta: list[PerRow], order: int = 2, expected: bool = False) -> Jet:
+        """Each row's log-likelihood and its derivatives, from the finite part of eta."""
+        family = self.family
+        obs = block.outcome
+        eta = self.settle(block, eta)
+        jet = family.derivatives(obs, eta, 1 if expected else order)
+        if expected:
+            jet = jet | family.expected(obs, eta)
+        for side, edge in self.bounds:
+            jet = self._at_edge(block, jet, eta, side, edge, order)
+        return jet
+
+    def evaluate(self, rows: Rows, free: Array, order: int = 2, expected: bool = False) -> Sums:
+        return accumulate(rows, self.subspace, free, partial(self.terms, order=order, expected=expected), order)
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether some estimate is infinite, left open, or held on the edge of the link's domain."""
+        return bool(self.limit or self.active_tolerance)
+
+    def on_edge(self, first: PerRow) -> Array:
+        """The rows whose first predictor is held at an end of its domain."""
+        return np.any([np.abs(first - edge) <= self.active_tolerance for _, edge in self.bounds], axis=0)
+
+    def has_pole(self, obs: Outcome, eta: Eta, side: int, edge: float) -> Array:
+        """The rows whose likelihood would be zero if their first predictor were on this edge."""
+        on_edge = np.full(len(obs.y), _just_inside(side, edge))
+        return _is_pole(self.family.derivatives(obs, [on_edge, *eta[1:]], 1)[(0,)], side, edge)
+
+    @property
+    def bounds(self) -> list[tuple[int, float]]:
+        return self.family.parts[0].edges
+
+    @cached_property
+    def _divergence_direction(self) -> Sequence[Array] | None:
+        return self.subspace.design.to_slots(self.limit.directions[0]) if len(self.limit.directions) else None
+
+    def _at_edge(self, block: Block, jet: Jet, eta: list[PerRow], side: int, edge: float, order: int) -> Jet:
+        slack = side * (edge - eta[0])
+        on_edge = eta[0] == _just_inside(side, edge)
+        if np.any(on_edge):
+            # A row can be on the edge only if its likelihood has no pole there.
+            barred = _is_pole(jet[(0,)], side, edge) if order else self.has_pole(block.outcome, eta, side, edge)
+            if self.barrier:
+                # Only the rows that are pinned may sit beyond the barrier.
+                placed = self.subspace.design.to_slots(self.subspace.origin)
+                barred = barred | (
+                    np.abs(linear_predictors(block.matrices, placed, block)[0] - edge) > self.active_tolerance
+                )
+            value = np.where(on_edge & barred, -np.inf, jet[()])
+            # The chain rule leaves only rounding of the curvature there, and of a slope that is 0 / 0.
+            jet = {key: np.where(on_edge, 0.0, v) if key.count(0) > 1 else v for key, v in jet.items()}
+            jet = {key: np.where(on_edge & ~(np.abs(v) < 1e30), 0.0, v) for key, v in jet.items()}
+            jet[()] = value
+        if self.barrier:
+            # log(slack) near the edge, but levelling off fast, so that it rewards no flight to infinity.
+            push = 1 / (self.unit * np.expm1(np.minimum(slack / self.unit, 100.0)))
+            wall = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
+            jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in wall]))
+        return jet
+
+
+def _is_pole(slope: PerRow, side: int, edge: float) -> Array:
+    """From the likelihood's slope just inside the edge."""
+    return np.abs(slope * (edge - _just_inside(side, edge))) > 1e-12
+
+
+def _just_inside(side: int, edge: float) -> float:
+    """What stands for the edge, where the logarithms of the mean don't exist."""
+    return float(np.nextafter(edge, -side * np.inf)) if edge else -side * 1e-100

@@ -1,0 +1,192 @@
+"""From a start to the supremum of a likelihood, through ill-conditioning and out to any limit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.errors import ConvergenceError
+from countfit.families import Family, Outcome
+from countfit.numerics import linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver import newton
+from countfit.solver.accumulate import gram, reach
+from countfit.solver.aliasing import rebased
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import Phase, ascend, stalled
+from countfit.solver.newton import Iterate, StepScaling
+from countfit.solver.separation import column_sizes, take_limit
+from countfit.solver.subspace import Subspace
+
+# Where eta has units, steps are judged relative to its typical size, and more strictly.
+RELATIVE_STRICTNESS = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The maximum at z, with the observed information there. `value` omits the likelihood's constants."""
+
+    likelihood: Likelihood
+    free: Array
+    value: float
+    information: Array
+    iterations: int
+    penalty: float = 0.0
+
+    @property
+    def point(self) -> Array:
+        """The finite part of the engine's coefficients."""
+        return self.likelihood.subspace.point(self.free)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What is typical of the rows. `scaling_sample` are rows enough to show how large each column gets."""
+
+    scaling_sample: Rows
+    row_loglik_scale: float
+    weight: float
+    tolerance: float = newton.STEP_TOLERANCE
+
+    @classmethod
+    def of(cls, scaling_sample: Rows, family: Family, obs: Outcome) -> "Scales":
+        """`obs` is the outcome of a sample."""
+        weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
+        return cls(scaling_sample, family.typical_information(obs), weight)
+
+    @property
+    def loglik_scale(self) -> float:
+        return self.row_loglik_scale * self.weight
+
+    def scaling(self, likelihood: Likelihood) -> StepScaling:
+        extent = reach(self.scaling_sample, likelihood.subspace)
+        if not likelihood.family.link.has_units:
+            total = np.maximum.reduce(extent)
+            return StepScaling(total, total, self.loglik_scale, self.tolerance)
+        relative = extent[0] / likelihood.unit
+        others = extent[1:].max(axis=0, initial=0.0)
+        return StepScaling(
+            np.maximum(relative * RELATIVE_STRICTNESS, others), np.maximum(relative / 10, others), self.loglik_scale
+        )
+
+
+@dataclass(eq=False)
+class NewtonRun(Phase):
+    """It starts at z. `unrestricted` is the basis before any limit was taken."""
+
+    rows: Rows
+    likelihood: Likelihood
+    free: Array
+    scales: Scales
+    unrestricted: Subspace
+
+    def __post_init__(self) -> None:
+        self.scaling = self.scales.scaling(self.likelihood)
+
+    def to_top(self) -> Optimum:
+        phase, now, iterations = ascend(self)
+        return Optimum(
+            phase.likelihood, final_point(now), now.sums.value + now.decrement / 2, now.sums.information, iterations
+        )
+
+    def iterates(self) -> Iterator[Iterate]:
+        return newton.iterates(partial(self.likelihood.evaluate, self.rows), self.free, self.scaling)
+
+    def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
+        return stalled(now, self.scaling, self.likelihood.family.concave, ill_conditioned)
+
+    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+        limit = take_limit(
+            self.rows, self.likelihood, now.free, self.unrestricted, closeness, self.scales.row_loglik_scale
+        )
+        return None if limit is None else replace(self, likelihood=limit, free=np.zeros(len(limit.subspace)))
+
+    def rebased(self, now: Iterate) -> Self | None:
+        better = rebase(self.rows, self.likelihood, now.free)
+        return None if better is None else replace(self, likelihood=better[0], free=better[1])
+
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+        if (is_suspect or self.likelihood.bounds) and (
+            off := _leave_flats(self.rows, self.likelihood, now, self.scaling)
+        ):
+            return replace(self, likelihood=off[0], free=off[1])
+        if now.factor is None:
+            raise self.failure(now)
+        return None
+
+    def failure(self, last: Iterate | None) -> Exception:
+        if last is None:
+            return not_finite(self.likelihood.family)
+        return still_moving(self.likelihood.family, coordinate_name(self.likelihood, self.scaling.furthest(last.step)))
+
+
+def final_point(now: Iterate) -> Array:
+    """After the last step, unless that is a long one for no gain."""
+    return now.free + now.step * (now.size < 1e-2)
+
+
+def _curvature_gram(rows: Rows, likelihood: Likelihood, free: Array) -> Array:
+    """The information with each row's curvature made positive, and no terms across predictors."""
+
+    def weights(block: Block, eta: list[PerRow]) -> Jet:
+        jet = likelihood.terms(block, eta)
+        sizes = [np.abs(jet[k, k]) for k in range(len(eta))]
+        if likelihood.bounds:
+            # Under a bounded link a row can be linear in eta, and then only its slope shows that it counts.
+            sizes[0] = sizes[0] + np.abs(jet[(0,)]) / likelihood.unit
+        return {(k, k): size for k, size in enumerate(sizes)}
+
+    return gram(rows, likelihood.subspace, weights, free, weighted=True)
+
+
+def rebase(rows: Rows, likelihood: Likelihood, free: Array) -> tuple[Likelihood, Array] | None:
+    """Sound columns can still give an ill-conditioned information, when the rows' weights differ widely."""
+    better = rebased(likelihood.subspace, free, _curvature_gram(rows, likelihood, free))
+    return None if better is None else (replace(likelihood, subspace=better[0]), better[1])
+
+
+def _leave_flats(
+    rows: Rows, likelihood: Likelihood, now: Iterate, scaling: StepScaling
+) -> tuple[Likelihood, Array] | None:
+    """At a stationary point, step off a saddle, or set aside the directions without curvature."""
+    subspace = likelihood.subspace
+    reference = _curvature_gram(rows, likelihood, now.free).diagonal()
+    reference = np.maximum(reference, 1e15 * newton.SPENT * scaling.loglik_scale * scaling.reach**2)
+    values, vectors = linear.scaled_spectrum(now.sums.information, reference)
+    if not len(values) or values[0] > 1e-11:
+        return None
+    if values[0] < -1e-7:
+        return likelihood, now.free + scaling.stretched(vectors[0], 0.1)
+    flat = vectors[values <= 1e-11]
+    kept = np.ones(len(subspace), dtype=bool)
+    kept[linear.pivot_columns(flat * scaling.reach)] = False
+    limit = likelihood.limit.extended(
+        null_directions=subspace.direction(flat), sizes=column_sizes(rows, subspace.design)
+    )
+    reduced = subspace.select(kept).moved_to(subspace.point(now.free))
+    return replace(likelihood, subspace=reduced, limit=limit), np.zeros(len(reduced))
+
+
+def coordinate_name(likelihood: Likelihood, f: int) -> str:
+    """The last coefficient that coordinate f moves, in quotes."""
+    subspace = likelihood.subspace
+    moved = np.flatnonzero(subspace.direction(1.0 * (np.arange(len(subspace)) == f)))
+    return repr(subspace.design.names(likelihood.family)[moved[-1]])
+
+
+def not_finite(family: Family, kind: str = "") -> ConvergenceError:
+    return ConvergenceError(
+        f"The {kind}{family.name} likelihood isn't finite at the starting values. Look for extreme values in "
+        "the response, the offset and the weights; an offset under the log link must be a logarithm."
+    )
+
+
+def still_moving(family: Family, culprit: str, kind: str = "") -> ConvergenceError:
+    return ConvergenceError(
+        f"The {kind}{family.name} fit didn't converge: {culprit} was still moving. The data may say too little "
+        f"about it; take out that term or use a simpler family.{family.advice}"
+    )

@@ -1,0 +1,258 @@
+"""Where Newton's method sets out: constant predictors, improved on ever larger samples of the rows."""
+
+from dataclasses import replace
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.memory import MemoryRows, spread_positions
+from countfit.design.rows import SAMPLE_GROWTH, Block, Rows
+from countfit.families import Family, Outcome
+from countfit.numerics import linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver import newton
+from countfit.solver.accumulate import Sums, accumulate, reach
+from countfit.solver.boundary import slack, valid_start
+from countfit.solver.feasible import FeasibleSteps
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton import Objective, StepScaling
+from countfit.solver.newton_run import Scales
+from countfit.solver.recession import divergence_rates, normalized
+from countfit.solver.separation import column_sizes
+
+SMALLEST_SAMPLE = 2_500
+SAMPLE_PER_COEFFICIENT = 30
+# A weak pull towards the start keeps a sample's estimates finite where it lacks a level or its events.
+SAMPLE_RIDGE = 0.1
+
+
+def samples(rows: Rows) -> list[Rows]:
+    """Ever larger samples, the last being all the rows."""
+    subsamples = [rows]
+    least = max(SMALLEST_SAMPLE, SAMPLE_PER_COEFFICIENT * rows.design.size)
+    while subsamples[0].count >= 4 * least:
+        subsamples.insert(0, subsamples[0].starting_sample(max(subsamples[0].count // SAMPLE_GROWTH, least)))
+    return subsamples
+
+
+def with_rare_rows(subsamples: list[Rows], rows: MemoryRows, unseen: Array) -> list[Rows]:
+    """The samples, joined by the rows that move along directions (n, P) in which the smallest has none.
+
+    Otherwise a rare level would get its first estimate on all the rows, at the price of several passes.
+    """
+    if not len(unseen):
+        return subsamples
+    mixture = np.random.default_rng(0).uniform(1, 2, len(unseen))
+    direction = rows.design.to_slots(mixture @ normalized(unseen, column_sizes(subsamples[0], rows.design)))
+
+    def moving(block: Block) -> Array:
+        return np.any(
+            [np.broadcast_to(np.abs(rate) > 1e-8, len(block)) for rate in divergence_rates(block, direction)], axis=0
+        )
+
+    rare = np.flatnonzero(rows.collect(moving))
+    sizes = [each.count for each in subsamples[:-1]]
+    return [*(rows.take(np.union1d(spread_positions(rows.count, n), rare[:: len(rare) // n + 1])) for n in sizes), rows]
+
+
+def pooled_outcome(rows: Rows) -> tuple[Outcome, list[Array | None]]:
+    """The outcome and the offsets of a sample, in one piece."""
+
+    def joined(parts: tuple[PerRow, ...]) -> Array | None:
+        return None if parts[0] is None else np.concatenate(parts)
+
+    blocks = rows.fold(lambda block: [(block.outcome, list(block.offsets))], list.__add__)
+    if len(blocks) == 1:
+        return blocks[0]
+    fields = zip(*((o.y, o.exposure, o.trials, o.weight, o.freq, *offsets) for o, offsets in blocks), strict=True)
+    y, *rest = map(joined, fields)
+    assert y is not None
+    return Outcome(y, *rest[:4]), rest[4:]
+
+
+def constants(family: Family, obs: Outcome, offsets: list[Array | None]) -> list[float]:
+    """The family's starting constants, less what the offsets already give."""
+    start = family.start(obs)
+    for k, (part, offset) in enumerate(zip(family.parts, offsets, strict=True)):
+        if offset is not None and part.link.multiplies:
+            start[k] -= offset.max() + np.log(obs.average(np.exp(offset - offset.max())))
+        elif offset is not None:
+            start[k] -= obs.average(offset)
+    return start
+
+
+def typical_size(family: Family, obs: Outcome) -> float:
+    """Of the first predictor, under a link that gives it units; otherwise one."""
+    return abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
+
+
+def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
+    """The point whose predictors, without their offsets, are nearest to these constants."""
+    subspace = likelihood.subspace
+    design = likelihood.subspace.design
+    if subspace.plain and all(layout.has_intercept for layout in design.layouts):
+        free = np.zeros(len(subspace))
+        for span, level in zip(design.spans, levels, strict=True):
+            free[span.start] = level
+        return free
+
+    def distance(block: Block, eta: list[PerRow]) -> Jet:
+        jet: Jet = {}
+        for k, (level, offset) in enumerate(zip(levels, block.offsets, strict=True)):
+            jet[(k,)] = level - eta[k] + (0.0 if offset is None else offset)
+            jet[k, k] = -1.0
+        return jet
+
+    sums = accumulate(rows, subspace, np.zeros(len(subspace)), distance, weighted=False)
+    factor = linear.cholesky(sums.information + 1e-10 * np.diag(np.maximum(sums.information.diagonal(), 1e-100)))
+    return (
+        linear.ridge_solve(sums.information, sums.gradient) if factor is None else linear.solve(factor, sums.gradient)
+    )
+
+
+def inside_domain(rows: Rows, likelihood: Likelihood, free: Array, scales: Scales, safe: Array | None = None) -> Array:
+    """z, or a valid point near it; towards `safe`, if that is known to be valid."""
+    if not likelihood.bounds:
+        return free
+    for _ in range(1 if safe is None else 8):
+        on_edge, least = slack(rows, likelihood, free)
+        if not on_edge and least > 1e-8 * likelihood.unit:
+            return free
+        free = free if safe is None else (free + safe) / 2
+    if safe is not None:
+        return safe
+    return valid_start(rows, likelihood, free, reach(scales.scaling_sample, likelihood.subspace).max(axis=0))
+
+
+class _Approach(NamedTuple):
+    free: Array
+    value: float
+    information: Array
+
+
+def candidates(subsamples: list[Rows], likelihood: Likelihood, flat: Array, scales: Scales) -> list[Array]:
+    """Starts for the fit to all rows, which end `subsamples`: one for each maximum that might be the highest."""
+    starting_models = likelihood.family.starting_models()
+    if len(subsamples) == 1 and not starting_models:
+        return [_with_mean_fitted(subsamples[0], likelihood, flat) if likelihood.family.extra else flat]
+    scaling = scales.scaling(likelihood)
+    points = [
+        _on_sample(subsamples[0], replace(likelihood, family=pilot), flat, flat, scaling, 1.0).free
+        for pilot in starting_models
+    ]
+    points = [*(inside_domain(subsamples[0], likelihood, free, scales, flat) for free in points), flat]
+    for rows, larger in pairwise(subsamples):
+        # One more step would gain less than the sample's own error, unless maxima are to be compared.
+        enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
+        # Maxima are compared under one ridge; a single one is better held to where the last sample left it.
+        centre = points[0] if len(points) == 1 else flat
+        found = [_on_sample(rows, likelihood, free, centre, scaling, enough) for free in points]
+        found = _distinct_maxima(found, rows.count, scaling.loglik_scale)
+        if larger is subsamples[-1] and not likelihood.bounds:
+            found = [_on_gradients(larger, likelihood, each, rows.count, scaling) for each in found]
+            if len(found) == 1 and isinstance(larger, MemoryRows):
+                found = [found[0]._replace(free=_polished(larger, likelihood, found[0].free, scaling))]
+        points = [inside_domain(larger, likelihood, each.free, scales, flat) for each in found]
+    return points
+
+
+def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
+    """One step in the mean alone. From constants, a joint step with the dispersion overshoots by far."""
+    subspace = likelihood.subspace
+    if not (subspace.plain and subspace.design.layouts[-1].constant) or likelihood.bounds:
+        return flat
+    mean = subspace.design.spans[0]
+    _, gradient, information = likelihood.evaluate(rows, flat)
+    if (factor := linear.cholesky(information[mean, mean])) is None:
+        return flat
+    free = flat.copy()
+    free[mean] += (step := linear.solve(factor, gradient[mean]))
+    # Beyond a change of about one in a typical row, the step is no guide.
+    if not step.dot(gradient[mean]) < information[0, 0]:
+        return flat
+    # The information across the two fades along the step, so half of it counts.
+    change = (gradient[-1] - information[-1, mean].dot(step) / 2) / information[-1, -1]
+    free[-1] += change if information[-1, -1] > 0 and abs(change) < 1 else 0.0
+    return free
+
+
+def _distinct_maxima(found: list[_Approach], rows: int, loglik_scale: float) -> list[_Approach]:
+    """The distinct maxima that aren't lower than the highest by more than sampling could explain."""
+    best, *others = sorted(found, key=lambda each: -each.value)
+    kept = [best]
+    for each in others:
+        distinct = all(
+            (each.free - other.free) @ each.information @ (each.free - other.free) > loglik_scale for other in kept
+        )
+        if distinct and each.value > best.value - 2 * np.sqrt(rows) * loglik_scale:
+            kept.append(each)
+    return kept
+
+
+def _on_gradients(
+    rows: Rows, likelihood: Likelihood, start: _Approach, sampled: int, scaling: StepScaling
+) -> _Approach:
+    """The first steps on all rows can borrow the sample's information, which is most of a pass's cost."""
+    information = start.information * (rows.count / sampled)
+
+    def objective(free: Array) -> Sums:
+        return likelihood.evaluate(rows, free, order=1)._replace(information=information)
+
+    return _approach(objective, start.free, scaling, sampled / max(len(start.free), 1), most=3)
+
+
+def _polished(rows: Rows, likelihood: Likelihood, free: Array, scaling: StepScaling) -> Array:
+    """Steps under one information of all the rows, until the next pass should be the last."""
+    information: list[Array] = []
+
+    def objective(point: Array) -> Sums:
+        sums = likelihood.evaluate(rows, point, order=1 if information else 2)
+        information[:] = information or [sums.information]
+        return sums._replace(information=information[0])
+
+    rate = None
+    for now in islice(newton.iterates(objective, free, scaling), 6):
+        if now.factor is None:
+            break
+        free = now.free + now.step if now.size < 1 else now.free
+        # Each step leaves about the share of itself by which the first one changed the rows' weights.
+        rate = rate or now.size
+        if rate > 0.3 or now.size * rate < 0.6 * scaling.tolerance:
+            break
+    return free
+
+
+def _on_sample(
+    rows: Rows, likelihood: Likelihood, start: Array, centre: Array, scaling: StepScaling, enough: float
+) -> _Approach:
+    ridge = SAMPLE_RIDGE * scaling.loglik_scale * scaling.limited**2
+
+    def objective(free: Array) -> Sums:
+        value, gradient, information = likelihood.evaluate(rows, free)
+        pull = ridge * (free - centre)
+        return Sums(value - pull @ (free - centre) / 2, gradient - pull, information + np.diag(ridge))
+
+    stepper = FeasibleSteps(rows, likelihood, nearest=1e-3) if likelihood.bounds else None
+    return _approach(objective, start, scaling, enough, stepper=stepper)
+
+
+def _approach(
+    objective: Objective,
+    free: Array,
+    scaling: StepScaling,
+    enough: float,
+    most: int = 30,
+    stepper: FeasibleSteps | None = None,
+) -> _Approach:
+    """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
+    best = _Approach(free, -np.inf, np.eye(len(free)))
+    for now in islice(newton.iterates(objective, free, scaling, stepper=stepper), most):
+        modest = now.factor is not None and np.abs(now.step * scaling.limited).max(initial=0) < 1
+        if modest and now.decrement < enough * scaling.loglik_scale:
+            return _Approach(now.free + now.step, now.sums.value + now.decrement / 2, now.sums.information)
+        best = _Approach(now.free, now.sums.value, now.sums.information)
+        if now.converged or now.blocked >= 3:
+            break
+    return best

@@ -1,0 +1,124 @@
+"""Sums over the rows that describe a fit as a whole. They take any point of any likelihood, for refits too."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.families import Eta, Family, Outcome
+from countfit.families.outcome import product
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver.accumulate import accumulate
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone
+from countfit.solver.solve import Solver
+from countfit.solver.subspace import Subspace
+
+# What the finite stand-ins for infinity leave of a zero.
+NOTHING = 1e-80
+
+
+def flushed(values: PerRow) -> Array:
+    return np.where(np.abs(values) < NOTHING, 0.0, values)
+
+
+def pearson_residuals(family: Family, obs: Outcome, eta: Eta) -> Array:
+    """Zero in a row that is at its limit, with no variance left."""
+    gap = family.observed(obs) - family.mean(obs, eta)[()]
+    variance = family.variance(obs, eta)
+    residuals = np.where(
+        (variance < 1e-14) & (np.abs(gap) < 1e-14) & (not family.free_scale), 0.0, gap / np.sqrt(variance)
+    )
+    return residuals if obs.precision is None else residuals * np.sqrt(obs.precision)
+
+
+def pearson_chi2(rows: Rows, likelihood: Likelihood, free: Array) -> float | None:
+    def of_block(block: Block) -> float:
+        residuals = pearson_residuals(likelihood.family, block.outcome, likelihood.predictors(block, free))
+        return float(product(residuals * residuals, block.outcome.freq).sum())
+
+    try:
+        return rows.fold(of_block)
+    except OptionError:  # a user's family need not define a variance
+        return None
+
+
+def deviance(rows: Rows, likelihood: Likelihood, free: Array) -> float:
+    def of_block(block: Block) -> float:
+        each = likelihood.family.deviance(block.outcome, likelihood.predictors(block, free))
+        return float(product(each, block.outcome.multiplier).sum())
+
+    total = rows.fold(of_block)
+    return float(flushed(total)) if likelihood.limit else total
+
+
+def mean_deviance(rows: Rows, likelihood: Likelihood, free: Array) -> float:
+    return deviance(rows, likelihood, free) / rows.fold(_sizes)[0]
+
+
+def likelihood_scale(rows: Rows, family: Family, total_deviance: float | None) -> float:
+    return 1.0 if total_deviance is None else family.likelihood_scale(total_deviance, *rows.fold(_sizes))
+
+
+def loglik(rows: Rows, likelihood: Likelihood, free: Array, total_deviance: float | None = None) -> float:
+    """With all constants. A family with a free scale takes that from `total_deviance`."""
+    if total_deviance == 0:
+        return np.inf
+    family = likelihood.family
+    scale = likelihood_scale(rows, likelihood.family, total_deviance)
+
+    def of_block(block: Block) -> float:
+        each = family.row_loglik(block.outcome, likelihood.predictors(block, free), scale)
+        return float(product(each, block.outcome.freq).sum())
+
+    return float(flushed(rows.fold(of_block)))
+
+
+def null_deviance(solver: Solver, likelihood: Likelihood, free: Array) -> float:
+    """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
+    design = likelihood.subspace.design
+    subspace = null_basis(likelihood, free)
+    if not len(subspace) and len(design.layouts[0].pieces):
+        subspace = replace(subspace, columns=_constant_column(solver.rows))
+    null = replace(likelihood, subspace=subspace, limit=RecessionCone.none(design.size), active_tolerance=0.0)
+    try:
+        optimum = solver.unpenalized.solve(subspace) if len(subspace) else None
+    except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
+        return np.nan
+    if optimum is None:
+        # Without an intercept, the mean may be on the link's edge, where some responses can't occur.
+        if null.bounds and null.evaluate(solver.rows, np.zeros(0), order=0).value == -np.inf:
+            return np.inf
+        return deviance(solver.rows, null, np.zeros(0))
+    return deviance(solver.rows, optimum.likelihood, optimum.free)
+
+
+def null_basis(likelihood: Likelihood, free: Array) -> Subspace:
+    """The intercepts, from a point with only the fit's dispersion."""
+    design = likelihood.subspace.design
+    held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
+    origin = likelihood.subspace.point(free) * held
+    if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
+        origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
+    intercepts = [j for j in design.intercepts if j is not None and not held[j]]
+    return Subspace(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
+
+
+def _constant_column(rows: Rows) -> Array:
+    """The position of a column that serves as the intercept, as in a user's own matrix; empty if none does."""
+
+    def squared_distance_from_one(block: Block, eta: Eta) -> Jet:
+        return {(0,): 1.0, (0, 0): -1.0}
+
+    size = rows.design.size
+    sums = accumulate(rows, Subspace.whole(rows.design), np.zeros(size), squared_distance_from_one, weighted=False)
+    squares = sums.information.diagonal()
+    return np.flatnonzero((squares > 0) & (sums.gradient**2 >= (1 - 1e-13) * rows.count * squares))[:1]
+
+
+def _sizes(block: Block) -> tuple[float, float]:
+    """The number of observations, and their total weight."""
+    copies = block.outcome.copies
+    return float(copies.sum()), float(product(copies, block.outcome.precision).sum())
