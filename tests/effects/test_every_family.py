@@ -36,7 +36,7 @@ def by_hand(fit, function):
     estimate = fit._estimate
 
     def at(z):
-        moved = replace(estimate, z=z)
+        moved = replace(estimate, free=z)
         vars(moved)["covariance"] = estimate.covariance
         return function(cf.Fit(moved))
 
@@ -50,8 +50,8 @@ def test_effects_and_ratios_match_predictions(table, family, link):
     fit = fitted(table, family, link)
 
     def results(fit):
-        slope = (average(fit, table, z=table.free + 1e-4) - average(fit, table, z=table.free - 1e-4)) / 2e-4
-        ratio = average(fit, table, z=table.free + 0.3) / average(fit, table)
+        slope = (average(fit, table, z=table.z + 1e-4) - average(fit, table, z=table.z - 1e-4)) / 2e-4
+        ratio = average(fit, table, z=table.z + 0.3) / average(fit, table)
         return np.concatenate([slope, average(fit, table, g="c") - average(fit, table, g="a"), ratio])
 
     effects = fit.effects()
@@ -68,7 +68,7 @@ def test_effects_and_ratios_match_predictions(table, family, link):
 @pytest.mark.parametrize(("family", "link"), MODELS)
 def test_means_at_one_point_are_predictions(table, family, link):
     fit = fitted(table, family, link)
-    new = pd.DataFrame({"g": ["a", "b", "c"], "x": 2.0, "h": "v", "z": table.free.mean()})
+    new = pd.DataFrame({"g": ["a", "b", "c"], "x": 2.0, "h": "v", "z": table.z.mean()})
     expected = fit.predict(new.assign(t=table.t.mean()), kind="rate", per=100)
     means = fit.means("g", at={"x": 2, "h": "v"}, per=100)
     np.testing.assert_allclose(means[expected.columns], expected, rtol=1e-8)
@@ -104,7 +104,7 @@ def test_absorbed_factors_act_as_terms(table, family):
     spelt_out = cf.fit(formula + " + factor(unit) + h", table, family)
     pd.testing.assert_frame_equal(absorbed.effects(), spelt_out.effects().iloc[:4], rtol=1e-5)
     pd.testing.assert_frame_equal(absorbed.ratio("x"), spelt_out.ratio("x"), rtol=1e-5)
-    rates = [average(spelt_out, table, x=table.x.mean(), z=table.free.mean(), g=g)[0] for g in "abc"]
+    rates = [average(spelt_out, table, x=table.x.mean(), z=table.z.mean(), g=g)[0] for g in "abc"]
     np.testing.assert_allclose(absorbed.means("g").estimate, rates, rtol=1e-6)
     pd.testing.assert_frame_equal(absorbed.predict_interval(), spelt_out.predict_interval(), rtol=1e-5)
     with pytest.raises(cf.OptionError, match="absorbed"):

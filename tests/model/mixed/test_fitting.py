@@ -200,9 +200,9 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     for top in range(6):
         grouped = Grouped.of(estimate.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
         alone = MarginalLikelihood(
-            grouped, optimum.likelihood.without_effects, optimum.roots, points, None, np.zeros(size)
+            grouped, optimum.likelihood.without_effects, optimum.covariance_factors, points, None, np.zeros(size)
         )
-        scores.append(alone.integral(np.concatenate([optimum.z, optimum.coordinates])).gradient)
+        scores.append(alone.integral(np.concatenate([optimum.free, optimum.coordinates])).gradient)
     moves = np.linalg.solve(optimum.joint, np.array(scores).T)
     assert estimate.joint_covariance == pytest.approx(moves @ moves.T * 6 / 5, abs=1e-6)
     assert fit.se["x"] == pytest.approx(np.sqrt(moves[1] @ moves[1] * 6 / 5), rel=1e-4)
