@@ -81,6 +81,13 @@ def test_quasi_fits_take_f_from_the_fullest_model(quine):
     assert "negbin" in table.note.iloc[0]
 
 
+def test_the_table_has_each_fits_pearson_statistic_and_residual_df(quine):
+    table = cf.compare(cf.fit("Days ~ 1", quine), cf.fit("Days ~ Age", quine))
+    means = [quine.Days.mean(), quine.groupby("Age").Days.transform("mean")]
+    np.testing.assert_allclose(table.pearson_chi2, [((quine.Days - mean) ** 2 / mean).sum() for mean in means])
+    assert table.df_resid.tolist() == [145, 142]
+
+
 def test_where_there_is_no_test_the_table_says_why(quine):
     small, large = cf.fit("Days ~ 1", quine), cf.fit("Days ~ Eth", quine)
     for pair, reason in [

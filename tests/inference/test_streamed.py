@@ -12,7 +12,7 @@ RESULTS = {
     "HC3": lambda fit: fit.update(cov="HC3").se,
     "clusters": lambda fit: fit.update(cluster=["row", "Age"]).se,
     "firth": lambda fit: fit.update(penalty="firth").coef,
-    "compare": lambda fit: cf.compare(fit.update("Days ~ Eth"), fit).iloc[:, :8],
+    "compare": lambda fit: cf.compare(fit.update("Days ~ Eth"), fit).select_dtypes("number"),
 }
 
 

@@ -1,6 +1,5 @@
 """Fits side by side, each tested against the one before it where it nests that."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import pandas as pd
 
 from countfit.errors import OptionError
 from countfit.inference.calibration import require_refits, simulated_p_value
+from countfit.inference.labels import fit_labels
 from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
@@ -49,12 +49,15 @@ def compare(
         last = next((j for j in range(at + 1, len(nestings)) if nestings[j] is None), len(nestings))
         fullest = estimates[last] if _same_scale_rule(estimates[at + 1 : last + 1]) else larger.estimate
         steps.append(_step(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
-    loglik, aic, bic, deviance = np.array([(e.loglik, e.aic, e.bic, e.deviance) for e in estimates], dtype=float).T
-    parameters = np.array([estimate.parameter_count for estimate in estimates])
-    columns = {"loglik": loglik, "parameters": parameters, "aic": aic, "bic": bic, "deviance": deviance}
+    columns = {
+        "loglik": np.array([estimate.loglik for estimate in estimates], dtype=float),
+        "parameters": np.array([estimate.parameter_count for estimate in estimates]),
+    }
+    for name in ("aic", "bic", "deviance", "pearson_chi2", "df_resid"):
+        columns[name] = np.array([getattr(estimate, name) for estimate in estimates], dtype=float)
     columns |= zip(Step._fields, map(np.array, zip(*steps, strict=True)), strict=True)
     notes = ["; ".join(_notes(estimate, own, estimates)) for estimate, own in zip(estimates, given, strict=True)]
-    index = pd.Index(_labels(estimates) if names is None else names, name="model")
+    index = pd.Index(fit_labels(estimates, full=True) if names is None else names, name="model")
     return pd.DataFrame(columns | ({"note": notes} if any(notes) else {}), index, copy=False)
 
 
@@ -113,13 +116,3 @@ def _notes(estimate: FittedModel, given: FittedModel, estimates: list[FittedMode
         yield "no likelihood, so no AIC or BIC; use F tests, or a full family such as negbin"
     if estimate.options.penalty:
         yield "at the penalized estimates"
-
-
-def _labels(estimates: list[FittedModel]) -> list[str]:
-    seen: Counter[str] = Counter()
-    labels = []
-    for estimate in estimates:
-        label = f"{estimate.family.name}: {' '.join(estimate.formula.split())}"
-        seen[label] += 1
-        labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
-    return labels
