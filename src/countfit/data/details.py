@@ -1,5 +1,6 @@
 """What reading a file found that its columns don't show."""
 
+import datetime
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,10 +9,15 @@ from typing import Any
 from countfit.errors import DataError, listing
 from countfit.notes import Note
 
+_SPREADSHEET_DAY_ZERO = datetime.date(1899, 12, 30)
+
 
 @dataclass(frozen=True, eq=False)
 class FileDetails:
-    """`guesses` has the code page that was guessed for each file, by the file's name.
+    """The doubts that reading left, for a fit to report or check.
+
+    `guesses` has the code page that was guessed for each file, by the file's name. `serial_dates` has an example
+    from each wanted column of numbers that seems to hold a spreadsheet's dates.
 
     `two_spellings(name)` gives two cells of a column of decimals that differ as text but not as numbers, if there
     are such. It reads the column again.
@@ -19,24 +25,21 @@ class FileDetails:
 
     guesses: Mapping[str, str] = field(default_factory=dict)
     two_spellings: Callable[[str], tuple[str, str] | None] | None = None
+    serial_dates: Mapping[str, float] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the function, which may hold all of a file."""
-        return FileDetails, (self.guesses,)
+        return FileDetails, (self.guesses, None, self.serial_dates)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "FileDetails":
         return self
 
     def notes(self) -> list[Note]:
-        if not self.guesses:
-            return []
-        files = listing(map(os.path.basename, self.guesses), 3)
-        encodings = " and ".join(sorted(set(self.guesses.values())))
-        message = (
-            f"The text of {files} was read as {encodings}, which is a guess. If letters in names or labels look "
-            'wrong, name the right encoding, as in encoding="cp1250".'
-        )
-        return [Note("encoding", message)]
+        """A note on any guessed encoding, and one on each column that may hold dates as serial numbers."""
+        notes = [_encoding_note(self.guesses)] if self.guesses else []
+        for name, number in self.serial_dates.items():
+            notes.append(_serial_dates_note(name, number))
+        return notes
 
     def check_codes(self, names: Iterable[str]) -> None:
         """Of columns whose values are taken as levels: as numbers, the months 2020.1 and 2020.10 would be one."""
@@ -52,3 +55,23 @@ class FileDetails:
 
 
 NO_DETAILS = FileDetails()
+
+
+def _encoding_note(guesses: Mapping[str, str]) -> Note:
+    files = listing(map(os.path.basename, guesses), 3)
+    verb = "was" if len(guesses) == 1 else "were"
+    encodings = " and ".join(sorted(set(guesses.values())))
+    message = (
+        f"{files} {verb} read as {encodings}, which is a guess. If letters in names or labels look "
+        'wrong, name the right encoding, as in encoding="cp1250".'
+    )
+    return Note("encoding", message)
+
+
+def _serial_dates_note(name: str, number: float) -> Note:
+    day = _SPREADSHEET_DAY_ZERO + datetime.timedelta(days=int(number))
+    message = (
+        f"The column {name!r} was read as numbers, but {number:.15g} may be a spreadsheet's serial number for {day}. "
+        "If so, give the cells a date format, and save the file again."
+    )
+    return Note("serial_dates", message)

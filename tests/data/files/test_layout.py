@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import pandas as pd
 import pytest
 
+from countfit import CountfitWarning
 from countfit.data.files import decoding
 from countfit.errors import DataError
 
@@ -35,10 +38,18 @@ SAME_TABLE = {
 }
 
 
+def warns_of_a_guess(encoding):
+    if encoding != "cp1252":
+        return nullcontext()
+    return pytest.warns(CountfitWarning, match="^The input was read as cp1252, which is a guess")
+
+
 @pytest.mark.parametrize("columns", [None, list(EXPECTED)])
 @pytest.mark.parametrize("name", SAME_TABLE)
 def test_layouts_give_the_clean_table(parse, name, columns):
-    pd.testing.assert_frame_equal(parse(SAME_TABLE[name], columns), pd.DataFrame(EXPECTED))
+    with warns_of_a_guess(name):
+        frame = parse(SAME_TABLE[name], columns)
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(EXPECTED))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +85,11 @@ def test_layouts_give_the_clean_table(parse, name, columns):
 )
 def test_shapes(parse, content, expected):
     assert parse(content).to_dict("list") == expected
+
+
+def test_wanted_names_find_the_aligned_header_below_group_names(parse):
+    frame = parse("Place      Results\nsite  zone y x\nnorth a    1 2\nsouth b    3 4\n", ["y", "x"])
+    assert frame.to_dict("list") == {"y": [1, 3], "x": [2, 4]}
 
 
 def test_blank_cell_in_aligned_text_stays_in_its_column(parse):
@@ -115,13 +131,16 @@ def test_a_row_of_data_is_never_taken_for_the_header(parse, content):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_first_accent_far_into_the_file(parse, encoding):
-    frame = parse(("site,y\n" + "Vejle,1\n" * 70_000 + "Køge,2\nÅrhus,3\n").encode(encoding))
+    with warns_of_a_guess(encoding):
+        frame = parse(("site,y\n" + "Vejle,1\n" * 70_000 + "Køge,2\nÅrhus,3\n").encode(encoding))
     assert list(frame["site"][-2:]) == ["Køge", "Århus"]
 
 
 @pytest.mark.parametrize("labels", [["£5", "£10"], ["Zürich", "Genève"]])
 def test_western_symbols_and_accents(parse, labels):
-    assert list(parse(f"site,y\n{labels[0]},1\n{labels[1]},2\n".encode("cp1252"))["site"]) == labels
+    with warns_of_a_guess("cp1252"):
+        frame = parse(f"site,y\n{labels[0]},1\n{labels[1]},2\n".encode("cp1252"))
+    assert list(frame["site"]) == labels
 
 
 def test_first_accent_beyond_the_examined_bytes(parse, monkeypatch):

@@ -113,8 +113,6 @@ def test_an_array_that_is_edited_after_the_fit_changes_nothing(tmp_path):
 def test_long_steps_show_their_progress(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("countfit.progress.PATIENCE", -1.0)
     monkeypatch.setattr("countfit.progress._is_watched", lambda: True)
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
     cf.fit("y ~ 1", write(DATA, tmp_path, "csv"))
     shown = capsys.readouterr()
     assert not shown.out

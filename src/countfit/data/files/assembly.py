@@ -17,6 +17,7 @@ from countfit.data.files.cells import Batch, CellError, trimmed
 from countfit.data.files.frames import to_array, to_frame
 from countfit.data.files.names import Request, Selected, select
 from countfit.data.files.numerals import spelled_twice, standardized
+from countfit.data.files.serial_dates import is_named_as_date, serial_number_in
 from countfit.data.files.values import read_column
 from countfit.errors import DataError, listing
 from countfit.numerics.threads import ordered_map
@@ -90,6 +91,11 @@ def assemble(
         if name in problems:
             raise DataError(problems[name])
 
+    serial_dates = {}
+    for name in filter(is_named_as_date, numbers):
+        if (example := serial_number_in([numbers[name]])) is not None:
+            serial_dates[name] = example
+
     row_names = None
     for column in selected:
         if not header[column.position]:
@@ -99,7 +105,8 @@ def assemble(
             if not column.name or values.isna().all() or (column.position == 0 and row_names is not None):
                 del arrays[column.name]
     ordered_problems = {name: problems[name] for name in arrays if name in problems}
-    frame = to_frame(arrays, gathered.rows, header, ordered_problems, FileDetails(guesses, two_spellings))
+    details = FileDetails(guesses, two_spellings, serial_dates)
+    frame = to_frame(arrays, gathered.rows, header, ordered_problems, details)
     if row_names is not None:
         frame.index = row_names
     return frame

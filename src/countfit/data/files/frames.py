@@ -34,6 +34,9 @@ def to_array(values: pa.ChunkedArray) -> Any:
         return np.require(values.to_numpy(), requirements="W")
     if values.type == pa.string() and isinstance(_TEXT, pd.StringDtype):
         return _TEXT.__from_arrow__(values)
+    if pa.types.is_dictionary(values.type) and pa.types.is_unsigned_integer(values.type.index_type):
+        # polars writes unsigned codes, which older versions of pyarrow can't give to pandas.
+        values = values.cast(pa.dictionary(pa.int32(), values.type.value_type, values.type.ordered))
     # Through a table, text reaches pandas without a Python object for each cell, and arrays are writable.
     return pa.table({"values": values}).to_pandas(date_as_object=False, use_threads=False)["values"].array
 

@@ -194,6 +194,8 @@ def _spans(lines: list[str], header: Record, body: list[Record]) -> tuple[Span, 
 
 def _aligned_header(lines: list[str], rows: list[Record], at: int, wanted: Sequence[str]) -> int:
     """Counting words misleads: a title may have as many as the header, and a row with long labels more."""
+    if headers.count_matches(rows[at].cells, wanted) > 1:
+        return at
     is_set_apart = at + 2 < len(rows) and rows[at + 1].first > rows[at].last + 1
     if is_set_apart and not headers.count_matches(rows[at].cells, wanted):
         words_above_values = any(map(headers.is_value, rows[at + 2].cells)) and "NA" not in rows[at + 1].cells

@@ -21,7 +21,7 @@ def arrow_stream(source: Source) -> Iterator[pa.NativeFile]:
         with pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content)) as stream:
             yield stream
     except (pa.ArrowException, OSError) as error:
-        raise source.damaged(f"a {source.format.capitalize()} file", error) from error
+        raise source.damaged("a Parquet file" if source.format == "parquet" else "an Arrow file", error) from error
 
 
 def stored_names(schema: pa.Schema) -> list[str]:

@@ -23,6 +23,7 @@ from countfit.data.files.decoding import guesses
 from countfit.data.files.layout import Layout, find_layout
 from countfit.data.files.names import Request, select
 from countfit.data.files.numerals import spelled_twice
+from countfit.data.files.serial_dates import is_named_as_date, serial_number_in
 from countfit.data.files.text import BLOCK_CHARACTERS, batches
 from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
@@ -67,7 +68,9 @@ class TextFiles(Files):
         self._values: dict[str, Spool] = {}
         self._starts = [0]
         guessed = [guesses(file.stamp.source, file.layout.encoding) for file in self._files]
-        self.details = FileDetails(reduce(or_, guessed), cache(self._two_spellings))
+        # Filled when the columns are parsed.
+        self._serial_dates: dict[str, float] = {}
+        self.details = FileDetails(reduce(or_, guessed), cache(self._two_spellings), self._serial_dates)
 
     def __getstate__(self) -> dict[str, Any]:
         """The temporary files stay behind, and so does any row. The text is parsed again when it is needed."""
@@ -128,6 +131,11 @@ class TextFiles(Files):
         if problems:
             raise DataError(problems[0])
         self.file_rows.starts = [parsed.starts[file.pieces.start] for file in self._files]
+        for name in self._wanted:
+            if name in columns and is_named_as_date(name):
+                parts = (part.to_numpy(zero_copy_only=False) for part in parsed.values[name])
+                if (example := serial_number_in(parts)) is not None:
+                    self._serial_dates[name] = example
         self._values |= parsed.values
         self._starts = parsed.starts
 

@@ -18,7 +18,8 @@ class WholeFiles(Files):
         super().__init__(stamps, [table.names for table in tables])
         self._tables = tables
         guesses = {file: guess for table in tables for file, guess in table.details.guesses.items()}
-        self.details = FileDetails(guesses, self._two_spellings)
+        serial_dates = {name: number for table in tables for name, number in table.details.serial_dates.items()}
+        self.details = FileDetails(guesses, self._two_spellings, serial_dates)
         *self.file_rows.starts, self._length = accumulate((table.length for table in tables), initial=0)
 
     def _two_spellings(self, name: str) -> tuple[str, str] | None:
