@@ -1,1 +1,1 @@
-"""Does the model fit? Each check is a function of an Estimate."""
+"""Checks of whether a model fits, each a function of a fitted model."""

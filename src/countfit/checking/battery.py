@@ -24,7 +24,9 @@ REFITTED_ROWS = 1_000
 def usual_checks(
     estimate: FittedModel, plainest: FittedModel, only: Container[str] | None = None, level: float | None = None
 ) -> dict[str, Check]:
-    """Those that have a meaning for it. Collinearity belongs to the design, so the plainest fit shows it.
+    """The usual checks that have a meaning for this fit, by name.
+
+    Collinearity belongs to the design, so the `plainest` fit shows it.
 
     `level` is as in `Reference`.
     """
@@ -43,6 +45,7 @@ def usual_checks(
     }
     found: dict[str, Check] = {}
     for name, check in wanted.items():
-        with suppress(CountfitError):
-            found |= {name: check()} if check and (only is None or name in only) else {}
+        if check and (only is None or name in only):
+            with suppress(CountfitError):
+                found[name] = check()
     return found

@@ -1,4 +1,4 @@
-"""Put a fit's rows into bins, by a column of the data or by their fitted means."""
+"""Bins of a fit's rows, by a column of the data or by their fitted means."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,11 +20,17 @@ from countfit.numerics.types import Array
 
 MOST_BINS = 200
 SAMPLED_ROWS = 200_000
+# Equal rows can differ in the last digit of their fitted means, and must not be parted by it. So a cut this close to
+# the next value, relatively, is dropped, and each cut is raised by a smaller share.
+SAME_CUT = 1e-11
+CUT_MARGIN = 1e-12
 
 
 @dataclass(frozen=True)
 class Bins:
-    """`codes(block, eta)` gives each row's place among `labels`, the last of which is for a missing value.
+    """A division of a fit's rows into bins.
+
+    `codes(block, eta)` gives each row's place among `labels`, the last of which is for a missing value.
 
     `rows` are the fit's, with the column that is binned.
     """
@@ -35,7 +41,10 @@ class Bins:
 
 
 def bins_of(estimate: FittedModel, by: str, bins: Any) -> Bins:
-    """`bins` are interior cut points, or a number of bins with about equal rows; ten by default."""
+    """The bins by the column `by`, or by "fitted" means. A factor's levels are its bins.
+
+    `bins` are interior cut points, or a number of bins with about equal rows; ten by default.
+    """
     if not isinstance(by, str):
         raise OptionError(f'by must be one column\'s name, or "fitted", not {by!r}.')
     is_column = by != "fitted" or by in estimate.trained.data
@@ -63,6 +72,7 @@ def bins_of(estimate: FittedModel, by: str, bins: Any) -> Bins:
 
 
 def _column(name: str, block: Block, eta: Eta) -> Column:
+    """A column's values in one block, as a factor or as numbers."""
     assert block.source is not None
     table, rows = block.source
     column = table[name][rows]
@@ -70,11 +80,13 @@ def _column(name: str, block: Block, eta: Eta) -> Column:
 
 
 def _fitted(family: Family, block: Block, eta: Eta) -> Array:
+    """Each row's fitted mean. For a multinomial it is the chance of any level but the first."""
     mean = family.mean(block.outcome, eta)[()]
     return np.asarray(1 - mean[0] if family.categories else np.broadcast_to(mean, len(block)))
 
 
 def _levels(name: str, keys: pd.Index, block: Block, eta: Eta) -> Array:
+    """Each row's place among a factor's `keys`. A missing value comes last."""
     column = _column(name, block, eta)
     assert isinstance(column, Factor)
     return np.append(keys.get_indexer(pd.Index(column.keys)), -1)[column.codes] % (len(keys) + 1)
@@ -88,6 +100,7 @@ def _intervals(values_in: Callable[[Block, Eta], Any], cuts: Array, block: Block
 def _quantile_cuts(
     estimate: FittedModel, sample: MemoryRows, values_in: Callable[[Block, Eta], Any], count: int
 ) -> Array:
+    """The cut points that put about equal numbers of the sample's rows in each of `count` bins."""
     if count < 2:
         raise OptionError(f"bins must be a list of cut points, or a number of bins from 2, not {count}.")
     _require_few(count)
@@ -98,13 +111,12 @@ def _quantile_cuts(
     if len(cuts := np.unique(values)) > count:
         shares = np.arange(1, count + 1) / count
         cuts = np.unique(np.quantile(values, shares, weights=weights, method="inverted_cdf"))
-    # Equal rows can differ in the last digit of their fitted means, and must not be parted by it.
-    cuts = cuts[:-1][np.diff(cuts) > 1e-11 * np.abs(cuts[:-1])]
-    return cuts + 1e-12 * np.abs(cuts)
+    cuts = cuts[:-1][np.diff(cuts) > SAME_CUT * np.abs(cuts[:-1])]
+    return cuts + CUT_MARGIN * np.abs(cuts)
 
 
 def _given_cuts(bins: Any, kind: str) -> Array:
-    """For dates and durations, they are such values, or numbers of days."""
+    """The user's cut points as numbers. For dates and durations, they may be such values or numbers of days."""
     try:
         if kind in "Mm" and np.asarray(bins).dtype.kind not in "iuf":
             times = (pd.to_datetime if kind == "M" else pd.to_timedelta)(pd.Series(list(bins)))
@@ -124,7 +136,7 @@ def _require_few(count: int) -> None:
 
 
 def _texts(cuts: Array, kind: str) -> list[str]:
-    """With enough digits to tell them apart."""
+    """The cut points as text, with enough digits to tell them apart."""
     if kind in "Mm":
         times: Any = pd.Index(from_numbers(cuts, kind))
         choices = (times.round(unit).astype(str).tolist() for unit in ("s", "10ms", "us"))

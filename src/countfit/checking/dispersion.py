@@ -1,4 +1,4 @@
-"""Do the counts vary more, or less, than the family allows?"""
+"""Tests of whether the counts vary more, or less, than the family allows."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -25,22 +25,26 @@ from countfit.solver.statistics import pearson_residuals
 
 # Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
 NOTICEABLE = 1.05
+# A likelihood ratio below this, plus this share of the log-likelihood, is rounding: alpha is at its boundary of zero.
+ZERO_RATIO = 1e-7
+LOGLIK_ROUNDING = 1e-13
 
 
 def overdispersion(estimate: FittedModel, reference: Reference) -> Check:
+    """The tests of dispersion that apply to this fit, with a verdict."""
     _require_meaning(estimate)
     ratio = dispersion_ratio(estimate)
     tails = reference.tails(estimate, PEARSON)
     rows = {"pearson": (ratio, *tails)}
-    if twin := negbin_form(estimate.family):
-        statistic = _likelihood_ratio(estimate, twin)
+    if negbin := negbin_form(estimate.family):
+        statistic = _likelihood_ratio(estimate, negbin)
         # alpha = 0 is on the boundary, where half of all statistics are 0.
         p = float(chi_square_tail(statistic, 1)) / 2
         rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
     if is_poisson(estimate.family) and not estimate.has_latent_effects:
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
             rows[name] = (z, upper_tail(z, None), upper_tail(-z, None), "normal")
-    verdict = _verdict(estimate, ratio, tails, rows["lr"][1] if twin else np.nan)
+    verdict = _verdict(estimate, ratio, tails, rows["lr"][1] if negbin else np.nan)
     return Check.of_tests(rows, ["statistic", "p_value", "p_under", "method"], verdict)
 
 
@@ -55,7 +59,10 @@ def allows_for_dispersion(estimate: FittedModel) -> bool:
 
 @remembered
 def overdispersion_notes(estimate: FittedModel) -> list[Note]:
-    """Where the family has no dispersion of its own, and the errors are too small. At most one pass beyond X2's."""
+    """A note if the family has no dispersion of its own and the standard errors are too small.
+
+    It takes at most one pass over the rows beyond X2's.
+    """
     wider = _wider_form(estimate.family)
     if not wider or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
         return []
@@ -66,7 +73,7 @@ def overdispersion_notes(estimate: FittedModel) -> list[Note]:
             f"The counts are overdispersed (X2/df is {size_phrase(ratio)}), so the standard errors are too small. "
             f"Use {_remedy(estimate, wider)}; cf.analyze compares the choices."
         )
-        return [Note("overdispersion", message)] * _is_plainly_overdispersed(estimate)
+        return [Note("overdispersion", message)] if _is_plainly_overdispersed(estimate) else []
     if not (p := _poisson_pearson(estimate).upper) <= ALPHA:
         return []
     remedy = 'family="negbin"' if estimate.design.spec.random else 'family="negbin" or "quasipoisson", or cov="HC3"'
@@ -86,20 +93,22 @@ def _is_plainly_overdispersed(estimate: FittedModel) -> bool:
         obs = as_totals(family, block.outcome)
         excess = pearson_residuals(family, replace(obs, weight=None), eta) ** 2 - 1
         # Responses that are all or nothing say nothing of their dispersion.
-        telling = (obs.y > 0) & (obs.y < 1) if family.response == "proportion" else obs.y > 1
-        return total(np.array([excess, product(excess * excess, obs.weight), 1.0 * telling]), obs)
+        informative = (obs.y > 0) & (obs.y < 1) if family.response == "proportion" else obs.y > 1
+        return total(np.array([excess, product(excess * excess, obs.weight), 1.0 * informative]), obs)
 
-    excess, squares, telling = estimate.fold(of_block)
-    return bool(telling and upper_tail(excess / np.sqrt(squares), None) <= ALPHA)
+    excess, squares, informative = estimate.fold(of_block)
+    return bool(informative and upper_tail(excess / np.sqrt(squares), None) <= ALPHA)
 
 
 def _wider_form(family: Family) -> str | None:
+    """The name of the family that adds a dispersion to this one, if there is one."""
     return negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
 
 
 def _remedy(estimate: FittedModel, other: str | None) -> str:
+    """The options to suggest for an overdispersed fit. `other` is the family that would allow for it."""
     if estimate.design.spec.random:
-        return f'family="{twin}"' if (twin := negbin_form(estimate.family)) else "a random effect for each row"
+        return f'family="{negbin}"' if (negbin := negbin_form(estimate.family)) else "a random effect for each row"
     usual = f'family="{other}" or cov="HC3"' if other else 'cov="HC3", or look for a missing term'
     return _clustering(estimate) or usual
 
@@ -110,12 +119,18 @@ def _clustering(estimate: FittedModel) -> str | None:
 
 
 def _about(estimate: FittedModel) -> str:
-    """Random effects already take up the extra variance between groups, and only that within them is left."""
+    """The word before the factor by which standard errors are too small.
+
+    It is "up to" beside random effects, which already take up the extra variance between groups.
+    """
     return "up to" if estimate.design.spec.random else "about"
 
 
 def _poisson_pearson(estimate: FittedModel) -> Tails:
-    """What `moments` finds by summing over counts, in the Poisson's closed form, and given only the total count."""
+    """The tail probabilities of a Poisson fit's X2, given the total count.
+
+    The cumulants are those that `moments` finds by summing over counts, here in closed form.
+    """
     family = estimate.family
     least = IGNORED_CHANCE / estimate.nobs
 
@@ -150,8 +165,11 @@ def _moment_tests(estimate: FittedModel) -> tuple[float, float]:
         return float(cross / np.sqrt(2 * squares)), float(cross / np.sqrt(squares * residual_variance))
 
 
-def _likelihood_ratio(estimate: FittedModel, twin: str) -> float:
-    """NaN where the negative binomial can't be fitted, as to fractions, or with few rows for each absorbed level."""
+def _likelihood_ratio(estimate: FittedModel, negbin: str) -> float:
+    """The likelihood-ratio statistic against the negative binomial form of the family.
+
+    It is NaN where that can't be fitted, as to fractions, or with few rows for each absorbed level.
+    """
     options = replace(estimate.options, penalty=None, scale=None)
     data = estimate.trained.data
     with suppress(ConvergenceError, DataError):
@@ -160,16 +178,17 @@ def _likelihood_ratio(estimate: FittedModel, twin: str) -> float:
             null = fit_model(
                 estimate.formula, data, replace(options, family="poisson") if null.family.quasi else options
             )
-        wider = fit_model(estimate.formula, data, options.changed({"family": twin}))
+        wider = fit_model(estimate.formula, data, options.changed({"family": negbin}))
         null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
         is_biased = wider.has_note("incidental")
         if not is_biased and wider.loglik is not None and null.loglik is not None:
             statistic = 2 * (wider.loglik - null.loglik)
-            return statistic if statistic > 1e-7 + 1e-13 * abs(null.loglik) else 0.0
+            return statistic if statistic > ZERO_RATIO + LOGLIK_ROUNDING * abs(null.loglik) else 0.0
     return np.nan
 
 
 def _require_meaning(estimate: FittedModel) -> None:
+    """Raise unless the fit's response can be overdispersed."""
     family = estimate.family
     require_variation(estimate)
     if family.response == "real":
@@ -182,6 +201,7 @@ def _require_meaning(estimate: FittedModel) -> None:
 
 
 def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> str:
+    """The verdict on the dispersion in words, with a remedy. `lr_p` is the p-value against the negative binomial."""
     family = estimate.family
     factor = size_phrase(np.sqrt(ratio))
     evidence = f"X2/df is {size_phrase(ratio)}"
@@ -199,12 +219,12 @@ def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> 
         if allows_for_dispersion(estimate):
             return f"{found}, which this fit's standard errors allow for."
         other = "genpoisson" if estimate.design.spec.random else "quasipoisson"
-        remedy = f' Try family="compoisson" or "{other}".' * (is_poisson(family) and not _clustering(estimate))
+        remedy = f' Try family="compoisson" or "{other}".' if is_poisson(family) and not _clustering(estimate) else ""
         return f"{found}: the standard errors could be about {factor} times as large.{remedy}"
     if lr_p <= ALPHA / 5:
         return (
             f"X2 shows no overdispersion ({evidence}, {p_phrase(tails.upper)}), but {negbin_form(family)} fits "
             f"better ({p_phrase(lr_p)}): the larger counts vary too much."
         )
-    beyond = " beyond what the family models" * bool(family.extra)
+    beyond = " beyond what the family models" if family.extra else ""
     return f"No evidence of over- or under-dispersion{beyond} ({evidence}, {p_phrase(tails.upper)})."

@@ -1,4 +1,4 @@
-"""Does the model give each count about as often as it is seen? This is the rootogram, as a test."""
+"""A test of whether the model gives each count about as often as it is seen, which is what a rootogram shows."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -20,7 +20,10 @@ MOST_SUMMED = 500
 
 
 class Frequencies(NamedTuple):
-    """`misplaced` is the share of rows that would have to move, and `worst` the cell that is furthest off."""
+    """The result of `frequency_test`.
+
+    `misplaced` is the share of rows that would have to move, and `worst` the cell that is furthest off.
+    """
 
     p_value: float
     misplaced: float
@@ -51,7 +54,7 @@ def frequency_test(estimate: FittedModel) -> Frequencies:
 
     rows = float(total(1.0, outcome))
     expected = estimate.fold(of_block, rows=sample)
-    kept = _merged(expected, rows)
+    kept = _kept_cuts(expected, rows)
     if not kept:
         return Frequencies(1.0, 0.0, "")
     cuts = cuts[kept]
@@ -59,14 +62,16 @@ def frequency_test(estimate: FittedModel) -> Frequencies:
     expected = np.diff(expected[kept], prepend=0.0, append=rows)
     terms = (observed - expected) ** 2 / expected
     at = int(terms.argmax())
-    worst = f"{_range(cuts, at)} in {observed[at] / rows:.1%} of rows, against {expected[at] / rows:.1%} expected"
+    worst = (
+        f"{_range_phrase(cuts, at)} in {observed[at] / rows:.1%} of rows, against {expected[at] / rows:.1%} expected"
+    )
     # In a sample, a row with a frequency is still only one draw.
     worth = 1.0 if sample.count == estimate.rows.count else sample.count / rows
     p = chi_square(float(terms.sum()) * worth, len(cuts)).upper
     return Frequencies(p, float(np.abs(observed - expected).sum() / (2 * rows)), worst)
 
 
-def _merged(cumulative: Array, rows: float) -> list[int]:
+def _kept_cuts(cumulative: Array, rows: float) -> list[int]:
     """The cuts that leave enough expected in every cell."""
     kept = []
     reached = 0.0
@@ -77,7 +82,8 @@ def _merged(cumulative: Array, rows: float) -> list[int]:
     return kept
 
 
-def _range(cuts: Array, cell: int) -> str:
+def _range_phrase(cuts: Array, cell: int) -> str:
+    """The counts of one cell, in words."""
     if cell == len(cuts):
         return f"counts over {cuts[-1]:,.0f}"
     low = cuts[cell - 1] + 1 if cell else 0

@@ -17,13 +17,16 @@ COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by=
 
 
 def goodness_of_fit(estimate: FittedModel, reference: Reference) -> Check:
+    """The tests of the rows' deviance and X2, with a verdict."""
     statistics = gof_statistics(estimate)
     if all(value is None for value in statistics.values()):
         raise OptionError(f"The {estimate.family.name} family defines neither a deviance nor a variance to test.")
     tails = gof_tails(estimate, reference)
     is_forced = _is_forced(estimate, reference)
     if obstacle := _obstacle(estimate):
-        verdict = obstacle + " The chi-square p-values that you asked for mean nothing here." * is_forced
+        verdict = obstacle
+        if is_forced:
+            verdict += " The chi-square p-values that you asked for mean nothing here."
     else:
         verdict = _verdict(estimate, tails, is_forced)
     return gof_check(statistics, estimate.df_resid, tails, verdict)
@@ -48,6 +51,7 @@ def gof_check(
     verdict: str,
     table: pd.DataFrame | None = None,
 ) -> Check:
+    """The table of a goodness-of-fit test, with a row for each statistic."""
     rows = {
         name: (np.nan if value is None else value, df, tails[name].upper, tails[name].method)
         for name, value in statistics.items()
@@ -82,6 +86,7 @@ def _obstacle(estimate: FittedModel) -> str:
 
 
 def _tails(estimate: FittedModel, reference: Reference, name: str, value: float | None, factor: float) -> Tails:
+    """The tail probabilities of one statistic, by the reference that was asked for or that suits the fit."""
     if value is None:
         return NO_TEST
     by_chi_square = chi_square(factor * value / estimate.scale, estimate.df_resid)
@@ -102,12 +107,14 @@ def _has_distribution(estimate: FittedModel) -> bool:
 
 
 def _is_nearly_normal(estimate: FittedModel) -> bool:
+    """Whether the rows are so nearly normal that chi-square is a good reference."""
     if estimate.family.response == "real":
         return estimate.family.mean_range[0] < 0
     return chi_square_holds(estimate, estimate.scale)
 
 
 def _verdict(estimate: FittedModel, tails: Mapping[str, Tails], is_forced: bool) -> str:
+    """The verdict on the fit in words."""
     p, words = least_p(tails)
     if np.isnan(p):
         return f"No test: the family has no variance, and its deviance no known reference. {COLLAPSE}"

@@ -35,7 +35,7 @@ NOTICEABLE_SHIFT = 0.5
 
 
 def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple[Check, FittedModel]:
-    """The test, and the fit to the collapsed data."""
+    """The goodness-of-fit test on the collapsed data, and the model fitted to them."""
     if not is_mean_only(estimate.family) or estimate.has_latent_effects:
         raise OptionError(
             "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
@@ -99,7 +99,7 @@ def _without_collapsing_error(pooled: Pooled) -> tuple[FittedModel, float]:
 
 
 def _lack_of_fit_f(estimate: FittedModel, statistics: dict[str, float], df: float) -> dict[str, Tails]:
-    """Against the scale within the cells. The fit's own scale includes the very misfit that is tested."""
+    """The lack-of-fit F tests, against the scale within the cells. The fit's own scale includes what is tested."""
     within = (estimate.pearson_chi2 or 0.0) - statistics["pearson"]
     within_df = estimate.df_resid - df
     if within <= 0 or within_df <= 0:
@@ -108,6 +108,7 @@ def _lack_of_fit_f(estimate: FittedModel, statistics: dict[str, float], df: floa
 
 
 def _table(pooled: Pooled, refit: FittedModel) -> pd.DataFrame:
+    """The table of the cells, with their means, their observed and fitted totals, and Pearson residuals."""
     fitted = refit.collect(lambda block, eta: product(mean_of(refit, block.outcome, eta), block.outcome.trials))
     residuals = refit.collect(lambda block, eta: pearson_residuals(refit.family, block.outcome, eta))
     table = pd.DataFrame({"rows": pooled.total(None).astype(np.int64)}, pooled.means.index)

@@ -15,11 +15,17 @@ from countfit.numerics.types import Array
 SUMMED_UP_TO = (0, 2, 6, 14, 40)
 # Nearer than this to 0 or 1, such a sum has too few digits left.
 SUMMED_TAIL = 1e-6
+# A tail probability below this is near the smallest float, and may have lost its digits.
 UNDERFLOW = 1e-290
+# A neighbouring proportion, y plus or minus 1 / trials, can pass 0 or 1 by this much through rounding.
+PROPORTION_ROUNDING = 1e-9
 
 
 def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, scale: float = 1.0) -> Array:
-    """`jitter` is uniform, and places each row within the step that the distribution function takes at its count."""
+    """The quantile residual of each row.
+
+    `jitter` is uniform, and places each row within the step that the distribution function takes at its count.
+    """
     if family.response == "real":
         return _continuous(family, obs, eta, scale)
     counts = product(obs.y, obs.trials)
@@ -38,7 +44,7 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
 
 
 def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array) -> Array:
-    """P(Y < y) + jitter P(Y = y) for the small counts, and NaN for the others."""
+    """The probability P(Y < y) + jitter P(Y = y) for the small counts, and NaN for the others."""
     below = np.full(len(counts), np.nan)
     least = -1
     for most in SUMMED_UP_TO:
@@ -54,7 +60,7 @@ def _summed(family: Family, obs: Outcome, eta: Eta, counts: Array, jitter: Array
 
 
 def _from_tails(family: Family, obs: Outcome, eta: Eta, jitter: Array) -> Array:
-    """From the tail on the row's own side, in logarithms, so that nothing rounds to 0 or 1."""
+    """The residuals from the tail on each row's own side, in logarithms, so that nothing rounds to 0 or 1."""
     step = 1.0 if obs.trials is None else 1 / obs.trials
     log_own = family.loglik(obs, eta)
     above = family.tail(obs, eta, upper=True)
@@ -71,11 +77,12 @@ def _from_tails(family: Family, obs: Outcome, eta: Eta, jitter: Array) -> Array:
 def _log_tail(
     family: Family, obs: Outcome, eta: Eta, step: Array | float, beyond: Array, log_own: Array, share: Array
 ) -> Array:
-    """log(beyond + share P(Y = y)). Where `beyond` underflows, its terms fall off geometrically."""
+    """The value of log(beyond + share P(Y = y)). Where `beyond` underflows, it is taken as a geometric series."""
     log_beyond = np.log(beyond)
     if (lost := (beyond < UNDERFLOW) & (log_own < np.log(UNDERFLOW) + 40)).any() and not family.categories:
         neighbour = obs.y + step
-        exists = (neighbour > -1e-9) & (neighbour < (1 + 1e-9 if family.response == "proportion" else np.inf))
+        largest = 1 + PROPORTION_ROUNDING if family.response == "proportion" else np.inf
+        exists = (neighbour > -PROPORTION_ROUNDING) & (neighbour < largest)
         log_next = family.loglik(obs.with_y(np.where(exists, np.abs(neighbour), obs.y)), eta)
         series = log_next - np.log1p(-np.exp(log_next - log_own))
         log_beyond = np.where(lost & exists & (log_next < log_own), series, log_beyond)
@@ -83,6 +90,7 @@ def _log_tail(
 
 
 def _continuous(family: Family, obs: Outcome, eta: Eta, scale: float) -> Array:
+    """The residuals of a continuous response, which need no jitter."""
     below = family.tail(obs, eta, scale=scale)
     above = family.tail(obs, eta, upper=True, scale=scale)
     size = -special.ndtri(np.minimum(below, above))

@@ -1,6 +1,4 @@
-"""Choose the reference that a statistic is judged against: chi-square, a simulation, or the moments of one."""
-
-from dataclasses import dataclass
+"""The choice of the reference that a statistic is judged against: chi-square, a simulation, or its moments."""
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from countfit.numerics.types import Array
 
 METHODS = ("auto", "chi2", "simulation", "moments")
 DRAWS = 199
+# The draws after which a slow simulation stops if its p-value is plainly above the level.
 FIRST_LOOK = 39
 # Up to this many rows, the reference is always simulated; and up to the second, if its moments show it lopsided.
 SMALL = 300
@@ -24,28 +23,29 @@ MODEST = 5_000
 FEW_DRAWS = ((5_000, 39), (100_000, 19), (np.inf, 9))
 
 
-@dataclass(frozen=True)
 class Reference:
-    """How a user asked for p-values.
+    """The reference distribution of a check, as the user asked for it.
 
     With a `level`, all that matters is whether p is at most that, so a simulation may stop once it can't be.
     """
 
-    method: str = "auto"
-    draws: int | None = None
-    seed: int | None = 0
-    level: float | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("method", self.method, METHODS)
-        if self.draws is not None:
-            require_refits(require_whole("draws", self.draws, 19))
-        if self.seed is None:
-            object.__setattr__(self, "seed", int(generator(None).integers(2**62)))
-        require_whole("seed", self.seed, 0)
+    def __init__(
+        self, method: str = "auto", draws: int | None = None, seed: int | None = 0, level: float | None = None
+    ) -> None:
+        require_choice("method", method, METHODS)
+        if draws is not None:
+            require_refits(require_whole("draws", draws, 19))
+        if seed is None:
+            # Results are cached by seed, so fresh draws need a fresh number.
+            seed = int(generator(None).integers(2**62))
+        require_whole("seed", seed, 0)
+        self.method = method
+        self.draws = draws
+        self.seed = seed
+        self.level = level
 
     def tails(self, estimate: FittedModel, which: int, factor: float = 1.0) -> Tails:
-        """Of the statistic `which`, multiplied by `factor`, under the fit's family at a scale of one."""
+        """The tail probabilities of the statistic `which` times `factor`, under the family at a scale of one."""
         own = float(totals(estimate).statistics[which])
         observed = factor * own
 
@@ -55,8 +55,8 @@ class Reference:
 
         if which != ZEROS and (self.method == "chi2" or (self.method == "auto" and chi_square_holds(estimate))):
             return chi_square(observed, estimate.df_resid)
-        is_free = self.method != "moments" and simulation.can_simulate(estimate)
-        if self.method == "simulation" or (is_free and (estimate.nobs <= SMALL or self.draws)):
+        may_simulate = self.method != "moments" and simulation.can_simulate(estimate)
+        if self.method == "simulation" or (may_simulate and (estimate.nobs <= SMALL or self.draws)):
             draws = self.draws or DRAWS
             # Refits with latent effects are slow, and are kept, so a first look at a few wastes none.
             if self.level and estimate.has_latent_effects and draws > FIRST_LOOK:
@@ -65,12 +65,12 @@ class Reference:
                 if min(first.upper, first.lower) * (FIRST_LOOK + 1) > 2 * self.level * (draws + 1):
                     return first
             return simulation.by_rank(*simulated(draws))
-        is_crowded = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
-        if estimate.has_latent_effects or is_crowded:
+        has_many_parameters = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
+        if estimate.has_latent_effects or has_many_parameters:
             draws = next(draws for rows, draws in FEW_DRAWS if estimate.nobs <= rows)
             return simulation.by_spread(*simulated(self.draws or draws))
         cumulants = self._cumulants(estimate, which)
-        if is_free and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
+        if may_simulate and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
             return simulation.by_rank(*simulated(DRAWS))
         return cumulants.tails(observed, step=float(which == ZEROS))
 
@@ -82,11 +82,13 @@ class Reference:
         return round(least * (len(simulated) + 1)) > self.level * ((self.draws or DRAWS) + 1)
 
     def _simulated(self, estimate: FittedModel, which: int, draws: int) -> tuple[float, Array]:
+        """The observed statistic and its simulated values, less what they owe to the estimates if draws allow."""
         fits = _with_replicates(estimate, draws, self.seed)
         values = fits[:, which] if which == ZEROS or draws < 30 else simulation.conditioned(fits[:, which], fits[:, 3:])
         return float(values[0]), values[1:]
 
     def _cumulants(self, estimate: FittedModel, which: int) -> Cumulants:
+        """The first three cumulants of the statistic under the fitted model."""
         bias, variance, third = moments.spreads(estimate, self.seed)[which]
         if which == DEVIANCE:
             mean, noise = moments.expected_deviance(estimate, self.seed)
@@ -98,7 +100,9 @@ class Reference:
 
 
 def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
-    """Small counts add about smallness / 6 to the deviance's mean, and smallness to the variance of X2.
+    """Whether the counts are large enough for chi-square to be the reference of the deviance and X2.
+
+    Small counts add about smallness / 6 to the deviance's mean, and smallness to the variance of X2.
 
     Within these bounds, a test at 5% rejects a true model no more than about 6% of the time.
     """
@@ -109,6 +113,7 @@ def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
 
 
 def require_variation(estimate: FittedModel) -> None:
+    """Raise if the response is always zero, or if the model leaves no residual degrees of freedom."""
     if estimate.family.response == "count" and not counts_of(estimate).largest:
         raise OptionError("The response is zero in every row, so there is nothing to check.")
     if estimate.df_resid <= 0:

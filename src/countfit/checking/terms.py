@@ -24,7 +24,7 @@ AT_LIMIT = 1e-15
 
 
 def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Keeps the results of a function of an Estimate for as long as that lives. They must not refer to it."""
+    """A decorator that caches a function of a fitted model while the model lives. Results must not refer to it."""
     results: WeakKeyDictionary[FittedModel, dict[Any, Result]] = WeakKeyDictionary()
 
     @wraps(function)
@@ -49,7 +49,7 @@ def zero_chance(family: Family, obs: Outcome, eta: Eta) -> Array:
 
 
 def count_variance(family: Family, obs: Outcome, eta: Eta) -> Array:
-    """Of the count, or of a binomial's successes."""
+    """The variance of each row's count, or of a binomial's successes."""
     return np.broadcast_to(product(family.variance(obs, eta), obs.trials), obs.y.shape)
 
 
@@ -59,7 +59,9 @@ def row_deviance(family: Family, obs: Outcome, eta: Eta) -> Array:
 
 @dataclass(frozen=True)
 class Totals:
-    """`statistics` are the deviance, X2, and the zeros observed less those expected.
+    """The sums over a fit's rows that the checks test.
+
+    `statistics` are the deviance, X2, and the zeros observed less those expected.
 
     `position` says where the estimates lie, in the two respects that most move those statistics: the zeros
     expected, and the size of the variances.
@@ -74,16 +76,19 @@ class Totals:
 
     @property
     def zeros(self) -> float:
+        """The number of zeros observed."""
         return round(float(self.statistics[ZEROS]) + self.expected_zeros, 6)
 
 
 @remembered
 def totals(estimate: FittedModel) -> Totals:
+    """The fit's sums, from one pass over its rows."""
     sums = estimate.fold(partial(_totals, estimate.family))
     return Totals(sums[:3], sums[3:])
 
 
 def _totals(family: Family, block: Block, eta: Eta) -> Array:
+    """One block's share of the three statistics and the two positions."""
     obs = as_totals(family, block.outcome)
     residuals = pearson_residuals(family, Outcome(obs.y, obs.exposure, obs.trials), eta)
     chance = zero_chance(family, obs, eta)
@@ -103,6 +108,8 @@ class Counts:
 
 @remembered
 def counts_of(estimate: FittedModel) -> Counts:
+    """The kind of counts that the fit has, from one pass over its rows."""
+
     def both(a: Counts, b: Counts) -> Counts:
         return Counts(max(a.largest, b.largest), a.has_fractions or b.has_fractions, a.smallness + b.smallness)
 
@@ -110,6 +117,7 @@ def counts_of(estimate: FittedModel) -> Counts:
 
 
 def _counts(family: Family, block: Block, eta: Eta) -> Counts:
+    """The kind of counts in one block. A binomial's `largest` is its most trials."""
     obs = as_totals(family, block.outcome)
     counts = product(obs.y, obs.trials)
     possible = counts if family.response == "count" else product(np.ones(len(block)), obs.trials)

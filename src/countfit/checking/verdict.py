@@ -17,7 +17,7 @@ ALPHA = 0.05
 
 
 class _CopiedWhole:
-    """Makes `copy.copy` and `copy.deepcopy` keep the class and its attributes, which pandas would drop."""
+    """A mixin by which `copy.copy` and `copy.deepcopy` keep the class and attributes that pandas would drop."""
 
     def __copy__(self: Any) -> Any:
         other = type(self)(self.copy(deep=False))
@@ -33,9 +33,27 @@ class _CopiedWhole:
 
 
 class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
-    """A DataFrame with a `verdict`. After collapsing, `table` has the observed and fitted totals.
+    """The result of a check: a DataFrame of numbers that also has, and prints, a verdict in words.
 
-    After `gof(refit=True)`, `fit` is the model fitted to the collapsed data.
+    Anything that is derived from it, such as a slice, is a plain DataFrame.
+
+    Attributes
+    ----------
+    verdict : str
+        What the numbers mean for the model, and what to do about it.
+    table : DataFrame or None
+        After `gof(by=...)`, the observed and fitted totals in each bin.
+    fit : Fit or None
+        After `gof(refit=True)`, the model fitted to the collapsed data.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> check = cf.fit("art ~ ment", cf.datasets.load("articles")).overdispersion()
+    >>> check["statistic"].round(2).to_dict()["pearson"]
+    1.88
+    >>> check.verdict.split()[0]
+    'Overdispersed'
     """
 
     _metadata: ClassVar[list[str]] = ["verdict", "table", "fit", "_upper_bounds"]  # type: ignore[misc]
@@ -47,6 +65,7 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
 
     @classmethod
     def of(cls, numbers: pd.DataFrame, verdict: str, table: pd.DataFrame | None = None) -> Self:
+        """The check with these numbers and this verdict, for the package's own use."""
         check = cls(numbers, copy=False)
         check.verdict = verdict
         check.table = table
@@ -56,7 +75,7 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
     def of_tests(
         cls, rows: Mapping[str, Sequence[Any]], columns: list[str], verdict: str, table: pd.DataFrame | None = None
     ) -> Self:
-        """With a row for each test."""
+        """The check with a row for each test, for the package's own use. It records which p-values are bounds."""
         check = cls.of(pd.DataFrame.from_dict(dict(rows), "index", columns=columns), verdict, table)
         check._upper_bounds = tuple(
             (name, column)
@@ -67,7 +86,20 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
         return check
 
     def for_printing(self) -> pd.DataFrame:
-        """The numbers as a plain DataFrame, in which a p-value that is only an upper bound is still marked as one."""
+        """The numbers as a plain DataFrame, in which a p-value that is only an upper bound is still marked as one.
+
+        Returns
+        -------
+        DataFrame
+            The same rows and columns. A column that holds such a bound has the dtype object.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> check = cf.fit("art ~ ment", cf.datasets.load("articles")).gof()
+        >>> check.for_printing().index.tolist()
+        ['deviance', 'pearson']
+        """
         cells = [(row, column) for row, column in self._upper_bounds if row in self.index and column in self]
         numbers = pd.DataFrame(self, copy=False).astype({column: object for _, column in cells})
         for row, column in cells:
@@ -75,6 +107,7 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
         return numbers
 
     def _shown(self) -> pd.DataFrame:
+        """The numbers as they are printed, with a column of p-values as text if it has an upper bound."""
         if not self._upper_bounds:
             return pd.DataFrame(self, copy=False)
         numbers = self.for_printing()
@@ -86,6 +119,7 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
         return "\n\n".join([*above, repr(self._shown()), _filled(self.verdict)])
 
     def _repr_html_(self) -> str | None:
+        """The tables and the verdict for a notebook; None if pandas is set to show no HTML."""
         tables = [each._repr_html_() for each in (self.table, self._shown()) if each is not None]  # type: ignore[operator]
         if None in tables:
             return None
@@ -93,13 +127,27 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
 
 
 class CheckedRows(_CopiedWhole, pd.Series):  # type: ignore[misc]
-    """A Series with a `verdict`."""
+    """A value for each row, such as its residual: a Series that also has, and prints, a verdict in words.
+
+    Attributes
+    ----------
+    verdict : str
+        Which row stands out most.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> residuals = cf.fit("art ~ ment", cf.datasets.load("articles")).residuals("pearson")
+    >>> residuals.verdict.split(",")[0]
+    'Of the Pearson residuals'
+    """
 
     _metadata: ClassVar[list[str]] = ["_name", "verdict"]  # type: ignore[misc]
     verdict = ""
 
     @classmethod
     def of(cls, values: pd.Series, verdict: str) -> "CheckedRows":
+        """These values with this verdict, for the package's own use."""
         rows = cls(values, copy=False)
         rows.verdict = verdict
         return rows

@@ -12,23 +12,24 @@ LOGICAL = ("<", ">", "<=", ">=", "==", "!=", "%in%", "!", "&", "&&", "|", "||")
 
 
 def depends(node: Node, name: str) -> bool:
+    """Whether the expression changes with the column. A summary such as mean(x) is a constant."""
     if node.kind == "name":
         return node.value == name
     return _function(node) not in SUMMARIES and any(depends(child, name) for child in node.children)
 
 
 def is_linear(node: Node, name: str) -> bool:
-    """Whether it is a + b * column."""
+    """Whether the expression is a + b * column."""
     return _is_affine(node, name, lambda part: part.kind == "name")
 
 
 def is_logarithmic(node: Node, name: str) -> bool:
-    """Whether it is a + b * log(column)."""
+    """Whether the expression is a + b * log(column)."""
     return _is_affine(node, name, lambda part: _function(part) in LOGARITHMS and _is_power(part.arguments[0], name))
 
 
 def is_step(node: Node) -> bool:
-    """Whether it is true or false."""
+    """Whether the expression is a condition, whose value is true or false."""
     return is_step(node.arguments[0]) if _is_wrapper(node) else node.is_operator(*LOGICAL)
 
 
@@ -39,6 +40,7 @@ def categorized(nodes: Collection[Node]) -> set[str]:
 
 
 def _is_affine(node: Node, name: str, is_core: Callable[[Node], bool]) -> bool:
+    """Whether the expression is a + b * core, where `is_core` recognizes the core."""
     if is_core(node):
         return True
     varying = [child for child in node.children if depends(child, name)]
@@ -51,7 +53,7 @@ def _is_affine(node: Node, name: str, is_core: Callable[[Node], bool]) -> bool:
 
 
 def _is_power(node: Node, name: str) -> bool:
-    """Whether it is a * column ** b."""
+    """Whether the expression is a * column ** b."""
     varying = [child for child in node.children if depends(child, name)]
     if _is_wrapper(node) or node.is_operator("*", "/") or (node.is_operator("^") and varying == [node.arguments[0]]):
         return all(_is_power(child, name) for child in varying)

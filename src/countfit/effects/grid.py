@@ -21,11 +21,13 @@ from countfit.numerics.types import Array
 MOST_NUMBERS = 30_000_000
 # `FittedModel.combination` gives a full covariance, so it is asked for this many at a time.
 AT_A_TIME = 200
+# A difference of weights this small beside them is rounding, and must not pass for a share in an infinite estimate.
+CANCELLED = 1e-14
 
 
 @dataclass(frozen=True)
 class Linear:
-    """Predictors `weights @ coefficients + offsets`, of shapes (..., P) and (...)."""
+    """Linear predictors `weights @ coefficients + offsets`, with weights (..., P) and offsets (...)."""
 
     weights: Array
     offsets: Array
@@ -35,10 +37,8 @@ class Linear:
 
     def __sub__(self, other: "Linear") -> "Linear":
         weights = self.weights - other.weights
-        # What is left of equal weights must not pass for a share in an infinite estimate.
-        return Linear(
-            np.where(np.abs(weights) < 1e-14 * np.abs(self.weights), 0.0, weights), self.offsets - other.offsets
-        )
+        weights = np.where(np.abs(weights) < CANCELLED * np.abs(self.weights), 0.0, weights)
+        return Linear(weights, self.offsets - other.offsets)
 
     def estimated(self, estimate: FittedModel) -> tuple[Array, Array]:
         """The values, which may be infinite or NaN, and their standard errors."""
@@ -60,13 +60,16 @@ class CellWeights:
     values: Array
 
     def along(self, axes: Sequence[Axis]) -> Array:
-        """Arranged to broadcast over these axes, which include its own."""
+        """The weights, arranged to broadcast over these axes, which include their own."""
         order = [self.names.index(axis.name) for axis in axes if axis.name in self.names]
         return self.values.transpose(order).reshape([len(axis) if axis.name in self.names else 1 for axis in axes])
 
 
 def shares(weights: Sequence[CellWeights], kept: Sequence[Axis], averaged: Sequence[Axis]) -> Array:
-    """(*kept, cells of `averaged`): each cell's share in the average. It is NaN for kept values that can't occur."""
+    """Each cell's share in the average, of shape (*kept, cells of `averaged`).
+
+    It is NaN for kept values that can't occur.
+    """
     axes = [*kept, *averaged]
     table = np.ones([len(axis) for axis in axes])
     for each in weights:
@@ -76,6 +79,7 @@ def shares(weights: Sequence[CellWeights], kept: Sequence[Axis], averaged: Seque
 
 
 def check_size(axes: Sequence[Axis], each: int, most: int = MOST_NUMBERS) -> None:
+    """Raise if the combinations of these axes, at `each` numbers apiece, make more than `most` numbers."""
     if (cells := prod(map(len, axes))) * each > most:
         raise OptionError(
             f"The values of {listing(axis.name for axis in axes)} make {cells:,} combinations; for this model the "
@@ -84,7 +88,7 @@ def check_size(axes: Sequence[Axis], each: int, most: int = MOST_NUMBERS) -> Non
 
 
 def crossed(axes: Sequence[Axis], fixed: Mapping[str, Column]) -> Table:
-    """Every combination, the last axis varying fastest. The other columns have their one `fixed` value."""
+    """A table of every combination, the last axis varying fastest. Other columns have their one `fixed` value."""
     shape = [len(axis) for axis in axes]
     rows = prod(shape)
     positions = np.indices(shape).reshape(len(shape), rows)
@@ -100,8 +104,9 @@ def linear_grid(
     fixed: Mapping[str, Column],
     cell_weights: Sequence[CellWeights] = (),
 ) -> Linear:
-    """These terms' share in each predictor, of shape (*kept, predictors). Those of the mean's own formula, and
-    any others up to the last that a term is in.
+    """These terms' contribution to each predictor on the grid, of shape (*kept, predictors).
+
+    The predictors are those of the mean's own formula, and any others up to the last that a term is in.
 
     A term is averaged over its own variables alone, so the whole grid is never made.
     """

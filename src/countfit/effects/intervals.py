@@ -24,6 +24,10 @@ HERMITE_NODES = {0.02: 1, 0.2: 3, 0.5: 7}
 EVEN_NODES = {1.0: 25, 2.0: 51, 6.0: 151, np.inf: 601}
 CELLS = 200_000
 LARGEST_COUNT = 2.0**52
+# Keeps a predictor strictly above the lower end of its link's domain, where the mean would be zero.
+DOMAIN_MARGIN = 1e-50
+# A continuous quantile is found to this share of the distribution's standard deviation.
+QUANTILE_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,10 @@ class Mixture:
         """P(Y <= value) in these rows. A binomial's values are successes."""
         each = np.tile(rows, len(self.nodes))
         obs = self.obs.take(each)
-        (first, *others) = (value[each] for value in self.eta)
+        first, *others = (value[each] for value in self.eta)
         first = first + np.repeat(self.nodes, len(rows)) * self.error[each]
         low, high = self.family.parts[0].domain
-        first = np.clip(first, low + 1e-50, np.nextafter(high, -np.inf))
+        first = np.clip(first, low + DOMAIN_MARGIN, np.nextafter(high, -np.inf))
         y = np.tile(values, len(self.nodes))
         obs = obs.with_y(y if obs.trials is None else y / obs.trials)
         # SciPy's upper tail of the negative binomial is many times quicker than its lower one.
@@ -54,22 +58,24 @@ class Mixture:
 
 
 def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
+    """The prediction interval of a new response in each row of `data`, or of the fit."""
     family = estimate.family
-    reach = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df)
     require_spread(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
     # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
-    deviate = reach if family.free_scale else critical_value(level, None)
+    deviate = critical if family.free_scale else critical_value(level, None)
 
-    def of_scene(view: PredictionData) -> pd.DataFrame:
+    def of_rows(view: PredictionData) -> pd.DataFrame:
         limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
         return pd.DataFrame(limits.T, view.index, ["low", "high"])
 
-    return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
+    return for_each_row(estimate, of_rows, data, given, response=estimate.design.spec.has_trials)
 
 
 def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> Array:
+    """The lower and upper limits (2, rows) in one block, at the normal quantiles -`deviate` and `deviate`."""
     family = estimate.family
     obs = block.outcome
     size = len(block)
@@ -79,20 +85,20 @@ def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> 
     eta = [np.broadcast_to(value, size) for value in eta]
     jet = family.mean(obs, eta)
     mean = product(jet[()], obs.trials)
-    doubt = np.abs(product(jet[(0,)], obs.trials)) * error
+    mean_error = np.abs(product(jet[(0,)], obs.trials)) * error
     noise = product(np.sqrt(scale * family.variance(obs, eta) / product(obs.precision, 1.0)), obs.trials)
     narrowest = noise
     if (last := family.parts[-1]).role == "zero":
         # Extra zeros widen the distribution, but leave its counts as narrow as before.
         counts = [*eta[:-1], np.full(size, last.link.far[0])]
         narrowest = np.sqrt(family.variance(obs, counts)) * mean / family.mean(obs, counts)[()]
-    sharpness = np.maximum(np.nan_to_num(doubt / narrowest), 0.0 if family.link.has_units else error)
-    rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], sharpness)
+    error_ratio = np.maximum(np.nan_to_num(mean_error / narrowest), 0.0 if family.link.has_units else error)
+    rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], error_ratio)
     limits = np.full((2, size), np.nan)
-    spread = np.hypot(noise, doubt)
+    spread = np.hypot(noise, mean_error)
 
     def guess(side: float, rows: Array) -> Array:
-        """For counts, a gamma quantile by Wilson and Hilferty's cube, which often is the answer."""
+        """A first value for the search. For counts it is a gamma quantile by Wilson and Hilferty's cube."""
         if family.response != "count":
             return mean[rows] + side * spread[rows]
         third = spread[rows] / mean[rows] / 3
@@ -109,6 +115,7 @@ def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> 
 
 
 def _rule(number: int) -> tuple[Array, Array]:
+    """The nodes and weights for a standard normal, by the rule's place in `HERMITE_NODES` and then `EVEN_NODES`."""
     count = [*HERMITE_NODES.values(), *EVEN_NODES.values()][number]
     if number < len(HERMITE_NODES):
         nodes, weights = np.polynomial.hermite_e.hermegauss(count)
@@ -128,7 +135,7 @@ def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread:
         return (values >= floor) & ~(mixture.below(rows[among], np.maximum(values, floor)) < share)
 
     if not is_whole:
-        return _search(reached, np.maximum(guess, floor), spread, 1e-10 * spread, np.inf)
+        return _search(reached, np.maximum(guess, floor), spread, QUANTILE_TOLERANCE * spread, np.inf)
     start = np.rint(np.clip(guess, floor, LARGEST_COUNT))
     return _search(reached, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)
 
@@ -136,7 +143,10 @@ def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread:
 def _search(
     reached: Callable[[Array, Array], Array], start: Array, step: Array, tolerance: Array | None, largest: float
 ) -> Array:
-    """Doubling steps away from the start, then bisection. Without a tolerance, over whole numbers."""
+    """The least value at which `reached` holds in each row, by doubling steps from the start and then bisection.
+
+    Without a tolerance, the search is over whole numbers.
+    """
     low = np.full(len(start), -np.inf)
     high = np.full(len(start), np.inf)
     active = np.arange(len(start))

@@ -23,6 +23,7 @@ from countfit.numerics.types import Array
 
 @np.errstate(all="ignore")
 def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
+    """The table of average marginal effects: a row for each number, and for each later level of a factor."""
     unit = rate_unit(per)
     variables = Variables(estimate, rates=per is not None)
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
@@ -58,6 +59,7 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
 
 
 def _labels(raw: Raw) -> list[str]:
+    """The labels of a variable's rows in the table."""
     if raw.kind == "numbers" or raw.axis is None:
         return [raw.name]
     return [f"{raw.name}[T.{label}]" for label in raw.axis.labels[1:]]
@@ -75,7 +77,7 @@ def _closed_shifts(variables: Variables, raw: Raw) -> Averages | None:
 
 
 def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> dict[str, Averages]:
-    """What `_scenarios` would give, for the variables whose uniform shifts offer a shorter way."""
+    """The averages that `_scenarios` would give, for the variables whose uniform shifts offer a shorter way."""
     known = {}
     if numbers := [name for name in uniform if variables[name].kind == "numbers"]:
         slopes = slopes_from_shifts(variables, [uniform[name][0] for name in numbers])
@@ -87,11 +89,16 @@ def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> di
 
 
 def _scenarios(variables: Variables, raw: Raw, shifts: Averages | None, in_full: bool) -> list[Scenario]:
+    """The scenarios that a variable's effects need: its slope, or the mean at each of its levels.
+
+    Unless `in_full`, a number needs none and a factor only its first level, as the rest follows in closed form.
+    """
     if raw.kind == "numbers" or raw.axis is None:
         used = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
         nodes = [node for node in used.values() if raw.name in node.names]
         steps = [node for node in nodes if variables.is_step(node)]
-        return [partial(_slope, raw, [node for node in nodes if node not in steps], steps)] * in_full
+        smooth = [node for node in nodes if node not in steps]
+        return [partial(_slope, raw, smooth, steps)] if in_full else []
     values = raw.axis.values
     if shifts is not None:
         return [shifted({raw.name: values[:1]}, shifts[j - 1] if j else None) for j in range(len(values))]
@@ -103,14 +110,20 @@ def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
 
 
 def _from_scenarios(raw: Raw, means: Averages) -> Averages:
+    """A variable's effects, from the averages of its `_scenarios`."""
     if raw.kind != "numbers":
         return means[1:] - means[:1]
     # With every row at its limit, a slope of zero says nothing of the step between them.
-    is_void = np.isnan(means.gradient).any(axis=-1) & (means.values == 0)
-    return Averages(np.where(is_void, np.nan, means.values), means.gradient)
+    is_undefined = np.isnan(means.gradient).any(axis=-1) & (means.values == 0)
+    return Averages(np.where(is_undefined, np.nan, means.values), means.gradient)
 
 
 def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Averages, observed: Averages) -> Averages:
+    """A variable's effects in closed form, from its shifts of the predictor.
+
+    Where the mean is proportional to exp(eta), they are multiples of the average mean: the `observed` one for a
+    number, and that `at_first` level for a factor.
+    """
     if not variables.is_proportional:
         return shifts * variables.mean_exposure
     if raw.kind == "numbers":
@@ -126,7 +139,10 @@ def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Ave
 
 
 def _slope(raw: Raw, nodes: list[Node], steps: list[Node], rows: Counterfactuals) -> Averages:
-    """The total derivative, by central differences. A jump has none, so `steps` are held, and can't give one alone."""
+    """The total derivative of the mean in a number, by central differences.
+
+    A jump has no derivative, so the expressions in `steps` are held at their values, and alone they give NaN.
+    """
     points = [raw.column(x) for x in stencil(raw, nodes, rows.table, rows.function.likelihood.subspace.design.states)]
     width: Array = as_numbers(np.asarray(points[1])) - as_numbers(np.asarray(points[0]))
     # A missing value that the formula fills in doesn't move.

@@ -49,9 +49,11 @@ Names = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Grid:
-    """A mean for each combination of `kept`, with equal weight on those of `averaged`, and numbers at their means.
+    """A reference grid, with a mean for each combination of the values in `kept`.
 
-    Each is a rate `per` so many units of exposure.
+    Those in `averaged` have equal weights, and other numbers are at their means.
+
+    Each mean is a rate `per` so many units of exposure.
     """
 
     variables: Variables
@@ -61,6 +63,7 @@ class Grid:
 
     @classmethod
     def of(cls, variables: Variables, by: Sequence[str], at: Mapping[str, Any] | None, per: float) -> "Grid":
+        """The grid that keeps the variables in `by`, and averages over all other factors and the values in `at`."""
         listed = {raw.name: raw.axis for raw in variables.all.values() if raw.axis and variables.terms_with(raw.name)}
         listed |= variables.axes(at)
         kept: list[Axis] = []
@@ -77,12 +80,14 @@ class Grid:
 
     @cached_property
     def fixed(self) -> dict[str, Any]:
+        """One value for every variable: a number's mean, or any one value of what the grid varies."""
         every = self.variables.all.items()
         fixed = {name: raw.column([raw.seen.mean]) if raw.axis is None else raw.example for name, raw in every}
         return fixed | {axis.name: axis.values[:1] for axis in (*self.kept, *self.averaged)}
 
     @cached_property
     def cells(self) -> Cells:
+        """The weights of the cells, where some are nested or left out. Leaving one out gives a warning."""
         cells = cells_of(self.variables, self.kept, self.averaged)
         if cells.left_out:
             warn(_left_out(cells))
@@ -90,7 +95,11 @@ class Grid:
 
     @cached_property
     def exposures(self) -> Array:
-        """(cells,): a truncated mean isn't proportional to the exposure, so it is taken at the mean one, or at `at`."""
+        """The exposure at which each kept cell's mean is taken.
+
+        It is one, except that a truncated mean isn't proportional to the exposure, and so is taken at the mean
+        exposure, or at the one in `at`.
+        """
         exposure = self.variables.exposure
         cells = prod(map(len, self.kept))
         setting = [axis for axis in self.averaged if axis.name in exposure.names]
@@ -103,7 +112,7 @@ class Grid:
 
     @property
     def occurs(self) -> Array:
-        """For each combination of `kept`, whether nesting allows it."""
+        """Whether nesting allows each combination of `kept`."""
         found = np.ones([len(axis) for axis in self.kept], dtype=bool)
         for each in self.cells.weights:
             own = tuple(axis.name for axis in self.kept if axis.name in each.names)
@@ -113,6 +122,7 @@ class Grid:
 
     @property
     def note(self) -> str:
+        """The sentences that say what the means are averaged over, and what is held."""
         over = [axis.name for axis in self.averaged if len(axis) > 1]
         named = {axis.name for axis in (*self.kept, *self.averaged)}
         held = [name for name in self.fixed if name not in named and self.variables.terms_with(name)]
@@ -126,13 +136,13 @@ class Grid:
         return averaging + (f" At the mean of {listing(held, 12)}." if held else "")
 
     def predictors(self) -> Linear:
-        """(cells, 1): the average predictor, where the mean has one."""
+        """The average predictor, of shape (cells, 1), for a mean that has only one."""
         terms = [(0, term) for term in self.variables.terms[0]]
         grid = linear_grid(self.variables, terms, self.kept, self.averaged, self.fixed, self.cells.weights)
         return Linear(grid.weights.reshape(grid.offsets.size, 1, -1), grid.offsets.reshape(-1, 1))
 
     def means(self) -> Averages:
-        """(cells, L). A mean with one predictor is averaged on its scale; any other, on the mean's own."""
+        """The means (cells, L). One with a single predictor is averaged on that scale, and any other on its own."""
         estimate = self.variables.estimate
         if not estimate.family.mean_is_linked:
             return self._over_whole_grid()
@@ -145,6 +155,7 @@ class Grid:
         return Averages(np.where(mean > BOUNDLESS, np.inf, flushed(mean)), gradient) * self.per
 
     def _over_whole_grid(self) -> Averages:
+        """The means (cells, L), by predicting at every point of the grid and averaging the predictions."""
         function = MeanFunction.of(self.variables)
         check_size(self.kept, 1, MOST_SCENARIOS)
         check_size([*self.kept, *self.averaged], 1, MOST_GRID_ROWS)
@@ -161,6 +172,7 @@ class Grid:
         return Averages.stacked(totals)
 
     def _total(self, function: MeanFunction, table: Table, weights: Array, size: float) -> Averages:
+        """The weighted total of the means at these points of the grid, at an exposure of `size`."""
         variant = Variants(self.variables.estimate.design, table)({})
         # Where the exposure is an offset, the block has one already.
         variant.block.outcome.exposure = size / self.variables.exposure.in_block(variant.block)
@@ -168,6 +180,7 @@ class Grid:
 
 
 def _left_out(cells: Cells) -> str:
+    """The sentence that names the levels left out of the averages."""
     return (
         f"The means leave out {listing(cells.left_out, 8)}, whose fitted mean is at its limit, as without events, "
         "and would take every average there."
@@ -193,13 +206,14 @@ def means(
     level: float = 0.95,
     per: float | None = None,
 ) -> pd.DataFrame:
+    """The table of estimated marginal means, with a row for each combination of the levels in `by`."""
     family = estimate.family
     unit = rate_unit(per)
-    reach = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df)
     grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
     if family.mean_is_linked and not grid.variables.absorbed:
         centre, error = (values.ravel() for values in grid.predictors().estimated(estimate))
-        columns = from_link_scale(family.parts[0], _settled(estimate, centre), error, reach)
+        columns = from_link_scale(family.parts[0], _settled(estimate, centre), error, critical)
         columns[0] = np.where(np.isinf(centre) & (columns[0] > 1), np.inf, flushed(columns[0]))
         columns[1:, np.isnan(error)] = np.nan
     else:
@@ -208,7 +222,7 @@ def means(
         size = np.repeat(grid.exposures, averages.values.shape[1])
         counts = averages.values.ravel() * size
         errors = averages.errors(estimate).ravel() * size
-        columns = from_response_scale(family, counts, errors, reach) / size
+        columns = from_response_scale(family, counts, errors, critical) / size
         link = unbounding_link(family)
         centre = link(columns[0])
         error = columns[1] / link.inverse(centre, 1)[1]
@@ -231,6 +245,7 @@ def contrasts(
     measure: str | None = None,
     per: float | None = None,
 ) -> pd.DataFrame:
+    """The table of comparisons between all pairs of marginal means, separately for each level of `within`."""
     if measure is None:
         measure = "difference" if estimate.family.link.measure == "difference" else "ratio"
     unit = check_measure(estimate, measure, per)
@@ -252,8 +267,8 @@ def contrasts(
         *outcome_labels(estimate, measure),
     ]
     values, errors = _pairs(grid, groups, count, measure)
-    p_values, reach = adjusted(values / errors, count, adjust, estimate.df, level)
-    bounds = (values - reach * errors).ravel(), (values + reach * errors).ravel()
+    p_values, critical = adjusted(values / errors, count, adjust, estimate.df, level)
+    bounds = (values - critical * errors).ravel(), (values + critical * errors).ravel()
     table = wald_table(
         values.ravel(), errors.ravel(), index_of(labels), estimate.df, exp=measure != "difference", bounds=bounds
     )
@@ -263,7 +278,7 @@ def contrasts(
 
 
 def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Array]:
-    """Values and standard errors, of shape (groups, pairs, L)."""
+    """The comparisons of all pairs of means and their standard errors, each of shape (groups, pairs, L)."""
     estimate = grid.variables.estimate
     if estimate.family.mean_is_linked and measure == link_measure(grid.variables):
         flat = grid.predictors()
@@ -279,7 +294,7 @@ def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Ar
 
 
 def _settled(estimate: FittedModel, eta: Array) -> Array:
-    """With the stand-ins for infinity, and NaN where the link gives no mean."""
+    """The predictor with finite stand-ins for infinite values, and NaN where the link gives no mean."""
     part = estimate.family.parts[0]
     active_tolerance = estimate.likelihood.active_tolerance
     low, high = part.domain

@@ -28,7 +28,7 @@ Labels: TypeAlias = tuple[str | None, list[Any]]
 
 @dataclass(frozen=True)
 class Comparison:
-    """Differences of the means, of their logarithms or of their log odds, with an axis for each of `labels`."""
+    """A set of differences of means, of their logarithms or of their log odds, with an axis for each of `labels`."""
 
     measure: str
     labels: list[Labels]
@@ -38,12 +38,13 @@ class Comparison:
     is_averaged: bool = False
 
     def table(self, df: float | None, level: float) -> pd.DataFrame:
+        """The table with Wald tests and intervals, in which differences of logarithms are shown as ratios."""
         index = index_of(self.labels)
         return wald_table(self.values.ravel(), self.errors.ravel(), index, df, level, exp=self.measure != "difference")
 
 
 def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
-    """What multiplies a difference."""
+    """The unit of exposure that multiplies a difference. It raises if the measure or `per` has no meaning here."""
     require_choice("measure", measure, MEASURES)
     if measure == "odds" and estimate.family.response not in ("proportion", "category"):
         raise OptionError(f'Odds are of probabilities, and the {estimate.family.name} family has none. Use "ratio".')
@@ -61,7 +62,7 @@ def link_measure(variables: Variables) -> str | None:
 
 
 def on_scale(estimate: FittedModel, averages: Averages, measure: str) -> Averages:
-    """On the scale where the measure is a difference. A multinomial's odds are against its first level."""
+    """The averages on the scale where the measure is a difference. A multinomial's odds are against its first level."""
     averages = averages.at_limits(estimate)
     if measure == "difference":
         return averages
@@ -84,11 +85,13 @@ def outcome_labels(estimate: FittedModel, measure: str | None = None) -> list[La
 
 
 def pair_label(first: Any, second: Any, measure: str) -> str:
+    """A label such as "b / a" or "b - a", with brackets around a level that holds the sign itself."""
     sign = "-" if measure == "difference" else "/"
     return f" {sign} ".join(f"({label})" if sign in str(label) else str(label) for label in (first, second))
 
 
 def index_of(labels: Sequence[Labels]) -> pd.Index:
+    """The index of every combination of these labels, the last varying fastest."""
     if len(labels) == 1:
         return pd.Index(labels[0][1], name=labels[0][0])
     return pd.MultiIndex.from_product([values for _, values in labels], names=[name for name, _ in labels])
@@ -98,8 +101,12 @@ def described(estimate: FittedModel, table: pd.DataFrame, heading: str, note: st
     """The table with what it shows: a heading that prints in its corner, and a sentence in `attrs["note"]`."""
     table.columns = table.columns.rename(heading)
     at_limit = len(estimate.likelihood.limit.directions) and table["std_error"].isna().any()
-    caveats = [TYPICAL_GROUP] * bool(estimate.design.spec.random) + [AT_LIMIT] * bool(at_limit)
-    table.attrs["note"] = " ".join([note, *caveats])
+    sentences = [note]
+    if estimate.design.spec.random:
+        sentences.append(TYPICAL_GROUP)
+    if at_limit:
+        sentences.append(AT_LIMIT)
+    table.attrs["note"] = " ".join(sentences)
     if (unknown := table["estimate"].isna().to_numpy()).any():
         likelihood = estimate.likelihood
         causes = []

@@ -12,6 +12,7 @@ ADJUSTMENTS = ("tukey", "bonferroni", "sidak", "scheffe", "holm", "fdr", "none")
 
 
 def adjustment(name: str) -> str:
+    """The standard name of an adjustment that a user asked for, in any case."""
     name = name.lower() if isinstance(name, str) else name
     name = "fdr" if name == "bh" else name
     require_choice("adjust", name, ADJUSTMENTS)
@@ -19,7 +20,7 @@ def adjustment(name: str) -> str:
 
 
 def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level: float) -> tuple[Array, Array]:
-    """The p-values, and how many standard errors the intervals reach. Each family of tests lies along axis 1."""
+    """The adjusted p-values, and the critical values of the intervals. Each family of tests lies along axis 1."""
     plain = critical_value(level, df)
     p = p_value(statistics, df)
     if adjust == "none" or means == 2 or df == 0:
@@ -29,24 +30,29 @@ def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level
         return range_tail(np.abs(statistics) * root, means, df), np.array(range_quantile(1 - level, means, df) / root)
     if adjust == "scheffe":
         rank = means - 1
-        critical = special.chdtri(rank, 1 - level) if df is None else rank * special.fdtri(rank, df, level)
-        return chi_square_tail(statistics**2, rank, df), np.sqrt(critical)
+        squared = special.chdtri(rank, 1 - level) if df is None else rank * special.fdtri(rank, df, level)
+        return chi_square_tail(statistics**2, rank, df), np.sqrt(squared)
     tests = np.maximum(np.isfinite(p).sum(axis=1, keepdims=True), 1)
     # Stepwise methods have no intervals of their own, and take Bonferroni's.
     each = level ** (1 / tests) if adjust == "sidak" else 1 - (1 - level) / tests
-    reach = np.vectorize(lambda share: critical_value(float(share), df))(each)
+    critical = np.vectorize(lambda share: critical_value(float(share), df))(each)
     if adjust == "sidak":
-        return -np.expm1(tests * np.log1p(-p)), reach
-    return np.minimum(p * tests if adjust == "bonferroni" else _stepwise(p, tests, adjust), 1.0), reach
+        return -np.expm1(tests * np.log1p(-p)), critical
+    return np.minimum(p * tests if adjust == "bonferroni" else _stepwise(p, tests, adjust), 1.0), critical
 
 
 def discovery_rates(p: Array, any_dependence: bool) -> Array:
-    """For one family of tests. SciPy has this too, but importing its statistics takes as long as ten thousand fits."""
+    """The false discovery rates of one family of tests, by Benjamini and Hochberg's method.
+
+    With `any_dependence` it is Benjamini and Yekutieli's. SciPy has both, but importing its statistics takes as long
+    as ten thousand fits.
+    """
     allowance = (1 / np.arange(1, len(p) + 1)).sum() if any_dependence else 1.0
     return np.minimum(_stepwise(p[None, :, None], len(p), "fdr").ravel() * allowance, 1.0)
 
 
 def _stepwise(p: Array, tests: Array | int, adjust: str) -> Array:
+    """Holm's step-down or Benjamini and Hochberg's step-up p-values along axis 1, not yet capped at one."""
     order = np.argsort(p, axis=1)
     rising = np.take_along_axis(p, order, axis=1)
     rank = np.arange(p.shape[1])[:, None]

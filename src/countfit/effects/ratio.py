@@ -38,7 +38,7 @@ NAMES = {"ratio": "ratio", "difference": "difference", "odds": "odds ratio"}
 
 @dataclass(frozen=True)
 class Rise:
-    """A number becomes `number * times + by`."""
+    """A change in a number, which becomes `number * times + by`."""
 
     by: float = 0.0
     times: float = 1.0
@@ -47,6 +47,7 @@ class Rise:
         return raw.column(as_numbers(column) * self.times + self.by)
 
     def label(self, name: str) -> str:
+        """The change in words, such as "x + 10" or "x * 2"."""
         return (
             f"{name} * {self.times:.12g}"
             if self.times != 1
@@ -75,6 +76,7 @@ def ratio(
     measure: str = "ratio",
     per: float | None = None,
 ) -> pd.DataFrame:
+    """The table of the ratio, difference or odds ratio of the means for a change in one variable."""
     unit = check_measure(estimate, measure, per)
     variables = Variables(estimate, rates=per is not None)
     raw = variables[variable]
@@ -95,7 +97,7 @@ def ratio(
 def compare(
     variables: Variables, raw: Raw, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float = 1.0
 ) -> Comparison:
-    """For a `rise` in a number, or else for each level against the first.
+    """The comparison of the means for a `rise` in a number, or else for each level against the first.
 
     The axes are those of `at`, the levels of what the variable interacts with, its own, and a multinomial's.
     A difference is per `unit` of exposure.
@@ -107,7 +109,9 @@ def compare(
     labels: list[Labels] = [(axis.name, axis.labels) for axis in axes]
     labels += [own] if own[0] or not labels else []
     labels += outcome_labels(estimate, measure)
-    form = None if plan.values or rise is None else forms.is_linear if rise.times == 1 else forms.is_logarithmic
+    form = None
+    if rise is not None and not plan.values:
+        form = forms.is_linear if rise.times == 1 else forms.is_logarithmic
     fixed = {axis.name for axis in axes}
     if measure == link_measure(variables) and variables.is_uniform(raw.name, form, fixed):
         values, errors = linear_change(variables, plan, axes).estimated(estimate)
@@ -124,7 +128,7 @@ def compare(
 
 
 def linear_change(variables: Variables, plan: Plan, axes: Sequence[Axis] = ()) -> Linear:
-    """(*axes, comparisons, predictors), for a change that is the same in every row."""
+    """The change in the predictors, of shape (*axes, comparisons, predictors), where it is the same in every row."""
     own = plan.values or plan_from(plan, Axis(plan.raw.name, plan.raw.example, [""])).values
     assert own is not None
     examples = {name: other.example for name, other in variables.all.items()}
@@ -152,6 +156,7 @@ def plan_from(plan: Plan, starts: Axis) -> Plan:
 
 
 def _plan(raw: Raw, rise: Rise | None, given: Axis | None, measure: str) -> tuple[Plan, Labels]:
+    """The plan for a rise or for a factor's levels, at any values `given` by the user, with its labels."""
     if rise is None:
         levels = given or raw.axis
         if levels is None or len(levels) < 2:
@@ -168,6 +173,7 @@ def _plan(raw: Raw, rise: Rise | None, given: Axis | None, measure: str) -> tupl
 
 
 def _columns(plan: Plan, axes: Sequence[Axis], cell: tuple[int, ...], table: Table) -> dict[str, Column]:
+    """The changed columns of a table in one scenario. `cell` has a position on each axis, and then in the plan."""
     chosen = zip([*axes, plan.values], cell, strict=True)
     columns = {axis.name: repeated(axis.values[j : j + 1], table.length) for axis, j in chosen if axis}
     if plan.rise and not plan.values and cell[-1]:
@@ -176,6 +182,7 @@ def _columns(plan: Plan, axes: Sequence[Axis], cell: tuple[int, ...], table: Tab
 
 
 def _rise(raw: Raw, by: Any, times: Any) -> Rise | None:
+    """The rise that the user's by= or times= asks for: by one for a number, unless given, and None for a factor."""
     if by is None and times is None:
         return Rise(by=1.0) if raw.kind == "numbers" else None
     if raw.kind == "levels":
@@ -184,10 +191,12 @@ def _rise(raw: Raw, by: Any, times: Any) -> Rise | None:
         )
     if by is not None and times is not None:
         raise OptionError("Give by= or times=, not both.")
-    name, value, least = ("by", by, -np.inf) if times is None else ("times", times, 0.0)
-    if not is_between(value, least):
-        example = "finite number, as in by=10" if times is None else "positive number, as in times=1.1 for 10% more"
-        raise OptionError(f"{name} must be a {example}, not {value!r}.")
-    if times is not None and np.asarray(raw.seen.example).dtype.kind == "M":
+    if times is None:
+        if not is_between(by, -np.inf):
+            raise OptionError(f"by must be a finite number, as in by=10, not {by!r}.")
+        return Rise(by=float(by))
+    if not is_between(times, 0.0):
+        raise OptionError(f"times must be a positive number, as in times=1.1 for 10% more, not {times!r}.")
+    if np.asarray(raw.seen.example).dtype.kind == "M":
         raise OptionError(f"{raw.name!r} holds dates, which can't be multiplied. Give by= in days.")
-    return Rise(**{name: float(value)})
+    return Rise(times=float(times))

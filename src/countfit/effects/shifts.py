@@ -16,14 +16,14 @@ from countfit.effects.variables import Raw, Variables
 NODES = (24, 72)
 # The last terms of a series that has converged, as a share of its least value.
 NEGLIGIBLE = 1e-13
-# Of a predictor, for central differences.
+# The step in a predictor, for central differences.
 SHIFT = 2e-5
 
 
 def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
-    """(levels - 1, K): what each later level adds to the first one's predictors; or (1, K), for a unit of a number.
+    """What a variable adds to the predictors, if that is the same in every row; otherwise None.
 
-    None unless it is so in every row.
+    The shape is (levels - 1, K), for each later level against the first, or (1, K) for a unit of a number.
     """
     estimate = variables.estimate
     is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.bounds)
@@ -39,10 +39,10 @@ def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
 
 
 def shifts_of(variables: Variables, raw: Raw) -> Averages:
-    """`uniform_shifts`, for a variable that is known to have them."""
+    """The `uniform_shifts` of a variable that is known to have them."""
     estimate = variables.estimate
     is_number = raw.kind == "numbers"
-    size = max(raw.seen.spread, abs(raw.seen.mean)) or 1.0 if is_number else 1.0
+    size = (max(raw.seen.spread, abs(raw.seen.mean)) or 1.0) if is_number else 1.0
     plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
     change = linear_change(variables, plan)
     return Averages(change.estimated(estimate)[0], gradient_of_linear(estimate, change.weights)) * (1 / size)
@@ -53,7 +53,10 @@ def shifted(first: Mapping[str, Column], shifts: Averages | None) -> Scenario:
 
 
 def slopes_from_shifts(variables: Variables, each: Sequence[Averages]) -> Averages:
-    """(numbers, L), from the shifts (K,) of each. By the chain rule, all share the slope in each predictor."""
+    """The average slopes (numbers, L) of the mean, from the shifts (K,) of each number.
+
+    By the chain rule, all share the slope in each predictor.
+    """
     # A number's shifts end at the last predictor that it is in.
     places = np.eye(max(len(own.values) for own in each))
     padded = [(own, places[:, : len(own.values)]) for own in each]
@@ -70,7 +73,9 @@ def slopes_from_shifts(variables: Variables, each: Sequence[Averages]) -> Averag
 
 
 def interpolated_means(variables: Variables, raw: Raw, shifts: Averages) -> Averages | None:
-    """(levels, L), at a cost that doesn't grow with the levels; None where that can't be exact, or saves nothing.
+    """The average means (levels, L) at a cost that doesn't grow with the levels.
+
+    It is None where that can't be exact, or saves nothing.
 
     If the levels shift one predictor, the average is a smooth function of the shift, which a Chebyshev series gives.
     """

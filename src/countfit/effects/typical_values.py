@@ -22,10 +22,11 @@ MOST_STEPS = 5_000
 
 
 @dataclass(frozen=True)
-class Seen:
-    """`example` is the value in the first row. `distinct` has a value for each level or step, by what marks it.
+class ColumnSummary:
+    """The moments, range and distinct values of one column. The summaries of two blocks can be added.
 
-    It is None for a column of numbers with more than two values. For text, it has each level's rank.
+    `example` is the value in the first row. `distinct` has a value for each level or step, by what marks it; for
+    text, it has each level's rank. It is None for a column of numbers with more than two values.
     """
 
     example: Any
@@ -39,9 +40,10 @@ class Seen:
 
     @property
     def spread(self) -> float:
+        """The standard deviation."""
         return float(np.sqrt(self.squares / (self.count or 1.0)))
 
-    def __add__(self, other: "Seen") -> "Seen":
+    def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
         distinct = None if self.distinct is None or other.distinct is None else other.distinct | self.distinct
         count = self.count + other.count
         gap = other.mean - self.mean
@@ -49,37 +51,41 @@ class Seen:
         squares = self.squares + other.squares + gap * gap * self.count * share
         low = min(self.low, other.low)
         high = max(self.high, other.high)
-        return Seen(self.example, distinct, self.is_text, count, self.mean + gap * share, squares, low, high)
+        return ColumnSummary(self.example, distinct, self.is_text, count, self.mean + gap * share, squares, low, high)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """`exposure` is its total over the observations."""
+class RowsSummary:
+    """The summary of each column over some rows, with their total `exposure`."""
 
-    columns: dict[str, Seen]
+    columns: dict[str, ColumnSummary]
     exposure: float
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "RowsSummary") -> "RowsSummary":
+        return RowsSummary(
             {name: a + other.columns[name] for name, a in self.columns.items()}, self.exposure + other.exposure
         )
 
 
 def table_of(block: Block) -> Table:
+    """The rows of the user's table that a block was made from."""
     assert block.source is not None, "the rows of a fit come from a table"
     table, rows = block.source
     return table.take(rows)
 
 
-def survey(
+def summarize_block(
     block: Block,
     names: Sequence[str],
     levelled: set[str],
     steps: Mapping[str, list[Node]],
     states: dict[str, State],
     exposure: Exposure,
-) -> Tally:
-    """`levelled` columns have all their values listed; those in `steps`, one for each value of these expressions."""
+) -> RowsSummary:
+    """The summary of the named columns in one block.
+
+    `levelled` columns have all their values listed; those in `steps`, one for each value of these expressions.
+    """
     table = table_of(block)
     obs = block.outcome
     columns = {}
@@ -88,38 +94,42 @@ def survey(
         if isinstance(column, Factor):
             used = np.flatnonzero(np.bincount(column.codes + np.intp(1))[1:])
             ranks = {column.levels[code]: code if column.declared else column.levels[code] for code in used}
-            columns[name] = Seen(column.levels[column.codes[0]], ranks, is_text=True)
+            columns[name] = ColumnSummary(column.levels[column.codes[0]], ranks, is_text=True)
         elif name in steps:
             marks = [Evaluator(table, states).column(node) for node in steps[name]]
             columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))
         else:
-            columns[name] = _of_numbers(column, obs.freq, _values(column) if name in levelled else _two(column))
-    return Tally(columns, float(np.sum(product(exposure.in_block(block), obs.freq))))
+            columns[name] = _of_numbers(
+                column, obs.freq, _values(column) if name in levelled else _values_if_binary(column)
+            )
+    return RowsSummary(columns, float(np.sum(product(exposure.in_block(block), obs.freq))))
 
 
-def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> Seen:
+def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> ColumnSummary:
+    """The summary of a numeric column, whose moments and range are those of its finite values."""
     values = as_numbers(column)
     if not np.isfinite(values.sum()):
         known = np.isfinite(values)
         values = values[known]
         freq = None if freq is None else freq[known]
     if not len(values):
-        return Seen(column[0], distinct)
+        return ColumnSummary(column[0], distinct)
     count = float(len(values) if freq is None else freq.sum())
     mean = float(product(values, freq).sum() / count)
     squares = float(np.dot(product(values - mean, freq), values - mean))
-    return Seen(column[0], distinct, False, count, mean, squares, float(values.min()), float(values.max()))
+    return ColumnSummary(column[0], distinct, False, count, mean, squares, float(values.min()), float(values.max()))
 
 
 def _values(column: Array) -> dict[Any, Any]:
     return {value: value for value in pd.unique(column) if not pd.isna(value)}
 
 
-def _two(column: Array) -> dict[Any, Any] | None:
+def _values_if_binary(column: Array) -> dict[Any, Any] | None:
     return _values(column) if len(pd.unique(column[:50])) <= 2 and len(pd.unique(column)) <= 2 else None
 
 
 def _first_of_each(column: Array, marks: list[Any]) -> dict[Any, Any] | None:
+    """The column's first value for each combination of the marks; None if there are too many combinations."""
     plain: list[Column] = [mark.codes if isinstance(mark, Factor) else mark for mark in marks]
     firsts = np.flatnonzero(~pd.DataFrame(dict(enumerate(plain))).duplicated())
     if len(firsts) > MOST_STEPS:

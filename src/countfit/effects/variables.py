@@ -12,7 +12,7 @@ import pandas as pd
 from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, from_numbers, level_key
 from countfit.data.table import Table
 from countfit.effects import forms
-from countfit.effects.typical_values import Seen, survey
+from countfit.effects.typical_values import ColumnSummary, summarize_block
 from countfit.errors import FormulaError, OptionError, suggestion
 from countfit.families import Outcome
 from countfit.formula.evaluate import Evaluator
@@ -21,6 +21,9 @@ from countfit.formula.syntax import Node, parse
 from countfit.formula.terms import Term
 from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
+
+# The mean is proportional to exp(eta) if it equals its own derivative to this relative error, which is rounding.
+PROPORTIONAL_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ class Axis:
 
 @dataclass(frozen=True)
 class Raw:
-    """`kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
+    """A column of the data, as a variable of the model.
+
+    `kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
 
     `axis` lists the levels, the steps, or the values of a number that has only two.
     """
@@ -45,7 +50,7 @@ class Raw:
     name: str
     kind: str
     axis: Axis | None
-    seen: Seen
+    seen: ColumnSummary
 
     def column(self, numbers: Any) -> Column:
         """These numbers as values of this variable. A date counts days."""
@@ -53,6 +58,7 @@ class Raw:
 
     @property
     def example(self) -> Column:
+        """A column that holds only the variable's value in the first row."""
         return _as_column([self.seen.example], self.seen.is_text)
 
     @property
@@ -61,10 +67,11 @@ class Raw:
 
     @property
     def is_indicator(self) -> bool:
+        """Whether it is a number whose only values are 0 and 1."""
         return self.kind == "numbers" and self.axis is not None and (self.seen.low, self.seen.high) == (0, 1)
 
     def at(self, given: Any) -> Axis:
-        """The user's value, or values."""
+        """The axis of the value, or values, that the user gave in at=."""
         values = list(given) if pd.api.types.is_list_like(given) else [given]
         if not values:
             raise OptionError(f"at= gives no value for {self.name!r}.")
@@ -89,7 +96,7 @@ class Raw:
 
 
 class Variables:
-    """Those that the mean depends on. Making this takes one pass over the rows.
+    """The raw variables that a fit's mean depends on. Making this takes one pass over the rows.
 
     Where results are `rates`, an offset such as log(t) is the exposure, and no term.
     """
@@ -106,7 +113,7 @@ class Variables:
             jet = family.mean(Outcome(np.ones(2)), [np.array([0.2, 0.4])] * len(family.parts))
         # The predictors that the mean depends on, and whether it is exp(eta) times something free of the first.
         self.predictors = [k for k in range(len(family.parts)) if (k,) in jet]
-        self.is_proportional = bool(np.allclose(jet[(0,)], jet[()], rtol=1e-12, atol=0))
+        self.is_proportional = bool(np.allclose(jet[(0,)], jet[()], rtol=PROPORTIONAL_TOLERANCE, atol=0))
         self.terms = {
             k: [*design.layouts[k].terms, *(Term((node,)) for node in offsets[design.roles[k]])]
             for k in self.predictors
@@ -125,15 +132,15 @@ class Variables:
             for name, own in self._nodes.items()
             if name not in levelled and all(self._is_step_of(node, name) for node in own)
         }
-        tally = estimate.fold(lambda block, eta: survey(block, names, levelled, steps, states, exposure))
-        self.mean_exposure: float = tally.exposure / estimate.nobs
+        summary = estimate.fold(lambda block, eta: summarize_block(block, names, levelled, steps, states, exposure))
+        self.mean_exposure: float = summary.exposure / estimate.nobs
         self.all = {
-            name: self._raw(name, seen, name in levelled, name in steps) for name, seen in tally.columns.items()
+            name: self._raw(name, seen, name in levelled, name in steps) for name, seen in summary.columns.items()
         }
 
     @cached_property
     def explanatory(self) -> list[Raw]:
-        """Those with coefficients in the mean, in the formula's order."""
+        """The variables with coefficients in the mean, in the formula's order."""
         layouts = self.estimate.design.layouts
         used = {name for k in self.predictors for term in layouts[k].terms for name in self.names_in(term)}
         used -= self.absorbed
@@ -142,7 +149,7 @@ class Variables:
         return sorted((raw for raw in self.all.values() if raw.name in used), key=lambda r: written.get(r.name, last))
 
     def __getitem__(self, name: Any) -> Raw:
-        """By the column's name, or by that of a factor made from it alone."""
+        """The variable with this column's name, or with that of a factor made from the column alone."""
         if isinstance(name, str) and name in self.absorbed:
             raise OptionError(f"{name!r} is absorbed. For its effects, make it a term of the formula.")
         if isinstance(name, str) and name in self.all:
@@ -156,6 +163,7 @@ class Variables:
         raise FormulaError(f"{name!r} {cause}. {suggestion(str(name), self.all)}")
 
     def axes(self, at: Mapping[str, Any] | None) -> dict[str, Axis]:
+        """The axis of each variable in the user's at=."""
         if at is not None and not isinstance(at, Mapping):
             raise OptionError(f'at must map variables to values, as in at={{"age": [40, 60]}}, not be {at!r}.')
         return {self[name].name: self[name].at(values) for name, values in (at or {}).items()}
@@ -164,16 +172,16 @@ class Variables:
         return list(dict.fromkeys(name for node in term.variables for name in node.names if name in self.all))
 
     def terms_with(self, name: str) -> list[tuple[int, Term]]:
-        """Each with its predictor. An offset counts as a term."""
+        """The terms that use this variable, each with its predictor. An offset counts as a term."""
         return self._terms_by_name.get(name, [])
 
     def partners(self, name: str) -> list[Raw]:
-        """What it interacts with."""
+        """The variables that this one interacts with."""
         others = (other for _, term in self.terms_with(name) for other in self.names_in(term) if other != name)
         return [self.all[other] for other in dict.fromkeys(others)]
 
     def is_uniform(self, name: str, form: Callable[[Node, str], bool] | None, fixed: Collection[str] = ()) -> bool:
-        """Whether a change in it moves only predictors of the mean's own formula, and those alike in every row.
+        """Whether a change in the variable moves only predictors of the mean's own formula, alike in every row.
 
         The change keeps expressions of this `form` parallel; without one, it goes from one set value to another.
         """
@@ -190,11 +198,12 @@ class Variables:
         return self._nodes[name] if self.all[name].kind == "steps" else []
 
     def is_step(self, node: Node) -> bool:
-        """Whether it is a factor or a condition."""
+        """Whether the expression is a factor or a condition."""
         return self._levels(node) is not None or forms.is_step(node)
 
     @cached_property
     def _terms_by_name(self) -> dict[str, list[tuple[int, Term]]]:
+        """The `terms_with` of every variable."""
         found: dict[str, list[tuple[int, Term]]] = {}
         for k, terms in self.terms.items():
             for term in terms:
@@ -203,13 +212,15 @@ class Variables:
         return found
 
     def _levels(self, node: Node) -> tuple[Any, ...] | None:
+        """The levels of an expression that is a factor of the design; otherwise None."""
         variable = self.estimate.design.variables.get(node.key)
         return None if variable is None else variable.levels
 
     def _is_step_of(self, node: Node, name: str) -> bool:
         return self.is_step(node) and all(other == name or other in CONSTANTS for other in node.names)
 
-    def _raw(self, name: str, seen: Seen, levelled: bool, stepped: bool) -> Raw:
+    def _raw(self, name: str, seen: ColumnSummary, levelled: bool, stepped: bool) -> Raw:
+        """The variable for a column, with its kind and any axis."""
         kind = "levels" if seen.is_text or levelled else "steps" if stepped and seen.distinct else "numbers"
         if seen.distinct is None or (kind == "numbers" and len(seen.distinct) != 2):
             return Raw(name, kind, None, seen)
@@ -218,7 +229,7 @@ class Variables:
         return Raw(name, kind, self._labelled(name, values, kind), seen)
 
     def _labelled(self, name: str, values: Column, kind: str) -> Axis:
-        """In the order and with the names of a factor of the design, if one tells all the values apart."""
+        """The axis of these values, in the order and with the names of a factor that tells them all apart, if any."""
         evaluator = Evaluator(Table([name], len(values), lambda _: values), self.estimate.design.states)
         own = [node for node in self._nodes[name] if self._is_step_of(node, name)]
         marks: list[Any] = [evaluator.column(node) for node in own]
@@ -233,6 +244,7 @@ class Variables:
 
 
 def _step_texts(node: Node, mark: Column) -> list[str]:
+    """The label of each step of one expression: a factor's level, or a condition or its negation."""
     if isinstance(mark, Factor):
         return [str(level) for level in _each(mark)]
     condition = node.arguments[0].label
@@ -244,5 +256,6 @@ def _each(factor: Factor) -> list[Any]:
 
 
 def _as_column(values: Iterable[Any], is_text: bool) -> Column:
+    """These values as a column, which for text is a factor with the levels in this order."""
     values = tuple(values)
     return Factor(np.arange(len(values)), values, declared=True) if is_text else np.array(values)

@@ -21,14 +21,17 @@ from countfit.numerics.types import Array
 
 @dataclass(frozen=True)
 class Variant:
-    """`unseen` marks, by factor, the rows with a level that the fit never saw. The block has the first one there."""
+    """A block of rows with changed columns.
+
+    `unseen` marks, by factor, the rows with a level that the fit never saw. The block has the first one there.
+    """
 
     block: Block
     unseen: dict[str, Array]
 
 
 class Variants:
-    """Of one table. An expression is evaluated again only if one of its columns changes."""
+    """The builder of variants of one table. An expression is evaluated again only if one of its columns changes."""
 
     def __init__(self, design: Design, table: Table) -> None:
         self.design = design
@@ -38,7 +41,7 @@ class Variants:
         self._unchanged: dict[str, tuple[Any, Array | None]] = {}
 
     def __call__(self, columns: Mapping[str, Column], held: Collection[Node] = ()) -> Variant:
-        """Expressions that are `held` keep their values, whatever their columns become."""
+        """The rows with these columns replaced. Expressions that are `held` keep their values."""
         table = self.table.with_columns(columns)
         nodes = self._spec.nodes
         kept = {node.key for node in held}
@@ -53,6 +56,7 @@ class Variants:
         return Variant(rows.whole_block(), unseen)
 
     def _evaluated(self, nodes: list[Node], table: Table) -> dict[str, tuple[Any, Array | None]]:
+        """Each expression's value on the table, with a mask of the rows whose level the fit never saw."""
         variables = self.design.variables
         terms = tuple(Term((node,)) for node in nodes if node.key in variables)
         side = Side(terms, tuple(node for node in nodes if node.key not in variables))
@@ -67,6 +71,7 @@ class Variants:
         return {node.key: self._in_design(node, frame.values.get(node.key)) for node in nodes}
 
     def _in_design(self, node: Node, value: Any) -> tuple[Any, Array | None]:
+        """The value with a factor recoded to the design's levels, and the mask of any rows with another level."""
         if not isinstance(value, Factor) or value.levels == self.design.variables[node.key].levels:
             return value, None
         factor = self.design.variables[node.key].recoded(value)

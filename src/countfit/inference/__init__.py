@@ -1,1 +1,1 @@
-"""Tests, intervals and comparisons, as functions of an Estimate."""
+"""Tests, intervals and comparisons, as functions of a fitted model."""

@@ -27,12 +27,17 @@ Refit: TypeAlias = Callable[[FittedModel], FittedModel]
 
 MOST_REFITS = 1_000_000
 MOST_REPEATED_ROWS = 100_000_000
+# Statistics of counts tie, and a tie must not be decided by rounding. Values this close, relatively, are equal.
+TIE_TOLERANCE = 1e-6
 
 
 def simulated_p_value(
     null: FittedModel, larger: Family, statistic: Callable[[Refit], float], observed: float, n: int, seed: int | None
 ) -> tuple[float, str]:
-    """Over responses drawn from `null`, with the method in words. `larger` is the alternative's family."""
+    """The parametric bootstrap's p-value of a statistic, and the method in words.
+
+    The n responses are drawn from `null`. `larger` is the alternative's family.
+    """
     rows_of = cache(single_rows)
 
     def of_response(y: Array) -> float | None:
@@ -46,8 +51,8 @@ def simulated_p_value(
 
 
 def rank_p_value(observed: float, simulated: Array) -> float:
-    """(b + 1) / (B + 1) in the upper tail. Counts tie, and a tie must not be decided by rounding."""
-    beyond = int(np.count_nonzero(simulated >= observed - 1e-6 * max(1.0, abs(observed))))
+    """The upper-tail p-value (b + 1) / (B + 1), where b of the B simulated values are at least the observed one."""
+    beyond = int(np.count_nonzero(simulated >= observed - TIE_TOLERANCE * max(1.0, abs(observed))))
     p = (beyond + 1) / (len(simulated) + 1)
     return p if beyond else UpperBound(p)
 
@@ -59,7 +64,10 @@ def refit_each(
     description: str,
     until: Callable[[list[Result]], bool] | None = None,
 ) -> list[Result]:
-    """A sample that can't be fitted, or that gives None, is left out, as the data at hand could have been."""
+    """The results of `refit` on each of n samples, or on fewer if `until` is satisfied with those so far.
+
+    A sample that can't be fitted, or that gives None, is left out, as the data at hand could have been.
+    """
     found: list[Result] = []
     for sample in tracked(samples, n, description):
         with suppress(ConvergenceError, DataError):
@@ -75,7 +83,10 @@ def refit_each(
 
 
 def responses(model: FittedModel, refitted: Family, n: int, seed: int | None) -> Iterator[Array]:
-    """n responses from the model, for its `single_rows`, with prior weights as the `refitted` family reads them."""
+    """The n responses drawn from the model for its `single_rows`.
+
+    Prior weights are taken as the `refitted` family reads them.
+    """
     require_distribution(model, "a parametric bootstrap")
     if model.has_scale and not model.family.free_scale:
         raise OptionError(
@@ -96,7 +107,7 @@ def rows_in_memory(estimate: FittedModel) -> MemoryRows:
 
 
 def single_rows(estimate: FittedModel) -> MemoryRows:
-    """Each copy of a row with a frequency needs a draw of its own."""
+    """The fit's rows, each repeated by its frequency, since every copy needs a draw of its own."""
     rows = rows_in_memory(estimate)
     if estimate.nobs > max(MOST_REPEATED_ROWS, rows.count):
         raise OptionError(
@@ -111,6 +122,7 @@ def with_response(rows: MemoryRows, y: Array) -> MemoryRows:
 
 
 def require_refits(n: int) -> int:
+    """The number of bootstrap samples, which must be whole and within the limit."""
     if require_whole("The number of bootstrap samples", n, 1) > MOST_REFITS:
         raise OptionError(f"A bootstrap has at most {MOST_REFITS:,} samples, not {n:,}.")
     return int(n)

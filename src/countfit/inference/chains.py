@@ -1,4 +1,4 @@
-"""How far Markov chains can be trusted: rank-normalized split R-hat and effective sample size."""
+"""Convergence diagnostics for Markov chains: rank-normalized split R-hat and effective sample size."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from countfit.numerics.types import Array
 
 
 def r_hat(chains: Array) -> float:
-    """Of draws (chains, length): the worse of the values for their location and for their spread."""
+    """The R-hat of draws (chains, length): the worse of the values for their location and for their spread."""
     ratios = []
     for values in (chains, np.abs(chains - np.median(chains))):
         within, pooled = _variances(_normal_scores(values))
@@ -17,10 +17,10 @@ def r_hat(chains: Array) -> float:
 
 
 def effective_size(chains: Array) -> float:
-    """For the bulk of the distribution, with Geyer's initial monotone sequence of autocorrelations."""
+    """The effective sample size for the bulk of the distribution, by Geyer's initial monotone sequence."""
     halves = _normal_scores(chains)
     length = halves.shape[1]
-    (within, pooled) = _variances(halves)
+    within, pooled = _variances(halves)
     if not within:
         return 1.0
     spectrum = np.abs(np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * length)) ** 2
@@ -31,7 +31,7 @@ def effective_size(chains: Array) -> float:
 
 
 def _normal_scores(chains: Array) -> Array:
-    """Each half of a chain becomes a chain, so that a drift shows as disagreement."""
+    """The normal scores of the draws' ranks. Each half of a chain becomes a chain, so a trend shows as disagreement."""
     half = chains.shape[1] // 2
     halves = np.vstack([chains[:, :half], chains[:, -half:]])
     ranks = pd.Series(halves.ravel()).rank().to_numpy()
@@ -39,5 +39,6 @@ def _normal_scores(chains: Array) -> Array:
 
 
 def _variances(chains: Array) -> tuple[float, float]:
+    """The variance within the chains, and the pooled estimate of the posterior's variance."""
     within = chains.var(axis=1, ddof=1).mean()
     return within, within * (1 - 1 / chains.shape[1]) + chains.mean(axis=1).var(ddof=1)

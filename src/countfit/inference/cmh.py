@@ -16,12 +16,37 @@ from countfit.numerics.types import Array
 
 MOST_DF = 2_500
 MOST_CELLS = 100_000_000
+# An eigenvalue of the scaled covariance below this is rounding, and adds no degree of freedom.
+RANK_TOLERANCE = 1e-10
 
 
 def cmh(data: Any, x: str, y: str, strata: str | Sequence[str], count: str | None = None) -> Test:
-    """Test that x and y are independent within every stratum, without a continuity correction.
+    """The Cochran-Mantel-Haenszel test that x and y are independent within every stratum.
 
-    `strata` is a column or several. `count` is a column that says how many times each row occurs.
+    It has no continuity correction. Beyond 2 x 2 it is the test of general association.
+
+    Parameters
+    ----------
+    data : DataFrame, dict of columns or path
+        The table. Rows with a missing value are left out.
+    x, y : str
+        The two columns, whose values are taken as levels.
+    strata : str or list of str
+        The column, or the columns whose combinations are the strata.
+    count : str, optional
+        A column that says how many times each row occurs.
+
+    Returns
+    -------
+    Test
+        The chi-square `statistic`, with its `df` and `p_value`.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> test = cf.cmh(cf.datasets.load("articles"), "fem", "mar", strata="kid5")
+    >>> round(test.statistic, 1), test.df
+    (11.0, 1)
     """
     layers = list(strata) if isinstance(strata, list | tuple) else [strata]
     names: list[Any] = [x, y, *layers, *([] if count is None else [count])]
@@ -44,6 +69,7 @@ def cmh(data: Any, x: str, y: str, strata: str | Sequence[str], count: str | Non
 
 
 def _counts(table: Table, name: str) -> Array:
+    """The column of frequencies as numbers, which must be whole and not negative."""
     column = table[name]
     if isinstance(column, Factor):
         raise DataError(f"{name!r} must hold the number of times that each row occurs, but it is text.")
@@ -54,7 +80,7 @@ def _counts(table: Table, name: str) -> Array:
 
 
 def _cross_table(codes: Array, counts: Array, names: tuple[str, str]) -> Array:
-    """(strata, levels of x, levels of y), for the levels that occur."""
+    """The table of counts, of shape (strata, levels of x, levels of y), for the levels that occur."""
     stratum = np.zeros(len(counts), dtype=np.intp)
     for layer in codes[2:]:
         stratum = pd.factorize(stratum * (layer.max(initial=0) + 1) + layer)[0]
@@ -72,7 +98,8 @@ def _general_association(cells: Array) -> tuple[float, int]:
     """The statistic, and the rank of the hypergeometric covariance."""
     cells = cells[cells.sum(axis=(1, 2)) > 1]
     totals = cells.sum(axis=(1, 2))
-    rows, columns = (cells.sum(axis=axis)[:, :-1] / totals[:, None] for axis in (2, 1))
+    rows = cells.sum(axis=2)[:, :-1] / totals[:, None]
+    columns = cells.sum(axis=1)[:, :-1] / totals[:, None]
     excess = (cells[:, :-1, :-1].sum(axis=0) - (rows.T * totals) @ columns).ravel()
     if not len(totals) or not excess.size:
         return np.nan, 0
@@ -80,5 +107,5 @@ def _general_association(cells: Array) -> tuple[float, int]:
     weighted = across * (totals**2 / (totals - 1))[:, None, None]
     covariance = np.tensordot(weighted, down, (0, 0)).transpose(0, 2, 1, 3).reshape(len(excess), -1)
     values, vectors = scaled_spectrum(covariance, covariance.diagonal())
-    kept = values > 1e-10
+    kept = values > RANK_TOLERANCE
     return float(((vectors[kept] @ excess) ** 2 / values[kept]).sum()), int(kept.sum())

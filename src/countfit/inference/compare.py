@@ -19,8 +19,8 @@ from countfit.numerals import UpperBound, p_phrase
 DEFAULT_SAMPLES = 199
 
 
-class Step(NamedTuple):
-    """`test` says how the p-value was found, or why there is none."""
+class NestedTest(NamedTuple):
+    """The test of one fit against the one before it. `test` says how the p-value was found, or why there is none."""
 
     statistic: float = np.nan
     df: float = np.nan
@@ -31,7 +31,10 @@ class Step(NamedTuple):
 def compare(
     estimates: list[FittedModel], names: Sequence[str] | None = None, bootstrap: int | None = None, seed: int | None = 0
 ) -> pd.DataFrame:
-    """`bootstrap` is the number of samples for every test: None for only those that need it, and 0 for none."""
+    """The table of fits, with each one's statistics and its test against the one before it.
+
+    `bootstrap` is the number of samples for every test: None for only those that need it, and 0 for none.
+    """
     if names is not None and (isinstance(names, str) or len(names) != len(estimates)):
         raise OptionError(f"names must be a list with one name for each of the {len(estimates)} fits.")
     if bootstrap is not None and bootstrap != 0:
@@ -40,62 +43,69 @@ def compare(
     found = sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
     estimates = [sketch.estimate for sketch in found]
     nestings = [nesting(smaller, larger) for smaller, larger in pairwise(found)]
-    steps = [Step()]
+    tests = [NestedTest()]
     for at, (nested, (smaller, larger)) in enumerate(zip(nestings, pairwise(found), strict=True)):
         if nested is None:
-            steps.append(Step(test=_why_not_nested(smaller, larger)))
+            tests.append(NestedTest(test=_why_not_nested(smaller, larger)))
             continue
         # As in an analysis of deviance, the scale is that of the fullest model that nests this one.
         last = next((j for j in range(at + 1, len(nestings)) if nestings[j] is None), len(nestings))
         fullest = estimates[last] if _same_scale_rule(estimates[at + 1 : last + 1]) else larger.estimate
-        steps.append(_step(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
+        tests.append(_nested_test(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
     columns = {
         "loglik": np.array([estimate.loglik for estimate in estimates], dtype=float),
         "parameters": np.array([estimate.parameter_count for estimate in estimates]),
     }
     for name in ("aic", "bic", "deviance", "pearson_chi2", "df_resid"):
         columns[name] = np.array([getattr(estimate, name) for estimate in estimates], dtype=float)
-    columns |= zip(Step._fields, map(np.array, zip(*steps, strict=True)), strict=True)
+    columns |= zip(NestedTest._fields, map(np.array, zip(*tests, strict=True)), strict=True)
     notes = ["; ".join(_notes(estimate, own, estimates)) for estimate, own in zip(estimates, given, strict=True)]
     index = pd.Index(fit_labels(estimates, full=True) if names is None else names, name="model")
     return pd.DataFrame(columns | ({"note": notes} if any(notes) else {}), index, copy=False)
 
 
-def _step(
+def _nested_test(
     smaller: FittedModel,
     larger: FittedModel,
     fullest: FittedModel,
     nested: Nesting,
     bootstrap: int | None,
     seed: int | None,
-) -> Step:
+) -> NestedTest:
+    """The likelihood-ratio or F test between two nested fits, with the scale of `fullest`."""
     df = larger.parameter_count - smaller.parameter_count
     if df <= 0:
-        return Step(df=0, test="none: the same model")
+        return NestedTest(df=0, test="none: the same model")
     if smaller.options.is_robust or larger.options.is_robust:
-        return Step(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
+        return NestedTest(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
     if smaller.options.penalty or larger.options.penalty:
-        return Step(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
+        return NestedTest(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
     chi2 = scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, fullest.scale)
     statistic, p = referred(chi2, df, fullest.df)
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
         if bootstrap == 0:
-            return Step(statistic, df, test="none: it needs the bootstrap")
-        observed = _ratio(smaller, larger)
+            return NestedTest(statistic, df, test="none: it needs the bootstrap")
+        observed = _likelihood_ratio(smaller, larger)
         samples = bootstrap or DEFAULT_SAMPLES
         p, how = simulated_p_value(
-            smaller, larger.family, lambda refit: _ratio(refit(smaller), refit(larger)), observed, samples, seed
+            smaller,
+            larger.family,
+            lambda refit: _likelihood_ratio(refit(smaller), refit(larger)),
+            observed,
+            samples,
+            seed,
         )
         # The column of p-values holds plain numbers, and can't show that this one is a bound.
-        return Step(statistic, df, p, f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how)
+        return NestedTest(statistic, df, p, f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how)
     name = "LR chi-square" if fullest.df is None else "F"
     if nested.on_boundary:
         one_fewer = referred(chi2, df - 1, fullest.df)[1] if df > 1 else 0.0
-        return Step(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected")
-    return Step(statistic, df, p, name)
+        return NestedTest(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected")
+    return NestedTest(statistic, df, p, name)
 
 
-def _ratio(smaller: FittedModel, larger: FittedModel) -> float:
+def _likelihood_ratio(smaller: FittedModel, larger: FittedModel) -> float:
+    """The likelihood-ratio statistic, at the larger fit's scale."""
     return scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, larger.scale)
 
 
@@ -108,6 +118,7 @@ def _why_not_nested(before: Sketch, after: Sketch) -> str:
 
 
 def _notes(estimate: FittedModel, given: FittedModel, estimates: list[FittedModel]) -> Iterator[str]:
+    """The cautions for one row of the table. `estimate` is the `given` fit, or its refit for the comparison."""
     if estimate is not given:
         yield "refitted with the other mixed fits' quadrature"
     if estimate.family.response == "real" and any(other.family.response != "real" for other in estimates):

@@ -12,10 +12,15 @@ from countfit.model.wald import COLUMNS
 from countfit.numerals import UpperBound, p_text
 from countfit.numerics.types import Array
 
+# Keeps a rank that is a whole number, such as 0.025 * 1000, from being rounded down to the one before.
+RANK_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Draws:
-    """`draws` has a row for each draw. Its first `coefficients` columns are those of `coef`, and the rest are
+    """The draws of a fit's parameters, and the table that a bootstrap and a posterior both make from theirs.
+
+    `draws` has a row for each draw. Its first `coefficients` columns are those of `coef`, and the rest are
     parameters such as theta and alpha.
     """
 
@@ -39,7 +44,10 @@ class Draws:
 
     @np.errstate(all="ignore")
     def _table(self, estimates: Array, level: float, exp: bool, dispersion: bool) -> pd.DataFrame:
-        """`estimates` are for all columns, and not as ratios. A p-value is twice the share of the rarer sign."""
+        """The table of estimates, with the draws' standard deviations, p-values and percentile intervals.
+
+        `estimates` are for all columns, and not as ratios. A p-value is twice the share of the rarer sign.
+        """
         tail = (1 - require_level(level)) / 2
         rows = []
         plain = self._values(False, dispersion)
@@ -54,7 +62,7 @@ class Draws:
             test = [estimates[j] / own.std(ddof=1), p] if j < self.coefficients else [np.nan] * 2
             # Order statistics, since nothing can be interpolated next to an infinite draw.
             ordered = np.sort(shown[known, j])
-            place = max(int(tail * (known.sum() + 1) + 1e-9), 1)
+            place = max(int(tail * (known.sum() + 1) + RANK_ROUNDING), 1)
             rows.append([estimate, ordered.std(ddof=1), *test, ordered[place - 1], ordered[-place]])
         return pd.DataFrame(rows, self.draws.columns[: len(rows)], COLUMNS.view(), dtype=float)
 

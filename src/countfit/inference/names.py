@@ -13,7 +13,10 @@ GOES_ON = re.compile(r"[\w.]|\s*[\[(:]")
 
 
 class Lexicon(Generic[Meaning]):
-    """Spacing matters in a plain name, but not inside brackets or around a colon. Backticks never do."""
+    """A set of names with their meanings, which can be found in a user's text.
+
+    Spacing matters in a plain name, but not inside brackets or around a colon. Backticks never do.
+    """
 
     def __init__(self, meanings: Mapping[str, Meaning]) -> None:
         self.meanings = meanings
@@ -41,6 +44,7 @@ class Lexicon(Generic[Meaning]):
         return found
 
     def find(self, name: object) -> Meaning:
+        """The meaning of a whole name. An unknown one raises an error that suggests the nearest."""
         text = str(name).strip()
         found = self.match(text, 0)
         if found is None or found[1] != len(text):
@@ -49,14 +53,17 @@ class Lexicon(Generic[Meaning]):
 
 
 def _letters(text: str) -> str:
+    """The text without spaces or backticks, and with one kind of quote."""
     return "".join(text.split()).replace("`", "").replace("'", '"')
 
 
 def _tight(name: str) -> str:
+    """The name without backticks, and without a space before a bracket or beside a colon."""
     return re.sub(r" (?=[:(\[])|(?<=:) |`", "", name)
 
 
 def _squeezed(name: str) -> str:
+    """The form in which names are compared: `_tight`, and with no spaces inside brackets."""
     depth = 0
     kept = []
     for character in _tight(" ".join(name.split())):

@@ -25,10 +25,16 @@ BUCKETS_PER_ROW = 3
 MOST_SKETCHED_LEVELS = 1_000
 # A column lies in a span if this share of it, or less, is outside.
 OUTSIDE = 1e-8
+# Sketches of the same values differ by less than this share, which comes from the order of summation.
+SAME_SKETCH = 1e-11
+# The floor of a divisor, so that a column of zeros stays zero.
+TINY = 1e-300
 
 
 class Nesting(NamedTuple):
-    """`on_boundary` new parameters sit at the end of their range under the smaller model.
+    """How a smaller model lies within a larger one.
+
+    `on_boundary` new parameters sit at the end of their range under the smaller model.
 
     `unidentified` says that others then have no meaning, so that no chi-square mixture applies.
     """
@@ -39,7 +45,10 @@ class Nesting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """Every array has the buckets along its last axis. `columns` and `offsets` are by role."""
+    """A random projection of a fit's rows onto a few buckets.
+
+    Every array has the buckets along its last axis. `columns` and `offsets` are by role.
+    """
 
     estimate: FittedModel
     ones: Array
@@ -51,6 +60,7 @@ class Sketch:
 
     @classmethod
     def of(cls, estimate: FittedModel, buckets: int) -> Self:
+        """The sketch of a fit, from one pass over its rows."""
         design = estimate.design
         first = {role: design.roles.index(role) for role in design.roles}
         levels = design.response_levels
@@ -71,7 +81,7 @@ class Sketch:
 
 
 def sketches(estimates: list[FittedModel], what: str) -> list[Sketch]:
-    """Of fits that must all have the same rows and response."""
+    """The sketches of these fits, which must all have the same rows, response and weights."""
     first = estimates[0]
     remedy = "Drop the rows with a missing value in any column that a fit uses, and fit all to that table."
     for place, other in enumerate(estimates, 1):
@@ -95,7 +105,10 @@ def sketches(estimates: list[FittedModel], what: str) -> list[Sketch]:
 
 
 def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
-    """None unless every distribution of the smaller model is one of the larger's, or a limit of those."""
+    """How the smaller model is nested in the larger.
+
+    It is None unless every distribution of the smaller model is one of the larger's, or a limit of those.
+    """
     small = smaller.estimate
     large = larger.estimate
     added = reduction(large.family, small.family)
@@ -115,6 +128,7 @@ def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
 
 
 def _spans_role(smaller: Sketch, larger: Sketch, role: str) -> bool:
+    """Whether the larger model's predictor in this role can equal the smaller's, with offsets and exposure."""
     links = [next(p.link for p in s.estimate.family.parts if p.role == role) for s in (smaller, larger)]
     offsets = [sketch.offsets[role] for sketch in (smaller, larger)]
     if role == "mean" and all(link.multiplies for link in links):
@@ -130,17 +144,19 @@ def _spans_role(smaller: Sketch, larger: Sketch, role: str) -> bool:
 
 
 def _within(vectors: Array, spanning: Array) -> bool:
-    vectors = vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-300)
+    """Whether every row of `vectors` is a linear combination of the rows of `spanning`."""
+    vectors = vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), TINY)
     orthonormal = np.linalg.qr(spanning.T)[0]
     return bool(np.abs(vectors - (vectors @ orthonormal) @ orthonormal.T).max(initial=0.0) <= OUTSIDE)
 
 
 def _same(first: Array, second: Array) -> bool:
-    return bool((np.abs(first - second).max(axis=-1) <= 1e-11 * np.abs(first).max(axis=-1)).all())
+    """Whether two sketches are equal but for rounding."""
+    return bool((np.abs(first - second).max(axis=-1) <= SAME_SKETCH * np.abs(first).max(axis=-1)).all())
 
 
 def _leave_out_different_rows(first: FittedModel, second: FittedModel) -> bool:
-    """Two selections from one table may agree in the response by chance."""
+    """Whether the fits use different rows of one table, whose responses may still agree by chance."""
     a = first.rows
     b = second.rows
     if not (isinstance(a, MemoryRows) and isinstance(b, MemoryRows)) or a.positions is None or b.positions is None:
@@ -155,12 +171,14 @@ def _sketched_levels(estimate: FittedModel) -> dict[str, int]:
 
 
 def _unsketched(estimate: FittedModel) -> set[str]:
+    """The keys of the absorbed factors that are too large to be sketched."""
     return {node.key for node in estimate.design.spec.absorbed} - _sketched_levels(estimate).keys()
 
 
 def _sketch_block(
     predictors: list[int], ranks: Array | None, absorbed: dict[str, int], buckets: int, block: Block
 ) -> tuple[Array, ...]:
+    """One block's share of the sketches: of the response and the like, the absorbed levels, and each predictor."""
     obs = block.outcome
     ones = np.ones(len(block))
     y = product(obs.y if ranks is None else ranks[obs.y.astype(np.intp)], obs.trials)

@@ -1,4 +1,4 @@
-"""From a hypothesis in words, such as "a = 2 * b, city", to constraints on the coefficients."""
+"""The parser of a hypothesis in words, such as "a = 2 * b, city", into constraints on the coefficients."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def parse_hypothesis(estimate: FittedModel, text: str | Sequence[str]) -> tuple[
         text = ", ".join(text)
     if not isinstance(text, str) or len(text) > LONGEST:
         raise FormulaError('A hypothesis is text of at most a million characters, such as "x = 0.2" or "a = b".')
-    parser = _Parser(estimate, text)
+    parser = _HypothesisParser(estimate, text)
     equations, terms = parser.statements()
     columns = [j for term in terms for j in term.columns.tolist()]
     contrast_matrix = np.vstack([as_fitted(estimate, equations[:, :-1]), picking(estimate, columns)])
@@ -41,8 +41,8 @@ def parse_hypothesis(estimate: FittedModel, text: str | Sequence[str]) -> tuple[
     return hypothesis, " ".join(text.split()), terms
 
 
-class _Parser:
-    """A linear form is an array (P + 1,), with the constant last."""
+class _HypothesisParser:
+    """A recursive-descent parser of one hypothesis. A linear form is an array (P + 1,), with the constant last."""
 
     def __init__(self, estimate: FittedModel, text: str) -> None:
         self.estimate = estimate
@@ -56,6 +56,7 @@ class _Parser:
         self.terms = Lexicon({name: term for term in single + self.listed for name in _spellings(term)})
 
     def statements(self) -> tuple[Array, list[ModelTerm]]:
+        """The equations, as linear forms that equal zero, and the terms that are named whole."""
         equations = []
         terms = []
         while True:
@@ -70,6 +71,7 @@ class _Parser:
         return np.array(equations).reshape(-1, self.size + 1), terms
 
     def _whole_term(self) -> ModelTerm | None:
+        """Read a statement that is only a term's name; None if the next one isn't."""
         self._take()
         if not (found := self.terms.match(self.text, self.at)):
             return None
@@ -81,6 +83,7 @@ class _Parser:
         return self.terms.meanings[found[0]]
 
     def _equations(self) -> list[Array]:
+        """Read a chain such as "a = b = 0", as a linear form for each equals sign."""
         sides = [self._sum(0)]
         while self._take("==", "="):
             sides.append(self._sum(0))
@@ -94,6 +97,7 @@ class _Parser:
         return forms
 
     def _sum(self, depth: int) -> Array:
+        """Read products joined by + and -."""
         total = self._product(depth)
         while operator := self._take("+", "-"):
             total = total + self._product(depth) * (1 if operator == "+" else -1)
@@ -101,15 +105,21 @@ class _Parser:
 
     @np.errstate(all="ignore")
     def _product(self, depth: int) -> Array:
+        """Read factors joined by * and /, of which at most one has coefficients."""
         form = self._factor(depth)
         while operator := self._take("*", "/"):
             other = self._factor(depth)
-            form, other = (other, form) if operator == "*" and other[:-1].any() else (form, other)
-            form = form * self._constant(other) if operator == "*" else form / self._constant(other)
+            if operator == "/":
+                form = form / self._constant(other)
+            elif other[:-1].any():
+                form = other * self._constant(form)
+            else:
+                form = form * self._constant(other)
         return form
 
     @np.errstate(all="ignore")
     def _factor(self, depth: int) -> Array:
+        """Read a coefficient, a number, a signed factor, a sum in brackets or the logarithm of a number."""
         if depth > DEEPEST:
             self._refuse("It is nested too deeply.")
         self._take()
@@ -132,17 +142,20 @@ class _Parser:
         return form
 
     def _bracketed(self, depth: int) -> Array:
+        """Read a sum and its closing bracket."""
         form = self._sum(depth + 1)
         if not self._take(")"):
             self._fail("a closing bracket")
         return form
 
     def _constant(self, form: Array) -> float:
+        """The value of a form, which must have no coefficients."""
         if form[:-1].any():
             self._refuse("It must be linear: a coefficient can be multiplied or divided only by a number.")
         return form[-1]
 
     def _take(self, *symbols: str) -> str | None:
+        """Skip spaces, and read the first of these symbols that comes next; None if none does."""
         while self.text[self.at : self.at + 1].isspace():
             self.at += 1
         symbol = next((symbol for symbol in symbols if self.text.startswith(symbol, self.at)), None)
@@ -150,6 +163,7 @@ class _Parser:
         return symbol
 
     def _unknown(self) -> NoReturn:
+        """Raise the error for text that should be a coefficient or a number."""
         if found := self.terms.match(self.text, self.at):
             own = listing((self.estimate.names[j] for j in self.terms.meanings[found[0]].columns), 12)
             self._refuse(f"{found[0]!r} is a term: name it alone, or use its coefficients, {own}.")
@@ -160,11 +174,13 @@ class _Parser:
         self._refuse(f"The fit has no coefficient or term {word[0][:60]!r}.", word[0])
 
     def _fail(self, expected: str) -> NoReturn:
+        """Raise a syntax error that says what was expected here."""
         rest = self.text[self.at :].strip()
         where = f"at {rest[:20]!r}" if rest else "at its end"
         self._refuse(f'It needs {expected} {where}. Write, for example, "a = 0.2", "a = 2 * b, c = 0" or a term.')
 
     def _refuse(self, problem: str, word: str = "") -> NoReturn:
+        """Raise an error about this hypothesis, with the names that `word` may have meant."""
         valid = [*self.coefficients.meanings, *(term.label for term in self.listed)]
         raise FormulaError(
             f"The hypothesis {self.text[:60]!r} can't be tested. {problem} {suggestion(word, valid, 40)}"
@@ -172,5 +188,6 @@ class _Parser:
 
 
 def _spellings(term: ModelTerm) -> list[str]:
+    """The term's name with its variables in each order, up to 24 of them."""
     orders = islice(permutations(node.label for node in term.term.variables), 24)
     return [term.prefix + ":".join(order) for order in orders]

@@ -26,11 +26,33 @@ MOST_NUMBERS = 100_000_000
 # Chains have converged if they agree this well, and are worth this many independent draws.
 LARGEST_R_HAT = 1.01
 LEAST_ESS = 400
+# The independence sampler's chains are kept if each draw is worth this share of an independent one.
+LEAST_ESS_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Draws):
-    """`draws` holds four chains of equal length, one after another. `prior` and `sampler` are in words."""
+    """Draws from the posterior of a fit's parameters, as `Fit.posterior` returns them.
+
+    Attributes
+    ----------
+    draws : DataFrame
+        A row for each draw: four chains of equal length, one after another. The columns are the coefficients, and
+        then parameters such as theta and alpha.
+    coefficients : int
+        How many of those columns are coefficients.
+    prior : str
+        The prior, in words.
+    sampler : str
+        The name of the sampling method.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> posterior = cf.fit("art ~ kid5", cf.datasets.load("articles")).posterior(1000)
+    >>> posterior.draws.shape, posterior.converged
+    ((1000, 2), True)
+    """
 
     prior: str
     sampler: str
@@ -42,18 +64,37 @@ class Posterior(Draws):
 
     @cached_property
     def r_hat(self) -> pd.Series:
-        """Near one where the chains agree."""
+        """The rank-normalized split R-hat of each parameter, which is near one where the chains agree."""
         return self._by_parameter(chains.r_hat, "r_hat")
 
     @property
     def converged(self) -> bool:
+        """Whether every parameter has an `r_hat` of at most 1.01 and an `ess` of at least 400."""
         return not ((self.r_hat > LARGEST_R_HAT).any() or (self.ess < LEAST_ESS).any())
 
     def table(self, level: float = 0.95, exp: bool = False, dispersion: bool = False) -> pd.DataFrame:
-        """Posterior means, standard deviations and equal-tailed intervals, with `ess` and `r_hat`.
+        """A table of posterior means, standard deviations and equal-tailed intervals.
 
-        `p_value` is twice the posterior probability of the rarer sign. With `exp`, the estimate is exp(mean).
-        With `dispersion`, parameters such as theta and alpha follow the coefficients, with their medians.
+        Parameters
+        ----------
+        level : float, default 0.95
+            The posterior probability of each interval.
+        exp : bool, default False
+            Show the coefficients as ratios. The estimate is then exp(mean).
+        dispersion : bool, default False
+            Add rows for parameters such as theta and alpha, whose estimates are medians.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `Fit.table`, with `ess` and `r_hat`. `p_value` is twice the probability of the rarer sign.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> posterior = cf.fit("art ~ kid5", cf.datasets.load("articles")).posterior(1000)
+        >>> posterior.table(exp=True)["estimate"].round(1).to_dict()
+        {'Intercept': 1.8, 'kid5': 0.9}
         """
         values = self.draws.to_numpy()
         centres = np.where(
@@ -63,7 +104,20 @@ class Posterior(Draws):
         return table.assign(ess=self.ess.to_numpy()[: len(table)], r_hat=self.r_hat.to_numpy()[: len(table)])
 
     def to_arviz(self) -> Any:
-        """The draws for ArviZ, with a variable for each parameter."""
+        """The chains as an object of ArviZ, which must be installed.
+
+        Returns
+        -------
+        DataTree or InferenceData
+            Whichever the installed ArviZ uses. Its `posterior` group has a variable for each parameter.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> posterior = cf.fit("art ~ kid5", cf.datasets.load("articles")).posterior(1000)
+        >>> posterior.to_arviz().posterior["kid5"].shape
+        (4, 250)
+        """
         arviz = require("arviz", "bayes", "to_arviz()")
         # A slash would start a group in ArviZ's tree of data.
         by_name = {name.replace("/", "\u2215"): self._chains(j) for j, name in enumerate(self.draws)}
@@ -77,6 +131,7 @@ class Posterior(Draws):
         return "\n".join([heading, self._text(self.table(dispersion=True)), verdict])
 
     def _shortfall(self) -> str:
+        """A sentence on how far the chains are from convergence, with the remedy."""
         return (
             f"R-hat reaches {self.r_hat.max():.3f} and the effective sample size falls to {self.ess.min():.0f}, where "
             f"{LARGEST_R_HAT} and {LEAST_ESS} are wanted. Take more draws, or give a narrower prior."
@@ -86,11 +141,13 @@ class Posterior(Draws):
         return self.draws.to_numpy()[:, j].reshape(CHAINS, -1)
 
     def _by_parameter(self, measure: Any, name: str) -> pd.Series:
+        """A diagnostic of each parameter's chains. It is NaN for an aliased coefficient."""
         each = (self._chains(j) for j in range(self.draws.shape[1]))
         return pd.Series([np.nan if np.isnan(c).any() else measure(c) for c in each], self.draws.columns, name=name)
 
 
 def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
+    """Draws from the posterior, by the independence sampler if that mixes well, or else by Hamiltonian Monte Carlo."""
     _require_exact_likelihood(estimate)
     length = -(-require_whole("draws", draws, 4 * CHAINS) // CHAINS)
     if draws * estimate.design.size > MOST_NUMBERS:
@@ -109,7 +166,7 @@ def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed:
         points = samplers.independence_chains(density.at_many, size, length, rng)
         found = None if points is None else result(points, "independence Metropolis-Hastings")
         # A chain that sticks has met a part of the posterior that the proposals all but miss.
-        if found is None or found.ess.min() < 0.15 * draws:
+        if found is None or found.ess.min() < LEAST_ESS_SHARE * draws:
             found = result(
                 samplers.hamiltonian_chains(density.with_gradient, size, length, rng), "Hamiltonian Monte Carlo"
             )
@@ -119,6 +176,7 @@ def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed:
 
 
 def _require_exact_likelihood(estimate: FittedModel) -> None:
+    """Raise unless the fit has parameters, and a full likelihood that is a plain sum over its rows."""
     require_distribution(estimate, "a posterior")
     require_likelihood(estimate, "A posterior")
     if estimate.has_latent_effects:

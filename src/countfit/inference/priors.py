@@ -14,14 +14,14 @@ from countfit.inference.names import Lexicon
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 
-# Of a predictor whose likelihood levels off: at the columns' means, and per standard deviation of a column.
+# The prior's sd where a predictor's likelihood levels off: at the columns' means, and per sd of a column.
 WEAK_SD = 5.0
 FORMS = 'prior is "flat", a standard deviation, or a dict such as {"x": (0.2, 0.1)} of means and standard deviations'
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Functions (q, P) of the user's coefficients are independent normals. Any other direction is flat."""
+    """A prior under which functions (q, P) of the user's coefficients are independent normals, and all else flat."""
 
     contrast_matrix: Array
     means: Array
@@ -30,11 +30,12 @@ class Prior:
 
 
 def prior_of(estimate: FittedModel, given: Any) -> Prior:
+    """The prior that the user gave, with weak normals added wherever a flat prior is always improper."""
     normals = {j: pair for j, pair in _named(estimate, given).items() if j not in estimate.aliased}
     contrast_matrix = [picking(estimate, list(normals))]
     pairs = list(normals.values())
     described = [f"{estimate.names[j]} ~ N({mean:g}, {sd:g}^2)" for j, (mean, sd) in normals.items()]
-    words = [listing(described, 8)] * bool(normals)
+    words = [listing(described, 8)] if normals else []
     design = estimate.design
     family = estimate.family
     for k, span in enumerate(design.spans):
@@ -54,12 +55,13 @@ def prior_of(estimate: FittedModel, given: Any) -> Prior:
         words.append(f"weak normal on the {family.parts[k].role} predictor")
     means, deviations = np.array(pairs, dtype=float).reshape(-1, 2).T
     is_whole = len(means) + len(estimate.aliased) == design.size
-    words += [] if is_whole else ["flat otherwise" if words else "flat"]
+    if not is_whole:
+        words.append("flat otherwise" if words else "flat")
     return Prior(np.vstack(contrast_matrix), means, deviations, "; ".join(words))
 
 
 def require_proper(estimate: FittedModel, prior: Prior) -> None:
-    """It is improper if the likelihood fails to fall along a direction that the prior leaves flat."""
+    """Raise if the posterior is improper: the likelihood doesn't fall along a direction that the prior leaves flat."""
     if not estimate.likelihood.limit:
         return
     rest = estimate.restricted(prior.contrast_matrix, prior.means) if len(prior.means) else estimate
@@ -72,6 +74,7 @@ def require_proper(estimate: FittedModel, prior: Prior) -> None:
 
 
 def _named(estimate: FittedModel, given: Any) -> dict[int, tuple[float, float]]:
+    """The mean and standard deviation that the user's prior gives to each coefficient, by position."""
     if given is None or (isinstance(given, str) and given == "flat"):
         return {}
     design = estimate.design
@@ -84,6 +87,7 @@ def _named(estimate: FittedModel, given: Any) -> dict[int, tuple[float, float]]:
 
 
 def _normal(value: Any) -> tuple[float, float]:
+    """The mean and standard deviation from a pair, or from a standard deviation alone."""
     pair = tuple(value) if isinstance(value, list | tuple) else (0.0, value)
     if len(pair) != 2 or not (is_between(pair[0]) and is_between(pair[1], 0)):
         raise OptionError(f"{FORMS}; {value!r} is none of these.")
@@ -91,7 +95,10 @@ def _normal(value: Any) -> tuple[float, float]:
 
 
 def _weak(estimate: FittedModel, k: int, positions: list[int]) -> tuple[Array, Array]:
-    """Priors in the columns' own spreads, with the intercept at their means, so that units don't matter."""
+    """The contrast matrix and standard deviations of the weak prior on these coefficients of predictor k.
+
+    It is in the columns' own spreads, with the intercept at their means, so that units don't matter.
+    """
     design = estimate.design
     span = estimate.design.spans[k]
     slots = design.layouts[k].slots
@@ -103,7 +110,8 @@ def _weak(estimate: FittedModel, k: int, positions: list[int]) -> tuple[Array, A
 
     means, squares = (total / estimate.nobs for total in estimate.rows.fold(sums))
     centred = design.layouts[k].has_intercept
-    spreads = np.sqrt(np.maximum(squares - centred * means**2, 0.0)) * design.scales[span]
+    variances = squares - means**2 if centred else squares
+    spreads = np.sqrt(np.maximum(variances, 0.0)) * design.scales[span]
     contrast_matrix = picking(estimate, positions)
     own = np.array(positions) - span.start
     if centred and own[0] == 0:

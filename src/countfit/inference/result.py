@@ -1,16 +1,45 @@
 """The result of a test, and the distributions that its statistic is referred to."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from countfit.numerals import p_phrase
 from countfit.numerics import reference
 
+# A statistic of this size or more is printed with an exponent.
+LARGEST_PLAIN = 1e9
+
 
 @dataclass(frozen=True, repr=False)
 class Test:
-    """A two-sided `statistic` is chi-square on `df`, or F on `df` and `df_resid`. A one-sided one is z or t."""
+    """The result of a hypothesis test, which prints as a sentence.
+
+    Attributes
+    ----------
+    title : str
+        What was tested, and how.
+    statistic : float
+        Two-sided, it is chi-square on `df`, or F on `df` and `df_resid`. One-sided, or without `df`, it is z or t.
+    df : int or None
+        The number of independent equations that were tested. None for Vuong's test.
+    p_value : float
+        NaN where the test has none; `note` then says why.
+    df_resid : float or None
+        The degrees of freedom of an estimated scale, or of clustered errors. None for chi-square and z.
+    alternative : {"two-sided", "greater", "less"}
+        The alternative hypothesis.
+    note : str
+        Any caution about the result.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> test = cf.fit("art ~ fem + mar", cf.datasets.load("articles")).test("fem")
+    >>> test.distribution, test.df, round(test.statistic, 1)
+    ('chi-square', 1, 20.2)
+    """
 
     __test__ = False  # pytest would collect it from any module that imports it
 
@@ -23,7 +52,8 @@ class Test:
     note: str = ""
 
     @property
-    def distribution(self) -> str:
+    def distribution(self) -> Literal["z", "t", "chi-square", "F"]:
+        """The name of the statistic's reference distribution: "z", "t", "chi-square" or "F"."""
         if self.df is None or self.alternative != "two-sided":
             return "z" if self.df_resid is None else "t"
         return "chi-square" if self.df_resid is None else "F"
@@ -34,7 +64,7 @@ class Test:
         shown = [self.df if self.alternative == "two-sided" else None, self.df_resid]
         df = " and ".join(f"{df:,.15g}" for df in shown if df is not None)
         side = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
-        statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < 1e9 else f"{self.statistic:.3g}"
+        statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < LARGEST_PLAIN else f"{self.statistic:.3g}"
         statistic += f" on {df} df" if df else ""
         p = "no p-value" if np.isnan(self.p_value) else f"{p_phrase(self.p_value)}{side}"
         return f"{self.title}: {self.distribution} = {statistic}, {p}. {self.note}".strip()
@@ -48,6 +78,6 @@ def referred(chi2: float, df: int, df_resid: float | None) -> tuple[float, float
 
 
 def signed(chi2: float, sign: float, df_resid: float | None, alternative: str) -> tuple[float, float]:
-    """The signed root, and its one-sided p-value."""
+    """The signed root of a chi-square statistic on 1 df, and its one-sided p-value."""
     root = float(sign * np.sqrt(chi2))
     return root, float(reference.p_value(root, df_resid, alternative))

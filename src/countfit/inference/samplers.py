@@ -11,19 +11,21 @@ from countfit.progress import tracked
 
 # The log-density at many points, and the log-density with its gradient at one.
 Densities: TypeAlias = Callable[[Array], Array]
-Slope: TypeAlias = Callable[[Array], tuple[float, Array]]
+DensityWithGradient: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 CHAINS = 4
-PILOT = 500
+PILOT_DRAWS = 500
 # The proposal's tails must be heavier than the posterior's, which may be exponential.
 PROPOSAL_DF = 8
 LEAST_EFFICIENCY = 0.25
 WARM_UP = 300
-MOST_LEAPS = 64
+MOST_LEAPFROG_STEPS = 64
+# The warm-up tunes the step until this share of the moves is accepted.
+TARGET_ACCEPTANCE = 0.85
 
 
 def independence_chains(densities: Densities, size: int, length: int, rng: np.random.Generator) -> Array | None:
-    """Metropolis-Hastings with proposals from a multivariate t; None if a pilot shows that to fit badly.
+    """Chains by Metropolis-Hastings with multivariate t proposals; None if a pilot sample shows those to fit badly.
 
     No proposal depends on the chain, so that many can share one pass over the rows.
     """
@@ -34,12 +36,12 @@ def independence_chains(densities: Densities, size: int, length: int, rng: np.ra
         points = centre + standard @ root.T
         return points, densities(points) + (PROPOSAL_DF + size) / 2 * np.log1p((standard**2).sum(axis=1) / PROPOSAL_DF)
 
-    points, log_weights = proposals(PILOT, np.zeros(size), np.eye(size))
+    points, log_weights = proposals(PILOT_DRAWS, np.zeros(size), np.eye(size))
     weights = softmax(log_weights)
     effective = 1 / (weights @ weights)
-    if not effective > LEAST_EFFICIENCY * PILOT:
+    if not effective > LEAST_EFFICIENCY * PILOT_DRAWS:
         return None
-    starts = rng.choice(PILOT, CHAINS, p=weights)
+    starts = rng.choice(PILOT_DRAWS, CHAINS, p=weights)
     centre, root = _moments(points, weights, effective)
     gaps = np.linalg.solve(root, (points[starts] - centre).T)
     current = densities(points[starts]) + (PROPOSAL_DF + size) / 2 * np.log1p((gaps**2).sum(axis=0) / PROPOSAL_DF)
@@ -54,9 +56,9 @@ def independence_chains(densities: Densities, size: int, length: int, rng: np.ra
     return draws
 
 
-def hamiltonian_chains(slope: Slope, size: int, length: int, rng: np.random.Generator) -> Array:
-    """Hamiltonian Monte Carlo. The warm-up tunes the step, and twice takes a new metric from its own draws."""
-    states = [(np.zeros(size), *slope(np.zeros(size)))] * CHAINS
+def hamiltonian_chains(with_gradient: DensityWithGradient, size: int, length: int, rng: np.random.Generator) -> Array:
+    """Chains by Hamiltonian Monte Carlo. The warm-up tunes the step, and twice takes a new metric from its draws."""
+    states = [(np.zeros(size), *with_gradient(np.zeros(size)))] * CHAINS
     root = np.eye(size)
     log_step = np.log(0.5 / size**0.25)
     tuned = 0
@@ -67,26 +69,30 @@ def hamiltonian_chains(slope: Slope, size: int, length: int, rng: np.random.Gene
             root = _moments(seen, np.full(len(seen), 1 / len(seen)), len(seen) / 2)[1]
             tuned = 0
         for chain in range(CHAINS):
-            states[chain], chance = _trajectory(slope, states[chain], root, np.exp(log_step), rng)
+            states[chain], chance = _trajectory(with_gradient, states[chain], root, np.exp(log_step), rng)
             draws[chain, sweep] = states[chain][0]
             if sweep < WARM_UP:
                 tuned += 1
-                log_step = max(log_step + (chance - 0.85) / np.sqrt(4 + tuned), np.log(0.02 / size**0.25))
+                log_step = max(log_step + (chance - TARGET_ACCEPTANCE) / np.sqrt(4 + tuned), np.log(0.02 / size**0.25))
     return draws[:, WARM_UP:]
 
 
 def _trajectory(
-    slope: Slope, state: tuple[Array, float, Array], root: Array, step: float, rng: np.random.Generator
+    with_gradient: DensityWithGradient,
+    state: tuple[Array, float, Array],
+    root: Array,
+    step: float,
+    rng: np.random.Generator,
 ) -> tuple[tuple[Array, float, Array], float]:
     """The next state, and the chance with which the move was accepted."""
     point, value, gradient = state
     momentum = rng.standard_normal(len(point))
     before = value - momentum @ momentum / 2
     step *= rng.uniform(0.5, 1.2)
-    for _ in range(min(int(rng.uniform(0.8, 2.4) / step) + 1, MOST_LEAPS)):
+    for _ in range(min(int(rng.uniform(0.8, 2.4) / step) + 1, MOST_LEAPFROG_STEPS)):
         momentum = momentum + step / 2 * (gradient @ root)
         point = point + step * (root @ momentum)
-        value, gradient = slope(point)
+        value, gradient = with_gradient(point)
         if not np.isfinite(value + gradient.sum()):
             return state, 0.0
         momentum = momentum + step / 2 * (gradient @ root)

@@ -27,21 +27,23 @@ class ModelTerm:
         return self.prefix + self.term.label
 
     def contains(self, other: "ModelTerm") -> bool:
+        """Whether this is a higher-order term of the same predictors, with all the other's variables."""
         return self.predictors == other.predictors and other.term.keys < self.term.keys
 
 
 def model_terms(estimate: FittedModel) -> list[ModelTerm]:
-    """Without the intercepts. The logits of a multinomial share theirs."""
+    """All the terms of the model but the intercepts. The logits of a multinomial share theirs."""
     roles = estimate.design.roles
-    terms = []
     means = tuple(k for k, role in enumerate(roles) if role == "mean")
-    terms += terms_of(estimate, means, "")
+    terms = terms_of(estimate, means, "")
     for k, part in enumerate(estimate.family.parts):
-        terms += [] if k in means else terms_of(estimate, (k,), part.prefix)
+        if k not in means:
+            terms += terms_of(estimate, (k,), part.prefix)
     return terms
 
 
 def terms_of(estimate: FittedModel, predictors: tuple[int, ...], prefix: str) -> list[ModelTerm]:
+    """The terms of predictors that share one formula, without the intercept."""
     design = estimate.design
     layout = design.layouts[predictors[0]]
     starts = [design.spans[k].start for k in predictors]
@@ -77,7 +79,7 @@ def averaged_effects(estimate: FittedModel, term: ModelTerm) -> Array:
 
 
 def _contribution(piece: Piece, variables: list[Variable]) -> Array:
-    """(contrasts of `variables`, the piece's columns)"""
+    """What a piece's coefficients add to the contrasts of `variables`, of shape (contrasts, the piece's columns)."""
     counts = [len(v.suffixes) if v.levels is None else len(v.levels) - 1 for v in variables]
     wanted = {v.key for v in variables}
     present = {v.key for v in piece.variables}

@@ -30,6 +30,7 @@ def run_test(
     bootstrap: int | None = None,
     seed: int | None = 0,
 ) -> Test:
+    """The test of a hypothesis in words. With `bootstrap`, its p-value is from that many simulated samples."""
     require_choice("alternative", alternative, ALTERNATIVES)
     statistics = Statistics(estimate, method)
     null, wording, terms = parse_hypothesis(estimate, text)
@@ -58,6 +59,7 @@ def run_test(
 
 
 def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None) -> pd.DataFrame:
+    """The analysis of deviance of type `kind`, with a row for each term."""
     if not isinstance(kind, int | str | np.integer) or kind not in TYPES:
         raise OptionError(f"type must be 1, 2 or 3, not {kind!r}.")
     statistics = Statistics(estimate, ("wald" if estimate.options.is_robust else "lr") if method is None else method)
@@ -78,6 +80,7 @@ def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None)
 
 
 def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tuple[float, float]:
+    """The statistic and its p-value, two-sided or one-sided."""
     if alternative == "two-sided":
         return referred(statistics.chi2(null), null.df, statistics.estimate.df)
     return signed(*statistics.one_sided(null), statistics.estimate.df, alternative)
@@ -86,7 +89,7 @@ def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tu
 def _comparisons(
     estimate: FittedModel, terms: list[ModelTerm], kind: int
 ) -> Iterator[tuple[Hypothesis, Hypothesis | None]]:
-    """For each term, the model without it, and the model that it is tested within."""
+    """The pair of hypotheses for each term: the model without it, and the model that it is tested within."""
 
     @cache
     def without(*dropped: ModelTerm) -> Hypothesis:
@@ -104,6 +107,7 @@ def _comparisons(
 
 
 def _cautions(estimate: FittedModel, tested: list[ModelTerm]) -> Iterator[str]:
+    """A caution if a tested term is contained in an interaction that stays in the model."""
     labels = {term.label for term in tested}
     others = [other for other in model_terms(estimate) if other.label not in labels] if tested else []
     if higher := [repr(other.label) for other in others if any(map(other.contains, tested))]:
