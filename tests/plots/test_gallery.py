@@ -21,13 +21,13 @@ NAMES = [name for name in vars(Plots) if not name.startswith("_")]
 COUNTS = {"rootogram", "frequencies"}
 # The response for each family that isn't for any count, and the plots that have no meaning for it.
 SPECIAL = {
-    "quasipoisson": ("y", {*COUNTS, "qq"}),
+    "quasipoisson": ("y", COUNTS),
     "truncated_poisson": ("positive", set()),
     "truncated_negbin": ("positive", set()),
     "gaussian": ("amount", COUNTS),
     "gamma": ("amount", COUNTS),
     "binomial": ("cbind(wins, losses)", set()),
-    "quasibinomial": ("cbind(wins, losses)", {*COUNTS, "qq"}),
+    "quasibinomial": ("cbind(wins, losses)", COUNTS),
     "multinomial": ("kind", {"variance", "linearity"}),
 }
 
@@ -112,6 +112,16 @@ def test_overlaid_models_are_told_apart(rows):
     fit = cf.fit("y ~ x", rows)
     assert {"Poisson", "Negative binomial"} <= set(words(fit.plot.frequencies(others=fit.update(family="negbin"))))
     assert {"x", "1"} <= set(words(fit.plot.curve(others=[fit.update("y ~ 1")])))
+    links = words(fit.plot.curve(others=fit.update(link="sqrt")))
+    assert {"Poisson, log link", "Poisson, sqrt link"} <= set(links)
+    inflated = cf.fit("y ~ x | 1", rows, family="zip")
+    legend = inflated.plot.frequencies(others=inflated.update("y ~ x | g")).axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["Observed", "x | 1", "x | g"]
+
+
+def test_an_expression_may_call_only_what_a_formula_may(rows):
+    with pytest.raises(cf.FormulaError, match="'print' can't be used"):
+        cf.fit("y ~ x", rows).plot.scatter("print(x)")
 
 
 @pytest.mark.parametrize(
@@ -129,6 +139,17 @@ def test_overlaid_models_are_told_apart(rows):
         (lambda fit: fit.plot.rootogram(10**9), "at most 500"),
         (lambda fit: fit.plot.qq(level=95), "between 0 and 1"),
         (lambda fit: fit.plot.ranef(), "needs random effects"),
+        (lambda fit: fit.plot.scatter("log(xx)"), "no column 'xx'"),
+        (lambda fit: fit.plot.scatter("my x"), "no column 'my x'"),
+        (lambda fit: fit.plot.scatter("poly(x, 2)"), "makes 2 columns"),
+        (lambda fit: fit.plot.curve("x / t"), "expression of just one"),
+        (lambda fit: fit.plot.curve("(x - 3)^2"), "rise or fall steadily"),
+        (lambda fit: fit.plot.curve("x", bins=[3, 2]), "rising order"),
+        (lambda fit: fit.plot.curve("g", bins=[1, 2]), "takes no cut points"),
+        (lambda fit: fit.plot.variance(["x", "t"], bins=[2, 3]), "which column"),
+        (lambda fit: fit.plot.variance(["x", "t"], bins={"z": 3}), "key of bins"),
+        (lambda fit: fit.plot.variance([]), "names no column"),
+        (lambda fit: fit.plot.qq("anscombe"), "kind"),
         (lambda fit: fit.plot.qq(ax="left"), "Axes"),
     ],
 )

@@ -31,10 +31,19 @@ def test_a_group_is_averaged_over_its_own_rows(rows):
     assert_allclose(y[5], fit.predict(own.assign(x=x[5]))["estimate"].sum() / own["t"].sum())
 
 
-def test_an_offset_of_log_exposure_draws_as_the_exposure_does(rows):
-    one, other = cf.fit("y ~ x + g", rows, exposure="t"), cf.fit("y ~ x + g + offset(log(t))", rows)
+@pytest.mark.parametrize("terms", ["x + g", "x + offset(0.1 * site)"])
+def test_an_offset_of_log_exposure_draws_as_the_exposure_does(rows, terms):
+    one = cf.fit(f"y ~ {terms}", rows, exposure="t")
+    other = cf.fit(f"y ~ {terms} + offset(log(t))", rows)
     for name in ("curve", "scatter", "linearity"):
         assert_allclose(numbers(getattr(one.plot, name)()), numbers(getattr(other.plot, name)()), atol=1e-7)
+    assert other.plot.curve().axes[0].get_ylabel() == "y per unit of t"
+
+
+def test_an_offset_with_a_known_coefficient_is_no_exposure(rows):
+    fit = cf.fit("y ~ x + offset(0.2 * x)", rows)
+    x, y = line(fit.plot.curve(), "Fitted mean")
+    assert_allclose(y, fit.predict({"x": x})["estimate"])
 
 
 def test_absorbed_effects_draw_as_a_factor_does(rows):

@@ -15,9 +15,10 @@ from countfit.model.predict import unbounding_link
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
-from countfit.plots.binning import binned
-from countfit.plots.observations import Observations, Variable
-from countfit.plots.paths import Path, fitted_path, grid_over, movable
+from countfit.plots.binning import BinChoice, binned
+from countfit.plots.expressions import AxisVariable
+from countfit.plots.observations import Observations
+from countfit.plots.paths import Path, PathAxis, fitted_path, path_axis
 from countfit.plots.series import Model, Series, require_same_data, series_of
 
 # Up to this many rows, they are drawn one by one unless the user says otherwise.
@@ -25,21 +26,33 @@ RAW_ROWS = 300
 
 
 def curve(
-    ax: Axes, models: Sequence[Model], x: str | None, by: str | None, data: str, bins: int | None, level: float
+    ax: Axes,
+    models: Sequence[Model],
+    x: str | None,
+    by: str | None,
+    data: str,
+    bins: BinChoice | None,
+    level: float,
 ) -> None:
+    """Draw each model's fitted mean along `x`, with its confidence band, over the data."""
     require_same_data(models)
     seen = Observations(models[0][1])
-    variable = movable(seen, x, by)
+    axis = path_axis(seen, x, by)
+    variable = axis.shown
     series = series_of(seen, by)
     data = _form_of_data(seen, data, prefer_bins=bins is not None or bool(by and variable.levels))
     if len(series) > 1 and len(models) > len(style.DASHES):
         raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
     at_levels = variable.levels is not None
-    has_others = seen.has_others(variable.name, by)
-    paths = [_paths(seen, estimate, variable, series, level) for _, estimate in models]
-    places = marks.shifts(len(series) * len(models)).reshape(len(series), len(models)) * at_levels
-    # At a level, the data stand to the left of the fit.
-    aside = at_levels * (data != "none") * 0.13 / len(series) * (1 + (len(models) > 1))
+    has_others = seen.has_others(axis.column.name, by)
+    paths = [_paths(seen, estimate, axis, series, level) for _, estimate in models]
+    # At a level, the groups and models stand side by side, and the data to the left of their fit.
+    places = np.zeros((len(series), len(models)))
+    aside = 0.0
+    if at_levels:
+        places = marks.shifts(places.size).reshape(places.shape)
+        if data != "none":
+            aside = 0.13 / len(series) * (2 if len(models) > 1 else 1)
     note = ""
     handles = {}
     if data == "raw":
@@ -68,11 +81,12 @@ def curve(
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
     others = "groups and other terms" if seen.spec.random or seen.spec.absorbed else "other predictors"
-    note = seen.note(f"{subject} the {others}." * has_others, note)
+    note = seen.note(f"{subject} the {others}." if has_others else "", note, x=variable)
     style.finish(ax, title, variable.name, seen.rate, entries, note)
 
 
 def _form_of_data(seen: Observations, data: str, prefer_bins: bool) -> str:
+    """The form in which the data are drawn, with "auto" resolved to "raw" or "binned"."""
     require_choice("data", data, ("auto", "raw", "binned", "none"))
     if data == "raw" and seen.family.categories:
         raise OptionError('A multinomial\'s single rows are only 0 or 1 for each level. Use data="binned".')
@@ -82,24 +96,27 @@ def _form_of_data(seen: Observations, data: str, prefer_bins: bool) -> str:
 
 
 def _paths(
-    first: Observations, estimate: FittedModel, x: Variable, series: Sequence[Series], level: float
+    first: Observations, estimate: FittedModel, axis: PathAxis, series: Sequence[Series], level: float
 ) -> list[Path]:
-    """One model's, for each series, in the units of the first model's rate."""
+    """The path of one model for each series, in the units of the first model's rate."""
     seen = first if estimate is first.estimate else Observations(estimate)
     if seen.rows.count != first.rows.count or not np.allclose(seen.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
     variables = Variables(estimate)
-    reach = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df)
     groups = series[:1] if seen.family.categories else series
-    paths = [fitted_path(seen, variables, x, one.rows, grid_over(x.take(one.rows)), reach) for one in groups]
+    paths = [fitted_path(seen, variables, axis, one.rows, critical) for one in groups]
     return paths * (len(series) // len(groups))
 
 
 @np.errstate(all="ignore")
 def _bin_means(
-    seen: Observations, x: Variable, one: Series, bins: int | None, path: Path | None
+    seen: Observations, x: AxisVariable, one: Series, bins: BinChoice | None, path: Path | None
 ) -> tuple[Array, Array]:
-    """With a `path`, each mean lies as far off that as it does off its own rows' fitted mean."""
+    """The average x and the observed rate in each bin.
+
+    With a `path`, the rates are adjusted: each lies as far off the path as it does off its own rows' fitted rate.
+    """
     groups = binned(x, seen.freq[one.rows], bins)
     weight = seen.weight[one.rows]
     size = weight * seen.size[one.rows] / seen.unit
@@ -115,6 +132,7 @@ def _bin_means(
 
 
 def _draw(ax: Axes, path: Path, level: int, look: style.Look, shift: float, at_levels: bool) -> Any:
+    """Draw one path as a line in its band, or as dots with intervals, and return its handle for the legend."""
     rate, low, high = (np.where(np.isfinite(v[level]), v[level], np.nan) for v in (path.rate, path.low, path.high))
     if at_levels:
         return marks.intervals(ax, path.at + shift, rate, low, high, look)
@@ -123,10 +141,11 @@ def _draw(ax: Axes, path: Path, level: int, look: style.Look, shift: float, at_l
 
 
 def _keep_in_view(ax: Axes, heights: Array) -> None:
-    """A band that flares where there are no data must not flatten the data and the curves."""
+    """Limit the vertical axis, so that a band that widens where there are no data doesn't flatten these heights."""
     if len(heights) and (room := max(np.ptp(heights), 0.5 * np.abs(heights).max())) > 0:
         bottom, top = ax.get_ylim()
         if top > heights.max() + room or bottom < heights.min() - room:
             low = max(ax.dataLim.y0, heights.min() - room)
             high = min(ax.dataLim.y1, heights.max() + room)
-            ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low) * (high == ax.dataLim.y1))
+            margin = 0.04 * (high - low)
+            ax.set_ylim(low - margin, high + margin if high == ax.dataLim.y1 else high)

@@ -10,7 +10,8 @@ from countfit.errors import OptionError
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import binned, quantiles
-from countfit.plots.observations import Observations, Variable
+from countfit.plots.expressions import AxisVariable
+from countfit.plots.observations import Observations
 from countfit.plots.series import series_of
 
 MOST_BARS = 60
@@ -23,7 +24,7 @@ def response(ax: Axes, seen: Observations) -> None:
     levels = seen.estimate.design.response_levels
     assert node is not None
     name = seen.response if node.is_call("cbind") else node.label
-    _distribution(ax, Variable(name, seen.outcome.y, levels), seen, "The response")
+    _distribution(ax, AxisVariable(name, seen.outcome.y, levels), seen, "The response")
 
 
 def predictor(ax: Axes, seen: Observations, name: str) -> None:
@@ -65,10 +66,10 @@ def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None
     marks.horizontal_axis(ax, variable)
     what = ("Lines are smoothed means." if variable.levels is None else "Bold marks are means.") * (len(series) > 1)
     title = f"The data against {style.short(variable.name)}"
-    style.finish(ax, title, variable.name, seen.rate, entries, seen.note(what, note))
+    style.finish(ax, title, variable.name, seen.rate, entries, seen.note(what, note, x=variable))
 
 
-def _distribution(ax: Axes, variable: Variable, seen: Observations, title: str) -> None:
+def _distribution(ax: Axes, variable: AxisVariable, seen: Observations, title: str) -> None:
     known = ~np.isnan(variable.values)
     if not known.any():
         raise OptionError(f"The column {variable.name!r} has no value in the rows of the fit.")
@@ -79,16 +80,16 @@ def _distribution(ax: Axes, variable: Variable, seen: Observations, title: str) 
     style.finish(ax, title, variable.name, "Observations", note=seen.note(note))
 
 
-def _level_bars(ax: Axes, variable: Variable, freq: Array) -> str:
+def _level_bars(ax: Axes, variable: AxisVariable, freq: Array) -> str:
     assert variable.levels is not None
     totals = binned(variable, freq).total(freq)
     shown = np.arange(len(totals)) if len(totals) <= MOST_LEVELS else np.argsort(-totals, kind="stable")[:MOST_LEVELS]
     marks.bars(ax, np.arange(len(shown)), totals[shown], 0.7, style.COLOURS[0])
-    marks.horizontal_axis(ax, Variable(variable.name, shown, tuple(variable.levels[j] for j in shown)))
+    marks.horizontal_axis(ax, AxisVariable(variable.name, shown, tuple(variable.levels[j] for j in shown)))
     return f"The {len(shown)} most common of {len(totals):,} levels." * (len(shown) < len(totals))
 
 
-def _histogram(ax: Axes, variable: Variable, freq: Array) -> str:
+def _histogram(ax: Axes, variable: AxisVariable, freq: Array) -> str:
     values = variable.values
     total = freq.sum()
     low = values.min()

@@ -1,6 +1,6 @@
 """`fit.plot`: every plot by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from countfit.plots import (
     style,
     variance,
 )
+from countfit.plots.binning import BinChoice
 from countfit.plots.observations import Observations
 from countfit.plots.series import Model, named
 
@@ -66,7 +67,7 @@ class Plots:
         others: Any = (),
         labels: Sequence[str] | None = None,
         data: str = "auto",
-        bins: int | None = None,
+        bins: BinChoice | None = None,
         level: float = 0.95,
         ax: Axes | None = None,
     ) -> Figure:
@@ -109,27 +110,27 @@ class Plots:
         """How often each count occurs, and how often each model expects it."""
         return _on(ax, frequencies.frequencies, self._models(others, labels), up_to)
 
-    def variance(self, by: str | None = None, *, bins: int | None = None, ax: Axes | None = None) -> Figure:
+    def variance(self, by: str | Sequence[str] | None = None, *, bins: BinChoice | Mapping[str, BinChoice] | None = None, ax: Axes | None = None) -> Figure:
         """Group variances against group means, with the Poisson, quasi-Poisson and negative binomial curves."""
         return _on(ax, variance.variance, self._seen, by, bins)
 
     # The rows
 
     def linearity(
-        self, x: str | None = None, *, bins: int | None = None, level: float = 0.95, ax: Axes | None = None
+        self, x: str | None = None, *, bins: BinChoice | None = None, level: float = 0.95, ax: Axes | None = None
     ) -> Figure:
         """Binned data on the link scale, against the model's line in `x`."""
         return _on(ax, linearity.linearity, self._seen, x, bins, level)
 
     def residuals(
-        self, x: str | None = None, kind: str | None = None, *, seed: int | None = 0, ax: Axes | None = None
+        self, x: str | None = None, kind: str | None = None, standardized: bool = False, *, seed: int | None = 0, ax: Axes | None = None
     ) -> Figure:
         """Residuals against the fitted mean, a column, or "order". By default they are quantile residuals."""
-        return _on(ax, residuals.residuals, self._seen, x, kind, seed)
+        return _on(ax, residuals.residuals, self._seen, x, kind, seed, standardized)
 
-    def qq(self, *, level: float = 0.95, seed: int | None = 0, ax: Axes | None = None) -> Figure:
+    def qq(self, kind: str | None = None, standardized: bool = False, *, level: float = 0.95, seed: int | None = 0, ax: Axes | None = None) -> Figure:
         """Quantile residuals against the normal, in a simulated envelope that holds all of them at once."""
-        return _on(ax, residuals.qq, self._seen, level, seed)
+        return _on(ax, residuals.qq, self._seen, kind, level, seed, standardized)
 
     def influence(self, *, ax: Axes | None = None) -> Figure:
         """Cook's distance against leverage, with the most influential rows named."""

@@ -16,7 +16,7 @@ from countfit.labels import width_of
 from countfit.numerics.types import Array
 from countfit.plots import style
 from countfit.plots.binning import binned, smoothed
-from countfit.plots.observations import Variable
+from countfit.plots.expressions import AxisVariable
 
 # Beyond this many distinct points, they are counted in cells and drawn as one image.
 MOST_POINTS = 3_000
@@ -24,7 +24,7 @@ CELLS = (130, 80)
 
 
 def cloud(
-    ax: Axes, x: Variable, y: Array, freq: Array, colour: str = style.POINTS, marker: str = "o", shift: float = 0.0
+    ax: Axes, x: AxisVariable, y: Array, freq: Array, colour: str = style.POINTS, marker: str = "o", shift: float = 0.0
 ) -> str:
     """Every row, outliers too. Returns a sentence on how to read the marks, where one is needed."""
     shown = np.isfinite(x.values) & np.isfinite(y)
@@ -43,7 +43,7 @@ def cloud(
     return "Darker cells hold more rows."
 
 
-def clouds(ax: Axes, x: Variable, y: Array, freq: Array, groups: Sequence[Array], shifts: Array) -> str:
+def clouds(ax: Axes, x: AxisVariable, y: Array, freq: Array, groups: Sequence[Array], shifts: Array) -> str:
     """`cloud` with a colour for each group of rows; without, where they would only mix to mud."""
     firsts = (rows[: 10 * MOST_POINTS] for rows in groups)
     if len(groups) > 1 and sum(len(np.unique(x.values[r] + 1j * y[r])) for r in firsts) > MOST_POINTS:
@@ -54,7 +54,7 @@ def clouds(ax: Axes, x: Variable, y: Array, freq: Array, groups: Sequence[Array]
     )
 
 
-def trend(ax: Axes, x: Variable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
+def trend(ax: Axes, x: AxisVariable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
     """A smoother; over levels, each one's mean."""
     known = np.isfinite(x.values) & np.isfinite(y)
     x = x.take(known)
@@ -124,7 +124,7 @@ def group_marks(group: int, groups: int) -> tuple[str, str]:
     return (style.look(group).colour if groups > 1 else style.POINTS), style.look(group).marker
 
 
-def horizontal_axis(ax: Axes, x: Variable) -> None:
+def horizontal_axis(ax: Axes, x: AxisVariable) -> None:
     if x.levels is not None:
         style.level_ticks(ax, x.levels)
         ax.set_xlim(-0.6, len(x.levels) - 0.4)

@@ -4,17 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from countfit.data.columns import Column
+from countfit.data.columns import Column, as_numbers, from_numbers
+from countfit.data.table import Table
 from countfit.design.rows import Block
 from countfit.effects.averages import Averages, Counterfactuals, MeanFunction
 from countfit.effects.variables import Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.families import Eta
-from countfit.families.outcome import product
+from countfit.formula.syntax import Node, column_node
 from countfit.model.predict import from_link_scale, unbounding_link
 from countfit.numerics.types import Array
-from countfit.plots.observations import Observations, Variable, in_proportion
+from countfit.plots.expressions import AxisVariable
+from countfit.plots.observations import Observations, in_proportion
 
 AVERAGED_ROWS = 4_000
 GRID_POINTS = 41
@@ -23,7 +25,11 @@ MOST_LEVELS = 100
 
 @dataclass(frozen=True)
 class Path:
-    """At each of `at`: the pooled rate with its interval, each (L, points); and the first linear predictor."""
+    """The fitted values at the places `at` along an axis.
+
+    `rate` is the pooled rate and `low` to `high` its interval, each (response levels, places). `eta` is the average
+    of the first linear predictor, without the exposure.
+    """
 
     at: Array
     rate: Array
@@ -32,38 +38,90 @@ class Path:
     eta: Array
 
 
-def movable(seen: Observations, x: str | None, by: str | None) -> Variable:
-    """The predictor to draw a path along."""
-    variable = seen.predictor(x, but=by)
-    if variable.name not in seen.predictors():
+@dataclass(frozen=True)
+class PathAxis:
+    """The horizontal axis of a path: the predictor `column` that moves, and the variable `shown` for it.
+
+    The two are the same, unless the axis is an `expression` of the column, such as log(x).
+    """
+
+    column: AxisVariable
+    shown: AxisVariable
+    expression: Node | None = None
+
+    def grid(self, rows: Array) -> Array:
+        """The column's values at which to predict for these rows.
+
+        They are the levels that occur; or even steps along the axis, with finer ones at the low end, where a
+        logarithm bends.
+        """
+        rows = rows[~np.isnan(self.shown.values[rows])]
+        values = self.column.values[rows]
+        if self.column.levels is not None or not len(values):
+            return np.unique(values)
+        shown = self.shown.values[rows]
+        steps = np.append(np.linspace(0, 1, GRID_POINTS), [0.002, 0.006, 0.014])
+        places = np.unique(np.minimum(shown.min() + steps * np.ptp(shown), shown.max()))
+        if self.expression is None:
+            return places
+        order = np.argsort(shown)
+        if _is_monotone(values, shown):
+            return np.asarray(np.interp(places, shown[order], values[order]))
+        # An expression such as x^2 has no inverse to interpolate, so the grid is the rows nearest to the steps.
+        return np.asarray(values[order][np.unique(np.searchsorted(shown[order], places))])
+
+    def places(self, seen: Observations, grid: Array) -> Array:
+        """The places on the axis of these values of the column."""
+        if self.expression is None:
+            return grid
+        table = Table([self.column.name], len(grid), lambda _: from_numbers(grid, self.column.kind))
+        return as_numbers(np.asarray(seen.reader.values(self.expression, table)))
+
+
+def path_axis(seen: Observations, x: str | None, by: str | None) -> PathAxis:
+    """The axis for `x`, which is a predictor of the model or an expression of one."""
+    shown = seen.predictor(x, but=by)
+    node = column_node(shown.name) if x is None else seen.reader.parsed(x)
+    names = [name for name in node.names if seen.reader.is_column(name)]
+    if len(names) > 1 or names[0] not in seen.predictors():
         raise OptionError(
-            f"{variable.name!r} is not a predictor of the model, so there is no fitted curve along it. "
-            f"Use residuals({variable.name!r}) to see whether it should be one."
+            f"{shown.name!r} is not a predictor of the model, or an expression of just one, so there is no fitted "
+            f"curve along it. Use residuals({shown.name!r}) to see whether it should be one."
         )
-    if variable.name == by:
+    column = shown if node.kind == "name" else seen.variable(names[0])
+    if column.name == by:
         raise OptionError(f"x and by are both {by!r}. Leave out by=, or name another column.")
-    if len(variable.levels or ()) > MOST_LEVELS:
-        raise OptionError(f"{variable.name!r} has more than {MOST_LEVELS} levels, too many to draw. Use forest().")
-    return variable
+    if len(column.levels or ()) > MOST_LEVELS:
+        raise OptionError(f"{column.name!r} has more than {MOST_LEVELS} levels, too many to draw. Use forest().")
+    # The fit is known only at a factor's levels, so those are the axis however the factor is written.
+    if node.kind == "name" or column.levels is not None:
+        return PathAxis(column, column)
+    if shown.levels is not None or not _is_monotone(column.values, shown.values):
+        raise OptionError(
+            f"{shown.name} doesn't rise or fall steadily with {column.name!r}, so the fit has no single curve "
+            f"along it. Plot against {column.name!r} itself."
+        )
+    return PathAxis(column, shown, node)
 
 
-def grid_over(x: Variable) -> Array:
-    """The levels that occur; or even steps, with finer ones at the low end, where a logarithm bends."""
-    values = x.values[~np.isnan(x.values)]
-    if x.levels is not None or not len(values):
-        return np.unique(values)
-    steps = np.append(np.linspace(0, 1, GRID_POINTS), [0.002, 0.006, 0.014])
-    return np.unique(np.minimum(values.min() + steps * np.ptp(values), values.max()))
+def _is_monotone(x: Array, y: Array) -> bool:
+    """Whether y, where it is known, rises strictly with x or falls strictly with it."""
+    known = ~np.isnan(y)
+    _, first = np.unique(x[known], return_index=True)
+    steps = np.diff(y[known][first])
+    return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
 
 
 @np.errstate(all="ignore")
-def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Array, at: Array, reach: float) -> Path:
-    """`x` is over all rows; `rows` are those to average."""
+def fitted_path(seen: Observations, variables: Variables, axis: PathAxis, rows: Array, critical: float) -> Path:
+    """The path along an axis, averaged over these `rows`. Its interval spans `critical` standard errors each way."""
+    x = axis.column
+    at = axis.grid(rows)
     estimate = seen.estimate
     # The data beside the path have their groups' effects in them, so it keeps those too.
     function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
     columns = _columns(seen, variables, x, at)
-    rows, weights = _stand_ins(seen, rows)
+    rows, weights = _representative_rows(seen, rows)
     chosen = seen.rows.take(rows)
 
     def of_block(block: Block) -> tuple[Averages, Array]:
@@ -72,10 +130,14 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
         totals = []
         sums = []
         for column in columns:
-            means = changeable.means({x.name: repeated(column, len(block))})
+            changes = {x.name: repeated(column, len(block))}
+            means = changeable.means(changes)
             eta: Eta = function.likelihood.predictors(means.block, estimate.free)
-            offset = means.block.offsets[0] if seen.offset_is_exposure else 0.0
-            size = product(own, seen.size_of(means.block, eta))
+            # An offset that is the exposure moves too, if it is made from x.
+            changed = replace(means.block, source=(changeable.table.with_columns(changes), slice(None)))
+            exposure = seen.exposure.in_block(changed)
+            offset = np.log(exposure) if seen.exposure.offsets else 0.0
+            size = own * exposure
             totals.append(function.total(means, own))
             sums.append([size.sum(), (own * (eta[0] - offset)).sum() / weights.sum()])
         return Averages.stacked(totals), np.array(sums).T
@@ -86,13 +148,13 @@ def fitted_path(seen: Observations, variables: Variables, x: Variable, rows: Arr
     family = seen.family
     part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounding_link(family))
     centre = part.link(rate)
-    _, _, low, high = from_link_scale(part, centre, error / np.abs(part.link.inverse(centre, 1)[1]), reach)
+    _, _, low, high = from_link_scale(part, centre, error / np.abs(part.link.inverse(centre, 1)[1]), critical)
     low, high = np.where(np.isnan(error), np.nan, [low, high])
-    return Path(at, seen.unit * rate, seen.unit * low, seen.unit * high, eta)
+    return Path(axis.places(seen, at), seen.unit * rate, seen.unit * low, seen.unit * high, eta)
 
 
-def _columns(seen: Observations, variables: Variables, x: Variable, at: Array) -> list[Column]:
-    """Each place on the axis as a column of one value."""
+def _columns(seen: Observations, variables: Variables, x: AxisVariable, at: Array) -> list[Column]:
+    """A column of one value, in the predictor's own type, for each of these values of it."""
     if x.name not in variables.all:  # a rival model need not have it
         return [np.array([value]) for value in at]
     if x.levels is None:
@@ -101,8 +163,8 @@ def _columns(seen: Observations, variables: Variables, x: Variable, at: Array) -
     return [column[np.argmax(x.values == value, keepdims=True)] for value in at]
 
 
-def _stand_ins(seen: Observations, rows: Array) -> tuple[Array, Array]:
-    """Few enough rows to predict many times over, with weights under which they average as all would."""
+def _representative_rows(seen: Observations, rows: Array) -> tuple[Array, Array]:
+    """A subset of the rows that is small enough to predict many times, with weights under which it averages as all do."""
     if len(rows) <= AVERAGED_ROWS:
         return rows, seen.weight[rows]
     # Spread evenly over the fitted rates, they miss the average by far less than a random sample would.

@@ -18,7 +18,8 @@ from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import tied
-from countfit.plots.observations import Observations, Variable
+from countfit.plots.expressions import AxisVariable
+from countfit.plots.observations import Observations
 
 SIMULATIONS = 1_999
 # Of many rows, a QQ plot shows the outermost in each tail, and some evenly spaced between them.
@@ -27,29 +28,37 @@ MIDDLE_POINTS = 200
 LABELLED_ROWS = 3
 # The rows' order, even in data that have a column named "order".
 ORDER = "<row order>"
+# The choices of x that are no column, with their names in a title.
+SPECIAL_X = {"fitted": "fitted values", "link": "the linear predictor", "order": "row order", ORDER: "row order"}
 
 
-def residuals(ax: Axes, seen: Observations, x: str | None, kind: str | None, seed: int | None) -> None:
+def residuals(
+    ax: Axes, seen: Observations, x: str | None, kind: str | None, seed: int | None, standardized: bool = False
+) -> None:
+    """Draw residuals against the fitted mean, the linear predictor, the rows' order, a column or an expression."""
     seen = seen.one_by_one
-    kind, values = _residuals(seen, kind, seed)
-    if x is None:
+    kind, values = _residuals(seen, kind, standardized, seed)
+    # A column that is named like one of the special choices takes precedence.
+    special_x = SPECIAL_X.get(x) if isinstance(x, str) and x not in seen.rows.frame.table else None
+    if x is None or special_x in ("fitted values", "the linear predictor"):
         # Against means at other random effects than its own, a residual would show a false trend.
         if kind == "quantile" and seen.spec.random:
             seen = Observations(behind_quantiles(seen.estimate, generator(seed)), seen.rows)
-        variable = _fitted(seen)
-        against = "fitted values"
-    elif x == ORDER or (x == "order" and x not in seen.rows.frame.table):
+        against = special_x or "fitted values"
+        variable = _fitted(seen) if against == "fitted values" else _linear_predictor(seen)
+    elif special_x == "row order":
         positions = np.arange(seen.rows.count) if seen.rows.positions is None else seen.rows.positions
-        variable = Variable("Position in the data", positions + 1.0)
-        against = "row order"
+        variable = AxisVariable("Position in the data", positions + 1.0)
+        against = special_x
     else:
         variable = seen.variable(x)
-        against = style.short(x)
-    on_log = x is None and seen.family.response == "count" and _spans_decades(variable.values)
+        against = style.short(variable.name)
+    is_fitted = x is None or special_x == "fitted values"
+    on_log = is_fitted and seen.family.response == "count" and _spans_decades(variable.values)
     if on_log:
         # Rows fitted at a limit of zero have no place on this scale, and no residual to judge.
         logs = np.log10(np.where(variable.values > 0, variable.values, np.nan))
-        variable = Variable(f"{variable.name} (log scale)", logs)
+        variable = AxisVariable(f"{variable.name} (log scale)", logs)
     note = marks.cloud(ax, variable, values, seen.freq)
     line = marks.trend(ax, variable, values, seen.freq, seen.freq, style.look(0))
     style.reference_line(ax)
@@ -58,35 +67,56 @@ def residuals(ax: Axes, seen: Observations, x: str | None, kind: str | None, see
     else:
         marks.horizontal_axis(ax, variable)
     entries = [(line, "Smoothed mean" if variable.levels is None else "Mean")]
-    y = f"{kind.capitalize()} residual"
-    style.finish(ax, f"Residuals against {against}", variable.name, y, entries, seen.note(note))
+    note = seen.note(note, x=None if is_fitted else variable)
+    style.finish(ax, f"Residuals against {against}", variable.name, _axis_label(kind, standardized), entries, note)
 
 
-def qq(ax: Axes, seen: Observations, level: float, seed: int | None) -> None:
+def qq(
+    ax: Axes, seen: Observations, kind: str | None, level: float, seed: int | None, standardized: bool = False
+) -> None:
+    """Draw ordered residuals against normal quantiles.
+
+    Only quantile residuals are normal under a true model, so only they get an envelope. Other kinds get a line.
+    """
     critical_value(level, None)
     seen = seen.one_by_one
-    _, values = _residuals(seen, "quantile", seed)
+    kind, values = _residuals(seen, kind, standardized, seed)
+    if kind == "deviance" and seen.family.categories:
+        raise OptionError('A multinomial\'s deviance residuals have no sign, so aren\'t normal. Use kind="quantile".')
     values = np.sort(values[~np.isnan(values)])
     if len(values) < 2:
         raise OptionError("There are too few residuals for a QQ plot: the model fits its rows exactly.")
     ranks = _shown_ranks(len(values))
+    # Blom's (1958) plotting positions.
     expected = special.ndtri((ranks - 0.375) / (len(values) + 0.25))
     observed = values[ranks - 1]
-    low, high = envelope(ranks, len(values), level, generator(seed))
-    band = ax.fill_between(expected, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
-    ax.plot(expected[[0, -1]], expected[[0, -1]], color=style.COLOURS[0], linewidth=1.0)
-    outside = (observed < low) | (observed > high)
+    ends = expected[[0, -1]]
+    entries: list[style.Entry] = []
+    outside = np.zeros(len(ranks), dtype=bool)
+    note = ""
+    if kind == "quantile":
+        low, high = envelope(ranks, len(values), level, generator(seed))
+        band = ax.fill_between(expected, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
+        ax.plot(ends, ends, color=style.COLOURS[0], linewidth=1.0)
+        entries.append((band, f"{100 * level:g}% envelope"))
+        outside = (observed < low) | (observed > high)
+    else:
+        heights = ends if standardized else _through_quartiles(values, ends)
+        line = ax.plot(ends, heights, color=style.COLOURS[0], linewidth=1.0)[0]
+        entries.append((line, "Standard normal" if standardized else "Line through the quartiles"))
+        if seen.family.response != "real":
+            note = "At small counts these residuals aren't normal, even under a true model."
     size = 4.5 if len(ranks) < 60 else 3.0
-    entries: list[style.Entry] = [(band, f"{100 * level:g}% envelope")]
     ax.plot(expected[~outside], observed[~outside], "o", color=style.MUTED, markersize=size, markeredgewidth=0)
     if outside.any():
         stray = style.look(1).dots(marker="D", markersize=0.9 * size, markeredgewidth=0)
         entries.append((ax.plot(expected[outside], observed[outside], **stray)[0], "Outside it"))
-    style.finish(ax, "QQ plot of the residuals", "Normal quantile", "Quantile residual", entries, seen.note())
+    y = _axis_label(kind, standardized)
+    style.finish(ax, "QQ plot of the residuals", "Normal quantile", y, entries, seen.note(note))
 
 
 def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Bounds that hold all these order statistics at once in a share `level` of simulated normal samples."""
+    """The lower and upper bounds that hold all these order statistics at once in a share `level` of normal samples."""
     # The gaps between ordered uniforms are gamma variables over their sum, so the cost doesn't grow with the rows.
     gaps = np.diff(ranks, prepend=0, append=count + 1)
     sums = np.array(list(accumulate(rng.standard_gamma(gap, SIMULATIONS) for gap in gaps)))
@@ -103,6 +133,7 @@ def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -
 
 
 def influence(ax: Axes, estimate: FittedModel) -> None:
+    """Draw Cook's distance against leverage, and name the most influential rows."""
     if not isinstance(estimate.rows, MemoryRows):
         raise OptionError("This plot needs the rows in memory. For large data, take the largest of fit.influence().")
     table = influence_table(estimate, dfbetas=False)
@@ -110,7 +141,7 @@ def influence(ax: Axes, estimate: FittedModel) -> None:
     distance = table["cooks_d"].to_numpy()
     if np.isnan(distance).all():
         raise OptionError(table.verdict)
-    note = marks.cloud(ax, Variable("", leverage), distance, estimate.rows.outcome().copies)
+    note = marks.cloud(ax, AxisVariable("", leverage), distance, estimate.rows.outcome().copies)
     top = np.argsort(-np.nan_to_num(distance, nan=-1.0), kind="stable")[:LABELLED_ROWS]
     top = top[distance[top] >= 0]
     look = style.look(1)
@@ -124,26 +155,48 @@ def influence(ax: Axes, estimate: FittedModel) -> None:
     style.finish(ax, "Influence of single rows", "Leverage", "Cook's distance", entries, note)
 
 
-def _residuals(seen: Observations, kind: str | None, seed: int | None) -> tuple[str, Array]:
-    """By default the quantile residuals, which show no bands at small counts; failing those, the family's own."""
+def _residuals(seen: Observations, kind: str | None, standardized: bool, seed: int | None) -> tuple[str, Array]:
+    """The kind of the residuals to draw, and their values.
+
+    The default is quantile residuals, which show no bands at small counts; failing those, the family's own kind.
+    """
     try:
-        values = residuals_by_row(seen.estimate, kind or "quantile", seed=seed, rows=seen.rows)
+        values = residuals_by_row(seen.estimate, "quantile" if kind is None else kind, standardized, seed, seen.rows)
     except OptionError:
         if kind is not None:
             raise
-        return _residuals(seen, default_kind(seen.family), seed)
+        return _residuals(seen, default_kind(seen.family), standardized, seed)
     if values.ndim > 1:
-        raise OptionError(f'A multinomial has a {kind} residual for each level. Use kind="quantile" or "deviance".')
+        raise OptionError(f'A multinomial has a {kind} residual for each level. Use kind="quantile".')
     return kind or "quantile", values.to_numpy()
 
 
-def _fitted(seen: Observations) -> Variable:
+def _axis_label(kind: str, standardized: bool) -> str:
+    if not standardized:
+        return f"{kind.capitalize()} residual"
+    return f"Standardized {'Pearson' if kind == 'pearson' else kind} residual"
+
+
+def _through_quartiles(values: Array, at: Array) -> Array:
+    """The heights, at these normal quantiles, of the line through the lower and upper quartile of a QQ plot."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    return np.asarray((lower + upper) / 2 + at * (upper - lower) / (2 * special.ndtri(0.75)))
+
+
+def _linear_predictor(seen: Observations) -> AxisVariable:
+    if seen.family.categories:
+        raise OptionError("A multinomial has a linear predictor for each level. Leave out x, or name a column.")
+    return AxisVariable.of_numbers(seen.linear_predictor_name, tied(seen.linear_predictor))
+
+
+def _fitted(seen: Observations) -> AxisVariable:
     if levels := seen.family.categories:
-        return Variable(f"Fitted probability of {style.short(levels[0])}", tied(seen.mean[0]))
-    return Variable("Fitted mean", tied(seen.mean))
+        return AxisVariable(f"Fitted probability of {style.short(levels[0])}", tied(seen.mean[0]))
+    return AxisVariable("Fitted mean", tied(seen.mean))
 
 
 def _spans_decades(means: Array) -> bool:
+    """Whether the means are so skewed to the right that a log scale spreads them more evenly."""
     positive = means[means > 0]
     if not len(positive):
         return False
@@ -152,9 +205,10 @@ def _spans_decades(means: Array) -> bool:
 
 
 def _shown_ranks(count: int) -> Array:
+    """The ranks, from one, of the order statistics that a QQ plot of this many residuals shows."""
     if count <= 2 * TAIL_POINTS + MIDDLE_POINTS:
         return np.arange(1, count + 1)
-    reach = special.ndtri(TAIL_POINTS / count)
-    between = np.rint(count * special.ndtr(np.linspace(reach, -reach, MIDDLE_POINTS)))
+    edge = special.ndtri(TAIL_POINTS / count)
+    between = np.rint(count * special.ndtr(np.linspace(edge, -edge, MIDDLE_POINTS)))
     tail = np.arange(1, TAIL_POINTS + 1)
     return np.unique(np.concatenate([tail, between, count + 1 - tail])).astype(np.intp)

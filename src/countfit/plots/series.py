@@ -1,6 +1,5 @@
 """What gets a colour of its own: groups of rows, a multinomial's levels, and several models."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families.outcome import product
+from countfit.inference.labels import fit_labels
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.plots import style
@@ -47,20 +47,13 @@ def series_of(seen: Observations, by: str | None) -> list[Series]:
 
 
 def named(estimates: Sequence[FittedModel], labels: Sequence[str] | None = None) -> list[Model]:
-    """Each model under the first of its family, link and formula that tells them all apart."""
+    """Each model with its name for a legend: the user's label, or one that says how it differs from the others."""
     style.require_few(len(estimates), "models")
-    if labels is not None:
-        if isinstance(labels, str) or len(labels) != len(estimates):
-            raise OptionError(f"labels must be a list with one name for each of the {len(estimates)} fits.")
-        return list(zip(map(str, labels), estimates, strict=True))
-    families = [estimate.family.title.removesuffix(" regression") for estimate in estimates]
-    terms = [" ".join(estimate.formula.split()).partition("~")[2].strip() for estimate in estimates]
-    links = [f"{family}, {e.family.link.name} link" for family, e in zip(families, estimates, strict=True)]
-    shared = Counter(families)
-    both = [f"{f}: {t}" if shared[f] > 1 else f for f, t in zip(families, terms, strict=True)]
-    numbered = [f"{j + 1}. {family}" for j, family in enumerate(families)]
-    choices = (families, terms if len(shared) == 1 else both, links, numbered)
-    return list(zip(next(names for names in choices if len(set(names)) == len(names)), estimates, strict=True))
+    if labels is None:
+        labels = fit_labels(estimates)
+    elif isinstance(labels, str) or len(labels) != len(estimates):
+        raise OptionError(f"labels must be a list with one name for each of the {len(estimates)} fits.")
+    return list(zip(map(str, labels), estimates, strict=True))
 
 
 def require_same_data(models: Sequence[Model]) -> None:

@@ -1,34 +1,41 @@
-"""How the variance grows with the mean, against the laws that the families assume."""
+"""The plot of variance against mean, with the variance functions that the families assume."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.errors import ConvergenceError, DataError, OptionError, require_choice
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 from countfit.plots import style
-from countfit.plots.binning import binned, tied
-from countfit.plots.observations import Observations, Variable
+from countfit.plots.binning import BinChoice, RowGroups, are_cut_points, binned, tied, usual_bin_count
+from countfit.plots.expressions import AxisVariable
+from countfit.plots.observations import Observations
 
-Law = Callable[[Array], Array]
+VarianceFunction = Callable[[Array], Array]
+# A model whose variances are within this relative distance of a drawn curve gets no curve of its own.
+SAME_VARIANCE = 1e-3
 
 
 @np.errstate(all="ignore")
-def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> None:
+def variance(
+    ax: Axes, seen: Observations, by: str | Sequence[str] | None, bins: BinChoice | Mapping[str, BinChoice] | None
+) -> None:
+    """Draw the variances of groups of rows against their means."""
     estimate = seen.estimate
     family = seen.family
     if family.categories or (family.response == "proportion" and estimate.largest_count <= 1):
         raise OptionError("The mean of a single categorical response fixes its variance. Check the mean with curve().")
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
-    x = Variable("", tied(seen.mean)) if by is None else seen.variable(by)
-    groups = binned(x, seen.freq, bins)
+    variables = _grouping_variables(seen, by)
+    groups = _groups(variables, seen.freq, bins)
     free = estimate.free_share
     mean = groups.average(seen.y, seen.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.
@@ -46,7 +53,7 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
     entries += [
         (ax.plot(grid, law(grid), **style.look(j).line())[0], name) for j, (name, law) in enumerate(laws.items())
     ]
-    if not any(np.allclose(seen.variance, law(seen.mean), rtol=1e-3) for law in laws.values()):
+    if not any(np.allclose(seen.variance, law(seen.mean), rtol=SAME_VARIANCE) for law in laws.values()):
         fitted = groups.average(seen.mean, seen.weight)[kept]
         implied = groups.average(seen.variance, seen.freq)[kept]
         look = style.look(len(laws))
@@ -57,17 +64,44 @@ def variance(ax: Axes, seen: Observations, by: str | None, bins: int | None) -> 
         style.log_scale(ax, "y")
     else:
         ax.set_ylim(0, min(ax.get_ylim()[1], 2 * spread.max() + abs(mean).max()) * 1.03)
-    how = "their fitted mean" if by is None else style.short(by)
+    how = "their fitted mean" if by is None else " and ".join(style.short(each.name) for each in variables)
+    scale = " (log scale)" if on_log else ""
     note = seen.note(f"Rows are grouped by {how}.")
-    across, up = (name + " (log scale)" * bool(on_log) for name in (f"Mean of {seen.response}", "Variance"))
-    style.finish(ax, "Variance against mean", across, up, entries, note)
+    style.finish(ax, "Variance against mean", f"Mean of {seen.response}{scale}", f"Variance{scale}", entries, note)
 
 
-def _count_laws(seen: Observations, free: float) -> dict[str, Law]:
-    """Each family's best law at the fit's own means."""
+def _grouping_variables(seen: Observations, by: str | Sequence[str] | None) -> list[AxisVariable]:
+    """The variables that `by` names; by default the fitted mean."""
+    if by is None:
+        return [AxisVariable("fitted", tied(seen.mean))]
+    names = list(by) if isinstance(by, list | tuple) else [by]
+    if not names:
+        raise OptionError("by names no column. Leave it out to group the rows by their fitted mean.")
+    return [seen.variable(name) for name in names]  # type: ignore[arg-type]
+
+
+def _groups(variables: list[AxisVariable], freq: Array, bins: BinChoice | Mapping[str, BinChoice] | None) -> RowGroups:
+    """The rows grouped by every combination of the variables' bins."""
+    names = [each.name for each in variables]
+    numeric = [each.name for each in variables if each.levels is None]
+    if isinstance(bins, Mapping):
+        for name in bins:
+            require_choice("A key of bins", name, names)
+        chosen = dict(bins)
+    elif are_cut_points(bins) and len(numeric) > 1:
+        raise OptionError(f"Say which column the cut points are for, as in bins={{{numeric[0]!r}: [...]}}.")
+    else:
+        chosen = {} if bins is None else dict.fromkeys(numeric or names, bins)
+    # Several numeric variables share the usual number of groups between them.
+    usual = max(2, round(usual_bin_count(freq) ** (1 / max(len(numeric), 1))))
+    return reduce(RowGroups.crossed_with, (binned(each, freq, chosen.get(each.name, usual)) for each in variables))
+
+
+def _count_laws(seen: Observations, free: float) -> dict[str, VarianceFunction]:
+    """The variance functions of three count families by their labels, each fitted at the model's own means."""
     data = {"y": seen.y, "mu": seen.mean}
     options: dict[str, Any] = {"exposure": "mu", "weights": seen.outcome.weight, "freq": seen.outcome.freq}
-    laws: dict[str, Law] = {"Poisson": lambda mu: mu}
+    laws: dict[str, VarianceFunction] = {"Poisson": lambda mu: mu}
     with suppress(ConvergenceError, DataError):
         scale = (fit_model("y ~ 0", data, Options(**options)).pearson_chi2 or 0.0) / (free * seen.freq.sum())
         laws[f"Quasi, scale {size_phrase(scale)}"] = lambda mu: scale * mu

@@ -79,7 +79,7 @@ def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
         draw("the rootogram", "rootogram", frequencies.rootogram, estimate, None)
     if _has_variance_law(estimate) or estimate.family.response == "real":
         draw("variance against mean", "variance", variance.variance, seen, None, None)
-    draw("the QQ plot", "qq", residuals.qq, seen, LEVEL, 0)
+    draw("the QQ plot", "qq", residuals.qq, seen, "quantile", LEVEL, 0)
     draw("residuals against fitted values", "fitted", residuals.residuals, seen, None, None, 0)
     sloped = (n for n in leading_predictors(seen)[:20] if n in seen.predictors("mean") and not seen.variable(n).levels)
     for name in [] if estimate.family.categories else list(sloped)[:MOST_LINES]:
