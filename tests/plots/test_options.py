@@ -101,6 +101,12 @@ def test_a_curve_along_an_expression_is_the_prediction_at_its_inverse(rows, expr
     assert_allclose(eta, fit.predict({"x": inverse(at)}, kind="link")["estimate"])
 
 
+def test_values_that_differ_only_by_rounding_leave_an_expression_steady():
+    x = np.array([100, np.nextafter(100, 101), 200, 300, 400])
+    at, _ = line(cf.fit("y ~ x", {"x": x, "y": [1, 2, 4, 3, 7]}).plot.curve("log(x)"), "Fitted mean")
+    assert_allclose(at[[0, -1]], np.log([100, 400]))
+
+
 def test_a_transform_that_learns_from_the_rows_is_an_expression_too(rows):
     at, _ = line(cf.fit("y ~ x", rows).plot.curve("scale(x)"), "Fitted mean")
     scaled = (rows["x"] - rows["x"].mean()) / rows["x"].std()

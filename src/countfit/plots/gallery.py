@@ -1,8 +1,8 @@
-"""`fit.plot`: every plot by name."""
+"""The public methods of `fit.plot`, one for each plot."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -25,11 +25,14 @@ from countfit.plots.binning import BinChoice
 from countfit.plots.observations import Observations
 from countfit.plots.series import Model, named
 
+ResidualKind = Literal["quantile", "deviance", "pearson", "response", "working"]
+
 
 class Plots:
-    """Each method returns a Matplotlib Figure: a new one, or that of `ax`.
+    """The plots of a fit, as `fit.plot` gives them.
 
-    `x` and `by` name columns of the data. `others` are further fits to overlay, and `labels` name all the fits.
+    Each method returns a Matplotlib Figure: a new one, or that of `ax`. A notebook shows it; elsewhere, save it with
+    its `savefig`. A plot that has no meaning for the fit raises `OptionError`.
     """
 
     def __init__(self, estimate: FittedModel) -> None:
@@ -42,20 +45,83 @@ class Plots:
     # The data
 
     def response(self, *, ax: Axes | None = None) -> Figure:
-        """The distribution of the response."""
-        return _on(ax, distributions.response, self._seen)
+        """Plot the distribution of the response.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.response()
+        >>> figure.axes[0].get_xlabel()
+        'deaths'
+        """
+        return _drawn(ax, distributions.response, self._seen)
 
     def predictors(self, *columns: str, ax: Axes | None = None) -> Figure:
-        """The distribution of each of these columns; of the model's predictors by default."""
+        """Plot the distribution of each predictor, or of other columns.
+
+        Parameters
+        ----------
+        *columns : str
+            Up to 12 columns or expressions; with `ax`, just one. By default the model's predictors.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.predictors("log(quarter)")
+        >>> figure.axes[0].get_xlabel()
+        'log(quarter)'
+        """
         if ax is None and len(columns) != 1:
             return distributions.predictors(self._seen, columns)
         if len(names := columns or self._seen.predictors()) != 1:
             raise OptionError('One ax has room for one column. Name it, as in predictors("age", ax=ax).')
-        return _on(ax, distributions.predictor, self._seen, names[0])
+        return _drawn(ax, distributions.predictor, self._seen, names[0])
 
     def scatter(self, x: str | None = None, by: str | None = None, *, ax: Axes | None = None) -> Figure:
-        """The response, or the rate, against `x`, with a smoother that owes nothing to the model."""
-        return _on(ax, distributions.scatter, self._seen, x, by)
+        """Plot the response, or the rate, against `x`, with a smoother that doesn't depend on the model.
+
+        Parameters
+        ----------
+        x : str, optional
+            A column, or an expression such as "log(wage)". By default the first continuous predictor.
+        by : str, optional
+            A column with up to 8 values, which get a colour each.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.scatter("quarter")
+        >>> figure.axes[0].get_title("left")
+        'The data against quarter'
+        """
+        return _drawn(ax, distributions.scatter, self._seen, x, by)
 
     # The fit
 
@@ -66,13 +132,49 @@ class Plots:
         *,
         others: Any = (),
         labels: Sequence[str] | None = None,
-        data: str = "auto",
+        data: Literal["auto", "raw", "binned", "none"] = "auto",
         bins: BinChoice | None = None,
         level: float = 0.95,
         ax: Axes | None = None,
     ) -> Figure:
-        """The fitted mean along `x` with its confidence band, over `data` that are "raw", "binned" or "none"."""
-        return _on(ax, curves.curve, self._models(others, labels), x, by, data, bins, level)
+        """Plot the fitted mean along `x` with its confidence band, over the data.
+
+        The curve is averaged over the other predictors, and binned means are adjusted for them.
+
+        Parameters
+        ----------
+        x : str, optional
+            A predictor, or an expression that rises or falls with one, such as "log(wage)". By default the first
+            continuous predictor.
+        by : str, optional
+            A column with up to 8 values, which get a colour each.
+        others : Fit or list of Fit, optional
+            Further fits to overlay.
+        labels : list of str, optional
+            A name for each fit, this one first. By default the names say how the fits differ.
+        data : {"auto", "raw", "binned", "none"}, default "auto"
+            How the data are shown. "auto" draws up to 300 rows one by one, unless `bins` is given.
+        bins : int or sequence, optional
+            A number of bins with about equally many rows, or interior cut points. Each bin is closed on the right.
+        level : float, default 0.95
+            The confidence level of the band.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> figure = fit.plot.curve("width", bins=[24, 26, 28])
+        >>> figure.axes[0].get_title("left")
+        'Fit by width, with 95% band'
+        """
+        return _drawn(ax, curves.curve, self._models(others, labels), x, by, data, bins, level)
 
     def forest(
         self,
@@ -83,64 +185,336 @@ class Plots:
         level: float = 0.95,
         ax: Axes | None = None,
     ) -> Figure:
-        """Ratios with their intervals; the coefficients themselves where the link gives no ratio."""
-        return _on(ax, forest.forest, self._models(others, labels), terms, level, ax is None)
+        """Plot ratios with their Wald intervals, or the coefficients where the link gives no ratio.
+
+        Parameters
+        ----------
+        terms : list of str, optional
+            The coefficients to show. By default all but intercepts, up to the 30 with the largest Wald statistics.
+        others : Fit or list of Fit, optional
+            Further fits to overlay.
+        labels : list of str, optional
+            A name for each fit, this one first. By default the names say how the fits differ.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.forest(level=0.9)
+        >>> figure.axes[0].get_title("left")
+        'Ratios with 90% intervals'
+        """
+        return _drawn(ax, forest.forest, self._models(others, labels), terms, level, ax is None)
 
     def profile(
         self, name: str | None = None, null: float | None = 0.0, *, level: float = 0.95, ax: Axes | None = None
     ) -> Figure:
-        """The profile log-likelihood of a coefficient, with the three tests of `null`; or of alpha and the like."""
-        return _on(ax, profile.profile, self._estimate, name, null, level)
+        """Plot the profile log-likelihood of a parameter, with the Wald, score and likelihood-ratio tests.
+
+        Parameters
+        ----------
+        name : str, optional
+            A coefficient, or a parameter such as "alpha". By default the first coefficient that is no intercept.
+        null : float or None, default 0.0
+            The value of a coefficient that the tests are of. None leaves them out.
+        level : float, default 0.95
+            The confidence level of the limit that is drawn.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.profile("quarter", null=None)
+        >>> figure.axes[0].get_xlabel()
+        'quarter'
+        """
+        return _drawn(ax, profile.profile, self._estimate, name, null, level)
 
     def ranef(
         self, group: str | None = None, term: str | None = None, *, level: float = 0.95, ax: Axes | None = None
     ) -> Figure:
-        """A caterpillar plot of one grouping's random effects."""
-        return _on(ax, caterpillar.caterpillar, self._estimate, group, term, level, ax is None)
+        """Plot one grouping's random effects in order, with their intervals: a caterpillar plot.
+
+        Parameters
+        ----------
+        group : str, optional
+            The grouping. By default the first.
+        term : str, optional
+            The term whose effects are shown, such as "Intercept". By default the first.
+        level : float, default 0.95
+            The confidence level of the intervals.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ (1 | type)", cf.datasets.load("ships"))
+        >>> figure = fit.plot.ranef()
+        >>> figure.axes[0].get_title("left")
+        'Random effects of type'
+        """
+        return _drawn(ax, caterpillar.caterpillar, self._estimate, group, term, level, ax is None)
 
     # The distribution
 
     def rootogram(self, up_to: int | None = None, *, ax: Axes | None = None) -> Figure:
-        """Observed frequencies hanging from the expected ones, on a square-root scale."""
-        return _on(ax, frequencies.rootogram, self._estimate, up_to)
+        """Plot the observed frequencies hanging from the expected ones, on a square-root scale.
+
+        Parameters
+        ----------
+        up_to : int, optional
+            The count of the last bar, which also holds all higher counts. By default large counts are grouped.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> figure = fit.plot.rootogram(up_to=10)
+        >>> figure.axes[0].get_title("left")
+        'Hanging rootogram'
+        """
+        return _drawn(ax, frequencies.rootogram, self._estimate, up_to)
 
     def frequencies(
         self, up_to: int | None = None, *, others: Any = (), labels: Sequence[str] | None = None, ax: Axes | None = None
     ) -> Figure:
-        """How often each count occurs, and how often each model expects it."""
-        return _on(ax, frequencies.frequencies, self._models(others, labels), up_to)
+        """Plot how often each count occurs, and how often each model expects it.
 
-    def variance(self, by: str | Sequence[str] | None = None, *, bins: BinChoice | Mapping[str, BinChoice] | None = None, ax: Axes | None = None) -> Figure:
-        """Group variances against group means, with the Poisson, quasi-Poisson and negative binomial curves."""
-        return _on(ax, variance.variance, self._seen, by, bins)
+        Parameters
+        ----------
+        up_to : int, optional
+            The count of the last bar, which also holds all higher counts. By default large counts are grouped.
+        others : Fit or list of Fit, optional
+            Further fits to overlay.
+        labels : list of str, optional
+            A name for each fit, this one first. By default the names say how the fits differ.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> figure = fit.plot.frequencies(others=fit.update(family="negbin"))
+        >>> figure.axes[0].get_legend().get_texts()[-1].get_text()
+        'Negative binomial'
+        """
+        return _drawn(ax, frequencies.frequencies, self._models(others, labels), up_to)
+
+    def variance(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        bins: BinChoice | Mapping[str, BinChoice] | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Plot the variances of groups of rows against their means.
+
+        For counts, the Poisson, quasi-Poisson and negative binomial variance functions are drawn too.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            The columns or expressions whose combinations are the groups. By default the fitted mean.
+        bins : int, sequence or dict, optional
+            For a numeric `by`: a number of bins with about equally many rows, or interior cut points. A dictionary
+            gives each column its own.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> figure = fit.plot.variance(["dark", "width"], bins=[25, 27])
+        >>> figure.axes[0].get_title("left")
+        'Variance against mean'
+        """
+        return _drawn(ax, variance.variance, self._seen, by, bins)
 
     # The rows
 
     def linearity(
         self, x: str | None = None, *, bins: BinChoice | None = None, level: float = 0.95, ax: Axes | None = None
     ) -> Figure:
-        """Binned data on the link scale, against the model's line in `x`."""
-        return _on(ax, linearity.linearity, self._seen, x, bins, level)
+        """Plot binned data on the link scale, against the model's line in `x`.
+
+        Parameters
+        ----------
+        x : str, optional
+            A predictor, or an expression that rises or falls with one, such as "log(wage)". By default the first
+            continuous predictor.
+        bins : int or sequence, optional
+            A number of bins with about equally many rows, or interior cut points. Each bin is closed on the right.
+        level : float, default 0.95
+            The confidence level of the bins' intervals.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.linearity("quarter")
+        >>> figure.axes[0].get_title("left")
+        'Linearity on the log scale'
+        """
+        return _drawn(ax, linearity.linearity, self._seen, x, bins, level)
 
     def residuals(
-        self, x: str | None = None, kind: str | None = None, standardized: bool = False, *, seed: int | None = 0, ax: Axes | None = None
+        self,
+        x: str | None = None,
+        kind: ResidualKind | None = None,
+        standardized: bool = False,
+        *,
+        seed: int | None = 0,
+        ax: Axes | None = None,
     ) -> Figure:
-        """Residuals against the fitted mean, a column, or "order". By default they are quantile residuals."""
-        return _on(ax, residuals.residuals, self._seen, x, kind, seed, standardized)
+        """Plot residuals with a smoother, against the fitted mean or another variable.
 
-    def qq(self, kind: str | None = None, standardized: bool = False, *, level: float = 0.95, seed: int | None = 0, ax: Axes | None = None) -> Figure:
-        """Quantile residuals against the normal, in a simulated envelope that holds all of them at once."""
-        return _on(ax, residuals.qq, self._seen, kind, level, seed, standardized)
+        Parameters
+        ----------
+        x : str, optional
+            A column, an expression, "fitted" (the default), "link" for the linear predictor, or "order" for the
+            rows' order. A column with one of these names takes precedence.
+        kind : {"quantile", "deviance", "pearson", "response", "working"}, optional
+            As in `Fit.residuals`. By default "quantile"; or, for a fit without a distribution, its own default.
+        standardized : bool, default False
+            Whether to divide each residual by its standard deviation, which allows for the scale and the leverage.
+        seed : int or None, default 0
+            The seed of randomised quantile residuals. None draws afresh.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.residuals("link", "pearson", standardized=True)
+        >>> figure.axes[0].get_ylabel()
+        'Standardized Pearson residual'
+        """
+        return _drawn(ax, residuals.residuals, self._seen, x, kind, seed, standardized)
+
+    def qq(
+        self,
+        kind: ResidualKind | None = None,
+        standardized: bool = False,
+        *,
+        level: float = 0.95,
+        seed: int | None = 0,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Plot the ordered residuals against the quantiles of the normal distribution.
+
+        Quantile residuals get a simulated envelope that holds all of them at once. Other kinds get a line.
+
+        Parameters
+        ----------
+        kind : {"quantile", "deviance", "pearson", "response", "working"}, optional
+            As in `Fit.residuals`. By default "quantile"; or, for a fit without a distribution, its own default.
+        standardized : bool, default False
+            Whether to divide each residual by its standard deviation, which allows for the scale and the leverage.
+        level : float, default 0.95
+            The share of normal samples that lie wholly in the envelope.
+        seed : int or None, default 0
+            The seed of randomised quantile residuals and of the envelope. None draws afresh.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.qq("deviance", standardized=True)
+        >>> figure.axes[0].get_ylabel()
+        'Standardized deviance residual'
+        """
+        return _drawn(ax, residuals.qq, self._seen, kind, level, seed, standardized)
 
     def influence(self, *, ax: Axes | None = None) -> Figure:
-        """Cook's distance against leverage, with the most influential rows named."""
-        return _on(ax, residuals.influence, self._estimate)
+        """Plot Cook's distance against leverage, with the three most influential rows named.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default the plot gets a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The new figure, or that of `ax`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ quarter", cf.datasets.load("aids"))
+        >>> figure = fit.plot.influence()
+        >>> figure.axes[0].get_ylabel()
+        "Cook's distance"
+        """
+        return _drawn(ax, residuals.influence, self._estimate)
 
     @cached_property
     def _seen(self) -> Observations:
         return Observations(self._estimate)
 
     def _models(self, others: Any, labels: Sequence[str] | None) -> list[Model]:
+        """This fit and the `others`, each with its name for a legend."""
         fits = list(others) if isinstance(others, list | tuple) else [others]
         estimates = [getattr(fit, "_estimate", fit) for fit in fits]
         if not all(isinstance(estimate, FittedModel) for estimate in estimates):
@@ -148,7 +522,8 @@ class Plots:
         return named([self._estimate, *estimates], labels)
 
 
-def _on(ax: Axes | None, draw: Callable[..., None], *arguments: Any) -> Figure:
+def _drawn(ax: Axes | None, draw: Callable[..., None], *arguments: Any) -> Figure:
+    """The figure of `ax`, or a new one, after `draw` has drawn on it."""
     ax = style.panel(ax)
     draw(ax, *arguments)
     figure = ax.figure.figure

@@ -69,14 +69,8 @@ class Observations:
 
     @cached_property
     def linear_predictor(self) -> Array:
-        """The first linear predictor, with its offsets and, under the log link, the logarithm of the exposure."""
-
-        def of_block(block: Block, eta: Eta) -> Array:
-            if block.outcome.exposure is None or not self.family.link.multiplies:
-                return np.asarray(eta[0])
-            return np.asarray(eta[0] + np.log(block.outcome.exposure))
-
-        return self.estimate.collect(of_block, self.rows)
+        """The first linear predictor, as `predict(kind="link")` gives it: with offsets, and without `exposure=`."""
+        return self.estimate.collect(lambda block, eta: np.broadcast_to(eta[0], len(block)), self.rows)
 
     @cached_property
     def variance(self) -> Array:

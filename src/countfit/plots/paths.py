@@ -15,6 +15,7 @@ from countfit.families import Eta
 from countfit.formula.syntax import Node, column_node
 from countfit.model.predict import from_link_scale, unbounding_link
 from countfit.numerics.types import Array
+from countfit.plots.binning import tied
 from countfit.plots.expressions import AxisVariable
 from countfit.plots.observations import Observations, in_proportion
 
@@ -107,7 +108,8 @@ def path_axis(seen: Observations, x: str | None, by: str | None) -> PathAxis:
 def _is_monotone(x: Array, y: Array) -> bool:
     """Whether y, where it is known, rises strictly with x or falls strictly with it."""
     known = ~np.isnan(y)
-    _, first = np.unique(x[known], return_index=True)
+    # Values of x that differ only by rounding may have the same y.
+    _, first = np.unique(tied(x[known]), return_index=True)
     steps = np.diff(y[known][first])
     return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
 
@@ -164,7 +166,7 @@ def _columns(seen: Observations, variables: Variables, x: AxisVariable, at: Arra
 
 
 def _representative_rows(seen: Observations, rows: Array) -> tuple[Array, Array]:
-    """A subset of the rows that is small enough to predict many times, with weights under which it averages as all do."""
+    """A subset of the rows, small enough to predict many times, with weights under which it averages as all do."""
     if len(rows) <= AVERAGED_ROWS:
         return rows, seen.weight[rows]
     # Spread evenly over the fitted rates, they miss the average by far less than a random sample would.

@@ -82,7 +82,7 @@ def qq(
     seen = seen.one_by_one
     kind, values = _residuals(seen, kind, standardized, seed)
     if kind == "deviance" and seen.family.categories:
-        raise OptionError('A multinomial\'s deviance residuals have no sign, so aren\'t normal. Use kind="quantile".')
+        raise OptionError("A multinomial's deviance residuals have no sign, so aren't normal. Use kind=\"quantile\".")
     values = np.sort(values[~np.isnan(values)])
     if len(values) < 2:
         raise OptionError("There are too few residuals for a QQ plot: the model fits its rows exactly.")
