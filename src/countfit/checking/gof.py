@@ -132,5 +132,5 @@ def _verdict(estimate: FittedModel, tails: Mapping[str, Tails], is_forced: bool)
         remedy = ": leave out method= for a calibrated test" if is_forced and _has_distribution(estimate) else ""
         return f"{verdict} Chi-square is only a rough reference for this fit{remedy}."
     if estimate.family.extra and p > ALPHA:
-        return f"{verdict} The estimated dispersion takes up most misfit, so look at the quantile residuals too."
+        return f"{verdict} The estimated dispersion absorbs most lack of fit, so check the quantile residuals too."
     return verdict

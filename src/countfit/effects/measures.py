@@ -111,7 +111,7 @@ def described(estimate: FittedModel, table: pd.DataFrame, heading: str, note: st
         likelihood = estimate.likelihood
         causes = []
         if likelihood.limit or estimate.aliases:
-            causes.append("it depends on estimates that are infinite or left open (see the fit's notes)")
+            causes.append("it depends on estimates that are infinite or not estimable (see the fit's notes)")
         if likelihood.bounds:
             causes.append(f"the {estimate.family.link.name} link gives no valid mean at those values")
         reason = ", or ".join(causes) or "the model has no value, no slope or no positive mean there"
