@@ -8,7 +8,7 @@ from countfit.spelling import intended
 
 
 class CountfitError(Exception):
-    """Base of every error raised on purpose."""
+    """The base class of every error that countfit raises on purpose. Its message names the cause and the remedy."""
 
     def __str__(self) -> str:
         # Messages quote the data's labels, which must not act on the terminal that shows a traceback.
@@ -16,23 +16,23 @@ class CountfitError(Exception):
 
 
 class FormulaError(CountfitError, ValueError):
-    """The formula, or a name in it, can't be used."""
+    """The error raised when the formula, or a name in it, can't be used."""
 
 
 class DataError(CountfitError, ValueError):
-    """The data can't be used as they are."""
+    """The error raised when the data can't be used as they are."""
 
 
 class OptionError(CountfitError, ValueError):
-    """An argument has no meaning, or none for this model."""
+    """The error raised when an argument has no meaning, or none for this model."""
 
 
 class ConvergenceError(CountfitError):
-    """No maximum of the likelihood was found."""
+    """The error raised when no maximum of the likelihood is found."""
 
 
 class CountfitWarning(UserWarning):
-    """Part of a result has no value, for the reason given."""
+    """The warning given when part of a result has no value, or rests on a guess. It says why."""
 
 
 def listing(items: Iterable[Any], most: int = 5, total: int | None = None) -> str:
@@ -44,19 +44,21 @@ def listing(items: Iterable[Any], most: int = 5, total: int | None = None) -> st
 
 
 def joined(items: Sequence[str], last_comma: bool = False) -> str:
-    """ "a, b and c". Clauses read better with the `last_comma`."""
+    """The items as a phrase: "a, b and c". Clauses read better with the `last_comma`."""
     if len(items) < 3:
         return " and ".join(items)
-    return f"{', '.join(items[:-1])}{',' * last_comma} and {items[-1]}"
+    last = ", and " if last_comma else " and "
+    return ", ".join(items[:-1]) + last + items[-1]
 
 
 def rows_phrase(labels: Sequence[Any], total: int | None = None) -> str:
-    """ "row 3" or "rows 3, 8, 9", by the labels of the user's index."""
+    """A phrase such as "row 3" or "rows 3, 8, 9", by the labels of the user's index."""
     count = len(labels) if total is None else total
     return f"row{'s' if count != 1 else ''} {listing(labels[:5], total=count)}"
 
 
 def counted(number: float, noun: str) -> str:
+    """A number with its noun: "1 row" or "2,000 rows"."""
     return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"
 
 
@@ -75,6 +77,7 @@ def suggestion(name: str, valid: Iterable[str], most: int = 25, synonyms: Mappin
 def require_choice(
     argument: str, value: object, valid: Iterable[str], synonyms: Mapping[str, str] | None = None
 ) -> None:
+    """Raise an `OptionError` that lists the `valid` words, unless `value` is one of them."""
     valid = tuple(valid)
     if not isinstance(value, str) or value not in valid:
         raise OptionError(f"{argument}={value!r} is not available. {suggestion(str(value), valid, synonyms=synonyms)}")

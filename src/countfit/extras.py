@@ -7,7 +7,7 @@ from countfit.errors import CountfitError
 
 
 class MissingLibraryError(CountfitError, ImportError):
-    """An optional library isn't installed."""
+    """The error raised when an optional library isn't installed."""
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

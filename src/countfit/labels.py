@@ -4,7 +4,7 @@ import unicodedata
 
 
 def printable(text: object) -> str:
-    """Control characters are shown as escapes, so that a label can't act on a terminal or break a page."""
+    """The text with its control characters as escapes, so that a label can't act on a terminal or break a page."""
     if (text := str(text)).isprintable():
         return text
     return "".join(
@@ -16,7 +16,7 @@ def printable(text: object) -> str:
 
 
 def width_of(text: str) -> int:
-    """In columns of a terminal."""
+    """The width of the text, in columns of a terminal."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Note:
-    """A `code` for programs to test, and a `message` for people to read."""
+    """Something that a user must know about a result.
+
+    Attributes
+    ----------
+    code : str
+        A fixed word for programs to test, such as "separation".
+    message : str
+        The note in sentences, for people to read.
+    """
 
     code: str
     message: str

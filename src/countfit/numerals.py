@@ -2,34 +2,43 @@
 
 import math
 
+# Numbers of a size outside this range get an exponent, as their zeros would be hard to count.
+SMALLEST_PLAIN = 1e-4
+LARGEST_PLAIN = 1e9
+# Up to here a double is exact to the few decimals that a statistic is printed with.
+LARGEST_FIXED = 1e12
+# A p-value has four decimals, so a smaller one is printed as a bound.
+SMALLEST_P = 1e-4
+
 
 class UpperBound(float):
     """A simulated p-value where no draw was as extreme as the data. More draws might give a far smaller one."""
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """At least `digits` significant digits, and never an exponent for ordinary sizes."""
+    """A number as text, with at least `digits` significant digits, and no exponent for ordinary sizes."""
     if value is None or math.isnan(value):
         return "NaN"
     if math.isinf(value):
         return "inf" if value > 0 else "-inf"
     if value == 0:
         return "0"
-    if not 1e-4 <= abs(value) < 1e9:
+    if not SMALLEST_PLAIN <= abs(value) < LARGEST_PLAIN:
         return f"{value:.{digits - 1}e}"
     return f"{value:.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
 def fixed(value: float | None, decimals: int = 2) -> str:
-    """For likelihoods and test statistics, whose differences matter and not their ratios."""
-    return f"{value:.{decimals}f}" if value is not None and abs(value) < 1e12 else number(value)
+    """A number with fixed decimals, for likelihoods and statistics, whose differences matter and not their ratios."""
+    return f"{value:.{decimals}f}" if value is not None and abs(value) < LARGEST_FIXED else number(value)
 
 
 def p_text(value: float) -> str:
+    """A p-value for a table: four decimals, or a bound such as "<0.0001"."""
     if math.isnan(value):
         return "NaN"
-    if value < 1e-4:
-        return "<0.0001"
+    if value < SMALLEST_P:
+        return f"<{SMALLEST_P}"
     if isinstance(value, UpperBound):
         # Rounded up, so that it is still a bound.
         return f"<={math.ceil(round(value * 1e4, 6)) / 1e4:g}"
@@ -37,7 +46,7 @@ def p_text(value: float) -> str:
 
 
 def p_phrase(value: float) -> str:
-    """`p_text` in a sentence."""
+    """A p-value for a sentence: "p = 0.0312" or "p < 0.0001"."""
     text = p_text(value)
     figure = text.lstrip("<=")
     relation = text.removesuffix(figure) or "="
@@ -45,4 +54,5 @@ def p_phrase(value: float) -> str:
 
 
 def size_phrase(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:#.3g}".removesuffix(".")
+    """A number for a sentence: three significant digits, or whole from 100."""
+    return f"{value:,.0f}" if 100 <= abs(value) < LARGEST_FIXED else f"{value:#.3g}".removesuffix(".")

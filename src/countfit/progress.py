@@ -8,9 +8,10 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-# In seconds.
+# In seconds: how long work runs before it gets a bar, and how often that is drawn again.
 PATIENCE = 2.0
 REDRAWN_EVERY = 0.2
+# In characters.
 WIDTH = 30
 _showing = threading.Lock()
 
@@ -44,4 +45,5 @@ def _bar(description: str, done: int, total: int | None) -> str:
 
 
 def _is_watched() -> bool:
+    """Whether standard error goes to a notebook or a terminal."""
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -26,6 +26,7 @@ def intended(name: str, valid: Iterable[str]) -> str | None:
 
 
 def _letters(name: str) -> str:
+    """The name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name[:200].casefold()) or name
 
 
@@ -34,6 +35,7 @@ def _differ_in_digits(a: str, b: str) -> bool:
 
 
 def _slips_allowed(typed: str, spelled: str) -> int:
+    """The most slips of typing by which two names may differ and still be one word."""
     length = max(len(typed), len(spelled))
     if length >= SHORTEST_WITH_TWO_SLIPS:
         return 2
@@ -42,7 +44,7 @@ def _slips_allowed(typed: str, spelled: str) -> int:
 
 
 def _within(a: str, b: str, slips: int) -> bool:
-    """A slip adds, drops or changes a letter, or swaps two neighbours."""
+    """Whether so many slips turn `a` into `b`. A slip adds, drops or changes a letter, or swaps two neighbours."""
     if a == b:
         return True
     if slips == 0 or abs(len(a) - len(b)) > slips:

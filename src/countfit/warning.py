@@ -25,9 +25,11 @@ def warn(message: str) -> None:
         return
     frame = inspect.currentframe()
     level = 1
-    while frame is not None and (frame.f_code.co_filename.startswith(_PACKAGE) or _is_plumbing(frame.f_globals)):
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(_PACKAGE) or _is_decorator_module(frame.f_globals)
+    ):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     warnings.warn(printable(message), CountfitWarning, stacklevel=level)
 
 
@@ -42,6 +44,6 @@ def collected_warnings() -> Iterator[list[str]]:
         _collected.reset(token)
 
 
-def _is_plumbing(module: dict[str, object]) -> bool:
-    """Decorators put their own frames between ours."""
+def _is_decorator_module(module: dict[str, object]) -> bool:
+    """Whether these are the globals of a library whose decorators put their own frames between ours."""
     return str(module.get("__name__")).partition(".")[0] in ("functools", "contextlib", "numpy")

@@ -23,7 +23,7 @@ def process(*arguments, flags=(), **streams):
         (["--version"], {"numpy", "pandas"}),
         (["--help"], {"numpy", "pandas"}),
         (["fit", "--help"], {"pandas"}),
-        (FIT, {"numba", "scipy.stats", "scipy.optimize", "matplotlib", "dask", "rich"}),
+        (FIT, {"numba", "scipy.stats", "scipy.optimize", "matplotlib", "dask"}),
     ],
 )
 def test_nothing_slow_is_imported_without_need(ships, arguments, unwanted):

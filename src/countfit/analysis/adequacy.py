@@ -18,7 +18,7 @@ MISPLACED = 0.03
 
 
 def faults(estimate: FittedModel) -> dict[str, str]:
-    """By check: "dispersion", "zeros" or "frequencies". Each is a clause that follows the model's name."""
+    """The fit's faults by check ("dispersion", "zeros" or "frequencies"), each a clause to follow the model's name."""
     found = {}
     tests = {"dispersion": _dispersion, "zeros": _zeros, "frequencies": _frequencies}
     for name in applicable(estimate):
@@ -28,26 +28,35 @@ def faults(estimate: FittedModel) -> dict[str, str]:
 
 
 def applicable(estimate: FittedModel) -> list[str]:
+    """The names of the checks that have a meaning for this fit."""
     family = estimate.family
     if family.response in ("real", "category") or estimate.scale_is_estimated or estimate.df_resid <= 0:
         return []
     counts = counts_of(estimate)
-    if is_biased(estimate) or counts.largest <= (family.response == "proportion"):
+    # Neither all zeros nor single trials have a variance to check.
+    if is_biased(estimate) or counts.largest <= (1 if family.response == "proportion" else 0):
         return []
     if family.response != "count" or counts.has_fractions:
         return ["dispersion"]
-    has_free_zeros = not (family.has_zero_part or family.smallest_count)
+    checks = ["dispersion"]
+    if not (family.has_zero_part or family.smallest_count):
+        checks.append("zeros")
     # Effects fitted to groups of a few rows follow those rows, and so distort the frequencies expected.
-    has_frequencies = not estimate.has_latent_effects and "weights" not in estimate.design.spec.inputs
-    return ["dispersion", *["zeros"] * has_free_zeros, *["frequencies"] * has_frequencies]
+    if not estimate.has_latent_effects and "weights" not in estimate.design.spec.inputs:
+        checks.append("frequencies")
+    return checks
 
 
 def _rejects(p: float, level: float) -> bool:
-    """One failed refit lifts the least simulated p-value above half of `LEVEL`, and must not let every model pass."""
+    """Whether a p-value rejects the model. A simulated one that is only an upper bound always does.
+
+    One failed refit lifts the least simulated p-value above half of `LEVEL`, and must not let every model pass.
+    """
     return p <= level or isinstance(p, UpperBound)
 
 
 def _dispersion(estimate: FittedModel) -> str:
+    """What is wrong with the variance, or "" if nothing is."""
     if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
         return ""
     tails = Reference(level=LEVEL).tails(estimate, PEARSON)
@@ -59,6 +68,7 @@ def _dispersion(estimate: FittedModel) -> str:
 
 
 def _zeros(estimate: FittedModel) -> str:
+    """What is wrong with the number of zeros expected, or "" if nothing is."""
     found = totals(estimate)
     if abs(zero_ratio(found) - 1) <= ZERO_SHARE or abs(found.zeros - found.expected_zeros) < 0.5:
         return ""
@@ -70,6 +80,7 @@ def _zeros(estimate: FittedModel) -> str:
 
 
 def _frequencies(estimate: FittedModel) -> str:
+    """What is wrong with the frequencies of the counts, or "" if nothing is."""
     test = frequency_test(estimate)
     if test.p_value > LEVEL or test.misplaced <= MISPLACED:
         return ""

@@ -25,9 +25,10 @@ UNDER_DISPERSED = 0.95
 
 @dataclass(frozen=True)
 class Candidate:
-    """`changes` are to the user's options. One that `is_optional` is slow to fit where it isn't needed.
+    """A model to try. Its `handicap` is added to its BIC, and its `changes` are to the user's options.
 
-    One that `is_screened` has many rows, and must show some gain over any simpler form of itself to be fitted.
+    One that `is_optional` is slow to fit where it isn't needed. One that `is_screened` has many rows, and must show
+    some gain over any simpler form of itself to be fitted.
     """
 
     name: str
@@ -39,7 +40,10 @@ class Candidate:
     is_screened: bool = False
 
     def options(self, given: Options) -> Options:
-        """A scale would leave a full family without the variance that it is judged by, so only the others take it."""
+        """The options to fit this candidate with.
+
+        A scale would leave a full family without the variance that it is judged by, so only the others take it.
+        """
         family = make_family(self.family)
         scale = given.scale if family.quasi or family.free_scale else None
         link = {} if isinstance(self.family, Family) else {"link": given.link}
@@ -47,7 +51,7 @@ class Candidate:
 
 
 def one_part(formula: str) -> str:
-    """Without any zero part."""
+    """The formula without any zero part."""
     response, mean, zero = split(parse(formula))
     return formula if zero is None or response is None else f"{response.spelling} ~ {mean.spelling}"
 
@@ -55,21 +59,21 @@ def one_part(formula: str) -> str:
 def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
     first = baseline.family
-    kin = [family for family in map(make_family, FAMILIES) if family.response == first.response]
-    found = _moment_models(one_part(formula), baseline, [family for family in kin if family.quasi])
+    related = [family for family in map(make_family, FAMILIES) if family.response == first.response]
+    found = _moment_models(one_part(formula), baseline, [family for family in related if family.quasi])
     if response.kind == "proportion":
-        return found * (counts_of(baseline).largest > 1), {}
+        return (found if counts_of(baseline).largest > 1 else []), {}
     if response.kind == "amount":
         return found, {"count distributions": "the response has fractions"}
     if baseline.df_resid <= 0 or not response.largest:
         return [], {"other families": "Poisson fits every row exactly, so nothing could tell them apart"}
-    families = sorted(filterfalse(is_mean_only, kin), key=_complexity)
+    families = sorted(filterfalse(is_mean_only, related), key=_complexity)
     skipped: dict[str, str] = {}
     for has_trait, causes in _ruled_out(baseline, response):
         families = list(filterfalse(has_trait, families))
         skipped = skipped | causes
     for family in families:
-        handicap = UNUSUAL * family.is_unusual
+        handicap = UNUSUAL if family.is_unusual else 0.0
         found += [replace(each, handicap=handicap) for each in variants(family.name, formula, baseline)]
     return found, skipped
 
@@ -96,24 +100,26 @@ def _ruled_out(baseline: FittedModel, response: Response) -> Iterator[tuple[Call
 
 
 def chosen(families: Sequence[Any], formula: str, baseline: FittedModel) -> list[Candidate]:
-    """The user's own list."""
+    """The candidates for the families that the user named, none of which may be skipped."""
     return [replace(each, is_optional=False) for family in families for each in variants(family, formula, baseline)]
 
 
 def variants(family: Any, formula: str, baseline: FittedModel) -> list[Candidate]:
-    """One with a zero part is tried with that constant, and with the user's terms for it or else the count terms."""
+    """The candidates of one family.
+
+    A zero part is tried as a constant, and with the user's terms for it or else the count terms.
+    """
     made = make_family(family)
     plain = one_part(formula)
     spec = baseline.design.spec
     if not made.has_zero_part:
         return [Candidate(made.name, family, plain)]
     # Exposure doesn't enter a zero part by itself, and a hurdle has no other way to give long exposures fewer zeros.
-    exposures = [node.spelling for node in spec.offsets["mean"]]
-    exposures += [f"log({spec.inputs['exposure'].spelling})"] if "exposure" in spec.inputs else []
-    exposures = [f"I({text})" if not text.startswith("log(") else text for text in exposures] * made.repeats_terms
+    exposures = _exposure_terms(baseline) if made.repeats_terms else []
     own = split(parse(formula))[2]
     terms = [":".join(node.spelling for node in term.variables) for term in spec.sides["mean"].terms if term.variables]
-    terms = terms if own is None else [own.spelling] * (own.spelling != "1")
+    if own is not None:
+        terms = [] if own.spelling == "1" else [own.spelling]
     constant = Candidate(made.name, family, f"{plain} | {' + '.join(exposures) or 1}")
     modelled = replace(
         constant, name=f"{made.name} (modelled zeros)", formula=f"{plain} | {' + '.join(terms + exposures)}"
@@ -122,11 +128,22 @@ def variants(family: Any, formula: str, baseline: FittedModel) -> list[Candidate
     return [constant, modelled] if terms else [constant]
 
 
+def _exposure_terms(baseline: FittedModel) -> list[str]:
+    """The baseline's offsets and the log of its exposure, as terms of a formula."""
+    spec = baseline.design.spec
+    offsets = [node.spelling for node in spec.offsets["mean"]]
+    if "exposure" in spec.inputs:
+        offsets.append(f"log({spec.inputs['exposure'].spelling})")
+    return [text if text.startswith("log(") else f"I({text})" for text in offsets]
+
+
 def _complexity(family: Family) -> tuple[int, ...]:
+    """The key that sorts families from the simplest."""
     return family.smallest_count, family.has_zero_part, family.can_underdisperse, family.is_unusual
 
 
 def _is_under_dispersed(baseline: FittedModel) -> bool:
+    """Whether the counts vary clearly less than the baseline expects."""
     if not dispersion_ratio(baseline) < UNDER_DISPERSED:
         return False
     # Residuals from the groups' modes are small in any case.
@@ -134,7 +151,7 @@ def _is_under_dispersed(baseline: FittedModel) -> bool:
 
 
 def _moment_models(formula: str, baseline: FittedModel, quasi: Sequence[Family]) -> list[Candidate]:
-    """Those that keep the baseline's estimates, and only correct its errors."""
+    """The candidates that keep the baseline's estimates, and only correct its errors."""
     if baseline.design.spec.random:
         return []
     options = baseline.options

@@ -24,7 +24,11 @@ BARRING = {
 
 @dataclass(frozen=True)
 class Choice:
-    """`scores` are the BIC, with any handicap, of those that could be chosen. `faults` has all that were checked."""
+    """The model that is recommended, with the grounds, each by the model's name.
+
+    `scores` are the BIC, with any handicap, of those that could be chosen. `faults` has all that were checked, and
+    `barred` says why each of those can't be recommended.
+    """
 
     name: str
     is_adequate: bool
@@ -34,7 +38,7 @@ class Choice:
 
 
 def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float], response: Response) -> Choice:
-    """The first of `estimates` is the baseline."""
+    """The choice among fitted candidates, the first of which is the baseline."""
     baseline = next(iter(estimates))
     barred = {name: BARRING[n.code] for name, each in estimates.items() for n in each.notes if n.code in BARRING}
     if response.kind == "amount":
@@ -47,24 +51,27 @@ def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float],
         if (bic := each.bic) is not None and not np.isnan(bic) and name not in barred and name not in corrected
     }
     found = {} if baseline in barred else {baseline: _faults(estimates[baseline])}
-    contenders = _contenders(estimates, scores)
-    for name in contenders:
+    preferred = _preferred(estimates, scores)
+    for name in preferred:
         if name not in found:
             found[name] = _faults(estimates[name])
         if not found[name]:
             return Choice(name, True, scores, found, barred)
     corrected = [name for name in corrected if name not in barred]
-    if not contenders:
+    if not preferred:
         return Choice([*corrected, baseline][0], bool(corrected), scores, found, barred)
-    closest = min(contenders, key=scores.__getitem__)
+    closest = min(preferred, key=scores.__getitem__)
     if corrected and is_mean_only(estimates[closest].family) and "dispersion" in found[closest]:
         # Where no other distribution could be used, a right mean and right errors are all that can be asked.
         return Choice(corrected[0], len(scores) == 1, scores, found, barred)
     return Choice(closest, False, scores, found, barred)
 
 
-def _contenders(estimates: Mapping[str, FittedModel], scores: Mapping[str, float]) -> list[str]:
-    """In order of preference. One that BIC outclasses is still in if its likelihood is higher, by AIC's measure."""
+def _preferred(estimates: Mapping[str, FittedModel], scores: Mapping[str, float]) -> list[str]:
+    """The models that could be recommended, in order of preference.
+
+    One that BIC outclasses is still among them if its likelihood is higher, by AIC's measure.
+    """
     ranked = sorted(scores, key=scores.__getitem__)
     if not ranked:
         return []
@@ -85,6 +92,7 @@ def _has_fractions(estimate: FittedModel) -> bool:
 
 
 def _faults(estimate: FittedModel) -> dict[str, str]:
+    """The fit's faults. It counts as one if it can't be checked."""
     try:
         return faults(estimate)
     except (ConvergenceError, OptionError) as error:

@@ -30,6 +30,7 @@ ALARMING: dict[str, Callable[[Check], bool]] = {
 
 
 def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
+    """The table of `Analysis.comparison`, with a row for each fit."""
     rows = {}
     for name, fit in fits.items():
         estimate = fit._estimate
@@ -51,6 +52,7 @@ def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
 
 
 def _status(name: str, choice: Choice) -> str:
+    """A few words on how a model fared."""
     if name == choice.name:
         return "recommended" if choice.is_adequate else "closest"
     if name in choice.barred:
@@ -60,11 +62,13 @@ def _status(name: str, choice: Choice) -> str:
     if name not in choice.scores:
         return "corrects errors only"
     gap = choice.scores[name] - min(choice.scores.values())
-    return "about as good" if gap <= TIED else "less supported" if gap <= OUTCLASSED else "far less supported"
+    if gap <= TIED:
+        return "about as good"
+    return "less supported" if gap <= OUTCLASSED else "far less supported"
 
 
 def effects_across(fits: Mapping[str, Fit], choice: Choice) -> Check:
-    """Average marginal effects, since the coefficients of a two-part or truncated model mean something else."""
+    """Each family's average marginal effects. Coefficients mean something else in a two-part or truncated model."""
     tables = {}
     for name in _one_of_each(fits, choice):
         with suppress(CountfitError), collected_warnings():
@@ -96,7 +100,7 @@ def _no_effects() -> Check:
 
 
 def _one_of_each(fits: Mapping[str, Fit], choice: Choice) -> list[str]:
-    """Of a family's forms of the zero part, the recommended or the better supported."""
+    """The names of the fits, with only the recommended or the better supported of a family's forms of zero part."""
     best_form: dict[str, str] = {}
     for name in sorted(choice.scores, key=lambda name: (name != choice.name, choice.scores[name])):
         best_form.setdefault(fits[name].family, name)
@@ -104,6 +108,7 @@ def _one_of_each(fits: Mapping[str, Fit], choice: Choice) -> list[str]:
 
 
 def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
+    """Sentences on how far the effects' standard errors and significance depend on the family."""
     if len(table.index.unique("model")) < 2:
         return "Only one model was fitted."
     errors = table["std_error"].unstack()
@@ -124,7 +129,7 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
 
 
 def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
-    """What no choice of family cures."""
+    """Sentences on the problems that no choice of family cures."""
     for note in best.notes:
         if note.code != "overdispersion" or not is_poisson(best._estimate.family):
             yield note.message

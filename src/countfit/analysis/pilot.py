@@ -1,4 +1,4 @@
-"""With many rows, try the candidates on a sample first.
+"""The screening of candidates on a sample, where there are many rows.
 
 A model that the data don't need is the slowest to fit, since its extra parameters drift towards a boundary.
 """
@@ -27,7 +27,7 @@ ROWS_PER_GROUP = 5
 def screened(
     candidates: Sequence[Candidate], baseline: FittedModel, options: Options
 ) -> tuple[list[Candidate], dict[str, str]]:
-    """Those to fit to all the rows, and why each other isn't."""
+    """The candidates to fit to all the rows, and why each other isn't."""
     size = max(SAMPLED_ROWS, 50 * baseline.design.size)
     if baseline.rows.count < 3 * size or options.absorbed or baseline.family.response != "count":
         return list(candidates), {}
@@ -47,7 +47,10 @@ def screened(
 
 
 def _worth_fitting(trials: dict[str, FittedModel], handicaps: dict[str, float]) -> set[str]:
-    """Any that could win on all the rows; and, to compare effects, each family's best that improves on the plainest."""
+    """The names of the models that are worth fitting to all the rows, given their fits to the sample.
+
+    Those are any that could win and, to compare effects, each family's best that improves on the plainest.
+    """
     scores = {name: (trial.bic or 0.0) + handicaps.get(name, 0.0) for name, trial in trials.items()}
     ranked = sorted(scores, key=scores.__getitem__)
     best = trials[ranked[0]]
@@ -69,6 +72,7 @@ def _worth_fitting(trials: dict[str, FittedModel], handicaps: dict[str, float]) 
 
 
 def _sample(baseline: FittedModel, size: int) -> MemoryRows:
+    """About `size` of the rows: whole groups, where a simple sample would leave too few rows in each."""
     rows = baseline.rows
     groups = baseline.design.spec.random_groups
     if groups:

@@ -1,7 +1,8 @@
 """An analysis as plain text, with the conclusion first."""
 
+import math
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,32 +11,46 @@ from countfit.checking.verdict import Check
 from countfit.numerals import fixed, number
 from countfit.report.text import table_lines, wrapped
 
-if TYPE_CHECKING:
-    from countfit.analysis.result import Analysis
-
+# The effects that are printed, and how many of them go side by side in a terminal.
 MOST_EFFECTS = 24
 EFFECTS_ACROSS = 4
 
 
-def analysis_text(analysis: "Analysis") -> str:
-    blocks = [
-        [*wrapped(f"Analysis of {' '.join(analysis.formula.split())}"), *wrapped(str(analysis.response))],
-        _listed(analysis.conclusion, analysis.reasons),
-        _listed("Cautions", analysis.cautions),
-        _comparison(analysis.comparison),
-        _listed("Couldn't be fitted", by_cause(analysis.failures)),
-        _listed("Not tried", by_cause(analysis.skipped)),
-        *_effects(analysis),
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+@dataclass(frozen=True)
+class AnalysisSummary:
+    """What the printed analysis says. The fields are those of `Analysis`."""
+
+    formula: str
+    response: str
+    conclusion: str
+    reasons: list[str]
+    cautions: list[str]
+    comparison: pd.DataFrame
+    effects: Check
+    failures: Mapping[str, str]
+    skipped: Mapping[str, str]
+
+    def text(self) -> str:
+        blocks = [
+            [*wrapped(f"Analysis of {' '.join(self.formula.split())}"), *wrapped(self.response)],
+            _listed(self.conclusion, self.reasons),
+            _listed("Cautions", self.cautions),
+            _comparison(self.comparison),
+            _listed("Couldn't be fitted", by_cause(self.failures)),
+            _listed("Not tried", by_cause(self.skipped)),
+            *_effects(self.effects),
+        ]
+        return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def _listed(title: str, items: Iterable[str]) -> list[str]:
+    """The lines of a list under its title, or none if it has no items."""
     lines = [line for item in items for line in wrapped(item, "- ")]
     return [*wrapped(title), *lines] if lines else []
 
 
 def by_cause(causes: Mapping[str, str]) -> list[str]:
+    """A sentence for each cause, led by the names of the models that share it."""
     names: dict[str, list[str]] = {}
     for name, cause in causes.items():
         names.setdefault(cause, []).append(name)
@@ -43,6 +58,7 @@ def by_cause(causes: Mapping[str, str]) -> list[str]:
 
 
 def comparison_rows(table: pd.DataFrame) -> list[list[str]]:
+    """The cells of the comparison, headings first, without the columns that no model has."""
     headings = {"aic": "AIC", "bic": "BIC", "dispersion": "X2/df", "expected_zeros": "zeros"}
     shown = [name for name in headings if table[name].notna().any()]
     rows = [["", "params", *(headings[name] for name in shown)]]
@@ -53,6 +69,7 @@ def comparison_rows(table: pd.DataFrame) -> list[list[str]]:
 
 
 def _comparison(table: pd.DataFrame) -> list[str]:
+    """The lines of the comparison, each followed by the model's status."""
     lines = table_lines(comparison_rows(table))
     return [
         f"{line:<{len(lines[0])}}  {status}".rstrip()
@@ -61,13 +78,13 @@ def _comparison(table: pd.DataFrame) -> list[str]:
 
 
 def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[list[str]]]:
-    """Models go down the page and effects across it, a few at a time."""
+    """The cells of the effects, as tables with the models going down and at most `across` effects in each."""
     cells = {key: _effect_cell(row["estimate"], row["std_error"]) for key, row in table.iterrows()}
     effects = list(table.index.unique("effect"))
     models = list(table.index.unique("model"))
     blocks = []
     effects = effects[:MOST_EFFECTS]
-    count = -(-len(effects) // across)
+    count = math.ceil(len(effects) / across)
     for j in range(count):
         shown = effects[j * len(effects) // count : (j + 1) * len(effects) // count]
         rows = [[model, *(cells.get((effect, model), "") for effect in shown)] for model in models]
@@ -78,16 +95,20 @@ def effect_rows(table: pd.DataFrame, across: int = EFFECTS_ACROSS) -> list[list[
 def _effect_cell(estimate: float, error: float) -> str:
     if np.isnan(estimate):
         return "undetermined"
-    return number(estimate, 3) + f" ({number(error, 2)})" * (not np.isnan(error))
+    if np.isnan(error):
+        return number(estimate, 3)
+    return f"{number(estimate, 3)} ({number(error, 2)})"
 
 
 def effects_verdict(table: Check) -> str:
+    """The verdict on the effects, after the number of any that aren't printed."""
     more = len(table.index.unique("effect")) - MOST_EFFECTS
-    return f"analysis.effects has {more:,} more. " * (more > 0) + table.verdict
+    return f"analysis.effects has {more:,} more. {table.verdict}" if more > 0 else table.verdict
 
 
-def _effects(analysis: "Analysis") -> list[list[str]]:
-    if not (blocks := [table_lines(rows) for rows in effect_rows(analysis.effects)]):
+def _effects(effects: Check) -> list[list[str]]:
+    """The lines of each table of effects, and then those of the verdict."""
+    if not (blocks := [table_lines(rows) for rows in effect_rows(effects)]):
         return []
     blocks[0].insert(0, "Average effects on the mean, with standard errors")
-    return [*blocks, wrapped(effects_verdict(analysis.effects))]
+    return [*blocks, wrapped(effects_verdict(effects))]

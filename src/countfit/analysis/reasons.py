@@ -10,9 +10,11 @@ from countfit.model.estimate import FittedModel
 from countfit.numerals import size_phrase
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
+VARIANTS = {"modelled zeros": " with a modelled zero part", "clustered": " with clustered errors"}
 
 
 def conclusion(choice: Choice, estimates: Mapping[str, FittedModel]) -> str:
+    """The sentence that says which model to use."""
     best = estimates[choice.name]
     model = _title(choice.name, best)
     if choice.is_adequate:
@@ -25,6 +27,7 @@ def conclusion(choice: Choice, estimates: Mapping[str, FittedModel]) -> str:
 
 
 def reasons(choice: Choice, estimates: Mapping[str, FittedModel]) -> list[str]:
+    """The sentences that say why: each model's faults, the ranking, and advice."""
     best = estimates[choice.name]
     found = [
         f"{name} {joined(list(faults.values()), last_comma=True)}." for name, faults in choice.faults.items() if faults
@@ -45,15 +48,15 @@ def reasons(choice: Choice, estimates: Mapping[str, FittedModel]) -> list[str]:
 
 
 def _title(name: str, estimate: FittedModel) -> str:
+    """A model's name in a sentence, such as "negative binomial regression"."""
     family = estimate.family
     title = f"{family.label or family.name} regression"
     variant = name.removeprefix(family.name).strip(" ()")
-    return title + {"modelled zeros": " with a modelled zero part", "clustered": " with clustered errors"}.get(
-        variant, ""
-    )
+    return title + VARIANTS.get(variant, "")
 
 
 def _ranking(choice: Choice, estimates: Mapping[str, FittedModel]) -> Iterator[str]:
+    """Sentences on how the chosen model stands against its nearest rival by BIC, and against AIC's favourite."""
     name = choice.name
     best = estimates[choice.name]
     gaps = {other: (estimates[other].bic or 0.0) - (best.bic or 0.0) for other in choice.scores if other != name}
@@ -61,7 +64,7 @@ def _ranking(choice: Choice, estimates: Mapping[str, FittedModel]) -> Iterator[s
         return
     rival = min(gaps, key=gaps.__getitem__)
     if gaps[rival] >= 0:
-        close = ", which is too close to tell them apart" * (gaps[rival] <= TIED)
+        close = ", which is too close to tell them apart" if gaps[rival] <= TIED else ""
         yield f"{name} has the lowest BIC, {gaps[rival]:,.1f} below that of {rival}{close}."
     elif choice.faults.get(rival):
         yield f"{name} is the next in line, with a BIC {-gaps[rival]:,.1f} above that of {rival}."
@@ -75,26 +78,22 @@ def _ranking(choice: Choice, estimates: Mapping[str, FittedModel]) -> Iterator[s
 
 
 def _passed(name: str, best: FittedModel) -> str:
+    """The sentence on the checks that the chosen model passed."""
     if not (checks := applicable(best)):
         return "This response leaves no variance or distribution to check, so judge the fit by its mean and residuals."
     subjects = joined([CHECKED[check] for check in checks], last_comma=True)
     ratio = size_phrase(dispersion_ratio(best))
-    return (
-        f"{name} passes the check{'s' * (len(checks) > 1)} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
-    )
+    noun = "checks" if len(checks) > 1 else "check"
+    return f"{name} passes the {noun} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
 
 
 def _advice(choice: Choice, best: FittedModel) -> Iterator[str]:
+    """Sentences on what to try next, and on what the data can't decide."""
     if not choice.is_adequate and choice.name in choice.scores:
-        robust = (
-            ""
-            if best.options.is_robust
-            else ' Meanwhile, family="poisson" with cov="HC3" gives valid effects on the mean.'
-        )
-        yield (
-            "Look for a missing term, groups of related rows, outliers or rounded counts."
-            + robust * (best.family.response == "count")
-        )
+        advice = "Look for a missing term, groups of related rows, outliers or rounded counts."
+        if best.family.response == "count" and not best.options.is_robust:
+            advice += ' Meanwhile, family="poisson" with cov="HC3" gives valid effects on the mean.'
+        yield advice
     if best.family.smallest_count:
         yield "A truncated family is right only if a zero couldn't have been recorded, which the data can't show."
     if best.family.has_zero_part:

@@ -14,7 +14,19 @@ from countfit.numerics.types import Array
 
 @dataclass(frozen=True)
 class Response:
-    """`kind` is "count", "amount" (fractions, modelled as counts are), "proportion", "real" or "category"."""
+    """A summary of the response, before any model. `str` makes it a sentence.
+
+    Attributes
+    ----------
+    name : str
+        The response, as the formula has it.
+    kind : str
+        "count", "amount" (fractions, modelled as counts are), "proportion", "real" or "category".
+    nobs, zeros : float
+        The number of observations, and of those that are zero.
+    mean, variance, smallest, largest : float
+        The sample's mean, variance and range.
+    """
 
     name: str
     kind: str
@@ -33,10 +45,13 @@ class Response:
             return f"{start}, with a mean proportion of {size_phrase(self.mean)}."
         spread = f"mean {size_phrase(self.mean)}, variance {size_phrase(self.variance)}"
         zeros = f", {counted(self.zeros, 'zero')} ({self.zeros / self.nobs:.0%})" if self.zeros else ", no zeros"
-        return f"{start}, from {self.smallest:,.7g} to {self.largest:,.7g}: {spread}{zeros * (self.kind != 'real')}."
+        if self.kind != "real":
+            spread += zeros
+        return f"{start}, from {self.smallest:,.7g} to {self.largest:,.7g}: {spread}."
 
 
 def describe(estimate: FittedModel) -> Response:
+    """The summary of a fit's response, from one pass. Sums are taken about a sample's mean, to keep their digits."""
     centre = float(estimate.rows.sample(100).outcome().y.mean())
 
     def of_block(block: Block) -> tuple[Array, Array]:

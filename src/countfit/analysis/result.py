@@ -11,7 +11,7 @@ import pandas as pd
 from countfit.analysis import evidence, reasons
 from countfit.analysis.adequacy import LEVEL
 from countfit.analysis.choice import Choice
-from countfit.analysis.printing import analysis_text
+from countfit.analysis.printing import AnalysisSummary, by_cause, comparison_rows, effect_rows, effects_verdict
 from countfit.analysis.response import Response
 from countfit.api.fit import Fit
 from countfit.checking.battery import usual_checks
@@ -23,10 +23,20 @@ from countfit.model.estimate import FittedModel
 class Analysis:
     """Several families fitted to the same rows, and a recommendation. Print it for a summary.
 
-    formula, options: what `cf.analyze` was given.
-    response: its size, mean, variance and zeros; `str` makes them a sentence.
-    fits: by the model's name, which is its family's, with "(modelled zeros)" for a zero part that has terms.
-    failures, skipped: why each model couldn't be fitted, and why each group of families wasn't tried.
+    Attributes
+    ----------
+    formula : str
+        The formula that `cf.analyze` was given.
+    options : dict
+        The other arguments that it was given.
+    response : Response
+        The response's size, mean, variance and zeros; `str` makes them a sentence.
+    fits : dict of Fit
+        The fits by the model's name, which is its family's, with "(modelled zeros)" for a zero part that has terms.
+    failures : dict of str
+        Why each model that failed couldn't be fitted.
+    skipped : dict of str
+        Why each other group of families wasn't tried.
     """
 
     formula: str
@@ -50,14 +60,17 @@ class Analysis:
 
     @property
     def adequate(self) -> bool:
+        """Whether `best` passes the checks."""
         return self._choice.is_adequate
 
     @property
     def conclusion(self) -> str:
+        """The recommendation, as a sentence."""
         return reasons.conclusion(self._choice, self._estimates)
 
     @property
     def reasons(self) -> list[str]:
+        """The reasons for the recommendation, as sentences."""
         return reasons.reasons(self._choice, self._estimates)
 
     @cached_property
@@ -72,7 +85,7 @@ class Analysis:
 
     @cached_property
     def checks(self) -> dict[str, Check]:
-        """Of `best`, where they apply: "gof", "mean", "overdispersion", "zero_inflation", "influence" and "vif"."""
+        """The checks that apply to `best`: "gof", "mean", "overdispersion", "zero_inflation", "influence", "vif"."""
         return self._checks()
 
     @property
@@ -81,14 +94,62 @@ class Analysis:
         return [*self._remarks, *evidence.cautions(self.best, self._cautionary_checks)]
 
     def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
-        """Write it all as one HTML file: the conclusion, effects, comparison, checks, plots, methods and code."""
-        from countfit.analysis.reporting import write_report  # it loads Matplotlib
+        """Write it all as one HTML file: the conclusion, effects, comparison, checks, plots, methods and code.
 
-        write_report(self, path, title)
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, optional
+            The page's title.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> analysis = cf.analyze("deaths ~ log(quarter)", cf.datasets.load("aids"), ["poisson", "quasipoisson"])
+        >>> analysis.report("aids.html")
+        """
+        # These load Matplotlib.
+        from countfit.report.comparison import Recommendation
+        from countfit.report.document import report_analysis
+
+        found = Recommendation(
+            formula=self.formula,
+            options=self.options,
+            response=str(self.response),
+            estimates=self._estimates,
+            name=self.recommended,
+            conclusion=self.conclusion,
+            reasons=self.reasons,
+            cautions=self.cautions,
+            notes=self.best.notes,
+            checks=self.checks,
+            comparison=comparison_rows(self.comparison),
+            statuses=list(self.comparison["status"]),
+            effects=self.effects,
+            effect_tables=effect_rows(self.effects, across=5),
+            effects_verdict=effects_verdict(self.effects),
+            failures=by_cause(self.failures),
+            skipped=by_cause(self.skipped),
+        )
+        report_analysis(path, found, title)
+
+    def _summary(self) -> AnalysisSummary:
+        return AnalysisSummary(
+            formula=self.formula,
+            response=str(self.response),
+            conclusion=self.conclusion,
+            reasons=self.reasons,
+            cautions=self.cautions,
+            comparison=self.comparison,
+            effects=self.effects,
+            failures=self.failures,
+            skipped=self.skipped,
+        )
 
     @cached_property
     def _cautionary_checks(self) -> dict[str, Check]:
-        """The other checks may take hundreds of refits, and the summary doesn't show them."""
+        """The checks behind `cautions`. The others may take hundreds of refits, and the summary doesn't show them."""
         return vars(self).get("checks") or self._checks(evidence.ALARMING, LEVEL)
 
     def _checks(self, only: Container[str] | None = None, level: float | None = None) -> dict[str, Check]:
@@ -99,4 +160,6 @@ class Analysis:
         return {name: fit._estimate for name, fit in self.fits.items()}
 
     def __repr__(self) -> str:
-        return f"{analysis_text(self)}\n\nprint(analysis.best) shows the estimates, and analysis.checks their checks."
+        return (
+            f"{self._summary().text()}\n\nprint(analysis.best) shows the estimates, and analysis.checks their checks."
+        )

@@ -18,13 +18,15 @@ LONG_SEARCH = 50_000
 
 @dataclass(frozen=True)
 class Trials:
+    """What became of each candidate, by name: its fit, its error, or why it was skipped."""
+
     estimates: dict[str, FittedModel]
     failures: dict[str, CountfitError]
     skipped: dict[str, str]
 
 
 def tried(candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options) -> Trials:
-    """`baseline` has been fitted to the same data. The estimates come in the candidates' order."""
+    """The candidates fitted to the same data as `baseline`. The estimates come in the candidates' order."""
     estimates: dict[str, FittedModel] = {}
     failures = {}
     skipped = {}
@@ -48,5 +50,6 @@ def tried(candidates: Sequence[Candidate], baseline: FittedModel, data: Any, opt
 
 
 def _zero_part_helps(estimates: Iterable[FittedModel]) -> bool:
+    """Whether the fit with the lowest AIC has a zero part."""
     best = min((each for each in estimates if each.aic is not None), key=lambda each: each.aic or 0.0)
     return best.family.has_zero_part

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from countfit.analysis.pilot import screened
 from countfit.analysis.response import describe
 from countfit.analysis.result import Analysis
 from countfit.analysis.trials import tried
-from countfit.api.fit import Fit
+from countfit.api.fit import Fit, fit
+from countfit.api.keywords import FamilyLike, FitOptions, with_options_of
+from countfit.choices import LinkName
 from countfit.data.columns import missing_mask
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError, counted, listing
-from countfit.families import Family, make_family
+from countfit.families import make_family
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
@@ -27,24 +29,48 @@ from countfit.model.fitting import fit_model
 from countfit.model.options import INPUTS, Options
 from countfit.model.specify import wanted_names
 
-FamilyLike = str | Family | type[Family]
 
-
+@with_options_of(fit)
 def analyze(
     formula: str,
     data: Any,
     family: FamilyLike | Sequence[FamilyLike] | None = None,
-    link: str | None = None,
-    **options: Any,
+    link: LinkName | None = None,
+    **options: Unpack[FitOptions],
 ) -> Analysis:
     """Fit Poisson and its plausible alternatives, check them, and recommend the simplest adequate one.
 
-    The arguments are those of `cf.fit`; each option goes to the families that can use it. `family` may be a list,
-    and limits the candidates to those. Terms after a `|` are tried in the zero parts, in place of the count terms.
     A response of two values, or `cbind(successes, failures)`, gets the binomial families.
+
+    Parameters
+    ----------
+    formula : str
+        As in `cf.fit`. Terms after a `|` are tried in the zero parts, in place of the count terms.
+    data, link
+        As in `cf.fit`.
+    family : str, Family or list of those, optional
+        The only families to try, named as in `cf.fit`. By default they are chosen to suit the response.
+    **options
+        The other options of `cf.fit`. Each goes to the families that can use it.
+
+    Returns
+    -------
+    Analysis
+        The fits, their comparison and the recommendation. Print it for a summary.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> analysis = cf.analyze("t4 ~ hodgkin", cf.datasets.load("hodgkin"), ["poisson", "negbin"])
+    >>> analysis.conclusion
+    'Use negative binomial regression.'
     """
     given = Options.of(link=link, **options)
-    families: list[Any] = [] if family is None else list(family) if isinstance(family, list | tuple) else [family]
+    families: list[Any] = []
+    if isinstance(family, list | tuple):
+        families = list(family)
+    elif family is not None:
+        families = [family]
     if family is not None and not families:
         raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
     table = as_table(data, lambda: wanted_names(formula, given), "cf.analyze")
@@ -106,7 +132,10 @@ def _baseline(formula: str, source: Table, options: Options, families: Sequence[
 
 
 def _common_rows(formula: str, source: Table, options: Options) -> tuple[Table, Options, tuple[str, ...]]:
-    """Likelihoods are comparable only on the same rows, so a row that only some candidates could use is left out."""
+    """The data and options without the rows that only some candidates could use, and a remark if there are any.
+
+    Likelihoods are comparable only on the same rows.
+    """
     shared = wanted_names(one_part(formula), replace(options, dispersion=None))
     own = [name for name in wanted_names(formula, options) if name not in shared]
     source.require(name for name in own if name not in CONSTANTS)

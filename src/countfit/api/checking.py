@@ -16,15 +16,18 @@ from countfit.checking.reference import Reference
 from countfit.checking.residuals import residuals
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
+from countfit.choices import ReferenceMethod, ResidualKind
 from countfit.errors import OptionError
 from countfit.model.covariance import sandwich_notes
 from countfit.notes import Note
 
 
 class Checking(Numbers):
+    """The methods of `Fit` that check the model."""
+
     @property
     def notes(self) -> list[Note]:
-        """What you must know about this fit. Each has a `code` and a `message`."""
+        """The notes on what you must know about this fit. Each has a `code` and a `message`."""
         return [*self._estimate.notes, *sandwich_notes(self._estimate), *overdispersion_notes(self._estimate)]
 
     def gof(
@@ -32,16 +35,42 @@ class Checking(Numbers):
         by: str | None = None,
         bins: int | Sequence[float] | None = None,
         refit: bool = False,
-        method: str = "auto",
+        method: ReferenceMethod = "auto",
         *,
         draws: int | None = None,
         seed: int | None = 0,
     ) -> Check:
-        """The `deviance` and `pearson` tests of fit: `statistic`, `df`, `p_value`, and the `method` behind that.
+        """Test the goodness of fit, by the deviance and by Pearson's statistic.
 
-        by: a column, or "fitted", to test the totals in its `bins` (cut points, or how many); see `.table`.
-        refit: collapse first, and fit the model again to the bins; the result's `.fit` is that model.
-        method: "auto" takes chi-square only where it holds. "chi2", "simulation" and "moments" force a reference.
+        Parameters
+        ----------
+        by : str, optional
+            A column, or "fitted". The test is then of the totals in its bins, which are in the result's `table`.
+        bins : int or list of float, optional
+            With `by`, the number of bins (ten by default) or their cut points. A factor's levels are its bins.
+        refit : bool, default False
+            With `by`, whether to collapse the rows first and fit the model again to the bins. The result's `fit` is
+            then that model.
+        method : str, default "auto"
+            The reference distribution. "auto" takes chi-square only where it holds; "chi2", "simulation" and
+            "moments" force one.
+        draws : int, optional
+            The number of simulated samples, where there are any.
+        seed : int or None, default 0
+            The seed of those samples. None gives new ones each time.
+
+        Returns
+        -------
+        Check
+            A DataFrame with a `verdict`. The rows `deviance` and `pearson` have `statistic`, `df`, `p_value` and the
+            `method` behind that.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.gof(method="chi2")["statistic"].round(1).to_dict()
+        {'deviance': 567.9, 'pearson': 544.2}
         """
         estimate = self._estimate
         reference = Reference(method, draws, seed)
@@ -56,31 +85,118 @@ class Checking(Numbers):
             raise OptionError('bins and refit are for collapsed data. Name the column as well, as in by="width".')
         return goodness_of_fit(estimate, reference)
 
-    def overdispersion(self, method: str = "auto", *, draws: int | None = None, seed: int | None = 0) -> Check:
-        """Tests for too much variance (`p_value`) and too little (`p_under`), with `method` as in `gof`.
+    def overdispersion(
+        self, method: ReferenceMethod = "auto", *, draws: int | None = None, seed: int | None = 0
+    ) -> Check:
+        """Test for more variance than the family allows, and for less.
 
-        The rows are `pearson` (X2/df); for Poisson counts `lr`, against negbin; and `score` and `cameron_trivedi`.
+        Parameters
+        ----------
+        method, draws, seed
+            As in `gof`.
+
+        Returns
+        -------
+        Check
+            A DataFrame with a `verdict`. `p_value` is for too much variance, and `p_under` for too little. The rows
+            are `pearson` (X2/df) and, for Poisson counts, `lr` (against negbin), `score` and `cameron_trivedi`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> round(float(fit.overdispersion("moments").loc["pearson", "statistic"]), 2)
+        3.18
         """
         return overdispersion(self._estimate, Reference(method, draws, seed))
 
     def zero_inflation(self, *, draws: int | None = None, seed: int | None = 0) -> Check:
-        """Van den Broek's `score` test, and the `simulated` test of the zeros observed over those expected."""
+        """Test for more zeros than the model expects, and for fewer.
+
+        Parameters
+        ----------
+        draws, seed
+            As in `gof`.
+
+        Returns
+        -------
+        Check
+            A DataFrame with a `verdict`. The row `simulated` tests the zeros observed over those expected. A Poisson
+            fit also has van den Broek's `score` test.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.zero_inflation(draws=19).loc["simulated", ["observed", "expected"]].astype(float).round(1).to_dict()
+        {'observed': 62.0, 'expected': 14.0}
+        """
         return zero_inflation(self._estimate, Reference("auto", draws, seed))
 
     def residuals(
-        self, kind: str | None = None, standardized: bool = False, *, seed: int | None = 0
+        self, kind: ResidualKind | None = None, standardized: bool = False, *, seed: int | None = 0
     ) -> pd.Series | pd.DataFrame:
-        """By row: "deviance", "pearson", "response", "working" or "quantile" (randomised, by `seed`).
+        """The residual of each row that was used.
 
-        The default is "deviance", or "pearson" where the family has none; the result's name says which.
-        `standardized` divides by sqrt(scale (1 - leverage)).
+        Parameters
+        ----------
+        kind : str, optional
+            "deviance", "pearson", "response", "working" or "quantile". The default is "deviance", or "pearson" where
+            the family has none; the result's name says which.
+        standardized : bool, default False
+            Whether to divide by sqrt(scale (1 - leverage)).
+        seed : int or None, default 0
+            The seed of quantile residuals, which are randomised. None gives new ones each time.
+
+        Returns
+        -------
+        Series or DataFrame
+            The residuals, under the data's index. A multinomial's may have a column for each level.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.residuals("pearson").round(2).tolist()[:3]
+        [2.15, -1.21, 3.95]
         """
         return residuals(self._estimate, kind, standardized, seed)
 
     def influence(self, dfbetas: bool = True) -> Check:
-        """By row: `leverage`, `cooks_d`, `dffits`, and `dfbetas:NAME` for each coefficient."""
+        """Measures of how far each row moves the estimates.
+
+        Parameters
+        ----------
+        dfbetas : bool, default True
+            Whether to include a column `dfbetas:NAME` for each coefficient.
+
+        Returns
+        -------
+        Check
+            A DataFrame with a `verdict`, and each row's `leverage`, `cooks_d` and `dffits`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> print(fit.influence()["cooks_d"].max().round(2))
+        0.19
+        """
         return influence(self._estimate, dfbetas)
 
     def vif(self) -> Check:
-        """By term: the generalized variance inflation `gvif`, its `df`, and `se_factor`, which is gvif^(1 / 2 df)."""
+        """The generalized variance inflation factor of each term, which measures its collinearity with the others.
+
+        Returns
+        -------
+        Check
+            A DataFrame with a `verdict`, and each term's `gvif`, its `df`, and `se_factor`, which is gvif^(1 / 2 df).
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit.vif()["gvif"].round(2).to_dict()
+        {'type': 1.28, 'year': 1.28}
+        """
         return variance_inflation(self._estimate)

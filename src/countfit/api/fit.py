@@ -1,40 +1,222 @@
-"""The one result type, and the functions that make it."""
+"""`cf.fit` and `cf.fit_arrays`, and the `Fit` that they return."""
 
 import inspect
 import os
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Unpack
 
 from countfit.api.absorbed import Absorbed
 from countfit.api.checking import Checking
 from countfit.api.effects import Effects
 from countfit.api.inference import Inference
+from countfit.api.keywords import ByRow, ChangedOptions, FamilyLike, FitOptions, suggesting_options, with_options_of
 from countfit.api.mixed import Mixed
 from countfit.api.plots import Plotting
 from countfit.api.prediction import Prediction
-from countfit.families import Family, make_family
+from countfit.choices import (
+    CovarianceName,
+    FittingMethod,
+    InformationKind,
+    LinkName,
+    PenaltyName,
+    ScaleRule,
+    ZeroLinkName,
+)
+from countfit.families import make_family
 from countfit.formula.terms import updated, without_zero_part
 from countfit.model.arrays import as_arrays
 from countfit.model.fitting import fit_model
-from countfit.model.options import Options
+from countfit.model.options import NAMES, Options
 from countfit.report.html import render
 from countfit.report.summary import summarize
 from countfit.report.text import summary_text
 
 
-class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
-    """A fitted model. Print it for a summary."""
+@suggesting_options
+def fit(
+    formula: str,
+    data: Any,
+    family: FamilyLike = "poisson",
+    link: LinkName | None = None,
+    *,
+    exposure: ByRow | None = None,
+    offset: ByRow | None = None,
+    weights: ByRow | None = None,
+    freq: ByRow | None = None,
+    zero_link: ZeroLinkName | None = None,
+    scale: ScaleRule | float | None = None,
+    theta: float | None = None,
+    dispersion: str | None = None,
+    absorb: str | Sequence[str] | None = None,
+    quadrature: int | None = None,
+    information: InformationKind = "observed",
+    method: FittingMethod = "newton",
+    cov: CovarianceName | None = None,
+    cluster: str | Iterable[Any] | None = None,
+    penalty: PenaltyName | None = None,
+    encoding: str | None = None,
+) -> "Fit":
+    """Fit a regression by maximum likelihood.
 
-    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> "Fit":
-        """Fit again with changes. As in R, a dot stands for that part of the formula: ". ~ . + x"."""
+    Parameters
+    ----------
+    formula : str
+        The model in R's notation, as in "y ~ a * log(x)". "y ~ x | z" adds a zero part, and "y ~ x + (1 | g)" a
+        random effect.
+    data : table, dict or path
+        A pandas, polars, Arrow or Dask table, a dict of arrays, or the path of a file.
+    family : str or Family, default "poisson"
+        For counts: "poisson", "quasipoisson", "negbin", "negbin1", "genpoisson" or "compoisson". With a zero part:
+        "zip", "zinb", "hurdle_poisson" or "hurdle_negbin". Without zeros: "truncated_poisson" or "truncated_negbin".
+        For other responses: "gaussian", "gamma", "binomial", "quasibinomial" or "multinomial". Or a `Family` of
+        your own.
+    link : str, optional
+        "log", "identity", "sqrt", "inverse", "logit", "probit", "cloglog" or "cauchit". Each family has a default,
+        which is "log" for counts.
+    exposure : str, float or array, optional
+        Each row's time or size, which multiplies the mean: a column, an expression in the columns, or values.
+    offset : str, float or array, optional
+        What is added to the linear predictor: a column, an expression such as "log(t)", or values.
+    weights : str, float or array, optional
+        Prior weights, as in R's glm. For a binomial proportion, its number of trials.
+    freq : str, float or array, optional
+        The number of times that each row occurs.
+    zero_link : str, optional
+        The link of the zero part: "logit" (the default), "probit", "cloglog" or "cauchit".
+    scale : str or float, optional
+        What multiplies the variances: a number, or an estimate from the "pearson" or "deviance" statistic. The
+        default is "pearson" for quasi, gaussian and gamma fits, and otherwise 1.
+    theta : float, optional
+        A value at which to hold the negative binomial's theta.
+    dispersion : str, optional
+        A one-sided formula for the family's dispersion parameter, such as "~ site" for log(theta).
+    absorb : str or list of str, optional
+        Columns whose levels are fitted as fixed effects, and left out of the tables.
+    quadrature : int, optional
+        The number of adaptive Gauss-Hermite points for random effects; 1 is Laplace's approximation. The default is
+        15 for one scalar effect, and otherwise 1.
+    information : str, default "observed"
+        The information behind the standard errors: "observed", or "expected" as in R's glm.
+    method : str, default "newton"
+        "newton", or "fisher" for scoring steps. The estimates are the same.
+    cov : str, optional
+        "HC0", "HC1", "HC2" or "HC3", for standard errors that don't rely on the family's variance.
+    cluster : str, list of str or array, optional
+        One or two columns, within whose groups the rows may be correlated.
+    penalty : str, optional
+        "firth", for Jeffreys-prior estimates, which are finite under separation.
+    encoding : str, optional
+        The encoding of a file given as `data`, such as "cp1250".
+
+    Returns
+    -------
+    Fit
+        The fitted model. Print it for a summary.
+
+    Raises
+    ------
+    CountfitError
+        If the formula, the data or an option can't be used, or no maximum is found.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> ships = cf.datasets.load("ships")
+    >>> fit = cf.fit("incidents ~ year + period", ships, exposure="service")
+    >>> fit.coef.round(3).to_dict()
+    {'Intercept': -11.768, 'year': 0.061, 'period': 0.024}
+    """
+    arguments = locals()
+    return Fit(fit_model(formula, data, Options(**{name: arguments[name] for name in NAMES})))
+
+
+@with_options_of(fit)
+def fit_arrays(
+    X: Any, y: Any, family: FamilyLike = "poisson", link: LinkName | None = None, **options: Unpack[FitOptions]
+) -> "Fit":
+    """Fit a regression to a ready model matrix. No intercept is added.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or DataFrame
+        The model matrix. Its columns are named x0, x1, ..., or as a DataFrame names them.
+    y : array
+        The response, or two columns of successes and failures.
+    family, link
+        As in `cf.fit`.
+    **options
+        The other options of `cf.fit`.
+
+    Returns
+    -------
+    Fit
+        The fitted model, whose `predict` takes a matrix too.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> cf.fit_arrays([[1, 0], [1, 0], [1, 1], [1, 1]], [1, 3, 5, 7]).coef.round(3).to_dict()
+    {'x0': 0.693, 'x1': 1.099}
+    """
+    arrays = as_arrays(X, y)
+    return fit(arrays.formula, arrays.table, family, link, **options)
+
+
+class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
+    """A fitted model, as `cf.fit` returns it. Print it for a summary.
+
+    Each result is computed on first use. A number that the model doesn't define, such as a quasi fit's `aic`, is None.
+    """
+
+    @with_options_of(fit, has_defaults=False)
+    def update(self, formula: str | None = None, data: Any = None, **options: Unpack[ChangedOptions]) -> "Fit":
+        """Fit the model again, with changes.
+
+        Parameters
+        ----------
+        formula : str, optional
+            The new formula. As in R, a dot stands for that part of the old one: ". ~ . + x".
+        data : table, dict or path, optional
+            Other data to fit to.
+        **options
+            Options of `cf.fit` to change; the rest stay as they are. A new family drops the settings, and any zero
+            part, that it has no use for.
+
+        Returns
+        -------
+        Fit
+            A new fit. This one is unchanged.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.update(". ~ . + dark", family="negbin").formula
+        'satellites ~ width + dark'
+        """
         estimate = self._estimate
         keeps_zero_part = "family" not in options or make_family(options["family"]).has_zero_part
         old = estimate.formula if keeps_zero_part else without_zero_part(estimate.formula)
         formula = old if formula is None else updated(old, formula)
         data = estimate.trained.data if data is None else data
-        return Fit(fit_model(formula, data, estimate.options.changed(options)))
+        return Fit(fit_model(formula, data, estimate.options.changed(dict(options))))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, without its rows, as a JSON file for `cf.load`."""
+        """Write the model, without its rows, as a JSON file for `cf.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It is replaced whole, or not at all.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.save("crabs.json")
+        >>> cf.load("crabs.json").formula
+        'satellites ~ width'
+        """
         from countfit.model.saving.document import write_document
         from countfit.model.saving.sections import write_sections
 
@@ -50,43 +232,3 @@ class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
 # Python's error for a wrong argument names the class that defines the method, and users know only `Fit`.
 for _name, _method in inspect.getmembers(Fit, inspect.isfunction):
     _method.__qualname__ = f"Fit.{_name}"
-
-
-def fit(
-    formula: str,
-    data: Any,
-    family: str | Family | type[Family] = "poisson",
-    link: str | None = None,
-    **options: Any,
-) -> Fit:
-    """Fit a regression.
-
-    formula: R's notation, as in "y ~ a * log(x)"; "y ~ x | z" adds a zero part.
-    data: a pandas, polars or Arrow table, a dict of arrays, or the path of a file.
-    family: poisson, quasipoisson, negbin, negbin1, zip, zinb, hurdle_poisson, hurdle_negbin, truncated_poisson,
-        truncated_negbin, genpoisson, compoisson, gaussian, binomial, quasibinomial, gamma, multinomial, or a
-        `Family` of your own.
-    link, zero_link: log, identity, sqrt, inverse, logit, probit, cloglog or cauchit.
-    exposure, offset: a column's name, or values. Exposure multiplies the mean; an offset adds to eta.
-    weights, freq: prior weights as in R's glm; the number of times that each row occurs.
-    scale: "pearson", "deviance" or a number, which multiplies the variances.
-    theta: holds the negative binomial's theta fixed.
-    dispersion: a one-sided formula for log(theta), such as "~ site".
-    absorb: columns whose levels are fitted as fixed effects, and left out of the tables.
-    quadrature: adaptive Gauss-Hermite points for random effects such as (1 | g); 1 is Laplace's approximation.
-    information: "observed" or "expected" (as in R's glm).
-    method: "newton" or "fisher".
-    cov: "HC0" to "HC3", for standard errors that don't rely on the family's variance.
-    cluster: one or two columns, within whose groups the rows may be correlated.
-    penalty: "firth", for Jeffreys-prior estimates, which are finite under separation.
-    encoding: that of a text file given as `data`, such as "cp1250".
-    """
-    return Fit(fit_model(formula, data, Options.of(family=family, link=link, **options)))
-
-
-def fit_arrays(
-    X: Any, y: Any, family: str | Family | type[Family] = "poisson", link: str | None = None, **options: Any
-) -> Fit:
-    """`fit` for a ready NumPy or SciPy sparse matrix, whose columns are named x0, x1, ... No intercept is added."""
-    arrays = as_arrays(X, y)
-    return fit(arrays.formula, arrays.table, family, link, **options)

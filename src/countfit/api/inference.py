@@ -1,11 +1,12 @@
 """A fit's methods for tests and intervals, and the functions that compare fits."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
 from countfit.api.numbers import Numbers
+from countfit.choices import Alternative, BootstrapKind, IntervalMethod, TestMethod
 from countfit.errors import OptionError, require_choice
 from countfit.inference import compare as comparing
 from countfit.inference import profile, testing
@@ -18,11 +19,43 @@ from countfit.model.wald import wald_table
 
 
 class Inference(Numbers):
+    """The methods of `Fit` that give tests and intervals."""
+
     def table(
-        self, level: float = 0.95, exp: bool = False, interval: str = "wald", alternative: str = "two-sided"
+        self,
+        level: float = 0.95,
+        exp: bool = False,
+        interval: IntervalMethod = "wald",
+        alternative: Alternative = "two-sided",
     ) -> pd.DataFrame:
-        """The estimates with their Wald tests, and "wald" or "profile" intervals. With `exp`, as ratios."""
-        require_choice("interval", interval, ("wald", "profile"))
+        """The coefficients, with their Wald tests and confidence intervals.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+        exp : bool, default False
+            Whether to exponentiate the estimates and intervals, which makes ratios of them under a log link.
+        interval : str, default "wald"
+            "wald", or "profile" for intervals from the profile likelihood.
+        alternative : str, default "two-sided"
+            "two-sided", "greater" or "less".
+
+        Returns
+        -------
+        DataFrame
+            By coefficient: `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.table(exp=True)[["estimate", "conf_low", "conf_high"]].round(3)
+                   estimate  conf_low  conf_high
+        Intercept     0.037     0.013      0.106
+        width         1.178     1.133      1.225
+        """
+        require_choice("interval", interval, get_args(IntervalMethod))
         estimate = self._estimate
         bounds = None
         if interval == "profile":
@@ -34,32 +67,92 @@ class Inference(Numbers):
     def test(
         self,
         hypothesis: str | Sequence[str],
-        method: str = "wald",
-        alternative: str = "two-sided",
+        method: TestMethod = "wald",
+        alternative: Alternative = "two-sided",
         bootstrap: int | None = None,
         seed: int | None = 0,
     ) -> Test:
-        """Test "x = 0.2", "a = b", "a = 0, b = 0" (with names as in `coef`) or a whole term, such as "city".
+        """Test a linear hypothesis about the coefficients.
 
-        method: "wald", "lr" or "score".
-        alternative: "two-sided"; or "greater" or "less", for the left side of one equation against its right.
-        bootstrap: with "lr", take the p-value from this many samples simulated under the hypothesis.
+        Parameters
+        ----------
+        hypothesis : str or list of str
+            Equations with names as in `coef`, such as "x = 0.2", "a = b" or "a = 0, b = 0"; or a whole term, such as
+            "city".
+        method : str, default "wald"
+            "wald", "lr" (likelihood ratio) or "score".
+        alternative : str, default "two-sided"
+            "two-sided"; or "greater" or "less", for the left side of one equation against its right.
+        bootstrap : int, optional
+            With "lr", the number of samples to simulate under the hypothesis, from which the p-value is then taken.
+        seed : int or None, default 0
+            The seed of those samples. None gives new ones each time.
+
+        Returns
+        -------
+        Test
+            It has `statistic`, `df` and `p_value`, and prints as a sentence.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> print(f"{fit.test('width = 0.2', method='lr').p_value:.3f}")
+        0.070
         """
         return testing.run_test(self._estimate, hypothesis, method, alternative, bootstrap, seed)
 
-    def anova(self, type: int = 2, method: str | None = None) -> pd.DataFrame:
-        """A test of each term: after the earlier ones (1), all that don't contain it (2), or all others (3).
+    def anova(self, type: Literal[1, 2, 3] = 2, method: TestMethod | None = None) -> pd.DataFrame:
+        """Test each term of the model, as an analysis of deviance does.
 
-        method: "lr", "wald" or "score". The default is "lr", or "wald" with `cov` or `cluster`.
+        Parameters
+        ----------
+        type : int, default 2
+            What each term is tested after: the earlier terms (1), all that don't contain it (2), or all others (3).
+        method : str, optional
+            "lr", "wald" or "score". The default is "lr", or "wald" with `cov` or `cluster`.
+
+        Returns
+        -------
+        DataFrame
+            By term: `statistic`, `df` and `p_value`, and `df_resid` if the tests are F.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit.anova()["statistic"].round(2).to_dict()
+        {'type': 25.33, 'year': 22.88}
         """
         return testing.anova(self._estimate, type, method)
 
     def confint(
-        self, names: str | Sequence[str] | None = None, level: float = 0.95, method: str | None = None
+        self, names: str | Sequence[str] | None = None, level: float = 0.95, method: IntervalMethod | None = None
     ) -> pd.DataFrame:
-        """Intervals for coefficients, and for parameters such as alpha and theta; by default for all.
+        """Confidence intervals for coefficients, and for parameters such as alpha and theta.
 
-        method: "profile" or "wald". The default is "profile", or "wald" with `cov` or `cluster`.
+        Parameters
+        ----------
+        names : str or list of str, optional
+            The coefficients and parameters; by default, all.
+        level : float, default 0.95
+            The confidence level.
+        method : str, optional
+            "profile" or "wald". The default is "profile", or "wald" with `cov` or `cluster`.
+
+        Returns
+        -------
+        DataFrame
+            By name: `estimate`, `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
+        >>> fit.confint(["width", "alpha"]).round(2)
+               estimate  conf_low  conf_high
+        width      0.19      0.10       0.29
+        alpha      1.11      0.77       1.56
         """
         default = "wald" if self._estimate.options.is_robust else "profile"
         return profile.confint(self._estimate, names, level, default if method is None else method)
@@ -69,29 +162,104 @@ class Inference(Numbers):
     ) -> pd.DataFrame:
         """The profile likelihood of a coefficient, or of a parameter such as alpha.
 
-        It has a row for each of `values`, or for `points` values across the `level` interval, with the `loglik`,
-        the likelihood-ratio `statistic` of that value, and its `signed_root`.
+        Parameters
+        ----------
+        name : str
+            The coefficient or parameter.
+        values : list of float, optional
+            The values at which to take the profile. By default they are spread over an interval.
+        level : float, default 0.999
+            The confidence level of that interval.
+        points : int, default 41
+            The number of values in it.
+
+        Returns
+        -------
+        DataFrame
+            By value: the `loglik`, the likelihood-ratio `statistic` of that value, and its `signed_root`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.profile("width", [0.1, 0.15, 0.2]).round(2)
+               loglik  statistic  signed_root
+        width
+        0.10  -466.65      10.13        -3.18
+        0.15  -461.83       0.49        -0.70
+        0.20  -463.22       3.27         1.81
         """
         return profile.profile_curve(self._estimate, name, values, level, points)
 
-    def bootstrap(self, n: int = 1000, kind: str | None = None, cluster: Any = None, seed: int | None = 0) -> Bootstrap:
-        """n refits, whose `table()` has percentile intervals and whose `draws` has their estimates.
+    def bootstrap(
+        self,
+        n: int = 1000,
+        kind: BootstrapKind | None = None,
+        cluster: str | Iterable[Any] | None = None,
+        seed: int | None = 0,
+    ) -> Bootstrap:
+        """Fit the model again to resampled or simulated data.
 
-        kind: "case", "cluster" or "parametric". The default is by cluster if there are clusters or many absorbed
+        Parameters
+        ----------
+        n : int, default 1000
+            The number of refits.
+        kind : str, optional
+            "case", "cluster" or "parametric". The default is by cluster if there are clusters or many absorbed
             levels, parametric for a mixed model, and otherwise by case.
-        cluster: the column to resample by, if it isn't the fit's.
+        cluster : str, list of str or array, optional
+            The column to resample by, if it isn't the fit's.
+        seed : int or None, default 0
+            The seed of the samples. None gives new ones each time.
+
+        Returns
+        -------
+        Bootstrap
+            Its `table()` has percentile intervals, and its `draws` has the refits' estimates.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.bootstrap(50).draws.shape
+        (50, 2)
         """
         estimate = self._estimate
         if cluster is not None:
             estimate = with_clusters(estimate, cluster)
         return bootstrap(estimate, n, kind, seed)
 
-    def posterior(self, draws: int = 4000, prior: Any = None, seed: int | None = 0) -> Posterior:
-        """Draws from the exact posterior, with `table()`, `ess`, `r_hat`, `converged` and `to_arviz()`.
+    def posterior(
+        self,
+        draws: int = 4000,
+        prior: float | Mapping[str, tuple[float, float]] | Literal["flat"] | None = None,
+        seed: int | None = 0,
+    ) -> Posterior:
+        """Draw the parameters from their exact posterior, by Markov chain Monte Carlo.
 
-        prior: flat by default, but weakly normal where a flat one is always improper, as for log(theta). A number
-            is the standard deviation of a normal prior at zero on every coefficient but the intercepts. A dict
-            gives (mean, standard deviation) by name, as in {"x": (0.2, 0.1), "log(theta)": (0, 1)}.
+        Parameters
+        ----------
+        draws : int, default 4000
+            The number of draws, over all the chains.
+        prior : float, dict or str, optional
+            By default the prior is flat, but weakly normal where a flat one is always improper, as for log(theta). A
+            number is the standard deviation of a normal prior at zero on every coefficient but the intercepts. A dict
+            gives (mean, standard deviation) by name, as in {"x": (0.2, 0.1), "log(theta)": (0, 1)}. "flat" is flat on
+            every coefficient.
+        seed : int or None, default 0
+            The seed of the chains. None gives new ones each time.
+
+        Returns
+        -------
+        Posterior
+            It has `draws`, `table()`, `ess`, `r_hat`, `converged` and `to_arviz()`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> print(fit.posterior(prior={"width": (0, 1)}).draws["width"].mean().round(1))
+        0.2
         """
         return posterior(self._estimate, draws, prior, seed)
 
@@ -102,26 +270,68 @@ def compare(
     bootstrap: int | None = None,
     seed: int | None = 0,
 ) -> pd.DataFrame:
-    """A row for each fit, with a likelihood-ratio or F test where it nests the one before it.
+    """Compare fits to the same rows, by their information criteria and by tests of those that are nested.
 
-    names: labels for the rows.
-    bootstrap: take every p-value from this many simulated samples. By default, only tests that have no
+    Parameters
+    ----------
+    *fits : Fit
+        The fits, or one list of them. Each is tested against the one before it, where it nests that.
+    names : list of str, optional
+        Labels for the rows.
+    bootstrap : int, optional
+        The number of simulated samples from which to take every p-value. By default, only tests that have no
         chi-square reference are simulated, with 199; 0 leaves those out.
+    seed : int or None, default 0
+        The seed of those samples. None gives new ones each time.
+
+    Returns
+    -------
+    DataFrame
+        A row for each fit, with `loglik`, `aic`, `bic` and the like, and any likelihood-ratio or F test. The column
+        `test` says how the p-value was found, or why there is none.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+    >>> cf.compare(fit, fit.update(family="negbin"), names=["poisson", "negbin"])[["aic", "statistic"]].round(1)
+               aic  statistic
+    model
+    poisson  927.2        NaN
+    negbin   757.3      171.9
     """
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
     return comparing.compare(_estimates(given, "compare"), names, bootstrap, seed)
 
 
-def vuong(first: Numbers, second: Numbers, alternative: str = "two-sided") -> Test:
-    """Vuong's uncorrected z for two fits that aren't nested. It is positive in favour of the first.
+def vuong(first: Numbers, second: Numbers, alternative: Alternative = "two-sided") -> Test:
+    """Vuong's (1989) test of which of two fits that aren't nested is closer to the truth, without a correction.
 
-    If one does nest the other, the p-value is NaN.
+    Parameters
+    ----------
+    first, second : Fit
+        Two fits to the same rows. If one does nest the other, the p-value is NaN.
+    alternative : str, default "two-sided"
+        "two-sided"; "greater" for the first fit being the better, or "less" for the second.
+
+    Returns
+    -------
+    Test
+        Its `statistic` is a z, which is positive in favour of the first fit.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
+    >>> print(f"{cf.vuong(fit, fit.update(family='hurdle_poisson')).statistic:.2f}")
+    -0.96
     """
     one, other = _estimates([first, second], "vuong")
     return vuong_test(one, other, alternative)
 
 
 def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:
+    """The model of each fit. Anything but a fit is an error that names `function`."""
     estimates = [fit._estimate for fit in fits if isinstance(fit, Numbers)]
     if not estimates or len(estimates) < len(fits):
         raise OptionError(f"{function}() takes the results of cf.fit, as in cf.{function}(a, b).")

@@ -1,9 +1,10 @@
-"""A fit from a model file."""
+"""`cf.load`: a fit from a model file."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
-from countfit.api.fit import Fit
+from countfit.api.fit import Fit, fit
+from countfit.api.keywords import RowOptions, with_options_of
 from countfit.data.files.source import FileLike
 from countfit.data.inputs import as_data
 from countfit.errors import DataError, FormulaError, OptionError
@@ -20,7 +21,7 @@ from countfit.notes import Note
 
 
 class SavedFit(Fit):
-    """A fit without its rows."""
+    """A fit without its rows. It keeps the `sections` of its file, to write them again."""
 
     def __init__(self, estimate: FittedModel, sections: dict[str, Any]) -> None:
         super().__init__(estimate)
@@ -35,24 +36,47 @@ class SavedFit(Fit):
         write_document(path, self.sections)
 
 
+@with_options_of(fit)
 def load(
     path: FileLike,
     data: Any = None,
     family: Family | type[Family] | None = None,
     encoding: str | None = None,
-    **values: Any,
+    **options: Unpack[RowOptions],
 ) -> Fit:
-    """Open a file that `Fit.save` wrote. Nothing in it is run as code.
+    """Open a model file that `Fit.save` wrote. Nothing in it is run as code.
 
-    data: the rows that the model was fitted to, for tests, checks and plots; `(X, y)` for `fit_arrays`. The model
-        is fitted to them again, and they are refused unless they give the same fit.
-    family: your own `Family`, if the fit had one.
-    encoding: that of a file given as `data`, if it isn't the one that the fit was given.
-    values: with `data`, options such as `exposure=` that the fit was given as values and not by name.
+    Parameters
+    ----------
+    path : str, path or binary file
+        The model file.
+    data : table, dict or path, optional
+        The rows that the model was fitted to, for tests, checks and plots; `(X, y)` for `cf.fit_arrays`. The model is
+        fitted to them again, and they are refused unless they give the same fit.
+    family : Family, optional
+        Your own family, if the fit had one.
+    encoding : str, optional
+        The encoding of a file given as `data`, if it isn't the one that the fit was given.
+    **options
+        With `data`, the options, such as `exposure`, that the fit was given as values and not by name.
+
+    Returns
+    -------
+    Fit
+        The model. Without `data` it has its estimates, and predicts for new rows.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> crabs = cf.datasets.load("crabs")
+    >>> cf.fit("satellites ~ width", crabs).save("crabs.json")
+    >>> cf.load("crabs.json").predict({"width": [26]}).round(2)
+       estimate  std_error  conf_low  conf_high
+    0      2.61       0.13      2.37       2.88
     """
     root = read_document(path)
     saved = _read(root, family)
-    for name in values:
+    for name in options:
         given = getattr(saved.options, name, None)
         if data is None or not any(isinstance(each, Unsaved) for each in (given if type(given) is list else [given])):
             raise OptionError(f"cf.load takes {name}= only with data=, and only if the fit was given it as values.")
@@ -60,17 +84,19 @@ def load(
         return SavedFit(saved, root.value)
     if isinstance(data, tuple) and len(data) == 2:
         data = as_arrays(*data).table
-    options = saved.options.changed(values if encoding is None else values | {"encoding": encoding})
-    found = as_data(data, lambda: wanted_names(saved.formula, options), options.encoding)
+    changes = dict(options) if encoding is None else {**options, "encoding": encoding}
+    settings = saved.options.changed(changes)
+    found = as_data(data, lambda: wanted_names(saved.formula, settings), settings.encoding)
     source = with_saved_levels(found, saved.design)
-    refit = fit_model(saved.formula, source, options, is_saved=True)
+    refit = fit_model(saved.formula, source, settings, is_saved=True)
     if may_be_another_maximum(saved, refit):
-        refit = fit_model(saved.formula, source, options, is_saved=True, near=saved)
+        refit = fit_model(saved.formula, source, settings, is_saved=True, near=saved)
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 
 
 def _read(root: Entry, family: Family | type[Family] | None) -> FittedModel:
+    """The model in a file. Any fault in it becomes an error that names the file."""
     try:
         return read_sections(root, family)
     except (FormulaError, OptionError, DataError) as error:

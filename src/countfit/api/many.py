@@ -1,16 +1,17 @@
-"""Many models at once."""
+"""`cf.fit_many`, and the `Fits` that it returns."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack, get_args
 
 import numpy as np
 import pandas as pd
 
-from countfit.api.fit import Fit
+from countfit.api.fit import Fit, fit
+from countfit.api.keywords import FamilyLike, FitOptions, with_options_of
+from countfit.choices import Alternative, DiscoveryRule, LinkName
 from countfit.effects.multiplicity import discovery_rates
 from countfit.errors import OptionError, counted, listing, require_choice
-from countfit.families import Family
 from countfit.labels import printable
 from countfit.model.fitting import fit_model
 from countfit.model.many.fitting import Result, fit_all
@@ -23,21 +24,52 @@ from countfit.numerics.types import Array
 
 
 class Fits:
-    """The results of `fit_many`. Iterating gives the groups or responses, and `fits[key]` is one's whole `Fit`."""
+    """The results of `cf.fit_many`. Iterating gives the groups or responses, and `fits[key]` is one's whole `Fit`."""
 
     def __init__(self, models: Models, results: list[Result]) -> None:
         self._models = models
         self._results = results
 
     def table(
-        self, level: float = 0.95, exp: bool = False, alternative: str = "two-sided", adjust: str = "bh"
+        self,
+        level: float = 0.95,
+        exp: bool = False,
+        alternative: Alternative = "two-sided",
+        adjust: DiscoveryRule = "bh",
     ) -> pd.DataFrame:
-        """The estimates by model and term. A failed model is one row, with a blank term and its `error`.
+        """The estimates by model and term, with their Wald tests and intervals.
 
-        `p_adjusted` controls the false discovery rate of each term over the models: by Benjamini and Hochberg's
-        rule ("bh"), or Benjamini and Yekutieli's ("by"), which holds under any dependence.
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+        exp : bool, default False
+            Whether to exponentiate the estimates and intervals, which makes ratios of them under a log link.
+        alternative : str, default "two-sided"
+            "two-sided", "greater" or "less".
+        adjust : str, default "bh"
+            How `p_adjusted` controls the false discovery rate of each term over the models: "bh" is Benjamini and
+            Hochberg's rule, and "by" is Benjamini and Yekutieli's, which holds under any dependence.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `Fit.table`, `p_adjusted`, `notes` and `error`. A failed model is one row, with a blank term.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> articles = cf.datasets.load("articles")
+        >>> fits = cf.fit_many("art ~ kid5", articles, by="fem")
+        >>> fits.table()[["estimate", "p_adjusted"]].round(3)
+                         estimate  p_adjusted
+        fem   term
+        Men   Intercept     0.720       0.000
+              kid5         -0.132       0.002
+        Women Intercept     0.411       0.000
+              kid5         -0.108       0.163
         """
-        require_choice("adjust", adjust, ("bh", "by"))
+        require_choice("adjust", adjust, get_args(DiscoveryRule))
         results = self._results
         keys = self._models.keys
         owner = np.repeat(np.arange(len(results)), [len(result.names) for result in results])
@@ -61,7 +93,7 @@ class Fits:
 
     @property
     def statistics(self) -> pd.DataFrame:
-        """By model: its numbers, the codes of its `notes`, and the `error` of one that failed."""
+        """A row for each model: its numbers, the codes of its `notes`, and the `error` of one that failed."""
         return self._statistics.copy()
 
     @cached_property
@@ -71,7 +103,7 @@ class Fits:
         return table.assign(notes=[result.notes for result in results], error=[result.error for result in results])
 
     def __getitem__(self, key: Any) -> Fit:
-        """Fitted again, alone. For a model that failed, this raises its error."""
+        """The whole `Fit` of one group or response, fitted again alone. For a model that failed, this raises."""
         models = self._models
         if key not in self:
             raise OptionError(f"There is no model {key!r}. Choose from: {listing(map(repr, models.keys), 8)}.")
@@ -100,21 +132,44 @@ class Fits:
         return {key: number for number, key in enumerate(self._models.keys.tolist())}
 
 
+@with_options_of(fit)
 def fit_many(
     formula: str,
     data: Any,
-    family: str | Family | type[Family] = "poisson",
-    link: str | None = None,
+    family: FamilyLike = "poisson",
+    link: LinkName | None = None,
     *,
     by: str | list[str] | None = None,
     responses: Any = None,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> Fits:
     """Fit one model to each group of rows, or to each of many responses. A model that fails doesn't stop the rest.
 
-    by: the column, or columns, whose values are the groups.
-    responses: names of columns, or a table or a matrix (sparse too) with a column for each. The formula is "~ x".
-    The other arguments are those of `cf.fit`.
+    Parameters
+    ----------
+    formula, data, family, link
+        As in `cf.fit`. With `responses`, the formula has no response: "~ x".
+    by : str or list of str, optional
+        The column, or columns, whose values are the groups.
+    responses : list of str, table or matrix, optional
+        Names of columns, or a table or a matrix (sparse too) with a column for each response. Give this or `by`.
+    **options
+        The other options of `cf.fit`.
+
+    Returns
+    -------
+    Fits
+        The results, with `table()` and `statistics`.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> articles = cf.datasets.load("articles")
+    >>> fits = cf.fit_many("art ~ ment", articles, by="fem")
+    >>> list(fits)
+    ['Men', 'Women']
+    >>> fits["Women"].coef.round(3).to_dict()
+    {'Intercept': 0.16, 'ment': 0.026}
     """
     settings = Options.of(family=family, link=link, **options)
     if (by is None) == (responses is None):

@@ -8,16 +8,14 @@ from countfit.model.wald import labels
 
 
 class Numbers:
-    """Each is computed on first use. One that the model doesn't define is None."""
-
-    # A fit that doesn't converge raises instead.
-    converged = True
+    """The members of `Fit` that are its estimates and statistics. Its other groups of methods build on this class."""
 
     def __init__(self, estimate: FittedModel) -> None:
         self._estimate = estimate
 
     @property
     def formula(self) -> str:
+        """The model's formula."""
         return self._estimate.formula
 
     @property
@@ -27,24 +25,32 @@ class Numbers:
 
     @property
     def link(self) -> str:
+        """The name of the link function; in a two-part model, that of the count part."""
         return self._estimate.family.link.name
 
     @property
+    def converged(self) -> bool:
+        """Whether the fit converged. This is always true, as one that doesn't raises `ConvergenceError`."""
+        return True
+
+    @property
     def iterations(self) -> int:
-        """Newton and scoring steps on all the rows."""
+        """The number of Newton and scoring steps on all the rows."""
         return self._estimate.iterations
 
     @property
     def coef(self) -> pd.Series:
-        """Infinite where an estimate doesn't exist, and NaN where the data leave it open."""
+        """The coefficients, by name: infinite where an estimate doesn't exist, and NaN where it isn't estimable."""
         return pd.Series(self._estimate.coefficients[self._estimate.shown], self._labels(), name="estimate")
 
     @property
     def se(self) -> pd.Series:
+        """The standard errors of the coefficients, by name."""
         return pd.Series(self._estimate.errors[self._estimate.shown], self._labels(), name="std_error")
 
     @property
     def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients, which follows `scale`, `cov` and `cluster`."""
         shown = self._estimate.shown
         return pd.DataFrame(self._estimate.vcov[shown][:, shown], self._labels(), self._labels())
 
@@ -55,50 +61,61 @@ class Numbers:
 
     @property
     def nobs(self) -> float:
+        """The number of rows that were used, or the sum of their `freq`."""
         return self._estimate.nobs
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom: `nobs` less the number of estimated coefficients."""
         return self._estimate.df_resid
 
     @property
     def loglik(self) -> float | None:
+        """The log-likelihood, with all its constants; None for a quasi family."""
         return self._estimate.loglik
 
     @property
     def aic(self) -> float | None:
+        """Akaike's information criterion. It counts every estimated parameter, theta and a gaussian variance too."""
         return self._estimate.aic
 
     @property
     def bic(self) -> float | None:
+        """The Bayesian information criterion, which counts the parameters as `aic` does."""
         return self._estimate.bic
 
     @property
     def deviance(self) -> float | None:
+        """The unscaled deviance; None for a family that has none."""
         return self._estimate.deviance
 
     @property
     def null_deviance(self) -> float | None:
+        """The deviance of the model without predictors, which keeps the exposure, the offset and this fit's theta."""
         return self._estimate.null_deviance
 
     @property
     def scaled_deviance(self) -> float | None:
+        """The deviance divided by `scale`."""
         deviance = self.deviance
         scale = self.scale
-        return None if deviance is None else deviance / scale if scale else float("nan")
+        if deviance is None:
+            return None
+        return deviance / scale if scale else float("nan")
 
     @property
     def pearson_chi2(self) -> float | None:
+        """Pearson's statistic: the sum of the squared Pearson residuals, unscaled."""
         return self._estimate.pearson_chi2
 
     @property
     def scale(self) -> float:
-        """What multiplies the variances."""
+        """The factor that multiplies the variances, whether given or estimated."""
         return self._estimate.scale
 
     @property
     def theta(self) -> float | None:
-        """The negative binomial's 1 / alpha."""
+        """The negative binomial's theta, which is 1 / alpha."""
         return self._parameter("theta", 0)
 
     @property
@@ -108,6 +125,7 @@ class Numbers:
 
     @property
     def alpha_se(self) -> float | None:
+        """The standard error of `alpha`; None where that isn't estimated."""
         return self._parameter("alpha", 1) if self._estimate.family.extra else None
 
     @property
@@ -124,17 +142,20 @@ class Numbers:
         return labels([names[j] for j in self._estimate.shown.tolist()])
 
 
+# The members of a fit that are single numbers, in the order in which JSON has them.
 NUMBERS = (
-    *(
-        "nobs",
-        "df_resid",
-        "loglik",
-        "aic",
-        "bic",
-        "deviance",
-        "null_deviance",
-        "scaled_deviance",
-        "pearson_chi2",
-    ),
-    *("scale", "theta", "alpha", "alpha_se", "converged"),
+    "nobs",
+    "df_resid",
+    "loglik",
+    "aic",
+    "bic",
+    "deviance",
+    "null_deviance",
+    "scaled_deviance",
+    "pearson_chi2",
+    "scale",
+    "theta",
+    "alpha",
+    "alpha_se",
+    "converged",
 )

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Plotting(Checking):
+    """The members of `Fit` that draw it and write its report."""
+
     @property
     def plot(self) -> "Plots":
         """The plots, as in `fit.plot.rootogram()`. Each returns a Matplotlib Figure."""
@@ -18,7 +20,21 @@ class Plotting(Checking):
         return Plots(self._estimate)
 
     def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
-        """Write one HTML file that works offline: the conclusion, effects, checks, plots, methods and code."""
+        """Write one HTML file that works offline: the conclusion, effects, checks, plots, methods and code.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        title : str, optional
+            The page's title.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("deaths ~ log(quarter)", cf.datasets.load("aids"))
+        >>> fit.report("aids.html", title="Deaths from AIDS")
+        """
         from countfit.report.document import report_fit
 
         report_fit(path, self._estimate, self.notes, title)

@@ -1,4 +1,4 @@
-"""`countfit analyze` and `countfit demo`"""
+"""The commands `countfit analyze` and `countfit demo`."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from countfit.choices import FamilyName
 from countfit.cli import parameters
 from countfit.cli.job import Job
 from countfit.cli.parameters import ModelCommand
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--report", metavar="FILE", help="Write the analysis, with its plots, as one HTML page.")
 @click.option("--save", metavar="FILE", help="Save the recommended model, for countfit predict and cf.load.")
 @click.option("--family", "families", multiple=True, help="Try only this family. May be repeated.")
-def analyze(formula: str, report: str | None, save: str | None, families: Sequence[str], **values: Any) -> None:
+def analyze(formula: str, report: str | None, save: str | None, families: Sequence[FamilyName], **values: Any) -> None:
     """Fit and check the plausible families, and recommend one.
 
     \b
@@ -89,7 +90,7 @@ def demo(name: str, report: str | None) -> None:
 
 
 def _text(analysis: "Analysis") -> str:
-    from countfit.analysis.printing import analysis_text
+    """The analysis as it is printed, followed by the summary of the recommended fit."""
     from countfit.cli.output import fit_text
 
-    return f"{as_typed(analysis_text(analysis))}\n\n{fit_text(analysis.best)}"
+    return f"{as_typed(analysis._summary().text())}\n\n{fit_text(analysis.best)}"

@@ -17,12 +17,13 @@ EXAMPLE = "Write it like this: \"year >= 70 & type == 'A'\"."
 
 
 def condition_names(condition: str) -> tuple[str, ...]:
+    """The names of the columns that a condition uses."""
     with _blaming_the_condition():
         return parse(condition).names
 
 
 def filtered(table: Table, condition: str) -> Table:
-    """As in R's `subset`, a row for which the condition is missing is left out."""
+    """The rows that meet the condition. As in R's `subset`, one for which it is missing is left out."""
     with _blaming_the_condition():
         met = Evaluator(table, {}, lambda node, values: Sample(values, None)).column(parse(condition))
         met = as_numbers(met) if isinstance(met, Factor) and is_amount(met) else met
@@ -39,6 +40,7 @@ def filtered(table: Table, condition: str) -> Table:
 
 @contextmanager
 def _blaming_the_condition() -> Iterator[None]:
+    """Make any error raised inside name --where, since it would otherwise seem to be about the formula."""
     try:
         yield
     except CountfitError as error:

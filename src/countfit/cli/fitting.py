@@ -1,12 +1,13 @@
-"""`countfit fit`"""
+"""The command `countfit fit`."""
 
 from typing import Any
 
 import click
 
+from countfit.choices import IntervalMethod
 from countfit.cli import parameters
 from countfit.cli.job import Job
-from countfit.cli.parameters import ModelCommand
+from countfit.cli.parameters import ModelCommand, one_of
 
 
 @click.command(cls=ModelCommand)
@@ -15,10 +16,10 @@ from countfit.cli.parameters import ModelCommand
 @click.option("--save", metavar="FILE", help="Save the model, for countfit predict and cf.load.")
 @click.option("--report", metavar="FILE", help="Write the fit, with its checks and plots, as one HTML page.")
 @parameters.level
-@click.option("--interval", default="wald", show_default=True, help="wald or profile.")
+@click.option("--interval", default="wald", show_default=True, help=f"{one_of(IntervalMethod)}.")
 @click.option("--exp", is_flag=True, help="Give the table's estimates as ratios.")
 def fit(
-    formula: str, save: str | None, report: str | None, level: float, interval: str, exp: bool, **values: Any
+    formula: str, save: str | None, report: str | None, level: float, interval: IntervalMethod, exp: bool, **values: Any
 ) -> None:
     """Fit one model and print its summary.
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
+    """The values that commands share: the data, the form and place of the output, and the `options` of `cf.fit`."""
+
     data: str
     where: str | None
     sheet: str | None
@@ -28,7 +30,10 @@ class Job:
 
     @classmethod
     def of(cls, values: dict[str, Any], reads: Sequence[str] = (), writes: Sequence[str | None] = ()) -> "Job":
-        """`reads` and `writes` are further files. Clashes are refused now, before any work is done."""
+        """The job for a command's values, with further files that it `reads` and `writes`.
+
+        Clashes are refused now, before any work is done.
+        """
         own: dict[str, Any] = {field.name: values.get(field.name) for field in fields(cls) if field.name != "options"}
         job = cls(**own, options=given_options({name: values[name] for name in values.keys() - own.keys()}))
         if job.as_json and job.as_csv:
@@ -38,12 +43,12 @@ class Job:
 
     @property
     def destination(self) -> str | None:
-        """None for standard output."""
+        """The path of the main output, or None for standard output."""
         return None if self.output == "-" else self.output
 
     @property
     def form(self) -> str:
-        """ "json", "csv" or "text"."""
+        """The form of the output: "json", "csv" or "text"."""
         if self.as_json or self.as_csv:
             return "json" if self.as_json else "csv"
         return {".json": "json", ".csv": "csv"}.get(os.path.splitext(self.output or "")[1].lower(), "text")
@@ -77,6 +82,7 @@ class Job:
         )
 
     def rows_for(self, *formulas: str) -> Any:
+        """The data, with the columns that these formulas and the options use."""
         from countfit.model.options import Options
         from countfit.model.specify import wanted_names
 

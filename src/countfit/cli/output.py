@@ -20,7 +20,7 @@ from countfit.errors import OptionError
 from countfit.labels import printable
 from countfit.model.saving.document import plain
 from countfit.notes import Note
-from countfit.numerals import number, p_text
+from countfit.numerals import LARGEST_PLAIN, number, p_text
 from countfit.report.text import table_lines, wrapped
 
 # A spreadsheet runs a cell that starts with one of these, in their full-width forms too.
@@ -41,6 +41,7 @@ def opened(path: str | None) -> Iterator[IO[bytes]]:
 
 
 def write_text(text: str, path: str | None = None) -> None:
+    """Write text and a line break to a file in UTF-8, or to standard output in its own encoding."""
     with opened(path) as stream:
         stream.write(f"{text}\n".encode("utf-8" if path else sys.stdout.encoding, "backslashreplace"))
 
@@ -50,7 +51,7 @@ def write_json(value: Any, path: str | None) -> None:
 
 
 def write_csv(pieces: Iterable[pd.DataFrame], path: str | None) -> None:
-    """UTF-8, without the index. The pieces have the same columns, and a missing value is an empty cell."""
+    """Write tables with the same columns as one CSV in UTF-8, without the index. A missing value is an empty cell."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -72,7 +73,7 @@ def write_csv(pieces: Iterable[pd.DataFrame], path: str | None) -> None:
 
 
 def write_json_rows(pieces: Iterable[pd.DataFrame], path: str | None) -> None:
-    """A list with an object for each row, one to a line."""
+    """Write tables as one JSON list with an object for each row, one to a line."""
     with opened(path) as stream:
         separator = ""
         stream.write(b"[")
@@ -83,7 +84,7 @@ def write_json_rows(pieces: Iterable[pd.DataFrame], path: str | None) -> None:
 
 
 def write_table(table: pd.DataFrame, label: str, job: Job, notes: Sequence[Note] = ()) -> None:
-    """In the form that was asked for. `label` names the index, unless that has a name."""
+    """Write a table and its notes in the job's form. `label` names the index, unless that has a name."""
     table = table.reset_index(names=[name or label for name in table.index.names], allow_duplicates=True)
     if job.form == "json":
         write_json({"rows": _records(table), "notes": _note_objects(notes)}, job.destination)
@@ -92,18 +93,22 @@ def write_table(table: pd.DataFrame, label: str, job: Job, notes: Sequence[Note]
         for note in notes:
             say(f"Note: {as_typed(note.message)}")
     else:
-        remarks = (
-            ["", "Notes", *(line for note in notes for line in wrapped(as_typed(note.message), "- "))] if notes else []
-        )
-        write_text("\n".join([table_text(table), *remarks]), job.destination)
+        lines = [table_text(table)]
+        if notes:
+            lines += ["", "Notes"]
+        for note in notes:
+            lines += wrapped(as_typed(note.message), "- ")
+        write_text("\n".join(lines), job.destination)
 
 
 def fit_text(fit: Fit) -> str:
+    """A fit's summary, with the advice in its notes spelled as flags."""
     summary, heading, notes = str(fit).partition("\n\nNotes\n")
     return summary + heading + as_typed(notes)
 
 
 def table_text(table: pd.DataFrame) -> str:
+    """A table as aligned text, without its index."""
     cells = [
         [_cell(str(name), value) for name, value in zip(table, row, strict=True)] for row in table.to_numpy(object)
     ]
@@ -130,15 +135,16 @@ def _records(table: pd.DataFrame) -> list[Any]:
 
 
 def _cell(column: str, value: Any) -> str:
+    """One value of a text table, printed as suits its column."""
     if pd.isna(value):
         return ""
     if not isinstance(value, float):
         return str(value)
     if column == "p_value":
         return p_text(value)
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else number(value, 5)
+    return f"{value:.0f}" if value.is_integer() and abs(value) < LARGEST_PLAIN else number(value, 5)
 
 
 def _inert(text: str) -> str:
-    """An apostrophe makes a spreadsheet show the cell as text."""
+    """The text, after an apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r", "\n")) else text

@@ -6,30 +6,42 @@ from typing import Any, get_args
 
 import click
 
+from countfit.choices import CovarianceName, FamilyName, FittingMethod, LinkName, ScaleRule, ZeroLinkName
+
+
+def one_of(choices: Any) -> str:
+    """The words of a `Literal` type as a phrase: "a, b or c"."""
+    *others, last = get_args(choices)
+    return f"{', '.join(others)} or {last}"
+
+
+# What --help says of each option of `cf.fit`. Here a value for each row can only be a column.
 HELP = {
-    "link": "log, identity, sqrt, inverse, logit, probit, cloglog or cauchit.",
-    "zero_link": "The link of the zero part.",
+    "family": f"{one_of(FamilyName)}.",
+    "link": f"{one_of(LinkName)}.",
+    "zero_link": f"The link of the zero part: {one_of(ZeroLinkName)}.",
     "exposure": "A column of times or sizes, which multiply the mean.",
     "offset": 'A column or an expression such as "log(t)", added to the linear predictor.',
     "weights": "A column of prior weights.",
     "freq": "A column with the number of times that each row occurs.",
-    "scale": "pearson, deviance or a number, which multiplies the variances.",
+    "scale": f"What multiplies the variances: a number, {one_of(ScaleRule)}.",
     "theta": "Hold the negative binomial's theta at this value.",
     "dispersion": 'A formula for log(theta), such as "~ site".',
     "information": "observed, or expected as in R's glm.",
-    "method": "newton or fisher.",
-    "cov": "Robust standard errors: HC0, HC1, HC2 or HC3.",
+    "method": f"{one_of(FittingMethod)}.",
+    "cov": f"Robust standard errors: {one_of(CovarianceName)}.",
     "cluster": "A column of clusters, for robust standard errors. Repeat it for two.",
     "penalty": "firth, for estimates that stay finite under separation.",
     "absorb": "A column fitted as fixed effects and left out of the tables. May be repeated.",
     "quadrature": "Adaptive Gauss-Hermite points in a mixed model; 1 is Laplace.",
+    "start": "Starting values in the order of the coefficients, with commas between them.",
 }
 SCHEDULER = "Fit on the workers of this Dask scheduler, as in tcp://10.0.0.1:8786."
 REPEATABLE = ("cluster", "absorb")
 
 
 class ModelCommand(click.Command):
-    """Takes an option for each of `cf.fit`'s, except those that it declares itself."""
+    """A command with a flag for each option of `cf.fit`, besides those that it declares itself."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         from countfit.model.options import Options
@@ -44,25 +56,33 @@ class ModelCommand(click.Command):
 def given_options(values: dict[str, Any]) -> dict[str, Any]:
     """The options of a `ModelCommand` that were typed, as `cf.fit` takes them."""
     typed = {name: value for name, value in values.items() if value not in (None, ())}
-    return {
-        name: (value[0] if len(value) == 1 else list(value)) if isinstance(value, tuple) else value
-        for name, value in typed.items()
-    }
+    for name in typed.keys() & REPEATABLE:
+        columns = typed[name]
+        typed[name] = columns[0] if len(columns) == 1 else list(columns)
+    return typed
 
 
 def _fit_option(field: Field[Any]) -> click.Option:
-    from countfit.families import FAMILIES
+    """The flag for one option of `cf.fit`. The library checks its value, as it would in a program."""
+    conversions: dict[str, tuple[Any, str]] = {
+        "scale": (_number_or_word, "TEXT"),
+        "theta": (float, "NUMBER"),
+        "quadrature": (int, "NUMBER"),
+        "start": (_numbers, "NUMBERS"),
+    }
+    conversion, metavar = conversions.get(field.name, (str, "TEXT"))
+    text = HELP.get(field.name, "As in cf.fit.")
+    if field.default:
+        text += f" Default: {field.default}."
+    flag = "--" + field.name.replace("_", "-")
+    return click.Option([flag], type=conversion, metavar=metavar, multiple=field.name in REPEATABLE, help=text)
 
-    kinds = get_args(field.type) or (field.type,)
-    number = float if float in kinds else int if int in kinds else None
-    text = ", ".join(FAMILIES) + "." if field.name == "family" else HELP.get(field.name, "As in cf.fit.")
-    return click.Option(
-        ["--" + field.name.replace("_", "-")],
-        type=str if number is None else _number_or_word if str in kinds else number,
-        metavar="NUMBER" if number and str not in kinds else "TEXT",
-        multiple=field.name in REPEATABLE,
-        help=text + (f" Default: {field.default}." if field.default else ""),
-    )
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("Give numbers with commas between them, as in 0.5,0,-1.") from None
 
 
 def _number_or_word(text: str) -> float | str:
@@ -73,6 +93,8 @@ def _number_or_word(text: str) -> float | str:
 
 
 def _together(*decorators: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """One decorator that does what these do when they are stacked in this order."""
+
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             function = decorator(function)

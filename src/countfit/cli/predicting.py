@@ -1,12 +1,14 @@
-"""`countfit predict`"""
+"""The command `countfit predict`."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from countfit.choices import GroupKind, PredictionKind
 from countfit.cli import parameters
 from countfit.cli.job import Job
+from countfit.cli.parameters import one_of
 from countfit.errors import OptionError
 from countfit.progress import tracked
 from countfit.warning import warn
@@ -16,19 +18,22 @@ if TYPE_CHECKING:
 
     from countfit.data.table import Table
 
+# The rows that are written at a time, between steps of the progress bar.
 WRITTEN_ROWS = 200_000
 
 
 @click.command()
 @click.argument("model")
 @parameters.data_and_output
-@click.option("--kind", default="mean", show_default=True, help="mean, rate, link, zero or count.")
-@click.option("--group", default="known", show_default=True, help="In a mixed model: known, new, either or average.")
+@click.option("--kind", default="mean", show_default=True, help=f"{one_of(PredictionKind)}.")
+@click.option("--group", default="known", show_default=True, help=f"In a mixed model: {one_of(GroupKind)}.")
 @parameters.level
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column, such as an ID. May be repeated.")
 @click.option("--exposure", metavar="COLUMN", help="In place of the model's exposure.")
 @click.option("--offset", metavar="COLUMN", help="In place of the model's --offset.")
-def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str], **values: Any) -> None:
+def predict(
+    model: str, kind: PredictionKind, group: GroupKind, level: float, keep: Sequence[str], **values: Any
+) -> None:
     """Predict from a saved model, as CSV.
 
     MODEL is a file from countfit fit --save. Each row of DATA gets an estimate with its standard error and interval.
@@ -61,11 +66,14 @@ def predict(model: str, kind: str, group: str, level: float, keep: Sequence[str]
         results = checked_map(data, [*new_columns(fit._estimate, job.options), *keep], predicted, "Predicting")
     else:
         results = _pieces(predicted(as_table(data)))
-    (output.write_json_rows if job.form == "json" else output.write_csv)(results, job.destination)
+    if job.form == "json":
+        output.write_json_rows(results, job.destination)
+    else:
+        output.write_csv(results, job.destination)
 
 
 def _labelled(predictions: "pd.DataFrame", table: "Table", keep: Sequence[str]) -> "pd.DataFrame":
-    """Led by the rows' labels and the kept columns. A multinomial has several predictions for each row."""
+    """The predictions, led by the rows' labels and the kept columns. A multinomial has several for each row."""
     import numpy as np
     import pandas as pd
 
@@ -78,5 +86,6 @@ def _labelled(predictions: "pd.DataFrame", table: "Table", keep: Sequence[str]) 
 
 
 def _pieces(result: "pd.DataFrame") -> Iterator["pd.DataFrame"]:
+    """The result in slices of rows, with a progress bar. An empty one gives one slice, for the header."""
     starts = range(0, max(len(result), 1), WRITTEN_ROWS)
     return (result.iloc[start : start + WRITTEN_ROWS] for start in tracked(starts, len(starts), "Writing"))

@@ -18,6 +18,8 @@ PIPE_CLOSED = 141
 
 
 class Program(click.Group):
+    """The group of commands. It turns each error and warning into one line, and sets the exit status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -56,11 +58,11 @@ class Program(click.Group):
 
 
 def say(message: str) -> None:
-    """One line on standard error."""
+    """Print one line on standard error."""
     click.echo(printable(message), err=True)
 
 
 def _discard_output() -> None:
-    """Python flushes standard output as it exits, and would report the same failure again."""
+    """Send standard output nowhere. Python flushes it on exit, and would report the same failure again."""
     if sys.stdout is sys.__stdout__:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,4 +1,4 @@
-"""No command writes over what it reads."""
+"""The check that no command writes over what it reads."""
 
 import glob
 import os
@@ -11,7 +11,10 @@ from countfit.errors import OptionError
 
 
 def protect_inputs(inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """Files are compared by identity, so links and other spellings of a path count too."""
+    """Refuse any output that is an input, is named twice or can't be written.
+
+    Files are compared by identity, so links and other spellings of a path count too.
+    """
     read = {identity for name in inputs for file in _files(name) if (identity := _identity(file))}
     if _identity(sys.stdout) in read:
         raise OptionError("Standard output goes to a file that is also an input. Send it to another file.")
@@ -31,6 +34,7 @@ def protect_inputs(inputs: Sequence[str], outputs: Sequence[str]) -> None:
 
 
 def _files(name: str) -> Iterator[str | IO[Any]]:
+    """The files that an input's name may stand for: standard input, one file, a pattern's or a folder's."""
     path = os.path.expanduser(name)
     yield sys.stdin if name == "-" else path
     pattern = os.path.join(glob.escape(path), "**") if os.path.isdir(path) else path
@@ -38,7 +42,7 @@ def _files(name: str) -> Iterator[str | IO[Any]]:
 
 
 def _identity(file: str | IO[Any]) -> tuple[int, int] | str | None:
-    """None unless it is an ordinary file that exists."""
+    """What tells this file from all others; None unless it is an ordinary file that exists."""
     try:
         status = os.stat(file if isinstance(file, str) else file.fileno())
     except (OSError, ValueError, AttributeError):

@@ -7,11 +7,11 @@ from countfit.data.large.source import LargeData
 from countfit.errors import OptionError
 from countfit.extras import require
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 def on_cluster(path: str, wanted: list[str], encoding: str | None, address: str) -> LargeData:
-    """The connection lasts as long as the command."""
+    """The files as data on the workers of the scheduler at `address`. The connection lasts as long as the command."""
     distributed = require("distributed", "dask", "--scheduler")
     from countfit.data.large.cluster import FilesOnCluster
 
@@ -19,7 +19,7 @@ def on_cluster(path: str, wanted: list[str], encoding: str | None, address: str)
     try:
         if not address:
             raise ValueError("the address is empty")
-        client = distributed.Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=TIMEOUT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptionError(
             f"No Dask scheduler answers at {address!r} ({error}). Give the address that `dask scheduler` prints."

@@ -2,8 +2,11 @@
 
 import re
 import shlex
+from typing import get_args
 
 import click
+
+from countfit.choices import TestMethod
 
 _NAMES = {
     "`sheet`": "--sheet",
@@ -21,7 +24,7 @@ _LABEL = re.compile(r"((?<=[\w)`])\[[^\]\n]*\]|(?<!\S)'[^'\n]*')")
 
 
 def as_typed(text: str) -> str:
-    """Options for which neither the running command nor `fit` has a flag are left as they are."""
+    """The text with its options spelled as flags, where the running command or `fit` has such a flag."""
     if (context := click.get_current_context(silent=True)) is None:  # a warning from another thread
         return text
     root = context.find_root()
@@ -32,11 +35,13 @@ def as_typed(text: str) -> str:
     def respelled(match: re.Match[str]) -> str:
         flag = "--" + match["name"].replace("_", "-")
         value = (match["value"] or "").strip("\"'")
-        if flag == "--method" and value in ("wald", "lr", "score"):
+        if flag == "--method" and value in get_args(TestMethod):
             flag = "--test"
         if flag not in flags:
             return match[0]
-        return f"{flag} {shlex.quote(value)}" + match["others"].replace('"', "") if match["value"] else flag
+        if not match["value"]:
+            return flag
+        return f"{flag} {shlex.quote(value)}" + match["others"].replace('"', "")
 
     def advice(words: str) -> str:
         for python, typed in _NAMES.items():

@@ -1,18 +1,19 @@
 """Commands that fit a model and print one table about it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import click
 
+from countfit.choices import Adjustment, Alternative, FamilyName, TestMethod
 from countfit.cli import parameters
 from countfit.cli.job import Job
-from countfit.cli.parameters import ModelCommand
+from countfit.cli.parameters import ModelCommand, one_of
 from countfit.errors import OptionError
 from countfit.notes import Note
 
 # --method is the fit's own, for Newton's method or Fisher scoring.
-_kind_of_test = click.option("--test", "kind", type=click.Choice(["wald", "lr", "score"]), help="The kind of test.")
+_kind_of_test = click.option("--test", "kind", type=click.Choice(get_args(TestMethod)), help="The kind of test.")
 
 
 @click.command(cls=ModelCommand)
@@ -20,8 +21,10 @@ _kind_of_test = click.option("--test", "kind", type=click.Choice(["wald", "lr", 
 @click.argument("formula")
 @click.argument("hypotheses", metavar="HYPOTHESIS...", nargs=-1, required=True)
 @_kind_of_test
-@click.option("--alternative", default="two-sided", show_default=True, help="two-sided, greater or less.")
-def test(formula: str, hypotheses: Sequence[str], kind: str | None, alternative: str, **values: Any) -> None:
+@click.option("--alternative", default="two-sided", show_default=True, help=f"{one_of(Alternative)}.")
+def test(
+    formula: str, hypotheses: Sequence[str], kind: TestMethod | None, alternative: Alternative, **values: Any
+) -> None:
     """Test equations in the coefficients, or whole terms.
 
     Each HYPOTHESIS gets a test of its own, by default Wald's. Commas join equations into one joint test.
@@ -51,7 +54,7 @@ def test(formula: str, hypotheses: Sequence[str], kind: str | None, alternative:
 @click.argument("formula")
 @click.option("--type", "order", default=2, show_default=True, help="1 (sequential), 2 or 3.")
 @_kind_of_test
-def anova(formula: str, order: int, kind: str | None, **values: Any) -> None:
+def anova(formula: str, order: Literal[1, 2, 3], kind: TestMethod | None, **values: Any) -> None:
     """Test every term.
 
     The default test is lr, or wald with --cov or --cluster.
@@ -72,7 +75,7 @@ def anova(formula: str, order: int, kind: str | None, **values: Any) -> None:
 @parameters.data_and_output
 @click.argument("formulas", metavar="FORMULA...", nargs=-1, required=True)
 @click.option("--family", "families", multiple=True, default=["poisson"], help="One for all models, or one for each.")
-def compare(formulas: Sequence[str], families: Sequence[str], **values: Any) -> None:
+def compare(formulas: Sequence[str], families: Sequence[FamilyName], **values: Any) -> None:
     """Compare models by AIC, BIC and tests.
 
     Give several formulas, several families, or as many of each. A model is tested against the one before it, where
@@ -96,16 +99,17 @@ def compare(formulas: Sequence[str], families: Sequence[str], **values: Any) -> 
     fits = [fit(formulas[j % len(formulas)], rows, families[j % len(families)], **job.options) for j in range(count)]
     table = compare(fits)
     found = zip(table.index, fits, strict=True)
-    write_table(table, "model", job, [Note(n.code, f"{name}: {n.message}") for name, each in found for n in each.notes])
+    notes = [Note(note.code, f"{name}: {note.message}") for name, each in found for note in each.notes]
+    write_table(table, "model", job, notes)
 
 
 @click.command(cls=ModelCommand)
 @parameters.data_and_output
 @click.argument("formula")
 @click.argument("by", metavar="FACTOR...", nargs=-1, required=True)
-@click.option("--adjust", default="tukey", show_default=True, help="Or bonferroni, sidak, scheffe, holm, fdr, none.")
+@click.option("--adjust", default="tukey", show_default=True, help=f"{one_of(Adjustment)}.")
 @parameters.level
-def contrasts(formula: str, by: Sequence[str], adjust: str, level: float, **values: Any) -> None:
+def contrasts(formula: str, by: Sequence[str], adjust: Adjustment, level: float, **values: Any) -> None:
     """Compare each pair of a factor's levels.
 
     \b

@@ -5,11 +5,28 @@ from importlib.resources import files
 
 import pandas as pd
 
+from countfit.choices import DatasetName
 from countfit.errors import require_choice
+
+__all__ = ["About", "describe", "load", "names"]
 
 
 @dataclass(frozen=True)
 class About:
+    """The description of a data set. Print it for the text and its source.
+
+    Attributes
+    ----------
+    description : str
+        What the rows and columns are.
+    credit : str
+        Who collected and published the data.
+    formula : str
+        A model to start from.
+    exposure : str or None
+        The column that this model takes as its exposure.
+    """
+
     description: str
     credit: str
     formula: str
@@ -55,16 +72,67 @@ _ABOUT = {
 
 
 def names() -> list[str]:
+    """The names of the data sets.
+
+    Returns
+    -------
+    list of str
+        What `load` and `describe` take.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> cf.datasets.names()
+    ['aids', 'articles', 'crabs', 'hodgkin', 'ships']
+    """
     return list(_ABOUT)
 
 
-def describe(name: str) -> About:
-    """What a data set holds, who collected it, and a model to start from."""
+def describe(name: DatasetName | str) -> About:
+    """What a data set holds, who collected it, and a model to start from.
+
+    Parameters
+    ----------
+    name : str
+        "aids", "articles", "crabs", "hodgkin" or "ships".
+
+    Returns
+    -------
+    About
+        It has `description`, `credit`, `formula` and `exposure`.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> cf.datasets.describe("crabs").formula
+    'satellites ~ width'
+    """
     require_choice("name", name, _ABOUT)
     return _ABOUT[name]
 
 
-def load(name: str) -> pd.DataFrame:
+def load(name: DatasetName | str) -> pd.DataFrame:
+    """Read a data set that comes with countfit.
+
+    Parameters
+    ----------
+    name : str
+        "aids", "articles", "crabs", "hodgkin" or "ships".
+
+    Returns
+    -------
+    DataFrame
+        A new copy of the data.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> cf.datasets.load("aids").head(3)
+       quarter  deaths
+    0        1       0
+    1        2       1
+    2        3       2
+    """
     describe(name)
     with (files(__name__) / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file)

@@ -1,0 +1,49 @@
+"""The words that each argument with a fixed set of choices takes, as types that an editor can complete."""
+
+from typing import Literal
+
+FamilyName = Literal[
+    "poisson",
+    "quasipoisson",
+    "negbin",
+    "negbin1",
+    "zip",
+    "zinb",
+    "hurdle_poisson",
+    "hurdle_negbin",
+    "truncated_poisson",
+    "truncated_negbin",
+    "genpoisson",
+    "compoisson",
+    "gaussian",
+    "binomial",
+    "quasibinomial",
+    "gamma",
+    "multinomial",
+]
+LinkName = Literal["log", "identity", "sqrt", "inverse", "logit", "probit", "cloglog", "cauchit"]
+ZeroLinkName = Literal["logit", "probit", "cloglog", "cauchit"]
+ScaleRule = Literal["pearson", "deviance"]
+InformationKind = Literal["observed", "expected"]
+FittingMethod = Literal["newton", "fisher"]
+CovarianceName = Literal["HC0", "HC1", "HC2", "HC3"]
+PenaltyName = Literal["firth"]
+
+Alternative = Literal["two-sided", "greater", "less"]
+IntervalMethod = Literal["wald", "profile"]
+TestMethod = Literal["wald", "lr", "score"]
+BootstrapKind = Literal["case", "cluster", "parametric"]
+DiscoveryRule = Literal["bh", "by"]
+
+ReferenceMethod = Literal["auto", "chi2", "simulation", "moments"]
+ResidualKind = Literal["deviance", "pearson", "response", "working", "quantile"]
+
+PredictionKind = Literal["mean", "link", "rate", "zero", "count"]
+GroupKind = Literal["known", "new", "either", "average"]
+RandomEffectKind = Literal["estimate", "std_error"]
+
+Measure = Literal["ratio", "difference", "odds"]
+Adjustment = Literal["tukey", "bonferroni", "sidak", "scheffe", "holm", "fdr", "none"]
+BelowEstimate = Literal["se", "ci", "p"]
+
+DatasetName = Literal["aids", "articles", "crabs", "hodgkin", "ships"]
