@@ -34,6 +34,23 @@ def test_rates_and_levels():
     assert "(estimate 7.3% fewer; 95% CI 48% fewer to 64% more)" in sentences[3]
 
 
+@pytest.mark.parametrize(
+    ("terms", "family"),
+    [
+        ("type + year", "poisson"),
+        ("year + log(service)", "poisson"),
+        ("ns(service, 2)", "poisson"),
+        ("year + offset(0.01 * period)", "negbin"),
+        ("year", "zip"),
+    ],
+)
+def test_an_offset_of_log_exposure_is_told_as_the_exposure_is(terms, family):
+    ships = cf.datasets.load("ships").query("service > 0")
+    sentences = said(f"incidents ~ {terms} + offset(log(service))", ships, family=family)
+    assert sentences == said(f"incidents ~ {terms}", ships, family=family, exposure="service")
+    assert "per 1,000 units of service" in sentences[0]
+
+
 @pytest.mark.parametrize("term", ["x + I(x^2)", "poly(x, 2)", "ns(x, 4)"])
 def test_a_hump_is_told_as_a_rise_and_a_fall(term):
     x = np.linspace(-2, 2, 201)

@@ -137,16 +137,16 @@ class Explainer:
 def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
     reach = critical_value(level, estimate.df)
     unit = rate_unit(per)
-    variables = Variables(estimate)
-    exposure = estimate.design.spec.inputs.get("exposure")
+    variables = Variables(estimate, rates=True)
+    exposure = variables.exposure
     sentences = []
-    if exposure is not None:
+    if exposure:
         total = estimate.fold(partial(_fitted_total, estimate.family))
         rate = total / estimate.nobs / variables.mean_exposure
         if per is None:
             unit = readable_unit(rate)
-    voice = Voice(estimate, level, reach, unit)
-    if exposure is not None:
+    voice = Voice(estimate, level, reach, unit, exposure)
+    if exposure:
         sentences.append(voice.overall(rate))
     explainer = Explainer(variables, voice)
     chosen = [raw for raw in variables.explanatory if raw.varies]

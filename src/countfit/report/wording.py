@@ -11,7 +11,7 @@ import pandas as pd
 from countfit.effects.measures import Comparison
 from countfit.effects.variables import Axis
 from countfit.model.estimate import FittedModel
-from countfit.model.specify import argument_column
+from countfit.model.exposure import Exposure
 from countfit.numerals import number
 from countfit.numerics.types import Array
 
@@ -27,12 +27,15 @@ class Voice:
     level: float
     reach: float
     per: float
+    exposure: Exposure
 
     def unit(self, measure: str) -> float:
         """What multiplies a difference: probabilities are told in percentage points."""
         if measure != "difference":
             return 1.0
-        return 100.0 if self._is_chance else self.per if self._exposure else 1.0
+        if self._is_chance:
+            return 100.0
+        return self.per if self.exposure else 1.0
 
     def overall(self, rate: float) -> str:
         return (
@@ -109,9 +112,10 @@ class Voice:
         return [f"{lead} = {level}" for level in levels]
 
     def _per(self, units: float) -> str:
-        if self._exposure is None:
+        if not self.exposure:
             return ""
-        return f" per unit of {self._exposure}" if units == 1 else f" per {amount(units)} units of {self._exposure}"
+        how_many = "unit" if units == 1 else f"{amount(units)} units"
+        return f" per {how_many} of {self.exposure.label}"
 
     @property
     def _is_chance(self) -> bool:
@@ -122,11 +126,6 @@ class Voice:
         node = self.estimate.design.spec.response
         assert node is not None
         return node.children[0].label if node.is_call("cbind") else node.label
-
-    @property
-    def _exposure(self) -> str | None:
-        node = self.estimate.design.spec.inputs.get("exposure")
-        return None if node is None else "exposure" if node.label == argument_column("exposure") else node.label
 
 
 def amount(value: float) -> str:
