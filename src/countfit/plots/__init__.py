@@ -1,1 +1,1 @@
-"""Figures of a fit. Each plot is a function that draws an Estimate on a Matplotlib Axes."""
+"""Figures of a fit. Each plot is a function that draws a fitted model on a Matplotlib Axes."""

@@ -1,4 +1,4 @@
-"""The data with the fitted curve and its confidence band."""
+"""The plot of the fitted curve and its confidence band, over the data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,16 +36,16 @@ def curve(
 ) -> None:
     """Draw each model's fitted mean along `x`, with its confidence band, over the data."""
     require_same_data(models)
-    seen = Observations(models[0][1])
-    axis = path_axis(seen, x, by)
+    sample = Observations(models[0][1])
+    axis = path_axis(sample, x, by)
     variable = axis.shown
-    series = series_of(seen, by)
-    data = _form_of_data(seen, data, prefer_bins=bins is not None or bool(by and variable.levels))
+    series = series_of(sample, by)
+    data = _form_of_data(sample, data, prefer_bins=bins is not None or bool(by and variable.levels))
     if len(series) > 1 and len(models) > len(style.DASHES):
         raise OptionError(f"Beside groups, a plot can tell {len(style.DASHES)} models apart. Choose fewer.")
     at_levels = variable.levels is not None
-    has_others = seen.has_others(axis.column.name, by)
-    paths = [_paths(seen, estimate, axis, series, level) for _, estimate in models]
+    has_others = sample.has_others(axis.column.name, by)
+    paths = [_paths(sample, estimate, axis, series, level) for _, estimate in models]
     # At a level, the groups and models stand side by side, and the data to the left of their fit.
     places = np.zeros((len(series), len(models)))
     aside = 0.0
@@ -57,9 +57,9 @@ def curve(
     handles = {}
     if data == "raw":
         groups = [one.rows for one in series]
-        note = marks.clouds(ax, variable, seen.rates, seen.freq, groups, places.mean(axis=1) - aside)
+        note = marks.clouds(ax, variable, sample.rates, sample.freq, groups, places.mean(axis=1) - aside)
     for g, one in enumerate(series if data == "binned" else []):
-        at, means = _bin_means(seen, variable.take(one.rows), one, bins, paths[0][g] if has_others else None)
+        at, means = _bin_means(sample, variable.take(one.rows), one, bins, paths[0][g] if has_others else None)
         ax.plot(at + places[g].mean() - aside, means, zorder=6, **marks.hollow(*marks.group_marks(g, len(series))))
     heights = np.concatenate([ax.dataLim.intervaly, *(path.rate.ravel() for own in paths for path in own)])
     for (g, m), shift in np.ndenumerate(places):
@@ -80,52 +80,52 @@ def curve(
         entries.append((Line2D([], [], **style.look(0).dots(color=style.POINTS)), "Data"))
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
-    others = "groups and other terms" if seen.spec.random or seen.spec.absorbed else "other predictors"
-    note = seen.note(f"{subject} the {others}." if has_others else "", note, x=variable)
-    style.finish(ax, title, variable.name, seen.rate, entries, note)
+    others = "groups and other terms" if sample.spec.random or sample.spec.absorbed else "other predictors"
+    note = sample.note(f"{subject} the {others}." if has_others else "", note, x=variable)
+    style.finish(ax, title, variable.name, sample.rate, entries, note)
 
 
-def _form_of_data(seen: Observations, data: str, prefer_bins: bool) -> str:
+def _form_of_data(sample: Observations, data: str, prefer_bins: bool) -> str:
     """The form in which the data are drawn, with "auto" resolved to "raw" or "binned"."""
     require_choice("data", data, ("auto", "raw", "binned", "none"))
-    if data == "raw" and seen.family.categories:
+    if data == "raw" and sample.family.categories:
         raise OptionError('A multinomial\'s single rows are only 0 or 1 for each level. Use data="binned".')
     if data != "auto":
         return data
-    return "binned" if prefer_bins or seen.freq.sum() > RAW_ROWS or np.isin(seen.y, (0, 1)).all() else "raw"
+    return "binned" if prefer_bins or sample.freq.sum() > RAW_ROWS or np.isin(sample.y, (0, 1)).all() else "raw"
 
 
 def _paths(
     first: Observations, estimate: FittedModel, axis: PathAxis, series: Sequence[Series], level: float
 ) -> list[Path]:
     """The path of one model for each series, in the units of the first model's rate."""
-    seen = first if estimate is first.estimate else Observations(estimate)
-    if seen.rows.count != first.rows.count or not np.allclose(seen.size, first.size):
+    sample = first if estimate is first.estimate else Observations(estimate)
+    if sample.rows.count != first.rows.count or not np.allclose(sample.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
     variables = Variables(estimate)
     critical = critical_value(level, estimate.df)
-    groups = series[:1] if seen.family.categories else series
-    paths = [fitted_path(seen, variables, axis, one.rows, critical) for one in groups]
+    groups = series[:1] if sample.family.categories else series
+    paths = [fitted_path(sample, variables, axis, one.rows, critical) for one in groups]
     return paths * (len(series) // len(groups))
 
 
 @np.errstate(all="ignore")
 def _bin_means(
-    seen: Observations, x: AxisVariable, one: Series, bins: BinChoice | None, path: Path | None
+    sample: Observations, x: AxisVariable, one: Series, bins: BinChoice | None, path: Path | None
 ) -> tuple[Array, Array]:
     """The average x and the observed rate in each bin.
 
     With a `path`, the rates are adjusted: each lies as far off the path as it does off its own rows' fitted rate.
     """
-    groups = binned(x, seen.freq[one.rows], bins)
-    weight = seen.weight[one.rows]
-    size = weight * seen.size[one.rows] / seen.unit
+    groups = binned(x, sample.freq[one.rows], bins)
+    weight = sample.weight[one.rows]
+    size = weight * sample.size[one.rows] / sample.unit
     at = groups.average(x.values, size)
-    observed = groups.ratio(weight * one.of(seen.y), size)
+    observed = groups.ratio(weight * one.of(sample.y), size)
     if path is None:
         return at, observed
-    link = unbounding_link(seen.family)
-    expected = groups.ratio(weight * one.of(seen.mean), size)
+    link = unbounding_link(sample.family)
+    expected = groups.ratio(weight * one.of(sample.mean), size)
     on_path = link(np.interp(at, path.at, path.rate[one.level or 0]))
     adjusted = link.inverse(on_path + link(observed) - link(expected))[0]
     return at, np.where(np.isfinite(link(observed)), adjusted, observed)

@@ -1,4 +1,4 @@
-"""The data before any model: each column's distribution, and the response against a predictor."""
+"""Plots of the data before any model: each column's distribution, and the response against a predictor."""
 
 from collections.abc import Sequence
 
@@ -19,20 +19,23 @@ MOST_LEVELS = 30
 MOST_PANELS = 12
 
 
-def response(ax: Axes, seen: Observations) -> None:
-    node = seen.spec.response
-    levels = seen.estimate.design.response_levels
+def response(ax: Axes, sample: Observations) -> None:
+    """Draw the distribution of the response."""
+    node = sample.spec.response
+    levels = sample.estimate.design.response_levels
     assert node is not None
-    name = seen.response if node.is_call("cbind") else node.label
-    _distribution(ax, AxisVariable(name, seen.outcome.y, levels), seen, "The response")
+    name = sample.response if node.is_call("cbind") else node.label
+    _distribution(ax, AxisVariable(name, sample.outcome.y, levels), sample, "The response")
 
 
-def predictor(ax: Axes, seen: Observations, name: str) -> None:
-    _distribution(ax, seen.variable(name), seen, f"Distribution of {style.short(name)}")
+def predictor(ax: Axes, sample: Observations, name: str) -> None:
+    """Draw the distribution of a column or an expression."""
+    _distribution(ax, sample.variable(name), sample, f"Distribution of {style.short(name)}")
 
 
-def predictors(seen: Observations, names: Sequence[str]) -> Figure:
-    every = list(names) or seen.predictors()
+def predictors(sample: Observations, names: Sequence[str]) -> Figure:
+    """A figure with a panel for the distribution of each named column; by default, of each predictor."""
+    every = list(names) or sample.predictors()
     if not every:
         raise OptionError("The model has no predictor columns. Name other columns, or use response().")
     if len(names) > MOST_PANELS:
@@ -42,62 +45,68 @@ def predictors(seen: Observations, names: Sequence[str]) -> Figure:
     rows = -(-len(shown) // columns)
     figure = style.Chart((2.9 * columns, 2.3 * rows) if len(shown) > 1 else style.SIZE)
     for j, name in enumerate(shown):
-        _distribution(style.panel(figure.add_subplot(rows, columns, j + 1)), seen.variable(name), seen, "")
+        _distribution(style.panel(figure.add_subplot(rows, columns, j + 1)), sample.variable(name), sample, "")
     if len(every) > len(shown):
         figure.suptitle(f"The first {len(shown)} of {len(every):,} predictors", fontsize=style.LARGE, color=style.INK)
     return figure
 
 
-def scatter(ax: Axes, seen: Observations, x: str | None, by: str | None) -> None:
-    variable = seen.predictor(x, but=by)
-    series = series_of(seen, by)
+def scatter(ax: Axes, sample: Observations, x: str | None, by: str | None) -> None:
+    """Draw the response, or the rate, against `x`, with a smoother for each group."""
+    variable = sample.predictor(x, but=by)
+    series = series_of(sample, by)
     entries = []
     note = ""
     shifts = marks.shifts(len(series))
-    if not seen.family.categories:
-        note = marks.clouds(ax, variable, seen.rates, seen.freq, [one.rows for one in series], shifts)
+    if not sample.family.categories:
+        note = marks.clouds(ax, variable, sample.rates, sample.freq, [one.rows for one in series], shifts)
     for j, (one, shift) in enumerate(zip(series, shifts, strict=True)):
         across = variable.take(one.rows)
         look = style.look(j)
-        freq = seen.freq[one.rows]
-        rate = one.of(seen.rates)
-        line = marks.trend(ax, across, rate, (seen.weight * seen.size)[one.rows], freq, look, shift)
+        freq = sample.freq[one.rows]
+        rate = one.of(sample.rates)
+        line = marks.trend(ax, across, rate, (sample.weight * sample.size)[one.rows], freq, look, shift)
         entries.append((line, one.label or ("Smoothed mean" if variable.levels is None else "Mean")))
     marks.horizontal_axis(ax, variable)
-    what = ("Lines are smoothed means." if variable.levels is None else "Bold marks are means.") * (len(series) > 1)
+    what = ""
+    if len(series) > 1:
+        what = "Lines are smoothed means." if variable.levels is None else "Bold marks are means."
     title = f"The data against {style.short(variable.name)}"
-    style.finish(ax, title, variable.name, seen.rate, entries, seen.note(what, note, x=variable))
+    style.finish(ax, title, variable.name, sample.rate, entries, sample.note(what, note, x=variable))
 
 
-def _distribution(ax: Axes, variable: AxisVariable, seen: Observations, title: str) -> None:
+def _distribution(ax: Axes, variable: AxisVariable, sample: Observations, title: str) -> None:
+    """Draw a bar for each level of the variable, or a histogram of its numbers."""
     known = ~np.isnan(variable.values)
     if not known.any():
         raise OptionError(f"The column {variable.name!r} has no value in the rows of the fit.")
     variable = variable.take(known)
-    freq = seen.freq[known]
+    freq = sample.freq[known]
     note = _level_bars(ax, variable, freq) if variable.levels is not None else _histogram(ax, variable, freq)
     style.whole_ticks(ax.yaxis)
-    style.finish(ax, title, variable.name, "Observations", note=seen.note(note))
+    style.finish(ax, title, variable.name, "Observations", note=sample.note(note))
 
 
 def _level_bars(ax: Axes, variable: AxisVariable, freq: Array) -> str:
+    """Draw a bar for each level, and return a note if only the most common have room."""
     assert variable.levels is not None
     totals = binned(variable, freq).total(freq)
     shown = np.arange(len(totals)) if len(totals) <= MOST_LEVELS else np.argsort(-totals, kind="stable")[:MOST_LEVELS]
     marks.bars(ax, np.arange(len(shown)), totals[shown], 0.7, style.COLOURS[0])
     marks.horizontal_axis(ax, AxisVariable(variable.name, shown, tuple(variable.levels[j] for j in shown)))
-    return f"The {len(shown)} most common of {len(totals):,} levels." * (len(shown) < len(totals))
+    return f"The {len(shown)} most common of {len(totals):,} levels." if len(shown) < len(totals) else ""
 
 
 def _histogram(ax: Axes, variable: AxisVariable, freq: Array) -> str:
+    """Draw a histogram with bars of a round width, and return a note on any values that are off the scale."""
     values = variable.values
     total = freq.sum()
     low = values.min()
     high = values.max()
     # A few far values would squeeze all the others into one bar.
     inner = quantiles(values, freq, [0.005, 0.995])
-    if 0 < 3 * (reach := inner[1] - inner[0]) < high - low:
-        near = values[(values >= inner[0] - reach / 2) & (values <= inner[1] + reach / 2)]
+    if 0 < 3 * (spread := inner[1] - inner[0]) < high - low:
+        near = values[(values >= inner[0] - spread / 2) & (values <= inner[1] + spread / 2)]
         low = near.min()
         high = near.max()
     number = int(np.clip(2.5 * total ** (1 / 3) + 2, 5, MOST_BARS))

@@ -1,4 +1,4 @@
-"""Estimates with their intervals, one to a line."""
+"""Forest plots: estimates with their intervals, one to a line."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +22,7 @@ WIDEST_RATIO = 300.0
 
 
 def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level: float, resize: bool) -> None:
+    """Draw each model's ratios or coefficients with their intervals. With `resize`, the figure's height follows."""
     first = models[0][1]
     as_ratios = first.family.parts[0].ratio is not None
     if any(estimate.family.link.name != first.family.link.name for _, estimate in models):
@@ -43,16 +44,20 @@ def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level
     style.side_grid(ax)
     style.level_ticks(ax, names, vertical=True, most=style.label_room(ax))
     kinds = list(dict.fromkeys(every["kind"].dropna()))
-    axis = kinds[0].capitalize() + "".join(f"; {kind} in the zero part" for kind in kinds[1:2] if len(models) == 1)
+    axis = kinds[0].capitalize()
+    if len(kinds) > 1 and len(models) == 1:
+        axis += f"; {kinds[1]} in the zero part"
+    if as_ratios:
+        axis += " (log scale)"
     values = every[ENDS].to_numpy()
-    off = "Arrows point off the scale." * bool(((values < limits[0]) | (values > limits[1])).any())
+    off = "Arrows point off the scale." if ((values < limits[0]) | (values > limits[1])).any() else ""
     entries = list(zip(handles, (name for name, _ in models), strict=True)) if len(models) > 1 else []
     title = f"{'Ratios' if as_ratios else 'Coefficients'} with {100 * level:g}% intervals"
-    style.finish(ax, title, axis + " (log scale)" * as_ratios, "", entries, f"{note} {off}".strip())
+    style.finish(ax, title, axis, "", entries, f"{note} {off}".strip())
 
 
 def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> None:
-    """One effect, with a line for each model."""
+    """Draw one effect, with a line for each model. The model `marked` stands out."""
     limits = _limits(table, as_ratios=False)
     ax.set(xlim=limits, ylim=(len(table) - 0.4, -0.6))
     _lines(ax, table, 0, limits, replace(style.look(0), colour=style.POINTS))
@@ -61,14 +66,14 @@ def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> No
     style.reference_line(ax, vertical=True)
     style.side_grid(ax)
     style.level_ticks(ax, [str(name).replace(" (modelled zeros)", "*") for name in table.index], vertical=True)
-    note = "* With modelled zeros." * any("modelled zeros" in name for name in table.index)
+    note = "* With modelled zeros." if any("modelled zeros" in name for name in table.index) else ""
     title = f"Effect of {style.short(effect, 24)}"
     x = "Change in the mean, with 95% interval"
     style.finish(ax, title, x, "", [(handle, "The model reported")], note)
 
 
 def _mark_unknown(ax: Axes, is_unknown: Array) -> None:
-    """`is_unknown` is by model and line."""
+    """Write "not estimable" on the lines where no model has an estimate. `is_unknown` is by model and line."""
     place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": "center", "backgroundcolor": "white"}
     for row in np.flatnonzero(is_unknown.all(axis=0)):
         ax.annotate(xy=(0.5, row), ha="center", **place, **style.plain("not estimable", colour=style.MUTED))
@@ -90,6 +95,7 @@ def _table(estimate: FittedModel, level: float, as_ratios: bool, every: bool, al
 
 
 def _chosen(tables: Sequence[pd.DataFrame], terms: Sequence[str] | None) -> tuple[list[str], str]:
+    """The names of the coefficients to draw, and a note if some are left out for lack of room."""
     names = list(dict.fromkeys(name for table in tables for name in table.index))
     if terms is not None:
         terms = [terms] if isinstance(terms, str) else list(dict.fromkeys(terms))
@@ -109,6 +115,7 @@ def _chosen(tables: Sequence[pd.DataFrame], terms: Sequence[str] | None) -> tupl
 
 @np.errstate(all="ignore")
 def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
+    """The ends of the axis, which take in the estimates, their intervals and the value of no effect."""
     values = table[ENDS].to_numpy(float)
     if as_ratios:
         values = np.log(values)
@@ -121,6 +128,7 @@ def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
 
 
 def _lines(ax: Axes, table: pd.DataFrame, shift: float, limits: tuple[float, float], look: style.Look) -> object:
+    """Draw one model's estimates and intervals, with arrows where they pass the limits, and return its handle."""
     rows = np.arange(len(table)) + shift
     value, low, high = table[ENDS].to_numpy(float).T
     ax.hlines(rows, low.clip(*limits), high.clip(*limits), color=look.colour, linewidth=1.4, zorder=3)

@@ -1,4 +1,4 @@
-"""How often each count occurs, against how often the model expects it."""
+"""Plots of how often each count occurs, against how often the model expects it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,10 @@ SAMPLED_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Classes:
-    """`number` runs of `width` counts from `first`. The outer two take in everything beyond them."""
+    """The classes of counts that get a bar each: `number` runs of `width` counts, from `first`.
+
+    The outer two take in everything beyond them. `is_open` says that larger counts than the last class's are possible.
+    """
 
     first: int
     width: int
@@ -45,6 +48,7 @@ class Classes:
 
 
 def rootogram(ax: Axes, estimate: FittedModel, up_to: int | None) -> None:
+    """Draw the observed frequencies hanging from the expected ones, both as square roots."""
     classes = _classes(estimate, up_to, "a rootogram")
     observed = np.sqrt(_observed(estimate, classes))
     expected = np.sqrt(_expected(estimate, classes))
@@ -56,6 +60,7 @@ def rootogram(ax: Axes, estimate: FittedModel, up_to: int | None) -> None:
 
 
 def frequencies(ax: Axes, models: Sequence[Model], up_to: int | None) -> None:
+    """Draw the observed frequencies as bars, and those that each model expects as a line."""
     require_same_data(models)
     for _, estimate in models:
         require_distribution(estimate, "a plot of expected frequencies")
@@ -70,6 +75,7 @@ def frequencies(ax: Axes, models: Sequence[Model], up_to: int | None) -> None:
 
 
 def _classes(estimate: FittedModel, up_to: int | None, what: str) -> Classes:
+    """The classes that suit the fit's counts. `what` names the plot in an error."""
     require_distribution(estimate, what)
     family = estimate.family
     if family.response == "real":
@@ -98,6 +104,8 @@ def _classes(estimate: FittedModel, up_to: int | None, what: str) -> Classes:
 
 
 def _observed(estimate: FittedModel, classes: Classes) -> Array:
+    """The weighted number of rows in each class."""
+
     def of_block(block: Block) -> Array:
         which = np.searchsorted(classes.starts[1:], whole_counts(block.outcome), side="right")
         return np.bincount(which, _weights(block), classes.number)
@@ -106,6 +114,7 @@ def _observed(estimate: FittedModel, classes: Classes) -> Array:
 
 
 def _expected(estimate: FittedModel, classes: Classes) -> Array:
+    """The weighted number of rows that the model expects in each class."""
     family = estimate.family
     ends = classes.starts[1:] - 1
     total = estimate.rows.fold(lambda block: _weights(block).sum())
@@ -130,16 +139,18 @@ def _weights(block: Block) -> Array:
 
 
 def _fitted_line(ax: Axes, estimate: FittedModel, classes: Classes, values: Array, series: int) -> object:
+    """Draw a model's value for each class, and return the handle for the legend."""
     look = style.look(series)
     dots = look.dots(markersize=4, zorder=4, clip_on=False)
     # The open class is of another width, so no line leads to it.
-    at = len(values) - classes.is_open
+    at = len(values) - 1 if classes.is_open else len(values)
     ax.plot(classes.centres[at:], values[at:], **dots)
     joined = dots if estimate.family.categories else look.joined_dots(markersize=4, zorder=4, clip_on=False)
     return ax.plot(classes.centres[:at], values[:at], **joined)[0]
 
 
 def _finish(ax: Axes, estimate: FittedModel, classes: Classes, title: str, y: str, entries: list[style.Entry]) -> None:
+    """Add the ticks and labels, and a note on which counts the bars hold."""
     family = estimate.family
     node = estimate.design.spec.response
     assert node is not None
@@ -147,12 +158,16 @@ def _finish(ax: Axes, estimate: FittedModel, classes: Classes, title: str, y: st
         style.level_ticks(ax, levels)
     else:
         style.whole_ticks(ax.xaxis)
-    holds = [f"Each bar covers {classes.width:,} counts"] * (classes.width > 1)
+    holds = []
+    if classes.width > 1:
+        holds.append(f"Each bar covers {classes.width:,} counts")
     if classes.first > family.smallest_count:
-        holds.append(f"the first {'bar ' * (not holds)}is {classes.first + classes.width - 1:,} or less")
+        first = "the first" if holds else "the first bar"
+        holds.append(f"{first} is {classes.first + classes.width - 1:,} or less")
     if classes.is_open:
-        holds.append(f"the last {'bar ' * (not holds)}is {classes.starts[-1]:,} or more")
+        last = "the last" if holds else "the last bar"
+        holds.append(f"{last} is {classes.starts[-1]:,} or more")
     note = "; ".join(holds)
     x = node.arguments[0].label if node.is_call("cbind") else node.label
     x = f"Successes ({x})" if "trials" in estimate.design.spec.inputs else x
-    style.finish(ax, title, x, y, entries, note and f"{note[0].upper()}{note[1:]}.")
+    style.finish(ax, title, x, y, entries, f"{note[0].upper()}{note[1:]}." if note else "")

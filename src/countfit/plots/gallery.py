@@ -65,7 +65,7 @@ class Plots:
         >>> figure.axes[0].get_xlabel()
         'deaths'
         """
-        return _drawn(ax, distributions.response, self._seen)
+        return _drawn(ax, distributions.response, self._sample)
 
     def predictors(self, *columns: str, ax: Axes | None = None) -> Figure:
         """Plot the distribution of each predictor, or of other columns.
@@ -91,10 +91,10 @@ class Plots:
         'log(quarter)'
         """
         if ax is None and len(columns) != 1:
-            return distributions.predictors(self._seen, columns)
-        if len(names := columns or self._seen.predictors()) != 1:
+            return distributions.predictors(self._sample, columns)
+        if len(names := columns or self._sample.predictors()) != 1:
             raise OptionError('One ax has room for one column. Name it, as in predictors("age", ax=ax).')
-        return _drawn(ax, distributions.predictor, self._seen, names[0])
+        return _drawn(ax, distributions.predictor, self._sample, names[0])
 
     def scatter(self, x: str | None = None, by: str | None = None, *, ax: Axes | None = None) -> Figure:
         """Plot the response, or the rate, against `x`, with a smoother that doesn't depend on the model.
@@ -121,7 +121,7 @@ class Plots:
         >>> figure.axes[0].get_title("left")
         'The data against quarter'
         """
-        return _drawn(ax, distributions.scatter, self._seen, x, by)
+        return _drawn(ax, distributions.scatter, self._sample, x, by)
 
     # The fit
 
@@ -369,7 +369,7 @@ class Plots:
         >>> figure.axes[0].get_title("left")
         'Variance against mean'
         """
-        return _drawn(ax, variance.variance, self._seen, by, bins)
+        return _drawn(ax, variance.variance, self._sample, by, bins)
 
     # The rows
 
@@ -403,7 +403,7 @@ class Plots:
         >>> figure.axes[0].get_title("left")
         'Linearity on the log scale'
         """
-        return _drawn(ax, linearity.linearity, self._seen, x, bins, level)
+        return _drawn(ax, linearity.linearity, self._sample, x, bins, level)
 
     def residuals(
         self,
@@ -443,7 +443,7 @@ class Plots:
         >>> figure.axes[0].get_ylabel()
         'Standardized Pearson residual'
         """
-        return _drawn(ax, residuals.residuals, self._seen, x, kind, seed, standardized)
+        return _drawn(ax, residuals.residuals, self._sample, x, kind, seed, standardized)
 
     def qq(
         self,
@@ -484,7 +484,7 @@ class Plots:
         >>> figure.axes[0].get_ylabel()
         'Standardized deviance residual'
         """
-        return _drawn(ax, residuals.qq, self._seen, kind, level, seed, standardized)
+        return _drawn(ax, residuals.qq, self._sample, kind, level, seed, standardized)
 
     def influence(self, *, ax: Axes | None = None) -> Figure:
         """Plot Cook's distance against leverage, with the three most influential rows named.
@@ -510,7 +510,7 @@ class Plots:
         return _drawn(ax, residuals.influence, self._estimate)
 
     @cached_property
-    def _seen(self) -> Observations:
+    def _sample(self) -> Observations:
         return Observations(self._estimate)
 
     def _models(self, others: Any, labels: Sequence[str] | None) -> list[Model]:

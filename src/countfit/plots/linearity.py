@@ -17,28 +17,28 @@ from countfit.plots.paths import PathAxis, fitted_path, path_axis
 
 
 @np.errstate(all="ignore")
-def linearity(ax: Axes, seen: Observations, x: str | None, bins: BinChoice | None, level: float) -> None:
+def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | None, level: float) -> None:
     """Draw binned data on the link scale, against the model's line in `x`."""
-    estimate = seen.estimate
-    family = seen.family
-    link = seen.family.link
+    estimate = sample.estimate
+    family = sample.family
+    link = sample.family.link
     if family.categories:
         raise OptionError("A multinomial has a predictor for each level, and no one link scale. Use curve().")
-    axis = path_axis(seen, x, None)
+    axis = path_axis(sample, x, None)
     critical = critical_value(level, estimate.df)
     if axis.column.levels is not None:
         raise OptionError(f"{axis.column.name!r} has levels and no slope, so there is no line to check. Use curve().")
-    groups = binned(axis.shown, seen.freq, bins, least=7)
+    groups = binned(axis.shown, sample.freq, bins, least=7)
     if axis.expression is None:
-        axis = _as_in_formula(seen, axis)
+        axis = _as_in_formula(sample, axis)
     variable = axis.shown
-    path = fitted_path(seen, Variables(estimate), axis, np.arange(seen.rows.count), critical)
-    size = seen.weight * seen.size
-    observed, expected = (groups.ratio(seen.weight * each, size) for each in (seen.y, seen.mean))
-    error = np.sqrt(groups.total(seen.weight * seen.variance)) / groups.total(size)
+    path = fitted_path(sample, Variables(estimate), axis, np.arange(sample.rows.count), critical)
+    size = sample.weight * sample.size
+    observed, expected = (groups.ratio(sample.weight * each, size) for each in (sample.y, sample.mean))
+    error = np.sqrt(groups.total(sample.weight * sample.variance)) / groups.total(size)
     error /= np.abs(link.inverse(link(expected), 1)[1])
     # Each bin sits off the line by its own misfit, so that the other predictors don't blur the picture.
-    at = groups.average(variable.values, product(seen.weight, seen.mean if link.multiplies else None))
+    at = groups.average(variable.values, product(sample.weight, sample.mean if link.multiplies else None))
     on_line = np.interp(at, path.at, path.eta)
     points = on_line + link(observed) - link(expected)
     drawn = ~np.isnan(points) & (np.abs(path.eta).max() < 100 or not estimate.likelihood.limit)
@@ -54,21 +54,21 @@ def linearity(ax: Axes, seen: Observations, x: str | None, bins: BinChoice | Non
         if (far := points == side).any():
             ax.plot(at[far], np.full(far.sum(), edge), **grey.dots(marker=arrow))
     marks.horizontal_axis(ax, variable)
-    adjusted = "Adjusted for the other predictors." if seen.has_others(axis.column.name) else ""
+    adjusted = "Adjusted for the other predictors." if sample.has_others(axis.column.name) else ""
     arrows = "Arrows are bins at infinity, as with no events." if np.isinf(points).any() else ""
     entries = [(line, "Model"), (dots, f"Bins, with {100 * level:g}% intervals")]
-    note = seen.note(adjusted, arrows, x=variable)
-    style.finish(ax, f"Linearity on the {link.name} scale", variable.name, seen.linear_predictor_name, entries, note)
+    note = sample.note(adjusted, arrows, x=variable)
+    style.finish(ax, f"Linearity on the {link.name} scale", variable.name, sample.linear_predictor_name, entries, note)
 
 
-def _as_in_formula(seen: Observations, axis: PathAxis) -> PathAxis:
+def _as_in_formula(sample: Observations, axis: PathAxis) -> PathAxis:
     """The axis on which the model is a straight line, such as log(x), if there is one; otherwise the given axis."""
     column = axis.column
-    own = [node for node in seen.spec.sides["mean"].variables.values() if column.name in node.names]
+    own = [node for node in sample.spec.sides["mean"].variables.values() if column.name in node.names]
     if len(own) != 1 or own[0].names != (column.name,) or own[0].kind == "name":
         return axis
-    coded = seen.estimate.design.variables[own[0].key]
+    coded = sample.estimate.design.variables[own[0].key]
     if coded.levels is not None or coded.suffixes != ("",):
         return axis
-    shown = AxisVariable.of_numbers(own[0].label, np.asarray(seen.reader.values(own[0])))
+    shown = AxisVariable.of_numbers(own[0].label, np.asarray(sample.reader.values(own[0])))
     return PathAxis(column, shown, own[0])

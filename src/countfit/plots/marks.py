@@ -1,4 +1,4 @@
-"""Rows and intervals on an Axes, drawn so that ten rows and a million both stay legible."""
+"""The marks that plots are made of: points, smoothers, intervals and bars, legible for ten rows or a million."""
 
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -26,15 +26,17 @@ CELLS = (130, 80)
 def cloud(
     ax: Axes, x: AxisVariable, y: Array, freq: Array, colour: str = style.POINTS, marker: str = "o", shift: float = 0.0
 ) -> str:
-    """Every row, outliers too. Returns a sentence on how to read the marks, where one is needed."""
+    """Draw every row, outliers too, and return a sentence on how to read the marks, where one is needed."""
     shown = np.isfinite(x.values) & np.isfinite(y)
-    across = x.values[shown] + shift * (x.levels is not None)
+    across = x.values[shown] if x.levels is None else x.values[shown] + shift
     y = y[shown]
     freq = freq[shown]
     if not len(y):
         return ""
     points = across + 1j * y
-    jitter = 0.0 if x.levels is None else 0.05 if shift else 0.1
+    jitter = 0.0
+    if x.levels is not None:
+        jitter = 0.05 if shift else 0.1
     if len(np.unique(points[: 10 * MOST_POINTS])) <= MOST_POINTS:
         distinct, which = np.unique(points, return_inverse=True)
         if len(distinct) <= MOST_POINTS:
@@ -44,7 +46,7 @@ def cloud(
 
 
 def clouds(ax: Axes, x: AxisVariable, y: Array, freq: Array, groups: Sequence[Array], shifts: Array) -> str:
-    """`cloud` with a colour for each group of rows; without, where they would only mix to mud."""
+    """Draw a `cloud` in its own colour for each group of rows; or one grey cloud, where the colours would only mix."""
     firsts = (rows[: 10 * MOST_POINTS] for rows in groups)
     if len(groups) > 1 and sum(len(np.unique(x.values[r] + 1j * y[r])) for r in firsts) > MOST_POINTS:
         return cloud(ax, x, y, freq)
@@ -55,7 +57,7 @@ def clouds(ax: Axes, x: AxisVariable, y: Array, freq: Array, groups: Sequence[Ar
 
 
 def trend(ax: Axes, x: AxisVariable, y: Array, weights: Array, freq: Array, look: style.Look, shift: float = 0) -> Any:
-    """A smoother; over levels, each one's mean."""
+    """Draw a smoother, or over levels each one's mean, and return its handle for the legend."""
     known = np.isfinite(x.values) & np.isfinite(y)
     x = x.take(known)
     y = y[known]
@@ -64,18 +66,22 @@ def trend(ax: Axes, x: AxisVariable, y: Array, weights: Array, freq: Array, look
         means = binned(x, weights).average(y, weights)
         marks = look.dots(markersize=7, markeredgecolor="white", markeredgewidth=0.6, zorder=4)
         return ax.plot(np.arange(len(means)) + shift, means, **marks)[0]
-    across, up = smoothed(x.values, y, weights, freq[known].sum()) if known.any() else (y, y)
+    across = x.values
+    up = y
+    if known.any():
+        across, up = smoothed(x.values, y, weights, freq[known].sum())
     ax.plot(across, up, color="white", linewidth=3.4, alpha=0.8, zorder=3.9)
     return ax.plot(across, up, zorder=4, **look.line())[0]
 
 
 def intervals(ax: Axes, at: Array, values: Array, low: Array, high: Array, look: style.Look) -> Any:
+    """Draw values as dots with upright intervals, and return their handle for the legend."""
     ax.vlines(at, low, high, color=look.colour, linewidth=1.3, zorder=4)
     return ax.plot(at, values, zorder=5, **look.dots())[0]
 
 
 def bars(ax: Axes, at: Array, heights: Array, width: float, colour: str, bottom: Array | None = None) -> Patch:
-    """All the bars as one artist, which draws far faster than one each. Returns a handle for the legend."""
+    """Draw bars, and return a handle for the legend. They are one artist, which draws far faster than one each."""
     low = np.zeros(len(at)) if bottom is None else bottom
     left = at - width / 2
     right = at + width / 2
@@ -90,9 +96,9 @@ def bars(ax: Axes, at: Array, heights: Array, width: float, colour: str, bottom:
 
 
 def point_labels(ax: Axes, x: Array, y: Array, labels: Iterable[object]) -> None:
-    """Each beside its point, on the side with room; above or below it where there is none."""
-    (left, right) = ax.get_xlim()
-    (bottom, top) = ax.get_ylim()
+    """Put each label beside its point, on the side with room; above or below it where there is none."""
+    left, right = ax.get_xlim()
+    bottom, top = ax.get_ylim()
     places = list(zip((x - left) / (right - left), (y - bottom) / (top - bottom), strict=True))
     taken = [(across - 0.01, across + 0.01, up) for across, up in places]
     for at, height, (across, up), label in zip(x, y, places, labels, strict=True):
@@ -125,6 +131,7 @@ def group_marks(group: int, groups: int) -> tuple[str, str]:
 
 
 def horizontal_axis(ax: Axes, x: AxisVariable) -> None:
+    """Give the horizontal axis the ticks that suit the variable: levels, dates or whole numbers."""
     if x.levels is not None:
         style.level_ticks(ax, x.levels)
         ax.set_xlim(-0.6, len(x.levels) - 0.4)
@@ -156,6 +163,7 @@ def neutral(line: Line2D) -> Line2D:
 
 
 def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, marker: str) -> str:
+    """Draw distinct points, given as x + iy, with areas that grow with their counts. Return a note if those differ."""
     across = points.real
     crowd = len(points)
     if jitter:
@@ -172,8 +180,9 @@ def _dots(ax: Axes, points: Array, counts: Array, jitter: float, colour: str, ma
 
 
 def _density(ax: Axes, x: Array, y: Array, freq: Array, at_levels: bool) -> None:
-    (column, across) = _cells(x, CELLS[0], at_levels)
-    (row, up) = _cells(y, CELLS[1], False)
+    """Draw the rows as one image, whose cells are darker where they hold more rows."""
+    column, across = _cells(x, CELLS[0], at_levels)
+    row, up = _cells(y, CELLS[1], False)
     shape = (row.max() + 1, column.max() + 1)
     counts = np.bincount(row * shape[1] + column, freq, shape[0] * shape[1]).reshape(shape)
     shades = LinearSegmentedColormap.from_list("", [to_rgba(style.INK, 0.2), to_rgba(style.INK, 0.6)])

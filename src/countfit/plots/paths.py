@@ -1,4 +1,4 @@
-"""The fitted mean as one variable moves, averaged over rows that keep their other values."""
+"""The path of the fitted mean as one variable moves, averaged over rows that keep their other values."""
 
 from dataclasses import dataclass, replace
 
@@ -71,25 +71,25 @@ class PathAxis:
         # An expression such as x^2 has no inverse to interpolate, so the grid is the rows nearest to the steps.
         return np.asarray(values[order][np.unique(np.searchsorted(shown[order], places))])
 
-    def places(self, seen: Observations, grid: Array) -> Array:
+    def places(self, sample: Observations, grid: Array) -> Array:
         """The places on the axis of these values of the column."""
         if self.expression is None:
             return grid
         table = Table([self.column.name], len(grid), lambda _: from_numbers(grid, self.column.kind))
-        return as_numbers(np.asarray(seen.reader.values(self.expression, table)))
+        return as_numbers(np.asarray(sample.reader.values(self.expression, table)))
 
 
-def path_axis(seen: Observations, x: str | None, by: str | None) -> PathAxis:
+def path_axis(sample: Observations, x: str | None, by: str | None) -> PathAxis:
     """The axis for `x`, which is a predictor of the model or an expression of one."""
-    shown = seen.predictor(x, but=by)
-    node = column_node(shown.name) if x is None else seen.reader.parsed(x)
-    names = [name for name in node.names if seen.reader.is_column(name)]
-    if len(names) > 1 or names[0] not in seen.predictors():
+    shown = sample.predictor(x, but=by)
+    node = column_node(shown.name) if x is None else sample.reader.parsed(x)
+    names = [name for name in node.names if sample.reader.is_column(name)]
+    if len(names) > 1 or names[0] not in sample.predictors():
         raise OptionError(
             f"{shown.name!r} is not a predictor of the model, or an expression of just one, so there is no fitted "
             f"curve along it. Use residuals({shown.name!r}) to see whether it should be one."
         )
-    column = shown if node.kind == "name" else seen.variable(names[0])
+    column = shown if node.kind == "name" else sample.variable(names[0])
     if column.name == by:
         raise OptionError(f"x and by are both {by!r}. Leave out by=, or name another column.")
     if len(column.levels or ()) > MOST_LEVELS:
@@ -115,18 +115,19 @@ def _is_monotone(x: Array, y: Array) -> bool:
 
 
 @np.errstate(all="ignore")
-def fitted_path(seen: Observations, variables: Variables, axis: PathAxis, rows: Array, critical: float) -> Path:
+def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows: Array, critical: float) -> Path:
     """The path along an axis, averaged over these `rows`. Its interval spans `critical` standard errors each way."""
     x = axis.column
     at = axis.grid(rows)
-    estimate = seen.estimate
+    estimate = sample.estimate
     # The data beside the path have their groups' effects in them, so it keeps those too.
     function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
-    columns = _columns(seen, variables, x, at)
-    rows, weights = _representative_rows(seen, rows)
-    chosen = seen.rows.take(rows)
+    columns = _columns(sample, variables, x, at)
+    rows, weights = _representative_rows(sample, rows)
+    chosen = sample.rows.take(rows)
 
     def of_block(block: Block) -> tuple[Averages, Array]:
+        """The block's total mean at each place, with its total exposure and its share of the mean predictor."""
         own = weights[block.start : block.start + len(block)]
         changeable = Counterfactuals(function, block)
         totals = []
@@ -137,8 +138,8 @@ def fitted_path(seen: Observations, variables: Variables, axis: PathAxis, rows: 
             eta: Eta = function.likelihood.predictors(means.block, estimate.free)
             # An offset that is the exposure moves too, if it is made from x.
             changed = replace(means.block, source=(changeable.table.with_columns(changes), slice(None)))
-            exposure = seen.exposure.in_block(changed)
-            offset = np.log(exposure) if seen.exposure.offsets else 0.0
+            exposure = sample.exposure.in_block(changed)
+            offset = np.log(exposure) if sample.exposure.offsets else 0.0
             size = own * exposure
             totals.append(function.total(means, own))
             sums.append([size.sum(), (own * (eta[0] - offset)).sum() / weights.sum()])
@@ -147,29 +148,29 @@ def fitted_path(seen: Observations, variables: Variables, axis: PathAxis, rows: 
     totals, (size, eta) = chosen.fold(of_block)
     rate = totals.values.T / size
     error = totals.at_limits(estimate).errors(estimate).T / size
-    family = seen.family
+    family = sample.family
     part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounding_link(family))
     centre = part.link(rate)
     _, _, low, high = from_link_scale(part, centre, error / np.abs(part.link.inverse(centre, 1)[1]), critical)
     low, high = np.where(np.isnan(error), np.nan, [low, high])
-    return Path(axis.places(seen, at), seen.unit * rate, seen.unit * low, seen.unit * high, eta)
+    return Path(axis.places(sample, at), sample.unit * rate, sample.unit * low, sample.unit * high, eta)
 
 
-def _columns(seen: Observations, variables: Variables, x: AxisVariable, at: Array) -> list[Column]:
+def _columns(sample: Observations, variables: Variables, x: AxisVariable, at: Array) -> list[Column]:
     """A column of one value, in the predictor's own type, for each of these values of it."""
     if x.name not in variables.all:  # a rival model need not have it
         return [np.array([value]) for value in at]
     if x.levels is None:
         return [variables[x.name].column([value]) for value in at]
-    column = seen.column(x.name)
+    column = sample.column(x.name)
     return [column[np.argmax(x.values == value, keepdims=True)] for value in at]
 
 
-def _representative_rows(seen: Observations, rows: Array) -> tuple[Array, Array]:
+def _representative_rows(sample: Observations, rows: Array) -> tuple[Array, Array]:
     """A subset of the rows, small enough to predict many times, with weights under which it averages as all do."""
     if len(rows) <= AVERAGED_ROWS:
-        return rows, seen.weight[rows]
+        return rows, sample.weight[rows]
     # Spread evenly over the fitted rates, they miss the average by far less than a random sample would.
-    rows = rows[np.argsort(np.atleast_2d(seen.mean)[-1, rows] / seen.size[rows])]
-    rows = rows[in_proportion((seen.weight * seen.size)[rows], AVERAGED_ROWS)]
-    return rows, 1 / seen.size[rows]
+    rows = rows[np.argsort(np.atleast_2d(sample.mean)[-1, rows] / sample.size[rows])]
+    rows = rows[in_proportion((sample.weight * sample.size)[rows], AVERAGED_ROWS)]
+    return rows, 1 / sample.size[rows]

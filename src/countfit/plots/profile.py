@@ -1,4 +1,4 @@
-"""The profile log-likelihood, with what each of the three tests measures on it."""
+"""The plot of a profile log-likelihood, with what each of the three tests measures on it."""
 
 from contextlib import suppress
 from typing import Any
@@ -17,10 +17,13 @@ from countfit.numerics.types import Array
 from countfit.plots import style
 
 POINTS = 25
+# The step, as a share of the axis, of the central difference that gives the profile's slope at the null.
+SLOPE_STEP = 1e-3
 
 
 def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | None, level: float) -> None:
-    reach = critical_value(level, estimate.df)
+    """Draw a parameter's profile log-likelihood; for a coefficient, with the tests of the value `null`."""
+    critical = critical_value(level, estimate.df)
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
     curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)
@@ -31,16 +34,16 @@ def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | Non
     entries: list[style.Entry] = []
     if null is not None and is_tested:
         span = max(values.max(), null) - min(values.min(), null)
-        near = null + span * np.array([-0.07, -1e-3, 0, 1e-3, 0.07])
+        near = null + span * np.array([-0.07, -SLOPE_STEP, 0, SLOPE_STEP, 0.07])
         more = np.concatenate([near, np.linspace(null, np.clip(null, values.min(), values.max()), 16)[1:-1]])
         further = -profile_curve(estimate, name, list(more))["statistic"].to_numpy() / 2
         values, first = np.unique(np.concatenate([more, values]), return_index=True)
         heights = np.concatenate([further, heights])[first]
     drawn = np.isfinite(heights)
     entries.append((ax.plot(values[drawn], heights[drawn], color=style.INK, linewidth=1.8)[0], "Profile"))
-    cut = ax.axhline(-(reach**2) / 2, color=style.POINTS, linewidth=0.9, linestyle=style.DASHES[2])
+    cut = ax.axhline(-(critical**2) / 2, color=style.POINTS, linewidth=0.9, linestyle=style.DASHES[2])
     entries.append((cut, f"{100 * level:g}% limit"))
-    bottom = min(heights[drawn].min(initial=0), -(reach**2) / 2)
+    bottom = min(heights[drawn].min(initial=0), -(critical**2) / 2)
     if null is not None and is_tested:
         slope = (further[3] - further[1]) / (near[3] - near[1]) if np.isfinite(further[1:4]).all() else np.nan
         entries += _tests(ax, estimate, name, near, further[2], slope, values)
@@ -52,6 +55,11 @@ def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | Non
 def _tests(
     ax: Axes, estimate: FittedModel, name: str, near: Array, height: float, slope: float, values: Array
 ) -> list[style.Entry]:
+    """Draw what the likelihood-ratio, Wald and score tests each measure, and return their legend entries.
+
+    `near` are five values centred on the null, where the profile has this `height` and `slope`. Wald's parabola is
+    drawn over the range of `values`.
+    """
     j = estimate.names.index(name)
     null = float(near[2])
     centre = estimate.coefficients[j]
@@ -78,6 +86,7 @@ def _tests(
 
 
 def _first_effect(estimate: FittedModel) -> str:
+    """The name of the first coefficient that is no intercept, or else of the first intercept."""
     names = [estimate.names[j] for j in estimate.shown if j not in estimate.aliased]
     if not names:
         raise OptionError("The model has no coefficient to profile.")

@@ -33,55 +33,55 @@ SPECIAL_X = {"fitted": "fitted values", "link": "the linear predictor", "order":
 
 
 def residuals(
-    ax: Axes, seen: Observations, x: str | None, kind: str | None, seed: int | None, standardized: bool = False
+    ax: Axes, sample: Observations, x: str | None, kind: str | None, seed: int | None, standardized: bool = False
 ) -> None:
     """Draw residuals against the fitted mean, the linear predictor, the rows' order, a column or an expression."""
-    seen = seen.one_by_one
-    kind, values = _residuals(seen, kind, standardized, seed)
+    sample = sample.one_by_one
+    kind, values = _residuals(sample, kind, standardized, seed)
     # A column that is named like one of the special choices takes precedence.
-    special_x = SPECIAL_X.get(x) if isinstance(x, str) and x not in seen.rows.frame.table else None
+    special_x = SPECIAL_X.get(x) if isinstance(x, str) and x not in sample.rows.frame.table else None
     if x is None or special_x in ("fitted values", "the linear predictor"):
         # Against means at other random effects than its own, a residual would show a false trend.
-        if kind == "quantile" and seen.spec.random:
-            seen = Observations(behind_quantiles(seen.estimate, generator(seed)), seen.rows)
+        if kind == "quantile" and sample.spec.random:
+            sample = Observations(behind_quantiles(sample.estimate, generator(seed)), sample.rows)
         against = special_x or "fitted values"
-        variable = _fitted(seen) if against == "fitted values" else _linear_predictor(seen)
+        variable = _fitted(sample) if against == "fitted values" else _linear_predictor(sample)
     elif special_x == "row order":
-        positions = np.arange(seen.rows.count) if seen.rows.positions is None else seen.rows.positions
+        positions = np.arange(sample.rows.count) if sample.rows.positions is None else sample.rows.positions
         variable = AxisVariable("Position in the data", positions + 1.0)
         against = special_x
     else:
-        variable = seen.variable(x)
+        variable = sample.variable(x)
         against = style.short(variable.name)
     is_fitted = x is None or special_x == "fitted values"
-    on_log = is_fitted and seen.family.response == "count" and _spans_decades(variable.values)
+    on_log = is_fitted and sample.family.response == "count" and _spans_decades(variable.values)
     if on_log:
         # Rows fitted at a limit of zero have no place on this scale, and no residual to judge.
         logs = np.log10(np.where(variable.values > 0, variable.values, np.nan))
         variable = AxisVariable(f"{variable.name} (log scale)", logs)
-    note = marks.cloud(ax, variable, values, seen.freq)
-    line = marks.trend(ax, variable, values, seen.freq, seen.freq, style.look(0))
+    note = marks.cloud(ax, variable, values, sample.freq)
+    line = marks.trend(ax, variable, values, sample.freq, sample.freq, style.look(0))
     style.reference_line(ax)
     if on_log:
         style.as_logarithms(ax.xaxis)
     else:
         marks.horizontal_axis(ax, variable)
     entries = [(line, "Smoothed mean" if variable.levels is None else "Mean")]
-    note = seen.note(note, x=None if is_fitted else variable)
+    note = sample.note(note, x=None if is_fitted else variable)
     style.finish(ax, f"Residuals against {against}", variable.name, _axis_label(kind, standardized), entries, note)
 
 
 def qq(
-    ax: Axes, seen: Observations, kind: str | None, level: float, seed: int | None, standardized: bool = False
+    ax: Axes, sample: Observations, kind: str | None, level: float, seed: int | None, standardized: bool = False
 ) -> None:
     """Draw ordered residuals against normal quantiles.
 
     Only quantile residuals are normal under a true model, so only they get an envelope. Other kinds get a line.
     """
     critical_value(level, None)
-    seen = seen.one_by_one
-    kind, values = _residuals(seen, kind, standardized, seed)
-    if kind == "deviance" and seen.family.categories:
+    sample = sample.one_by_one
+    kind, values = _residuals(sample, kind, standardized, seed)
+    if kind == "deviance" and sample.family.categories:
         raise OptionError("A multinomial's deviance residuals have no sign, so aren't normal. Use kind=\"quantile\".")
     values = np.sort(values[~np.isnan(values)])
     if len(values) < 2:
@@ -104,7 +104,7 @@ def qq(
         heights = ends if standardized else _through_quartiles(values, ends)
         line = ax.plot(ends, heights, color=style.COLOURS[0], linewidth=1.0)[0]
         entries.append((line, "Standard normal" if standardized else "Line through the quartiles"))
-        if seen.family.response != "real":
+        if sample.family.response != "real":
             note = "At small counts these residuals aren't normal, even under a true model."
     size = 4.5 if len(ranks) < 60 else 3.0
     ax.plot(expected[~outside], observed[~outside], "o", color=style.MUTED, markersize=size, markeredgewidth=0)
@@ -112,7 +112,7 @@ def qq(
         stray = style.look(1).dots(marker="D", markersize=0.9 * size, markeredgewidth=0)
         entries.append((ax.plot(expected[outside], observed[outside], **stray)[0], "Outside it"))
     y = _axis_label(kind, standardized)
-    style.finish(ax, "QQ plot of the residuals", "Normal quantile", y, entries, seen.note(note))
+    style.finish(ax, "QQ plot of the residuals", "Normal quantile", y, entries, sample.note(note))
 
 
 def envelope(ranks: Array, count: int, level: float, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -155,17 +155,19 @@ def influence(ax: Axes, estimate: FittedModel) -> None:
     style.finish(ax, "Influence of single rows", "Leverage", "Cook's distance", entries, note)
 
 
-def _residuals(seen: Observations, kind: str | None, standardized: bool, seed: int | None) -> tuple[str, Array]:
+def _residuals(sample: Observations, kind: str | None, standardized: bool, seed: int | None) -> tuple[str, Array]:
     """The kind of the residuals to draw, and their values.
 
     The default is quantile residuals, which show no bands at small counts; failing those, the family's own kind.
     """
     try:
-        values = residuals_by_row(seen.estimate, "quantile" if kind is None else kind, standardized, seed, seen.rows)
+        values = residuals_by_row(
+            sample.estimate, "quantile" if kind is None else kind, standardized, seed, sample.rows
+        )
     except OptionError:
         if kind is not None:
             raise
-        return _residuals(seen, default_kind(seen.family), standardized, seed)
+        return _residuals(sample, default_kind(sample.family), standardized, seed)
     if values.ndim > 1:
         raise OptionError(f'A multinomial has a {kind} residual for each level. Use kind="quantile".')
     return kind or "quantile", values.to_numpy()
@@ -183,16 +185,17 @@ def _through_quartiles(values: Array, at: Array) -> Array:
     return np.asarray((lower + upper) / 2 + at * (upper - lower) / (2 * special.ndtri(0.75)))
 
 
-def _linear_predictor(seen: Observations) -> AxisVariable:
-    if seen.family.categories:
+def _linear_predictor(sample: Observations) -> AxisVariable:
+    if sample.family.categories:
         raise OptionError("A multinomial has a linear predictor for each level. Leave out x, or name a column.")
-    return AxisVariable.of_numbers(seen.linear_predictor_name, tied(seen.linear_predictor))
+    return AxisVariable.of_numbers(sample.linear_predictor_name, tied(sample.linear_predictor))
 
 
-def _fitted(seen: Observations) -> AxisVariable:
-    if levels := seen.family.categories:
-        return AxisVariable(f"Fitted probability of {style.short(levels[0])}", tied(seen.mean[0]))
-    return AxisVariable("Fitted mean", tied(seen.mean))
+def _fitted(sample: Observations) -> AxisVariable:
+    """The fitted mean as a variable; for a multinomial, the probability of the first level."""
+    if levels := sample.family.categories:
+        return AxisVariable(f"Fitted probability of {style.short(levels[0])}", tied(sample.mean[0]))
+    return AxisVariable("Fitted mean", tied(sample.mean))
 
 
 def _spans_decades(means: Array) -> bool:

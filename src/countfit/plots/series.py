@@ -1,4 +1,4 @@
-"""What gets a colour of its own: groups of rows, a multinomial's levels, and several models."""
+"""The series that get a colour each in a plot: groups of rows, a multinomial's levels, and several models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,31 +14,36 @@ from countfit.numerics.types import Array
 from countfit.plots import style
 from countfit.plots.observations import Observations
 
+# A fit with its name in a legend.
 Model = tuple[str, FittedModel]
+# Sums over the same rows agree within this relative error, in whatever blocks they were added up.
+SAME_TOTAL = 1e-9
 
 
 @dataclass(frozen=True)
 class Series:
-    """`level` picks one of a multinomial's levels."""
+    """The rows that share a colour, with their label. `level` picks one of a multinomial's response levels."""
 
     label: str
     rows: Array
     level: int | None = None
 
     def of(self, values: Array) -> Array:
+        """This series' share of values that are by row, or by level and row."""
         return np.asarray((values if self.level is None else values[self.level])[self.rows])
 
 
-def series_of(seen: Observations, by: str | None) -> list[Series]:
-    every = np.arange(seen.rows.count)
-    if levels := seen.family.categories:
+def series_of(sample: Observations, by: str | None) -> list[Series]:
+    """A series for each level of `by` or of a multinomial's response; otherwise one of all the rows."""
+    every = np.arange(sample.rows.count)
+    if levels := sample.family.categories:
         if by is not None:
             raise OptionError("A multinomial has a colour for each response level, so by= can't be used with it.")
         style.require_few(len(levels), "response levels")
         return [Series(str(level), every, j) for j, level in enumerate(levels)]
     if by is None:
         return [Series("", every)]
-    group = seen.variable(by, as_levels=True)
+    group = sample.variable(by, as_levels=True)
     if not group.levels:
         raise OptionError(f"The column {by!r} has no value in the rows of the fit.")
     style.require_few(len(group.levels), f"levels of {by!r}")
@@ -57,7 +62,7 @@ def named(estimates: Sequence[FittedModel], labels: Sequence[str] | None = None)
 
 
 def require_same_data(models: Sequence[Model]) -> None:
-    """Models share a picture of the data only if they were fitted to the same."""
+    """Raise unless the models were fitted to the same data, as they must be to share a picture of it."""
 
     def totals(block: Block) -> Array:
         obs = block.outcome
@@ -66,5 +71,5 @@ def require_same_data(models: Sequence[Model]) -> None:
 
     if len(models) > 1:
         first, *others = (estimate.rows.fold(totals) for _, estimate in models)
-        if not all(np.allclose(first, other, rtol=1e-9, atol=0) for other in others):
+        if not all(np.allclose(first, other, rtol=SAME_TOTAL, atol=0) for other in others):
             raise OptionError("The fits differ in their rows, response or weights. Fit them all to the same data.")

@@ -1,4 +1,4 @@
-"""The one look of every plot. It is set on each artist, so that Matplotlib's global settings stay the user's."""
+"""The style that all plots share. It is set on each artist, so that Matplotlib's global settings stay the user's."""
 
 import io
 import textwrap
@@ -36,7 +36,15 @@ OTHER_SCRIPTS = (
     *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Bengali", "Noto Sans Thai", "Arial Unicode MS"),
     *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
 )
+# A tick this near to zero, relative to the axis's largest value, is zero but for rounding.
+ZERO_TICK = 1e-10
+# Half of an axis's range, and a little more so that rounding doesn't drop a tick at its very end.
+HALF_RANGE = 0.500001
+# Ticks are in scientific notation on an axis whose largest value is outside this range, or below TINY_TICK.
+PLAIN_RANGE = (1e-3, 1e7)
+TINY_TICK = 1e-6
 
+# A legend's handle, and its label.
 Entry = tuple[Any, str]
 
 
@@ -51,6 +59,7 @@ class Chart(Figure):
         self._margins = dict(vars(self.subplotpars))
 
     def draw(self, renderer: Any) -> None:
+        """Draw the figure, after fitting its margins to its labels unless the user has set them."""
         # savefig(bbox_inches="tight") pins the axes by locators, while it moves the figure's edges.
         is_pinned = all(ax.get_axes_locator() for ax in self.axes)
         if not (is_pinned or self.get_layout_engine()) and vars(self.subplotpars) == self._margins:
@@ -67,7 +76,10 @@ class Chart(Figure):
 
 @dataclass(frozen=True)
 class Look:
-    """Series differ in dashes and marker as well as in colour, for printing in grey."""
+    """The colour, dashes and marker of one series. Series differ in all three, for printing in grey.
+
+    The methods give the settings for `Axes.plot`, with any `changes`.
+    """
 
     colour: str
     dashes: Any
@@ -88,6 +100,7 @@ def look(series: int) -> Look:
 
 
 def require_few(series: int, what: str) -> None:
+    """Raise if there are more series than colours. `what` names them in the message."""
     if series > len(COLOURS):
         raise OptionError(f"A plot can tell {len(COLOURS)} {what} apart, and this has {series:,}. Choose fewer.")
 
@@ -112,7 +125,7 @@ def panel(ax: Axes | None) -> Axes:
 
 
 def finish(ax: Axes, title: str, x: str, y: str, entries: Sequence[Entry] = (), note: str = "") -> None:
-    """The labels; and above the data, where they hide none of it, the legend, a note and the title."""
+    """Add the axis labels and, above the data where they hide none of it, the legend, a note and the title."""
     width, height = _points(ax)
     for axis, label, room in ((ax.xaxis, x, width), (ax.yaxis, y, 0.95 * height)):
         axis.label.update(plain(_wrapped(label, room, NORMAL, 2), NORMAL))
@@ -133,7 +146,7 @@ def plain(text: str, size: float = SMALL, colour: str = INK) -> dict[str, Any]:
 
 
 def short(label: object, most: int = 28) -> str:
-    """One line of at most this width. The middle gives way, since labels often differ only at their end."""
+    """The label as one line of at most this width. It is cut in the middle, since labels often differ at the end."""
     text = printable(label)
     keep = min(most, len(text))
     while width_of(cut := text if keep == len(text) else _without_middle(text, keep)) > most:
@@ -142,11 +155,15 @@ def short(label: object, most: int = 28) -> str:
 
 
 def level_ticks(ax: Axes, levels: Sequence[object], vertical: bool = False, most: int = 28) -> None:
-    """Labels at 0, 1, 2, ...; slanted or thinned where they wouldn't fit."""
+    """Label the places 0, 1, 2, ... with these levels, slanted or thinned where they wouldn't fit."""
     labels = [short(level, most) for level in levels]
-    room = _points(ax)[vertical]
+    width, height = _points(ax)
+    room = height if vertical else width
     slanted = not vertical and (max(map(width_of, labels)) + 1) * len(labels) * 0.6 * SMALL > room
-    step = int(np.ceil(len(labels) * SMALL * (1.05 if vertical else 1.8 * slanted) / room)) or 1
+    step = 1
+    if vertical or slanted:
+        spacing = 1.05 if vertical else 1.8
+        step = int(np.ceil(len(labels) * SMALL * spacing / room)) or 1
     labels = [short(level, 16) for level in levels] if slanted else labels
     settings = plain("".join(labels))
     settings |= {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
@@ -155,7 +172,7 @@ def level_ticks(ax: Axes, levels: Sequence[object], vertical: bool = False, most
 
 
 def label_room(ax: Axes) -> int:
-    """How many characters labels down the side may take, leaving over half of the width to the data."""
+    """The number of characters that labels down the side may take, leaving over half of the width to the data."""
     return int(np.clip(0.1 * _points(ax)[0], 18, 50))
 
 
@@ -164,7 +181,7 @@ def whole_ticks(axis: Axis) -> None:
 
 
 def log_scale(ax: Axes, which: str) -> None:
-    """With ticks at round numbers, however narrow the range."""
+    """Put the axis "x" or "y" on a log scale, with ticks at round numbers however narrow the range."""
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
     axis.set_major_locator(_RoundRatios())
@@ -173,28 +190,28 @@ def log_scale(ax: Axes, which: str) -> None:
 
 
 def as_logarithms(axis: Axis) -> None:
-    """For an axis on which log10 of the values was drawn, as an image must be."""
+    """Label an axis on which log10 of the values was drawn, as an image must be, with the values themselves."""
     ticks = _round_ratios(*10.0 ** np.array(axis.get_view_interval()))
     axis.set_major_locator(ticker.FixedLocator(list(np.log10(ticks))))
     axis.set_major_formatter(lambda at, _: _number(10.0**at, ticks.max()))
 
 
 def side_grid(ax: Axes) -> None:
-    """For plots whose values run across."""
+    """Turn the grid lines upright, for plots whose values run across."""
     ax.grid(False, axis="y")
     ax.grid(True, axis="x", color=GRID, linewidth=0.8, linestyle="-")
     ax.tick_params(axis="y", length=0)
 
 
 def set_height(ax: Axes, inches: float) -> None:
-    """Of a figure that is this panel alone."""
+    """Set the height of a figure that holds this panel alone."""
     assert isinstance(ax.figure, Figure)
     ax.figure.set_figheight(max(inches, 2.2))
 
 
 def round_step(least: float, whole: bool = False) -> float:
     """The first of 1, 2, 2.5, 5, 10, ... (or of their tenths) that is at least this."""
-    power = 10.0 ** np.floor(np.log10(max(least, whole)))
+    power = 10.0 ** np.floor(np.log10(max(least, 1) if whole else least))
     steps = (step * power for step in (1, 2, 2.5, 5, 10))
     return float(next(step for step in steps if step >= least and not (whole and step % 1)))
 
@@ -204,32 +221,36 @@ def reference_line(ax: Axes, at: float = 0.0, vertical: bool = False) -> Artist:
 
 
 class _Numbers(ticker.Formatter):
-    """Never with an offset that the reader must add."""
+    """The formatter of tick labels. It never uses an offset that the reader must add."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        low, high = (0.0, 0.0) if self.axis is None else sorted(self.axis.get_view_interval())
+        limits = [0.0, 0.0] if self.axis is None else self.axis.get_view_interval()
+        low, high = sorted(limits)
         largest = max(-low, high)
-        return _number(0.0 if abs(x) < 1e-10 * largest and low <= 0 else x, largest)
+        return _number(0.0 if abs(x) < ZERO_TICK * largest and low <= 0 else x, largest)
 
 
 class _RoundSteps(ticker.MaxNLocator):
-    """Without the ticks beyond each end, which cost as much to make as those that show."""
+    """A locator of ticks at round steps. It omits those beyond each end, which cost as much as those that show."""
 
     def __call__(self) -> Any:
         assert self.axis is not None
         ticks = np.asarray(super().__call__())
-        (low, high) = sorted(self.axis.get_view_interval())
-        return ticks[np.abs(ticks - (low + high) / 2) <= 0.500001 * (high - low)]
+        low, high = sorted(self.axis.get_view_interval())
+        return ticks[np.abs(ticks - (low + high) / 2) <= HALF_RANGE * (high - low)]
 
 
 class _RoundRatios(ticker.Locator):
+    """A locator of ticks at round numbers on a log scale."""
+
     def __call__(self) -> Any:
         assert self.axis is not None
         return _round_ratios(*sorted(self.axis.get_view_interval()))
 
 
 def _number(x: float, largest: float) -> str:
-    if x and (largest >= 1e7 or largest < 1e-3 or abs(x) < 1e-6):
+    """A tick's label, in the notation that suits the `largest` value on its axis."""
+    if x and (largest >= PLAIN_RANGE[1] or largest < PLAIN_RANGE[0] or abs(x) < TINY_TICK):
         text = np.format_float_scientific(x, 9, trim="-", exp_digits=1).replace("+", "").replace(".e", "e")
     else:
         text = format(x + 0.0, ",.10g" if largest >= 1e4 else ".10g")
@@ -237,6 +258,7 @@ def _number(x: float, largest: float) -> str:
 
 
 def _round_ratios(low: float, high: float) -> Any:
+    """The round numbers between two limits, for the ticks of a log scale."""
     if high < 5 * low:
         ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
     else:
@@ -246,7 +268,7 @@ def _round_ratios(low: float, high: float) -> Any:
 
 
 def _legend(ax: Axes, entries: Sequence[Entry], width: float) -> float:
-    """Its height in points."""
+    """Add the legend above the axes, in as few rows as fit this width, and return its height in points."""
     labels = [short(label, int(width / (0.56 * SMALL)) - 5) for _, label in entries]
     widths = [SMALL * (0.55 * width_of(label) + 3.2) for label in labels]
     for rows in range(1, len(labels) + 1):
@@ -276,7 +298,7 @@ def _legend(ax: Axes, entries: Sequence[Entry], width: float) -> float:
 
 
 def _points(ax: Axes) -> tuple[float, float]:
-    """About the width and height that the axes will have once they are laid out, beside their labels."""
+    """The approximate width and height, in points, that the axes will have once they are laid out."""
     spec = ax.get_subplotspec()
     box = ax.bbox
     if spec is None or not (isinstance(ax.figure, Chart) or ax.figure.get_layout_engine()):  # type: ignore[union-attr]
@@ -290,6 +312,7 @@ def _points(ax: Axes) -> tuple[float, float]:
 
 
 def _wrapped(text: str, room: float, size: float, most_lines: int) -> str:
+    """The text broken into lines that fit `room` points at this font size."""
     text = printable(text)
     width = max(int(room / (0.54 * size) * len(text) / max(width_of(text), 1)), 8)
     return "\n".join(textwrap.wrap(text, width, max_lines=most_lines, placeholder="\u2026", break_on_hyphens=False))
@@ -301,5 +324,6 @@ def _without_middle(text: str, keep: int) -> str:
 
 @cache
 def _other_fonts() -> list[str]:
+    """The installed fonts for scripts that Matplotlib's own font lacks."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
     return [name for name in OTHER_SCRIPTS if name in installed]

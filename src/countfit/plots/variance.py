@@ -25,25 +25,25 @@ SAME_VARIANCE = 1e-3
 
 @np.errstate(all="ignore")
 def variance(
-    ax: Axes, seen: Observations, by: str | Sequence[str] | None, bins: BinChoice | Mapping[str, BinChoice] | None
+    ax: Axes, sample: Observations, by: str | Sequence[str] | None, bins: BinChoice | Mapping[str, BinChoice] | None
 ) -> None:
     """Draw the variances of groups of rows against their means."""
-    estimate = seen.estimate
-    family = seen.family
+    estimate = sample.estimate
+    family = sample.family
     if family.categories or (family.response == "proportion" and estimate.largest_count <= 1):
         raise OptionError("The mean of a single categorical response fixes its variance. Check the mean with curve().")
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
-    variables = _grouping_variables(seen, by)
-    groups = _groups(variables, seen.freq, bins)
-    free = estimate.free_share
-    mean = groups.average(seen.y, seen.weight)
+    variables = _grouping_variables(sample, by)
+    groups = _groups(variables, sample.freq, bins)
+    residual_share = estimate.free_share
+    mean = groups.average(sample.y, sample.weight)
     # About each row's own fitted mean, so that differences between the rows of a group don't count as noise.
-    spread = groups.ratio(seen.weight * (seen.y - seen.mean) ** 2, seen.freq) / free
-    kept = (groups.total(seen.freq) > 1) & ((mean > 0) | (family.mean_range[0] < 0))
+    spread = groups.ratio(sample.weight * (sample.y - sample.mean) ** 2, sample.freq) / residual_share
+    kept = (groups.total(sample.freq) > 1) & ((mean > 0) | (family.mean_range[0] < 0))
     if not kept.any():
         raise OptionError("No group has two rows and a mean above zero. Give fewer bins=, or another by=.")
-    laws = _count_laws(seen, free) if family.response == "count" else {}
+    laws = _count_laws(sample, residual_share) if family.response == "count" else {}
     mean = mean[kept]
     spread = spread[kept]
     on_log = mean.min() > 0 and spread.min() > 0 and (mean.max() > 15 * mean.min() or spread.min() > 30 * mean.max())
@@ -53,9 +53,9 @@ def variance(
     entries += [
         (ax.plot(grid, law(grid), **style.look(j).line())[0], name) for j, (name, law) in enumerate(laws.items())
     ]
-    if not any(np.allclose(seen.variance, law(seen.mean), rtol=SAME_VARIANCE) for law in laws.values()):
-        fitted = groups.average(seen.mean, seen.weight)[kept]
-        implied = groups.average(seen.variance, seen.freq)[kept]
+    if not any(np.allclose(sample.variance, law(sample.mean), rtol=SAME_VARIANCE) for law in laws.values()):
+        fitted = groups.average(sample.mean, sample.weight)[kept]
+        implied = groups.average(sample.variance, sample.freq)[kept]
         look = style.look(len(laws))
         order = np.argsort(fitted)
         entries.append((ax.plot(fitted[order], implied[order], **look.joined_dots())[0], "This model"))
@@ -66,18 +66,18 @@ def variance(
         ax.set_ylim(0, min(ax.get_ylim()[1], 2 * spread.max() + abs(mean).max()) * 1.03)
     how = "their fitted mean" if by is None else " and ".join(style.short(each.name) for each in variables)
     scale = " (log scale)" if on_log else ""
-    note = seen.note(f"Rows are grouped by {how}.")
-    style.finish(ax, "Variance against mean", f"Mean of {seen.response}{scale}", f"Variance{scale}", entries, note)
+    note = sample.note(f"Rows are grouped by {how}.")
+    style.finish(ax, "Variance against mean", f"Mean of {sample.response}{scale}", f"Variance{scale}", entries, note)
 
 
-def _grouping_variables(seen: Observations, by: str | Sequence[str] | None) -> list[AxisVariable]:
+def _grouping_variables(sample: Observations, by: str | Sequence[str] | None) -> list[AxisVariable]:
     """The variables that `by` names; by default the fitted mean."""
     if by is None:
-        return [AxisVariable("fitted", tied(seen.mean))]
+        return [AxisVariable("fitted", tied(sample.mean))]
     names = list(by) if isinstance(by, list | tuple) else [by]
     if not names:
         raise OptionError("by names no column. Leave it out to group the rows by their fitted mean.")
-    return [seen.variable(name) for name in names]  # type: ignore[arg-type]
+    return [sample.variable(name) for name in names]  # type: ignore[arg-type]
 
 
 def _groups(variables: list[AxisVariable], freq: Array, bins: BinChoice | Mapping[str, BinChoice] | None) -> RowGroups:
@@ -97,13 +97,15 @@ def _groups(variables: list[AxisVariable], freq: Array, bins: BinChoice | Mappin
     return reduce(RowGroups.crossed_with, (binned(each, freq, chosen.get(each.name, usual)) for each in variables))
 
 
-def _count_laws(seen: Observations, free: float) -> dict[str, VarianceFunction]:
+def _count_laws(sample: Observations, residual_share: float) -> dict[str, VarianceFunction]:
     """The variance functions of three count families by their labels, each fitted at the model's own means."""
-    data = {"y": seen.y, "mu": seen.mean}
-    options: dict[str, Any] = {"exposure": "mu", "weights": seen.outcome.weight, "freq": seen.outcome.freq}
+    data = {"y": sample.y, "mu": sample.mean}
+    options: dict[str, Any] = {"exposure": "mu", "weights": sample.outcome.weight, "freq": sample.outcome.freq}
     laws: dict[str, VarianceFunction] = {"Poisson": lambda mu: mu}
     with suppress(ConvergenceError, DataError):
-        scale = (fit_model("y ~ 0", data, Options(**options)).pearson_chi2 or 0.0) / (free * seen.freq.sum())
+        scale = (fit_model("y ~ 0", data, Options(**options)).pearson_chi2 or 0.0) / (
+            residual_share * sample.freq.sum()
+        )
         laws[f"Quasi, scale {size_phrase(scale)}"] = lambda mu: scale * mu
         alpha = fit_model("y ~ 0", data, Options(family="negbin", **options)).parameters["alpha"][0]
         laws[f"Neg. binomial, alpha {size_phrase(alpha) if alpha else 0}"] = lambda mu: mu + alpha * mu * mu

@@ -63,8 +63,9 @@ READINGS = {
 }
 
 
-def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
-    estimate = seen.estimate
+def checks_chapter(sample: Observations, checks: Mapping[str, Check]) -> Chapter:
+    """The chapter with each check's verdict and the diagnostic plots."""
+    estimate = sample.estimate
     chapter = Chapter("Checks", [*findings(estimate, checks)])
     is_count = estimate.family.response == "count"
 
@@ -78,16 +79,19 @@ def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
     if is_count:
         draw("the rootogram", "rootogram", frequencies.rootogram, estimate, None)
     if _has_variance_law(estimate) or estimate.family.response == "real":
-        draw("variance against mean", "variance", variance.variance, seen, None, None)
-    draw("the QQ plot", "qq", residuals.qq, seen, "quantile", LEVEL, 0)
-    draw("residuals against fitted values", "fitted", residuals.residuals, seen, None, None, 0)
-    sloped = (n for n in leading_predictors(seen)[:20] if n in seen.predictors("mean") and not seen.variable(n).levels)
-    for name in [] if estimate.family.categories else list(sloped)[:MOST_LINES]:
-        draw(f"linearity in {name}", "linearity", linearity.linearity, seen, name, None, LEVEL)
-    if _is_sorted_by_response(seen):
+        draw("variance against mean", "variance", variance.variance, sample, None, None)
+    draw("the QQ plot", "qq", residuals.qq, sample, "quantile", LEVEL, 0)
+    draw("residuals against fitted values", "fitted", residuals.residuals, sample, None, None, 0)
+    sloped = (
+        n for n in leading_predictors(sample)[:20] if n in sample.predictors("mean") and not sample.variable(n).levels
+    )
+    if not estimate.family.categories:
+        for name in list(sloped)[:MOST_LINES]:
+            draw(f"linearity in {name}", "linearity", linearity.linearity, sample, name, None, LEVEL)
+    if _is_sorted_by_response(sample):
         chapter.left_out.append(("residuals in row order", "The rows are sorted by the response, or nearly so."))
     else:
-        draw("residuals in row order", "order", residuals.residuals, seen, residuals.ORDER, None, 0)
+        draw("residuals in row order", "order", residuals.residuals, sample, residuals.ORDER, None, 0)
     if estimate.rows.count > INFLUENCE_ROWS:
         why = f"Among more than {INFLUENCE_ROWS:,} rows, one seldom matters. fit.influence() measures each."
         chapter.left_out.append(("the influence of single rows", why))
@@ -96,20 +100,22 @@ def checks_chapter(seen: Observations, checks: Mapping[str, Check]) -> Chapter:
     return chapter
 
 
-def _is_sorted_by_response(seen: Observations) -> bool:
-    """A time series may rise too, but not without falling now and then."""
-    steps = np.sign(np.diff(seen.outcome.y))
+def _is_sorted_by_response(sample: Observations) -> bool:
+    """Whether the response nearly always rises, or falls, down the rows. A time series turns more often."""
+    steps = np.sign(np.diff(sample.outcome.y))
     rises = int((steps > 0).sum())
     falls = int((steps < 0).sum())
     return len(steps) > 50 and 10 * min(rises, falls) < max(rises, falls)
 
 
 def _has_variance_law(estimate: FittedModel) -> bool:
+    """Whether the response is a count or a share of several trials, whose variance can differ from the model's."""
     response = estimate.family.response
     return response == "count" or (response == "proportion" and estimate.largest_count > 1)
 
 
 def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding]:
+    """A finding for each of the checks that says something about this fit."""
     found = []
     if (check := checks.get("gof")) is not None:
         reading = "A small p says that the rows lie further from the fit than the model allows."
@@ -137,7 +143,10 @@ def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding
 
 
 def _dispersion_p(estimate: FittedModel, check: Check) -> float:
-    """As the verdict weighs its tests. Dispersion that leaves the standard errors right is no fault."""
+    """The p-value that decides the dispersion check, weighing its tests as the verdict does.
+
+    Dispersion that leaves the standard errors right is no fault.
+    """
     ratio, over, under = check.loc["pearson", ["statistic", "p_value", "p_under"]]
     if allows_for_dispersion(estimate) or (over <= ALPHA and ratio < NOTICEABLE):
         return 1.0
@@ -145,6 +154,7 @@ def _dispersion_p(estimate: FittedModel, check: Check) -> float:
 
 
 def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) -> Finding:
+    """A check's verdict with the table of its tests, some of them `renamed`. It passes if `p` is large."""
     if pd.isna(p):
         return Finding(name, check.verdict, None)
     tests = check.for_printing()[check["p_value"].notna()].rename(TESTS | renamed)

@@ -26,7 +26,10 @@ MEANINGS = {
 
 @dataclass(frozen=True)
 class Recommendation:
-    """What `cf.analyze` found. `name` is the best of `estimates`. Tables of text have their header as the first row."""
+    """The findings of `cf.analyze`, as a report needs them.
+
+    `name` is the best of `estimates`. Tables of text have their header as the first row.
+    """
 
     formula: str
     options: Mapping[str, Any]
@@ -48,8 +51,9 @@ class Recommendation:
 
 
 def comparison_chapter(found: Recommendation) -> Chapter:
+    """The chapter with the table of all models, and each effect under each of them."""
     chapter = Chapter("Comparison")
-    (header, *rows) = found.comparison
+    header, *rows = found.comparison
     rows = [[*row, status] for row, status in zip(rows, found.statuses, strict=True)]
     reading = " ".join(meaning for heading, meaning in MEANINGS.items() if heading in header)
     section = Section("The models", [*header, "verdict"], rows, reading)
@@ -69,7 +73,7 @@ def comparison_chapter(found: Recommendation) -> Chapter:
             names = [row[0] for row in table[1:]]
             is_last = table is found.effect_tables[-1]
             cells = [[cell or "no value" for cell in row] for row in table[1:]]
-            chapter.add(Table(Section("", table[0], cells, reading * is_last), names.index(found.name)))
+            chapter.add(Table(Section("", table[0], cells, reading if is_last else ""), names.index(found.name)))
     if (shown := _contrasting(found)) and shown[0][1].family.response == "count":
         reading = "The bars are the data. A model that suits them has its dots near their tops."
         with chapter.attempt("the expected frequencies"):
@@ -84,13 +88,16 @@ def comparison_chapter(found: Recommendation) -> Chapter:
 
 
 def _glossary(found: Recommendation) -> str:
+    """A sentence that spells out the families whose names are abbreviations; empty if there is none."""
     labels = {each.family.name: each.family.label for each in found.estimates.values()}
     spelled = {
         name: label
         for name, label in labels.items()
         if label and re.sub("[-_ ]", "", label.lower()) != name.replace("_", "")
     }
-    return "; ".join(f"{name} is {label}" for name, label in spelled.items()) + "." * bool(spelled)
+    if not spelled:
+        return ""
+    return "; ".join(f"{name} is {label}" for name, label in spelled.items()) + "."
 
 
 def _contrasting(found: Recommendation) -> list[Model]:

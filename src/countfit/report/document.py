@@ -27,6 +27,8 @@ Path = str | os.PathLike[str]
 
 
 def report_fit(path: Path, estimate: FittedModel, notes: Sequence[Note], title: str | None) -> None:
+    """Write the HTML report of one fit."""
+
     def chapters() -> list[Chapter]:
         checks = usual_checks(estimate, estimate)
         conclusion = Chapter("Conclusion", [Text(_standing(estimate, findings(estimate, checks)), "lead")])
@@ -40,11 +42,12 @@ def report_fit(path: Path, estimate: FittedModel, notes: Sequence[Note], title: 
 
 
 def report_analysis(path: Path, found: Recommendation, title: str | None) -> None:
+    """Write the HTML report of an analysis, which is that of its best model with the comparison of all."""
     best = found.estimates[found.name]
 
     def chapters() -> list[Chapter]:
         flagged = _checks_phrase(findings(best, found.checks), passed=False)
-        reservation = f" Read its figures with care, as it is flagged by {flagged}." * bool(flagged)
+        reservation = f" Read its figures with care, as it is flagged by {flagged}." if flagged else ""
         conclusion = Chapter("Conclusion", [Text(found.conclusion + reservation, "lead")])
         script = code("analyze", found.formula, found.options, best, path, title)
         with _cautions(conclusion, found.cautions):
@@ -66,6 +69,7 @@ _LEVELS = (
 
 
 def _title(estimate: FittedModel, title: str | None) -> str:
+    """The user's title, or one that names the response."""
     if title is not None and not isinstance(title, str):
         raise OptionError(f"title must be text, not a {type(title).__name__}.")
     assert estimate.design.spec.response is not None
@@ -73,6 +77,7 @@ def _title(estimate: FittedModel, title: str | None) -> str:
 
 
 def _about(estimate: FittedModel) -> str:
+    """The description and source of the fit's data, if they are a bundled data set; otherwise empty."""
     about = datasets.describe(name) if (name := bundled_name(estimate)) else None
     return f"{about.description} Source: {about.credit}" if about else ""
 
@@ -80,16 +85,17 @@ def _about(estimate: FittedModel) -> str:
 def _of_model(
     estimate: FittedModel, notes: Sequence[Note], checks: Mapping[str, Check], description: str
 ) -> tuple[Chapter, Chapter, Chapter]:
-    seen = Observations(estimate)
+    """The chapters on one model's effects, checks and data."""
+    sample = Observations(estimate)
     return (
-        effects_chapter(seen, summarize(estimate, notes)),
-        checks_chapter(seen, checks),
-        data_chapter(seen, description),
+        effects_chapter(sample, summarize(estimate, notes)),
+        checks_chapter(sample, checks),
+        data_chapter(sample, description),
     )
 
 
 def _standing(estimate: FittedModel, found: Sequence[Finding]) -> str:
-    """How far the checks let the model be trusted."""
+    """The opening sentences, which say how far the checks let the model be trusted."""
     name = model_name(estimate)
     phrase = partial(_checks_phrase, found)
     subject = f"This {name}, fitted to {counted(estimate.nobs, 'observation')},"
@@ -100,11 +106,15 @@ def _standing(estimate: FittedModel, found: Sequence[Finding]) -> str:
 
 
 def _checks_phrase(found: Sequence[Finding], passed: bool) -> str:
+    """A phrase that names the checks that passed, or those that didn't; empty if there is none."""
     names = [finding.name.lower() for finding in found if finding.passed is passed]
-    return f"the check{'s' * (len(names) > 1)} of {joined(names)}" if names else ""
+    if not names:
+        return ""
+    return f"the {'checks' if len(names) > 1 else 'check'} of {joined(names)}"
 
 
 def _explained(chapter: Chapter, estimate: FittedModel, notes: Sequence[Note]) -> None:
+    """Add the effects in sentences to the chapter, up to a limit."""
     with chapter.attempt("the effects in words"):
         sentences = list(explain(estimate, notes))
         if (more := len(sentences) - MOST_SENTENCES - 1) > 1:
@@ -114,7 +124,7 @@ def _explained(chapter: Chapter, estimate: FittedModel, notes: Sequence[Note]) -
 
 @contextmanager
 def _cautions(chapter: Chapter, known: Sequence[str]) -> Iterator[None]:
-    """Adds these, and whatever the work inside warns of: the page's reader never sees the console."""
+    """Add the `known` cautions, and any warning raised inside, since a page's reader never sees the console."""
     with collected_warnings() as raised:
         yield
     if cautions := list(dict.fromkeys([*known, *raised])):

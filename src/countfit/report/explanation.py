@@ -27,7 +27,7 @@ from countfit.numerics.reference import critical_value
 from countfit.progress import tracked
 from countfit.report.html import render
 from countfit.report.text import wrapped
-from countfit.report.wording import Voice, amount, value_text
+from countfit.report.wording import Wording, amount, value_text
 from countfit.solver.statistics import flushed
 
 # A variable with more comparisons than this gets a pointer to the table instead.
@@ -36,7 +36,7 @@ SAMPLED_ROWS = 100_000
 
 
 class Explanation(tuple[str, ...]):
-    """Sentences, which print as a list."""
+    """A tuple of sentences about a fit, which prints as a list."""
 
     def __repr__(self) -> str:
         return "\n".join(line for sentence in self for line in wrapped(sentence, "- "))
@@ -47,10 +47,13 @@ class Explanation(tuple[str, ...]):
 
 @dataclass(frozen=True)
 class Explainer:
+    """The chooser of the comparisons that explain each variable of a fit."""
+
     variables: Variables
-    voice: Voice
+    wording: Wording
 
     def about(self, raw: Raw) -> Iterator[str]:
+        """The sentences about one variable."""
         variables = self.variables
         name = raw.name
         partners = variables.partners(name)
@@ -69,16 +72,16 @@ class Explainer:
             given = at | ({name: start} if start else {})
             measure = self._measure(raw, given)
             try:
-                comparison = compare(variables, raw, rise, given, measure, self.voice.unit(measure))
+                comparison = compare(variables, raw, rise, given, measure, self.wording.unit(measure))
             except (DataError, OptionError) as error:
                 yield f"No comparison is made for {name}. {error}"
                 return
             conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
             others = sum(other.varies for other in variables.explanatory) > 1 + len(conditions)
-            yield from self.voice.sentences(comparison, conditions, subjects, others)
+            yield from self.wording.sentences(comparison, conditions, subjects, others)
 
     def _changes(self, raw: Raw) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
-        """Each as a rise, where it starts, and the subject of a sentence for each comparison that it gives."""
+        """The changes in a variable to describe: each a rise, its start, and a subject for each comparison."""
         name = raw.name
         seen = raw.seen
         if raw.axis is not None:
@@ -89,7 +92,9 @@ class Explainer:
                 yield None, None, [f"having {lead}{other} rather than {first}" for other in others]
         elif self._has_form(raw, forms.is_linear):
             size = _round_step(seen.spread, seen.high - seen.low)
-            days = " day" + "s" * bool(size != 1) if np.asarray(seen.example).dtype.kind in "Mm" else ""
+            days = ""
+            if np.asarray(seen.example).dtype.kind in "Mm":
+                days = " day" if size == 1 else " days"
             yield Rise(by=size), None, [f"a rise of {amount(size)}{days} in {name}"]
         elif seen.low > 0 and self._has_form(raw, forms.is_logarithmic):
             yield Rise(times=1.1), None, [f"a 10% higher {name}"]
@@ -103,13 +108,14 @@ class Explainer:
                 yield Rise(by=numbers[j + 1] - numbers[j]), start, [subject]
 
     def _has_form(self, raw: Raw, form: Callable[[Node, str], bool]) -> bool:
+        """Whether each term has the variable in at most one expression, which is of this form."""
         nodes = (
             [n for n in term.variables if forms.depends(n, raw.name)] for _, term in self.variables.terms_with(raw.name)
         )
         return all(len(own) <= 1 and all(form(node, raw.name) for node in own) for own in nodes)
 
     def _measure(self, raw: Raw, given: dict[str, Axis]) -> str:
-        """The link's own measure, so that an odds ratio is told as one; else the plainest."""
+        """The measure to compare by: the link's own, so that an odds ratio is told as one; else the plainest."""
         natural = link_measure(self.variables)
         family = self.variables.estimate.family
         if natural == "odds" and any(p.axis is None and p.name not in given for p in self.variables.partners(raw.name)):
@@ -117,7 +123,7 @@ class Explainer:
         return natural or ("ratio" if family.response == "count" or family.mean_range == (0, np.inf) else "difference")
 
     def _typical(self, raw: Raw, shares: list[float]) -> Axis:
-        """Quantiles, rounded for reading but within the data's range."""
+        """The variable's quantiles at these shares, rounded for reading but within the data's range."""
         rows = self.variables.estimate.rows.sample(SAMPLED_ROWS)
         seen = raw.seen
         values = rows.collect(lambda block: as_numbers(np.asarray(table_of(block)[raw.name])))
@@ -135,7 +141,8 @@ class Explainer:
 
 
 def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
-    reach = critical_value(level, estimate.df)
+    """The fit in sentences: its overall rate if it has an exposure, each variable's effects, and cautions."""
+    critical = critical_value(level, estimate.df)
     unit = rate_unit(per)
     variables = Variables(estimate, rates=True)
     exposure = variables.exposure
@@ -145,10 +152,10 @@ def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, p
         rate = total / estimate.nobs / variables.mean_exposure
         if per is None:
             unit = readable_unit(rate)
-    voice = Voice(estimate, level, reach, unit, exposure)
+    wording = Wording(estimate, level, critical, unit, exposure)
     if exposure:
-        sentences.append(voice.overall(rate))
-    explainer = Explainer(variables, voice)
+        sentences.append(wording.overall(rate))
+    explainer = Explainer(variables, wording)
     chosen = [raw for raw in variables.explanatory if raw.varies]
     about = [sentence for raw in tracked(chosen, len(chosen), "Explaining") for sentence in explainer.about(raw)]
     sentences += [*about, *_cautions(estimate, notes)] if about else ["The model has no variables to explain."]
@@ -160,6 +167,7 @@ def _fitted_total(family: Family, block: Block, eta: Eta) -> float:
 
 
 def _cautions(estimate: FittedModel, notes: Sequence[Note]) -> Iterator[str]:
+    """The closing sentences, on what the figures refer to and how far they can be trusted."""
     family = estimate.family
     if "zero" in estimate.design.roles:
         yield "These figures are for the overall mean, which combines the count part and the zero part."
@@ -175,5 +183,5 @@ def _cautions(estimate: FittedModel, notes: Sequence[Note]) -> Iterator[str]:
 
 
 def _round_step(spread: float, extent: float) -> float:
-    """One unit, unless that is beyond the data or lost in them; then a power of ten."""
+    """The rise to describe: one unit, or a power of ten where one is beyond the data's range or lost in it."""
     return 1.0 if not spread or (extent >= 1 and spread < 20) else 10.0 ** np.floor(np.log10(spread))

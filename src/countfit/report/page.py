@@ -1,10 +1,11 @@
-"""What a report is made of, and how it becomes one file."""
+"""The blocks and chapters that a report is made of, and the writing of them as one file."""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 import pandas as pd
 
@@ -18,25 +19,29 @@ from countfit.version import __version__
 
 @dataclass(frozen=True)
 class Text:
-    """`look` is "plain", "lead", "heading", "small" or "code"."""
+    """A paragraph or a heading, in one of the page's styles."""
 
     text: str
-    look: str = "plain"
+    look: Literal["plain", "lead", "heading", "small", "code"] = "plain"
 
 
 @dataclass(frozen=True)
 class Items:
+    """A bulleted list."""
+
     items: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Pairs:
+    """A list of labels, each with its value."""
+
     pairs: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """The row `marked` stands out. Columns in `worded` hold words, and the others numbers."""
+    """A table on the page. The row `marked` stands out. Columns in `worded` hold words, and the others numbers."""
 
     section: Section
     marked: int | None = None
@@ -45,7 +50,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Finding:
-    """A check. `passed` is None where it gives no test."""
+    """The outcome of a check. `passed` is None where it gives no test."""
 
     name: str
     verdict: str
@@ -55,7 +60,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Picture:
-    """`source` holds the image itself, which is `size` in pixels."""
+    """A plot with a sentence on how to read it. `source` holds the image itself, which is `size` in pixels."""
 
     title: str
     reading: str
@@ -68,6 +73,8 @@ Block = Text | Items | Pairs | Table | Finding | Picture
 
 @dataclass
 class Chapter:
+    """A titled part of a report. `left_out` lists what it lacks, each with the reason."""
+
     title: str
     blocks: list[Block] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)
@@ -77,7 +84,7 @@ class Chapter:
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
-        """A part that has no meaning for this fit gives way to a line that says why."""
+        """Try to add a part. If that has no meaning for this fit, record why it is left out."""
         try:
             yield
         except CountfitError as error:
@@ -87,7 +94,10 @@ class Chapter:
 def tabulated(
     title: str, frame: pd.DataFrame, columns: dict[str, tuple[str, Callable[..., str]]], reading: str
 ) -> Section:
-    """`columns` gives the heading and the format of each column to show. A missing value is a blank."""
+    """A data frame as a table of text, in which a missing value is a blank.
+
+    `columns` gives the heading and the format of each column to show.
+    """
     shown = {name: form for name, form in columns.items() if name in frame and frame[name].notna().any()}
     cells = [["" if pd.isna(value) else form(value) for value in frame[name]] for name, (_, form) in shown.items()]
     rows = [[str(label), *row] for label, *row in zip(frame.index, *cells, strict=True)]
@@ -97,7 +107,7 @@ def tabulated(
 def write_page(
     path: str | os.PathLike[str], title: str, formula: str, about: str, chapters: Callable[[], list[Chapter]]
 ) -> None:
-    """The file is opened first, so that a bad path is refused before the work is done."""
+    """Write the chapters as one HTML file. It is opened first, so that a bad path is refused before the work."""
     with replacing(path) as file:
         values = {"title": title, "formula": " ".join(formula.split()), "version": __version__, "shown": _shown}
         page = render("report.html", chapters=chapters(), about=about, **values)
@@ -105,5 +115,5 @@ def write_page(
 
 
 def _shown(text: str) -> str:
-    """With each p-value on one line."""
+    """The text as the page shows it: printable, and with no line break inside a p-value."""
     return re.sub(r"\bp (<=|=|<) (?=\d)", "p\u00a0\\1\u00a0", printable(text))

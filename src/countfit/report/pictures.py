@@ -20,7 +20,7 @@ _drawing = threading.Lock()
 
 
 def picture(title: str, reading: str, draw: Callable[..., Any], *arguments: Any, height: float = SIZE[1]) -> Picture:
-    """`draw(ax, *arguments)`, whatever theme the user has given Matplotlib."""
+    """The picture that `draw(ax, *arguments)` makes, unaffected by any theme that the user has given Matplotlib."""
     defaults: Any = {
         name: value for name, value in matplotlib.rcParamsDefault.items() if not name.startswith("backend")
     }
@@ -36,7 +36,7 @@ def picture(title: str, reading: str, draw: Callable[..., Any], *arguments: Any,
 
 @contextmanager
 def _any_script() -> Iterator[None]:
-    """Silences Matplotlib on letters that its fonts lack, since it is the browser that draws them.
+    """Silence Matplotlib on letters that its fonts lack, since it is the browser that draws them.
 
     Only this one filter is taken back. `catch_warnings` would also undo what other threads do meanwhile.
     """

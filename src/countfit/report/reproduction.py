@@ -19,7 +19,7 @@ WIDTH = 88
 
 
 def given_options(options: Options) -> dict[str, Any]:
-    """Those that differ from the defaults."""
+    """The options that differ from their defaults, and always the family."""
     given = {field.name: (getattr(options, field.name), field.default) for field in fields(options)}
     return {
         name: value
@@ -29,7 +29,7 @@ def given_options(options: Options) -> dict[str, Any]:
 
 
 def bundled_name(estimate: FittedModel) -> str | None:
-    """The bundled data set that the fit's data are, in every row of every column."""
+    """The name of the bundled data set that equals the fit's data in every row and column, if one does."""
     table = estimate.trained.data
     if not isinstance(table, Table) or table.length > 1000:
         return None
@@ -52,7 +52,10 @@ def code(
     path: str | os.PathLike[str],
     title: str | None,
 ) -> str:
-    """`function` is "fit" or "analyze". What can't be spelled out is a variable, with a comment on what it holds."""
+    """The script that writes the report again, by calling the `function` "fit" or "analyze".
+
+    What can't be spelled out is a variable, with a comment on what it holds.
+    """
     source = estimate.trained.data
     unspelled = []
     arguments = [_literal(formula), "data"]
@@ -74,6 +77,7 @@ def code(
 
 
 def _loading(estimate: FittedModel) -> str:
+    """The line that loads the fit's data; or a comment that describes them, if they were given in memory."""
     source = estimate.trained.data
     if name := bundled_name(estimate):
         return f"data = cf.datasets.load({_literal(name)})"
@@ -91,6 +95,7 @@ def _loading(estimate: FittedModel) -> str:
 
 
 def _spelled(value: Any, source: Any) -> str | None:
+    """An option's value as Python code; None if it can't be spelled out briefly."""
     if isinstance(value, str | int | float | np.number):
         return _literal(value)
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value) and len(value) <= 20:
@@ -103,5 +108,6 @@ def _spelled(value: Any, source: Any) -> str | None:
 
 
 def _literal(value: Any) -> str:
+    """The value as a Python literal, with text in double quotes."""
     text = repr(value.item() if isinstance(value, np.generic) else value)
     return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text

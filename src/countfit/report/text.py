@@ -10,6 +10,7 @@ WIDTH = 100
 
 
 def summary_text(summary: Summary) -> str:
+    """The summary as it is printed."""
     blocks = [[summary.title, *_pairs(summary.model)]]
     for section in summary.sections:
         title = [printable(section.title)] if section.title else []
@@ -21,7 +22,7 @@ def summary_text(summary: Summary) -> str:
 
 
 def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The first column is set left, and the others right."""
+    """The lines of a table whose first column is set left, and the others right."""
     columns: list[list[str]] = []
     for column in zip(*rows, strict=True):
         cells = list(map(printable, column))
@@ -33,6 +34,7 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def wrapped(text: str, lead: str = "") -> list[str]:
+    """The text in lines of at most WIDTH. The first starts with `lead`, and the others are indented as far."""
     text = printable(text)
     if 0 < len(text) <= WIDTH - len(lead):
         return [lead + text]
@@ -47,5 +49,6 @@ def wrapped(text: str, lead: str = "") -> list[str]:
 
 
 def _pairs(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    """The lines of labels and values, with the values aligned."""
     width = max(len(label) for label, _ in pairs) + 2
     return [line for label, value in pairs for line in wrapped(value, label.ljust(width))]

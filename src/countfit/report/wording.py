@@ -1,4 +1,4 @@
-"""One comparison as a sentence, in the terms of the fit's response."""
+"""The wording of one comparison as a sentence, in the terms of the fit's response."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,17 +20,21 @@ LARGE_RATIO = 2.0
 
 
 @dataclass(frozen=True)
-class Voice:
-    """Intervals `reach` so many standard errors, and rates are `per` so many units of exposure."""
+class Wording:
+    """The writer of sentences about one fit.
+
+    Intervals at this `level` span `critical` standard errors each way, and rates are `per` so many units of the
+    `exposure`.
+    """
 
     estimate: FittedModel
     level: float
-    reach: float
+    critical: float
     per: float
     exposure: Exposure
 
     def unit(self, measure: str) -> float:
-        """What multiplies a difference: probabilities are told in percentage points."""
+        """The factor that multiplies a difference. Probabilities are told in percentage points."""
         if measure != "difference":
             return 1.0
         if self._is_chance:
@@ -38,6 +42,7 @@ class Voice:
         return self.per if self.exposure else 1.0
 
     def overall(self, rate: float) -> str:
+        """The sentence that gives the fitted rate over all the rows."""
         return (
             f"Over all the rows, the model puts {self._response} at {number(rate * self.per, 3)}{self._per(self.per)}."
         )
@@ -45,10 +50,12 @@ class Voice:
     def sentences(
         self, comparison: Comparison, conditions: Sequence[Axis], subjects: Sequence[str], has_others: bool
     ) -> Iterator[str]:
-        """One for each combination of the `conditions`, each of the `subjects`, and each level of a multinomial."""
+        """A sentence for each combination of the `conditions`, each subject, and each level of a multinomial."""
         places = product(*([f"{axis.name} = {value_text(label)}" for label in axis.labels] for axis in conditions))
         cases = product(places, subjects, self._outcomes(comparison.measure))
-        ending = ", on average over the rows" * comparison.is_averaged + ", other terms fixed" * has_others
+        ending = ", on average over the rows" if comparison.is_averaged else ""
+        if has_others:
+            ending += ", other terms fixed"
         for (place, subject, outcome), value, error in zip(
             cases, comparison.values.ravel(), comparison.errors.ravel(), strict=True
         ):
@@ -57,6 +64,7 @@ class Voice:
             yield f"{text[0].upper()}{text[1:]}."
 
     def _statement(self, subject: str, outcome: str, measure: str, value: float, error: float, ending: str) -> str:
+        """One comparison as a clause: what change in the `outcome` goes with the `subject`, and how surely."""
         if np.isnan(value):
             return f"these data can't tell what change in {outcome} goes with {subject}"
         if np.isinf(value):
@@ -67,7 +75,7 @@ class Voice:
             )
         if value == error == 0:
             return f"the model's form allows no change in {outcome} with {subject}"
-        ends = [value - self.reach * error, value + self.reach * error]
+        ends = [value - self.critical * error, value + self.critical * error]
         brief, change, interval = self._change(outcome, measure, value, ends)
         if np.isnan(error):
             return f"{subject} goes with {change} (with no interval, as the fit gives no standard error){ending}"
@@ -83,12 +91,15 @@ class Voice:
         counts = self.estimate.family.response == "count"
         if measure != "difference" and np.exp(value) >= LARGE_RATIO:
             times, low, high = _figures(np.exp([value, *ends]), 1.0)
-            return f"{times} times", f"{times} times {'as many ' * counts}{outcome}", f"{low} to {high}"
+            compared = f"as many {outcome}" if counts else outcome
+            return f"{times} times", f"{times} times {compared}", f"{low} to {high}"
         sizes = np.array([value, *ends]) if measure == "difference" else 100 * np.expm1([value, *ends])
-        mark = "%" * (measure != "difference")
+        mark = "" if measure == "difference" else "%"
         size, low, high = (text.removeprefix("-") + mark for text in _figures(sizes, 0.0))
-        down, up = ("fewer", "more") if counts else ("lower", "higher")
-        brief = f"{size}{' percentage points' * (self._is_chance and not mark)} {up if value >= 0 else down}"
+        down = "fewer" if counts else "lower"
+        up = "more" if counts else "higher"
+        points = " percentage points" if self._is_chance and measure == "difference" else ""
+        brief = f"{size}{points} {up if value >= 0 else down}"
         thing = outcome if counts else outcome.removeprefix("the ")
         change = f"{brief} {thing}" if counts or measure == "odds" else f"a {thing} that is {brief}"
         if ends[0] <= 0 <= ends[1]:
@@ -96,7 +107,7 @@ class Voice:
         return brief, change, f"{low} to {high}" if value > 0 else f"{high} to {low}"
 
     def _outcomes(self, measure: str) -> list[str]:
-        """What changes, with its article."""
+        """The names of what changes, with their articles. Only a multinomial has several."""
         family = self.estimate.family
         levels = self.estimate.design.response_levels
         if not self._is_chance:
@@ -112,6 +123,7 @@ class Voice:
         return [f"{lead} = {level}" for level in levels]
 
     def _per(self, units: float) -> str:
+        """The words that follow a rate, such as " per 1,000 units of time"; empty without an exposure."""
         if not self.exposure:
             return ""
         how_many = "unit" if units == 1 else f"{amount(units)} units"
@@ -133,13 +145,14 @@ def amount(value: float) -> str:
 
 
 def value_text(value: Any) -> str:
+    """A variable's value as a sentence shows it."""
     if isinstance(value, np.datetime64):
         return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
     return f"{value:.12g}" if isinstance(value, float | np.floating) else str(value)
 
 
 def _figures(values: Array, null: float) -> list[str]:
-    """Two digits, or as many more as keep them apart from each other and from no change."""
+    """The values with two digits, or as many more as keep them apart from each other and from no change."""
     for digits in range(2, 8):
         texts = [number(float(value), digits) for value in values]
         if len({null, *map(float, texts)}) > len(texts) and "-100" not in texts:
