@@ -15,6 +15,7 @@ from countfit.data import times
 from countfit.data.integers import integer_column, is_long
 from countfit.data.types import (
     CATEGORY,
+    DATE,
     EXACT_IN_A_FLOAT,
     NUMBER,
     TEXT,
@@ -126,6 +127,37 @@ def as_column(values: Any, name: str) -> Column:
         return tidied(Factor(codes, tuple(map(str, words))))
     array.setflags(write=False)
     return array if array.dtype.kind in "fiubMm" else _from_pandas(pd.Series(array), name)
+
+
+def from_arrow(values: "pa.Array | pa.ChunkedArray", name: str, field: "pa.Field | None" = None) -> Column:
+    """The column for an Arrow array, which is what `as_column` makes of the loaded file's column.
+
+    `field` says how it was stored. Text that was only coded in order to be read is plain text, and not categories.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from countfit.data.files import frames
+
+    field = pa.field(name, values.type) if field is None else field
+    if is_arrow_text_type(values.type):
+        values = pc.dictionary_encode(values)
+    if pa.types.is_dictionary(values.type) and is_arrow_text_type(values.type.value_type):
+        factor = text_factor(values, declared=pa.types.is_dictionary(field.type))
+        return sorted_levels(factor) if frames.has_unordered_categories(field) else factor
+    if values.type == frames.ON_OWN_CLOCKS:
+        clocks, moments = frames.clocks_and_moments(values)
+        return TypedArray.of(clocks, DATE, moments)
+    if pa.types.is_floating(values.type) or (pa.types.is_integer(values.type) and not values.null_count):
+        return np.asarray(values.to_numpy(zero_copy_only=False))
+    chunked = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    return as_column(frames.to_array(chunked), name)
+
+
+def is_arrow_text_type(kind: "pa.DataType") -> bool:
+    import pyarrow as pa
+
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
 def text_factor(values: "pa.DictionaryArray | pa.ChunkedArray", declared: bool = False) -> Factor:
@@ -256,9 +288,7 @@ def _from_objects(series: pd.Series, kind: str) -> Column:
 
 def _from_pandas(series: pd.Series, name: str) -> Column:
     if isinstance(series.dtype, pd.ArrowDtype):
-        from countfit.data.arrow import to_column
-
-        return to_column(series.array.__arrow_array__(), name)
+        return from_arrow(series.array.__arrow_array__(), name)
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if kind in ("integer", "decimal") and series.dtype == object:
         return _from_objects(series, kind)

@@ -15,6 +15,8 @@ MISSING_MARK = re.compile(r"n[./]?[ad]\.?|nan|null|missing|[-.?*\N{EN DASH}]+|#.
 DATE = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?|[A-Za-z]{3})\2(\d{4}|\d\d)\b")
 CODE = re.compile(r"0[0-9]+")
 WORD_GAP = re.compile(r"(?<=[^\W\d_])[-_\s]+(?=[^\W\d_])|\s+")
+# Up to this share of a column may be words, and it still counts as numbers or dates with stray cells.
+MOST_STRAY_SHARE = 0.3
 FEW_NUMBERS = 5
 MANY_NUMBERS = 10
 
@@ -53,13 +55,13 @@ def _is_mostly_numbers(levels: list[str], factor: Factor, table: Table) -> bool:
     if words and all(map(MISSING_MARK.fullmatch, words)):
         return True
     rows = table.count(np.ones(len(factor), dtype=bool))
-    return numbers >= MANY_NUMBERS and table.count(not_numbers(factor)) <= 0.3 * rows
+    return numbers >= MANY_NUMBERS and table.count(not_numbers(factor)) <= MOST_STRAY_SHARE * rows
 
 
 def _refuse_strays_among_dates(name: str, levels: list[str], factor: Factor, table: Table) -> None:
     """One cell such as "unknown", or a spreadsheet's serial number, would make a level of every date."""
     strays = list(filterfalse(DATE.match, levels))
-    if 0 < len(strays) <= 0.3 * len(levels):
+    if 0 < len(strays) <= MOST_STRAY_SHARE * len(levels):
         raise DataError(
             f"The column {name!r} is text, but most of its values are dates. It has {listing(map(repr, strays))} "
             f"(the first in {table.where(factor.codes == factor.levels.index(strays[0]))}). Make those dates or "

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,10 @@ from countfit.numerics.types import Array
 
 # Arrays that their owner could edit are copied up to this size, and checksummed beyond it.
 COPIED_BYTES = 400_000
+# A prime, so that no usual period in the data lines up with the grid that a checksum sums over.
+_CHECKSUM_WIDTH = 1021
+
+Data = TypeVar("Data")
 
 
 class Table:
@@ -58,7 +62,9 @@ class Table:
             if name not in self._name_set:
                 self.require([name])
             column = self._fetch(name)
-            self._columns[name] = column = self.guard(name, column) if self._mutable else column
+            if self._mutable:
+                column = self.guard(name, column)
+            self._columns[name] = column
         return column
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,8 +89,8 @@ class Table:
 
     def needing(self, names: Sequence[str]) -> "Table":
         """The same table, of which a pickle holds only these columns."""
-        table = object.__new__(type(self))
-        vars(table).update(vars(self), _needed=names)
+        table = shallow_copy(self)
+        table._needed = names
         return table
 
     @cached_property
@@ -174,6 +180,14 @@ class Table:
         return table
 
 
+def shallow_copy(data: Data) -> Data:
+    """A copy that shares every attribute. `copy.copy` would keep only what a pickle of the data keeps."""
+    other = object.__new__(type(data))
+    for name, value in vars(data).items():
+        setattr(other, name, value)
+    return other
+
+
 def _for_pandas(column: Column) -> Any:
     if isinstance(column, Factor):
         return column.to_pandas()
@@ -188,8 +202,8 @@ def _checksum(array: Array) -> int:
     bits = array.view(f"u{array.itemsize}") if array.itemsize <= 8 else array.astype(float).view("u8")
     rest = bits[:0]
     if bits.ndim == 1:
-        whole = len(bits) // 1021 * 1021
+        whole = len(bits) // _CHECKSUM_WIDTH * _CHECKSUM_WIDTH
         rest = bits[whole:]
-        bits = bits[:whole].reshape(-1, 1021)
+        bits = bits[:whole].reshape(-1, _CHECKSUM_WIDTH)
     sums = [bits.sum(axis=axis, dtype=np.uint64) for axis in (0, 1)]
     return zlib.crc32(b"".join(part.tobytes() for part in (*sums, rest)))

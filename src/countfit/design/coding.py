@@ -70,10 +70,14 @@ class Piece:
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [
-            len(variable.suffixes) if variable.levels is None else len(variable.levels) - (not full)
-            for variable, full in zip(self.variables, self.full, strict=True)
-        ]
+        """The number of columns that each variable contributes."""
+        sizes = []
+        for variable, full in zip(self.variables, self.full, strict=True):
+            if variable.levels is None:
+                sizes.append(len(variable.suffixes))
+            else:
+                sizes.append(len(variable.levels) if full else len(variable.levels) - 1)
+        return sizes
 
     @cached_property
     def size(self) -> int:
@@ -110,20 +114,24 @@ def _merged(subsets: list[tuple[str, ...]]) -> list[dict[str, bool]]:
     codings: list[dict[str, bool]] = []
     for subset in subsets:
         coding = dict.fromkeys(subset, False)
-        while match := next(
-            (
-                (shorter, extra)
-                for shorter in codings
-                if len(shorter) == len(coding) - 1 and shorter.items() <= coding.items()
-                for extra in coding.keys() - shorter.keys()
-                if not coding[extra]
-            ),
-            None,
-        ):
-            codings.remove(match[0])
-            coding[match[1]] = True
+        while match := _without_one_contrast(coding, codings):
+            shorter, factor = match
+            codings.remove(shorter)
+            coding[factor] = True
         codings.append(coding)
     return codings
+
+
+def _without_one_contrast(
+    coding: dict[str, bool], earlier: list[dict[str, bool]]
+) -> tuple[dict[str, bool], str] | None:
+    """The first earlier coding that is this one less a factor coded by contrasts, and that factor."""
+    for shorter in earlier:
+        if len(shorter) == len(coding) - 1 and shorter.items() <= coding.items():
+            (factor,) = coding.keys() - shorter.keys()
+            if not coding[factor]:
+                return shorter, factor
+    return None
 
 
 def _value_of(level: Any) -> Any:

@@ -25,13 +25,15 @@ from countfit.numerics.types import Array
 
 MOST_COEFFICIENTS = 5_000
 MOST_RANDOM_COLUMNS = 30
+# An allowance for a row's response, weights, offsets and working values.
+_CELLS_BESIDE_COLUMNS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """A layout for each of the family's predictors. Their columns, in turn, are the P coefficients.
 
-    The engine's columns are the user's, divided by `units` (powers of two by variable, only for extreme
+    The solver's columns are the user's, divided by `units` (powers of two by variable, only for extreme
     sizes) and less `centres`. `to_user` and `from_user` convert between the two.
     """
 
@@ -97,8 +99,25 @@ class Design:
             if role == "dispersion" and layout.constant and layout.size and not self.spec.offsets[role]
         ]
 
+    @cached_property
+    def slot_centres(self) -> dict[Layout, list[float] | None]:
+        """The centres of each distinct layout's columns, by slot; None where the design has no centres."""
+        if self.centres is None:
+            return dict.fromkeys(self.layouts)
+        placed = self.to_slots(self.centres)
+        return {layout: centres.tolist() for layout, centres in zip(self.layouts, placed, strict=True)}
+
+    @cached_property
+    def cells_per_row(self) -> int:
+        """About how many numbers a block holds for each row."""
+        cells = _CELLS_BESIDE_COLUMNS + sum(layout.dense_size + layout.entries for layout in set(self.layouts))
+        if self.spec.absorbed:
+            # Beside absorbed effects, factors too become dense columns.
+            cells += sum(layout.coded_size for layout in self.layouts)
+        return cells
+
     def to_user(self, coefficients: Array, rescale: bool = True) -> Array:
-        """The user's coefficients from the engine's, along the last axis."""
+        """The user's coefficients from the solver's, along the last axis."""
         result = np.array(coefficients, dtype=float)
         if self.centres is not None:
             for layout, span in zip(self.layouts, self.spans, strict=True):
@@ -107,7 +126,7 @@ class Design:
         return result / self.scales if rescale and self.units else result
 
     def from_user(self, contrast_matrix: Array) -> Array:
-        """Linear functions of the user's coefficients, as functions of the engine's, along the last axis."""
+        """Linear functions of the user's coefficients, as functions of the solver's, along the last axis."""
         result = contrast_matrix / self.scales
         if self.centres is not None:
             for layout, span in zip(self.layouts, self.spans, strict=True):
@@ -159,8 +178,9 @@ class _Coding:
     def layout(self, side: Side, use_codes: bool, absorbed: bool) -> Layout:
         if (key := (side, use_codes, absorbed)) not in self._layouts:
             # Factors are coded against the intercept, also where absorbed effects then take its place.
-            terms = side.terms[absorbed:]
-            pieces = self.pieces[side][absorbed:]
+            first = 1 if absorbed else 0
+            terms = side.terms[first:]
+            pieces = self.pieces[side][first:]
             sparse = any(variable.entries is not None for piece in pieces for variable in piece.variables)
             self._layouts[key] = SparseLayout(terms, pieces) if sparse else Layout(terms, pieces, use_codes, absorbed)
         return self._layouts[key]

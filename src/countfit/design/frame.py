@@ -95,7 +95,8 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
     plain = []
     for node in spec.nodes:
         raw = evaluator.column(node)
-        value = frame.values[node.key] = _as_predictor(raw)
+        value = _as_predictor(raw)
+        frame.values[node.key] = value
         if spec.groups and any(node.key == group.key for group in spec.groups):
             if isinstance(raw, Columns):
                 raise FormulaError(f"{node.label[:60]} makes several columns, so it can't label groups.")

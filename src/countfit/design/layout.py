@@ -31,11 +31,12 @@ class Layout:
         self.size: int = starts.pop()
         self.spans = [slice(start, start + piece.size) for start, piece in zip(starts, pieces, strict=True)]
         self.has_intercept = bool(pieces) and not pieces[0].variables
-        self.constant = self.size == self.has_intercept
+        self.constant = self.size == (1 if self.has_intercept else 0)
         self.slots = np.empty(self.size, dtype=np.intp)
         self.dense: list[tuple[Piece, int]] = []
         self.coded: list[_CodedPiece] = []
-        self.dense_size = self.coded_size = 0
+        self.dense_size = 0
+        self.coded_size = 0
         for piece, span in zip(pieces, self.spans, strict=True):
             if use_codes and piece.has_factor and piece.size > ALWAYS_DENSE:
                 self.coded.append(_CodedPiece(piece, span, self.coded_size))
@@ -131,10 +132,15 @@ class _CodedPiece:
         indices = np.unravel_index(np.arange(piece.size), piece.sizes, order="F")
         cell = np.zeros(piece.size, np.intp)
         entry = np.zeros(piece.size, np.intp)
-        steps = [1, 1]
+        cell_step = 1
+        entry_step = 1
         for index, size, factor in zip(indices, piece.sizes, is_factor, strict=True):
-            (cell if factor else entry)[:] += index * steps[factor]
-            steps[factor] *= size
+            if factor:
+                cell += index * cell_step
+                cell_step *= size
+            else:
+                entry += index * entry_step
+                entry_step *= size
         self.column_slots = first_slot + entry * self.stride + self.spare + cell
 
     def fill(self, values: Mapping[str, Any], slots: Array, numbers: Array) -> None:

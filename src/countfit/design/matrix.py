@@ -7,6 +7,7 @@ import numpy as np
 
 from countfit.numerics.types import Array, PerRow
 
+# Up to this many dense columns, the compiled cross-product is quicker than BLAS.
 NARROW = 40
 
 
@@ -135,7 +136,8 @@ def _weighted_product(left: Array, right: Array, weights: Array) -> Array:
             if (signed := sign * weights).min() >= 0:
                 # BLAS works in fours, and takes longer over three columns than over those and one of zeros.
                 size = len(left)
-                rooted = np.empty((size + (size % 4 == 3), len(weights)))
+                padded = size + 1 if size % 4 == 3 else size
+                rooted = np.empty((padded, len(weights)))
                 rooted[size:] = 0.0
                 np.multiply(left, np.sqrt(signed), out=rooted[:size])
                 return sign * np.dot(rooted, rooted.T)[:size, :size]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import compress
 from typing import Any
 
@@ -26,7 +26,9 @@ from countfit.numerics.types import Array
 # A block's dense columns should stay in cache, yet each NumPy call must outlast a change of thread.
 BLOCK_CELLS = 1_150_000
 BLOCK_ROWS = (8_000, 40_000)
+# Up to this many cells, the rows are one block.
 UNTHREADED_CELLS = 300_000
+# Up to this many cells, blocks are kept from one pass to the next.
 KEPT_CELLS = 3_000_000
 
 
@@ -70,7 +72,7 @@ class MemoryRows(Rows):
 
     def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
         if self._kept is None:
-            if self.count * self._cells_per_row > KEPT_CELLS:
+            if self.count * self.design.cells_per_row > KEPT_CELLS:
                 return self.fold_once(function, combine)
             self._kept = list(ordered_map(self.block, self._spans()))
         if len(self._kept) == 1:
@@ -118,8 +120,6 @@ class MemoryRows(Rows):
         other = copy(self)
         other.design = design
         other._kept = None
-        for derived in ("_centres", "_cells_per_row"):
-            vars(other).pop(derived, None)
         return other
 
     def describe(self, positions: Array, total: int) -> str:
@@ -167,7 +167,7 @@ class MemoryRows(Rows):
         rows = self._in_table(span)
         values = self.values(rows)
         size = span.stop - span.start
-        built = {layout: layout.build(values, size, centres) for layout, centres in self._centres.items()}
+        built = {layout: layout.build(values, size, centres) for layout, centres in design.slot_centres.items()}
         offsets = [
             reduce(np.add, (self._numbers(node, rows) for node in nodes)) if nodes else None
             for nodes in map(self.frame.spec.offsets.__getitem__, design.roles)
@@ -191,26 +191,12 @@ class MemoryRows(Rows):
     def _numbers(self, node: Node, rows: Array | slice) -> Array:
         return as_numbers(self.frame.values[node.key][rows])
 
-    @cached_property
-    def _centres(self) -> dict[Any, list[float] | None]:
-        """Each distinct layout's shifts, by slot."""
-        design = self.design
-        if design.centres is None:
-            return dict.fromkeys(design.layouts)
-        return {a: b.tolist() for a, b in zip(design.layouts, design.to_slots(design.centres), strict=True)}
-
-    @cached_property
-    def _cells_per_row(self) -> int:
-        # Beside absorbed effects, factors too become dense columns.
-        spelt_out = sum(layout.coded_size for layout in self.design.layouts) * bool(self.design.spec.absorbed)
-        return 8 + spelt_out + sum(layout.dense_size + layout.entries for layout in set(self.design.layouts))
-
     def _spans(self) -> list[slice]:
-        if self.count * self._cells_per_row <= UNTHREADED_CELLS:
+        if self.count * self.design.cells_per_row <= UNTHREADED_CELLS:
             return [slice(0, self.count)]
-        size = min(max(BLOCK_CELLS // self._cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])
+        size = min(max(BLOCK_CELLS // self.design.cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block returns a P x P matrix, which must not outweigh its rows.
-        size = max(size, min(self.design.size**2 // 16, 10 * BLOCK_CELLS // self._cells_per_row))
+        size = max(size, min(self.design.size**2 // 16, 10 * BLOCK_CELLS // self.design.cells_per_row))
         blocks = min(2 * -(-self.count // (2 * size)), self.count)
         return [slice(self.count * j // blocks, self.count * (j + 1) // blocks) for j in range(blocks)]
 

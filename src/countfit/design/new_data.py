@@ -13,6 +13,9 @@ from countfit.formula.evaluate import MATCHING
 from countfit.formula.values import numbers
 from countfit.warning import warn
 
+# A share of a spline's range. It exceeds float32's rounding, in case the same values come back in another precision.
+_BOUNDARY_TOLERANCE = 1e-6
+
 _REMEDIES = {
     "number": "Give it as numbers, in the units of the fit",
     "date": "Give it as dates, as with pandas.to_datetime",
@@ -52,8 +55,7 @@ def warn_beyond_splines(frame: Frame) -> None:
         state = frame.states[node.key]
         x = numbers(frame.as_read(node.arguments[0]))
         low, high = state["boundary"]
-        # More than float32's rounding, in case the same values come back in another precision.
-        slack = 1e-6 * (high - low)
+        slack = _BOUNDARY_TOLERANCE * (high - low)
         if (beyond := frame.among_used((x < low - slack) | (x > high + slack))).any():
             way = "a straight line" if state["linear_tails"] else "its last polynomial"
             warn(

@@ -23,13 +23,21 @@ from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.numerics.types import Array
 
 CENTRING_ROWS = 1_000
+# Products of values between these sizes stay far from the limits of a float.
 ORDINARY_SIZES = (1e-20, 1e20)
+# A column is centred if its mean square is below this many times its squared mean: if it varies little for its size.
+CENTRING_RATIO = 1.1
 
 
 def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple[MemoryRows, Family, DataSummary]:
     """The rows, the family for their response's levels, and what was found on the way."""
     if not isinstance(table, Table):
-        kind = "random effects" if spec.random else "absorb=" if spec.absorbed else "these columns"
+        if spec.random:
+            kind = "random effects"
+        elif spec.absorbed:
+            kind = "absorb="
+        else:
+            kind = "these columns"
         table = table.loaded(spec.columns, f"A model with {kind}").needing(spec.columns)
     states: dict[str, State] = {}
     frame = evaluate_frame(spec, table, states, learn=True)
@@ -46,7 +54,8 @@ def for_response(spec: Spec, family: Family, summary: DataSummary) -> Family:
     assert spec.response is not None
     if (levels := summary.levels.get(spec.response.key)) is None:
         return family
-    found = f"The response {spec.response.label!r} has the level{'s' * (len(levels) > 1)} {listing(levels)}"
+    noun = "levels" if len(levels) > 1 else "level"
+    found = f"The response {spec.response.label!r} has the {noun} {listing(levels)}"
     if family.response == "proportion" and len(levels) != 2:
         remedy = 'For more, use family="multinomial".' if len(levels) > 2 else "Code it as 0 and 1."
         raise DataError(f"{found}, but the {family.name} family needs two. {remedy}")
@@ -63,7 +72,8 @@ def centred(rows: Rows) -> Design:
     sample = rows.sample(CENTRING_ROWS)
     design = rows.design
     if units := _units(sample.values(slice(None) if sample.positions is None else sample.positions)):
-        sample = sample.with_design(design := replace(design, units=units))
+        design = replace(design, units=units)
+        sample = sample.with_design(design)
     chosen = [k for k, layout in enumerate(design.layouts) if len(layout.centrable_slots)]
 
     def moments(block: Block) -> tuple[tuple[Array, Array], ...]:
@@ -73,7 +83,7 @@ def centred(rows: Rows) -> Design:
     centres = None
     for k, (totals, squares) in zip(chosen, sample.fold(moments), strict=True):
         # A column near zero is left alone, so that its zeros stay exact.
-        if np.count_nonzero(offset := totals * totals > squares * (sample.count / 1.1)):
+        if np.count_nonzero(offset := totals * totals > squares * (sample.count / CENTRING_RATIO)):
             centres = np.zeros(design.size) if centres is None else centres
             centres[design.spans[k]][design.layouts[k].centrable] = totals * offset / sample.count
     return design if centres is None else replace(design, centres=centres)
@@ -82,7 +92,7 @@ def centred(rows: Rows) -> Design:
 def _units(values: dict[str, Any]) -> dict[str, float]:
     """A power of two for each variable whose squares might leave the range of a float."""
     units = {}
-    (low, high) = ORDINARY_SIZES
+    low, high = ORDINARY_SIZES
     for key, value in values.items():
         # The sum of squares clears most at a fraction of the cost.
         if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not low < np.vdot(value, value) < high:

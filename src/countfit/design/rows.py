@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+# A design with no more cells than this is too small for BLAS to start threads.
 UNHELD_CELLS = 10_000
 # From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.
 THREADED_FACTORING = 1_500
-# The solver climbs through samples, each this many times the one before.
+# The solver starts on subsamples, each this many times as large as the one before.
 SAMPLE_GROWTH = 8
 
 

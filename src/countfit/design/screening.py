@@ -118,7 +118,8 @@ def screen_rows(frame: Frame, family: Family) -> DataSummary:
             frame.refuse(mask, spec.response, problem, remedy)
         summary.fractional = _count_fractional(frame, spec.response, family, y)
     used = frame.used()
-    summary.rows = summary.nobs = frame.table.length if used is None else len(used)
+    summary.rows = frame.table.length if used is None else len(used)
+    summary.nobs = summary.rows
     if node := spec.inputs.get("freq"):
         summary.nobs = int(frame.numbers(node)[slice(None) if used is None else used].sum(dtype=np.float64))
     return summary
@@ -196,9 +197,10 @@ def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int
 
 def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:
     size = len(factor.levels)
-    # A glance usually finds every level, and spares counting them all.
+    # A sample of the rows usually finds every level, and spares counting them all.
     step = max(1, len(factor) // (200 * size + 1)) | 1
-    for rows in (slice(None, None, step), slice(None))[step == 1 :]:
+    tries = [slice(None)] if step == 1 else [slice(None, None, step), slice(None)]
+    for rows in tries:
         counts = np.bincount(factor.codes[rows if used is None else used[rows]], minlength=size)
         if everything := counts.all():
             break

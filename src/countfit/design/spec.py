@@ -9,7 +9,7 @@ from countfit.formula.syntax import Node
 from countfit.formula.terms import RandomTerm, Side
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Spec:
     """`sides` are by the role of the predictor. `inputs` may hold "exposure", "offset", "weights" and "freq",
     and "trials" where the weights are those of a binomial proportion.
@@ -28,7 +28,7 @@ class Spec:
     def __post_init__(self) -> None:
         if self.absorbed:
             groups = {node.key: node for node in (*self.groups, *self.absorbed)}
-            object.__setattr__(self, "groups", tuple(groups.values()))
+            self.groups = tuple(groups.values())
 
     @cached_property
     def variables(self) -> dict[str, Node]:
@@ -54,8 +54,11 @@ class Spec:
 
     @cached_property
     def offsets(self) -> dict[str, tuple[Node, ...]]:
-        given = (self.inputs["offset"],) if "offset" in self.inputs else ()
-        return {role: side.offsets + given * (role == "mean") for role, side in self.sides.items()}
+        """The offsets of each predictor, by its role. The one given as `offset=` is the mean's."""
+        offsets = {role: side.offsets for role, side in self.sides.items()}
+        if "offset" in self.inputs and "mean" in offsets:
+            offsets["mean"] += (self.inputs["offset"],)
+        return offsets
 
     @cached_property
     def offset_nodes(self) -> list[Node]:

@@ -14,7 +14,12 @@ from countfit.numerics.types import Array
 
 State: TypeAlias = dict[str, Any]
 MOST_COLUMNS = 200
+# Splines are evaluated this many rows at a time, so that the work stays in cache.
 CHUNK = 16_000
+# A single value has no degrees of freedom. This keeps its variance from dividing by zero.
+_LEAST_DF = 1e-300
+# A polynomial whose norm is this small beside the linear one's is only rounding error.
+_POLY_RANK_TOLERANCE = 1e-7
 ALL_MISSING = "its values are all missing"
 NONE_INSIDE = "no value lies between its boundary knots"
 
@@ -34,7 +39,7 @@ class Columns:
         return Columns(self.values[:, rows], self.suffixes)
 
 
-def teachable(values: Array, freq: Array | None) -> tuple[Array, Array | None]:
+def usable_values(values: Array, freq: Array | None) -> tuple[Array, Array | None]:
     """The values that are finite and occur, with their frequencies."""
     kept = np.isfinite(values) if freq is None else np.isfinite(values) & (freq > 0)
     return values[kept], None if freq is None else freq[kept]
@@ -44,7 +49,7 @@ class Sample:
     """The training values of one variable, each `freq` times. Transforms learn only through these methods."""
 
     def __init__(self, values: Array, freq: Array | None) -> None:
-        self.values, self.freq = teachable(values, freq)
+        self.values, self.freq = usable_values(values, freq)
         if not len(self.values):
             raise ValueError(ALL_MISSING)
 
@@ -75,7 +80,7 @@ class Sample:
         return self.total(lambda x: x) / self.total(np.ones_like)
 
     def deviation(self, about: float) -> float:
-        return float(np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, 1e-300)))
+        return float(np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, _LEAST_DF)))
 
 
 def learn_scale(sample: Sample, center: float = True, scale: float = True) -> State:
@@ -100,7 +105,7 @@ def learn_poly(sample: Sample, degree: float = 1, raw: bool = False) -> State:
         state["centers"].append(sample.total(lambda x: x * _orthonormal(x, state)[-1] ** 2))
         state["norms"].append(1.0)
         state["norms"][-1] = float(np.sqrt(sample.total(lambda x: _orthonormal(x, state)[-1] ** 2)))
-        if not state["norms"][-1] > 1e-7 * state["norms"][1]:
+        if not state["norms"][-1] > _POLY_RANK_TOLERANCE * state["norms"][1]:
             raise ValueError("the degree must be less than the number of distinct values")
     return state
 
@@ -128,7 +133,7 @@ def learn_bs(
     Boundary_knots: Any = None,
 ) -> State:
     degree = _whole(degree, "degree", 1)
-    state = _knots(sample, df, knots, degree + bool(intercept), Boundary_knots)
+    state = _knots(sample, df, knots, degree + 1 if intercept else degree, Boundary_knots)
     return state | {"degree": degree, "intercept": bool(intercept), "natural": False, "linear_tails": True}
 
 
@@ -139,13 +144,13 @@ def learn_ns(
     intercept: bool = False,
     Boundary_knots: Any = None,
 ) -> State:
-    state = _knots(sample, df, knots, 1 + bool(intercept), Boundary_knots)
+    state = _knots(sample, df, knots, 2 if intercept else 1, Boundary_knots)
     return state | {"degree": 3, "intercept": bool(intercept), "natural": True, "linear_tails": True}
 
 
 def apply_spline(x: Array, state: State) -> Columns:
     """Beyond the boundary it goes on along its tangent; without `linear_tails`, as its last polynomial."""
-    (low, high) = state["boundary"]
+    low, high = state["boundary"]
     degree = state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
     inner = (np.array(state["knots"]) - low) / (high - low)
@@ -180,12 +185,12 @@ def _polynomial_pieces(knots: Array, degree: int, starts: Array) -> Array:
     """
     interval = np.minimum(np.searchsorted(knots, starts, "right") - 1, len(knots) - degree - 2)
     pieces = np.eye(len(knots) - 1)[None, interval]
-    for reach in range(1, degree + 1):
-        widths = knots[reach:] - knots[:-reach]
+    for order in range(1, degree + 1):
+        widths = knots[order:] - knots[:-order]
         blank = np.zeros_like(pieces[:1])
         raised = np.concatenate([pieces, blank])
         pieces = np.concatenate([blank, pieces])
-        rising = (raised + pieces * (starts[:, None] - knots[:-reach])) / np.where(widths > 0, widths, np.inf)
+        rising = (raised + pieces * (starts[:, None] - knots[:-order])) / np.where(widths > 0, widths, np.inf)
         pieces = rising[:, :, :-1] + (pieces - rising)[:, :, 1:]
     return pieces
 

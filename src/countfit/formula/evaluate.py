@@ -22,7 +22,7 @@ from countfit.formula.values import TextAsNumber, numbers
 
 Value: TypeAlias = Column | Columns
 # Gives the training values of an expression, from which a transform learns.
-Teacher: TypeAlias = Callable[[Node, Any], Sample]
+TrainingValues: TypeAlias = Callable[[Node, Any], Sample]
 MATCHING = ("==", "!=", "%in%")
 COMPARING = (*COMPARISONS, "%in%")
 _TELLING_APART = (*LEVELLING, "cut")
@@ -37,7 +37,7 @@ class Evaluator:
 
     sees_all_levels = True
 
-    def __init__(self, table: Table, states: dict[str, State], training_values: Teacher | None = None) -> None:
+    def __init__(self, table: Table, states: dict[str, State], training_values: TrainingValues | None = None) -> None:
         self.table = table
         self.states = states
         self.training_values = training_values

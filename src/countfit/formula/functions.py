@@ -14,10 +14,14 @@ import numpy as np
 from countfit.data.columns import Factor, as_factor, is_amount, level_key, missing_mask, type_of
 from countfit.data.integers import integer_column, is_long
 from countfit.data.types import at_precision, exact_values
+from countfit.errors import counted
 from countfit.formula.bases import Columns
 from countfit.formula.logic import LOGIC, exact_integers
 from countfit.formula.syntax import Node
 from countfit.formula.values import TextAsNumber, as_level, as_tuple, numbers
+
+# Lets a:b reach b in spite of rounding.
+_SEQUENCE_TOLERANCE = 1e-9
 
 CONSTANTS = {"pi": np.pi, "Inf": np.inf, "NA": np.nan, "TRUE": True, "True": True, "T": True}
 CONSTANTS |= {"FALSE": False, "False": False, "F": False}
@@ -120,7 +124,7 @@ def combine(*values: Any) -> tuple[Any, ...]:
 def sequence(start: Any, stop: Any) -> tuple[float, ...]:
     if np.ndim(numbers(start)) or np.ndim(numbers(stop)) or not 0 <= stop - start <= 10_000:
         raise ValueError("inside a call, a:b counts up from a to b, by at most 10,000; for a product, write a*b")
-    return tuple(np.arange(start, stop + 1e-9).tolist())
+    return tuple(np.arange(start, stop + _SEQUENCE_TOLERANCE).tolist())
 
 
 def _with_reference(x: Factor, reference: Any) -> Factor:
@@ -139,7 +143,7 @@ def _numeric(function: Callable[..., Any], arity: int | None = 1) -> Callable[..
         if arity is None:
             return reduce(function, map(numbers, values))
         if len(values) != arity:
-            raise TypeError(f"it takes {arity} argument{'s' * (arity > 1)}")
+            raise TypeError(f"it takes {counted(arity, 'argument')}")
         return function(*map(numbers, values))
 
     return call

@@ -53,7 +53,9 @@ def negation(value: Any) -> Any:
 
 def compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """Missing where either side is."""
-    left, right = _in_terms_of(right, left), _in_terms_of(left, right)
+    # At most one side changes: quoted text, and only beside a column.
+    left = _in_terms_of(right, left)
+    right = _in_terms_of(left, right)
     if _is_text(left) or _is_text(right):
         return _compare_text(function, left, right)
     return _truth(function(*_comparable(left, right)), unknown=_is_missing(left) | _is_missing(right))
@@ -151,14 +153,18 @@ def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
 def exact_integers(value: Any) -> Any:
     """A column that is stored as integers, or a whole number, as such. None for anything else."""
     if isinstance(value, np.ndarray):
-        return value if value.dtype.kind in "iu" else exact_values(value) if value.dtype.kind == "f" else None
+        if value.dtype.kind in "iu":
+            return value
+        return exact_values(value) if value.dtype.kind == "f" else None
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_IN_A_FLOAT:
         return int(value)
     return value if isinstance(value, int) else None
 
 
 def _compare_text(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    column, value = (right, left) if isinstance(right, Factor | np.ndarray) else (left, right)
+    is_column_on_right = isinstance(right, Factor | np.ndarray)
+    column = right if is_column_on_right else left
+    value = left if is_column_on_right else right
     is_matching = function in (operator.eq, operator.ne)
     if not is_matching or isinstance(value, Factor | np.ndarray) or not isinstance(column, Factor | np.ndarray):
         texts = [side for side in (left, right) if isinstance(side, Factor) and _is_text(side)]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -54,15 +54,23 @@ class Node:
     spelling: str
     arguments: tuple["Node", ...] = ()
     keywords: tuple[tuple[str, "Node"], ...] = ()
-    depth: int = field(init=False)
-    # The same for every spacing of the same expression.
-    key: str = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", 1 + max((child.depth for child in self.children), default=0))
-        inner = [child.key for child in self.arguments] + [f"{k}={v.key}" for k, v in self.keywords]
-        literal = {"name": f"`{self.value}`", "text": repr(self.value), "number": self.value}
-        object.__setattr__(self, "key", literal.get(self.kind, f"{self.value}({','.join(inner)})"))
+    @cached_property
+    def depth(self) -> int:
+        """The number of nodes on the longest path down from this one."""
+        return 1 + max((child.depth for child in self.children), default=0)
+
+    @cached_property
+    def key(self) -> str:
+        """A spelling that is the same for every spacing of the same expression."""
+        if self.kind == "name":
+            return f"`{self.value}`"
+        if self.kind == "text":
+            return repr(self.value)
+        if self.kind == "number":
+            return self.value
+        inner = [child.key for child in self.arguments] + [f"{name}={value.key}" for name, value in self.keywords]
+        return f"{self.value}({','.join(inner)})"
 
     @property
     def children(self) -> tuple["Node", ...]:
@@ -113,7 +121,7 @@ def parse(text: str) -> Node:
             f"The formula has {len(text):,} characters; the limit is {LONGEST_FORMULA:,}. "
             "Write . for all other columns, or use cf.fit_arrays."
         )
-    parser = _Parser(text)
+    parser = _FormulaParser(text)
     node = parser.expression(0, 0)
     parser.expect("end")
     return node
@@ -126,7 +134,7 @@ class _Token(NamedTuple):
     end: int
 
 
-class _Parser:
+class _FormulaParser:
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
@@ -152,7 +160,8 @@ class _Parser:
             else:
                 self.advance()
                 operator = "^" if operator == "**" else operator
-                right = self.expression(BINDING[operator] - (operator == "^"), depth + 1)
+                right_binding = BINDING[operator] - 1 if operator == "^" else BINDING[operator]
+                right = self.expression(right_binding, depth + 1)
                 left = self.node("operator", operator, start, [left, right])
         return left
 
@@ -236,8 +245,10 @@ class _Parser:
 def _token(match: re.Match[str]) -> _Token:
     kind = match.lastgroup or "other"
     value = match[kind]
-    start = match.start(kind) - (kind == "quoted")
-    if kind == "operator":
+    start = match.start(kind)
+    if kind == "quoted":
+        start -= 1  # the opening backtick
+    elif kind == "operator":
         kind = value
     elif kind == "text":
         value = value[1:-1]

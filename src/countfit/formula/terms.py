@@ -115,8 +115,11 @@ def split(root: Node) -> tuple[Node | None, Node, Node | None]:
     if not root.is_operator("~"):
         raise FormulaError(f'The formula {root.label[:60]!r} has no ~. Write it as "response ~ terms".')
     *left, right = root.arguments
-    mean, zero = right.arguments if right.is_operator("|") else (right, None)
-    return (left[0] if left else None), mean, zero
+    response = left[0] if left else None
+    if right.is_operator("|"):
+        mean, zero = right.arguments
+        return response, mean, zero
+    return response, right, None
 
 
 @lru_cache(maxsize=256)
@@ -145,7 +148,9 @@ class _Algebra:
 
     def side(self, node: Node) -> Side:
         terms = sorted(self.terms(node, added=True), key=lambda term: len(term.variables))
-        return Side((*[INTERCEPT] * self.intercept, *terms), tuple(self.offsets), tuple(self.random))
+        if self.intercept:
+            terms.insert(0, INTERCEPT)
+        return Side(tuple(terms), tuple(self.offsets), tuple(self.random))
 
     def terms(self, node: Node, added: bool | None = None) -> list[Term]:
         """`added` is whether the node is added or subtracted, and None inside a product."""
@@ -203,7 +208,8 @@ class _Algebra:
             raise FormulaError(
                 f"In {node.label[:60]}, ^ needs a whole number. For a power, write I({node.label[:60]})."
             )
-        terms = first = self.terms(base)
+        first = self.terms(base)
+        terms = first
         if len(first) == 1:
             # R reads x^2 as x, which is never what was meant.
             raise FormulaError(f"In a formula, ^ crosses terms. For a power, write I({node.label[:60]}).")
@@ -215,7 +221,8 @@ class _Algebra:
         if added is None or len(node.arguments) != 1 or node.keywords:
             raise FormulaError(f"{node.label[:60]} must have one argument and stand alone: y ~ x + offset(log(t)).")
         self.offsets = [offset for offset in self.offsets if offset.key != node.arguments[0].key]
-        self.offsets.extend(node.arguments * added)
+        if added:
+            self.offsets.append(node.arguments[0])
         return []
 
     def random_effects(self, bar: Node, added: bool | None) -> list[Term]:
@@ -227,7 +234,8 @@ class _Algebra:
         for group in groups:
             same = [term.keys for term in effects.terms], group.keys
             self.random = [r for r in self.random if ([term.keys for term in r.terms], r.group.keys) != same]
-            self.random.extend([RandomTerm(effects.terms, group, bar.value == "|")] * added)
+            if added:
+                self.random.append(RandomTerm(effects.terms, group, bar.value == "|"))
         return []
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from countfit.data.files.layout import Layout, find_layout
+from countfit.data.files.layout import TextLayout, find_layout
 from countfit.data.files.source import Source
 from countfit.data.files.text import batches
 from countfit.data.files.values import convert, read_column
@@ -24,7 +24,7 @@ def test_any_block_size_gives_the_written_cells_and_their_lines(rows, block, sep
     for row in rows:
         lines.append(text.getvalue().count("\n") + 1)
         csv.writer(text, delimiter=separator).writerow(row)
-    layout = Layout("utf-8", separator, ".", 1, ("a", "b"))
+    layout = TextLayout("utf-8", separator, ".", 1, ("a", "b"))
     parsed = list(batches(Source("f", text.getvalue().encode()), layout, block))
     assert [tuple(batch.row(at)) for batch in parsed for at in range(len(batch.lines))] == rows
     assert [line for batch in parsed for line in batch.lines] == lines

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from countfit.data.details import FileDetails
 from countfit.data.files import stray_rows
-from countfit.data.files.cells import Batch, CellError, trimmed
+from countfit.data.files.cells import CellBatch, CellError, trimmed
 from countfit.data.files.frames import to_array, to_frame
 from countfit.data.files.names import Request, Selected, select
 from countfit.data.files.numerals import spelled_twice, standardized
@@ -26,7 +26,7 @@ _ROWS_WORTH_THREADS = 50_000
 
 
 @dataclass
-class _Gathered:
+class _KeptColumns:
     """The kept columns of all batches, and what is needed to say where a row came from."""
 
     origin: str
@@ -35,7 +35,7 @@ class _Gathered:
     labelled: list[NDArray[np.intp]] = field(default_factory=list)
     rows: int = 0
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: CellBatch) -> None:
         for position, chunks in self.chunks.items():
             chunks.extend(batch.columns[position].chunks)
         self.lines.append(batch.lines)
@@ -51,7 +51,7 @@ class _Gathered:
 
 
 def assemble(
-    batches: Callable[[], Iterable[Batch]],
+    batches: Callable[[], Iterable[CellBatch]],
     header: Sequence[str],
     request: Request,
     decimal: str | None,
@@ -65,17 +65,17 @@ def assemble(
     has_row_names = len(header) > 1 and not header[0]
     if has_row_names and not request.everything:
         selected.append(Selected(0, "", False))
-    gathered = _Gathered(f"{file}, {unit}", {column.position: [] for column in selected})
+    kept = _KeptColumns(f"{file}, {unit}", {column.position: [] for column in selected})
     for batch in batches():
-        gathered.add(batch)
-        if len(gathered.lines) == 1:
-            stray_rows.refuse_units_row(batch, required, gathered.place)
-    if not gathered.rows:
+        kept.add(batch)
+        if len(kept.lines) == 1:
+            stray_rows.refuse_units_row(batch, required, kept.place)
+    if not kept.rows:
         raise DataError(f"{file} has a header ({listing(filter(None, header))}) but no rows below it.")
 
     problems: dict[str, str] = {}
     decimals: dict[str, int] = {}
-    arrays = _convert_all(selected, gathered, decimal, problems, decimals)
+    arrays = _convert_all(selected, kept, decimal, problems, decimals)
 
     @cache
     def two_spellings(name: str) -> tuple[str, str] | None:
@@ -83,10 +83,10 @@ def assemble(
 
     used = [column.name for column in selected if column.required]
     numbers = {name: arrays[name] for name in used if arrays[name].dtype in (np.int64, np.float64)}
-    totals = stray_rows.Totals()
-    totals.add(numbers, np.concatenate(gathered.labelled), gathered.rows)
-    totals.refuse(batch.row(-1), gathered.place)
-    stray_rows.refuse_note(batch, required, gathered.place(gathered.rows - 1))
+    totals = stray_rows.TotalsDetector()
+    totals.add(numbers, np.concatenate(kept.labelled), kept.rows)
+    totals.refuse(batch.row(-1), kept.place)
+    stray_rows.refuse_note(batch, required, kept.place(kept.rows - 1))
     for name in used:
         if name in problems:
             raise DataError(problems[name])
@@ -106,7 +106,7 @@ def assemble(
                 del arrays[column.name]
     ordered_problems = {name: problems[name] for name in arrays if name in problems}
     details = FileDetails(guesses, two_spellings, serial_dates)
-    frame = to_frame(arrays, gathered.rows, header, ordered_problems, details)
+    frame = to_frame(arrays, kept.rows, header, ordered_problems, details)
     if row_names is not None:
         frame.index = row_names
     return frame
@@ -124,7 +124,7 @@ def cell_problem(error: CellError, column: str, place: str) -> str:
 
 def _convert_all(
     selected: Sequence[Selected],
-    gathered: _Gathered,
+    kept: _KeptColumns,
     decimal: str | None,
     problems: dict[str, str],
     decimals: dict[str, int],
@@ -135,17 +135,17 @@ def _convert_all(
     """
 
     def convert(column: Selected) -> Any:
-        cells = pa.chunked_array(gathered.chunks.pop(column.position), pa.string())
+        cells = pa.chunked_array(kept.chunks.pop(column.position), pa.string())
         try:
             values = read_column(cells, decimal)[1]
         except CellError as error:
             values = trimmed(cells)
-            problems[column.name] = cell_problem(error, column.name, gathered.place(row_of(error, cells)))
+            problems[column.name] = cell_problem(error, column.name, kept.place(row_of(error, cells)))
         del cells
         if values.type == pa.float64():
             decimals[column.name] = column.position
         return to_array(values)
 
     names = [column.name for column in selected]
-    mapped = map(convert, selected) if gathered.rows < _ROWS_WORTH_THREADS else ordered_map(convert, selected)
+    mapped = map(convert, selected) if kept.rows < _ROWS_WORTH_THREADS else ordered_map(convert, selected)
     return dict(zip(names, mapped, strict=True))

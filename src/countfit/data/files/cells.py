@@ -22,7 +22,7 @@ Place = Callable[[int], str]
 
 
 @dataclass(frozen=True)
-class Batch:
+class CellBatch:
     """Rows of text cells, null where missing, with each row's line number counted from 1."""
 
     columns: list[pa.ChunkedArray]
@@ -31,14 +31,14 @@ class Batch:
     def row(self, at: int) -> list[str]:
         return [(column[at].as_py() or "").strip() for column in self.columns]
 
-    def starting_at(self, line: int) -> "Batch":
+    def starting_at(self, line: int) -> "CellBatch":
         lines = self.lines
         moved = range(line + lines.start, line + lines.stop) if isinstance(lines, range) else line + lines
-        return Batch(self.columns, moved)
+        return CellBatch(self.columns, moved)
 
-    def filter(self, keep: NDArray[np.bool_]) -> "Batch":
+    def filter(self, keep: NDArray[np.bool_]) -> "CellBatch":
         mask = pa.array(keep)
-        return Batch([column.filter(mask) for column in self.columns], np.asarray(self.lines)[keep])
+        return CellBatch([column.filter(mask) for column in self.columns], np.asarray(self.lines)[keep])
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

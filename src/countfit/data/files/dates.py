@@ -40,7 +40,9 @@ def choose_date_format(distinct: pa.Array) -> str | None:
         return _only_reading(distinct, [_ISO])
     first = distinct[0].as_py()
     for day, formats in _DAYS.items():
-        for time, clock in _TIMES.items() if re.match(day, first) else ():
+        if not re.match(day, first):
+            continue
+        for time, clock in _TIMES.items():
             if all_match(distinct, day + time):
                 return _only_reading(distinct, [day_format + clock for day_format in formats])
     return None

@@ -45,8 +45,9 @@ def guess_encoding(content: bytes, source: Source) -> str:
 
 def guesses(source: Source, encoding: str | None) -> dict[str, str]:
     """The encoding by the file's name, if it was guessed and could be wrong. Unicode is never in doubt."""
-    is_certain = encoding is None or source.encoding is not None or encoding.startswith("utf")
-    return {} if encoding is None or is_certain else {source.name: encoding}
+    if encoding is None or source.encoding is not None or encoding.startswith("utf"):
+        return {}
+    return {source.name: encoding}
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from countfit.data.files import header as headers
 from countfit.data.files.assembly import assemble
-from countfit.data.files.cells import Batch, matching, trimmed
+from countfit.data.files.cells import CellBatch, matching, trimmed
 from countfit.data.files.names import Request, folded, tidy_name
 from countfit.data.files.source import Source
 from countfit.errors import DataError, OptionError, listing, suggestion
@@ -37,7 +37,7 @@ class _Sheet:
     """A sheet's rows that aren't empty, the first of them as lists, and the header's place among those."""
 
     name: str
-    cells: Batch
+    cells: CellBatch
     sample: list[list[str]]
     header: int
 
@@ -114,7 +114,7 @@ def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
     for position, column in spelled.items():
         columns[position] = pa.array(column, pa.string())
     filled = reduce(pc.or_, (pc.fill_null(pc.match_substring_regex(c, r"\S"), False) for c in columns))
-    cells = Batch([pa.chunked_array([column]) for column in columns], range(1, table.num_rows + 1))
+    cells = CellBatch([pa.chunked_array([column]) for column in columns], range(1, table.num_rows + 1))
     cells = cells.filter(filled.to_numpy(zero_copy_only=False))
     first = [column[: headers.SAMPLE_ROWS].to_pylist() for column in cells.columns]
     sample = [[(cell or "").strip() for cell in row] for row in zip(*first, strict=True)]
@@ -131,7 +131,7 @@ def _spelled(detail: str) -> str:
     return _ERRORS.get(name, f"#{name.upper()}!")
 
 
-def _exact_body(book: Any, sheet: _Sheet) -> Batch:
+def _exact_body(book: Any, sheet: _Sheet) -> CellBatch:
     """The rows below the header, with stored numbers in full: as text, fastexcel keeps nine decimals."""
     body = sheet.cells.filter(np.arange(len(sheet.cells.lines)) > sheet.header)
     rows = pa.array(np.asarray(body.lines) - 1)
@@ -153,10 +153,10 @@ def _exact_body(book: Any, sheet: _Sheet) -> Batch:
         cells = pc.if_else(is_number, exact, text)
         # Day 0 among dates stands for none. Spelled as Excel shows it, it is refused like any other invalid date.
         columns.append(pc.replace_substring_regex(cells, _DAY_ZERO, "1900-01-00 00:00:00"))
-    return Batch(columns, body.lines)
+    return CellBatch(columns, body.lines)
 
 
-def _durations(book: Any, name: str, body: Batch, rows: pa.Array) -> dict[int, pa.ChunkedArray]:
+def _durations(book: Any, name: str, body: CellBatch, rows: pa.Array) -> dict[int, pa.ChunkedArray]:
     """Days, by column, where cells hold a length of time or a time of day. As text, fastexcel makes dates of them."""
     # Such cells count from 1900 or 1904, so later dates are spared another reading of the sheet.
     firsts = {at: pc.index(matching(text, _EARLY_MOMENT), True).as_py() for at, text in enumerate(body.columns)}
@@ -191,7 +191,9 @@ def _check_size(content: bytes, source: Source) -> None:
         for member in members:
             if not member.filename.endswith(".xml"):
                 continue
-            width = height = count = 0
+            width = 0
+            height = 0
+            count = 0
             with archive.open(member) as stream:
                 tail = b""
                 while block := stream.read(2**22):

@@ -33,7 +33,7 @@ _FEW_LINES = 8
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """All that is needed to parse any part of a text file.
 
     `decimal` settles numbers such as 1.234 and 1,234, and is None where the file gives no clue.
@@ -61,7 +61,7 @@ class _Trial:
     fitting: int
 
 
-def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
+def find_layout(source: Source, wanted: Sequence[str] = ()) -> TextLayout:
     refuse_other_format(source)
     encoding = find_encoding(source)
     with open_text(source, encoding) as text:
@@ -72,7 +72,7 @@ def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
     else:
         separators = [separator for separator in _SEPARATORS if _may_separate(separator, lines)]
     best = _best_trial(lines[:_FEW_LINES], separators, wanted)
-    if best is None or not _speaks_for_all(best, lines, wanted):
+    if best is None or not _holds_for_all_lines(best, lines, wanted):
         best = _best_trial(lines, separators, wanted)
         rest = []
     else:
@@ -84,7 +84,7 @@ def find_layout(source: Source, wanted: Sequence[str] = ()) -> Layout:
     headers.require_names(best.header.cells, wanted, f"{source.name}, line {best.header.first + 1}")
     decimal = usual_decimal([cell for record in best.body for cell in record.cells] + rest, best.separator)
     names = tuple(map(tidy_name, best.names))
-    return Layout(encoding, best.separator, decimal, best.header.last + 1, names, best.spans)
+    return TextLayout(encoding, best.separator, decimal, best.header.last + 1, names, best.spans)
 
 
 def read_line(text: IO[str], file: str) -> str:
@@ -96,13 +96,15 @@ def read_line(text: IO[str], file: str) -> str:
 
 def _first_lines(text: IO[str], file: str) -> list[str]:
     lines: list[str] = []
-    size = filled = 0
+    size = 0
+    filled = 0
     while filled < headers.SAMPLE_ROWS and (size < _SAMPLE_CHARACTERS or len(lines) < 10):
         if not (line := read_line(text, file)):
             break
         lines.append(line)
         size += len(line)
-        filled += not line.isspace()
+        if not line.isspace():
+            filled += 1
     return lines
 
 
@@ -117,7 +119,7 @@ def _best_trial(lines: list[str], separators: Sequence[str], wanted: Sequence[st
     return max(trials, key=lambda trial: _merit(trial, wanted), default=None)
 
 
-def _speaks_for_all(trial: _Trial, lines: list[str], wanted: Sequence[str]) -> bool:
+def _holds_for_all_lines(trial: _Trial, lines: list[str], wanted: Sequence[str]) -> bool:
     """Whether a trial of the first few lines stands: a full header comes first, and all lines are as wide."""
     names = trial.names
     return (
@@ -166,7 +168,7 @@ def _merit(trial: _Trial, wanted: Sequence[str]) -> tuple[int, ...]:
     delimited = trial.separator != SPACES
     # Commas inside the labels of aligned text don't outrank its header, which comes before them.
     orderly = delimited or (bool(trial.spans) and len(trial.body) > 2)
-    evidence = (matches * fits, fits and is_table, matches, is_table, wordy, orderly)
+    evidence = (matches if fits else 0, fits and is_table, matches, is_table, wordy, orderly)
     return (*evidence, -trial.header.first, delimited, len(trial.names))
 
 

@@ -60,10 +60,10 @@ def aligned_spans(header: str, body: Sequence[str]) -> tuple[Span, ...]:
     if not any("  " in line or line.startswith(" ") for line in (header, *body)):
         return ()
     named, used = np.zeros((2, max(map(len, (header, *body))) + 2), dtype=bool)
-    for inked, lines in ((named, [header]), (used, body)):
+    for covered, lines in ((named, [header]), (used, body)):
         for line in lines:
             for word in _WORD.finditer(line):
-                inked[word.start() : word.end()] = True
+                covered[word.start() : word.end()] = True
     edges = np.flatnonzero(np.diff(named | used, prepend=False)).tolist()
     pieces = list(zip(edges[::2], edges[1::2], strict=True))
     whole = [named[start:end].any() and used[start:end].any() for start, end in pieces]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from countfit.data.files.cells import Batch, Place, matches
+from countfit.data.files.cells import CellBatch, Place, matches
 from countfit.data.files.header import is_value
 from countfit.errors import DataError, listing
 
@@ -17,12 +17,18 @@ _TOTAL = r"(?:grand |sub-? ?)?totals?|totaal|totale|totalt|sum|summe|summa|gesam
 _SUMMARY = rf"(?i)\s*(?:{_TOTAL}|mean|average)\s*:?\s*"
 _ANY_TOTAL = rf"(?i)\s*(?:(?:.* )?(?:{_TOTAL})(?:[ :].*)?|all(?: .*)?|both(?: .*)?|overall|mean|average)\s*"
 _STRAY_VALUE = re.compile(r"[<>≤≥~#]|[-+]?\d+(?![\d/ ])|(?:n/?a|n\.a\.|nd|nan|null|-?inf\w*)$", re.IGNORECASE)
+# A row that is labelled as a total may have been rounded for display.
+_LABELLED_TOTAL_TOLERANCE = 1e-6
+# Without a label the sum is the only evidence, so it must match to within the rounding of floats.
+_UNLABELLED_TOTAL_TOLERANCE = 1e-9
+# Smaller sums, and sums of fewer rows, often equal a cell by chance.
+_SMALLEST_TOTAL = 10
 _FEWEST_TERMS = 3
 # Further labelled rows count as plain ones, which bounds the memory.
 _MOST_LABELLED = 200_000
 
 
-def refuse_units_row(first: Batch, required: Sequence[int], place: Place) -> None:
+def refuse_units_row(first: CellBatch, required: Sequence[int], place: Place) -> None:
     """Words in the first row, above columns that are otherwise numbers."""
     row = first.row(0)
     if any(map(is_value, row)):
@@ -36,7 +42,7 @@ def refuse_units_row(first: Batch, required: Sequence[int], place: Place) -> Non
             )
 
 
-def refuse_note(last: Batch, required: Sequence[int], place: str) -> None:
+def refuse_note(last: CellBatch, required: Sequence[int], place: str) -> None:
     """Words alone in the last row, below a column that is otherwise numbers or dates."""
     row = last.row(-1)
     filled = [position for position, cell in enumerate(row) if cell]
@@ -46,7 +52,7 @@ def refuse_note(last: Batch, required: Sequence[int], place: str) -> None:
             raise DataError(f"{place} looks like a note under the table ({_shown(row)}), not data. Delete it.")
 
 
-def total_labels(batch: Batch) -> NDArray[np.intp]:
+def total_labels(batch: CellBatch) -> NDArray[np.intp]:
     """The rows in which the first column, or one of words, says "Total" or the like."""
     rows = [np.empty(0, dtype=np.intp)]
     for position, (cell, column) in enumerate(zip(batch.row(0), batch.columns, strict=True)):
@@ -58,14 +64,14 @@ def total_labels(batch: Batch) -> NDArray[np.intp]:
     return np.unique(np.concatenate(rows))
 
 
-def ending(batch: Batch) -> Batch:
+def ending(batch: CellBatch) -> CellBatch:
     """The few rows of a last batch that the checks look at: the first three and the last."""
     keep = np.arange(len(batch.lines)) < 3
     keep[-1] = True
     return batch.filter(keep)
 
 
-class Totals:
+class TotalsDetector:
     """What it takes to recognise totals rows, gathered from one run of rows after another."""
 
     def __init__(self) -> None:
@@ -137,19 +143,23 @@ class _Sums:
             claimed = np.append(claimed, amount)
             runs = np.column_stack([runs, [0, 0]])
         sums, terms = runs
-        if terms.sum() >= 2 and np.isclose(claimed.sum(), sums.sum(), rtol=1e-6, atol=0) and sums.sum() >= 10:
+        add_up = np.isclose(claimed.sum(), sums.sum(), rtol=_LABELLED_TOTAL_TOLERANCE, atol=0)
+        if terms.sum() >= 2 and add_up and sums.sum() >= _SMALLEST_TOTAL:
             return 0
-        fits = np.isclose(claimed, sums.sum(), rtol=1e-6, atol=0) & (terms.sum() >= _FEWEST_TERMS)
+        fits = np.isclose(claimed, sums.sum(), rtol=_LABELLED_TOTAL_TOLERANCE, atol=0) & (terms.sum() >= _FEWEST_TERMS)
         for side in (slice(None, -1), slice(1, None)):
-            fits |= np.isclose(claimed, sums[side], rtol=1e-6, atol=0) & (terms[side] >= 2) & (claimed >= 10)
+            is_subtotal = np.isclose(claimed, sums[side], rtol=_LABELLED_TOTAL_TOLERANCE, atol=0)
+            fits |= is_subtotal & (terms[side] >= 2) & (claimed >= _SMALLEST_TOTAL)
         return int(fits.argmax()) if 2 * fits.sum() > len(fits) else None
 
     def ends_in_sum(self) -> bool:
-        if not 10 <= self.last < np.inf or (self.first > self.last).any():
+        if not _SMALLEST_TOTAL <= self.last < np.inf or (self.first > self.last).any():
             return False
         claimed = np.concatenate(self.claimed)
         total, terms = np.column_stack([*self.runs, self.open_run, [claimed.sum(), np.count_nonzero(claimed)]]).sum(1)
-        return bool(terms - 1 > _FEWEST_TERMS and np.isclose(total - self.last, self.last, rtol=1e-9))
+        return bool(
+            terms - 1 > _FEWEST_TERMS and np.isclose(total - self.last, self.last, rtol=_UNLABELLED_TOTAL_TOLERANCE)
+        )
 
 
 def _all_values(cells: pa.ChunkedArray) -> bool:

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from countfit.data.files.assembly import assemble
-from countfit.data.files.cells import MISSING, Batch
+from countfit.data.files.cells import MISSING, CellBatch
 from countfit.data.files.decoding import guesses, open_text
 from countfit.data.files.header import extent
-from countfit.data.files.layout import Layout, find_layout, read_line
+from countfit.data.files.layout import TextLayout, find_layout, read_line
 from countfit.data.files.names import Request
 from countfit.data.files.source import Source
 from countfit.data.files.splitting import SPACES, OpenQuoteError, cut, records
@@ -26,7 +26,7 @@ from countfit.numerics.threads import thread_count
 
 BLOCK_CHARACTERS = 2**21
 
-_Parsed = tuple[Batch, int]
+_Parsed = tuple[CellBatch, int]
 """A block's rows, with its lines numbered from 0, and how many lines it took."""
 
 
@@ -36,7 +36,7 @@ def read_text(source: Source, request: Request) -> pd.DataFrame:
     return assemble(rows, layout.names, request, layout.decimal, source.name, "line", guesses(source, layout.encoding))
 
 
-def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARACTERS) -> Iterator[Batch]:
+def batches(source: Source, layout: TextLayout, block_characters: int = BLOCK_CHARACTERS) -> Iterator[CellBatch]:
     """Every row below the header that isn't empty, as text cells. Holds only a few blocks at a time."""
     threads = thread_count()
     with open_text(source, layout.encoding) as text, ThreadPoolExecutor(threads) as pool:
@@ -64,7 +64,7 @@ def batches(source: Source, layout: Layout, block_characters: int = BLOCK_CHARAC
             line += line_count
 
 
-def _parse_regular(block: str, layout: Layout) -> _Parsed | None:
+def _parse_regular(block: str, layout: TextLayout) -> _Parsed | None:
     """With pyarrow, if each line is one row of the usual width."""
     separator = layout.separator
     if separator == SPACES or not separator.isascii():
@@ -92,7 +92,7 @@ def _parse_regular(block: str, layout: Layout) -> _Parsed | None:
         ends_in_open_quote = not rows or (table.columns[-1][-1].as_py() or "").endswith("\n")
         if ends_in_open_quote or rows != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
             return None
-    batch = Batch(table.columns, range(rows))
+    batch = CellBatch(table.columns, range(rows))
     return _without_empty_rows(batch, block, separator), rows
 
 
@@ -101,7 +101,7 @@ def _quoted_after_space(column: pa.ChunkedArray) -> bool:
     return pc.any(pc.starts_with(column, ' "'), min_count=0).as_py()
 
 
-def _without_empty_rows(batch: Batch, block: str, separator: str) -> Batch:
+def _without_empty_rows(batch: CellBatch, block: str, separator: str) -> CellBatch:
     blank = np.ones(len(batch.lines), dtype=bool)
     for column in batch.columns:
         blank &= np.asarray(pc.fill_null(pc.utf8_is_space(column), True))
@@ -115,7 +115,7 @@ def _without_empty_rows(batch: Batch, block: str, separator: str) -> Batch:
     return batch.filter(keep)
 
 
-def _parse_any(block: str, following: Iterator[str], layout: Layout, first_line: int, source: Source) -> _Parsed:
+def _parse_any(block: str, following: Iterator[str], layout: TextLayout, first_line: int, source: Source) -> _Parsed:
     """In Python. A quoted cell that runs past the block draws in the `following` blocks."""
     lines = io.StringIO(block).readlines()
 
@@ -152,7 +152,7 @@ def _parse_any(block: str, following: Iterator[str], layout: Layout, first_line:
         pa.chunked_array([[None if cell in MISSING else cell for cell in column]], pa.string())
         for column in zip(*rows, strict=True)
     ]
-    return Batch(columns, np.array(numbers, dtype=np.int64)), len(lines)
+    return CellBatch(columns, np.array(numbers, dtype=np.int64)), len(lines)
 
 
 def _ragged(place: str, cells: list[str], expected: int) -> DataError:

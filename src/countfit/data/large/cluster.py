@@ -14,10 +14,10 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 
 from countfit.data.columns import Factor
-from countfit.data.inputs import as_table
+from countfit.data.in_memory import pandas_table
 from countfit.data.large.allocation import reusing_memory
 from countfit.data.large.files import Files, Run
-from countfit.data.large.piece import Piece, joined
+from countfit.data.large.piece import DataPiece, joined
 from countfit.data.large.shipping import pack, unpack
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.data.large.stringified import restored, stringified_columns
@@ -36,7 +36,7 @@ REPEATED_BYTES = 20_000
 class _Partition:
     """A piece with a sum of its bits, by which a partition that comes out differently is noticed."""
 
-    piece: Piece
+    piece: DataPiece
     fingerprint: tuple[int, ...]
 
     def __sizeof__(self) -> int:
@@ -80,7 +80,7 @@ class Cluster(LargeData):
     def fold_pieces(
         self,
         columns: list[str],
-        function: Callable[[Piece], Any],
+        function: Callable[[DataPiece], Any],
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object],
     ) -> Any:
@@ -96,7 +96,9 @@ class Cluster(LargeData):
         (piece,) = self._results(self._applied(self.stored(columns), _first_row, ())[:1])
         return self.table(piece)
 
-    def _applied(self, columns: list[str], function: Callable[[Piece], Any], shared: Sequence[object]) -> list[Delayed]:
+    def _applied(
+        self, columns: list[str], function: Callable[[DataPiece], Any], shared: Sequence[object]
+    ) -> list[Delayed]:
         packed: bytes | Delayed = pack(function, shared)
         if len(packed) > REPEATED_BYTES:
             packed = _task(bytes, packed)
@@ -231,17 +233,17 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 # What the workers run
 
 
-def _from_pandas(frame: pd.DataFrame, columns: list[str], stringified: dict[str, str]) -> Piece:
-    table = as_table(frame)
-    return Piece({name: restored(table[name], stringified.get(name), name) for name in columns}, frame.index)
+def _from_pandas(frame: pd.DataFrame, columns: list[str], stringified: dict[str, str]) -> DataPiece:
+    table = pandas_table(frame)
+    return DataPiece({name: restored(table[name], stringified.get(name), name) for name in columns}, frame.index)
 
 
-def _read(packed: bytes) -> Piece:
+def _read(packed: bytes) -> DataPiece:
     run: Run = unpack(packed)
     return joined(list(run()))
 
 
-def _fingerprinted(piece: Piece) -> _Partition:
+def _fingerprinted(piece: DataPiece) -> _Partition:
     """The order of the rows is left out, as a shuffle need not repeat it."""
     arrays = (column.codes if isinstance(column, Factor) else column for column in piece.columns.values())
     sums = (int(np.asarray(array).view(f"u{min(array.itemsize, 8)}").sum(dtype=np.uint64)) for array in arrays)
@@ -273,7 +275,7 @@ def _of_partition(
         return unpack(packed)(_from_pandas(frame, columns, stringified)) if len(frame) else empty[0]
 
 
-def _of_table(function: Callable[[PieceTable], Any], heading: Heading, piece: Piece) -> Any:
+def _of_table(function: Callable[[PieceTable], Any], heading: Heading, piece: DataPiece) -> Any:
     return function(PieceTable(piece, heading))
 
 
@@ -281,5 +283,5 @@ def _listed(function: Callable[[PieceTable], Any], table: PieceTable) -> list[An
     return [function(table)]
 
 
-def _first_row(piece: Piece) -> Piece:
+def _first_row(piece: DataPiece) -> DataPiece:
     return piece.take(np.zeros(1, dtype=np.intp))

@@ -15,7 +15,7 @@ from countfit.data.columns import Column
 from countfit.data.files.source import Source
 from countfit.data.large.joining import joined_column
 from countfit.data.large.memory import require_memory
-from countfit.data.large.piece import Piece
+from countfit.data.large.piece import DataPiece
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.errors import DataError, listing
@@ -23,7 +23,7 @@ from countfit.numerics.threads import ordered_map
 from countfit.progress import tracked
 
 # Reads a run of consecutive pieces. Runs are independent of each other.
-Run = Callable[[], Iterator[Piece]]
+Run = Callable[[], Iterator[DataPiece]]
 
 # Loading takes about three times the size of the text or of the values, which keeps a fit well below 1 GB.
 LOADED_BYTES = 128 * 2**20
@@ -106,12 +106,12 @@ class Files(LargeData):
         self.count(columns)
         runs = self.open_runs([name for name in columns if name not in self._given])
         given = {name: self._given[name] for name in columns if name in self._given}
-        return [_With(run, given) for run in runs] if given else runs
+        return [_RunWithArrays(run, given) for run in runs] if given else runs
 
     def fold_pieces(
         self,
         columns: list[str],
-        function: Callable[[Piece], Any],
+        function: Callable[[DataPiece], Any],
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object] = (),
     ) -> Any:
@@ -161,13 +161,13 @@ class Files(LargeData):
 
 
 @dataclass(frozen=True)
-class _With:
+class _RunWithArrays:
     """A run, with columns that the user gave as arrays."""
 
     run: Run
     given: dict[str, Column]
 
-    def __call__(self) -> Iterator[Piece]:
+    def __call__(self) -> Iterator[DataPiece]:
         for piece in self.run():
             rows = slice(piece.start, piece.start + len(piece))
             yield replace(piece, columns={**piece.columns, **{name: c[rows] for name, c in self.given.items()}})

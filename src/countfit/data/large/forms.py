@@ -17,21 +17,21 @@ FEW_CELLS = 200
 def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
     """As `read_column` would read them at once. Raises `CellError`."""
     if decimal:
-        with suppress(_Misfit):
+        with suppress(_WrongForm):
             return _in_form(cells, Form("number", decimal), store)
-    evidence = _distinct(cells)
+    examples = _distinct(cells)
     while True:
-        form = read_column(pa.chunked_array([evidence]), decimal)[0]
+        form = read_column(pa.chunked_array([examples]), decimal)[0]
         try:
             return _in_form(cells, form, store)
-        except _Misfit as misfit:
-            known = len(evidence)
-            evidence = pc.unique(pa.concat_arrays([evidence, misfit.cells]))
-            if len(evidence) == known:
+        except _WrongForm as wrong:
+            known = len(examples)
+            examples = pc.unique(pa.concat_arrays([examples, wrong.cells]))
+            if len(examples) == known:
                 return _in_form(cells, Form("text"), store)
 
 
-class _Misfit(Exception):
+class _WrongForm(Exception):
     def __init__(self, cells: pa.Array) -> None:
         self.cells = cells
 
@@ -40,7 +40,7 @@ def _in_form(cells: Spool, form: Form, store: Store) -> Spool:
     values = Spool(store)
     for piece in cells:
         if (found := convert(pa.chunked_array([piece]), form)) is None:
-            raise _Misfit(piece)
+            raise _WrongForm(piece)
         found = found.combine_chunks()
         values.append(pc.dictionary_encode(found) if form.kind == "text" else found)
     return values
@@ -53,7 +53,7 @@ def _distinct(cells: Spool) -> pa.Array:
         if len(found) < DISTINCT_CELLS:
             found = pc.unique(pa.concat_arrays([found, piece]))
         else:
-            # A cell such as 1,234 fits any form of number, so no misfit would bring it up.
+            # A cell such as 1,234 fits any form of number, so no failed conversion would bring it up.
             own = pc.unique(piece)
             for part in (own, own.filter(pc.match_substring_regex(own, "[.,]"))):
                 further.append(part.take(np.arange(0, len(part), 1 + len(part) // FEW_CELLS)))

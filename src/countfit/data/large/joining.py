@@ -15,14 +15,14 @@ from countfit.numerics.types import Array
 
 def joined_column(parts: Sequence[Column], name: str) -> Column:
     """As if the column had been read whole. A piece with no value at all doesn't show what the column holds."""
-    telling = [part for part in parts if not is_blank(part)] or parts[:1]
-    types = set(map(type_of, telling))
+    filled = [part for part in parts if not is_blank(part)] or parts[:1]
+    types = set(map(type_of, filled))
     column_type = reduce(partial(common_type, name), types)
     if len(types) > 1 and column_type.has_numeric_codes:
         return labelled(np.concatenate([as_numbers(part) for part in parts]), column_type.label_of)
-    if all(isinstance(part, Factor) for part in telling):
+    if all(isinstance(part, Factor) for part in filled):
         return _joined_factors(parts, column_type)
-    return _joined_arrays([_as_array(part, telling[0]) for part in parts], name, column_type)
+    return _joined_arrays([_as_array(part, filled[0]) for part in parts], name, column_type)
 
 
 def common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType:
@@ -38,7 +38,12 @@ def common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType:
     labels = first.label_of | second.label_of
     # Files that give a code different labels, or a label different codes, share only what the rows show.
     agree = "text" not in kinds and first.label_of.items() <= labels.items() and len({*labels.values()}) == len(labels)
-    kind = "number" if "number" in kinds else first.kind if len(kinds) == 1 and agree else "text"
+    if "number" in kinds:
+        kind = "number"
+    elif len(kinds) == 1 and agree:
+        kind = first.kind
+    else:
+        kind = "text"
     return ColumnType(
         kind,
         first.precision or second.precision,

@@ -12,13 +12,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from countfit.data.arrow import is_text, to_column
-from countfit.data.columns import Column
+from countfit.data.columns import Column, from_arrow, is_arrow_text_type
 from countfit.data.files.names import Request, select
 from countfit.data.files.typed import arrow_stream, stored_names
 from countfit.data.large.files import PIECE_CELLS, PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.lazy import Lazy
-from countfit.data.large.piece import Piece
+from countfit.data.large.piece import DataPiece
 from countfit.errors import DataError
 
 # Without a buffer, pyarrow reads all of a row group's column at once, however long it is.
@@ -28,7 +27,7 @@ KEPT_FOOTER_ENTRIES = 2_000
 
 
 @dataclass(frozen=True)
-class _File:
+class _InspectedFile:
     """`fields` are by the user's name for them, and `groups` has each row group's length."""
 
     stamp: Stamp
@@ -61,7 +60,7 @@ class ParquetFiles(Files):
                 groups.append(group)
                 rows += length
                 if rows >= size or (rows and group == len(file.groups) - 1):
-                    runs.append(_Groups(file.stamp, file.footer, fields, groups, start, rows, size))
+                    runs.append(_RowGroupRun(file.stamp, file.footer, fields, groups, start, rows, size))
                     groups = []
                     start = start + rows
                     rows = 0
@@ -71,7 +70,7 @@ class ParquetFiles(Files):
 
 
 @dataclass(frozen=True)
-class _Groups:
+class _RowGroupRun:
     """Row groups of one file, with `rows` rows from position `start`, in pieces of at most `size`."""
 
     stamp: Stamp
@@ -82,22 +81,22 @@ class _Groups:
     rows: int
     size: int
 
-    def __call__(self) -> Iterator[Piece]:
+    def __call__(self) -> Iterator[DataPiece]:
         stored = [field.name for field in self.fields.values()]
-        text = [field.name for field in self.fields.values() if is_text(field.type)]
+        text = [field.name for field in self.fields.values() if is_arrow_text_type(field.type)]
         pieces = -(-self.rows // self.size)
         at = self.start
         with _opened(self.stamp, metadata=self.footer, read_dictionary=text) as file:
             for batch in file.iter_batches(-(-self.rows // pieces), self.groups, stored, use_threads=False):
                 columns = Lazy(self.fields, partial(self._column, batch))
-                yield Piece(columns, pd.RangeIndex(at, at + batch.num_rows), at)
+                yield DataPiece(columns, pd.RangeIndex(at, at + batch.num_rows), at)
                 at += batch.num_rows
             if at != self.start + self.rows:
                 raise OSError(f"it has {at - self.start:,} rows where its footer promises {self.rows:,}")
 
     def _column(self, batch: pa.RecordBatch, name: str) -> Column:
         field = self.fields[name]
-        return to_column(batch.column(field.name), name, field)
+        return from_arrow(batch.column(field.name), name, field)
 
 
 def unpacked_size(stamp: Stamp) -> int:
@@ -117,7 +116,7 @@ def _opened(stamp: Stamp, **options: Any) -> Iterator[parquet.ParquetFile]:
         stamp.verify()
 
 
-def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _File:
+def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _InspectedFile:
     with _opened(stamp) as file:
         schema = file.schema_arrow
         footer = file.metadata
@@ -127,10 +126,10 @@ def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _File:
     fields = {c.name: schema.field(stored[c.position]) for c in selected if repeats[stored[c.position]] == 1}
     groups = [footer.row_group(j).num_rows for j in range(footer.num_row_groups)]
     is_long = footer.num_row_groups * footer.num_columns > KEPT_FOOTER_ENTRIES and footer.num_row_groups > 1
-    return _File(stamp, fields, groups, footer if is_long else None)
+    return _InspectedFile(stamp, fields, groups, footer if is_long else None)
 
 
-def _require_same_kind(files: Sequence[_File], name: str) -> None:
+def _require_same_kind(files: Sequence[_InspectedFile], name: str) -> None:
     kinds: dict[str, str] = {}
     for file in files:
         if not pa.types.is_null(kind := file.fields[name].type):
@@ -144,7 +143,7 @@ def _kind(kind: pa.DataType) -> str:
     types = pa.types
     if types.is_dictionary(kind):
         return _kind(kind.value_type)
-    if is_text(kind) or types.is_binary(kind) or types.is_large_binary(kind):
+    if is_arrow_text_type(kind) or types.is_binary(kind) or types.is_large_binary(kind):
         return "text"
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
         return "numbers"

@@ -15,7 +15,7 @@ KEPT_CATEGORIES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class DataPiece:
     """Named columns. `start` is the first row's position in the data.
 
     In an excerpt, row i is at the position `places[i]` in the data, and may stand for `weights[i]` rows.
@@ -34,15 +34,15 @@ class Piece:
         """Dask decides by this when to move pieces to disk."""
         return sum((c.codes if isinstance(c, Factor) else c).nbytes for c in self.columns.values()) + self.index.nbytes
 
-    def select(self, names: Iterable[str]) -> "Piece":
+    def select(self, names: Iterable[str]) -> "DataPiece":
         return replace(self, columns={name: self.columns[name] for name in names if name in self.columns})
 
-    def take(self, rows: Array, weights: Array | None = None) -> "Piece":
+    def take(self, rows: Array, weights: Array | None = None) -> "DataPiece":
         columns = {name: _pruned(column[rows]) for name, column in self.columns.items()}
         places = self.start + rows if self.places is None else self.places[rows]
-        return Piece(columns, self.index[rows], self.start, weights, places)
+        return DataPiece(columns, self.index[rows], self.start, weights, places)
 
-    def excerpt(self, strata: Array, most: int) -> tuple["Piece", Array]:
+    def excerpt(self, strata: Array, most: int) -> tuple["DataPiece", Array]:
         """The first `most` rows of each stratum, the last of them standing for the rest too; and their positions."""
         # NumPy sorts short integers in linear time.
         order = np.argsort(strata.astype(np.min_scalar_type(strata.max(initial=0))), kind="stable")
@@ -60,12 +60,12 @@ class Piece:
         return self.take(rows, np.diff(before)[back]), rows
 
 
-def joined(pieces: Sequence[Piece]) -> Piece:
+def joined(pieces: Sequence[DataPiece]) -> DataPiece:
     first = pieces[0]
     columns = {name: joined_column([piece.columns[name] for piece in pieces], name) for name in first.columns}
     optional = zip(*((piece.weights, piece.places) for piece in pieces), strict=True)
     weights, places = (None if parts[0] is None else np.concatenate(parts) for parts in optional)
-    return Piece(columns, first.index.append([piece.index for piece in pieces[1:]]), first.start, weights, places)
+    return DataPiece(columns, first.index.append([piece.index for piece in pieces[1:]]), first.start, weights, places)
 
 
 def rows_within(positions: Array, start: int, count: int) -> Array:
@@ -78,6 +78,7 @@ def _pruned(column: Column) -> Column:
     if not isinstance(column, Factor) or len(column.levels) <= (KEPT_CATEGORIES if column.declared else 100):
         return column
     occurs = np.zeros(len(column.levels) + 1, dtype=bool)
-    occurs[column.codes] = occurs[:3] = True
+    occurs[column.codes] = True
+    occurs[:3] = True
     kept = np.flatnonzero(occurs[:-1])
     return column.relevelled(np.cumsum(occurs[:-1]) - 1, [column.levels[j] for j in kept])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from countfit.data.large.files import Files
-from countfit.data.large.piece import Piece, joined
+from countfit.data.large.piece import DataPiece, joined
 from countfit.data.large.source import LargeData, PieceTable
 from countfit.errors import DataError
 from countfit.progress import tracked
@@ -28,7 +28,7 @@ class _Refused:
     """The first error, and an excerpt of the blamed rows from each piece that had one."""
 
     error: DataError
-    blamed: list[Piece]
+    blamed: list[DataPiece]
 
 
 def checked_fold(

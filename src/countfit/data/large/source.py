@@ -11,8 +11,8 @@ import numpy as np
 from countfit.data.columns import Column, Factor, as_column
 from countfit.data.details import NO_DETAILS
 from countfit.data.large.lazy import Lazy
-from countfit.data.large.piece import Piece, joined, rows_within
-from countfit.data.table import Table
+from countfit.data.large.piece import DataPiece, joined, rows_within
+from countfit.data.table import Table, shallow_copy
 from countfit.errors import DataError, OptionError
 from countfit.numerics.types import Array
 
@@ -38,7 +38,7 @@ class Heading:
 class PieceTable(Table):
     """`blamed` are the rows that a message last named."""
 
-    def __init__(self, piece: Piece, heading: Heading) -> None:
+    def __init__(self, piece: DataPiece, heading: Heading) -> None:
         def fetch(name: str) -> Column:
             if name in heading.constants:
                 return heading.constants[name][np.zeros(len(piece), dtype=np.intp)]
@@ -98,7 +98,7 @@ class LargeData:
     def fold_pieces(
         self,
         columns: list[str],
-        function: Callable[[Piece], Any],
+        function: Callable[[DataPiece], Any],
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object],
     ) -> Any:
@@ -127,7 +127,7 @@ class LargeData:
 
     def with_array(self, name: str, values: Any) -> "LargeData":
         """As for a Table."""
-        other = self._shallow_copy()
+        other = shallow_copy(self)
         constants = dict(self.heading.constants)
         if np.ndim(values) == 0:
             constants[name] = as_column(np.full(1, values), name)
@@ -140,12 +140,6 @@ class LargeData:
         """As for a Table. Most large data hold no column anyway, but only say where the rows are."""
         return self
 
-    def _shallow_copy(self) -> Self:
-        """`copy.copy` would leave out what a pickle does."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        return other
-
     def add_column(self, name: str, values: Any) -> None:
         raise NotImplementedError
 
@@ -153,10 +147,10 @@ class LargeData:
         """Those of `columns` that have to be read."""
         return [name for name in dict.fromkeys(columns) if name in self and name not in self.heading.constants]
 
-    def table(self, piece: Piece) -> PieceTable:
+    def table(self, piece: DataPiece) -> PieceTable:
         return PieceTable(piece, self.heading)
 
-    def excerpt_table(self, excerpt: Piece) -> PieceTable:
+    def excerpt_table(self, excerpt: DataPiece) -> PieceTable:
         """A column that the excerpt lacks takes a pass to fetch."""
 
         def column(name: str) -> Column:
@@ -172,13 +166,15 @@ class LargeData:
         return self.table(replace(excerpt, columns=Lazy(self.heading.name_set, column)))
 
 
-def _excerpt(places: Any, table: PieceTable) -> list[Piece]:
+def _excerpt(places: Any, table: PieceTable) -> list[DataPiece]:
     return [table.piece.take(rows_within(places, table.piece.start, table.length))]
 
 
-def _as_table(function: Callable[[PieceTable], Result], heading: Heading, piece: Piece) -> Result | None:
+def _as_table(function: Callable[[PieceTable], Result], heading: Heading, piece: DataPiece) -> Result | None:
     return function(PieceTable(piece, heading)) if len(piece) else None
 
 
 def _unless_none(combine: Callable[[Result, Result], Result], first: Result | None, second: Result | None) -> Any:
-    return second if first is None else first if second is None else combine(first, second)
+    if first is None:
+        return second
+    return first if second is None else combine(first, second)

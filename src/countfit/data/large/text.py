@@ -13,14 +13,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.arrow import to_column
-from countfit.data.columns import Column
+from countfit.data.columns import Column, from_arrow
 from countfit.data.details import FileDetails
 from countfit.data.files import stray_rows
 from countfit.data.files.assembly import cell_problem, row_of
-from countfit.data.files.cells import Batch, CellError
+from countfit.data.files.cells import CellBatch, CellError
 from countfit.data.files.decoding import guesses
-from countfit.data.files.layout import Layout, find_layout
+from countfit.data.files.layout import TextLayout, find_layout
 from countfit.data.files.names import Request, select
 from countfit.data.files.numerals import spelled_twice
 from countfit.data.files.serial_dates import is_named_as_date, serial_number_in
@@ -28,7 +27,7 @@ from countfit.data.files.text import BLOCK_CHARACTERS, batches
 from countfit.data.large.files import PIECE_ROWS, Files, Run, Stamp
 from countfit.data.large.forms import converted
 from countfit.data.large.lazy import Lazy
-from countfit.data.large.piece import Piece
+from countfit.data.large.piece import DataPiece
 from countfit.data.large.spool import Spool, Store
 from countfit.errors import DataError
 from countfit.numerics.threads import ordered_map
@@ -39,18 +38,18 @@ ROW_NAMES = ""
 
 
 @dataclass
-class _File:
+class _TextFile:
     """`positions` are the columns', by the user's name. `pieces` are this file's among those of all."""
 
     stamp: Stamp
-    layout: Layout
+    layout: TextLayout
     positions: dict[str, int]
     pieces: range = range(0)
-    last: Batch | None = None
+    last: CellBatch | None = None
 
 
 @dataclass
-class _Parsed:
+class _ParsedColumns:
     """By piece: each column's values, and the rows' line numbers and which of them are labelled as totals."""
 
     values: dict[str, Spool]
@@ -79,8 +78,12 @@ class TextFiles(Files):
     def prepare(self, columns: list[str]) -> int:
         is_first = not self._values
         if is_first:
-            columns = [*self._wanted, *columns, *[ROW_NAMES] * (ROW_NAMES in self._files[0].positions)]
-        if new := [name for name in dict.fromkeys(columns or self.names[:is_first]) if name not in self._values]:
+            columns = [*self._wanted, *columns]
+            if ROW_NAMES in self._files[0].positions:
+                columns.append(ROW_NAMES)
+            if not columns:  # any column will do to count the rows
+                columns = list(self.names[:1])
+        if new := [name for name in dict.fromkeys(columns) if name not in self._values]:
             self._parse(new, check_rows=is_first)
         return self._starts[-1]
 
@@ -101,9 +104,9 @@ class TextFiles(Files):
             for batch in batches(file.stamp.source, file.layout)
         )
 
-    def _read(self, columns: list[str], at: int) -> Iterator[Piece]:
+    def _read(self, columns: list[str], at: int) -> Iterator[DataPiece]:
         values = Lazy(columns, lambda name: _as_column(self._values[name][at], name))
-        yield Piece(values, self._index(at), self._starts[at])
+        yield DataPiece(values, self._index(at), self._starts[at])
 
     def _index(self, at: int) -> pd.Index:
         if (names := self._values.get(ROW_NAMES)) is None:
@@ -114,7 +117,7 @@ class TextFiles(Files):
     def _parse(self, columns: list[str], check_rows: bool) -> None:
         # The cells as text have a file of their own, which goes when they have been converted.
         cells = Store()
-        parsed = _Parsed({name: Spool(cells) for name in columns}, Spool(cells), Spool(cells))
+        parsed = _ParsedColumns({name: Spool(cells) for name in columns}, Spool(cells), Spool(cells))
         size = sum(file.stamp.source.size for file in self._files)
         gzipped = any(file.stamp.source.gzipped for file in self._files)
         expected = None if gzipped else len(self._files) + size // (BLOCK_CHARACTERS * BLOCKS_IN_A_PIECE)
@@ -126,8 +129,9 @@ class TextFiles(Files):
         # Values too have a new file each time, so that forked processes never write to one that they share.
         results = ordered_map(partial(self._convert, parsed, Store()), columns)
         problems = [problem for problem in tracked(results, len(columns), "Converting") if problem]
-        for file in self._files if check_rows else ():
-            _refuse_stray_rows(file, parsed, self._wanted)
+        if check_rows:
+            for file in self._files:
+                _refuse_stray_rows(file, parsed, self._wanted)
         if problems:
             raise DataError(problems[0])
         self.file_rows.starts = [parsed.starts[file.pieces.start] for file in self._files]
@@ -139,7 +143,7 @@ class TextFiles(Files):
         self._values |= parsed.values
         self._starts = parsed.starts
 
-    def _convert(self, parsed: _Parsed, store: Store, name: str) -> str | None:
+    def _convert(self, parsed: _ParsedColumns, store: Store, name: str) -> str | None:
         """Replace a column's cells by their values, or say why not."""
         try:
             parsed.values[name] = converted(parsed.values[name], self._decimal, store)
@@ -154,10 +158,10 @@ class TextFiles(Files):
 
 def _as_column(values: pa.Array, name: str) -> Column:
     """Text is coded only to save room in the temporary file."""
-    return to_column(values, name, pa.field(name, pa.string()) if pa.types.is_dictionary(values.type) else None)
+    return from_arrow(values, name, pa.field(name, pa.string()) if pa.types.is_dictionary(values.type) else None)
 
 
-def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _File:
+def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _TextFile:
     """Unnamed columns are judged by the first rows, as the whole file would judge them."""
     source = stamp.source
     layout = find_layout(source, wanted)
@@ -172,10 +176,10 @@ def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _File
                 del positions[name]
             if names_rows and keep_row_names:
                 positions[ROW_NAMES] = 0
-    return _File(stamp, layout, positions)
+    return _TextFile(stamp, layout, positions)
 
 
-def _common_decimal(files: Sequence[_File]) -> str | None:
+def _common_decimal(files: Sequence[_TextFile]) -> str | None:
     """The mark that all files show. If they differ, each column's own cells must."""
     marks = {file.layout.decimal: file for file in reversed(files) if file.layout.decimal}
     if len({file.layout.separator for file in marks.values()}) > 1:
@@ -186,7 +190,7 @@ def _common_decimal(files: Sequence[_File]) -> str | None:
     return next(iter(marks)) if len(marks) == 1 else None
 
 
-def _spool(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> Iterator[None]:
+def _spool(file: _TextFile, parsed: _ParsedColumns, wanted: Sequence[str]) -> Iterator[None]:
     """Add the file's cells to `parsed`, pausing after each piece."""
     first = len(parsed.lines)
     reader = batches(file.stamp.source, file.layout, BLOCK_CHARACTERS)
@@ -210,7 +214,7 @@ def _spool(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> Iterator[None
     file.stamp.verify()
 
 
-def _refuse_stray_rows(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> None:
+def _refuse_stray_rows(file: _TextFile, parsed: _ParsedColumns, wanted: Sequence[str]) -> None:
     if file.last is None:
         return
     first = parsed.starts[file.pieces.start]
@@ -220,7 +224,7 @@ def _refuse_stray_rows(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> N
         at = int(np.searchsorted(starts, first + row, "right")) - 1
         return _line(file, parsed.lines[at][first + row - starts[at]].as_py())
 
-    totals = stray_rows.Totals()
+    totals = stray_rows.TotalsDetector()
     for at in file.pieces:
         columns = {name: parsed.values[name][at] for name in wanted}
         numbers = {
@@ -231,14 +235,14 @@ def _refuse_stray_rows(file: _File, parsed: _Parsed, wanted: Sequence[str]) -> N
     stray_rows.refuse_note(file.last, [file.positions[name] for name in wanted], _line_in_batch(file, file.last, -1))
 
 
-def _line_numbers(batch: Batch) -> np.ndarray:
+def _line_numbers(batch: CellBatch) -> np.ndarray:
     lines = batch.lines
     return np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
 
 
-def _line_in_batch(file: _File, batch: Batch, row: int) -> str:
+def _line_in_batch(file: _TextFile, batch: CellBatch, row: int) -> str:
     return _line(file, batch.lines[row])
 
 
-def _line(file: _File, number: int) -> str:
+def _line(file: _TextFile, number: int) -> str:
     return f"{file.stamp.source.name}, line {number}"

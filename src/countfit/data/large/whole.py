@@ -9,8 +9,8 @@ import pandas as pd
 
 from countfit.data.details import FileDetails
 from countfit.data.large.files import Files, Run, Stamp
-from countfit.data.large.piece import Piece
-from countfit.data.table import Table
+from countfit.data.large.piece import DataPiece
+from countfit.data.table import Table, shallow_copy
 
 
 class WholeFiles(Files):
@@ -27,7 +27,7 @@ class WholeFiles(Files):
         return next(filter(None, (find(name) for find in finders)), None)
 
     def needing(self, names: Sequence[str]) -> Self:
-        other = self._shallow_copy()
+        other = shallow_copy(self)
         other._tables = [table.needing(names) for table in self._tables]
         return other
 
@@ -43,5 +43,5 @@ class WholeFiles(Files):
         return [partial(_read, table, columns, start) for table, start in files]
 
 
-def _read(table: Table, columns: list[str], start: int) -> Iterator[Piece]:
-    yield Piece({name: table[name] for name in columns}, pd.RangeIndex(start, start + table.length), start)
+def _read(table: Table, columns: list[str], start: int) -> Iterator[DataPiece]:
+    yield DataPiece({name: table[name] for name in columns}, pd.RangeIndex(start, start + table.length), start)

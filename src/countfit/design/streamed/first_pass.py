@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit.data.columns import Factor, is_blank, type_of
 from countfit.data.large.joining import common_type
-from countfit.data.large.piece import Piece, rows_within
+from countfit.data.large.piece import DataPiece, rows_within
 from countfit.data.large.refusals import checked_fold
 from countfit.data.large.source import Heading, LargeData, PieceTable
 from countfit.data.types import ColumnType
@@ -30,11 +30,11 @@ class FirstPass:
     summary: DataSummary
     used: dict[int, int]
     level_examples: dict[tuple[str, str], LevelExamples]
-    sampled: list[Piece]
+    sampled: list[DataPiece]
     types: dict[str, ColumnType]
 
 
-def take_census(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> FirstPass:
+def run_first_pass(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> FirstPass:
     """`asked` are positions among all the rows, which come back as they are."""
     first_pass = checked_fold(data, spec.columns, partial(_of_piece, spec, family, states, data.heading, asked), _both)
     assert first_pass is not None
@@ -63,16 +63,16 @@ def _of_piece(
     used = frame.among_used(np.ones(table.length, dtype=bool))
     level_examples = {}
 
-    def witness(key: str, role: str, node: Node, value: object) -> None:
+    def add_examples(key: str, role: str, node: Node, value: object) -> None:
         if isinstance(value, Factor):
             level_examples[key, role] = LevelExamples(node, role, heading, states).of(piece, value, used)
 
     for node in (spec.response, *spec.variables.values()):
-        witness(node.key, "term", node, frame.values.get(node.key))
+        add_examples(node.key, "term", node, frame.values.get(node.key))
     for node in spec.groups:
-        witness(node.key, "group", node, frame.groups[node.key])
+        add_examples(node.key, "group", node, frame.groups[node.key])
     for node in _comparisons(spec):
-        witness(node.key, "compared", node.arguments[0], Evaluator(table, states).column(node.arguments[0]))
+        add_examples(node.key, "compared", node.arguments[0], Evaluator(table, states).column(node.arguments[0]))
     sampled = piece.take(rows_within(asked, piece.start, len(piece)))
     types = {name: type_of(table[name]) for name in spec.columns if name in table and not is_blank(table[name])}
     return FirstPass(summary, {piece.start: summary.rows}, level_examples, [sampled], types)

@@ -12,8 +12,8 @@ from countfit.data.large.source import LargeData, PieceTable
 from countfit.design.frame import frequencies
 from countfit.design.spec import Spec
 from countfit.errors import DataError, FormulaError
-from countfit.formula.bases import ALL_MISSING, LEARNED, NONE_INSIDE, Sample, State, teachable
-from countfit.formula.evaluate import Evaluator, Teacher
+from countfit.formula.bases import ALL_MISSING, LEARNED, NONE_INSIDE, Sample, State, usable_values
+from countfit.formula.evaluate import Evaluator, TrainingValues
 from countfit.formula.syntax import Node
 from countfit.formula.values import numbers
 from countfit.numerics.types import Array
@@ -27,7 +27,7 @@ def learn_states(spec: Spec, data: LargeData) -> dict[str, State]:
     states: dict[str, State] = {}
     for node in spec.nodes:
         if any(each.kind == "call" and each.value.split(".")[-1] in LEARNED for each in node.walk()):
-            evaluator = _learner(
+            evaluator = _learning_evaluator(
                 data.first(spec.columns), states, partial(_sample, data, spec.inputs.get("freq"), states)
             )
             try:
@@ -45,10 +45,10 @@ def _sample(data: LargeData, freq: Node | None, states: dict[str, State], node: 
 
 def _evaluate(node: Node, states: dict[str, State], table: PieceTable) -> None:
     with suppress(FormulaError):
-        _learner(table, dict(states), lambda _, values: Sample(values, None)).column(node)
+        _learning_evaluator(table, dict(states), lambda _, values: Sample(values, None)).column(node)
 
 
-def _learner(table: PieceTable, states: dict[str, State], training_values: Teacher) -> Evaluator:
+def _learning_evaluator(table: PieceTable, states: dict[str, State], training_values: TrainingValues) -> Evaluator:
     evaluator = Evaluator(table, states, training_values)
     evaluator.sees_all_levels = False
     return evaluator
@@ -90,7 +90,8 @@ class StreamedSample(Sample):
 
     def _histograms(self, intervals: Array) -> Array:
         """(3, intervals, bins). The last bin is the upper end alone, so that every pass gains."""
-        share, low, high = np.linspace(0, 1, max(BINS // len(intervals), LEAST_BINS)), *intervals.T[:, :, None]
+        share = np.linspace(0, 1, max(BINS // len(intervals), LEAST_BINS))
+        low, high = intervals.T[:, :, None]
         edges = np.maximum.accumulate(np.clip(low * (1 - share) + high * share, low, high), axis=1)
         return np.asarray(self._fold(partial(_binned, np.hstack([edges, np.nextafter(high, np.inf)])), _both))
 
@@ -101,7 +102,7 @@ class StreamedSample(Sample):
 def _of_piece(
     node: Node, freq: Node | None, states: dict[str, State], function: Callable[..., Any], table: PieceTable
 ) -> Any:
-    values, repeats = teachable(numbers(Evaluator(table, states).column(node)), frequencies(freq, table, states))
+    values, repeats = usable_values(numbers(Evaluator(table, states).column(node)), frequencies(freq, table, states))
     return function(values, repeats) if len(values) else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from countfit.data.columns import Factor, as_factor
-from countfit.data.large.piece import Piece, joined
+from countfit.data.large.piece import DataPiece, joined
 from countfit.data.large.refusals import PastLimit
 from countfit.data.large.source import Heading, PieceTable
 from countfit.data.suspect_factors import not_numbers
@@ -38,9 +38,9 @@ class LevelExamples:
     role: str
     heading: Heading
     states: dict[str, State]
-    excerpts: tuple[tuple[Piece, Array], ...] = ()
+    excerpts: tuple[tuple[DataPiece, Array], ...] = ()
 
-    def of(self, piece: Piece, factor: Factor, used: Array) -> "LevelExamples":
+    def of(self, piece: DataPiece, factor: Factor, used: Array) -> "LevelExamples":
         codes = factor.codes.astype(np.intp) + 1
         if self.role == "term" and len(factor.levels) > MOST_LEVELS:
             codes = self._capped(factor, codes, used)

@@ -1,7 +1,7 @@
 """The rows of a model on large data. Every pass turns each piece into `MemoryRows`, where the piece is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import iadd, ior
@@ -12,7 +12,7 @@ import numpy as np
 from countfit.data.columns import Column, Factor
 from countfit.data.large.joining import joined_column
 from countfit.data.large.memory import require_memory
-from countfit.data.large.piece import Piece, joined, rows_within
+from countfit.data.large.piece import DataPiece, joined, rows_within
 from countfit.data.large.source import SAMPLE_CELLS, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
@@ -21,7 +21,7 @@ from countfit.design.prepare import CENTRING_ROWS, centred, for_response, traini
 from countfit.design.rows import SAMPLE_GROWTH, Block, Rows, summed
 from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
-from countfit.design.streamed.first_pass import take_census
+from countfit.design.streamed.first_pass import run_first_pass
 from countfit.design.streamed.learning import learn_states
 from countfit.design.streamed.level_examples import MOST_LEVELS
 from countfit.design.streamed.reader import Reader
@@ -34,7 +34,7 @@ Result = TypeVar("Result")
 LEAST_SAMPLE = 20_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class StreamedRows(Rows):
     """`held` are rows that have been fetched, at the sorted positions `held_at`."""
 
@@ -42,8 +42,9 @@ class StreamedRows(Rows):
     columns: list[str]
     reader: Reader
     count: int
-    held: Piece | None
+    held: DataPiece | None
     held_at: Array
+    _loaded: MemoryRows | None = field(default=None, init=False, repr=False)
 
     @property
     def design(self) -> Design:  # type: ignore[override]
@@ -90,8 +91,8 @@ class StreamedRows(Rows):
             places = np.arange(len(positions))
         return self.reader.rows(self.data.excerpt_table(piece)).take(places)
 
-    def fetched(self, positions: Array) -> Piece:
-        pieces: list[Piece] = self.fold_parts(partial(_rows_at, positions), iadd)
+    def fetched(self, positions: Array) -> DataPiece:
+        pieces: list[DataPiece] = self.fold_parts(partial(_rows_at, positions), iadd)
         return joined(pieces)
 
     def with_design(self, design: Design) -> "StreamedRows":
@@ -106,9 +107,9 @@ class StreamedRows(Rows):
         return replace(self, columns=columns, reader=replace(self.reader, starts=_starts(used)), held=None)
 
     def in_memory(self, purpose: str) -> MemoryRows:
-        if "_loaded" not in vars(self):
-            vars(self)["_loaded"] = self.reader.rows(self.data.loaded(self.columns, purpose).needing(self.columns))
-        return vars(self)["_loaded"]  # type: ignore[no-any-return]
+        if self._loaded is None:
+            self._loaded = self.reader.rows(self.data.loaded(self.columns, purpose).needing(self.columns))
+        return self._loaded
 
     def describe(self, positions: Array, total: int) -> str:
         first = self.take(positions[:5])
@@ -133,8 +134,8 @@ def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[Streame
     """If no row is left out, one pass checks them all and fetches the solver's samples."""
     length = data.count(spec.columns)
     states = learn_states(spec, data)
-    asked = _foreseen(length, _most_rows(data.sample_cells, spec))
-    first_pass = take_census(spec, data, family, states, asked)
+    asked = _sample_positions(length, _most_rows(data.sample_cells, spec))
+    first_pass = run_first_pass(spec, data, family, states, asked)
     summary = first_pass.summary
     states[COLUMN_TYPES] = first_pass.types
     family = for_response(spec, family, summary)
@@ -149,7 +150,7 @@ def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[Streame
     )
     del first_pass
     if summary.left_out:
-        asked = _foreseen(summary.rows, _most_rows(data.sample_cells, spec))
+        asked = _sample_positions(summary.rows, _most_rows(data.sample_cells, spec))
         rows = replace(rows, held=rows.fetched(asked), held_at=asked)
     return rows.with_design(centred(rows)), family, summary
 
@@ -177,7 +178,7 @@ def _most_rows(cells: int, spec: Spec) -> int:
     return max(cells // (len(spec.columns) + 1), LEAST_SAMPLE)
 
 
-def _foreseen(count: int, largest: int) -> Array:
+def _sample_positions(count: int, largest: int) -> Array:
     """The positions of the samples that centre the columns and that start the solver."""
     size = min(count // SAMPLE_GROWTH, largest) if count > LEAST_SAMPLE else count
     return np.union1d(spread_positions(count, CENTRING_ROWS), spread_positions(count, size))
@@ -188,7 +189,7 @@ def _of_piece(reader: Reader, function: Callable[[MemoryRows], Any], table: Piec
     return otherwise if rows is None else function(rows)
 
 
-def _rows_at(positions: Array, rows: MemoryRows) -> list[Piece]:
+def _rows_at(positions: Array, rows: MemoryRows) -> list[DataPiece]:
     table = rows.frame.table
     own = rows_within(positions, rows.first, rows.count)
     assert isinstance(table, PieceTable)
