@@ -126,8 +126,8 @@ def fit(
     >>> fit.coef.round(3).to_dict()
     {'Intercept': -11.768, 'year': 0.061, 'period': 0.024}
     """
-    arguments = locals()
-    return Fit(fit_model(formula, data, Options(**{name: arguments[name] for name in NAMES})))
+    options = {name: value for name, value in locals().items() if name in NAMES}
+    return Fit(fit_model(formula, data, Options(**options)))
 
 
 @with_options_of(fit)
