@@ -21,6 +21,7 @@ _HOMES = {
     "Note": "notes",
     "OptionError": "errors",
     "Test": "inference.result",
+    "check_family": "families.contract",
     "cmh": "inference.cmh",
     "compare": "api.inference",
     "vuong": "api.inference",
@@ -29,9 +30,12 @@ _HOMES = {
     "fit": "api.fit",
     "fit_arrays": "api.fit",
     "fit_many": "api.many",
+    "hurdle": "families.wrapping",
     "load": "api.loading",
     "read": "data.files",
     "side_by_side": "api.side_by_side",
+    "truncated": "families.wrapping",
+    "zero_inflated": "families.wrapping",
 }
 
 if TYPE_CHECKING:
@@ -56,6 +60,10 @@ if TYPE_CHECKING:
     from countfit.errors import OptionError as OptionError
     from countfit.families import CountFamily as CountFamily
     from countfit.families import Family as Family
+    from countfit.families.contract import check_family as check_family
+    from countfit.families.wrapping import hurdle as hurdle
+    from countfit.families.wrapping import truncated as truncated
+    from countfit.families.wrapping import zero_inflated as zero_inflated
     from countfit.inference.cmh import cmh as cmh
     from countfit.inference.result import Test as Test
     from countfit.notes import Note as Note

@@ -1,51 +1,41 @@
 """The binomial and quasi-binomial families. `y` is the proportion of successes."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import count
+from functools import partial
 
 import numpy as np
 from scipy import special
 
-from countfit.families.base import Eta, Family, Part, Refusal
+from countfit.families import trial_sums
+from countfit.families.base import Eta, Family
 from countfit.families.links import Series
-from countfit.families.outcome import Outcome
+from countfit.families.outcome import Outcome, product
 from countfit.numerics.jets import Jet, of_one
 from countfit.numerics.special import half_deviance, saturated_poisson
 from countfit.numerics.types import Array, PerRow
 
 
 def bernoulli_series(y: Array, log_p: Series, log_q: Series) -> list[PerRow]:
-    """y log(p) + (1 - y) log(q), with its derivatives."""
+    """Return y log(p) + (1 - y) log(q), with its derivatives."""
     failures = 1.0 - y
     return [a if a is b else y * a + failures * b for a, b in zip(log_p, log_q, strict=True)]
 
 
 class Binomial(Family):
+    """Successes in independent trials that share one probability."""
+
     name = "binomial"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     mean_range = (0.0, 1.0)
-    response = "proportion"
+    support = "trials"
     analytic_order = 3
     variance_formula = "mu (1 - mu) / trials"
-    has_deviance = True
+    is_mean_only = True
     takes_fractions = True
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
         self.concave = self.link.name != "cauchit"
-
-    @cached_property
-    def parts(self) -> tuple[Part, ...]:
-        ratio = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}.get(self.link.name)
-        return (Part("mean", self.link, ratio=ratio, mean_range=self.mean_range),)
-
-    def refusals(self, y: Array) -> Iterator[Refusal]:
-        yield (
-            (y < 0) | (y > 1),
-            "is outside 0 to 1",
-            "For counts out of a total, write cbind(successes, failures) ~.",
-        )
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
         if obs.trials is None:
@@ -71,15 +61,15 @@ class Binomial(Family):
         p, q = self._chances(eta)
         return p * q
 
+    def row_loglik(self, obs: Outcome, eta: Eta, scale: float) -> Array:
+        return product(self.loglik(obs, eta), obs.weight)
+
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        trials = 1.0 if obs.trials is None else obs.trials
-        for successes in count():
-            possible = successes <= trials + 1e-9
-            yield possible * np.exp(self.loglik(obs.with_y(np.minimum(successes / trials, 1.0)), eta))
+        return trial_sums.probabilities(partial(self.loglik, eta=eta), obs)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         trials = 1.0 if obs.trials is None else obs.trials
-        successes = np.floor(obs.y * trials + 1e-9)
+        successes = np.floor(obs.y * trials + trial_sums.SUCCESS_ROUNDING)
         p, q = self._chances(eta)
         above = successes + 1
         below = trials - successes
@@ -90,20 +80,19 @@ class Binomial(Family):
         trials = 1 if obs.trials is None else np.maximum(np.rint(obs.trials), 1).astype(np.int64)
         return rng.binomial(trials, self._chances(eta)[0], obs.y.shape) / trials
 
-    def start(self, obs: Outcome) -> list[float]:
-        edge = 0.5 / (1 + (len(obs.y) if obs.trials is None else obs.trials.sum()))
-        return [float(self.link(min(max(obs.average(obs.y), edge), 1 - edge)))]
-
     def typical_information(self, obs: Outcome) -> float:
         share = obs.average(obs.y)
         return 4 * share * (1 - share) or 1.0
 
     def _chances(self, eta: Eta) -> tuple[PerRow, PerRow]:
+        """Return the probabilities of a success and of a failure, each exact when it is tiny."""
         log_p, log_q = self.link.log_odds_parts(eta[0], 0)
         return np.exp(log_p[0]), np.exp(log_q[0])
 
 
 class QuasiBinomial(Binomial):
+    """The binomial's estimates, with its variance times an estimated scale."""
+
     name = "quasibinomial"
     label = "quasi-binomial"
     quasi = True

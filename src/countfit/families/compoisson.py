@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from countfit.families.base import Eta, Refusal
+from countfit.families.base import Eta, Refusal, SpecialCase
 from countfit.families.counts import LogMeanFamily
 from countfit.families.outcome import Outcome
+from countfit.families.poisson import Poisson
 from countfit.families.summation import LogProbability
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
+# The series grows with the mean, and is too slow beyond this.
 LARGEST_COUNT = 1e7
 # Beyond this nu, the distribution sits on the two counts next to its mean.
 LARGEST_NU = 1e4
@@ -27,7 +29,9 @@ LEAST_MEAN = 1e-100
 
 
 class Moments(NamedTuple):
-    """With d = y - mu, and e the residual of log(y!) on y."""
+    """Each row's moments. A name such as `dde` is the mean of that product, for d = y - mu and e the residual
+    of log(y!) on y.
+    """
 
     log_lambda: Array
     log_norm: Array  # of the terms, each relative to that at floor(mu)
@@ -41,6 +45,8 @@ class Moments(NamedTuple):
 
 
 class ConwayMaxwellPoisson(LogMeanFamily):
+    """Counts that are under-dispersed where nu > 1, and at most as dispersed as the geometric."""
+
     name = "compoisson"
     label = "Conway-Maxwell-Poisson"
     extra = ("nu",)
@@ -67,7 +73,7 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         standard = d / m.variance
         residual = log_factorial - m.mean_log_factorial - m.slope * d
         ratio = mu / m.variance
-        jet = {
+        jet: Jet = {
             (): value,
             (0,): d * ratio,
             (1,): -nu * residual,
@@ -75,7 +81,7 @@ class ConwayMaxwellPoisson(LogMeanFamily):
             (0, 1): nu * ratio * standard * m.dde,
             (1, 1): -nu * residual - nu * nu * (standard * m.dee + m.ee),
         }
-        return {key: derivative for key, derivative in jet.items() if len(key) <= order}
+        return jets.up_to(jet, order)
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         mu = np.maximum(self.mu(obs, eta), LEAST_MEAN)
@@ -83,7 +89,7 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return (np.exp(_log_probability(obs.with_y(y), mu, nu, m)[0]) for y in count())
 
     def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
-        """With each row's series summed once, for all of its counts."""
+        """Return `loglik` as a function of rows and counts, with each row's series summed only once."""
         mu = np.broadcast_to(np.maximum(self.mu(obs, eta), LEAST_MEAN), obs.y.shape)
         nu, moments = self._moments(obs, mu, eta)
         nu = np.broadcast_to(nu, obs.y.shape)
@@ -93,6 +99,9 @@ class ConwayMaxwellPoisson(LogMeanFamily):
             return _log_probability(Outcome(counts), mu[rows], nu[rows], own)[0]
 
         return of_counts
+
+    def special_cases(self) -> list[SpecialCase]:
+        return [SpecialCase(Poisson(), {"dispersion": 0.0})]
 
     def boundary(self, k: int, side: int) -> str | None:
         if k != 1:
@@ -111,8 +120,10 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return self._moments(obs, self.mu(obs, eta), eta)[1].variance
 
     def _moments(self, obs: Outcome, mu: PerRow, eta: Eta) -> tuple[PerRow, Moments]:
+        """Return nu, and the moments of each row's distribution."""
         nu = np.minimum(np.exp(eta[1]), LARGEST_NU)
-        mu, each_nu = (np.full(obs.y.shape, value, dtype=float) for value in (mu, nu))
+        mu = np.full(obs.y.shape, mu, dtype=float)
+        each_nu = np.full(obs.y.shape, nu, dtype=float)
         # A wild trial step must fail quickly, and not sum an endless series.
         mu[~(mu < 100 * LARGEST_COUNT)] = np.nan
         return nu, Moments(*_series(mu.tobytes(), each_nu.tobytes()).copy())
@@ -120,14 +131,14 @@ class ConwayMaxwellPoisson(LogMeanFamily):
 
 @lru_cache(maxsize=2)
 def _series(mu: bytes, nu: bytes) -> Array:
-    """Remembered, since draws and checks ask for the same rows' series at hundreds of responses in turn."""
+    """Return the moments. They are cached, since draws and checks ask for the same rows at hundreds of responses."""
     from countfit.numerics.compoisson_series import moments
 
     return np.asarray(moments(np.frombuffer(mu).copy(), np.frombuffer(nu).copy()))
 
 
 def _log_probability(obs: Outcome, mu: PerRow, nu: PerRow, m: Moments) -> tuple[Array, Array]:
-    """log P(y), and log(y!) relative to that at floor(mu)."""
+    """Return log P(y), and log(y!) relative to that at floor(mu)."""
     centre = np.floor(mu)
     log_factorial = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1)
     return m.log_lambda * (obs.y - centre) - nu * log_factorial - m.log_norm, log_factorial

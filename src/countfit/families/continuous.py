@@ -1,11 +1,9 @@
 """The gaussian and gamma families. They are fitted at a scale of one, which is estimated afterwards."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import special
 
-from countfit.families.base import Eta, Family, Refusal
+from countfit.families.base import Eta, Family
 from countfit.families.outcome import Outcome, product
 from countfit.numerics.jets import Jet, of_one, substituted
 from countfit.numerics.special import LOG_ROOT_TWO_PI, log1pmx, stirling_error
@@ -13,10 +11,10 @@ from countfit.numerics.types import Array, PerRow
 
 
 class Continuous(Family):
-    response = "real"
+    """A family with a density, whose variance is a function of the mean times a free scale."""
+
     analytic_order = 3
     free_scale = True
-    has_deviance = True
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
         return self.row_loglik(Outcome(obs.y, obs.exposure), eta, 1.0)
@@ -29,7 +27,10 @@ class Continuous(Family):
 
 
 class Gaussian(Continuous):
+    """The normal distribution, whose scale is its variance."""
+
     name = "gaussian"
+    support = "real"
     links = ("identity", "log", "inverse", "sqrt")
     mean_range = (-np.inf, np.inf)
     variance_formula = "1"
@@ -73,16 +74,16 @@ class Gaussian(Continuous):
 
 
 class Gamma(Continuous):
+    """The gamma distribution, whose scale is one over its shape."""
+
     name = "gamma"
+    support = "positive"
     links = ("log", "inverse", "identity", "sqrt")
     variance_formula = "mu^2"
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
         self.concave = self.link.name in ("log", "inverse")
-
-    def refusals(self, y: Array) -> Iterator[Refusal]:
-        yield y <= 0, "is not positive", 'The gamma family needs that; with zeros, use family="quasipoisson".'
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         inner = self.link.log_inverse(eta[0], order)

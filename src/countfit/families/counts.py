@@ -2,35 +2,73 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count, islice
 
 import numpy as np
 
 from countfit.errors import OptionError
 from countfit.families.base import Eta, Family, Part, Refusal, at_rows
-from countfit.families.links import LINKS
+from countfit.families.links import FAR, LINKS
 from countfit.families.outcome import Outcome, fractional, product
-from countfit.families.summation import LogProbability, Summation
+from countfit.families.summation import LARGEST_POWER, LogProbability, Summation
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
+# A sum that takes every count in turn gives up here.
 MOST_TERMS = 200_000
+# It ends at a term that is this share of the total, and so changes no digit of it.
+NEGLIGIBLE_TERM = 1e-15
 # Up to about this mean, it is quicker to add the counts' probabilities one by one than by a `Summation`.
 SMALL_MEAN = 20.0
 # How nearly a `Summation` of a user's family must come to one. Log-probabilities of huge counts have no more digits.
 TOTAL_TOLERANCE = 1e-7
+# Where P(Y > 0) is below this, 1 - P(Y = 0) loses digits, so the first few positive counts are summed instead.
+RARELY_POSITIVE = 1e-3
+FIRST_COUNTS = 8
+# The square of a mean underflows not far below this log(mu).
+LEAST_LOG_MEAN = -1.4 * FAR
 
 
 class CountFamily(Family):
-    """A distribution of counts. What a subclass doesn't give in closed form is summed from `loglik`."""
+    """The base class of a distribution on the counts 0, 1, 2 and so on.
 
+    A subclass gives `loglik`. The variance, tails, draws and expected information are summed from it, unless they
+    are given in closed form. `Family` lists what else may be declared. `cf.zero_inflated`, `cf.hurdle` and
+    `cf.truncated` take any count family.
+
+    Parameters
+    ----------
+    link : {"log", "identity", "sqrt", "inverse"}, optional
+        The link of the mean. The default is the first of `links`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import countfit as cf
+    >>> class Geometric(cf.CountFamily):
+    ...     name = "geometric"
+    ...
+    ...     def loglik(self, obs, eta):
+    ...         mu = self.mu(obs, eta)
+    ...         return obs.y * np.log(mu) - (obs.y + 1) * np.log1p(mu)
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), Geometric)
+    >>> print(fit.coef["width"].round(2))
+    0.19
+    """
+
+    support = "counts"
+    # The least log(mu) at which the formulas hold their digits. A truncated family extrapolates below it.
+    least_log_mean = -FAR / 2
+    # Whether, given a positive count, the mean and the second parameter can vanish together: the logarithmic series.
+    has_log_series_limit = False
     # Whether the probabilities of the positive counts are known to follow a smooth curve with one peak. Such a
     # family must give its `variance` in closed form.
     is_smooth = False
 
     def refusals(self, y: Array) -> Iterator[Refusal]:
+        """Yield the negative responses and the fractional ones."""
         yield y < 0, "is negative", "A count can't be; if that is a code for missing, make it NaN."
         if not self.takes_fractions and y.dtype.kind == "f":
             yield (
@@ -43,11 +81,24 @@ class CountFamily(Family):
             )
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        """P(Y = 0), P(Y = 1) and so on in every row, without end."""
+        """Yield P(Y = 0), P(Y = 1) and so on in every row, without end."""
         return (np.exp(self.loglik(obs.with_y(y), eta)) for y in count())
 
+    def zero_jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        """Return log P(Y = 0) with its derivatives, exact in relative terms even where it is nearly zero."""
+        if order > self.analytic_order:
+            return jets.differenced(partial(self.zero_jet, obs, order=order - 1), eta, self.difference_steps(eta))
+        jet = self.jet(obs.with_y(0.0), eta, order)
+        value = np.full(obs.y.shape, jet[()])
+        if len(rows := np.flatnonzero(value > -RARELY_POSITIVE)):
+            some, own = at_rows(obs, eta, rows)
+            terms = [np.exp(self.loglik(some.with_y(y), own)) for y in range(1, FIRST_COUNTS + 1)]
+            positive = sum(terms)
+            value[rows] = np.where(terms[-1] <= NEGLIGIBLE_TERM * positive, np.log1p(-positive), value[rows])
+        return jet | {(): value}
+
     def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
-        """`loglik` as a function of some of these rows, and of a count for each."""
+        """Return `loglik` as a function of some of these rows, and of a count for each."""
 
         def of_counts(rows: Array, counts: Array) -> Array:
             some, own = at_rows(obs, eta, rows)
@@ -57,7 +108,7 @@ class CountFamily(Family):
 
     @np.errstate(all="ignore")
     def _summation(self, obs: Outcome, eta: Eta) -> Summation | None:
-        """The way to sum over large counts. None if all are small, or if their probabilities aren't smooth."""
+        """Return the way to sum over large counts; None if all are small, or their probabilities aren't smooth."""
         mean = np.broadcast_to(self.mean(obs, eta)[()], obs.y.shape)
         # A user's family may get its variance from this very sum, which needs only a guess at it.
         variance = np.broadcast_to(self.variance(obs, eta), obs.y.shape) if self.is_smooth else mean
@@ -70,14 +121,15 @@ class CountFamily(Family):
         is_right = self.is_smooth or not np.any(np.abs(summation.total() - 1) > TOTAL_TOLERANCE)
         return summation if is_right else None
 
-    def support(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
-        """Each possible count in turn with its probability, until no row has any left."""
-        total = previous = np.zeros(obs.y.shape)
+    def _each_count(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
+        """Yield each possible count in turn with its probability, until no row has any left."""
+        total = np.zeros(obs.y.shape)
+        previous = total
         most = 0 if np.any(self.mean(obs, eta)[()] > MOST_TERMS) else MOST_TERMS
         for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, most):
             yield obs.with_y(y), probability
             total = total + probability
-            spent = (probability <= 1e-15 * total) & (probability <= previous) & (total > 0.5)
+            spent = (probability <= NEGLIGIBLE_TERM * total) & (probability <= previous) & (total > 0.5)
             if np.all(spent | np.isnan(total)):
                 return
             previous = probability
@@ -87,19 +139,23 @@ class CountFamily(Family):
         )
 
     def expected(self, obs: Outcome, eta: Eta) -> Jet:
+        """Return the expectation of the second derivatives, as minus that of the squared scores."""
+
         def squared_scores(at: Outcome, own: Eta) -> Jet:
             return jets.outer(jets.slopes(self.derivatives(at, own, 1)), -1.0)
 
         return self._expectations(obs, eta, squared_scores)
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
+        """Return the variance, by a sum over the counts."""
+
         def squared_residual(at: Outcome, own: Eta) -> Jet:
             return {(): (at.y - self.mean(at, own)[()]) ** 2}
 
         return self._expectations(obs, eta, squared_residual)[()]
 
     def _expectations(self, obs: Outcome, eta: Eta, function: Callable[[Outcome, Eta], Jet]) -> Jet:
-        """In each row, the mean over its counts of each value that `function` gives."""
+        """Return, in each row, the mean over its counts of each value that `function` gives."""
         totals: defaultdict[tuple[int, ...], Array] = defaultdict(lambda: np.zeros(obs.y.shape))
         for rows, at, own, probability in self._weighted_counts(obs, eta):
             for key, value in function(at, own).items():
@@ -107,10 +163,10 @@ class CountFamily(Family):
         return dict(totals)
 
     def _weighted_counts(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Array | slice, Outcome, Eta, Array]]:
-        """Some rows at a time: their places, their outcomes at one count each, their predictors, and its weight."""
+        """Yield the terms of a sum: some rows, their outcomes at one count each, their predictors, and weights."""
         summation = self._summation(obs, eta)
         if summation is None:
-            yield from ((slice(None), at, eta, probability) for at, probability in self.support(obs, eta))
+            yield from ((slice(None), at, eta, probability) for at, probability in self._each_count(obs, eta))
             return
         for terms in summation.terms():
             some, own = at_rows(obs, eta, terms.rows)
@@ -118,22 +174,24 @@ class CountFamily(Family):
                 yield terms.rows, some.with_y(counts), own, probability
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
+        """Return P(Y <= y), or P(Y > y) if `upper`, by a sum over the counts."""
         if summation := self._summation(obs, eta):
             return summation.tail(obs.y, upper)
         total = np.zeros(obs.y.shape)
         last = obs.y.max(initial=0)
-        for at, probability in self.support(obs, eta):
+        for at, probability in self._each_count(obs, eta):
             if not upper and at.y[:1] > last:
                 break
             total += probability * ((at.y > obs.y) == upper)
         return np.minimum(total, 1.0)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        """Return a random count for each row, by inverting the distribution function."""
         left = rng.random(obs.y.shape)
         if summation := self._summation(obs, eta):
             return summation.quantile(left)
         y = np.full(obs.y.shape, float(self.smallest_count))
-        for at, probability in self.support(obs, eta):
+        for at, probability in self._each_count(obs, eta):
             y = np.where((left > 0) & (probability > 0), at.y, y)
             left -= probability
             if not (left > 0).any():
@@ -141,7 +199,7 @@ class CountFamily(Family):
         return y
 
     def quantile(self, obs: Outcome, eta: Eta, probability: PerRow, upper: bool = False) -> Array:
-        """The least count whose `tail` has reached `probability`, by bisection."""
+        """Return the least count whose `tail` has reached `probability`, by bisection."""
         wanted = np.broadcast_to(probability, obs.y.shape)
         low = np.full(obs.y.shape, self.smallest_count - 1.0)
         high = np.full(obs.y.shape, np.inf)
@@ -150,7 +208,7 @@ class CountFamily(Family):
             y = np.where(np.isinf(high), np.maximum(2 * low + 1, low + 2), np.ceil((low + high) / 2))[rows]
             some, own = at_rows(obs, eta, rows)
             tail = self.tail(some.with_y(y), own, upper)
-            done = ~(tail > wanted[rows] if upper else tail < wanted[rows]) | (y > 2.0**52)
+            done = ~(tail > wanted[rows] if upper else tail < wanted[rows]) | (y > 2.0**LARGEST_POWER)
             high[rows[done]] = y[done]
             low[rows[~done]] = y[~done]
         return high
@@ -170,12 +228,12 @@ class LogMeanFamily(CountFamily):
         return (mean, dispersion) if self.extra else (mean,)
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
-        """The jet with log(mu) as variable 0. `log_rate` is log(mu / exposure)."""
+        """Return the jet with log(mu) as variable 0. `log_rate` is log(mu / exposure)."""
         raise NotImplementedError
 
-    def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet:
-        """The same for log P(Y = 0), exact in relative terms even where that is nearly zero."""
-        raise NotImplementedError
+    def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet | None:
+        """Return the same for `zero_jet`, or None if that has no closed form."""
+        return None
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         if self.link.name == "log":
@@ -185,4 +243,6 @@ class LogMeanFamily(CountFamily):
 
     def zero_jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         jet = self.log_mean_zero_jet(self.mu(obs, eta), eta, order)
+        if jet is None:
+            return super().zero_jet(obs, eta, order)
         return jet if self.link.name == "log" else jets.substituted(jet, self.link.log_inverse(eta[0], order))

@@ -3,20 +3,27 @@
 import numpy as np
 from scipy.special import gammaln
 
-from countfit.families.base import Eta
+from countfit.families.base import Eta, SpecialCase
 from countfit.families.counts import LogMeanFamily
 from countfit.families.outcome import Outcome
+from countfit.families.poisson import Poisson
 from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
+# A smaller mean is at its limit of zero, where the distribution is proper whatever phi is.
+VANISHED_MEAN = 1e-80
+
 
 class GeneralizedPoisson(LogMeanFamily):
+    """Counts with a longer tail than the negative binomial's, or with mild under-dispersion where phi < 1."""
+
     name = "genpoisson"
     label = "generalized Poisson"
     extra = ("phi",)
-    can_underdisperse = is_unusual = True
+    can_underdisperse = True
+    is_unusual = True
     analytic_order = 2
     variance_formula = "phi^2 mu"
     dispersion_title = "log(phi)"
@@ -34,8 +41,8 @@ class GeneralizedPoisson(LogMeanFamily):
         gap = shrink * (mu - y)
         # This is y + gap, in a form that doesn't lose a tiny mean.
         centre = own - y * np.expm1(-eta[1])
-        inner = {(0,): own, (1,): -gap, (0, 0): own, (0, 1): -own, (1, 1): gap}
-        inner = {key: value for key, value in inner.items() if len(key) <= order}
+        inner: Jet = {(0,): own, (1,): -gap, (0, 0): own, (0, 1): -own, (1, 1): gap}
+        inner = jets.up_to(inner, order)
         # At y = 0 the logarithms cancel exactly, so they are left out.
         positive = y > 0
         power = np.maximum(y - 1, 0.0)
@@ -44,6 +51,14 @@ class GeneralizedPoisson(LogMeanFamily):
         function = [np.where(safe > 0, value, -np.inf), power / safe - 1, -power / (safe * safe)]
         jet = jets.composed(function, inner, order)
         return jets.added(jet, {(0,): 1.0 * positive, (1,): -1.0 * positive}) if order else jet
+
+    def log_mean_zero_jet(self, mu: PerRow, eta: Eta, order: int) -> Jet:
+        rate = mu * np.exp(-eta[1])
+        jet: Jet = {(): -rate, (0,): -rate, (1,): rate, (0, 0): -rate, (0, 1): rate, (1, 1): -rate}
+        return jets.up_to(jet, order)
+
+    def special_cases(self) -> list[SpecialCase]:
+        return [SpecialCase(Poisson(), {"dispersion": 0.0})]
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         return np.exp(2 * eta[1]) * self.mu(obs, eta)
@@ -55,7 +70,7 @@ class GeneralizedPoisson(LogMeanFamily):
         phi = np.exp(eta[1])
         mu = self.mu(obs, eta)
         # Consul's condition: under-dispersion cuts the support, and the cut must leave counts to 4.
-        if not np.any((mu > 1e-50) & (mu < 4 * (1 - phi))):
+        if not np.any((mu > VANISHED_MEAN) & (mu < 4 * (1 - phi))):
             return []
         message = (
             "The under-dispersion is so strong for the smaller means that the generalized Poisson's "

@@ -5,7 +5,7 @@ with their first three derivatives.
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import special
@@ -13,12 +13,19 @@ from scipy import special
 from countfit.numerics.special import LOG_ROOT_TWO_PI
 from countfit.numerics.types import PerRow
 
+LinkName = Literal["log", "identity", "sqrt", "inverse", "logit", "probit", "cloglog", "cauchit"]
 Series = Sequence[PerRow]  # a value, then its successive derivatives in eta
 # Stands for an infinite logarithm: exp(-FAR) = 1e-100 is nothing beside data, yet safe to square.
 FAR = 230.0
+# Stands for infinity under a link that isn't logarithmic.
+HUGE = 1e100
+# Below this rate, the cloglog's second derivative cancels, and two terms of its series are exact.
+SMALL_RATE = 1e-4
 
 
 class Link:
+    """A link function. Calling it takes a mean to its linear predictor."""
+
     name: ClassVar[str]
     # The values of eta that stand for minus and plus infinity; None where there is no limit to reach.
     far: ClassVar[tuple[float | None, float | None]] = (None, None)
@@ -38,24 +45,26 @@ class Link:
         raise NotImplementedError
 
     def inverse(self, eta: PerRow, order: int = 0) -> Series:
-        """mu and its derivatives."""
+        """Return mu and its derivatives."""
         raise NotImplementedError
 
     def log_inverse(self, eta: PerRow, order: int) -> Series:
-        """log(mu) and its derivatives."""
+        """Return log(mu) and its derivatives."""
         return _logarithm(self.inverse(eta, order))
 
     def log_odds_parts(self, eta: PerRow, order: int) -> tuple[Series, Series]:
-        """log(mu) and log(1 - mu), each with its derivatives."""
+        """Return log(mu) and log(1 - mu), each with its derivatives."""
         mu, *derivatives = self.inverse(eta, order)
         return self.log_inverse(eta, order), _logarithm([1 - mu, *(-d for d in derivatives)])
 
     def domain(self, low: float, high: float) -> tuple[float, float]:
-        """The range of eta that keeps the mean between `low` and `high`."""
+        """Return the range of eta that keeps the mean between `low` and `high`."""
         return -np.inf, np.inf
 
 
 class Log(Link):
+    """The link under which eta = log(mu)."""
+
     name = "log"
     measure = "ratio"
     far = (-FAR, FAR)
@@ -77,7 +86,7 @@ class Log(Link):
 
 
 class Power(Link):
-    """mu = eta ** exponent."""
+    """A link with mu = eta ** exponent."""
 
     exponent: ClassVar[int]
     has_units = True
@@ -101,6 +110,8 @@ class Power(Link):
 
 
 class Identity(Power):
+    """The link under which eta = mu."""
+
     name = "identity"
     measure = "difference"
     exponent = 1
@@ -110,6 +121,8 @@ class Identity(Power):
 
 
 class Sqrt(Power):
+    """The link under which eta = sqrt(mu)."""
+
     name = "sqrt"
     exponent = 2
 
@@ -118,10 +131,12 @@ class Sqrt(Power):
 
 
 class Inverse(Power):
+    """The link under which eta = 1 / mu."""
+
     name = "inverse"
     falls = True
     exponent = -1
-    far = (-1e100, 1e100)
+    far = (-HUGE, HUGE)
 
     def domain(self, low: float, high: float) -> tuple[float, float]:
         return (0.0 if low == 0 else -np.inf), np.inf
@@ -149,6 +164,8 @@ class Probability(Link):
 
 
 class Logit(Probability):
+    """The link under which eta = log(mu / (1 - mu))."""
+
     name = "logit"
     measure = "odds"
     far = (-FAR, FAR)
@@ -176,6 +193,8 @@ class Logit(Probability):
 
 
 class Probit(Probability):
+    """The link under which mu is the normal distribution function of eta."""
+
     name = "probit"
     far = (-21.5, 21.5)
 
@@ -192,8 +211,10 @@ class Probit(Probability):
 
 
 class Cauchit(Probability):
+    """The link under which mu is the Cauchy distribution function of eta."""
+
     name = "cauchit"
-    far = (-1e100, 1e100)
+    far = (-HUGE, HUGE)
 
     def __call__(self, mu: PerRow) -> PerRow:
         return np.tan(np.pi * (mu - 0.5))
@@ -212,6 +233,8 @@ class Cauchit(Probability):
 
 
 class Cloglog(Probability):
+    """The link under which eta = log(-log(1 - mu))."""
+
     name = "cloglog"
     far = (-FAR, float(np.log(FAR)))
 
@@ -222,7 +245,7 @@ class Cloglog(Probability):
         # Past these points log(mu) is eta, or zero, to the last digit.
         rate = np.exp(np.clip(eta, -FAR, 6.5))
         first = rate / np.expm1(rate)
-        bend = np.where(rate < 1e-4, -rate * (1 / 2 + rate / 12), 1 - rate - first)
+        bend = np.where(rate < SMALL_RATE, -rate * (1 / 2 + rate / 12), 1 - rate - first)
         log_mu = np.log(-np.expm1(-rate)) + np.minimum(eta + FAR, 0.0)
         second = first * bend
         return [log_mu, first, second, second * (bend - first) - first * rate][: order + 1]
@@ -232,6 +255,7 @@ class Cloglog(Probability):
 
 
 def _logarithm(series: Series) -> Series:
+    """Return the logarithm of a function with its derivatives, from the function's own."""
     value = series[0]
     r = [derivative / value for derivative in series[1:]]
     result = [np.log(value), *r[:1]]

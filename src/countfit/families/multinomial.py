@@ -12,16 +12,18 @@ from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
+# Levels whose rates of divergence differ by less than this share are tied, and differ only by rounding.
+EQUAL_RATES = 1e-9
+
 
 class Multinomial(Family):
-    """Means, variances and `observed` have a row per level."""
+    """The multinomial logit. Its means, variances and `observed` have a row per level."""
 
     name = "multinomial"
     links = ("logit",)
     mean_range = (0.0, 1.0)
-    response = "category"
+    support = "nominal"
     analytic_order = 2
-    has_deviance = True
     concave = True
 
     def __init__(self, link: str | None = None, categories: Sequence[object] = ()) -> None:
@@ -69,7 +71,7 @@ class Multinomial(Family):
         return 1.0 * (np.arange(len(self.categories))[:, None] == obs.y)
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
-        """The Poisson variance of each cell, under which squared Pearson residuals add to X2."""
+        """Return the Poisson variance of each cell, under which squared Pearson residuals add to X2."""
         return np.exp(self._log_probabilities(obs, eta))
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
@@ -89,7 +91,7 @@ class Multinomial(Family):
         return list(shares[1:] - shares[0])
 
     def margins(self, obs: Outcome, eta: Eta | None = None) -> list[Margin]:
-        """The log odds of each other level against the row's own."""
+        """Return the log odds of each other level against the row's own."""
         levels = range(len(self.parts))
         own = {k: 1.0 * (obs.y == k + 1) for k in levels}
         margins = []
@@ -100,13 +102,15 @@ class Multinomial(Family):
         return margins
 
     def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
+        """Return the logits once the fastest levels have left all the others without probability."""
         stacked = np.array(np.broadcast_arrays(0.0, *eta, 0.0, *drift))
         logits, rates = np.split(stacked, 2)
-        leading = rates.max(axis=0) - rates <= 1e-9 * np.abs(rates).max(axis=0)
+        leading = rates.max(axis=0) - rates <= EQUAL_RATES * np.abs(rates).max(axis=0)
         logits = np.where(leading, logits, np.where(leading, logits, -np.inf).max(axis=0) - FAR)
         return list(logits[1:] - logits[0])
 
     def _log_probabilities(self, obs: Outcome, eta: Eta) -> Array:
+        """Return an array (levels, rows), exact also where one level has nearly all the probability."""
         logits = np.zeros((len(self.categories), len(obs.y)))
         for row, value in zip(logits[1:], eta, strict=True):
             row[:] = value

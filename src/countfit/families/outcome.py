@@ -10,10 +10,14 @@ from countfit.numerics.types import Array, PerRow
 
 OfCounts = Callable[[Array], list[Array]]
 
+# How far a count that was computed may be from whole: by a proportion typed to four places, and by float rounding.
+TYPED_ROUNDING = 1e-3
+FLOAT_ROUNDING = 1e-12
+
 
 @dataclass
 class Outcome:
-    """Arrays of shape (m,). `None` stands for all ones.
+    """The response of some rows, with their exposure and weights: arrays of shape (m,), or `None` for all ones.
 
     A binomial `y` is a proportion of `trials`, and a multinomial one the number of its level. `weight` is
     the prior weight, and `freq` the number of rows that each row stands for.
@@ -37,13 +41,23 @@ class Outcome:
 
     @cached_property
     def is_positive(self) -> Array:
-        """As ones and zeros."""
+        """One in the rows with a positive response, and zero in the others."""
         return (self.y > 0).astype(float)
 
     @property
     def copies(self) -> Array:
-        """`freq`, with its ones written out."""
+        """The number of rows that each row stands for: `freq`, with its ones written out."""
         return np.ones(len(self.y)) if self.freq is None else self.freq
+
+    @property
+    def size(self) -> Array:
+        """The number of trials, with its ones written out."""
+        return np.ones(len(self.y)) if self.trials is None else self.trials
+
+    @property
+    def successes(self) -> Array:
+        """The whole number of successes that `y` is the share of."""
+        return np.rint(product(self.y, self.trials))
 
     def with_y(self, y: PerRow) -> "Outcome":
         return replace(self, y=np.broadcast_to(np.asarray(y, dtype=float), self.y.shape))
@@ -53,11 +67,15 @@ class Outcome:
         return Outcome(self.y[rows], *(None if values is None else values[rows] for values in optional))
 
     def average(self, values: Array) -> float:
+        """Return the mean of a value of each row, weighted as the rows are in the log-likelihood."""
         weights = self.multiplier
         return float(np.add.reduce(values) / len(values) if weights is None else values @ weights / weights.sum())
 
     def tabulate(self, function: OfCounts, of_range: OfCounts | None = None) -> list[Array]:
-        """`function(y)`, evaluated once per distinct count where that is less work. `of_range` may do that part."""
+        """Return `function(y)`, looked up in a table of 0, 1, 2 and so on where that is less work.
+
+        `of_range` makes that table, if there is a quicker way than `function`.
+        """
         if self._lookup is None:
             return function(self.y)
         counts, positions = self._lookup
@@ -65,6 +83,7 @@ class Outcome:
 
     @cached_property
     def _lookup(self) -> tuple[Array, Array] | None:
+        """The counts of that table and each row's place in it; None if it would be no shorter than the rows."""
         largest = self.y.max(initial=0.0)
         if not largest < len(self.y):
             return None
@@ -73,16 +92,16 @@ class Outcome:
 
 
 def product(first: PerRow | None, second: PerRow | None) -> PerRow:
-    """The product of two factors, either of which may be `None` for one."""
+    """Return the product of two factors, either of which may be `None` for one."""
     if first is None or second is None:
         return second if first is None else first
     return first * second
 
 
 def fractional(counts: Array, as_given: bool = False) -> Array:
-    """Those that aren't whole. A count `as_given` must be exactly so.
+    """Return a mask of the counts that aren't whole. A count `as_given` must be exactly so.
 
     Any other may be a rate or a proportion times its weight, and off by its rounding, as 0.3333 x 3 is.
     """
     gaps = np.abs(counts - np.rint(counts))
-    return gaps > (0.0 if as_given else 1e-3 * np.minimum(counts, 1.0) + 1e-12 * counts)
+    return gaps > (0.0 if as_given else TYPED_ROUNDING * np.minimum(counts, 1.0) + FLOAT_ROUNDING * counts)

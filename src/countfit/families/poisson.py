@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from countfit.families.base import Eta
-from countfit.families.counts import LogMeanFamily
+from countfit.families.counts import LEAST_LOG_MEAN, LogMeanFamily
 from countfit.families.outcome import Outcome
 from countfit.numerics.jets import Jet, of_one
 from countfit.numerics.special import half_deviance, saturated_poisson
@@ -16,12 +16,15 @@ from countfit.numerics.types import Array, PerRow
 
 
 class Poisson(LogMeanFamily):
+    """Counts whose variance is their mean."""
+
     name = "poisson"
     label = "Poisson"
     analytic_order = 3
     variance_formula = "mu"
     takes_fractions = True
-    has_deviance = True
+    is_mean_only = True
+    least_log_mean = LEAST_LOG_MEAN
     concave = True
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
@@ -69,6 +72,8 @@ class Poisson(LogMeanFamily):
 
 
 class QuasiPoisson(Poisson):
+    """The Poisson's estimates, with its variance times an estimated scale."""
+
     name = "quasipoisson"
     label = "quasi-Poisson"
     quasi = True

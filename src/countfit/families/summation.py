@@ -50,7 +50,7 @@ class Summation:
     deviation: Array
 
     def terms(self) -> Iterator[Terms]:
-        """Those that stand for all the counts of every row."""
+        """Yield the terms that stand for all the counts of every row."""
         rows = np.arange(len(self.centre))
         yield Terms(rows, np.zeros((1, len(rows))), self._zero()[None])
         for start, direction in ((self._middle, 1), (self._middle - 1, -1)):
@@ -60,7 +60,7 @@ class Summation:
         return self._zero() + self._sum(self._middle, 1) + self._sum(self._middle - 1, -1)
 
     def tail(self, y: Array, upper: bool) -> Array:
-        """P(Y <= y), or P(Y > y). The tail away from the centre is the one summed, so that it keeps its digits."""
+        """Return P(Y <= y), or P(Y > y). The tail away from the centre is summed, so that it keeps its digits."""
         y = np.floor(y)
         is_above = y >= self._middle
         outer = self._sum(np.where(is_above, y + 1, y), np.where(is_above, 1, -1))
@@ -68,7 +68,7 @@ class Summation:
         return np.where(is_above == upper, outer, 1 - outer)
 
     def quantile(self, share: Array) -> Array:
-        """The least count with this share of the distribution at or below it."""
+        """Return the least count with this share of the distribution at or below it."""
         below = self._zero() + self._sum(self._middle - 1, -1)
         direction = np.where(share > below, 1, -1)
         wanted = np.abs(share - below)
@@ -101,6 +101,7 @@ class Summation:
         return np.exp(self._log_probabilities(np.arange(len(self.centre)), np.zeros((1, len(self.centre))))[0])
 
     def _sum(self, start: Array, direction: PerRow) -> Array:
+        """Return the probability of the positive counts from `start` onwards, in this direction."""
         total = np.zeros(len(start))
         for terms, _, _ in self._intervals(start, direction):
             total[terms.rows] += terms.probabilities.sum(axis=0)
@@ -109,7 +110,7 @@ class Summation:
     def _intervals(
         self, start: Array, direction: PerRow, enough: PerRow = np.inf
     ) -> Iterator[tuple[Terms, Array, Array]]:
-        """Each interval's terms, first count and power, from `start` until little is left or the sum is `enough`."""
+        """Yield each interval's terms, first count and power, until little is left or the sum is `enough`."""
         direction = np.broadcast_to(direction, start.shape)
         enough = np.broadcast_to(enough, start.shape)
         first = start.copy()
@@ -149,12 +150,15 @@ class Summation:
 
     @np.errstate(all="ignore")
     def _first_power(self, start: Array) -> Array:
-        """From z deviations out, a normal log-density changes by `LARGEST_CHANGE` within sqrt(z^2 + 16) - z more."""
+        """Return the power of the first interval from `start`.
+
+        From z deviations out, a normal log-density changes by `LARGEST_CHANGE` within sqrt(z^2 + 16) - z more.
+        """
         z = np.abs(start - self.centre) / self.deviation
         return _power_within(self.deviation * (np.sqrt(z * z + 2 * LARGEST_CHANGE) - z))
 
     def _interval(self, rows: Array, first: Array, direction: Array, power: Array) -> tuple[Terms, Array]:
-        """Its terms, and the log-probabilities at its nodes. Counts below one are left out."""
+        """Return an interval's terms, and the log-probabilities at its nodes. Counts below one are left out."""
         offsets, weights = _rules()
         counts = first + direction * offsets[:, power]
         positive = np.maximum(counts, 1.0)
@@ -162,6 +166,7 @@ class Summation:
         return Terms(rows, positive, weights[:, power] * np.exp(logs)), logs
 
     def _log_probabilities(self, rows: Array, counts: Array) -> Array:
+        """Return the log-probabilities of counts (nodes, rows), computed in batches."""
         each_row = np.tile(rows, len(counts))
         flat = counts.ravel()
         logs = np.empty(len(flat))
@@ -172,13 +177,16 @@ class Summation:
 
 
 def _power_within(length: Array) -> Array:
-    """That of the longest interval within this length, or of the shortest of all."""
+    """Return the power of the longest interval within this length, or of the shortest of all."""
     return np.log2(np.fmin(np.fmax(length, 2.0**LEAST_POWER), 2.0**LARGEST_POWER)).astype(np.intp)
 
 
 @cache
 def _rules() -> tuple[Array, Array]:
-    """(nodes, powers): whole offsets in an interval, and weights that sum any polynomial of degree 15 over it."""
+    """Return whole offsets in an interval, and weights that sum any polynomial of degree 15 over it.
+
+    Both are arrays (nodes, powers).
+    """
     offsets = np.tile(np.arange(float(NODES))[:, None], LARGEST_POWER + 1)
     weights = np.ones(offsets.shape)
     degree = np.arange(1.0, NODES)

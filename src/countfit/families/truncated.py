@@ -1,40 +1,81 @@
-"""Any count family, given that the count is positive."""
+"""What all wrappers of a count family share, and the zero-truncated one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from typing import ClassVar
 
 import numpy as np
 
-from countfit.families.base import Eta, Margin, Part, Refusal, at_rows
-from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.errors import OptionError
+from countfit.families.base import Eta, Family, Margin, Part, Refusal, SpecialCase, at_rows
+from countfit.families.counts import CountFamily
 from countfit.families.links import FAR
 from countfit.families.outcome import Outcome
+from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
 # Below this log(theta), the mean and theta act only through their ratio: the logarithmic series.
 LOG_SERIES = -8.0
-# The closed forms of the expected information cancel where log(theta) is beyond this, or a positive count rarer.
-ORDINARY_LOG_THETA = 5.0
+# The closed forms of the expected information cancel where a log dispersion is beyond this, or a positive count rarer.
+ORDINARY_LOG_DISPERSION = 5.0
 ORDINARY_POSITIVE = 1e-3
+# Two predictors diverge together if their rates differ by less than this share.
+EQUAL_DRIFT = 1e-6
+# A slope that is carried a long way keeps only the decimals that are clear of rounding.
+POWER_DIGITS = 8
 
 
 class Wrapper(CountFamily):
-    """A family made from a base family, whose predictors come first."""
+    """A family made from a base family of counts, whose predictors come first."""
 
+    # What starts the family's name, before that of its base.
+    prefix: ClassVar[str]
     analytic_order = 2
-    is_smooth = True
 
-    def __init__(self, name: str, base: LogMeanFamily) -> None:
+    def __init__(self, name: str, base: Family) -> None:
+        if not isinstance(base, CountFamily) or base.quasi:
+            raise OptionError(
+                f"{name} needs a distribution of counts, and {base.name} isn't one. Give a count family, "
+                "such as negbin, or a subclass of cf.CountFamily."
+            )
+        if base.has_zero_part or base.smallest_count:
+            raise OptionError(f"The {base.name} family already treats zeros apart. Give the family that it is made of.")
         self.name = name
         self.base = base
+        self.label = self.label.format(base.label or base.name)
         self.link = base.link
+        self.links = base.links
+        self.mean_range = base.mean_range
         self.extra = base.extra
         self.variance_formula = base.variance_formula
-        self.label = self.label.format(base.label)
+        self.is_smooth = base.is_smooth
+        self.can_underdisperse = base.can_underdisperse
+        self.has_caveats = base.has_caveats
+        self.advice = base.advice
+
+    def around(self, base: Family) -> "Wrapper":
+        """Return the same kind of wrapper, around another base."""
+        return type(self)(self.name, base)
+
+    def special_cases(self) -> list[SpecialCase]:
+        return [SpecialCase(self.around(case.family), case.at) for case in self.base.special_cases()]
+
+    def freed(self) -> SpecialCase | None:
+        case = self.base.freed()
+        return None if case is None else SpecialCase(self.around(case.family), case.at)
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        return type(self), self.base.signature
+
+    def refusals(self, y: Array) -> Iterator[Refusal]:
+        yield from super().refusals(y)
+        if type(self.base).refusals is not CountFamily.refusals:
+            yield from self.base.refusals(y)
 
     def boundary(self, k: int, side: int) -> str | None:
         return self.base.boundary(k, side)
@@ -49,25 +90,29 @@ class Wrapper(CountFamily):
         return self.without_dispersion(self._expected(obs, eta, self.base.expected_held))
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
-        """`expected` in closed form, from the base family's and from its jet of log P(Y = 0)."""
+        """Return `expected` in closed form, from the base family's and from its jet of log P(Y = 0)."""
         raise NotImplementedError
 
     def _expected(self, obs: Outcome, eta: Eta, of_base: Callable[[Outcome, Eta], Jet]) -> Jet:
+        """Return `expected` in closed form, but by a sum over the counts in the rows where that would cancel."""
         own = eta[: len(self.base.parts)]
         log_zero = self.base.zero_jet(obs, own, 1)
         jet = self.expected_from(obs, eta, of_base(obs, own), log_zero)
         ordinary = (log_zero[()] < -ORDINARY_POSITIVE) & np.isfinite(sum(jet.values()))
-        for log_theta in own[1:]:
-            ordinary = ordinary & (np.abs(log_theta) < ORDINARY_LOG_THETA)
+        for log_dispersion in own[1:]:
+            ordinary = ordinary & (np.abs(log_dispersion) < ORDINARY_LOG_DISPERSION)
         if len(rows := np.flatnonzero(~np.broadcast_to(ordinary, obs.y.shape))):
             summed = super().expected(*at_rows(obs, eta, rows))
             jet = {key: np.full(obs.y.shape, value) for key, value in jet.items()}
             for key, value in jet.items():
-                value[rows] = summed[key]
+                value[rows] = summed.get(key, 0.0)
         return jet
 
 
 class Truncated(Wrapper):
+    """The base family, given that the count is positive."""
+
+    prefix = "truncated"
     label = "zero-truncated {}"
     smallest_count = 1
     is_unusual = True
@@ -87,14 +132,16 @@ class Truncated(Wrapper):
         )
 
     def loglik(self, obs: Outcome, eta: Eta) -> Array:
-        tamed = self._tamed(eta)
-        value = self.base.loglik(obs, tamed) - np.log(self._positive(obs, tamed)) + _beyond(obs, eta, tamed)
+        floored = self._floored(eta)
+        value = self.base.loglik(obs, floored) - np.log(self._positive(obs, floored))
+        if floored is not eta:
+            value = value + self._below_floor(obs, eta, floored)
         return np.where(obs.y > 0, value, -np.inf)
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
-        tamed = self._tamed(eta)
-        jet = jets.added(self.base.jet(obs, tamed, order), _correction(self.base.zero_jet(obs, tamed, order), order))
-        return jet if tamed is eta else jet | {(): jet[()] + _beyond(obs, eta, tamed)}
+        floored = self._floored(eta)
+        jet = self._plain_jet(obs, floored, order)
+        return jet if floored is eta else jet | {(): jet[()] + self._below_floor(obs, eta, floored)}
 
     def expected_from(self, obs: Outcome, eta: Eta, whole: Jet, log_zero: Jet) -> Jet:
         positive = -np.expm1(log_zero[()])
@@ -102,7 +149,7 @@ class Truncated(Wrapper):
         return jets.scaled(jets.added(whole, lost), 1 / positive)
 
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
-        eta = self._tamed(eta)
+        eta = self._floored(eta)
         before = self.base.mean(obs, eta)
         log_zero = self.base.zero_jet(obs, eta, 1)
         factor = -1 / np.expm1(log_zero[()])
@@ -111,19 +158,19 @@ class Truncated(Wrapper):
         return jets.added(jets.scaled(before, factor), jets.scaled(correction, mean)) | {(): mean}
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        eta = self._tamed(eta)
+        eta = self._floored(eta)
         positive = self._positive(obs, eta)
         yield np.zeros(obs.y.shape)
         yield from (probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None))
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
-        eta = self._tamed(eta)
-        mu = self.base.mu(obs, eta)
+        eta = self._floored(eta)
+        mu = self.base.mean(obs, eta)[()]
         positive = self._positive(obs, eta)
         return np.maximum((self.base.variance(obs, eta) + mu * mu) / positive - (mu / positive) ** 2, 0.0)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
-        eta = self._tamed(eta)
+        eta = self._floored(eta)
         above = np.where(obs.y < 1, 1.0, self.base.tail(obs, eta, upper=True) / self._positive(obs, eta))
         if upper:
             return above
@@ -137,41 +184,55 @@ class Truncated(Wrapper):
         y[zeros] = self.quantile(*at_rows(obs, eta, zeros), rng.random(len(zeros)), upper=True)
         return y
 
+    def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:
+        # Once truncated, a vanished mean no longer makes a zero certain, so the base family's caveats still apply.
+        return self.base.caveats(obs, self._floored(eta))
+
     def start(self, obs: Outcome) -> list[float]:
         return self.base.start(obs.with_y(obs.y - 0.5))
 
     def margins(self, obs: Outcome, eta: Eta | None = None) -> list[Margin]:
-        if eta is None or not self.extra or self.link.name != "log":
+        if eta is None or not self.base.has_log_series_limit or self.link.name != "log":
             return super().margins(obs)
         tied = 1.0 * (eta[1] < LOG_SERIES)
         return [Margin({0: 1.0, 1: -tied}, {0: 1.0}), Margin({1: 1.0}, {0: tied, 1: 1.0})]
 
     def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
         moved = super().at_limit(eta, drift)
-        if self.extra and self.link.name == "log" and np.any(vanishing := (drift[1] < 0) & (drift[0] < 0)):
+        if not self.base.has_log_series_limit or self.link.name != "log":
+            return moved
+        if np.any(vanishing := (drift[1] < 0) & (drift[0] < 0)):
             # Both vanish, so their ratio is what must be kept, or sent to its own limit.
-            gap = np.where(np.isclose(drift[0], drift[1], rtol=1e-6, atol=0), 0.0, drift[0] - drift[1])
+            gap = np.where(np.isclose(drift[0], drift[1], rtol=EQUAL_DRIFT, atol=0), 0.0, drift[0] - drift[1])
             log_ratio = np.where(gap == 0, eta[0] - eta[1], np.sign(gap) * FAR / 4)
             moved[0] = np.where(vanishing, log_ratio - FAR, moved[0])[()]
         return moved
 
-    def _tamed(self, eta: Eta) -> Eta:
-        """With the mean kept where its square doesn't underflow. A one is likely far below that."""
-        if self.link.name != "log" or np.min(eta[0], initial=0.0) > -1.4 * FAR:
+    def _plain_jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        correction = _correction(self.base.zero_jet(obs, eta, order), order)
+        return jets.added(self.base.derivatives(obs, eta, order), correction)
+
+    def _floored(self, eta: Eta) -> Eta:
+        """Return the predictors with log(mu) no lower than the base family can take, or `eta` itself if it is so."""
+        least = self.base.least_log_mean
+        if self.link.name != "log" or np.min(eta[0], initial=0.0) > least:
             return eta
-        return [np.maximum(eta[0], -1.4 * FAR), *eta[1:]]
+        return [np.maximum(eta[0], least), *eta[1:]]
+
+    def _below_floor(self, obs: Outcome, eta: Eta, floored: Eta) -> PerRow:
+        """Return what the floor left out of the log-likelihood. Near a mean of zero, P(y) goes as a power of mu.
+
+        The power is the slope at the floor: y - 1 for the Poisson, and 0 for NB1.
+        """
+        power = np.round(self._plain_jet(obs, floored, 1)[(0,)], POWER_DIGITS)
+        return np.where(eta[0] < floored[0], power * (eta[0] - floored[0]), 0.0)
 
     def _positive(self, obs: Outcome, eta: Eta) -> PerRow:
         return -np.expm1(self.base.zero_jet(obs, eta, 0)[()])
 
 
 def _correction(log_zero: Jet, order: int) -> Jet:
-    """The jet of -log P(Y > 0), from that of log P(Y = 0)."""
+    """Return the jet of -log P(Y > 0), from that of log P(Y = 0)."""
     positive = -np.expm1(log_zero[()])
     odds = np.exp(log_zero[()]) / positive
     return jets.composed([-np.log(positive), odds, odds / positive], log_zero, order)
-
-
-def _beyond(obs: Outcome, eta: Eta, tamed: Eta) -> PerRow:
-    """What taming left out of the log-likelihood: near a mean of zero, P(y) goes as mu^(y - 1)."""
-    return (obs.y - 1) * (eta[0] - tamed[0])

@@ -3,36 +3,46 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 
 from countfit.errors import require_choice
-from countfit.families.base import Eta, Family, Margin, Part
+from countfit.families.base import Eta, Family, Margin, Part, SpecialCase
 from countfit.families.binomial import bernoulli_series
-from countfit.families.counts import CountFamily, LogMeanFamily
+from countfit.families.counts import CountFamily
 from countfit.families.links import FAR, LINKS, Series
 from countfit.families.outcome import Outcome
 from countfit.families.truncated import Truncated, Wrapper
+from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-ZERO_LINKS = ("logit", "probit", "cloglog", "cauchit")
+ZeroLink = Literal["logit", "probit", "cloglog", "cauchit"]
+ZERO_LINKS = get_args(ZeroLink)
+# Taken from a log-probability, this makes its outcome impossible, without the NaN that an infinity times zero gives.
+IMPOSSIBLE = 1e300
+# Below this exp() nears the subnormal numbers, on which arithmetic is slow.
+LEAST_EXPONENT = -600.0
 
 
 class TwoPart(Wrapper):
-    """A zero with probability pi, and otherwise a draw from `counts`."""
+    """A family that gives a zero with probability pi, and otherwise a draw from `counts`."""
 
     # How to read the count part's table, and what the zero part is the chance of.
     count_reading: str
     zero_event: str
 
-    def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:
+    def __init__(self, name: str, base: Family, zero_link: str | None = None) -> None:
         super().__init__(name, base)
         require_choice("zero_link", zero_link or "logit", ZERO_LINKS)
         self.zero_link = LINKS[zero_link or "logit"]
-        self.counts: CountFamily = base
+        self.counts: CountFamily = self.base
         self.zero_at = len(base.parts)
+
+    def around(self, base: Family) -> Wrapper:
+        return type(self)(self.name, base, self.zero_link.name)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -70,8 +80,11 @@ class TwoPart(Wrapper):
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         zero = rng.random(obs.y.shape) < self._chances(eta)[0]
         # The count part is unconstrained, and may be absurd, where a zero is certain.
-        tame = [np.where(zero, 1.0, value) for value in eta[:-1]]
-        return np.where(zero, 0.0, self.counts.sample(obs, tame, rng))
+        harmless = [np.where(zero, 1.0, value) for value in eta[:-1]]
+        return np.where(zero, 0.0, self.counts.sample(obs, harmless, rng))
+
+    def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:
+        return self.counts.caveats(obs, eta[:-1])
 
     def start(self, obs: Outcome) -> list[float]:
         positive = obs.y > 0
@@ -82,24 +95,31 @@ class TwoPart(Wrapper):
         return [*self.counts.at_limit(eta[:-1], drift[:-1]), super().at_limit(eta, drift)[-1]]
 
     def _zero_share(self, obs: Outcome) -> float:
+        """Return the starting value of pi."""
         return obs.average(1.0 * (obs.y == 0))
 
     def _log_chances(self, eta: Eta, order: int) -> tuple[Series, Series]:
+        """Return log(pi) and log(1 - pi), each with its derivatives."""
         return self.zero_link.log_odds_parts(eta[-1], order)
 
     def _chances(self, eta: Eta) -> tuple[PerRow, PerRow]:
+        """Return pi and 1 - pi."""
         (log_pi,), (log_rest,) = self._log_chances(eta, 0)
         return np.exp(log_pi), np.exp(log_rest)
 
 
 class Hurdle(TwoPart):
+    """A two-part family in which every zero comes from the zero part, and the counts are truncated."""
+
+    prefix = "hurdle"
     label = "hurdle {}"
     count_reading = "Effects are on the positive counts' mean before truncation, and not on the overall mean."
     zero_event = "a zero"
-    repeats_terms = zeros_skip_counts = True
+    repeats_terms = True
+    zeros_skip_counts = True
     counts: Truncated
 
-    def __init__(self, name: str, base: LogMeanFamily, zero_link: str | None = None) -> None:
+    def __init__(self, name: str, base: Family, zero_link: str | None = None) -> None:
         super().__init__(name, base, zero_link)
         self.counts = Truncated(name, base)
 
@@ -122,6 +142,9 @@ class Hurdle(TwoPart):
 
 
 class Inflated(TwoPart):
+    """A two-part family in which a zero is either structural or a count from the base family."""
+
+    prefix = "zi"
     label = "zero-inflated {}"
     count_reading = (
         "Effects are on the mean of rows that aren't structural zeros. For a term that isn't in the zero part, "
@@ -131,13 +154,13 @@ class Inflated(TwoPart):
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         log_pi, log_rest = self._log_chances(eta, order)
-        counts = self.base.jet(obs, self._capped(eta[:-1]), order)
+        counts = self.base.derivatives(obs, self._capped(eta[:-1]), order)
         counted = log_rest[0] + counts[()]
         # Only a zero can be structural; elsewhere that branch gets a weight that underflows to nothing.
-        structural = log_pi[0] - 1e300 * obs.is_positive
+        structural = log_pi[0] - IMPOSSIBLE * obs.is_positive
         higher = np.maximum(structural, counted)
-        first = np.exp(np.maximum(structural - higher, -600.0))
-        second = np.exp(np.maximum(counted - higher, -600.0))
+        first = np.exp(np.maximum(structural - higher, LEAST_EXPONENT))
+        second = np.exp(np.maximum(counted - higher, LEAST_EXPONENT))
         total = first + second
         value = higher + np.log(total)
         if order == 0:
@@ -171,8 +194,11 @@ class Inflated(TwoPart):
         return super().boundary(k, side)
 
     def _capped(self, eta: Eta) -> Eta:
-        """A structural zero says nothing of its count's mean, which must not overflow there."""
+        """Return the predictors with the mean kept from overflow, since a structural zero says nothing of it."""
         return [np.minimum(eta[0], FAR), *eta[1:]] if self.link.name == "log" else eta
+
+    def special_cases(self) -> list[SpecialCase]:
+        return [*super().special_cases(), SpecialCase(self.base, {"zero": -np.inf})]
 
     def starting_models(self) -> list[Family]:
         # The two readings of the zeros that local maxima come from: all structural, and none.
@@ -190,10 +216,13 @@ class _Uninflated(Hurdle):
 
     def jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
         held = bernoulli_series(np.full(obs.y.shape, 0.05), *self._log_chances(eta, order))
-        return jets.added(self.base.jet(obs, eta[:-1], order), jets.of_one(held, self.zero_at))
+        return jets.added(self.base.derivatives(obs, eta[:-1], order), jets.of_one(held, self.zero_at))
 
 
 def _only(chosen: Array, values: PerRow) -> Array:
-    """Zero outside the rows where `chosen` is one. A product is five times as quick as `where`, if it is finite."""
+    """Return the values where `chosen` is one, and zero elsewhere.
+
+    A product is five times as quick as `where`, and serves if it is finite.
+    """
     product = chosen * values
     return product if np.isfinite(np.add.reduce(product, axis=None)) else np.where(chosen, values, 0.0)

@@ -7,7 +7,7 @@ import numba
 
 
 def compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator that compiles with these options of `numba.njit`, and releases the interpreter lock."""
+    """Return a decorator that compiles with these options of `numba.njit`, and releases the interpreter lock."""
 
     def compiled(function: Callable[..., Any]) -> Any:
         try:

@@ -7,7 +7,23 @@ import numpy as np
 from countfit.numerics.compiling import compiler
 from countfit.numerics.types import Array
 
+# A series that needs more terms than this on one side, or has a larger term, belongs to a wrong lambda.
 MOST_TERMS = 5_000
+LARGEST_TERM = 1e250
+# A side ends at a term that is this share of the variance's sum, and so changes no digit of it.
+NEGLIGIBLE_TERM = 1e-17
+# The bounds on log(lambda) can be attained, so the bracket is wider by this.
+BRACKET_MARGIN = 1e-9
+# The search ends when the mean is right to this share, or the bracket is two floats wide.
+MEAN_TOLERANCE = 1e-13
+NARROWEST_BRACKET = 4e-16
+MOST_STEPS = 200
+# Stands for a nu of zero in a division.
+LEAST_NU = 1e-300
+# How a summation ends: with the sums, or with what is wrong with lambda.
+SUMMED = 0
+TOO_HIGH = 1
+TOO_LOW = -1
 
 
 @compiler(error_model="numpy")
@@ -20,22 +36,29 @@ def moments(mu: Array, nu: Array) -> Array:
         if not (mu[i] > 0 and nu[i] >= 0):
             continue
         # The mean grows with log(lambda), and these are the geometric's and the bound of Jensen's inequality.
-        low = math.log(mu[i] / (1 + mu[i])) - 1e-9
-        high = nu[i] * math.log1p(mu[i]) + 2e-9
+        low = math.log(mu[i] / (1 + mu[i])) - BRACKET_MARGIN
+        high = nu[i] * math.log1p(mu[i]) + 2 * BRACKET_MARGIN
         log_lambda = min(max(low + nu[i] * math.log1p(mu[i]), low), high)
-        for _ in range(200):
-            if not _sum(mu[i], nu[i], log_lambda, log_factorials, sums):
-                high = log_lambda
-                log_lambda = (low + log_lambda) / 2
+        for _ in range(MOST_STEPS):
+            ending = _sum(mu[i], nu[i], log_lambda, log_factorials, sums)
+            if ending != SUMMED:
+                if ending == TOO_HIGH:
+                    high = log_lambda
+                else:
+                    low = log_lambda
+                log_lambda = (low + high) / 2
                 continue
             shift = sums[1] / sums[0]
             spread = sums[2] / sums[0]
             variance = spread - shift * shift
             step = -math.log1p(shift / mu[i]) * (mu[i] + shift) / variance
-            if abs(shift) <= 1e-13 * mu[i] or high - low <= 4e-16 * abs(log_lambda):
+            if abs(shift) <= MEAN_TOLERANCE * mu[i] or high - low <= NARROWEST_BRACKET * abs(log_lambda):
                 _finish(log_lambda, sums, result[:, i])
                 break
-            low, high = (low, log_lambda) if shift > 0 else (log_lambda, high)
+            if shift > 0:
+                high = log_lambda
+            else:
+                low = log_lambda
             log_lambda += step
             if not low < log_lambda < high:
                 log_lambda = (low + high) / 2
@@ -43,12 +66,12 @@ def moments(mu: Array, nu: Array) -> Array:
 
 
 @compiler(error_model="numpy")
-def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: Array) -> bool:
+def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: Array) -> int:
     """Sum the terms times 1, d, dd, c, dc, cc, ddd, ddc and dcc, for d = k - mu and c = log(k!/centre!)."""
     centre = math.floor(mu)
     at_centre = math.lgamma(centre + 1.0)
     # A wide bell far from zero is summed exactly by every few terms, as in the trapezoid rule.
-    stride = max(1.0, math.floor(math.sqrt(mu / max(nu, 1e-300)) / 2)) if mu * nu > 100 else 1.0
+    stride = max(1.0, math.floor(math.sqrt(mu / max(nu, LEAST_NU)) / 2)) if mu * nu > 100 else 1.0
     # A long tail from near zero is summed from there, on nodes that spread out smoothly as it flattens.
     easing = 4 + 1.5 * math.sqrt(mu * nu) if stride == 1 and mu > 15 and nu < 0.2 else 0.0
     sums[:] = 0.0
@@ -63,23 +86,27 @@ def _sum(mu: float, nu: float, log_lambda: float, log_factorials: Array, sums: A
             tabled = not easing and k < len(log_factorials)
             c = (log_factorials[int(k)] if tabled else math.lgamma(k + 1.0)) - at_centre
             term = width * math.exp(log_lambda * (k - centre) - nu * c)
-            if count == MOST_TERMS or not term < 1e250:
-                return False
+            if count == MOST_TERMS:
+                return TOO_HIGH
+            if not term < LARGEST_TERM:
+                # The mass lies on the side where the terms overflow.
+                return TOO_LOW if k < centre else TOO_HIGH
             d = k - mu
             td = term * d
             tc = term * c
             for j, value in enumerate((term, td, td * d, tc, td * c, tc * c, td * d * d, td * d * c, td * c * c)):
                 sums[j] += value
-            if count > 1 and d * direction > 1 and td * d <= 1e-17 * sums[2]:
+            if count > 1 and d * direction > 1 and td * d <= NEGLIGIBLE_TERM * sums[2]:
                 break
             node += direction
         if easing:
             break
-    return True
+    return SUMMED
 
 
 @compiler(error_model="numpy")
 def _finish(log_lambda: float, sums: Array, out: Array) -> None:
+    """Write the fields of `compoisson.Moments` to `out`, from the raw sums."""
     _, _, dd, c, dc, cc, ddd, ddc, dcc = sums / sums[0]
     slope = dc / dd
     centred_ddc = ddc - c * dd

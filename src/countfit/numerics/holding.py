@@ -8,7 +8,7 @@ from typing import Any
 
 
 def shared(setting: Callable[[], AbstractContextManager[Any]]) -> Callable[[], AbstractContextManager[None]]:
-    """The first holder enters `setting()`, and the last one leaves it."""
+    """Return a context manager that threads share: its first holder enters `setting()`, and its last leaves it."""
     lock = threading.Lock()
     entered = ExitStack()
     holders = 0

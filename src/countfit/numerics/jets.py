@@ -14,7 +14,7 @@ Jet: TypeAlias = dict[tuple[int, ...], PerRow]
 
 
 def of_one(derivatives: Sequence[PerRow], variable: int = 0) -> Jet:
-    """The jet of a function of one variable, from its value and successive derivatives."""
+    """Return the jet of a function of one variable, from its value and successive derivatives."""
     return {(variable,) * order: value for order, value in enumerate(derivatives)}
 
 
@@ -29,18 +29,23 @@ def scaled(jet: Jet, factor: PerRow) -> Jet:
     return {key: value * factor for key, value in jet.items()}
 
 
+def up_to(jet: Jet, order: int) -> Jet:
+    return {key: value for key, value in jet.items() if len(key) <= order}
+
+
 def slopes(jet: Jet) -> dict[int, PerRow]:
+    """Return the first derivatives, by variable."""
     return {key[0]: value for key, value in jet.items() if len(key) == 1}
 
 
 def outer(gradient: dict[int, PerRow], factor: PerRow) -> Jet:
-    """The second derivatives `factor * gradient gradient'`."""
+    """Return the second derivatives `factor * gradient gradient'`."""
     weighted = {k: value * factor for k, value in gradient.items()}
     return {(k, j): weighted[k] * gradient[j] for k, j in combinations_with_replacement(sorted(gradient), 2)}
 
 
 def composed(function: Sequence[PerRow], inner: Jet, order: int) -> Jet:
-    """f(inner) to second order, from f, f' and f'' at the inner value."""
+    """Return the jet of f(inner) to second order, from f, f' and f'' at the inner value."""
     jet = {key: value * function[1] for key, value in inner.items() if key}
     if order >= 2:
         jet = added(jet, outer(slopes(inner), function[2]))
@@ -49,7 +54,7 @@ def composed(function: Sequence[PerRow], inner: Jet, order: int) -> Jet:
 
 
 def substituted(jet: Jet, inner: Sequence[PerRow]) -> Jet:
-    """The jet after variable 0 is made a function of a new variable, with the derivatives `inner[1:]`."""
+    """Return the jet after variable 0 is made a function of a new variable, with the derivatives `inner[1:]`."""
     result = {}
     for key, value in jet.items():
         match key.count(0):
@@ -66,7 +71,7 @@ def substituted(jet: Jet, inner: Sequence[PerRow]) -> Jet:
 
 
 def differenced(function: Callable[[Sequence[PerRow]], Jet], at: Sequence[PerRow], steps: Sequence[PerRow]) -> Jet:
-    """The jet of `function`, one order higher, by five-point differences of its highest order."""
+    """Return the jet of `function`, one order higher, by five-point differences of its highest order."""
     jet = function(at)
     highest = [key for key in jet if len(key) == max(map(len, jet))]
     for k, step in enumerate(steps):

@@ -5,13 +5,23 @@ from scipy.linalg import lapack, qr
 
 from countfit.numerics.types import Array
 
-# A column is delicate if taking out the earlier ones magnifies rounding errors by more than this.
+# A column is ill-conditioned if taking out the earlier ones magnifies rounding errors by more than this.
 ILL_CONDITIONED = 1e7
+# At a unit diagonal, a smaller eigenvalue than this is mostly rounding.
+LEAST_EIGENVALUE = 1e-12
+LARGEST_CONDITION = 1e12
+# A smaller diagonal entry counts as zero, since scaling by it could overflow.
+LEAST_DIAGONAL = 1e-280
+# Among rows of size one, a smaller singular value than this counts as zero.
+RANK_TOLERANCE = 1e-10
+# Added to a norm, so that a row of zeros can be divided by it.
+LEAST_NORM = 1e-300
+# `sweep` takes this many columns at a time, so that most of its work is in matrix products.
 PANEL = 128
 
 
 def cholesky(matrix: Array) -> Array | None:
-    """The lower factor; None unless the matrix is positive definite."""
+    """Return the lower Cholesky factor; None unless the matrix is positive definite."""
     factor, failed = lapack.dpotrf(matrix, lower=True)
     return None if failed else factor
 
@@ -30,23 +40,23 @@ def inverse(factor: Array) -> Array:
 
 
 def generalized_inverse(matrix: Array) -> Array:
-    """The inverse of a semi-definite matrix within the directions that have any curvature."""
-    if (factor := cholesky(matrix)) is not None and condition_estimate(factor, matrix.diagonal()) < 1e12:
+    """Return the inverse of a semi-definite matrix within the directions that have any curvature."""
+    if (factor := cholesky(matrix)) is not None and condition_estimate(factor, matrix.diagonal()) < LARGEST_CONDITION:
         return inverse(factor)
     values, vectors = scaled_spectrum(matrix, matrix.diagonal())
-    kept = values > 1e-12
+    kept = values > LEAST_EIGENVALUE
     return (vectors[kept].T / values[kept]) @ vectors[kept]
 
 
 def condition_estimate(factor: Array, diagonal: Array) -> float:
-    """About the condition number of the factored matrix, once it is scaled to this diagonal."""
+    """Return roughly the condition number of the factored matrix, once it is scaled to this diagonal."""
     root = inverse_factor(factor)
     return float(np.maximum.reduce((root * root).dot(diagonal), initial=1.0))
 
 
 def scaled_spectrum(matrix: Array, diagonal: Array) -> tuple[Array, Array]:
-    """Eigenvalues at this diagonal's scale, with vectors v (rows) for which v' matrix v is the eigenvalue."""
-    unit = 1 / np.sqrt(np.where(diagonal > 1e-280, diagonal, 1.0))
+    """Return the eigenvalues at this diagonal's scale, and as rows the vectors v for which v' matrix v gives them."""
+    unit = 1 / np.sqrt(np.where(diagonal > LEAST_DIAGONAL, diagonal, 1.0))
     values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
     return values, vectors.T * unit
 
@@ -57,23 +67,28 @@ def ridge_solve(matrix: Array, right: Array) -> Array:
     Mirroring a negative curvature keeps the step's length sensible, and leaves the other directions exact.
     """
     values, vectors = scaled_spectrum(matrix, np.abs(matrix.diagonal()))
-    return ((vectors @ right) / np.maximum(np.abs(values), 1e-12)) @ vectors
+    return ((vectors @ right) / np.maximum(np.abs(values), LEAST_EIGENVALUE)) @ vectors
 
 
 def bfgs_update(information: Array, step: Array, fall: Array, least: float, most: float = np.inf) -> Array | None:
-    """After a step over which the gradient fell so; None unless that bent from `least` to `most` times as foreseen."""
-    foreseen = np.dot(information, step)
-    bend = np.dot(step, fall)
-    foreseen_bend = np.dot(step, foreseen)
-    if not (foreseen_bend > 0 and least * foreseen_bend < bend < most * foreseen_bend):
+    """Return the BFGS update of the information, after a step over which the gradient fell by `fall`.
+
+    None unless the curvature along the step was from `least` to `most` times what the information predicted.
+    """
+    predicted = np.dot(information, step)
+    curvature = np.dot(step, fall)
+    predicted_curvature = np.dot(step, predicted)
+    if not (predicted_curvature > 0 and least * predicted_curvature < curvature < most * predicted_curvature):
         return None
-    return np.asarray(information + np.outer(fall, fall) / bend - np.outer(foreseen, foreseen) / foreseen_bend)
+    return np.asarray(
+        information + np.outer(fall, fall) / curvature - np.outer(predicted, predicted) / predicted_curvature
+    )
 
 
 def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
-    """Take the columns in order, and set aside each that is `skipped`, or delicate at these squared `norms`.
+    """Take the columns in order, and set aside each that is `skipped`, or ill-conditioned at these squared `norms`.
 
-    Returns their positions, and for each the combination that is its residual on the earlier, sound columns.
+    Returns their positions, and for each the combination that is its residual on the earlier columns that were kept.
     """
     size = len(gram)
     orthonormal = np.zeros((0, size))
@@ -83,7 +98,7 @@ def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
         stop = min(start + PANEL, size)
         panel = np.eye(stop - start, size, start) - (gram[start:stop] @ orthonormal.T) @ orthonormal
         inner = panel[:, :stop] @ gram[:stop, :stop] @ panel[:, :stop].T
-        sound = []
+        kept = []
         for j, row in enumerate(panel):
             pivot = inner[j, j]
             if skipped[start + j] or not pivot * ILL_CONDITIONED > (row * row) @ norms:
@@ -93,13 +108,13 @@ def sweep(gram: Array, norms: Array, skipped: Array) -> tuple[Array, Array]:
             shares = inner[j + 1 :, j] / pivot
             panel[j + 1 :] -= np.outer(shares, row)
             inner[j + 1 :, j + 1 :] -= np.outer(shares, inner[j, j + 1 :])
-            sound.append(row / np.sqrt(pivot))
-        orthonormal = np.vstack([orthonormal, *sound])
+            kept.append(row / np.sqrt(pivot))
+        orthonormal = np.vstack([orthonormal, *kept])
     return np.array(positions, dtype=np.intp), np.array(residuals).reshape(-1, size)
 
 
-def row_and_null_space(matrix: Array, tolerance: float = 1e-10) -> tuple[Array, Array]:
-    """Orthonormal bases, as rows, for a matrix whose rows have sizes near one."""
+def row_and_null_space(matrix: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array]:
+    """Return orthonormal bases (rows) of the row space and null space of a matrix whose rows have sizes near one."""
     if not matrix.size:
         return np.zeros((0, matrix.shape[1])), np.eye(matrix.shape[1])
     _, values, vectors = np.linalg.svd(matrix, full_matrices=len(matrix) < matrix.shape[1])
@@ -108,10 +123,10 @@ def row_and_null_space(matrix: Array, tolerance: float = 1e-10) -> tuple[Array, 
 
 
 def nearest_feasible(point: Array, rates: Array, least: Array, tolerance: float) -> Array:
-    """The x nearest to `point` with `rates @ x >= least`, by Lawson and Hanson's reduction to NNLS."""
+    """Return the x nearest to `point` with `rates @ x >= least`, by Lawson and Hanson's reduction to NNLS."""
     from scipy.optimize import nnls
 
-    norms = np.linalg.norm(rates, axis=1) + 1e-300
+    norms = np.linalg.norm(rates, axis=1) + LEAST_NORM
     normals = rates / norms[:, None]
     last = np.eye(len(point) + 1)[-1]
     # Further rounds remove the rounding of the first, which is relative to a far longer point.
@@ -125,5 +140,5 @@ def nearest_feasible(point: Array, rates: Array, least: Array, tolerance: float)
 
 
 def pivot_columns(matrix: Array) -> Array:
-    """One column for each of these independent rows, on which they are best told apart."""
+    """Return one column for each of these independent rows, on which they are best told apart."""
     return qr(matrix, mode="r", pivoting=True)[1][: len(matrix)]

@@ -11,11 +11,12 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 
 
 def upper_tail(z: PerRow, df: float | None) -> PerRow:
-    """Of the normal, or of Student's t."""
+    """Return the upper tail of the normal distribution, or of Student's t."""
     return special.ndtr(-z) if df is None else special.stdtr(df, -z)
 
 
 def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerRow:
+    """Return the p-value of a z or t statistic."""
     if alternative == "two-sided":
         return 2 * upper_tail(np.abs(z), df)
     require_choice("alternative", alternative, ALTERNATIVES)
@@ -23,13 +24,13 @@ def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerR
 
 
 def critical_value(level: float, df: float | None, alternative: str = "two-sided") -> float:
-    """How many standard errors an interval reaches."""
+    """Return how many standard errors an interval reaches."""
     outside = (1 - require_level(level)) / (2 if alternative == "two-sided" else 1)
     return -float(special.ndtri(outside) if df is None else special.stdtrit(df, outside))
 
 
 def chi_square_tail(value: PerRow, df: float, scale_df: float | None = None, upper: bool = True) -> PerRow:
-    """Of chi-square; or of F at value / df, where the scale was estimated on `scale_df`."""
+    """Return a tail of chi-square; or of F at value / df, where the scale was estimated on `scale_df`."""
     if scale_df is None:
         return (special.chdtrc if upper else special.chdtr)(df, value)
     return (special.fdtrc if upper else special.fdtr)(df, scale_df, value / df)

@@ -8,19 +8,21 @@ from countfit.numerics.types import Array, PerRow
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 # Beyond this, differences of log-gamma functions cancel, and three terms of Stirling's series are exact.
 LARGE_SHAPE = 300.0
+# Below this, log1p(x) - x cancels, and five terms of its series are exact.
+SMALL_CHANGE = 1e-3
 
 
 @np.errstate(all="ignore")
 def log1pmx(change: PerRow, ratio: PerRow) -> PerRow:
-    """log(1 + change) - change, where `ratio` is 1 + change computed without cancellation."""
+    """Return log(1 + change) - change, where `ratio` is 1 + change computed without cancellation."""
     series = change * change * (-1 / 2 + change * (1 / 3 + change * (-1 / 4 + change * (1 / 5 - change / 6))))
     size = np.abs(change)
-    return np.where(size < 1e-3, series, np.where(size < 0.5, np.log1p(change), np.log(ratio)) - change)
+    return np.where(size < SMALL_CHANGE, series, np.where(size < 0.5, np.log1p(change), np.log(ratio)) - change)
 
 
 @np.errstate(all="ignore")
 def half_deviance(count: PerRow, mean: PerRow, excess: PerRow) -> PerRow:
-    """count log(count / mean) - excess, where excess is count - mean. It is never negative."""
+    """Return count log(count / mean) - excess, where excess is count - mean. It is never negative."""
     change = -excess / count
     logarithm = np.where(np.abs(change) < 0.5, np.log1p(change), np.log(mean / count))
     return np.where(count > 0, np.maximum(count * (change - logarithm), 0.0), mean)
@@ -28,14 +30,17 @@ def half_deviance(count: PerRow, mean: PerRow, excess: PerRow) -> PerRow:
 
 @np.errstate(all="ignore")
 def stirling_error(x: PerRow) -> PerRow:
-    """lgamma(x) less Stirling's approximation to it."""
+    """Return lgamma(x) less Stirling's approximation to it."""
     inverse = 1 / x
     series = inverse * (1 / 12 - inverse * inverse * (1 / 360 - inverse * inverse / 1260))
     return np.where(x > 50, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
 
 
 def trigamma(x: PerRow) -> PerRow:
-    """For x > 0. On a long array, ten steps of the recurrence and then a series beat SciPy several times over."""
+    """Return the trigamma function of x > 0.
+
+    On a long array, ten steps of the recurrence and then a series beat SciPy several times over.
+    """
     if isinstance(x, float) or x.size < 300:
         return zeta(2, x)
     total = sum(1 / np.square(x + step) for step in range(10))
@@ -49,12 +54,12 @@ def trigamma(x: PerRow) -> PerRow:
 
 @np.errstate(all="ignore")
 def saturated_poisson(count: PerRow) -> PerRow:
-    """log P(Y = count) for a Poisson variable whose mean is that count."""
+    """Return log P(Y = count) for a Poisson variable whose mean is that count."""
     return np.where(count > 0, -0.5 * np.log(count) - LOG_ROOT_TWO_PI - stirling_error(count), 0.0)
 
 
 def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
-    """T = F(count + shape) - F(shape), for F(x) = lgamma(x) - x log x + x, and its derivatives in shape.
+    """Return F(count + shape) - F(shape), for F(x) = lgamma(x) - x log x + x, and its derivatives in shape.
 
     This is what remains of the negative binomial's gamma functions once their large terms are taken out.
     """
@@ -71,7 +76,7 @@ def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
 
 def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
-    """`rising_excess` of the counts 0, 1, 2 and so on, as running sums of its increments. That needs no gamma."""
+    """Return `rising_excess` of the counts 0, 1, 2 and so on, as running sums that need no gamma function."""
     if shape > LARGE_SHAPE:
         return _rising_series(counts, shape, order)
     ends = counts + shape
@@ -90,6 +95,7 @@ def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
 
 
 def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    """Return `rising_excess` from the gamma functions themselves."""
     total = count + shape
     growth = np.log(total / shape)
     terms = [gammaln(total) - gammaln(shape) - total * growth + count * (1 - np.log(shape))]
@@ -103,6 +109,7 @@ def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
 
 def _rising_series(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    """Return `rising_excess` from Stirling's series, for a large shape."""
     a = 1 / shape
     b = 1 / (count + shape)
     gap = count * a * b  # a - b, without the cancellation

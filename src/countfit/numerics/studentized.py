@@ -11,14 +11,18 @@ from scipy import special
 from countfit.numerics.special import LOG_ROOT_TWO_PI
 from countfit.numerics.types import Array
 
+# The nodes reach 8.4 standard deviations, past which a normal density is below rounding.
 NORMAL_STEP = 0.2
 NORMAL_NODES = np.arange(-42, 43) * NORMAL_STEP
+# So many pairs of a range and a scale are computed at a time, which bounds the memory.
 CELLS = 20_000
+# Stands for an infinite range, and is safe to square.
+LARGEST_RANGE = 1e100
 
 
 def range_tail(q: Array, means: int, df: float | None) -> Array:
-    """The chance that the range of so many standard normals, over an independent estimate on `df`, exceeds q."""
-    flat = np.minimum(np.ravel(q), 1e100)
+    """Return the chance that the range of `means` standard normals, over a scale estimated on `df`, exceeds q."""
+    flat = np.minimum(np.ravel(q), LARGEST_RANGE)
     size = max(CELLS // (1 if df is None else len(_log_scales(df))), 1)
     with np.errstate(all="ignore"):
         parts = [_tail(flat[start : start + size], means, df) for start in range(0, len(flat), size)]
@@ -27,16 +31,20 @@ def range_tail(q: Array, means: int, df: float | None) -> Array:
 
 @lru_cache(maxsize=64)
 def range_quantile(tail: float, means: int, df: float | None) -> float:
-    """The q with this `range_tail`. It lies between the values for one pair and for Bonferroni's bound."""
+    """Return the q with this `range_tail`. It lies between the values for one pair and for Bonferroni's bound."""
     shares = np.array([tail / 2, tail / (means * (means - 1))])
     low, high = -np.sqrt(2) * (special.ndtri(shares) if df is None else special.stdtrit(df, shares))
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if range_tail(np.array(middle), means, df) > tail else (low, middle)
+        if range_tail(np.array(middle), means, df) > tail:
+            low = middle
+        else:
+            high = middle
     return float(low)
 
 
 def _tail(q: Array, means: int, df: float | None) -> Array:
+    """Return `range_tail`, as an integral over the estimate of the scale."""
     if df is None:
         return _normal_tail(q, means)
     nodes = _log_scales(df)
@@ -48,7 +56,7 @@ def _tail(q: Array, means: int, df: float | None) -> Array:
 
 
 def _normal_tail(q: Array, means: int) -> Array:
-    """Over the largest value z: the chance that not all the others lie within q below it."""
+    """Return the tail at a known scale: the chance that not all the values lie within q below the largest, z."""
     z = q[..., None] / 2 + NORMAL_NODES
     below = special.ndtr(z)
     outside = -np.expm1((means - 1) * np.log1p(-np.minimum(special.ndtr(z - q[..., None]) / below, 1.0)))
@@ -56,10 +64,11 @@ def _normal_tail(q: Array, means: int) -> Array:
 
 
 def _log_scales(df: float) -> Array:
+    """Return the nodes for the logarithm of the scale's estimate."""
     width = 1 / np.sqrt(2 * df)
     return np.arange(-7 * width - 25 / df, 7 * width + 4 / (df + 1), min(width / 1.5, 0.06))
 
 
 def _log_density(log_scale: Array, df: float) -> Array:
-    """Of the logarithm of sqrt(chi-square / df), but for a constant."""
+    """Return the log-density of the logarithm of sqrt(chi-square / df), but for a constant."""
     return df * (log_scale - np.expm1(2 * log_scale) / 2)

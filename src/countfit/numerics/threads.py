@@ -25,6 +25,7 @@ np.empty(2**24, dtype=np.uint8)
 
 
 def thread_count() -> int:
+    """Return the number of threads to use: COUNTFIT_THREADS, or else the cores, up to eight."""
     if setting := os.environ.get("COUNTFIT_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:
             raise OptionError(f"COUNTFIT_THREADS is {setting!r}; set it to a whole number from 1, or unset it.")
@@ -36,12 +37,12 @@ def thread_count() -> int:
 
 @np.errstate(all="ignore")
 def quietly(function: Callable[[Item], Result], item: Item) -> Result:
-    """Overflow is the caller's to detect."""
+    """Call the function without NumPy's warnings. Overflow is the caller's to detect."""
     return function(item)
 
 
 def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Results in the order of `items`, few of which are held at a time."""
+    """Yield the results in the order of `items`, few of which are held at a time."""
     if len(items) < 2 or hasattr(_worker, "busy"):
         for item in items:
             yield quietly(function, item)
@@ -63,7 +64,7 @@ def ordered_map(function: Callable[[Item], Result], items: Sequence[Item]) -> It
 
 @contextmanager
 def in_this_thread() -> Iterator[None]:
-    """For work that another scheduler already spreads over the cores."""
+    """Keep `ordered_map` in this thread, for work that another scheduler already spreads over the cores."""
     with single_threaded_blas(), np.errstate(all="ignore"):
         nested = hasattr(_worker, "busy")
         _worker.busy = True
@@ -76,7 +77,7 @@ def in_this_thread() -> Iterator[None]:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Idle BLAS threads spin, and would take the cores from ours.
+    """Hold BLAS to one thread, since its idle threads spin and would take the cores from ours.
 
     One caller at a time sets the limit, and the same one lifts it: threadpoolctl ignores any other thread's attempt.
     """
