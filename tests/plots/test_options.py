@@ -42,6 +42,12 @@ def test_cut_points_make_the_bins_of_the_goodness_of_fit_test():
     assert_allclose(line(fit.plot.variance("width", bins=cuts), "Groups")[0], means)
 
 
+def test_cut_points_of_the_fitted_mean_group_the_variances(rows):
+    fit = cf.fit("y ~ x + g", rows)
+    means = rows["y"].groupby(fit.fitted > 2).mean()
+    assert_allclose(line(fit.plot.variance("fitted", bins=[2]), "Groups")[0], means)
+
+
 def test_dates_are_cut_at_dates(rows):
     rows = rows.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.index, "D"))
     figure = cf.fit("y ~ day", rows).plot.curve(bins=["2020-01-31"])

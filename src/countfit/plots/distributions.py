@@ -78,8 +78,6 @@ def scatter(ax: Axes, sample: Observations, x: str | None, by: str | None) -> No
 def _distribution(ax: Axes, variable: AxisVariable, sample: Observations, title: str) -> None:
     """Draw a bar for each level of the variable, or a histogram of its numbers."""
     known = ~np.isnan(variable.values)
-    if not known.any():
-        raise OptionError(f"The column {variable.name!r} has no value in the rows of the fit.")
     variable = variable.take(known)
     freq = sample.freq[known]
     note = _level_bars(ax, variable, freq) if variable.levels is not None else _histogram(ax, variable, freq)

@@ -349,7 +349,7 @@ class Plots:
         Parameters
         ----------
         by : str or list of str, optional
-            The columns or expressions whose combinations are the groups. By default the fitted mean.
+            The columns or expressions whose combinations are the groups. By default "fitted", the fitted mean.
         bins : int, sequence or dict, optional
             For a numeric `by`: a number of bins with about equally many rows, or interior cut points. A dictionary
             gives each column its own.

@@ -162,8 +162,12 @@ class Observations:
         node = self.reader.parsed(name)
         column = self.reader.values(node)
         if isinstance(column, Factor) or as_levels or self._acts_as_factor(node, column):
-            return AxisVariable.of_levels(node.label, column)
-        return AxisVariable.of_numbers(node.label, column)
+            variable = AxisVariable.of_levels(node.label, column)
+        else:
+            variable = AxisVariable.of_numbers(node.label, column)
+        if np.isnan(variable.values).all():
+            raise OptionError(f"{node.label!r} has no value in the rows of the fit. Plot another column or expression.")
+        return variable
 
     def column(self, name: str) -> Column:
         """A column of the data, or an expression of columns, in its own type."""

@@ -99,8 +99,8 @@ def path_axis(sample: Observations, x: str | None, by: str | None) -> PathAxis:
         return PathAxis(column, column)
     if shown.levels is not None or not _is_monotone(column.values, shown.values):
         raise OptionError(
-            f"{shown.name} doesn't rise or fall steadily with {column.name!r}, so the fit has no single curve "
-            f"along it. Plot against {column.name!r} itself."
+            f"{shown.name} is no number that rises or falls steadily with {column.name!r}, so the fit has no single "
+            f"curve along it. Plot against {column.name!r} itself."
         )
     return PathAxis(column, shown, node)
 

@@ -44,8 +44,7 @@ def series_of(sample: Observations, by: str | None) -> list[Series]:
     if by is None:
         return [Series("", every)]
     group = sample.variable(by, as_levels=True)
-    if not group.levels:
-        raise OptionError(f"The column {by!r} has no value in the rows of the fit.")
+    assert group.levels is not None
     style.require_few(len(group.levels), f"levels of {by!r}")
     name = style.short(by, 14)
     return [Series(f"{name} = {level}", np.flatnonzero(group.values == j)) for j, level in enumerate(group.levels)]

@@ -21,6 +21,8 @@ from countfit.plots.observations import Observations
 VarianceFunction = Callable[[Array], Array]
 # A model whose variances are within this relative distance of a drawn curve gets no curve of its own.
 SAME_VARIANCE = 1e-3
+# The name by which `by` asks for the fitted mean, unless a column has it.
+FITTED = "fitted"
 
 
 @np.errstate(all="ignore")
@@ -72,12 +74,14 @@ def variance(
 
 def _grouping_variables(sample: Observations, by: str | Sequence[str] | None) -> list[AxisVariable]:
     """The variables that `by` names; by default the fitted mean."""
+    fitted = AxisVariable(FITTED, tied(sample.mean))
     if by is None:
-        return [AxisVariable("fitted", tied(sample.mean))]
-    names = list(by) if isinstance(by, list | tuple) else [by]
+        return [fitted]
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     if not names:
         raise OptionError("by names no column. Leave it out to group the rows by their fitted mean.")
-    return [sample.variable(name) for name in names]  # type: ignore[arg-type]
+    is_column = sample.reader.is_column(FITTED)
+    return [fitted if name == FITTED and not is_column else sample.variable(name) for name in names]
 
 
 def _groups(variables: list[AxisVariable], freq: Array, bins: BinChoice | Mapping[str, BinChoice] | None) -> RowGroups:
