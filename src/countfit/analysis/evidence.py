@@ -8,6 +8,7 @@ import pandas as pd
 
 from countfit.analysis.adequacy import LEVEL
 from countfit.analysis.choice import OUTCLASSED, TIED, Choice
+from countfit.analysis.reasons import robust_option
 from countfit.api.fit import Fit
 from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import dispersion_ratio
@@ -130,8 +131,9 @@ def _effects_verdict(table: pd.DataFrame, baseline: str, best: str) -> str:
 
 def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
     """Sentences on the problems that no choice of family cures."""
+    takes_quasipoisson = is_poisson(best._estimate.family) and not best._estimate.design.spec.random
     for note in best.notes:
-        if note.code != "overdispersion" or not is_poisson(best._estimate.family):
+        if note.code != "overdispersion" or not takes_quasipoisson:
             yield note.message
             continue
         ratio = dispersion_ratio(best._estimate)
@@ -146,5 +148,5 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
     if options.weights is not None and best._estimate.family.response == "count":
         yield (
             "The comparison and the checks take the weights as precisions, so their size matters. With survey "
-            'weights, scale them to a mean of one, and give cov="HC0".'
+            f"weights, scale them to a mean of one, and give {robust_option(best._estimate, 'HC0')}."
         )

@@ -47,6 +47,11 @@ def reasons(choice: Choice, estimates: Mapping[str, FittedModel]) -> list[str]:
     return found + list(_advice(choice, best))
 
 
+def robust_option(estimate: FittedModel, cov: str = "HC3") -> str:
+    """How to ask for sandwich errors for this fit, in words. A mixed model takes them only by cluster."""
+    return "the outermost grouping as cluster=" if estimate.design.spec.random else f'cov="{cov}"'
+
+
 def _title(name: str, estimate: FittedModel) -> str:
     """A model's name in a sentence, such as "negative binomial regression"."""
     family = estimate.family
@@ -92,7 +97,7 @@ def _advice(choice: Choice, best: FittedModel) -> Iterator[str]:
     if not choice.is_adequate and choice.name in choice.scores:
         advice = "Look for a missing term, groups of related rows, outliers or rounded counts."
         if best.family.response == "count" and not best.options.is_robust:
-            advice += ' Meanwhile, family="poisson" with cov="HC3" gives valid effects on the mean.'
+            advice += f' Meanwhile, family="poisson" with {robust_option(best)} gives valid effects on the mean.'
         yield advice
     if best.family.smallest_count:
         yield "A truncated family is right only if a zero couldn't have been recorded, which the data can't show."
