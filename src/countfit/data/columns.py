@@ -38,11 +38,13 @@ NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u202f]")
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Row i has the level `levels[codes[i]]`, or is missing where the code is -1.
+    """A categorical column, as integer codes and their levels.
 
-    `declared` says that the user asked for categories, so that they aren't second-guessed, and
-    `chosen_reference` that the first level was asked for by name. `type` is given where the levels don't
-    show it, as for labels that have codes.
+    Row i has the level `levels[codes[i]]`, or is missing where the code is -1.
+
+    `declared` says that the user asked for categories, so that they aren't second-guessed, and `chosen_reference` that
+    the first level was asked for by name. `type` is given where the levels don't show it, as for labels that have
+    codes.
     """
 
     codes: Array
@@ -58,7 +60,7 @@ class Factor:
         return replace(self, codes=self.codes[rows])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """Labelled numbers are their codes, and any other factor its levels."""
+        """The values as an array: the codes of labelled numbers, and the levels of any other factor."""
         return np.asarray(as_numbers(self) if is_amount(self) else self.to_pandas(), dtype=dtype)
 
     @cached_property
@@ -66,7 +68,10 @@ class Factor:
         return level_keys(self.levels)
 
     def relevelled(self, positions: Sequence[int] | Array, levels: Sequence[Any]) -> "Factor":
-        """Old level j becomes `levels[positions[j]]`, or missing where that position is -1."""
+        """The factor with other levels.
+
+        Old level j becomes `levels[positions[j]]`, or missing where that position is -1.
+        """
         lookup = np.full(len(positions) + 1, -1, np.min_scalar_type(-len(levels) - 1))
         lookup[:-1] = positions
         return Factor(lookup.take(self.codes), tuple(levels), self.declared, type=self.type)
@@ -79,6 +84,7 @@ Column: TypeAlias = Array | Factor
 
 
 def type_of(column: Column) -> ColumnType:
+    """The type of a column, as it carries it or as its dtype or levels show it."""
     if type(column) is np.ndarray:
         return type_of_dtype(column.dtype)
     if isinstance(column, Factor):
@@ -89,7 +95,7 @@ def type_of(column: Column) -> ColumnType:
 
 
 def level_key(level: Any) -> str:
-    """What makes two levels the same: 65, 65.0 and "65" are, in training and in new data."""
+    """The text by which levels are matched: 65, 65.0 and "65" have the same, in training and in new data."""
     if isinstance(level, str):
         return level
     if isinstance(level, int | float | np.number | np.bool_) and float(level).is_integer():
@@ -98,15 +104,17 @@ def level_key(level: Any) -> str:
 
 
 def level_keys(levels: Sequence[Any]) -> list[str]:
+    """The `level_key` of each level, found quickly where all are text or integers."""
     return list(map(str if set(map(type, levels)) <= {str, int} else level_key, levels))
 
 
 def tidy(text: str) -> str:
+    """The text trimmed, with ordinary spaces for no-break ones, and its accents composed."""
     return unicodedata.normalize("NFC", NO_BREAK_SPACE.sub(" ", text.strip()))
 
 
 def as_column(values: Any, name: str) -> Column:
-    """A pandas Series or array, a NumPy array or a list, without a copy where it holds plain numbers."""
+    """The column for a pandas Series or array, a NumPy array or a list. Plain numbers aren't copied."""
     if isinstance(values, pd.Series) and not isinstance(values.dtype, np.dtype):
         values = values.array
     if isinstance(values, pd.Categorical):
@@ -161,7 +169,7 @@ def is_arrow_text_type(kind: "pa.DataType") -> bool:
 
 
 def text_factor(values: "pa.DictionaryArray | pa.ChunkedArray", declared: bool = False) -> Factor:
-    """Arrow's coded text. Levels are sorted unless `declared`."""
+    """The factor for Arrow's dictionary-coded text. Levels are sorted unless `declared`."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -183,23 +191,25 @@ def text_factor(values: "pa.DictionaryArray | pa.ChunkedArray", declared: bool =
 
 
 def sorted_levels(factor: Factor) -> Factor:
+    """The same factor with its levels in sorted order."""
     levels = sorted(factor.levels)
     position = {level: j for j, level in enumerate(levels)}
     return factor.relevelled([position[level] for level in factor.levels], levels)
 
 
 def listed(index: pd.Index) -> tuple[Any, ...]:
+    """The entries of an index as Python's objects. Arrow's text takes a quicker way than pandas' own."""
     values = index.array
     return tuple(values.__arrow_array__().to_numpy().tolist() if _is_arrow_text(values) else index.tolist())
 
 
 def is_amount(factor: Factor) -> bool:
-    """Whether it is labelled numbers, and so can be computed with."""
+    """Whether the factor is labelled numbers, and so can be computed with."""
     return factor.type is not None and factor.type.has_numeric_codes
 
 
 def as_numbers(column: Column) -> Array:
-    """Float64, with dates as days since 1970, durations as days, and labels as their codes."""
+    """The column as float64, with dates as days since 1970, durations as days, and labels as their codes."""
     if isinstance(column, Factor):
         codes = [type_of(column).code_of.get(level, level) for level in column.levels]
         return np.array([*(np.nan if isinstance(code, str) else code for code in codes), np.nan])[column.codes]
@@ -211,7 +221,7 @@ def as_numbers(column: Column) -> Array:
 
 
 def from_numbers(numbers: Array, kind: str) -> Array:
-    """Undoes `as_numbers`, for a column whose dtype is of this kind."""
+    """The inverse of `as_numbers`, for a column whose dtype is of this kind."""
     return np.rint(numbers * 86_400e6).astype(f"{kind}8[us]") if kind in "Mm" else numbers
 
 
@@ -224,6 +234,7 @@ def as_factor(column: Column) -> Factor:
 
 
 def _coded_times(column: Array) -> tuple[Array, list[Any]]:
+    """The codes and sorted levels of dates or durations."""
     period = type_of(column).period
     values = np.asarray(column)
     if period is not None:
@@ -233,6 +244,7 @@ def _coded_times(column: Array) -> tuple[Array, list[Any]]:
 
 
 def _coded_numbers(column: Array) -> tuple[Array, list[Any]]:
+    """The codes and sorted levels of numbers. Whole numbers are integers, and float32's are as it shows them."""
     if (integers := exact_values(column)) is not None:
         codes = np.full(len(column), -1)
         known = ~np.isnan(column)
@@ -253,7 +265,7 @@ def missing_mask(column: Column) -> Array:
 
 
 def is_blank(column: Column) -> bool:
-    """Whether it has no value at all, and so doesn't show what it would hold."""
+    """Whether the column has no value at all, and so doesn't show what it would hold."""
     if isinstance(column, Factor):
         return not column.levels
     is_float = isinstance(column, np.ndarray) and column.dtype == np.float64
@@ -261,12 +273,13 @@ def is_blank(column: Column) -> bool:
 
 
 def _categories(index: pd.Index) -> tuple[Any, ...]:
+    """The levels for pandas' categories, with float32's as the decimals that they show."""
     precision = type_of_dtype(index.dtype).precision if isinstance(index.dtype, np.dtype) else None
     return listed(index) if precision is None else tuple(as_shown(each, precision) for each in index.tolist())
 
 
 def _as_series(values: Any) -> pd.Series:
-    """pandas makes floats of a list of integers with a gap in it, which would round long ones."""
+    """The values as a Series. Long integers with a gap stay objects, as pandas would round them to floats."""
     series = pd.Series(values)
     if isinstance(values, list | tuple) and series.dtype == np.float64 and is_long(series.to_numpy()):
         return pd.Series(values, dtype=object)
@@ -274,7 +287,7 @@ def _as_series(values: Any) -> pd.Series:
 
 
 def _from_objects(series: pd.Series, kind: str) -> Column:
-    """Python's integers or decimals. Decimals that are long and whole, as a database's IDs are, stay exact."""
+    """The column for Python's integers or decimals. Long whole decimals, such as a database's IDs, stay exact."""
     floats = series.to_numpy(dtype=np.float64, na_value=np.nan)
     if kind == "decimal" and not (is_long(floats) and all(each == each.to_integral() for each in series.dropna())):
         return floats
@@ -287,6 +300,7 @@ def _from_objects(series: pd.Series, kind: str) -> Column:
 
 
 def _from_pandas(series: pd.Series, name: str) -> Column:
+    """The column for a Series of any type that NumPy doesn't hold as plain numbers or times."""
     if isinstance(series.dtype, pd.ArrowDtype):
         return from_arrow(series.array.__arrow_array__(), name)
     kind = pd.api.types.infer_dtype(series, skipna=True)
@@ -338,7 +352,7 @@ def tidied(factor: Factor) -> Factor:
 
 
 def _is_tidy(factor: Factor) -> bool:
-    """Without a Python loop, as there may be a million levels."""
+    """Whether `tidied` would change nothing. It has no Python loop, as there may be a million levels."""
     levels = factor.levels
     kinds = set(map(type, factor.levels))
     if kinds != {str}:

@@ -28,7 +28,7 @@ class FileDetails:
     serial_dates: Mapping[str, float] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the function, which may hold all of a file."""
+        """Pickle the details without `two_spellings`, which may hold all of a file."""
         return FileDetails, (self.guesses, None, self.serial_dates)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "FileDetails":
@@ -42,7 +42,10 @@ class FileDetails:
         return notes
 
     def check_codes(self, names: Iterable[str]) -> None:
-        """Of columns whose values are taken as levels: as numbers, the months 2020.1 and 2020.10 would be one."""
+        """Refuse two spellings of one number in columns whose values are taken as levels.
+
+        As numbers, the months 2020.1 and 2020.10 would be one.
+        """
         if self.two_spellings is None:
             return
         for name in names:
@@ -58,6 +61,7 @@ NO_DETAILS = FileDetails()
 
 
 def _encoding_note(guesses: Mapping[str, str]) -> Note:
+    """The note that names the files whose code pages were guessed."""
     files = listing(map(os.path.basename, guesses), 3)
     verb = "was" if len(guesses) == 1 else "were"
     encodings = " and ".join(sorted(set(guesses.values())))
@@ -69,6 +73,7 @@ def _encoding_note(guesses: Mapping[str, str]) -> Note:
 
 
 def _serial_dates_note(name: str, number: float) -> Note:
+    """The note on a column of numbers that may be dates, with the date that one would stand for."""
     day = _SPREADSHEET_DAY_ZERO + datetime.timedelta(days=int(number))
     message = (
         f"The column {name!r} was read as numbers, but {number:.15g} may be a spreadsheet's serial number for {day}. "

@@ -18,7 +18,10 @@ _column_at = getattr(pd.DataFrame, "_get_column_array", lambda frame, position: 
 
 
 def pandas_table(frame: pd.DataFrame, problems: Mapping[str, str] | None = None) -> Table:
-    """`problems` has a message for each column of a file that couldn't be read."""
+    """The Table of a pandas DataFrame.
+
+    `problems` has a message for each column of a file that couldn't be read.
+    """
     if frame.columns.nlevels > 1:
         raise DataError(
             "The columns of the data have names in several levels (a MultiIndex). Give each one name, as with "
@@ -41,6 +44,7 @@ def pandas_table(frame: pd.DataFrame, problems: Mapping[str, str] | None = None)
 
 
 def mapping_table(mapping: Mapping[Any, Any]) -> Table:
+    """The Table of a dict of columns. A single value stands for all rows."""
     columns = {str(name): values for name, values in mapping.items()}
     lengths = {name: len(values) for name, values in columns.items() if pd.api.types.is_list_like(values)}
     length = max(lengths.values(), default=1 if columns else 0)
@@ -62,6 +66,7 @@ def mapping_table(mapping: Mapping[Any, Any]) -> Table:
 
 
 def other_frame_table(data: Any) -> Table:
+    """The Table of a polars, Arrow or other frame that narwhals knows."""
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)
@@ -76,6 +81,7 @@ def other_frame_table(data: Any) -> Table:
     frame = frame.clone()
 
     def fetch(name: str) -> Column:
+        """One column: plain numbers directly, and any other type through Arrow."""
         if frame.implementation.is_pyarrow():
             table = frame.to_native()
             return from_arrow(table.column(name), name, table.schema.field(name))

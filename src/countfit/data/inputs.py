@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 def as_table(
     data: Any, wanted: Callable[[], Iterable[str]] = tuple, purpose: str = "This", encoding: str | None = None
 ) -> Table:
-    """In memory. Large files give their columns on demand; `purpose` starts the message if they don't fit."""
+    """The data as a Table in memory.
+
+    Large files give their columns on demand; `purpose` starts the message if they don't fit.
+    """
     found = as_data(data, wanted, encoding)
     return found if isinstance(found, Table) else found.loaded(wanted(), purpose)
 
 
 def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple, encoding: str | None = None) -> Table | LargeData:
-    """`wanted` gives the names that the caller expects, which tell a file's header from its title.
+    """The data as a Table, or as large data if they are a Dask frame, a pattern or a large file.
+
+    `wanted` gives the names that the caller expects, which tell a file's header from its title.
 
     `encoding` is that of a file's text. Other data have no use for it.
     """
@@ -52,12 +57,12 @@ def as_data(data: Any, wanted: Callable[[], Iterable[str]] = tuple, encoding: st
 
 
 def is_dask_frame(data: Any) -> bool:
-    """Without importing Dask."""
+    """Whether the data are a Dask DataFrame, found without importing Dask."""
     return hasattr(type(data), "map_partitions") and getattr(data, "ndim", 0) == 2
 
 
 def as_files(path: str | os.PathLike[str], wanted: list[str], encoding: str | None = None) -> "Files":
-    """A path or a pattern, to be read in pieces whatever its size."""
+    """The files of a path or a pattern, to be read in pieces whatever their size."""
     from countfit.data.large.opening import matching_files, open_files
 
     paths = matching_files(path) or [os.fspath(path)]
@@ -67,7 +72,7 @@ def as_files(path: str | os.PathLike[str], wanted: list[str], encoding: str | No
 
 
 def file_table(file: Any, wanted: Iterable[str], sheet: str | None = None, encoding: str | None = None) -> Table:
-    """All of a file, in memory."""
+    """The Table of a whole file, in memory."""
     from countfit.data.files import read_table
 
     frame, problems = read_table(file, wanted, sheet, encoding)

@@ -27,7 +27,10 @@ def as_fitted(column: Column, fitted: ColumnType) -> Column:
 
 
 def _as_labelled(column: Column, own: ColumnType, fitted: ColumnType) -> Factor:
-    """Labels decide where the column has them, since another file may give a label another code."""
+    """The column as a factor with the fit's value labels.
+
+    Labels decide where the column has them, since another file may give a label another code.
+    """
     factor = column if isinstance(column, Factor) else as_factor(column)
     labels = fitted.label_of if own.kind == "labelled" else fitted.label_of | own.label_of
     names = [level if level in fitted.code_of else labels.get(level, level) for level in factor.levels]
@@ -37,6 +40,7 @@ def _as_labelled(column: Column, own: ColumnType, fitted: ColumnType) -> Factor:
 
 
 def _as_amounts(column: Column, own: ColumnType, fitted: ColumnType) -> Column:
+    """A column of numbers or labelled codes, with the fit's precision and labels."""
     if own.kind != "number" and not (isinstance(column, Factor) and is_amount(column)):
         return column
     values = as_numbers(column) if isinstance(column, Factor) else column
@@ -45,7 +49,10 @@ def _as_amounts(column: Column, own: ColumnType, fitted: ColumnType) -> Column:
 
 
 def _as_times(values: Array, own: ColumnType, fitted: ColumnType) -> Array:
-    """Numbers count days, as when an effect is asked for at a number."""
+    """The values as the fit's dates or durations, on its clock.
+
+    Numbers count days, as when an effect is asked for at a number.
+    """
     moments = exact_values(values)
     if own.kind == "number":
         return TypedArray.of(from_numbers(values, "M" if fitted.kind == "date" else "m"), fitted)
@@ -57,7 +64,10 @@ def _as_times(values: Array, own: ColumnType, fitted: ColumnType) -> Array:
 
 
 def _as_in_format_1(column: Column, own: ColumnType) -> Column:
-    """Such a model was fitted to 64-bit floats, to dates in UTC, and to periods and labels as plain text."""
+    """The column as a model that was saved in format 1 reads it.
+
+    Such a model was fitted to 64-bit floats, to dates in UTC, and to periods and labels as plain text.
+    """
     if isinstance(column, Factor):
         return replace(column, type=None)
     if own.period:

@@ -17,6 +17,7 @@ class SparseColumns:
 
     @classmethod
     def of(cls, matrix: Any) -> "SparseColumns":
+        """A checked copy of a user's sparse matrix."""
         from scipy.sparse import csr_array
 
         matrix = csr_array(matrix, dtype=np.float64, copy=True)

@@ -47,6 +47,7 @@ def check_text(name: str, factor: Factor, table: Table, occurring: np.ndarray) -
 
 
 def _is_mostly_numbers(levels: list[str], factor: Factor, table: Table) -> bool:
+    """Whether a text column is numbers with a few stray cells or marks for missing values."""
     words = list(filterfalse(NUMBER.fullmatch, levels))
     numbers = len(levels) - len(words)
     # A leading zero shows that digits are labels, as in postal codes.
@@ -59,7 +60,10 @@ def _is_mostly_numbers(levels: list[str], factor: Factor, table: Table) -> bool:
 
 
 def _refuse_strays_among_dates(name: str, levels: list[str], factor: Factor, table: Table) -> None:
-    """One cell such as "unknown", or a spreadsheet's serial number, would make a level of every date."""
+    """Refuse a text column of dates with a few other cells.
+
+    One cell such as "unknown", or a spreadsheet's serial number, would make a level of every date.
+    """
     strays = list(filterfalse(DATE.match, levels))
     if 0 < len(strays) <= MOST_STRAY_SHARE * len(levels):
         raise DataError(
@@ -70,7 +74,10 @@ def _refuse_strays_among_dates(name: str, levels: list[str], factor: Factor, tab
 
 
 def _plainly(level: str) -> str:
-    """Without the marks that a slip adds. Those of A+, A*, <5 and 1.5 carry meaning, and stay."""
+    """A level without the case, spaces and marks that a typing slip adds.
+
+    Those of A+, A*, <5 and 1.5 carry meaning, and stay.
+    """
     return WORD_GAP.sub(" ", level.casefold().rstrip(".,;: ").strip("\"'")) or level
 
 

@@ -24,7 +24,10 @@ Data = TypeVar("Data")
 
 
 class Table:
-    """`fetch(name)` gives a column; `mutable` says that its owner could edit it in place."""
+    """Named columns of equal length, each converted when it is first used.
+
+    `fetch(name)` gives a column; `mutable` says that its owner could edit it in place.
+    """
 
     holds_rows = True
     # Turns a label of the index into the row's name in a message, where the two differ.
@@ -58,6 +61,7 @@ class Table:
         return name in self._name_set or name in self.left_out
 
     def __getitem__(self, name: str) -> Column:
+        """The column of this name, converted and guarded the first time."""
         if (column := self._columns.get(name)) is None:
             if name not in self._name_set:
                 self.require([name])
@@ -68,7 +72,7 @@ class Table:
         return column
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the columns themselves, but only those that it is `needing`, or else that have been read."""
+        """The state for a pickle: the columns themselves, but only those that it is `needing`, or else has read."""
         self.verify()
         needed = set(self._columns if self._needed is None else self._needed)
         columns = {name: self[name] for name in self.names if name in needed}
@@ -84,7 +88,7 @@ class Table:
         }
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Table":
-        """Nothing changes a table, so a copy of a fit can share it, with all of its columns."""
+        """The table itself. Nothing changes it, so a copy of a fit can share it, with all of its columns."""
         return self
 
     def needing(self, names: Sequence[str]) -> "Table":
@@ -98,6 +102,7 @@ class Table:
         return pd.RangeIndex(self.length) if self._index is None else self._index()
 
     def require(self, names: Iterable[str]) -> None:
+        """Raise unless the table has all these columns."""
         for name in names:
             if name in self.left_out:
                 raise DataError(
@@ -108,10 +113,12 @@ class Table:
                 raise FormulaError(f"There is no column {name!r} in the data. {suggestion(name, self.names)}")
 
     def take(self, rows: Array | slice) -> "Table":
+        """A table of these rows."""
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         return self._derived(self.names, length, lambda name: self[name][rows], lambda: self.index[rows])
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
+        """A table with these columns added or replaced."""
         names = [*self.names, *(name for name in columns if name not in self._name_set)]
         table = self._derived(
             names,
@@ -144,7 +151,7 @@ class Table:
         return self.describe(self.index[rows[:5]], self.count(mask))
 
     def describe(self, labels: pd.Index, total: int) -> str:
-        """`total` rows, of which the first have these labels."""
+        """A phrase for `total` rows, of which the first have these labels."""
         first = labels[:5].tolist()
         return rows_phrase(first if self.naming is None else list(map(self.naming, first)), total)
 
@@ -152,6 +159,7 @@ class Table:
         return int(np.count_nonzero(mask))
 
     def guard(self, name: str, column: Column) -> Column:
+        """A column that its owner could edit, made safe: copied if it is small, and otherwise checksummed."""
         if isinstance(column, Factor):
             return replace(column, codes=column.codes.copy())
         if column.nbytes <= COPIED_BYTES:
@@ -160,7 +168,10 @@ class Table:
         return column
 
     def verify(self) -> None:
-        """Results are computed on demand from the user's own arrays, so those must not have changed."""
+        """Raise if a checksummed column has been edited.
+
+        Results are computed on demand from the user's own arrays, so those must not have changed.
+        """
         for name, column, checksum in self._guarded:
             if _checksum(column) != checksum:
                 raise DataError(f"{name!r} has been edited since the model was fitted. Fit it again, or fit a copy.")
@@ -172,6 +183,7 @@ class Table:
     def _derived(
         self, names: Sequence[str], length: int, fetch: Callable[[str], Column], index: Callable[[], pd.Index] | None
     ) -> "Table":
+        """A table made from this one, with its checksums, row names and file details."""
         table = Table(names, length, fetch, index)
         table._guarded = self._guarded
         table.naming = self.naming
@@ -189,6 +201,7 @@ def shallow_copy(data: Data) -> Data:
 
 
 def _for_pandas(column: Column) -> Any:
+    """The column as an array for a DataFrame, with long integers exact."""
     if isinstance(column, Factor):
         return column.to_pandas()
     if column.dtype.kind != "f" or (integers := exact_values(column)) is None or integers.dtype == object:
@@ -197,7 +210,7 @@ def _for_pandas(column: Column) -> Any:
 
 
 def _checksum(array: Array) -> int:
-    """Wrapping sums of the bits, down and across a grid, so that a swap or a sort shows too."""
+    """A checksum from wrapping sums of the bits, down and across a grid, so that a swap or a sort shows too."""
     array = np.asarray(array)
     bits = array.view(f"u{array.itemsize}") if array.itemsize <= 8 else array.astype(float).view("u8")
     rest = bits[:0]

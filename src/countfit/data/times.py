@@ -11,7 +11,7 @@ from countfit.numerics.types import Array
 
 
 def date_column(series: pd.Series) -> Array:
-    """From pandas' dates, or from Python's, each of which may have a time zone of its own."""
+    """The column for pandas' dates, or for Python's, each of which may have a time zone of its own."""
     if series.dtype == object and len({getattr(each, "tzinfo", None) for each in series.dropna()}) > 1:
         moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
         offsets = pd.to_timedelta([each.utcoffset() if getattr(each, "tzinfo", None) else 0 for each in series])
@@ -24,6 +24,7 @@ def date_column(series: pd.Series) -> Array:
 
 
 def period_column(series: pd.Series) -> Array:
+    """The column for pandas' periods: the first moment of each."""
     periods = pd.PeriodIndex(series)
     return TypedArray.of(periods.to_timestamp().to_numpy(), ColumnType("date", period=periods.freqstr))
 
@@ -40,7 +41,7 @@ def spelled(times: Array, period: str | None) -> list[str]:
 
 
 def _zone_name(zone: Any) -> str | None:
-    """None for a mere offset, which says nothing about the clock in another season."""
+    """The name of a time zone; None for a mere offset, which says nothing about the clock in another season."""
     if zone == datetime.UTC:
         return "UTC"
     # zoneinfo has a key, and pytz a zone.

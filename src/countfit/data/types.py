@@ -92,6 +92,7 @@ class TypedArray(np.ndarray[Any, Any]):
         return typed
 
     def __getitem__(self, rows: Any) -> Any:
+        """These rows, with their type and exact values."""
         values = np.asarray(self)[rows]
         if not isinstance(values, np.ndarray):
             return values

@@ -23,7 +23,10 @@ _USUAL_MISSING_CODE = re.compile(r"9+[6-9]|77+|88+")
 
 
 def labelled(column: Column, labels: Mapping[Code, str]) -> Column:
-    """A factor in the order of the codes if every value has a label, and otherwise the codes with the labels."""
+    """The column with these value labels.
+
+    A factor in the order of the codes if every value has a label, and otherwise the codes with the labels.
+    """
     codes = as_factor(column)
     names = _distinct_names(labels, codes.levels)
     missing_codes = _missing_codes(codes.levels, labels)
@@ -45,10 +48,12 @@ def with_labels(column: Column, column_type: ColumnType) -> Column:
 
 
 def to_attribute(types: Mapping[str, ColumnType]) -> str:
+    """The labels of these columns as JSON, for a DataFrame's `attrs`."""
     return json.dumps({name: [each.kind, each.labels, each.missing_codes] for name, each in types.items()})
 
 
 def from_attribute(text: str) -> dict[str, ColumnType]:
+    """The inverse of `to_attribute`."""
     return {
         name: ColumnType(kind, labels=tuple(map(tuple, labels)), missing_codes=tuple(missing_codes))
         for name, (kind, labels, missing_codes) in json.loads(text).items()
@@ -61,7 +66,10 @@ def spells_its_code(code: Code, label: str) -> bool:
 
 
 def _distinct_names(labels: Mapping[Code, str], occurring: Sequence[Code]) -> dict[Code, str]:
-    """Two codes with one label are still two levels, so each is named with its code. A blank is no label."""
+    """A distinct name for each labelled code.
+
+    Two codes with one label are still two levels, so each is named with its code. A blank is no label.
+    """
     names = {code: tidy(label) for code, label in labels.items() if tidy(label)}
     occurs = set(occurring)
     in_file = Counter(names.values())

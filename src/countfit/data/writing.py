@@ -30,6 +30,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _draft_of(target: Path) -> Iterator[IO[bytes]]:
+    """A new file beside `target`, which is renamed to it once it is complete and on the disk."""
     draft = target.with_name(f".countfit-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:

@@ -16,7 +16,7 @@ from countfit.formula.syntax import Node, column_node, quoted
 
 
 def refuse_two_categories(node: Node, response: Factor, family: Family) -> None:
-    """Yes and no, coded 1 and 2, are no count of anything."""
+    """Refuse a labelled response with two answers: yes and no, coded 1 and 2, are no count of anything."""
     labels = type_of(response).labels
     answers = [(code, label) for code, label in labels if label in response.levels]
     if len(answers) != 2 or len(labels) - len(type_of(response).missing_codes) > 2:
@@ -30,7 +30,10 @@ def refuse_two_categories(node: Node, response: Factor, family: Family) -> None:
 
 
 def refuse_missing_codes(frame: Frame) -> None:
-    """99 for "Refused" would be fitted as 99 events, or as an age of 99."""
+    """Refuse codes for a missing answer in a column that is used as an amount.
+
+    99 for "Refused" would be fitted as 99 events, or as an age of 99.
+    """
     table = frame.table
     fitted = frame.states.get(COLUMN_TYPES, {})
     for name in frame.spec.columns:
@@ -55,6 +58,7 @@ def refuse_missing_codes(frame: Frame) -> None:
 
 
 def _is_used_as_amount(frame: Frame, name: str) -> bool:
+    """Whether any expression of the model computes with this column."""
     spec = frame.spec
     amounts = [*spec.inputs.values(), *spec.offset_nodes]
     for node in (spec.response, *spec.variables.values()):
@@ -64,7 +68,7 @@ def _is_used_as_amount(frame: Frame, name: str) -> bool:
 
 
 def _amounts_in(node: Node) -> Iterator[str]:
-    """The columns that it computes with or orders, as opposed to telling their values apart."""
+    """The columns that an expression computes with or orders, as opposed to telling their values apart."""
     if node.kind == "name":
         yield node.value
     tells_apart = node.is_operator(*MATCHING) or node.function in (*LEVELLING, "is.na", "as.numeric")
@@ -74,7 +78,7 @@ def _amounts_in(node: Node) -> Iterator[str]:
 
 
 def _not_dealt_with(frame: Frame, name: str, column_type: ColumnType) -> list[Code]:
-    """A formula that singles out a code, as in `x + I(x == 99)`, knows of it."""
+    """The column's codes for a missing answer, but for those that the formula singles out, as `I(x == 99)` does."""
     spelled = {
         each.value if each.kind == "text" else float(each.value)
         for outer in frame.spec.nodes

@@ -16,7 +16,9 @@ from countfit.formula.terms import Term
 
 @dataclass(frozen=True)
 class Variable:
-    """A factor has `levels`, the first being the reference. A numeric variable has a suffix per column.
+    """One variable of a model, as the training rows showed it.
+
+    A factor has `levels`, the first being the reference. A numeric variable has a suffix per column.
 
     A sparse matrix has at most `entries` in a row.
     """
@@ -29,11 +31,11 @@ class Variable:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        """Of the levels, by their keys."""
+        """The position of each level, by its key."""
         return dict(zip(level_keys(self.levels or ()), count()))
 
     def recoded(self, factor: Factor) -> Factor:
-        """With this variable's levels. Any other level becomes missing."""
+        """The factor with this variable's levels. Any other level becomes missing."""
         positions = list(map(self.positions.get, factor.keys, repeat(-1)))
         if -1 in positions:
             positions = [
@@ -51,6 +53,7 @@ class Variable:
 
     @cached_property
     def _by_value(self) -> dict[Any, list[tuple[int, Any]]]:
+        """The positions and levels, by the number or the text that each level spells."""
         found = defaultdict(list)
         for j, level in enumerate(self.levels or ()):
             found[_value_of(level)].append((j, level))
@@ -88,12 +91,16 @@ class Piece:
         return any(variable.levels is not None for variable in self.variables)
 
     def names(self) -> list[str]:
+        """The names of the columns, as in `g[T.b]:x`."""
         labels = [_labels(variable, full) for variable, full in zip(self.variables, self.full, strict=True)]
         return [":".join(reversed(parts)) or "Intercept" for parts in product(*reversed(labels))]
 
 
 def code_terms(terms: Sequence[Term], variables: Mapping[str, Variable]) -> list[Piece]:
-    """A term spans the contrasts of every subset of its factors. It keeps those that no earlier term did."""
+    """The pieces whose columns span these terms without redundancy.
+
+    A term spans the contrasts of every subset of its factors. It keeps those that no earlier term did.
+    """
     spanned: set[frozenset[str]] = set()
     pieces = []
     for term in terms:
@@ -110,7 +117,10 @@ def code_terms(terms: Sequence[Term], variables: Mapping[str, Variable]) -> list
 
 
 def _merged(subsets: list[tuple[str, ...]]) -> list[dict[str, bool]]:
-    """Contrasts of a factor beside the same product without it are that factor's full coding."""
+    """The fewest codings that span these subsets of a term's factors. A coding says of each factor whether it is full.
+
+    Contrasts of a factor beside the same product without it are that factor's full coding.
+    """
     codings: list[dict[str, bool]] = []
     for subset in subsets:
         coding = dict.fromkeys(subset, False)
@@ -143,6 +153,7 @@ def _value_of(level: Any) -> Any:
 
 
 def _labels(variable: Variable, full: bool) -> list[str]:
+    """The names of the columns that one variable contributes."""
     if variable.levels is None:
         return [variable.label + suffix for suffix in variable.suffixes]
     if full:

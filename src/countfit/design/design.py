@@ -60,7 +60,7 @@ class Design:
 
     @property
     def types(self) -> dict[str, ColumnType]:
-        """Of the data's columns in the training rows, by name."""
+        """The types of the data's columns in the training rows, by name."""
         return self.states.get(COLUMN_TYPES, {})
 
     @cached_property
@@ -69,6 +69,7 @@ class Design:
         return column_rounding(self.spec, self.layouts, self.types)
 
     def names(self, family: Family) -> list[str]:
+        """The names of all the coefficients, each with its part's prefix."""
         layouts = zip(family.parts, self.layouts, strict=True)
         return [part.prefix + name for part, layout in layouts for name in layout.names]
 
@@ -176,6 +177,7 @@ class _Coding:
         self._layouts: dict[tuple[Side, bool, bool], Layout] = {}
 
     def layout(self, side: Side, use_codes: bool, absorbed: bool) -> Layout:
+        """The layout of one side, which is built once for each way of holding it."""
         if (key := (side, use_codes, absorbed)) not in self._layouts:
             # Factors are coded against the intercept, also where absorbed effects then take its place.
             first = 1 if absorbed else 0
@@ -197,6 +199,7 @@ def _codes_pay(pieces: list[Piece], rows: int) -> bool:
 
 
 def _check_random_size(pieces: list[Piece]) -> None:
+    """Refuse random terms with too many columns."""
     if (size := sum(piece.size for piece in pieces)) > MOST_RANDOM_COLUMNS:
         raise DataError(
             f"The random terms have {size:,} columns; the limit is {MOST_RANDOM_COLUMNS}. For a factor f with many "
@@ -205,6 +208,7 @@ def _check_random_size(pieces: list[Piece]) -> None:
 
 
 def _check_size(pieces: list[Piece], rows: int) -> None:
+    """Refuse a model with too many coefficients, and name the factors of its largest term."""
     if (size := sum(piece.size for piece in pieces)) <= MOST_COEFFICIENTS:
         return
     largest = max(pieces, key=lambda piece: piece.size)

@@ -26,7 +26,10 @@ THREADED_ROWS = 300_000
 
 @dataclass
 class Frame:
-    """`values` are by expression, over all rows of the table. `left_out` counts rows by the reason."""
+    """A model's expressions evaluated on a table, with the rows that can't be used.
+
+    `values` are by expression, over all rows of the table. `left_out` counts rows by the reason.
+    """
 
     spec: Spec
     table: Table
@@ -41,18 +44,19 @@ class Frame:
     doubtful: list[tuple[Node, Array]] = field(default_factory=list)
 
     def value(self, node: Node, rows: Array | slice) -> Value:
+        """An expression's value at these rows, computed again if it wasn't kept."""
         if (kept := self.values.get(node.key)) is not None:
             return kept[rows]
         return _as_predictor(Evaluator(self.table.take(rows), self.states).column(node))
 
     def as_read(self, node: Node) -> Column:
-        """An expression of one column with its own type, where `values` has dates as days and long integers rounded."""
+        """An expression's column in its own type, where `values` has dates as days and long integers rounded."""
         column = Evaluator(self.table, self.states).column(node)
         assert not isinstance(column, Columns)
         return column
 
     def numbers(self, node: Node) -> Array:
-        """An expression that must be one numeric column."""
+        """The values of an expression that must be one numeric column."""
         value = self.values[node.key]
         if isinstance(value, Factor) and is_amount(value):
             return as_numbers(value)
@@ -70,11 +74,13 @@ class Frame:
         return mask if self.excluded is None else mask & ~self.excluded
 
     def exclude(self, mask: Array, reason: str) -> None:
+        """Leave out the rows of `mask`, and count under this reason those that were still in use."""
         if count := np.count_nonzero(self.among_used(mask)):
             self.left_out[reason] += int(count)
             self.excluded = mask if self.excluded is None else self.excluded | mask
 
     def refuse(self, mask: PerRow, node: Node, problem: str, remedy: str) -> None:
+        """Raise if `mask` has a used row, with a message that names the expression, the rows and the remedy."""
         if (bad := self.among_used(mask)).any():
             value = self.values.get(node.key)
             example = f" ({value[bad.argmax()]:.15g})" if isinstance(value, np.ndarray) else ""
@@ -83,7 +89,10 @@ class Frame:
 
 @np.errstate(all="ignore")
 def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bool = False) -> Frame:
-    """Rows with a missing value are excluded. With `learn`, transforms add what they learn to `states`."""
+    """The frame of a model's expressions on a table.
+
+    Rows with a missing value are excluded. With `learn`, transforms add what they learn to `states`.
+    """
     frame = Frame(spec, table, states)
 
     def training_values(node: Node, values: Array) -> Sample:
@@ -121,23 +130,27 @@ def evaluate_frame(spec: Spec, table: Table, states: dict[str, State], learn: bo
 
 
 def frequencies(freq: Node | None, table: Table, states: dict[str, State]) -> Array | None:
+    """The frequency of each row; None if there are none, or they aren't numbers."""
     repeats = None if freq is None else Evaluator(table, states).column(freq)
     is_numeric = isinstance(repeats, np.ndarray) or (isinstance(repeats, Factor) and is_amount(repeats))
     return as_numbers(repeats) if is_numeric else None  # type: ignore[arg-type]
 
 
 def _has_other_role(spec: Spec, node: Node) -> bool:
+    """Whether an expression is also an offset, an exposure or a weight."""
     others = [*spec.inputs.values(), *spec.offset_nodes]
     return any(other.key == node.key for other in others)
 
 
 def _as_predictor(value: Value) -> Value:
+    """The value as a model computes with it: dates and durations as days."""
     if not isinstance(value, np.ndarray):
         return value
     return as_numbers(value) if value.dtype.kind in "Mm" else np.asarray(value)
 
 
 def _surely_finite(value: Value | SparseColumns) -> bool:
+    """Whether a quick check shows that no value is missing or infinite. False only means that one may be."""
     if isinstance(value, SparseColumns):
         return True
     if isinstance(value, Factor):
@@ -149,7 +162,10 @@ def _surely_finite(value: Value | SparseColumns) -> bool:
 
 
 def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:
-    """A value is missing if a column that it is made from is, or the expression says NA. Otherwise it is a fault."""
+    """Leave out the rows in which one of these expressions is missing.
+
+    A value is missing if a column that it is made from is, or the expression says NA. Otherwise it is a fault.
+    """
     table = frame.table
     for node in nodes:
         value = frame.values[node.key]

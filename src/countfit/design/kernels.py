@@ -17,7 +17,7 @@ Four = tuple[float, float, float, float]
 
 @kernel
 def add_times(slots: Array, values: Array, coefficients: Array, out: Array) -> None:
-    """out (r, m) += coefficients (r, S) X'"""
+    """Add the product coefficients (r, S) X' to `out` (r, m)."""
     for r in range(len(out)):
         source = coefficients[r]
         target = out[r]
@@ -34,7 +34,7 @@ def add_times(slots: Array, values: Array, coefficients: Array, out: Array) -> N
 
 @kernel
 def transposed_times(slots: Array, values: Array, vector: Array, size: int) -> Array:
-    """X' vector"""
+    """The product X' vector."""
     # Four copies, so that a run of one level doesn't wait on its own sums.
     out = np.zeros((4, size))
     for a in range(len(slots)):
@@ -51,7 +51,10 @@ def transposed_times(slots: Array, values: Array, vector: Array, size: int) -> A
 
 @kernel
 def narrow_gram(dense: Array, weights: Array) -> Array:
-    """dense W dense', four by four columns over rows that stay in cache. BLAS is slow with so few columns."""
+    """The product dense W dense', four by four columns over rows that stay in cache.
+
+    BLAS is slow with so few columns.
+    """
     q, m = dense.shape
     out = np.zeros((q + 3, q + 3))
     for start in range(0, m, TILE):
@@ -68,7 +71,10 @@ def narrow_gram(dense: Array, weights: Array) -> Array:
                 b1 = dense[min(b + 1, last), rows]
                 b2 = dense[min(b + 2, last), rows]
                 b3 = dense[min(b + 3, last), rows]
-                s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
+                s0 = (0.0, 0.0, 0.0, 0.0)
+                s1 = (0.0, 0.0, 0.0, 0.0)
+                s2 = (0.0, 0.0, 0.0, 0.0)
+                s3 = (0.0, 0.0, 0.0, 0.0)
                 for i in range(len(w)):
                     right = b0[i], b1[i], b2[i], b3[i]
                     s0 = _plus(s0, a0[i] * w[i], right)
@@ -91,7 +97,7 @@ def _plus(sums: Four, factor: float, x: Four) -> Four:
 
 @kernel
 def cross_dense(slots: Array, values: Array, dense: Array, weights: Array, size: int) -> Array:
-    """X' W dense', of shape (size, q)"""
+    """The product X' W dense', of shape (size, q)."""
     q, m = dense.shape
     out = np.zeros(((q + 3) // 4, size, 4))
     # Four columns at a time stay in registers, while each entry adds them to its own slot.
@@ -122,7 +128,7 @@ def cross_dense(slots: Array, values: Array, dense: Array, weights: Array, size:
 def cross_coded(
     slots: Array, values: Array, other: Array, other_values: Array, weights: Array, out: Array, same: bool
 ) -> None:
-    """out += X' W Z. If the two are the `same`, the result is `out + out.T`."""
+    """Add X' W Z to `out`. If the two are the `same`, the result is `out + out.T`."""
     for a in range(len(slots)):
         left = slots[a]
         weight = weights * values[a] if a < len(values) else weights
@@ -142,7 +148,7 @@ def cross_coded(
 def add_quadratic(
     slots: Array, values: Array, other: Array, other_values: Array, matrix: Array, out: Array, same: bool
 ) -> None:
-    """out[i] += x_i' matrix z_i. If the two are the `same`, the matrix is symmetric."""
+    """Add x_i' matrix z_i to `out[i]`. If the two are the `same`, the matrix is symmetric."""
     for a in range(len(slots)):
         left = slots[a]
         for b in range(a + 1 if same else len(other)):

@@ -23,6 +23,7 @@ class Layout:
     """
 
     def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece], use_codes: bool, absorbed: bool = False) -> None:
+        """Place the dense columns first, and then the pieces that are held as codes, if `use_codes` allows any."""
         self.terms = terms
         self.pieces = pieces
         self.absorbed = absorbed
@@ -67,11 +68,12 @@ class Layout:
         return self.slots[self.centrable]
 
     def columns_of(self, term: Term) -> Array:
+        """The positions of a term's columns."""
         spans = [span for piece, span in zip(self.pieces, self.spans, strict=True) if piece.term is term]
         return np.array([j for span in spans for j in range(span.start, span.stop)], dtype=np.intp)
 
     def build(self, values: Mapping[str, Any], rows: int, centres: Sequence[float] | None = None) -> Matrix:
-        """`centres` has a shift for each dense slot."""
+        """The matrix for `rows` rows with these values. `centres` has a shift for each dense slot."""
         dense = np.empty((self.dense_size, rows))
         for piece, at in self.dense:
             if not piece.variables:
@@ -112,9 +114,13 @@ class SparseLayout(Layout):
 
 
 class _CodedPiece:
-    """One entry per numeric column, whose slot is the cell of the factors. Reference cells share a spare slot."""
+    """A piece with factors that is held as codes, and not as indicator columns.
+
+    One entry per numeric column, whose slot is the cell of the factors. Reference cells share a spare slot.
+    """
 
     def __init__(self, piece: Piece, span: slice, first_slot: int) -> None:
+        """Find the slot of each of the piece's columns, counted from `first_slot`."""
         self.span = span
         self.first_slot = first_slot
         is_factor = [variable.levels is not None for variable in piece.variables]
@@ -144,6 +150,7 @@ class _CodedPiece:
         self.column_slots = first_slot + entry * self.stride + self.spare + cell
 
     def fill(self, values: Mapping[str, Any], slots: Array, numbers: Array) -> None:
+        """Write each row's slots, and the values of its numeric entries, into these arrays."""
         cell = values[self.factors[0][0]]
         if len(self.factors) > 1:
             cell = np.int32(self.spare)
@@ -162,6 +169,7 @@ class _CodedPiece:
 
 
 def _dense_columns(piece: Piece, values: Mapping[str, Any]) -> Array:
+    """A piece's columns, with its factors as indicators."""
     parts = [
         values[v.key] if v.levels is None else values[v.key] == np.arange(int(not full), len(v.levels))[:, None]
         for v, full in zip(piece.variables, piece.full, strict=True)

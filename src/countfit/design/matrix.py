@@ -13,7 +13,7 @@ NARROW = 40
 
 @dataclass(frozen=True)
 class Coded:
-    """Entries as in `kernels`, over `size` columns."""
+    """The coded part of a matrix: entries as in `kernels`, over `size` columns."""
 
     slots: Array
     values: Array
@@ -22,7 +22,9 @@ class Coded:
 
 @dataclass
 class Matrix:
-    """`dense` has shape (q, m). The coded columns follow the dense ones; together they are the slots.
+    """One predictor's design matrix X, for one block of rows.
+
+    `dense` has shape (q, m). The coded columns follow the dense ones; together they are the slots.
 
     A `constant` matrix has the same row throughout, so its predictor is a single number. Its last column is ones.
     """
@@ -38,7 +40,7 @@ class Matrix:
         return len(self.dense) + (self.coded.size if self.coded else 0)
 
     def times(self, coefficients: Array) -> PerRow:
-        """X b, for b of shape (width,) or (r, width)."""
+        """The product X b, for b of shape (width,) or (r, width)."""
         if self.constant and coefficients.ndim == 1:
             return coefficients[0] if len(coefficients) == 1 else coefficients.dot(self.dense[:, 0])
         if (coded := self.coded) is None:
@@ -50,14 +52,14 @@ class Matrix:
         return result
 
     def transposed_times(self, vector: Array) -> Array:
-        """X' v"""
+        """The product X' v."""
         top = self.dense.dot(vector)
         if (coded := self.coded) is None:
             return top
         return np.concatenate([top, _kernels().transposed_times(coded.slots, coded.values, vector, coded.size)])
 
     def cross(self, other: "Matrix", weights: Array) -> Array:
-        """X' W Z"""
+        """The product X' W Z, where Z is `other` and W has the weights on its diagonal."""
         if other.constant:
             totals = self.transposed_times(weights)[:, None]
             return totals if len(other.dense) == 1 else totals * other.dense[:, 0]
@@ -89,7 +91,7 @@ class Matrix:
         return result
 
     def quadratic(self, other: "Matrix", matrix: Array) -> Array:
-        """x_i' matrix z_i for every row i. The matrix is symmetric if `other` is this one."""
+        """The form x_i' matrix z_i for every row i. The matrix is symmetric if `other` is this one."""
         q = len(self.dense)
         r = len(other.dense)
         same = other is self
@@ -117,7 +119,7 @@ class Matrix:
         return np.concatenate([top, rest])
 
     def take(self, rows: Array) -> "Matrix":
-        """`rows` are positions."""
+        """The matrix of the rows at these positions."""
         coded = self.coded
         if coded:
             coded = Coded(coded.slots.take(rows, axis=1), coded.values.take(rows, axis=1), coded.size)
@@ -129,6 +131,7 @@ class Matrix:
 
 
 def _weighted_product(left: Array, right: Array, weights: Array) -> Array:
+    """The product left W right' of dense columns, by BLAS."""
     # dot, since matmul keeps the interpreter lock when its result is small.
     if left is right and left.size > 20_000:
         # A product with its own transpose takes half the work.
@@ -147,6 +150,7 @@ def _weighted_product(left: Array, right: Array, weights: Array) -> Array:
 
 
 def _kernels() -> ModuleType:
+    """The compiled kernels, which are imported only when needed, as numba is slow to load."""
     from countfit.design import kernels
 
     return kernels

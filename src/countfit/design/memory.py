@@ -33,7 +33,7 @@ KEPT_CELLS = 3_000_000
 
 
 def spread_positions(count: int, size: int) -> Array:
-    """One row from each of `size` stretches, at a place that no period in the data can follow."""
+    """The positions of a sample: one row from each of `size` stretches, at a place that no period can follow."""
     if size >= count:
         return np.arange(count)
     jitter = np.random.default_rng(size).random(size)
@@ -47,6 +47,7 @@ class MemoryRows(Rows):
     first = 0
 
     def __init__(self, design: Design, frame: Frame, positions: Array | None) -> None:
+        """Recode the frame's factors to the design's levels."""
         self.design = design
         self.frame = frame
         self.positions = positions
@@ -71,6 +72,7 @@ class MemoryRows(Rows):
         self._outcome: Outcome | None = None
 
     def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
+        """Apply `function` to each block and combine the results. The blocks are kept if they are small."""
         if self._kept is None:
             if self.count * self.design.cells_per_row > KEPT_CELLS:
                 return self.fold_once(function, combine)
@@ -80,7 +82,7 @@ class MemoryRows(Rows):
         return reduce(combine, ordered_map(function, self._kept))
 
     def fold_once(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]) -> Result:
-        """`fold`, keeping no block."""
+        """The result of `fold`, without keeping any block."""
         return reduce(combine, ordered_map(lambda span: function(self.block(span)), self._spans()))
 
     def sample(self, size: int) -> "MemoryRows":
@@ -95,6 +97,7 @@ class MemoryRows(Rows):
         return self.frame.table[name]
 
     def take(self, rows: Array) -> "MemoryRows":
+        """The rows at these positions among these ones."""
         other = self.with_design(self.design)
         other.positions = rows if self.positions is None else self.positions[rows]
         other.count = len(rows)
@@ -110,7 +113,7 @@ class MemoryRows(Rows):
         return other
 
     def repeated(self) -> "MemoryRows":
-        """With each row as many times as its frequency says."""
+        """These rows, each as many times as its frequency says."""
         if self.outcome().freq is None:
             return self
         rows = self.take(np.repeat(np.arange(self.count), np.asarray(self.outcome().freq, dtype=np.intp)))
@@ -142,7 +145,7 @@ class MemoryRows(Rows):
         return values
 
     def outcome(self, span: slice | None = None) -> Outcome:
-        """Of the rows in `span`; of all by default."""
+        """The response, exposure and weights of the rows in `span`; of all by default."""
         span = span or slice(0, self.count)
         if self._outcome is not None:
             return self._outcome.take(span)
@@ -159,10 +162,12 @@ class MemoryRows(Rows):
         return Outcome(y, exposure, trials, weight if trials is None else None, freq)
 
     def group_codes(self, span: slice | None = None) -> Mapping[str, Array]:
+        """The codes of each grouping variable, for the rows in `span`; for all by default."""
         rows = self._in_table(span or slice(0, self.count))
         return {key: codes[rows] for key, codes in self._groups.items()}
 
     def block(self, span: slice) -> Block:
+        """The block of the rows in `span`, newly built."""
         design = self.design
         rows = self._in_table(span)
         values = self.values(rows)
@@ -192,6 +197,7 @@ class MemoryRows(Rows):
         return as_numbers(self.frame.values[node.key][rows])
 
     def _spans(self) -> list[slice]:
+        """The rows of each block. Several blocks are of equal size and, where the rows allow, even in number."""
         if self.count * self.design.cells_per_row <= UNTHREADED_CELLS:
             return [slice(0, self.count)]
         size = min(max(BLOCK_CELLS // self.design.cells_per_row, BLOCK_ROWS[0]), BLOCK_ROWS[1])

@@ -31,6 +31,7 @@ _MISTAKEN_FOR = {
 
 
 def check_types(design: Design, spec: Spec, table: Table) -> None:
+    """Refuse a column of new data whose type would be mistaken for the one that it had in the fit."""
     for name in spec.columns:
         fitted = design.types.get(name)
         if fitted is None or name not in table or (own := type_of(table[name])) is fitted:
@@ -48,7 +49,10 @@ def check_types(design: Design, spec: Spec, table: Table) -> None:
 
 
 def warn_beyond_splines(frame: Frame) -> None:
-    """A natural spline is meant to go on straight, but a B-spline says nothing about what lies beyond its knots."""
+    """Warn of values beyond the boundary knots of a `bs()` term.
+
+    A natural spline is meant to go on straight, but a B-spline says nothing about what lies beyond its knots.
+    """
     for node in (each for outer in frame.spec.nodes if outer.kind != "name" for each in outer.walk()):
         if node.function != "bs":
             continue
@@ -65,6 +69,7 @@ def warn_beyond_splines(frame: Frame) -> None:
 
 
 def _is_mistaken(spec: Spec, name: str, column: Column, fitted: ColumnType) -> bool:
+    """Whether a column of another kind than the fit's would silently be computed with."""
     own = type_of(column)
     if is_blank(column):
         return False
@@ -75,12 +80,13 @@ def _is_mistaken(spec: Spec, name: str, column: Column, fitted: ColumnType) -> b
 
 
 def _texts_compared_with(spec: Spec, name: str) -> list[str]:
+    """The quoted texts in the model's comparisons with this column."""
     tests = (each for node in spec.nodes for each in node.walk() if each.is_operator(*MATCHING) and name in each.names)
     return [each.value for test in tests for each in test.walk() if each.kind == "text"]
 
 
 def _spells_a_number(text: str) -> bool:
-    """Just as that number is spelled as a level: "7" does, and "007" doesn't."""
+    """Whether the text is just how a number is spelled as a level: "7" is, and "007" isn't."""
     try:
         return bool(np.isfinite(float(text))) and level_key(float(text)) == text
     except ValueError:

@@ -51,6 +51,7 @@ def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple
 
 
 def for_response(spec: Spec, family: Family, summary: DataSummary) -> Family:
+    """The family for a categorical response's levels, whose number it must allow; otherwise the family as it is."""
     assert spec.response is not None
     if (levels := summary.levels.get(spec.response.key)) is None:
         return family

@@ -54,6 +54,6 @@ def order_of_keeping(spec: Spec, layouts: Sequence[Layout]) -> Array:
 
 
 def _amounts_in(spec: Spec, piece: Piece) -> list[str]:
-    """The data's columns in its numeric variables."""
+    """The data's columns in a piece's numeric variables."""
     numeric = (variable for variable in piece.variables if variable.levels is None)
     return [name for variable in numeric for name in spec.variables[variable.key].names]

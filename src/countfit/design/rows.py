@@ -64,6 +64,7 @@ class Rows:
     count: int
 
     def fold(self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result] = summed) -> Result:
+        """Apply `function` to each block, and combine the results in row order."""
         raise NotImplementedError
 
     def sample(self, size: int) -> "MemoryRows":
@@ -75,7 +76,7 @@ class Rows:
         return self.sample(size)
 
     def example_of(self, name: str) -> Column:
-        """Has the type of this column of the data, and all of its levels."""
+        """A column with the type of this column of the data, and with all of its levels."""
         raise NotImplementedError
 
     def with_design(self, design: Design) -> "Rows":
@@ -91,7 +92,7 @@ class Rows:
         raise NotImplementedError
 
     def describe(self, positions: Array, total: int) -> str:
-        """Some of the rows, in words."""
+        """A phrase for `total` rows, of which the first are at these positions."""
         raise NotImplementedError
 
     def verify(self) -> None:
@@ -103,7 +104,7 @@ class Rows:
 
 
 def blas_held(rows: Rows) -> AbstractContextManager[None]:
-    """Holds BLAS to one thread throughout a fit, unless that is too small for BLAS to start any.
+    """A context that holds BLAS to one thread throughout a fit, unless that is too small for BLAS to start any.
 
     NumPy and SciPy each bring a BLAS whose idle threads spin, and so stall the other's, and our own.
     """

@@ -43,7 +43,7 @@ class DataSummary:
     fractional: int = 0
 
     def joined(self, other: "DataSummary") -> "DataSummary":
-        """The counts of both. Levels are left to whoever knows their order."""
+        """The summary with the counts of both. Levels are left to whoever knows their order."""
         return DataSummary(
             self.rows + other.rows,
             self.nobs + other.nobs,
@@ -60,6 +60,7 @@ class DataSummary:
         return sorted(self.missing_in.items(), key=lambda item: (-item[1], item[0]))
 
     def notes(self, response: str, family: Family) -> list[Note]:
+        """The notes on rows that were left out, and on counts that aren't whole."""
         notes = []
         for reason, count in self.reasons():
             columns = listing(f"{name}: {n:,}" for name, n in self.most_missing())
@@ -76,7 +77,7 @@ class DataSummary:
 
 
 def screen(frame: Frame, family: Family) -> DataSummary:
-    """`screen_rows`, and the levels that the used rows have."""
+    """Screen the rows as `screen_rows` does, and add the levels of the used rows to the summary."""
     spec = frame.spec
     summary = screen_rows(frame, family)
     used = frame.used()
@@ -126,6 +127,7 @@ def screen_rows(frame: Frame, family: Family) -> DataSummary:
 
 
 def require_rows(summary: DataSummary) -> None:
+    """Raise if no row can be used, and say why."""
     if not summary.rows:
         causes = [f"{counted(count, 'row')} with {REASONS[reason]}" for reason, count in summary.reasons()]
         worst = f" Most missing values are in {summary.most_missing()[0][0]!r}." if summary.missing_in else ""
@@ -157,6 +159,7 @@ def _response(frame: Frame, node: Node, family: Family) -> Array | None:
 
 
 def _screen_exposure(frame: Frame, family: Family, y: Array | None) -> None:
+    """Leave out the rows with no exposure and no events, and refuse those with events but no exposure."""
     empty = []
     if node := frame.spec.inputs.get("exposure"):
         empty.append((node, check_exposure(frame, node) == 0))
@@ -176,6 +179,7 @@ def _screen_exposure(frame: Frame, family: Family, y: Array | None) -> None:
 
 
 def check_exposure(frame: Frame, node: Node) -> Array:
+    """The exposure, which must not be negative."""
     exposure = frame.numbers(node)
     remedy = "An exposure is a time or a size, not its logarithm; give a logarithm as offset=."
     frame.refuse(exposure < 0, node, "is negative", remedy)
@@ -183,6 +187,7 @@ def check_exposure(frame: Frame, node: Node) -> Array:
 
 
 def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int:
+    """The number of used rows without a whole count. A proportion of an unknown total is an error."""
     if family.quasi or not family.takes_fractions or y.dtype.kind != "f":
         return 0
     if family.response == "count":
@@ -196,6 +201,7 @@ def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int
 
 
 def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) -> tuple[Any, ...]:
+    """The levels of a factor that occur in the used rows. Text that is probably no factor is refused."""
     size = len(factor.levels)
     # A sample of the rows usually finds every level, and spares counting them all.
     step = max(1, len(factor) // (200 * size + 1)) | 1

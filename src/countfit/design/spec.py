@@ -11,11 +11,13 @@ from countfit.formula.terms import RandomTerm, Side
 
 @dataclass(eq=False)
 class Spec:
-    """`sides` are by the role of the predictor. `inputs` may hold "exposure", "offset", "weights" and "freq",
-    and "trials" where the weights are those of a binomial proportion.
+    """The expressions that a model reads from the data. Fits share a spec, so it is never changed once made.
 
-    `groups` are columns that only label the rows, and `clusters` the keys of those that cluster the errors.
-    The `absorbed` factors are always among them, since no predictor is right without those.
+    `sides` are by the role of the predictor. `inputs` may hold "exposure", "offset", "weights" and "freq", and "trials"
+    where the weights are those of a binomial proportion.
+
+    `groups` are columns that only label the rows, and `clusters` the keys of those that cluster the errors. The
+    `absorbed` factors are always among them, since no predictor is right without those.
     """
 
     response: Node | None
@@ -32,6 +34,7 @@ class Spec:
 
     @cached_property
     def variables(self) -> dict[str, Node]:
+        """The variables of all the predictors, by their keys."""
         return {key: node for side in self.sides.values() for key, node in side.variables.items()}
 
     @property
@@ -62,7 +65,7 @@ class Spec:
 
     @cached_property
     def offset_nodes(self) -> list[Node]:
-        """Those of all the predictors."""
+        """The offsets of all the predictors."""
         return [node for nodes in self.offsets.values() for node in nodes]
 
     @cached_property
@@ -84,4 +87,5 @@ class Spec:
         return list(dict.fromkeys(node.value for node in nodes if node.kind == "name"))
 
     def for_prediction(self, inputs: Mapping[str, Node], groups: Sequence[Node] = ()) -> "Spec":
+        """The spec for new data: the same predictors, with these inputs and groups and no response."""
         return Spec(None, self.sides, inputs, groups, absorbed=self.absorbed)

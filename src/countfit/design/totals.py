@@ -10,7 +10,7 @@ from countfit.numerics.types import Array
 
 
 def totals_by_group(matrix: Matrix, weights: Array, codes: Array, groups: int) -> Array:
-    """(width, groups): X' w over the rows of each code."""
+    """The sums X' w over the rows of each code, of shape (width, groups)."""
     totals = np.zeros((matrix.width, groups))
     for total, column in zip(totals, matrix.dense, strict=False):
         total += np.bincount(codes, column * weights, groups)
@@ -35,6 +35,7 @@ class KeyedTotals:
         return KeyedTotals([both.merged()]) if sum(rest) >= first else both
 
     def merged(self) -> tuple[Array, Array]:
+        """The distinct keys, and the totals for each."""
         if len(self.pieces) == 1:
             return self.pieces[0]
         codes, keys = pd.factorize(np.concatenate([keys for keys, _ in self.pieces]))

@@ -54,6 +54,7 @@ class Sample:
             raise ValueError(ALL_MISSING)
 
     def total(self, function: Callable[[Array], Array]) -> float:
+        """The sum of `function` over the values, each as often as it occurs."""
         terms = function(self.values)
         return float(terms.sum() if self.freq is None else terms @ self.freq)
 
@@ -80,10 +81,12 @@ class Sample:
         return self.total(lambda x: x) / self.total(np.ones_like)
 
     def deviation(self, about: float) -> float:
+        """The root of the mean squared distance from `about`, with n - 1 as the divisor."""
         return float(np.sqrt(self.total(lambda x: (x - about) ** 2) / max(self.total(np.ones_like) - 1, _LEAST_DF)))
 
 
 def learn_scale(sample: Sample, center: float = True, scale: float = True) -> State:
+    """The centre and spread for `scale()`. Each is learned if its argument is TRUE, and otherwise taken as given."""
     middle = sample.mean() if center is True else float(center)
     spread = sample.deviation(middle) if scale is True else float(scale or 1)
     if not spread > 0:
@@ -96,7 +99,7 @@ def apply_scale(x: Array, state: State) -> Array:
 
 
 def learn_poly(sample: Sample, degree: float = 1, raw: bool = False) -> State:
-    """The three-term recurrence of R's orthonormal polynomials."""
+    """The centres and norms in the three-term recurrence of R's orthonormal polynomials; if `raw`, just the degree."""
     degree = _whole(degree, "degree", 1)
     if raw:
         return {"degree": degree}
@@ -111,12 +114,14 @@ def learn_poly(sample: Sample, degree: float = 1, raw: bool = False) -> State:
 
 
 def apply_poly(x: Array, state: State) -> Columns:
+    """The columns of `poly()`: raw powers, or orthonormal polynomials."""
     if "degree" in state:
         return Columns.numbered(np.cumprod(np.broadcast_to(x, (state["degree"], len(x))), axis=0))
     return Columns.numbered(np.array(_orthonormal(x, state)[1:]))
 
 
 def _orthonormal(x: Array, state: State) -> list[Array]:
+    """The values of the polynomials that `state` has so far, from degree 0 up."""
     norms = state["norms"]
     columns = [np.zeros(1), np.full(len(x), 1 / norms[0])]
     for j, center in enumerate(state["centers"]):
@@ -132,6 +137,7 @@ def learn_bs(
     intercept: bool = False,
     Boundary_knots: Any = None,
 ) -> State:
+    """The knots and settings of a B-spline basis, as R's `bs()` chooses them."""
     degree = _whole(degree, "degree", 1)
     state = _knots(sample, df, knots, degree + 1 if intercept else degree, Boundary_knots)
     return state | {"degree": degree, "intercept": bool(intercept), "natural": False, "linear_tails": True}
@@ -144,12 +150,16 @@ def learn_ns(
     intercept: bool = False,
     Boundary_knots: Any = None,
 ) -> State:
+    """The knots and settings of a natural cubic spline basis, as R's `ns()` chooses them."""
     state = _knots(sample, df, knots, 2 if intercept else 1, Boundary_knots)
     return state | {"degree": 3, "intercept": bool(intercept), "natural": True, "linear_tails": True}
 
 
 def apply_spline(x: Array, state: State) -> Columns:
-    """Beyond the boundary it goes on along its tangent; without `linear_tails`, as its last polynomial."""
+    """The columns of a B-spline or natural spline basis.
+
+    Beyond the boundary it goes on along its tangent; without `linear_tails`, as its last polynomial.
+    """
     low, high = state["boundary"]
     degree = state["degree"]
     # On a unit interval, so that the result doesn't depend on the column's units.
@@ -179,9 +189,10 @@ def apply_spline(x: Array, state: State) -> Columns:
 
 
 def _polynomial_pieces(knots: Array, degree: int, starts: Array) -> Array:
-    """(powers from the highest, starts, B-splines): each B-spline as a polynomial in the distance from each start.
+    """Each B-spline as a polynomial in the distance from each start.
 
-    This is Cox and de Boor's recurrence. SciPy's splines take longer to import than most fits do to run.
+    The shape is (powers from the highest, starts, B-splines). This is the recurrence of Cox (1972) and de Boor (1972).
+    SciPy's splines take longer to import than most fits do to run.
     """
     interval = np.minimum(np.searchsorted(knots, starts, "right") - 1, len(knots) - degree - 2)
     pieces = np.eye(len(knots) - 1)[None, interval]
@@ -196,6 +207,10 @@ def _polynomial_pieces(knots: Array, degree: int, starts: Array) -> Array:
 
 
 def _knots(sample: Sample, df: float | None, knots: Any, without_knots: int, boundary: Any) -> State:
+    """A spline's boundary and inner knots: those given, or else quantiles.
+
+    `without_knots` is the number of columns that it has with no inner knot.
+    """
     low, high = sample.range() if boundary is None else sorted(float(value) for value in boundary)
     if not -np.inf < low < high < np.inf:
         raise ValueError("the values don't vary")
@@ -216,12 +231,14 @@ def _knots(sample: Sample, df: float | None, knots: Any, without_knots: int, bou
 
 
 def _whole(value: float, name: str, least: int) -> int:
+    """A setting as an integer, which must be from `least` to `MOST_COLUMNS`."""
     if not (least <= value <= MOST_COLUMNS and value == int(value)):
         raise ValueError(f"{name} must be a whole number from {least} to {MOST_COLUMNS}")
     return int(value)
 
 
 def _summary(statistic: Callable[[Sample], float]) -> tuple[Callable[..., State], Callable[..., Any]]:
+    """The learning and the applying function for a statistic such as `mean(x)`."""
     return lambda sample, na_rm=True: {"value": statistic(sample)}, lambda x, state: state["value"]
 
 

@@ -21,7 +21,7 @@ from countfit.formula.syntax import Node
 from countfit.formula.values import TextAsNumber, numbers
 
 Value: TypeAlias = Column | Columns
-# Gives the training values of an expression, from which a transform learns.
+# A function that gives the training values of an expression, from which a transform learns.
 TrainingValues: TypeAlias = Callable[[Node, Any], Sample]
 MATCHING = ("==", "!=", "%in%")
 COMPARING = (*COMPARISONS, "%in%")
@@ -33,7 +33,10 @@ CONTRASTS = re.compile(r"contr\.|(sum|helmert|poly|diff)\b", re.IGNORECASE)
 
 
 class Evaluator:
-    """`states` holds what transforms have learned. With a `training_values`, a missing state is learned and added."""
+    """The evaluation of expressions on one table.
+
+    `states` holds what transforms have learned. If `training_values` is given, a missing state is learned and added.
+    """
 
     sees_all_levels = True
 
@@ -58,10 +61,12 @@ class Evaluator:
         return value
 
     def _read(self, name: str) -> Column:
+        """A column of the table, read by the type that it had in the fit."""
         column = self.table[name]
         return as_fitted(column, self.types[name]) if name in self.types else column
 
     def _value(self, node: Node) -> Any:
+        """The value of an expression: a column, or a number, text or list that the formula spells out."""
         if node.kind == "name":
             known = node.value in CONSTANTS and node.value not in self.table
             return CONSTANTS[node.value] if known else self._read(node.value)
@@ -106,7 +111,10 @@ class Evaluator:
         return [type_of(self._read(name)) for name in node.names if name in self.table]
 
     def _at_own_precision(self, node: Node, value: Any) -> Any:
-        """What is computed from float32 columns alone has no more digits than they have."""
+        """An expression's value, marked with the precision of its columns if they all have a lower one.
+
+        What is computed from float32 columns alone has no more digits than they have.
+        """
         if node.kind == "name" or type(value) is not np.ndarray or value.dtype != np.float64:
             return value
         precisions = {each.precision for each in self._types_in(node)}
@@ -115,6 +123,7 @@ class Evaluator:
         return TypedArray.of(value, ColumnType("number", precisions.pop()))
 
     def _check_comparison(self, node: Node, sides: list[Any]) -> None:
+        """Refuse a chained comparison, one across types, and in training one with a level that doesn't exist."""
         mistakes.refuse_chain(node)
         if all(map(_is_plain_number, sides)):
             return
@@ -124,10 +133,11 @@ class Evaluator:
             mistakes.refuse_unknown_levels(node, sides)
 
     def _setting(self, node: Node) -> Any:
-        """In `raw = T`, T is true even if the data have such a column."""
+        """The value of a keyword argument. In `raw = T`, T is true even if the data have such a column."""
         return CONSTANTS[node.value] if node.kind == "name" and node.value in ("T", "F") else self._value(node)
 
     def _function(self, node: Node) -> Callable[..., Any]:
+        """The function that computes a call or an operator. One that isn't on the allow-list is an error."""
         if node.kind == "sum":
             return partial(added, node.value)
         if node.kind == "operator":
@@ -147,6 +157,7 @@ class Evaluator:
         return FUNCTIONS[name]
 
     def _transform(self, node: Node, name: str, x: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """The value of a transform such as `poly(x, 2)`, whose state is learned first if it is missing."""
         learn, apply = LEARNED[name]
         x = numbers(x)
         settings = (*arguments, *keywords.values())
@@ -159,7 +170,10 @@ class Evaluator:
 
 
 def _as_in_format_1(function: Callable[..., Any], sides: list[Any]) -> Any:
-    """A model in that format was fitted without checks of types, and without the rows in which a side is missing."""
+    """A logical operator's result as a model that was saved in format 1 computes it.
+
+    A model in that format was fitted without checks of types, and without the rows in which a side is missing.
+    """
     result = function(*sides)
     for side in sides:
         if isinstance(side, np.ndarray | Factor):
@@ -172,6 +186,6 @@ def _is_plain_number(value: Any) -> bool:
 
 
 def _number(text: str) -> float:
-    """A long integer stays one, since it may be an ID."""
+    """The value of a numeric literal. A long integer stays one, since it may be an ID."""
     value = float(text)
     return int(text) if EXACT_IN_A_FLOAT <= value < np.inf and text.isdigit() else value

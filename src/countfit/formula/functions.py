@@ -29,11 +29,16 @@ CONSTANTS |= {"FALSE": False, "False": False, "F": False}
 
 @dataclass(frozen=True)
 class Treatment:
+    """patsy's way of naming a reference level, as in `C(x, Treatment("b"))`."""
+
     reference: Any = None
 
 
 def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> Factor:
-    """`levels` orders the levels, `labels` renames them in that order, and `ref` is put first."""
+    """R's `factor()`: the column as declared categories.
+
+    `levels` orders the levels, `labels` renames them in that order, and `ref` is put first.
+    """
     if not isinstance(x, Factor | np.ndarray):
         raise TypeError("it needs one column")
     result = as_factor(x)
@@ -54,6 +59,7 @@ def factor(x: Any, levels: Any = None, ref: Any = None, labels: Any = None) -> F
 
 
 def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False) -> Factor:
+    """R's `cut()`: the factor of the intervals between the breaks in which the values lie."""
     precision = type_of(x).precision if isinstance(x, np.ndarray) else None
     x = numbers(x)
     edges = np.unique([numbers(edge) for edge in as_tuple(breaks)])
@@ -75,6 +81,8 @@ def cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_low
 
 
 def interaction(*columns: Any) -> Factor:
+    """R's `interaction()`: the factor of the combinations that occur, with the first column varying fastest."""
+
     def crossed(a: Factor, b: Factor) -> Factor:
         cells = np.where((a.codes < 0) | (b.codes < 0), np.nan, a.codes + len(a.levels) * b.codes.astype(float))
         found = as_factor(cells)
@@ -91,6 +99,7 @@ def logarithm(x: Any, base: Any = None) -> Any:
 
 
 def cbind(*columns: Any, **named: Any) -> Columns:
+    """R's `cbind()`: several numeric columns as one value."""
     values = np.array(np.broadcast_arrays(*map(numbers, (*columns, *named.values()))))
     if values.ndim != 2:
         raise ValueError("it needs columns")
@@ -98,6 +107,7 @@ def cbind(*columns: Any, **named: Any) -> Columns:
 
 
 def ifelse(test: Any, yes: Any, no: Any) -> Any:
+    """R's `ifelse()`, which is missing where the test is. Two quoted texts give a factor."""
     test = numbers(test)
     if isinstance(yes, str) and isinstance(no, str) and np.ndim(test):
         levels = sorted({yes, no})
@@ -116,19 +126,24 @@ def as_numeric(x: Any) -> Any:
 
 
 def combine(*values: Any) -> tuple[Any, ...]:
+    """R's `c()`: a list of numbers or quoted texts."""
     if any(isinstance(value, Factor | Columns | np.ndarray) for value in values):
         raise TypeError("it takes numbers or quoted text, not columns")
     return tuple(item for value in values for item in as_tuple(value))
 
 
 def sequence(start: Any, stop: Any) -> tuple[float, ...]:
+    """R's `a:b` inside a call: the numbers from a up to b."""
     if np.ndim(numbers(start)) or np.ndim(numbers(stop)) or not 0 <= stop - start <= 10_000:
         raise ValueError("inside a call, a:b counts up from a to b, by at most 10,000; for a product, write a*b")
     return tuple(np.arange(start, stop + _SEQUENCE_TOLERANCE).tolist())
 
 
 def _with_reference(x: Factor, reference: Any) -> Factor:
-    """A reference that doesn't occur is kept as an empty level, as new data may lack it."""
+    """The factor with this level first.
+
+    A reference that doesn't occur is kept as an empty level, as new data may lack it.
+    """
     key = level_key(reference)
     others = [j for j, other in enumerate(x.keys) if other != key]
     positions = np.zeros(len(x.levels), dtype=int)
@@ -139,6 +154,8 @@ def _with_reference(x: Factor, reference: Any) -> Factor:
 
 
 def _numeric(function: Callable[..., Any], arity: int | None = 1) -> Callable[..., Any]:
+    """A NumPy function as one of a formula, with `arity` numeric arguments; None reduces over any number of them."""
+
     def call(*values: Any) -> Any:
         if arity is None:
             return reduce(function, map(numbers, values))
@@ -150,7 +167,7 @@ def _numeric(function: Callable[..., Any], arity: int | None = 1) -> Callable[..
 
 
 def _dividing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """%% or %/%, exactly for long integers: they take a household's number out of a person's, say."""
+    """The operator %% or %/%, exact for long integers. It may take a household's number out of a person's, say."""
 
     def call(left: Any, right: Any) -> Any:
         integers = exact_integers(left)
@@ -163,7 +180,10 @@ def _dividing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def added(signs: str, *items: Any) -> Any:
-    """A chain of + and -. Dates that all have a time zone are subtracted as moments, whatever their clocks show."""
+    """The value of a chain of + and -.
+
+    Dates that all have a time zone are subtracted as moments, whatever their clocks show.
+    """
     dates = [item for item in items if isinstance(item, np.ndarray) and item.dtype.kind == "M"]
     if len(dates) > 1 and all(exact_values(each) is not None for each in dates):
         items = tuple(exact_values(item) if any(item is each for each in dates) else item for item in items)
@@ -171,7 +191,7 @@ def added(signs: str, *items: Any) -> Any:
 
 
 def names_reference(node: Node) -> bool:
-    """Whether it is a factor whose reference level the formula chooses."""
+    """Whether the expression is a factor whose reference level the formula chooses."""
     if node.is_call("relevel"):
         return True
     settings = [*node.arguments[1:], *(value for _, value in node.keywords)]

@@ -31,7 +31,7 @@ _FEW_VALUES = 8
 
 
 def both(left: Any, right: Any) -> Any:
-    """False if either side is, whatever the other may be."""
+    """Logical "and": false if either side is, whatever the other may be."""
     left = numbers(left)
     right = numbers(right)
     possible = (left != 0) & (right != 0)
@@ -39,7 +39,7 @@ def both(left: Any, right: Any) -> Any:
 
 
 def either(left: Any, right: Any) -> Any:
-    """True if either side is, whatever the other may be."""
+    """Logical "or": true if either side is, whatever the other may be."""
     left = numbers(left)
     right = numbers(right)
     certain = (left > 0) | (left < 0) | (right > 0) | (right < 0)
@@ -47,12 +47,13 @@ def either(left: Any, right: Any) -> Any:
 
 
 def negation(value: Any) -> Any:
+    """Logical "not"."""
     value = numbers(value)
     return _truth(value == 0, unknown=np.isnan(value))
 
 
 def compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """Missing where either side is."""
+    """The result of a comparison, which is missing where either side is."""
     # At most one side changes: quoted text, and only beside a column.
     left = _in_terms_of(right, left)
     right = _in_terms_of(left, right)
@@ -62,7 +63,7 @@ def compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 
 def is_in(column: Any, values: Any) -> Array:
-    """As in R, a missing value is in the list only if that has NA."""
+    """R's `%in%`. As in R, a missing value is in the list only if that has NA."""
     if not isinstance(column, Factor | np.ndarray):
         raise TypeError("it needs one column")
     wanted = [value for value in as_tuple(values) if value == value]
@@ -77,12 +78,14 @@ def is_in(column: Any, values: Any) -> Array:
 
 
 def _truth(is_true: Any, unknown: Any) -> Any:
+    """Truth values as 1 and 0, with NaN where they are `unknown`."""
     result = np.array(is_true, dtype=np.float64)
     np.copyto(result, np.nan, where=unknown)
     return result[()]
 
 
 def _equals(column: Any, value: Any) -> Any:
+    """Where the column equals one value, which is false where it is missing."""
     if isinstance(value, str):
         return _among_levels(as_factor(column), [value]) == 1
     return operator.eq(*_comparable(column, value))
@@ -115,6 +118,7 @@ def _in_terms_of(column: Any, value: Any) -> Any:
 
 
 def _date(text: str, column: Any) -> Array:
+    """A quoted date as a column of one row, to be compared with this column."""
     period = type_of(column).period
     try:
         if not _DATE.fullmatch(text) and not (period and re.fullmatch(r"\d{4}-?Q[1-4]", text)):
@@ -128,6 +132,7 @@ def _date(text: str, column: Any) -> Array:
 
 
 def _duration(text: str) -> Array:
+    """A quoted duration as a column of one row."""
     try:
         # pandas would take a bare number for nanoseconds.
         if not re.search("[a-z:]", text, re.IGNORECASE):
@@ -162,6 +167,7 @@ def exact_integers(value: Any) -> Any:
 
 
 def _compare_text(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """The result of == or != between a column and a level. Text can't be compared in any other way."""
     is_column_on_right = isinstance(right, Factor | np.ndarray)
     column = right if is_column_on_right else left
     value = left if is_column_on_right else right
@@ -174,6 +180,7 @@ def _compare_text(function: Callable[[Any, Any], Any], left: Any, right: Any) ->
 
 
 def _among_levels(factor: Factor, values: Any) -> Array:
+    """Whether each row's level is among the values, as 1 or 0, and NaN where it is missing."""
     wanted = {level_key(as_level(value, factor)) for value in values}
     return np.array([*(float(key in wanted) for key in factor.keys), np.nan])[factor.codes]
 

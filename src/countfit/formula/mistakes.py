@@ -62,7 +62,7 @@ def remedy_for_lacking(function: str) -> str | None:
 
 
 def refuse_chain(node: Node) -> None:
-    """`1 < x < 5` would compare the first result, 0 or 1, with 5."""
+    """Refuse a chained comparison: `1 < x < 5` would compare the first result, 0 or 1, with 5."""
     first, last = node.arguments
     if node.is_operator(*COMPARISONS) and first.is_operator(*COMPARISONS):
         separate = f"{first.label} & {first.arguments[1].label} {node.value} {last.label}"
@@ -70,7 +70,7 @@ def refuse_chain(node: Node) -> None:
 
 
 def refuse_other_type(node: Node, sides: list[Any], counts_days: list[bool]) -> None:
-    """A comparison across types would be false in every row, or true by accident.
+    """Refuse a comparison across types, which would be false in every row, or true by accident.
 
     `counts_days` says of each side whether it was computed from dates, as `start + 30` is.
     """
@@ -98,7 +98,7 @@ def refuse_other_type(node: Node, sides: list[Any], counts_days: list[bool]) -> 
 
 
 def refuse_unknown_levels(node: Node, sides: list[Any]) -> None:
-    """A misspelt level would give a column of zeros."""
+    """Refuse a comparison with a level that the data lack. A misspelt one would give a column of zeros."""
     for column, wanted in (sides, sides[::-1]):
         if not isinstance(column, Factor) or type_of(column).has_numeric_codes or not isinstance(wanted, str | tuple):
             continue
@@ -110,7 +110,10 @@ def refuse_unknown_levels(node: Node, sides: list[Any]) -> None:
 
 
 def _kinds(value: Any) -> set[str]:
-    """Of a column, or of what the formula spells out. NA, and a column of nothing else, go with any."""
+    """The kinds of value in a column, or in what the formula spells out.
+
+    NA, and a column of nothing else, have none, and so go with any.
+    """
     if isinstance(value, Factor | np.ndarray):
         return set() if is_blank(value) else {type_of(value).kind}
     return {"quoted" if isinstance(item, str) else "number" for item in as_tuple(value) if item == item}

@@ -43,10 +43,12 @@ PREFIX_BINDING = {"~": 1, "!": 4, "-": 10, "+": 10}
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`kind` is "number", "name", "text", "call", "operator", "group" or "sum".
+    """One node of a parsed expression.
 
-    `value` is the literal, or the name of the column, function or operator. A sum holds a whole chain of
-    additions, so that a long formula isn't a deep one; its value is the sign of each argument.
+    `kind` is "number", "name", "text", "call", "operator", "group" or "sum".
+
+    `value` is the literal, or the name of the column, function or operator. A sum holds a whole chain of additions, so
+    that a long formula isn't a deep one; its value is the sign of each argument.
     """
 
     kind: str
@@ -78,12 +80,12 @@ class Node:
 
     @cached_property
     def label(self) -> str:
-        """How results spell it."""
+        """The expression as results spell it."""
         return self.value if self.kind == "name" else " ".join(self.spelling.split())
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The names in it that may be columns, in order."""
+        """The names in the expression that may be columns, in order."""
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
 
     @property
@@ -92,6 +94,7 @@ class Node:
         return self.value.removeprefix("np.").removeprefix("numpy.") if self.kind == "call" else ""
 
     def walk(self) -> Iterator["Node"]:
+        """This node and all those below it."""
         yield self
         for child in self.children:
             yield from child.walk()
@@ -116,6 +119,7 @@ def quoted(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Node:
+    """The tree of a formula or an expression."""
     if len(text) > LONGEST_FORMULA:
         raise FormulaError(
             f"The formula has {len(text):,} characters; the limit is {LONGEST_FORMULA:,}. "
@@ -128,6 +132,8 @@ def parse(text: str) -> Node:
 
 
 class _Token(NamedTuple):
+    """A word or a symbol of a formula, with its place in the text. An operator's `kind` is the operator itself."""
+
     kind: str
     value: str
     start: int
@@ -135,6 +141,8 @@ class _Token(NamedTuple):
 
 
 class _FormulaParser:
+    """A parser by precedence climbing, over the tokens of one formula."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
@@ -146,6 +154,7 @@ class _FormulaParser:
         return self.tokens[self.at]
 
     def expression(self, binding: int, depth: int) -> Node:
+        """The next expression, up to an operator that binds no more tightly than `binding`."""
         self.check_depth(depth)
         start = self.next.start
         left = self.operand(depth)
@@ -166,6 +175,7 @@ class _FormulaParser:
         return left
 
     def operand(self, depth: int) -> Node:
+        """The next literal, name, call, bracketed expression, or prefix operator with its operand."""
         token = self.next
         if token.kind not in ("number", "name", "quoted", "text", "(", "[", *PREFIX_BINDING):
             raise self.unexpected("a name or a number")
@@ -185,6 +195,7 @@ class _FormulaParser:
         return self.node("name" if token.kind == "quoted" else token.kind, token.value, token.start, [])
 
     def call(self, function: str, start: int, closing: str, depth: int) -> Node:
+        """A call whose opening bracket has been read. patsy's `Q("name")` becomes that name."""
         arguments = []
         keywords = []
         while self.next.kind != closing:
@@ -210,6 +221,7 @@ class _FormulaParser:
         arguments: list[Node],
         keywords: list[tuple[str, Node]] | None = None,
     ) -> Node:
+        """The node for the text from `start` to the last token that was read."""
         spelling = self.text[start : self.tokens[self.at - 1].end]
         node = Node(kind, value, spelling, tuple(arguments), tuple(keywords or ()))
         self.check_depth(node.depth)
@@ -225,6 +237,7 @@ class _FormulaParser:
         self.advance()
 
     def unexpected(self, wanted: str) -> FormulaError:
+        """The error for a next token that isn't what was `wanted`."""
         token = self.next
         found = "its end" if token.kind == "end" else repr(self.text[token.start : token.end][:30])
         before = self.text[max(token.start - 30, 0) : token.start].strip()
@@ -243,6 +256,7 @@ class _FormulaParser:
 
 
 def _token(match: re.Match[str]) -> _Token:
+    """The token for a match of `TOKEN`, without quotes or R's suffix L."""
     kind = match.lastgroup or "other"
     value = match[kind]
     start = match.start(kind)

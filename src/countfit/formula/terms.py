@@ -26,6 +26,7 @@ class Term:
         return ":".join(node.label for node in self.variables) or "Intercept"
 
     def times(self, other: "Term") -> "Term":
+        """The product of two terms, with each variable once."""
         variables = (*self.variables, *(node for node in other.variables if node.key not in self.keys))
         if len(variables) > HIGHEST_INTERACTION:
             raise FormulaError(
@@ -40,7 +41,7 @@ INTERCEPT = Term()
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
-    """`(terms | group)`. The group is a product of variables. With `||`, the effects are independent."""
+    """A term `(terms | group)`. The group is a product of variables. With `||`, the effects are independent."""
 
     terms: tuple[Term, ...]
     group: Term
@@ -62,7 +63,7 @@ class Side:
 
     @cached_property
     def only_terms(self) -> "Side":
-        """Without offsets and random effects. Predictors with the very same side share their columns."""
+        """This side without offsets and random effects. Predictors with the very same side share their columns."""
         return Side(self.terms) if self.offsets or self.random else self
 
 
@@ -71,20 +72,25 @@ CONSTANT = Side((INTERCEPT,))
 
 @dataclass(frozen=True, eq=False)
 class Formula:
+    """An expanded formula: `response ~ mean | zero`."""
+
     response: Node | None
     mean: Side
     zero: Side | None
 
 
 def expand(text: str, columns: Iterable[str] = ()) -> Formula:
-    """`columns` are what a dot may stand for; those in the response are left out."""
+    """The formula with its terms expanded.
+
+    `columns` are what a dot may stand for; those in the response are left out.
+    """
     if not isinstance(text, str):
         raise FormulaError(f'The formula must be text such as "y ~ x", not a {type(text).__name__}.')
     return _expand(text, tuple(columns) if "." in parse(text).names else ())
 
 
 def updated(old: str, new: str) -> str:
-    """As in R's `update`, a dot in `new` stands for the same part of `old`."""
+    """The formula `new`, in which a dot stands for the same part of `old`, as in R's `update`."""
     if "." not in parse(new).names and split(parse(new))[0] is not None:
         return new
     before = split(parse(old))
@@ -102,11 +108,13 @@ def updated(old: str, new: str) -> str:
 
 
 def without_zero_part(text: str) -> str:
+    """The formula without the terms after its bar."""
     response, mean, zero = split(parse(text))
     return text if zero is None else f"{response.spelling if response else ''} ~ {mean.spelling}"
 
 
 def _substitute(text: str, previous: str) -> str:
+    """The text with `previous`, in parentheses, for each dot."""
     return TOKEN.sub(lambda match: f"{match[0][:-1]}({previous})" if match["name"] == "." else match[0], text)
 
 
@@ -124,6 +132,7 @@ def split(root: Node) -> tuple[Node | None, Node, Node | None]:
 
 @lru_cache(maxsize=256)
 def _expand(text: str, columns: tuple[str, ...]) -> Formula:
+    """The cached work of `expand`."""
     response, mean, zero = split(parse(text))
     if response is not None and response.kind not in ("name", "call", "group"):
         raise FormulaError(
@@ -138,7 +147,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
 
 
 class _Algebra:
-    """Expands one side. Offsets and random effects are lifted out as they are met."""
+    """The expansion of one side of a formula. Offsets and random effects are lifted out as they are met."""
 
     def __init__(self, dot: Sequence[str]) -> None:
         self.dot = dot
@@ -147,13 +156,17 @@ class _Algebra:
         self.random: list[RandomTerm] = []
 
     def side(self, node: Node) -> Side:
+        """The side for this expression, with the intercept first and the terms in order of their degree."""
         terms = sorted(self.terms(node, added=True), key=lambda term: len(term.variables))
         if self.intercept:
             terms.insert(0, INTERCEPT)
         return Side(tuple(terms), tuple(self.offsets), tuple(self.random))
 
     def terms(self, node: Node, added: bool | None = None) -> list[Term]:
-        """`added` is whether the node is added or subtracted, and None inside a product."""
+        """The terms that an expression expands to.
+
+        `added` is whether the node is added or subtracted, and None inside a product.
+        """
         if node.kind == "sum" or node.is_operator("+", "-"):
             return self.sum(node, added)
         if node.kind == "group":
@@ -182,6 +195,7 @@ class _Algebra:
         raise FormulaError(f"{node.label[:60]} is not a term. {remedy}")
 
     def sum(self, node: Node, added: bool | None) -> list[Term]:
+        """The terms of a chain of + and -, taken from left to right."""
         terms: dict[frozenset[str], Term] = {}
         for sign, item in zip(node.value, node.arguments, strict=True):
             for term in self.terms(item, None if added is None else added == (sign == "+")):
@@ -193,6 +207,7 @@ class _Algebra:
         return list(terms.values())
 
     def product(self, node: Node) -> list[Term]:
+        """The terms of `a:b`, `a*b`, `a/b` or `a %in% b`."""
         left, right = (self.terms(argument) for argument in node.arguments)
         if node.value == "/":
             return _distinct([*left, *_crossed([_merged(left)], right)])
@@ -203,6 +218,7 @@ class _Algebra:
         return _crossed(left, right) if node.value == ":" else _distinct([*left, *right, *_crossed(left, right)])
 
     def power(self, node: Node) -> list[Term]:
+        """The terms of `(a + b)^k`: all interactions of up to k of them."""
         base, exponent = node.arguments
         if exponent.kind != "number" or not float(exponent.value).is_integer() or float(exponent.value) < 1:
             raise FormulaError(
@@ -218,6 +234,7 @@ class _Algebra:
         return terms
 
     def offset(self, node: Node, added: bool | None) -> list[Term]:
+        """Add or remove an offset, which gives no term."""
         if added is None or len(node.arguments) != 1 or node.keywords:
             raise FormulaError(f"{node.label[:60]} must have one argument and stand alone: y ~ x + offset(log(t)).")
         self.offsets = [offset for offset in self.offsets if offset.key != node.arguments[0].key]
@@ -226,6 +243,7 @@ class _Algebra:
         return []
 
     def random_effects(self, bar: Node, added: bool | None) -> list[Term]:
+        """Add or remove the random effects of `(terms | groups)`, which give no fixed term."""
         effects, grouping = (_Algebra(self.dot).side(node) for node in bar.arguments)
         groups = [term for term in grouping.terms if term.variables]
         nested = any(side.random or side.offsets for side in (effects, grouping))
@@ -240,6 +258,7 @@ class _Algebra:
 
 
 def _merged(terms: Iterable[Term]) -> Term:
+    """The product of all these terms."""
     merged = INTERCEPT
     for term in terms:
         merged = merged.times(term)
@@ -251,6 +270,7 @@ def _crossed(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
+    """Each term once, in order. Too many are an error, and so are far too many repeats."""
     distinct: dict[frozenset[str], Term] = {}
     for count, term in enumerate(terms):
         distinct.setdefault(term.keys, term)

@@ -8,11 +8,14 @@ from countfit.data.columns import Factor, as_numbers, is_amount, level_key, tidy
 
 
 class TextAsNumber(TypeError):
+    """A text column was given where numbers are needed. The evaluator words the message."""
+
     def __init__(self, factor: Factor) -> None:
         self.factor = factor
 
 
 def numbers(value: Any) -> Any:
+    """A number or a column as float64. Anything else is a TypeError."""
     if isinstance(value, Factor) and not is_amount(value):
         raise TextAsNumber(value)
     if isinstance(value, np.ndarray | Factor):
@@ -39,6 +42,7 @@ def as_level(value: Any, column: Any = None) -> Any:
 
 
 def level_among(value: Any, factor: Factor) -> bool:
+    """Whether a level that the formula spells out is one of the factor's."""
     return level_key(as_level(value, factor)) in factor.keys
 
 

@@ -1,4 +1,4 @@
-"""Batches of text cells to a checked DataFrame."""
+"""Conversion of batches of text cells into a checked DataFrame."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,6 +36,7 @@ class _KeptColumns:
     rows: int = 0
 
     def add(self, batch: CellBatch) -> None:
+        """Append a batch's cells in the kept columns, its line numbers, and its rows labelled as totals."""
         for position, chunks in self.chunks.items():
             chunks.extend(batch.columns[position].chunks)
         self.lines.append(batch.lines)
@@ -43,6 +44,7 @@ class _KeptColumns:
         self.rows += len(batch.lines)
 
     def place(self, row: int) -> str:
+        """Where a row is in the file, such as "visits.csv, line 7"."""
         for lines in self.lines:
             if row < len(lines):
                 break
@@ -59,7 +61,10 @@ def assemble(
     unit: str,
     guesses: Mapping[str, str],
 ) -> pd.DataFrame:
-    """`unit` is what the batches' line numbers count: "line" or "row". `guesses` are as in `FileDetails`."""
+    """The DataFrame of the requested columns, once rows of units, totals and notes have been ruled out.
+
+    `unit` is what the batches' line numbers count: "line" or "row". `guesses` are as in `FileDetails`.
+    """
     selected = select(header, request, file)
     required = [column.position for column in selected if column.required]
     has_row_names = len(header) > 1 and not header[0]
@@ -129,12 +134,15 @@ def _convert_all(
     problems: dict[str, str],
     decimals: dict[str, int],
 ) -> dict[str, Any]:
-    """A column that can't be read stays text, and its message is added to `problems`.
+    """The values of each selected column, by its name.
+
+    A column that can't be read stays text, and its message is added to `problems`.
 
     The position of each column of decimal numbers is added to `decimals`.
     """
 
     def convert(column: Selected) -> Any:
+        """One column's values. Its cells are released, to save memory."""
         cells = pa.chunked_array(kept.chunks.pop(column.position), pa.string())
         try:
             values = read_column(cells, decimal)[1]

@@ -29,9 +29,11 @@ class CellBatch:
     lines: range | NDArray[np.int64]
 
     def row(self, at: int) -> list[str]:
+        """The cells of one row, trimmed, with "" where one is missing."""
         return [(column[at].as_py() or "").strip() for column in self.columns]
 
     def starting_at(self, line: int) -> "CellBatch":
+        """The same rows, with `line` added to each line number."""
         lines = self.lines
         moved = range(line + lines.start, line + lines.stop) if isinstance(lines, range) else line + lines
         return CellBatch(self.columns, moved)
@@ -53,26 +55,33 @@ def without_missing_marks(words: pa.Array) -> pa.Array:
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.Array:
+    """A mask of the cells that match the whole pattern."""
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
 def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    """The cells that match the whole pattern."""
     if len(cells) <= FEW_CELLS and not any(_first_tried(cells, pattern)):
         return cells[:0]
     return cells.filter(matching(cells, pattern))
 
 
 def first_match(cells: pa.Array, pattern: str) -> str | None:
+    """The first cell that matches the whole pattern, if any does."""
     found = matches(cells, pattern)
     return found[0].as_py() if len(found) else None
 
 
 def all_match(cells: pa.Array, pattern: str) -> bool:
+    """Whether every cell that isn't null matches the whole pattern."""
     return all(_first_tried(cells, pattern)) and pc.all(matching(cells, pattern), min_count=0).as_py()
 
 
 def _first_tried(cells: pa.Array, pattern: str) -> Iterator[bool]:
-    """A long cell counts as a match, and is left to Arrow, which never backtracks."""
+    """Whether each of the first few cells matches, by Python's `re`.
+
+    A long cell counts as a match, and is left to Arrow, which never backtracks.
+    """
     fits = re.compile(pattern).fullmatch
     return (len(cell) > 100 or bool(fits(cell)) for cell in cells[:FEW_CELLS].to_pylist() if cell is not None)
 

@@ -49,7 +49,10 @@ def choose_date_format(distinct: pa.Array) -> str | None:
 
 
 def to_dates(cells: pa.Array, date_format: str) -> pa.Array:
-    """Null where a cell isn't such a date. Times with several offsets from UTC are of the type `ON_OWN_CLOCKS`."""
+    """The cells as timestamps.
+
+    Null where a cell isn't such a date. Times with several offsets from UTC are of the type `ON_OWN_CLOCKS`.
+    """
     moments = _parsed(cells, date_format)
     if date_format != _ISO or first_match(cells.drop_null()[:1], _ISO_DATE + _ISO_TIME + _ZONE) is None:
         return moments
@@ -62,7 +65,7 @@ def to_dates(cells: pa.Array, date_format: str) -> pa.Array:
 
 
 def _parsed(cells: pa.Array, date_format: str) -> pa.Array:
-    """In UTC, where a cell has an offset."""
+    """The cells as timestamps without a zone: in UTC, where a cell has an offset."""
     dates = pd.to_datetime(cells.to_pandas(), format=date_format, errors="coerce", utc=True)
     return pa.array(dates).cast(pa.timestamp("us"), safe=False)
 
@@ -74,6 +77,10 @@ def _zone_of(offset: str) -> str:
 
 
 def _only_reading(distinct: pa.Array, formats: list[str]) -> str | None:
+    """The format that reads every cell; None if most cells aren't dates.
+
+    Raises `CellError` for a stray cell, and where two formats give different dates.
+    """
     readings = {date_format: to_dates(distinct, date_format) for date_format in formats}
     complete = [date_format for date_format, dates in readings.items() if not dates.null_count]
     if not complete:
@@ -96,7 +103,10 @@ def _only_reading(distinct: pa.Array, formats: list[str]) -> str | None:
 
 
 def _refuse_future(distinct: pa.Array, dates: pa.Array) -> None:
-    """A year of two digits is taken to be from 1969 to 2068, which puts a birth in 1965 in the future."""
+    """Refuse a year of two digits that lands in the future.
+
+    A year of two digits is taken to be from 1969 to 2068, which puts a birth in 1965 in the future.
+    """
     ahead = distinct.filter(pc.greater(pc.year(dates), datetime.date.today().year))
     if len(ahead):
         raise CellError(

@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Decoding of a file's bytes as text."""
 
 import codecs
 import io
@@ -26,13 +26,14 @@ _SEPARATORS_TO_SPACES = bytes.maketrans(b',;"', b"   ")
 
 
 def find_encoding(source: Source) -> str:
+    """The encoding in which to read a text file: the one that the user named, or else a guess."""
     encoding = source.encoding or guess_encoding(source.read(EXAMINED_BYTES), source)
     # This reads UTF-8 with a byte order mark or without.
     return "utf-8-sig" if source.encoding == "utf-8" else encoding
 
 
 def guess_encoding(content: bytes, source: Source) -> str:
-    """Python's name for it."""
+    """Python's name for the encoding that chardet finds likeliest for these bytes."""
     evidence = _distinct_words(content)
     found = chardet.detect(evidence, max_bytes=EXAMINED_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if found is None:
@@ -52,7 +53,10 @@ def guesses(source: Source, encoding: str | None) -> dict[str, str]:
 
 @contextmanager
 def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
-    """Every line ends in LF. Invalid bytes become U+FFFD, which is refused where a column is used."""
+    """The file as a stream of text.
+
+    Every line ends in LF. Invalid bytes become U+FFFD, which is refused where a column is used.
+    """
     try:
         with source.open() as stream:
             yield io.TextIOWrapper(stream, encoding, errors="replace")
@@ -61,7 +65,10 @@ def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
 
 
 def _distinct_words(content: bytes) -> bytes:
-    """Each word once. In a table's own bytes, digits and repeats would drown what tells code pages apart."""
+    """The bytes to guess an encoding from: each word once.
+
+    In a table's own bytes, digits and repeats would drown what tells code pages apart.
+    """
     # UTF-16 and UTF-32 can't be split byte by byte, and are known by their zero bytes.
     if content.isascii() or b"\0" in content:
         return content

@@ -14,7 +14,10 @@ _LAST_DAY = np.datetime64("9999-12-31")
 
 
 class Clock(NamedTuple):
-    """The numbers count from `origin`, in steps of `seconds` or of `months`. Without an origin, they are lengths."""
+    """How a stored number stands for a time.
+
+    The numbers count from `origin`, in steps of `seconds` or of `months`. Without an origin, they are lengths.
+    """
 
     origin: str | None
     seconds: float = 0.0
@@ -52,13 +55,16 @@ _CLOCKS = {"dta": _STATA, "sav": _SPSS, "sas7bdat": _SAS, "xport": _SAS}
 
 
 def clock_of(file_format: str, display: str | None) -> Clock | None:
-    """None for a display format that shows the number itself."""
+    """How numbers with this display format stand for times; None if it shows the number itself."""
     display = (display or "") if file_format == "dta" else (display or "").upper()
     return next((clock for pattern, clock in _CLOCKS[file_format].items() if re.fullmatch(pattern, display)), None)
 
 
 def to_times(numbers: Array, clock: Clock) -> Array:
-    """Dates, each period as its first day; or for lengths of time and times of day, numbers of days."""
+    """The dates that the numbers stand for, each period as its first day.
+
+    Lengths of time and times of day become numbers of days.
+    """
     if clock.origin is None:
         return numbers * clock.seconds / SECONDS_IN_A_DAY
     origin = np.datetime64(clock.origin)

@@ -43,6 +43,7 @@ class _Sheet:
 
 
 def read_workbook(source: Source, request: Request, sheet: str | int | None) -> pd.DataFrame:
+    """The requested columns of a workbook's table."""
     fastexcel = require("fastexcel", "excel", "Reading Excel files")
     content = source.read()
     try:
@@ -61,6 +62,10 @@ def read_workbook(source: Source, request: Request, sheet: str | int | None) -> 
 
 
 def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], file: str) -> _Sheet:
+    """The named sheet, or else the one with most of the wanted columns. A tie is an error.
+
+    A visible sheet ranks above a hidden one, and a table above mere text.
+    """
     names = book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, sheet, file)]
     best: list[str] = []
     chosen = None
@@ -87,6 +92,7 @@ def _choose_sheet(book: Any, sheet: str | int | None, wanted: Sequence[str], fil
 
 
 def _sheet_name(names: list[str], sheet: str | int, file: str) -> str:
+    """The name of the sheet that is given by its position, or by its name in any letter case."""
     if not isinstance(sheet, str) and 0 <= sheet < len(names):
         return names[sheet]
     for name in sorted(names, key=lambda name: name != sheet):
@@ -101,6 +107,7 @@ def _load(book: Any, name: str, dtype: str) -> Any:
 
 
 def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
+    """A sheet's cells as text, with its header located; None if the sheet is empty."""
     if not loaded.width or not loaded.height:
         return None
     table, errors = loaded.to_arrow_with_errors()
@@ -122,7 +129,7 @@ def _find_table(loaded: Any, wanted: Sequence[str]) -> _Sheet | None:
 
 
 def _spelled(detail: str) -> str:
-    """A cell that fastexcel gives no text for, from its message: an error, or a duration in an OpenDocument sheet."""
+    """The text of a cell that fastexcel gives only a message for: an error, or an OpenDocument duration."""
     if duration := re.search(r'DurationIso\("(-?)PT(\d+)H(\d+)M([\d.]+)S"\)', detail):
         hours, minutes, seconds = map(float, duration.groups()[1:])
         return f"{duration[1]}{(hours + minutes / 60 + seconds / 3600) / 24:.17f}"
@@ -157,7 +164,10 @@ def _exact_body(book: Any, sheet: _Sheet) -> CellBatch:
 
 
 def _durations(book: Any, name: str, body: CellBatch, rows: pa.Array) -> dict[int, pa.ChunkedArray]:
-    """Days, by column, where cells hold a length of time or a time of day. As text, fastexcel makes dates of them."""
+    """The numbers of days, by column, where cells hold a length of time or a time of day.
+
+    As text, fastexcel makes dates of them.
+    """
     # Such cells count from 1900 or 1904, so later dates are spared another reading of the sheet.
     firsts = {at: pc.index(matching(text, _EARLY_MOMENT), True).as_py() for at, text in enumerate(body.columns)}
     early = {at: rows[first].as_py() for at, first in firsts.items() if first >= 0}
@@ -177,12 +187,18 @@ def _durations(book: Any, name: str, body: CellBatch, rows: pa.Array) -> dict[in
 
 
 def _are_times_of_day(days: pa.ChunkedArray) -> bool:
-    """Dates with a zero for "none" among them are not, however many zeros there are."""
+    """Whether these numbers of days are times of day rather than dates.
+
+    Dates with a zero for "none" among them are not, however many zeros there are.
+    """
     return bool(pc.any(pc.less(days, 1)).as_py() and pc.max(days).as_py() < LONGEST_TIME_IN_DAYS)
 
 
 def _check_size(content: bytes, source: Source) -> None:
-    """fastexcel allocates the whole rectangle of a sheet, and ends the process if it can't."""
+    """Refuse a zip archive that is no workbook, unpacks too large, or has a vast and nearly empty sheet.
+
+    fastexcel allocates the whole rectangle of a sheet, and ends the process if it can't.
+    """
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
         if not any(re.search(r"(?i)workbook[^/]*\.(xml|bin)$|^content\.xml$", member.filename) for member in members):
@@ -212,4 +228,5 @@ def _check_size(content: bytes, source: Source) -> None:
 
 
 def _column_number(letters: bytes) -> int:
+    """The number of a sheet's column from its letters: A is 1, and AA is 27."""
     return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters[:8].upper(), 0)

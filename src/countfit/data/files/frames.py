@@ -1,4 +1,4 @@
-"""Arrow columns to the DataFrame that every reader returns."""
+"""Conversion of Arrow columns into the DataFrame that every reader returns."""
 
 import datetime
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ ON_OWN_CLOCKS = pa.struct([("clock", pa.timestamp("us")), ("moment", pa.timestam
 
 
 def to_array(values: pa.ChunkedArray) -> Any:
-    """For a frame: NumPy's types where they hold the values exactly, and pandas' own where they don't."""
+    """An array for a DataFrame: of NumPy's types where they hold the values exactly, and otherwise of pandas' own."""
     if values.null_count == len(values):
         return np.full(len(values), np.nan)
     if values.type == ON_OWN_CLOCKS:
@@ -42,16 +42,20 @@ def to_array(values: pa.ChunkedArray) -> Any:
 
 
 def has_unordered_categories(field: pa.Field) -> bool:
-    """Whether it is a polars Categorical, whose levels are stored as they came. polars itself sorts them as text."""
+    """Whether the field is a polars Categorical, whose levels are stored as they came.
+
+    polars itself sorts them as text.
+    """
     return any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
 
 
 def clocks_and_moments(values: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """The wall-clock times and the moments in UTC of an array of the type `ON_OWN_CLOCKS`."""
     return [pc.struct_field(values, field.name).to_numpy(zero_copy_only=False) for field in ON_OWN_CLOCKS]
 
 
 def _with_own_offsets(clocks: Any, moments: Any) -> pd.Series:
-    """Python's datetimes, since pandas too has one zone for a whole column."""
+    """The times as Python's datetimes, each with its own offset, since pandas too has one zone for a whole column."""
     times = np.full(len(clocks), pd.NaT, dtype=object)
     offsets = clocks - moments
     for offset in np.unique(offsets[~np.isnat(offsets)]):
@@ -61,7 +65,7 @@ def _with_own_offsets(clocks: Any, moments: Any) -> pd.Series:
 
 
 def _from_decimals(values: pa.ChunkedArray) -> Any:
-    """The nearest floats, which Arrow gives only from text. Decimals without places are integers."""
+    """Decimals as the nearest floats, which Arrow gives only from text. Those without places become integers."""
     if values.type.scale != 0:
         return to_array(values.cast(pa.string()).cast(pa.float64()))
     try:
@@ -81,6 +85,7 @@ def to_frame(
     problems: Mapping[str, str] | None = None,
     details: FileDetails = NO_DETAILS,
 ) -> pd.DataFrame:
+    """The DataFrame of these columns, with the file's header, problems and details in its `attrs`."""
     frame = pd.DataFrame(dict(columns), index=pd.RangeIndex(rows), copy=False)
     frame.attrs.update(header=[name for name in header if name], problems=dict(problems or {}), details=details)
     return frame

@@ -35,6 +35,7 @@ def uncommented(row: Row) -> list[str]:
 
 
 def count_matches(row: Row, wanted: Sequence[str]) -> int:
+    """How many of the wanted names the row has, in any letter case."""
     names = {folded(name) for name in wanted} - {"true", "false"}
     return len(names.intersection(map(folded, uncommented(row)))) if names else 0
 
@@ -71,7 +72,10 @@ def _filled(row: Row) -> int:
 
 
 def _header_by_shape(rows: Sequence[Row]) -> int:
-    """Titles fill few cells. Of the rows of words that top the table, the header is the fullest."""
+    """The position of the header, judged only by how many cells each row fills and which of them are values.
+
+    Titles fill few cells. Of the rows of words that top the table, the header is the fullest.
+    """
     filled = list(map(_filled, rows))
     counts = Counter(filled[len(rows) // 2 :])
     usual = max(counts, key=lambda count: (counts[count], count))

@@ -62,6 +62,7 @@ class _Trial:
 
 
 def find_layout(source: Source, wanted: Sequence[str] = ()) -> TextLayout:
+    """The encoding, separator, header and decimal mark of a text file. The `wanted` names help to find them."""
     refuse_other_format(source)
     encoding = find_encoding(source)
     with open_text(source, encoding) as text:
@@ -88,6 +89,7 @@ def find_layout(source: Source, wanted: Sequence[str] = ()) -> TextLayout:
 
 
 def read_line(text: IO[str], file: str) -> str:
+    """The next line. One that is too long is an error."""
     line = text.readline(LONGEST_LINE + 1)
     if len(line) > LONGEST_LINE:
         raise DataError(f"{file} has a line of over {LONGEST_LINE:,} characters. Save it as Parquet.")
@@ -95,6 +97,7 @@ def read_line(text: IO[str], file: str) -> str:
 
 
 def _first_lines(text: IO[str], file: str) -> list[str]:
+    """The sample of lines from which the layout is found."""
     lines: list[str] = []
     size = 0
     filled = 0
@@ -109,12 +112,14 @@ def _first_lines(text: IO[str], file: str) -> list[str]:
 
 
 def _may_separate(separator: str, lines: list[str]) -> bool:
+    """Whether the separator is worth trying on these lines."""
     if separator == "," and lines and "," not in lines[0]:  # perhaps one column of 1,5
         return not all(re.fullmatch(plain_pattern(","), line.strip()) for line in lines if "," in line)
     return separator == SPACES or separator in "".join(lines)
 
 
 def _best_trial(lines: list[str], separators: Sequence[str], wanted: Sequence[str]) -> _Trial | None:
+    """The trial of the separator that splits the lines best, if any splits them at all."""
     trials = (trial for separator in separators if (trial := _try(lines, separator, wanted)))
     return max(trials, key=lambda trial: _merit(trial, wanted), default=None)
 
@@ -133,6 +138,7 @@ def _holds_for_all_lines(trial: _Trial, lines: list[str], wanted: Sequence[str])
 
 
 def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | None:
+    """The sample as this separator splits it; None if that gives no row."""
     if separator == SPACES:
         # Keeps the columns in place, where dropping a "#" cell would not.
         lines = [re.sub(r"^#(?= )", " ", line) if at + 1 < len(lines) else line for at, line in enumerate(lines)]
@@ -160,6 +166,7 @@ def _try(lines: list[str], separator: str, wanted: Sequence[str]) -> _Trial | No
 
 
 def _merit(trial: _Trial, wanted: Sequence[str]) -> tuple[int, ...]:
+    """The key by which trials are ranked, with the strongest evidence first."""
     matches = headers.count_matches(trial.names, wanted)
     fits = 2 * trial.fitting >= len(trial.body)
     is_table = _is_table(trial, wanted)
@@ -173,6 +180,7 @@ def _merit(trial: _Trial, wanted: Sequence[str]) -> tuple[int, ...]:
 
 
 def _is_table(trial: _Trial, wanted: Sequence[str]) -> bool:
+    """Whether the trial has found at least two columns, rather than the words of a sentence."""
     if headers.extent(trial.names) < 2:
         return False
     if trial.separator != SPACES or trial.header.first == 0 or headers.count_matches(trial.names, wanted):
@@ -182,6 +190,7 @@ def _is_table(trial: _Trial, wanted: Sequence[str]) -> bool:
 
 
 def _spans(lines: list[str], header: Record, body: list[Record]) -> tuple[Span, ...]:
+    """The character ranges of the columns of space-aligned text; none if header and rows don't line up."""
     if not body:
         return ()
     spans = aligned_spans(lines[header.first], [lines[record.first] for record in body])
@@ -195,7 +204,10 @@ def _spans(lines: list[str], header: Record, body: list[Record]) -> tuple[Span, 
 
 
 def _aligned_header(lines: list[str], rows: list[Record], at: int, wanted: Sequence[str]) -> int:
-    """Counting words misleads: a title may have as many as the header, and a row with long labels more."""
+    """The position of the header of space-aligned text, given the one that counting words has found.
+
+    Counting words misleads: a title may have as many as the header, and a row with long labels more.
+    """
     if headers.count_matches(rows[at].cells, wanted) > 1:
         return at
     is_set_apart = at + 2 < len(rows) and rows[at + 1].first > rows[at].last + 1
@@ -216,7 +228,10 @@ def _heads_columns(lines: list[str], rows: list[Record]) -> bool:
 
 
 def _has_row_names(lines: list[str], separator: str, names: list[str], body: list[Record]) -> bool:
-    """R's write.table gives every row a name, and the header no cell above them."""
+    """Whether the rows start with a name that has no cell above it.
+
+    R's write.table gives every row a name, and the header no cell above them.
+    """
     longer = [record for record in body if len(record.cells) == len(names) + 1]
     return (
         2 * len(longer) > len(body)

@@ -10,7 +10,10 @@ from countfit.errors import DataError, listing
 
 @dataclass(frozen=True)
 class Request:
-    """`everything` adds the columns that aren't `wanted`; `strict` makes their problems errors too."""
+    """The columns that a caller asks of a file.
+
+    `everything` adds the columns that aren't `wanted`; `strict` makes their problems errors too.
+    """
 
     wanted: tuple[str, ...] = ()
     everything: bool = False
@@ -27,6 +30,7 @@ class Selected:
 
 
 def tidy_name(name: str) -> str:
+    """A column's name with single spaces, none around it, and its accents composed."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", " ").split()))
 
 
@@ -35,7 +39,7 @@ def folded(name: str) -> str:
 
 
 def select(header: Sequence[str], request: Request, file: str) -> list[Selected]:
-    """Wanted columns in the order asked for, or all columns in the file's order."""
+    """The columns to return: the wanted ones in the order asked for, or all in the file's order."""
     matched = _match(header, request.wanted, file)
     if not request.everything:
         return [Selected(position, name, True) for position, name in matched.items()]
@@ -59,6 +63,7 @@ def select(header: Sequence[str], request: Request, file: str) -> list[Selected]
 
 
 def _match(header: Sequence[str], wanted: Sequence[str], file: str) -> dict[int, str]:
+    """The wanted names, by their positions in the header. An exact match is preferred to another letter case."""
     alike = defaultdict(list)
     for position, name in enumerate(header):
         if name:

@@ -24,12 +24,16 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 def plain_pattern(decimal: str) -> str:
+    """The regular expression for a number with this decimal mark and no thousands separators."""
     mark = re.escape(decimal)
     return rf"[-+]?(?:(?:\d+{mark}?\d*|{mark}\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
 
 
 def number_pattern(decimal: str) -> str:
-    """Plain numbers, and those in groups of three digits or, as in India, of two and then three."""
+    """The regular expression for any number with this decimal mark.
+
+    Digits may be in groups of three or, as in India, of two and then three.
+    """
     group = f"[{_OTHER_MARK[decimal]}{_GAPS}]"
     digits = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
     return rf"{plain_pattern(decimal)}|[-+]?(?:{digits})(?:{re.escape(decimal)}\d*)?"
@@ -84,6 +88,7 @@ def choose_decimal(distinct: pa.Array, usual: str | None) -> str | None:
 
 
 def refuse_accounting_signs(distinct: pa.Array) -> None:
+    """Refuse negative numbers that are written as (3.5) or 3.5-."""
     signed = r"\([\d.,]+\)|[\d.,]+-"
     if all_match(distinct, rf"{signed}|[\d.,]+") and first_match(distinct, r"[\d.,]+") is not None:
         found = matches(distinct, signed)
@@ -93,7 +98,7 @@ def refuse_accounting_signs(distinct: pa.Array) -> None:
 
 
 def is_code(distinct: pa.Array) -> bool:
-    """Leading zeros, and more digits than an integer holds, would be lost in a number."""
+    """Whether these digits are codes: a number would lose a leading zero, or more digits than an integer holds."""
     return first_match(distinct, r"0\d.*") is not None or (
         all_match(distinct, r"\d+") and _cast(distinct, pa.int64()) is None
     )
@@ -118,7 +123,7 @@ def respelled(cells: pa.Array, decimal: str) -> pa.Array:
 
 
 def to_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
-    """Integers if all cells are, otherwise floats, and None unless all cells are numbers."""
+    """The cells as integers if all are, and otherwise as floats; None unless all of them are numbers."""
     if decimal == ".":
         numbers = _plain_numbers(cells)
     else:
@@ -133,6 +138,7 @@ def to_numbers(cells: pa.Array, decimal: str) -> pa.Array | None:
 
 
 def _plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """The cells as numbers if Arrow can cast them and none has a leading zero; otherwise None."""
     if _has_leading_zero(cells):
         return None
     integers = _cast(cells, pa.int64())
@@ -140,6 +146,7 @@ def _plain_numbers(cells: pa.Array) -> pa.Array | None:
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The cells cast to this type, or None if one can't be."""
     with suppress(pa.ArrowInvalid):
         pc.cast(cells[:50], kind)  # a cast that fails is slow, as it goes on to word every failure
         return pc.cast(cells, kind)

@@ -32,7 +32,9 @@ _SIGNATURES = {
 
 @dataclass(frozen=True)
 class Source:
-    """`content` is the path of an ordinary file, or all the bytes of one that can be read only once.
+    """A file to be read, with its format and the name that messages give it.
+
+    `content` is the path of an ordinary file, or all the bytes of one that can be read only once.
 
     `encoding` is that of its text, if the user has named it.
     """
@@ -49,7 +51,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The unpacked bytes."""
+        """A stream of the unpacked bytes."""
         content = self.content
         with (
             _reporting(self.name),
@@ -66,6 +68,7 @@ class Source:
         return replace(self, content=self.content.absolute()) if isinstance(self.content, Path) else self
 
     def check_unpacked_size(self, unpacked: int) -> None:
+        """Refuse a file that unpacks to far more than its own size."""
         if unpacked > ALWAYS_UNPACKED_BYTES and unpacked > MOST_EXPANSION * self.size:
             raise DataError(
                 f"{self.name} unpacks to over {ALWAYS_UNPACKED_BYTES // 2**20} MB and over {MOST_EXPANSION} "
@@ -73,12 +76,16 @@ class Source:
             )
 
     def damaged(self, kind: str, error: BaseException) -> DataError:
+        """The error for a file that a library has failed to read as this `kind` of file."""
         cause = str(error).strip().partition("\n")[0]
         return DataError(f"{self.name} can't be read as {kind} ({cause}). Export or copy it again.")
 
 
 def open_source(file: FileLike, encoding: str | None = None) -> Source:
-    """Formats are told by their first bytes, since suffixes are often wrong and streams have none."""
+    """The `Source` for a path or a binary file object.
+
+    Formats are told by their first bytes, since suffixes are often wrong and streams have none.
+    """
     source = _locate(file)
     if encoding is not None:
         source = replace(source, encoding=_codec_name(encoding))
@@ -96,7 +103,10 @@ def open_source(file: FileLike, encoding: str | None = None) -> Source:
 
 
 def refuse_address(path: str) -> None:
-    """A URL would otherwise be reported as a file that doesn't exist. pathlib leaves it only one slash."""
+    """Refuse a URL.
+
+    A URL would otherwise be reported as a file that doesn't exist. pathlib leaves it only one slash.
+    """
     if (found := re.match(r"([A-Za-z][A-Za-z0-9+]+):[/\\]", path)) and not os.path.lexists(path[: found.end()]):
         # The rest of it may hold a password or a token.
         scheme = found[1].lower()
@@ -109,6 +119,7 @@ def refuse_address(path: str) -> None:
 
 
 def _codec_name(encoding: str) -> str:
+    """Python's standard name for an encoding that the user has named."""
     try:
         # Unlike `codecs.lookup`, this refuses what isn't for text, such as "zip".
         "".encode(encoding)
@@ -120,6 +131,7 @@ def _codec_name(encoding: str) -> str:
 
 
 def _locate(file: FileLike) -> Source:
+    """The file's name and content. What can be read only once, such as a pipe, is read here."""
     if isinstance(file, str | os.PathLike):
         name = os.fsdecode(file)
         refuse_address(name)
@@ -136,6 +148,7 @@ def _locate(file: FileLike) -> Source:
 
 @contextmanager
 def _reporting(name: str) -> Iterator[None]:
+    """Turn the errors of the system and of gzip into messages that name the file."""
     try:
         yield
     except FileNotFoundError as error:
@@ -147,7 +160,7 @@ def _reporting(name: str) -> Iterator[None]:
 
 
 class _Unpacking(io.RawIOBase):
-    """Gzip that stops at the limit on expansion; the size in its trailer can't be trusted."""
+    """A gzip stream that stops at the limit on expansion. The size in its trailer can't be trusted."""
 
     def __init__(self, packed: IO[bytes], source: Source) -> None:
         self._stream = gzip.GzipFile(fileobj=packed, mode="rb")

@@ -1,4 +1,4 @@
-"""Lines of text to rows of cells, in Python: for samples, and for what pyarrow can't parse."""
+"""Splitting of lines into cells, in Python: for samples, and for what pyarrow can't parse."""
 
 import csv
 import re
@@ -25,12 +25,14 @@ class Record(NamedTuple):
 
 
 class OpenQuoteError(Exception):
+    """A quote that is never closed. `line` is where its row starts, counted from 0."""
+
     def __init__(self, line: int) -> None:
         self.line = line
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """Takes no more lines than the records that it has given out."""
+    """The rows of cells in these lines. No line is taken beyond the rows that have been given out."""
     if separator == SPACES:
         for number, line in enumerate(lines):
             yield Record(number, number, [_unquoted(word) for word in _WORD.finditer(line)])
@@ -94,6 +96,7 @@ def is_flush(lines: Sequence[str], columns: Sequence[Span], side: int) -> bool:
 
 
 def _are_row_names(cells: Sequence[str]) -> bool:
+    """Whether a first column without a name holds row names: distinct, and either flush left or whole numbers."""
     labels = {cell.strip() for cell in cells} - {""}
     from_the_margin = not any(cell.startswith(" ") for cell in cells)
     return len(labels) == len(cells) and (from_the_margin or all(map(str.isdigit, labels)))

@@ -29,6 +29,7 @@ _EVERY_BYTE = "ISO-8859-1"
 
 
 def read_statistical(source: Source, request: Request) -> pd.DataFrame:
+    """The requested columns of a Stata, SPSS or SAS file, with their dates and value labels."""
     is_undecoded = _needs_decoding(source)
     names = _load(source, is_undecoded, metadataonly=True)[1].column_names
     header = _decoded_all(names, _encoding_of(source, names) if is_undecoded else None)
@@ -74,12 +75,14 @@ def _needs_decoding(source: Source) -> bool:
 
 
 def _load(source: Source, is_undecoded: bool, **options: Any) -> tuple[pd.DataFrame, Any]:
+    """The file's columns and metadata, with dates left as numbers."""
     content = source.content
     file = io.BytesIO(content) if isinstance(content, bytes) else str(content)
     return _read(source, source.format, file, is_undecoded, disable_datetime_conversion=True, **options)
 
 
 def _read(source: Source, file_format: str, file: Any, is_undecoded: bool, **options: Any) -> tuple[pd.DataFrame, Any]:
+    """What pyreadstat reads from a data file or a catalog. Its errors become messages that name the file."""
     program = PROGRAMS[source.format]
     pyreadstat = require("pyreadstat", "stats-files", f"Reading {program} files")
     reader = getattr(pyreadstat, f"read_{file_format}")
@@ -90,7 +93,7 @@ def _read(source: Source, file_format: str, file: Any, is_undecoded: bool, **opt
 
 
 def _catalog_labels(source: Source, is_undecoded: bool) -> dict[str, Any]:
-    """SAS keeps value labels in a file of their own."""
+    """The value labels of a SAS file, which SAS keeps in a catalog beside it."""
     if source.format == "sas7bdat" and isinstance(data := source.content, Path):
         for catalog in filter(Path.is_file, (data.with_suffix(".sas7bcat"), data.with_name("formats.sas7bcat"))):
             return dict(_read(source, "sas7bcat", str(catalog), is_undecoded)[1].value_labels)
@@ -98,6 +101,7 @@ def _catalog_labels(source: Source, is_undecoded: bool) -> dict[str, Any]:
 
 
 def _texts(stored: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]]) -> Iterator[str]:
+    """All the text in these columns, from which to guess an encoding: names, labels and values."""
     for name, values in stored.items():
         yield name
         yield from labels[name].values()
@@ -110,7 +114,7 @@ def _encoding_of(source: Source, undecoded: Iterable[str]) -> str:
 
 
 def _decoded_all(texts: Iterable[str], encoding: str | None) -> list[str]:
-    """Without an `encoding`, they are text already."""
+    """The texts decoded in this encoding. Without one, they are already right."""
     return [text if encoding is None else text.encode(_EVERY_BYTE).decode(encoding, "replace") for text in texts]
 
 
@@ -119,7 +123,7 @@ def _is_text(values: pd.Series) -> bool:
 
 
 def _plain(values: pd.Series, storage: str, encoding: str | None) -> pd.Series:
-    """Text without padding, and numbers at the precision at which they were stored."""
+    """A column with its text unpadded, and its numbers at the precision at which they were stored."""
     if _is_text(values):
         words = values.dropna().unique()
         values = values.map(dict(zip(words, map(tidy, _decoded_all(words, encoding)), strict=True)))
@@ -128,7 +132,10 @@ def _plain(values: pd.Series, storage: str, encoding: str | None) -> pd.Series:
 
 
 def _by_code(labels: Mapping[Any, str], values: pd.Series, encoding: str | None) -> dict[Code, str]:
-    """Without the labels of Stata's and SAS's missing values, such as .a, whose rows are missing already."""
+    """A column's decoded labels, by their codes.
+
+    Those of Stata's and SAS's missing values, such as .a, are left out, as their rows are missing already.
+    """
     pairs = zip(labels, _decoded_all(labels.values(), encoding), strict=True)
     if _is_text(values):
         return {tidy(_decoded_all([code], encoding)[0]): label for code, label in pairs if isinstance(code, str)}

@@ -29,7 +29,7 @@ _MOST_LABELLED = 200_000
 
 
 def refuse_units_row(first: CellBatch, required: Sequence[int], place: Place) -> None:
-    """Words in the first row, above columns that are otherwise numbers."""
+    """Refuse a first row of words above columns that are otherwise numbers."""
     row = first.row(0)
     if any(map(is_value, row)):
         return
@@ -43,7 +43,7 @@ def refuse_units_row(first: CellBatch, required: Sequence[int], place: Place) ->
 
 
 def refuse_note(last: CellBatch, required: Sequence[int], place: str) -> None:
-    """Words alone in the last row, below a column that is otherwise numbers or dates."""
+    """Refuse a last row that has only words, below a column that is otherwise numbers or dates."""
     row = last.row(-1)
     filled = [position for position, cell in enumerate(row) if cell]
     if len(row) > 1 and len(filled) == 1 and filled[0] in required:
@@ -72,7 +72,7 @@ def ending(batch: CellBatch) -> CellBatch:
 
 
 class TotalsDetector:
-    """What it takes to recognise totals rows, gathered from one run of rows after another."""
+    """The sums by which totals rows are recognised, gathered from one run of rows after another."""
 
     def __init__(self) -> None:
         self.rows = 0
@@ -80,7 +80,10 @@ class TotalsDetector:
         self.columns: dict[str, _Sums] = defaultdict(_Sums)
 
     def add(self, numbers: Mapping[str, NDArray[np.float64]], labelled: NDArray[np.intp], rows: int) -> None:
-        """`labelled` are those of these rows that `total_labels` found."""
+        """Take in the numeric columns of the next `rows` rows.
+
+        `labelled` are those of these rows that `total_labels` found.
+        """
         labelled = labelled[: _MOST_LABELLED - len(self.labelled)]
         for name, values in numbers.items():
             self.columns[name].add(values, labelled)
@@ -88,7 +91,10 @@ class TotalsDetector:
         self.rows += rows
 
     def refuse(self, last_row: Sequence[str], place: Place) -> None:
-        """ "Total" can be a level, and a row can equal the sum above it by chance, so neither is enough."""
+        """Raise if one of the rows is a totals row.
+
+        "Total" can be a level, and a row can equal the sum above it by chance, so neither is enough.
+        """
 
         def refusal(row: int, evidence: str) -> DataError:
             return DataError(f"{place(row)} looks like a totals row: {evidence}. Delete the rows of totals.")
@@ -110,7 +116,10 @@ class TotalsDetector:
 
 
 class _Sums:
-    """Of one column: each labelled row's amount, and for the runs of rows between them the sum and the terms in it."""
+    """The running sums of one column.
+
+    It has each labelled row's amount, and for each run of rows between those the sum and the number of terms.
+    """
 
     def __init__(self) -> None:
         self.claimed: list[NDArray[np.float64]] = []
@@ -120,6 +129,7 @@ class _Sums:
         self.last = np.nan
 
     def add(self, values: NDArray[np.float64], labelled: NDArray[np.intp]) -> None:
+        """Take in the next values, of which those at the positions `labelled` are labelled as totals."""
         self.first = np.append(self.first, values[: 1000 - len(self.first)])
         self.last = float(values[-1])
         amounts = np.where(np.isfinite(values), values, 0.0)
@@ -134,7 +144,7 @@ class _Sums:
         self.open_run = runs[:, -1]
 
     def labelled_total(self, with_last: bool) -> int | None:
-        """Which labelled row is the first that sums others, if most of them do."""
+        """The first of the labelled rows that sums others, if most of them do. `with_last` counts the last row too."""
         claimed = np.concatenate(self.claimed)
         runs = np.column_stack([*self.runs, self.open_run])
         if with_last:
@@ -153,6 +163,7 @@ class _Sums:
         return int(fits.argmax()) if 2 * fits.sum() > len(fits) else None
 
     def ends_in_sum(self) -> bool:
+        """Whether the last value is the sum of all the others."""
         if not _SMALLEST_TOTAL <= self.last < np.inf or (self.first > self.last).any():
             return False
         claimed = np.concatenate(self.claimed)

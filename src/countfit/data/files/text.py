@@ -31,6 +31,7 @@ _Parsed = tuple[CellBatch, int]
 
 
 def read_text(source: Source, request: Request) -> pd.DataFrame:
+    """The requested columns of a delimited or space-aligned file."""
     layout = find_layout(source, request.wanted)
     rows = partial(batches, source.anchored(), layout)
     return assemble(rows, layout.names, request, layout.decimal, source.name, "line", guesses(source, layout.encoding))
@@ -44,6 +45,7 @@ def batches(source: Source, layout: TextLayout, block_characters: int = BLOCK_CH
             read_line(text, source.name)
 
         def parsed_ahead() -> Iterator[tuple[str, Callable[[], _Parsed | None]]]:
+            """Each block of text, with a call that gives its parse. Threads work a few blocks ahead."""
             waiting: deque[tuple[str, Callable[[], _Parsed | None]]] = deque()
             while block := text.read(block_characters):
                 block += read_line(text, source.name)
@@ -65,7 +67,7 @@ def batches(source: Source, layout: TextLayout, block_characters: int = BLOCK_CH
 
 
 def _parse_regular(block: str, layout: TextLayout) -> _Parsed | None:
-    """With pyarrow, if each line is one row of the usual width."""
+    """A block parsed by pyarrow, if each of its lines is one row of the usual width; otherwise None."""
     separator = layout.separator
     if separator == SPACES or not separator.isascii():
         return None
@@ -97,11 +99,12 @@ def _parse_regular(block: str, layout: TextLayout) -> _Parsed | None:
 
 
 def _quoted_after_space(column: pa.ChunkedArray) -> bool:
-    """pyarrow takes the quotes in `1, "a"` for part of the text."""
+    """Whether a cell has a space before its quote. pyarrow takes the quotes in `1, "a"` for part of the text."""
     return pc.any(pc.starts_with(column, ' "'), min_count=0).as_py()
 
 
 def _without_empty_rows(batch: CellBatch, block: str, separator: str) -> CellBatch:
+    """The batch without the rows whose lines have only separators, quotes and spaces."""
     blank = np.ones(len(batch.lines), dtype=bool)
     for column in batch.columns:
         blank &= np.asarray(pc.fill_null(pc.utf8_is_space(column), True))
@@ -116,7 +119,7 @@ def _without_empty_rows(batch: CellBatch, block: str, separator: str) -> CellBat
 
 
 def _parse_any(block: str, following: Iterator[str], layout: TextLayout, first_line: int, source: Source) -> _Parsed:
-    """In Python. A quoted cell that runs past the block draws in the `following` blocks."""
+    """A block parsed in Python. A quoted cell that runs past it draws in the `following` blocks."""
     lines = io.StringIO(block).readlines()
 
     def all_lines() -> Iterator[str]:
@@ -156,6 +159,7 @@ def _parse_any(block: str, following: Iterator[str], layout: TextLayout, first_l
 
 
 def _ragged(place: str, cells: list[str], expected: int) -> DataError:
+    """The error for a row with too few or too many cells."""
     remedy = (
         "If it is a note or a totals row, delete it; if it is cut short, complete it, with NA where missing."
         if len(cells) < expected

@@ -14,7 +14,7 @@ from countfit.data.files.source import Source
 
 @contextmanager
 def arrow_stream(source: Source) -> Iterator[pa.NativeFile]:
-    """Whatever pyarrow can't read from it becomes an error that names the file."""
+    """The file as a stream for pyarrow. Whatever that can't read from it becomes an error that names the file."""
     content = source.content
     _know_pandas_types()
     try:
@@ -25,10 +25,12 @@ def arrow_stream(source: Source) -> Iterator[pa.NativeFile]:
 
 
 def stored_names(schema: pa.Schema) -> list[str]:
+    """The names of the columns, without those in which pandas has stored its index."""
     return [name for name in schema.names if not name.startswith("__index_level_")]
 
 
 def read_columnar(source: Source, request: Request) -> pd.DataFrame:
+    """The requested columns of a Parquet or Arrow file."""
     from pyarrow import parquet
 
     with arrow_stream(source) as stream:
@@ -54,5 +56,8 @@ def read_columnar(source: Source, request: Request) -> pd.DataFrame:
 
 @cache
 def _know_pandas_types() -> None:
-    """pandas tells pyarrow about periods when it first converts one. Until then, they are read as bare integers."""
+    """Register pandas' own types with pyarrow.
+
+    pandas tells pyarrow about periods when it first converts one. Until then, they are read as bare integers.
+    """
     pa.array(pd.PeriodIndex([], freq="D"))

@@ -29,7 +29,7 @@ _SIGNATURES = {
 
 
 def refuse_other_format(source: Source) -> None:
-    """For a file in none of the binary formats that are read, before it is taken for text."""
+    """Refuse a file in a known format that countfit doesn't read, before it is taken for text."""
     start = source.read(512).removeprefix(b"\xef\xbb\xbf")
     for signature, (what, remedy) in _SIGNATURES.items():
         if re.match(signature, start):

@@ -1,4 +1,4 @@
-"""Text cells to values. A column's `Form` is chosen once, and converts any batch of its cells."""
+"""Conversion of text cells into values. A column's `Form` is chosen once, and converts any batch of its cells."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -84,6 +84,7 @@ def convert(cells: pa.ChunkedArray, form: Form) -> pa.ChunkedArray | None:
 
 
 def _numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
+    """The cells as numbers; None if one isn't a number, or they are codes too long for one."""
     chunks = []
     for chunk in cells.chunks:
         if (numbers := numerals.to_numbers(chunk, decimal)) is None:
@@ -101,6 +102,7 @@ def _numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray | None:
 
 
 def _is_boolean(words: pa.Array) -> bool:
+    """Whether these distinct words are all truth values."""
     if not all_match(words, f"(?i:{'|'.join(_TRUE + _FALSE)})"):
         return False
     # F alone is more likely to be "female", and t and f in lower case are as likely to be labels.
@@ -109,6 +111,7 @@ def _is_boolean(words: pa.Array) -> bool:
 
 
 def _texts(words: pa.Array, decimal: str | None) -> pa.Array:
+    """The words tidied. With a `decimal` mark, the numbers among them are respelled as Python writes them."""
     if decimal:
         spelled = numerals.standardized(words)
         is_number = matching(spelled, numerals.number_pattern(decimal))
@@ -120,7 +123,10 @@ def _texts(words: pa.Array, decimal: str | None) -> pa.Array:
 
 
 def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
-    """So that "1,5" and "<0,5" is seen downstream as numbers with a stray cell, and not as two labels."""
+    """The decimal mark of a text column, if most of its cells are numbers.
+
+    With it, "1,5" and "<0,5" are seen downstream as numbers with a stray cell, and not as two labels.
+    """
     found = {mark: matches(spelled, numerals.number_pattern(mark)) for mark in ".,"}
     numbers = found[max(found, key=lambda mark: (len(found[mark]), mark == usual))]
     if 2 * len(numbers) <= len(spelled) or numerals.is_code(numbers):
@@ -129,6 +135,7 @@ def _decimal_of_most(spelled: pa.Array, usual: str | None) -> str | None:
 
 
 def _refuse_damage(words: pa.Array) -> None:
+    """Refuse a spreadsheet's error values, and characters that couldn't be decoded."""
     if cell := first_match(words, _SPREADSHEET_ERROR):
         raise CellError(cell, "is a spreadsheet error. Correct the cell, or empty it if the value is missing.")
     garbled = words.filter(pc.match_substring(words, "\ufffd"))

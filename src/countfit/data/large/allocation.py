@@ -24,7 +24,7 @@ _MOST_MMAP = 32 * 2**20
 @shared
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Afterwards the worker has its own settings again."""
+    """Have glibc keep freed memory within the block. Afterwards the worker has its own settings again."""
     _set(2 * _MOST_MMAP, _MOST_MMAP)
     try:
         yield
@@ -33,6 +33,7 @@ def reusing_memory() -> Iterator[None]:
 
 
 def _set(trim: int, mmap: int) -> None:
+    """Set glibc's two thresholds, but only in a process that was started with the first of them."""
     if _setting("TRIM") and (library := _glibc()):
         library.mallopt(_TRIM_THRESHOLD, trim)
         library.mallopt(_MMAP_THRESHOLD, mmap)

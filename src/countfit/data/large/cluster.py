@@ -53,7 +53,10 @@ class _Held:
 
 
 class Cluster(LargeData):
-    """A subclass gives the tasks. With a `distributed` client, the used columns stay on its workers."""
+    """Large data whose pieces are Dask tasks.
+
+    A subclass gives the tasks. With a `distributed` client, the used columns stay on its workers.
+    """
 
     # A sample is sent to this machine, and fitted while the workers wait.
     sample_cells = 1_000_000
@@ -71,7 +74,7 @@ class Cluster(LargeData):
         )
 
     def tasks(self, columns: list[str]) -> list[Delayed]:
-        """One for each piece."""
+        """A task for each piece, which gives these columns of it."""
         raise NotImplementedError
 
     def count(self, columns: Iterable[str]) -> int:
@@ -84,6 +87,7 @@ class Cluster(LargeData):
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object],
     ) -> Any:
+        """Apply `function` to the pieces on the workers, and combine the results in a tree."""
         tasks = self._applied(columns, function, shared)
         joining = pack(combine, shared)
         while len(tasks) > FAN_IN:
@@ -99,6 +103,7 @@ class Cluster(LargeData):
     def _applied(
         self, columns: list[str], function: Callable[[DataPiece], Any], shared: Sequence[object]
     ) -> list[Delayed]:
+        """A task for each partition that has rows, which applies `function` to it."""
         packed: bytes | Delayed = pack(function, shared)
         if len(packed) > REPEATED_BYTES:
             packed = _task(bytes, packed)
@@ -106,6 +111,7 @@ class Cluster(LargeData):
         return [_task(_apply, packed, sent, columns, *partition) for partition in self._hold(columns).partitions]
 
     def _hold(self, columns: list[str]) -> _Held:
+        """The partitions with these columns, computed once and kept on the workers where there are any."""
         for held in self._held:
             if set(columns) <= set(held.columns):
                 return held
@@ -119,7 +125,7 @@ class Cluster(LargeData):
         return self._held[-1]
 
     def _sent(self, shared: Sequence[object]) -> Delayed | tuple[()]:
-        """As a task's result: Dask can't restore scattered data when a worker is lost."""
+        """The shared objects as a task's result. Dask can't restore scattered data when a worker is lost."""
         if not shared:
             return ()
         if (key := tuple(map(id, shared))) not in self._shared:
@@ -130,6 +136,7 @@ class Cluster(LargeData):
         return tasks if self.client is None else list(self.client.persist(tasks))
 
     def _results(self, tasks: list[Delayed]) -> Iterator[Any]:
+        """The results of the tasks in order, with a progress bar under a `distributed` client."""
         if self.client is None:
             return iter(dask.compute(*tasks))
         if self.client.status != "running":
@@ -143,6 +150,8 @@ class Cluster(LargeData):
 
 
 class DaskFrame(Cluster):
+    """A user's Dask DataFrame, with a piece for each partition."""
+
     def __init__(self, frame: Any) -> None:
         super().__init__(Heading([str(label) for label in frame.columns]), _current_client())
         self.frame = frame
@@ -160,7 +169,10 @@ class DaskFrame(Cluster):
         return dask.dataframe.from_delayed(tasks, meta=empty, verify_meta=False)
 
     def mapped(self, columns: Iterable[str], function: Callable[[PieceTable], Any]) -> Any:
-        """`tabulate` with the frame's own partitions. Nothing is computed yet, and `start` is zero in every piece."""
+        """The result of `tabulate` with the frame's own partitions.
+
+        Nothing is computed yet, and `start` is zero in every piece.
+        """
         from dask.dataframe.utils import make_meta
 
         columns = self.stored(columns)
@@ -189,7 +201,10 @@ class DaskFrame(Cluster):
 
 
 class FilesOnCluster(Cluster):
-    """Workers read Parquet themselves, by the same paths. Other formats are read here, and sent."""
+    """Files whose pieces are held by the workers of a Dask cluster.
+
+    Workers read Parquet themselves, by the same paths. Other formats are read here, and sent.
+    """
 
     def __init__(self, files: Files, client: Any) -> None:
         super().__init__(files.heading, client)
@@ -226,6 +241,7 @@ def _current_client() -> Any:
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A Dask task under a unique name, so that Dask needn't hash its arguments."""
     name = f"countfit{function.__name__.replace('_', '-')}-{uuid.uuid4().hex}"
     return delayed(function)(*arguments, dask_key_name=name)  # type: ignore[no-any-return]
 
@@ -234,6 +250,7 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 
 
 def _from_pandas(frame: pd.DataFrame, columns: list[str], stringified: dict[str, str]) -> DataPiece:
+    """The piece for one partition of a Dask frame."""
     table = pandas_table(frame)
     return DataPiece({name: restored(table[name], stringified.get(name), name) for name in columns}, frame.index)
 
@@ -244,7 +261,10 @@ def _read(packed: bytes) -> DataPiece:
 
 
 def _fingerprinted(piece: DataPiece) -> _Partition:
-    """The order of the rows is left out, as a shuffle need not repeat it."""
+    """The piece with its length and a sum of each column's bits.
+
+    The order of the rows is left out, as a shuffle need not repeat it.
+    """
     arrays = (column.codes if isinstance(column, Factor) else column for column in piece.columns.values())
     sums = (int(np.asarray(array).view(f"u{min(array.itemsize, 8)}").sum(dtype=np.uint64)) for array in arrays)
     return _Partition(piece, (len(piece), *sums))
@@ -253,6 +273,7 @@ def _fingerprinted(piece: DataPiece) -> _Partition:
 def _apply(
     packed: bytes, shared: Sequence[object], columns: list[str], partition: _Partition, start: int, expected: Any
 ) -> Any:
+    """The packed function's result for a partition, which must be as it was when first computed."""
     if partition.fingerprint != tuple(expected):
         raise DataError(
             "A partition of the Dask DataFrame came out differently when it was computed again. "
@@ -263,6 +284,7 @@ def _apply(
 
 
 def _combine(packed: bytes, shared: Sequence[object], first: Any, *others: Any) -> Any:
+    """Several results combined by the packed function."""
     # Dask may use an input again, and some ways of combining add to the first in place.
     with in_this_thread():
         return reduce(unpack(packed, shared), others, deepcopy(first))
@@ -271,6 +293,7 @@ def _combine(packed: bytes, shared: Sequence[object], first: Any, *others: Any) 
 def _of_partition(
     frame: pd.DataFrame, packed: bytes, columns: list[str], stringified: dict[str, str], empty: list[Any]
 ) -> Any:
+    """The packed function's result for a pandas partition, or the empty result if it has no rows."""
     with in_this_thread(), reusing_memory():
         return unpack(packed)(_from_pandas(frame, columns, stringified)) if len(frame) else empty[0]
 

@@ -47,6 +47,7 @@ class Stamp:
         return cls(source, _state(source))
 
     def verify(self) -> None:
+        """Raise if the file has changed since it was first opened."""
         if self.state is not None and _state(self.source) != self.state:
             raise DataError(
                 f"{self.source.name} has changed, or can't be reached, since it was first read. A large file is "
@@ -55,6 +56,7 @@ class Stamp:
 
 
 def _state(source: Source) -> tuple[int, int] | None:
+    """A file's size and time of change; None if it can't be reached."""
     try:
         status = os.stat(source.content)
     except OSError:
@@ -63,7 +65,7 @@ def _state(source: Source) -> tuple[int, int] | None:
 
 
 class FileRows:
-    """Names a row by its position in its own file. `starts` is filled as the files are read."""
+    """The names of rows, by their positions in their own files. `starts` is filled as the files are read."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
@@ -82,7 +84,7 @@ class Files(LargeData):
     has_portable_runs = False
 
     def __init__(self, stamps: Sequence[Stamp], names: Sequence[Sequence[str]]) -> None:
-        """`names` are each file's columns."""
+        """Check that the files agree in their columns, of which `names` has a list for each."""
         self.stamps = stamps
         paths = [stamp.source.name for stamp in stamps]
         for path, own in zip(paths, names, strict=True):
@@ -92,6 +94,7 @@ class Files(LargeData):
         self._given: dict[str, Column] = {}
 
     def open_runs(self, columns: list[str]) -> list[Run]:
+        """The runs that read these columns, all of which are in the files."""
         raise NotImplementedError
 
     def prepare(self, columns: list[str]) -> int:
@@ -102,6 +105,7 @@ class Files(LargeData):
         return self.prepare([name for name in self.stored(columns) if name not in self._given])
 
     def runs(self, columns: list[str]) -> list[Run]:
+        """The runs that give these columns, including any that the user gave as arrays."""
         self.verify()
         self.count(columns)
         runs = self.open_runs([name for name in columns if name not in self._given])
@@ -115,6 +119,7 @@ class Files(LargeData):
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object] = (),
     ) -> Any:
+        """Apply `function` to the pieces, a run to each thread, and combine the results in row order."""
         runs = self.runs(columns)
         results = ordered_map(lambda run: reduce(combine, map(function, run())), runs)
         return reduce(combine, tracked(results, len(runs), "Passing over the rows"))
@@ -129,6 +134,7 @@ class Files(LargeData):
         return pd.concat(self.fold(columns, lambda table: [function(table)], list.__iadd__) or [empty])
 
     def loaded(self, columns: Iterable[str], purpose: str) -> Table:
+        """The files as a Table in memory, each of whose columns takes a pass when it is first used."""
         columns = self.stored(columns)
         length = self.count(columns)
         require_memory(length, len(columns), purpose)
@@ -174,6 +180,7 @@ class _RunWithArrays:
 
 
 def _require_same_columns(first: str, expected: Sequence[str], path: str, found: Sequence[str]) -> None:
+    """Refuse a file whose columns differ from those of the first file."""
     lacking = sorted({*expected} - {*found})
     extra = sorted({*found} - {*expected})
     if lacking or extra:

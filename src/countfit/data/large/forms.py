@@ -1,4 +1,4 @@
-"""A column of text cells to values, piece by piece, in the one form that all of its cells decide."""
+"""Conversion of a column of text cells, piece by piece, in the one form that all of its cells decide."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ FEW_CELLS = 200
 
 
 def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
-    """As `read_column` would read them at once. Raises `CellError`."""
+    """The values of a column's cells, as `read_column` would read them at once. Raises `CellError`."""
     if decimal:
         with suppress(_WrongForm):
             return _in_form(cells, Form("number", decimal), store)
@@ -32,11 +32,14 @@ def converted(cells: Spool, decimal: str | None, store: Store) -> Spool:
 
 
 class _WrongForm(Exception):
+    """A piece's cells don't fit the form that was tried."""
+
     def __init__(self, cells: pa.Array) -> None:
         self.cells = cells
 
 
 def _in_form(cells: Spool, form: Form, store: Store) -> Spool:
+    """The values of all the cells in this form. Raises `_WrongForm` with the first piece that doesn't fit."""
     values = Spool(store)
     for piece in cells:
         if (found := convert(pa.chunked_array([piece]), form)) is None:
@@ -47,6 +50,7 @@ def _in_form(cells: Spool, form: Form, store: Store) -> Spool:
 
 
 def _distinct(cells: Spool) -> pa.Array:
+    """The distinct cells from which a column's form is chosen."""
     found = pa.array([], pa.string())
     further = []
     for piece in cells:

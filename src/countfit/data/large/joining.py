@@ -14,7 +14,10 @@ from countfit.numerics.types import Array
 
 
 def joined_column(parts: Sequence[Column], name: str) -> Column:
-    """As if the column had been read whole. A piece with no value at all doesn't show what the column holds."""
+    """One column from its pieces, as if it had been read whole.
+
+    A piece with no value at all doesn't show what the column holds.
+    """
     filled = [part for part in parts if not is_blank(part)] or parts[:1]
     types = set(map(type_of, filled))
     column_type = reduce(partial(common_type, name), types)
@@ -55,7 +58,10 @@ def common_type(name: str, first: ColumnType, second: ColumnType) -> ColumnType:
 
 
 def _joined_factors(parts: Sequence[Column], column_type: ColumnType) -> Factor:
-    """Text is sorted, and labels by code. So are categories that each piece has sorted; others stay as they come."""
+    """One factor from its pieces.
+
+    Text is sorted, and labels by code. So are categories that each piece has sorted; others stay as they come.
+    """
     factors = [part for part in parts if isinstance(part, Factor)]
     declared = all(factor.declared for factor in factors if factor.levels)
     levels = list(dict.fromkeys(level for factor in factors for level in factor.levels))
@@ -77,6 +83,7 @@ def _joined_factors(parts: Sequence[Column], column_type: ColumnType) -> Factor:
 
 
 def _each_is_sorted(factors: Sequence[Factor], levels: Sequence[object]) -> bool:
+    """Whether the levels can be sorted, and each factor has its own in that order."""
     kinds = set(map(type, levels))
     can_be_sorted = len(kinds) == 1 or kinds <= {int, float}
     try:
@@ -86,6 +93,7 @@ def _each_is_sorted(factors: Sequence[Factor], levels: Sequence[object]) -> bool
 
 
 def _as_array(part: Column, example: Column) -> Array:
+    """A piece as an array that can be joined to `example`. One without values takes the example's type."""
     if is_blank(part) and not isinstance(example, Factor) and example.dtype.kind in "Mm":
         return np.full(len(part), "NaT", example.dtype)
     if isinstance(part, Factor):
@@ -94,6 +102,7 @@ def _as_array(part: Column, example: Column) -> Array:
 
 
 def _joined_arrays(parts: list[Array], name: str, column_type: ColumnType) -> Column:
+    """One array from its pieces, with long integers and moments in UTC kept exact."""
     values = np.concatenate([np.asarray(part) for part in parts])
     exact = [exact_values(part) for part in parts]
     has_exact = any(each is not None for each in exact)

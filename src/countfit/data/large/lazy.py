@@ -7,6 +7,8 @@ Value = TypeVar("Value")
 
 
 class Lazy(Mapping[str, Value]):
+    """A mapping with known keys, which calls `compute` for a value when that is first asked for."""
+
     def __init__(self, keys: Collection[str], compute: Callable[[str], Value]) -> None:
         self._keys = keys
         self._compute = compute

@@ -7,6 +7,7 @@ HEADROOM = 3
 
 
 def require_memory(rows: int, columns: int, purpose: str) -> None:
+    """Raise unless this many rows and columns fit in free memory. `purpose` starts the message."""
     import psutil
 
     needed = HEADROOM * 8 * rows * columns

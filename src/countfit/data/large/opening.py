@@ -26,7 +26,7 @@ def matching_files(path: str | os.PathLike[str]) -> list[str] | None:
 
 
 def is_large(path: str | os.PathLike[str]) -> bool:
-    """Whether it is a text or Parquet file too large to be loaded with all of its columns."""
+    """Whether the path is a text or Parquet file too large to be loaded with all of its columns."""
     if not os.path.isfile(os.path.expanduser(path)):
         return False
     source = open_source(path)
@@ -40,7 +40,7 @@ def is_large(path: str | os.PathLike[str]) -> bool:
 def open_files(
     paths: Sequence[str | os.PathLike[str]], wanted: Sequence[str], load: Callable[[str], Table], encoding: str | None
 ) -> Files:
-    """`load` reads one file whole."""
+    """Files of one format as large data. `load` reads one whole, for formats that can't be read in pieces."""
     stamps = [Stamp.of(open_source(path, encoding)) for path in paths]
     first = stamps[0].source
     wanted = list(dict.fromkeys(wanted))
@@ -64,7 +64,7 @@ def open_files(
 
 
 def _text_size(source: Source) -> int:
-    """Of a gzipped file, as far as is needed to see that it is large."""
+    """The size of a file's text. A gzipped one is unpacked only as far as is needed to see that it is large."""
     if not source.gzipped or source.size > files.LOADED_BYTES:
         return source.size
     size = 0

@@ -28,7 +28,10 @@ KEPT_FOOTER_ENTRIES = 2_000
 
 @dataclass(frozen=True)
 class _InspectedFile:
-    """`fields` are by the user's name for them, and `groups` has each row group's length."""
+    """What a Parquet file's footer says.
+
+    `fields` are by the user's name for them, and `groups` has each row group's length.
+    """
 
     stamp: Stamp
     fields: dict[str, pa.Field]
@@ -37,6 +40,8 @@ class _InspectedFile:
 
 
 class ParquetFiles(Files):
+    """Parquet files as large data."""
+
     has_portable_runs = True
 
     def __init__(self, stamps: Sequence[Stamp], wanted: Sequence[str]) -> None:
@@ -50,6 +55,7 @@ class ParquetFiles(Files):
         return self._length
 
     def open_runs(self, columns: list[str]) -> list[Run]:
+        """Runs of whole row groups, each with about a piece's number of rows or more."""
         size = max(1, min(PIECE_ROWS, PIECE_CELLS // max(len(columns), 1)))
         runs: list[Run] = []
         for file, start in zip(self._files, self.file_rows.starts, strict=True):
@@ -82,6 +88,7 @@ class _RowGroupRun:
     size: int
 
     def __call__(self) -> Iterator[DataPiece]:
+        """The pieces of these row groups. A column is converted only when it is asked for."""
         stored = [field.name for field in self.fields.values()]
         text = [field.name for field in self.fields.values() if is_arrow_text_type(field.type)]
         pieces = -(-self.rows // self.size)
@@ -109,6 +116,7 @@ def unpacked_size(stamp: Stamp) -> int:
 
 @contextmanager
 def _opened(stamp: Stamp, **options: Any) -> Iterator[parquet.ParquetFile]:
+    """The file opened by pyarrow. Afterwards it is checked for changes, which would explain any error."""
     try:
         with arrow_stream(stamp.source) as stream:
             yield parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False, **options)
@@ -117,6 +125,7 @@ def _opened(stamp: Stamp, **options: Any) -> Iterator[parquet.ParquetFile]:
 
 
 def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _InspectedFile:
+    """A file's columns and row groups, from its footer."""
     with _opened(stamp) as file:
         schema = file.schema_arrow
         footer = file.metadata
@@ -130,6 +139,7 @@ def _inspect(stamp: Stamp, wanted: Sequence[str]) -> _InspectedFile:
 
 
 def _require_same_kind(files: Sequence[_InspectedFile], name: str) -> None:
+    """Refuse a column that holds different kinds of value in different files."""
     kinds: dict[str, str] = {}
     for file in files:
         if not pa.types.is_null(kind := file.fields[name].type):
@@ -140,6 +150,7 @@ def _require_same_kind(files: Sequence[_InspectedFile], name: str) -> None:
 
 
 def _kind(kind: pa.DataType) -> str:
+    """The word for an Arrow type in a message. Types with the same word can be joined."""
     types = pa.types
     if types.is_dictionary(kind):
         return _kind(kind.value_type)

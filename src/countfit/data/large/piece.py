@@ -16,7 +16,7 @@ KEPT_CATEGORIES = 10_000
 
 @dataclass(frozen=True, eq=False)
 class DataPiece:
-    """Named columns. `start` is the first row's position in the data.
+    """Some rows of large data, as named columns. `start` is the first row's position in the data.
 
     In an excerpt, row i is at the position `places[i]` in the data, and may stand for `weights[i]` rows.
     """
@@ -31,13 +31,14 @@ class DataPiece:
         return len(self.index)
 
     def __sizeof__(self) -> int:
-        """Dask decides by this when to move pieces to disk."""
+        """The bytes that the piece holds. Dask decides by this when to move pieces to disk."""
         return sum((c.codes if isinstance(c, Factor) else c).nbytes for c in self.columns.values()) + self.index.nbytes
 
     def select(self, names: Iterable[str]) -> "DataPiece":
         return replace(self, columns={name: self.columns[name] for name in names if name in self.columns})
 
     def take(self, rows: Array, weights: Array | None = None) -> "DataPiece":
+        """An excerpt of these rows."""
         columns = {name: _pruned(column[rows]) for name, column in self.columns.items()}
         places = self.start + rows if self.places is None else self.places[rows]
         return DataPiece(columns, self.index[rows], self.start, weights, places)
@@ -61,6 +62,7 @@ class DataPiece:
 
 
 def joined(pieces: Sequence[DataPiece]) -> DataPiece:
+    """One piece with the rows of all these."""
     first = pieces[0]
     columns = {name: joined_column([piece.columns[name] for piece in pieces], name) for name in first.columns}
     optional = zip(*((piece.weights, piece.places) for piece in pieces), strict=True)
@@ -74,7 +76,7 @@ def rows_within(positions: Array, start: int, count: int) -> Array:
 
 
 def _pruned(column: Column) -> Column:
-    """Without the levels that don't occur, but for the first few, which messages quote."""
+    """The column without the levels that don't occur, but for the first few, which messages quote."""
     if not isinstance(column, Factor) or len(column.levels) <= (KEPT_CATEGORIES if column.declared else 100):
         return column
     occurs = np.zeros(len(column.levels) + 1, dtype=bool)

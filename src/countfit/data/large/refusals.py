@@ -20,7 +20,7 @@ QUOTED_ROWS = 100
 
 
 class PastLimit(DataError):
-    """Ends a pass at once, as no other piece can change the answer."""
+    """An error that ends a pass at once, as no other piece can change the answer."""
 
 
 @dataclass
@@ -37,9 +37,10 @@ def checked_fold(
     function: Callable[[PieceTable], Result | None],
     combine: Callable[[Result, Result], Result],
 ) -> Result | None:
-    """`data.fold`. If `function` refuses pieces, it is run again on the blamed rows of them all.
+    """The result of `data.fold`, with any error worded for all the rows.
 
-    It then fails the earliest check that any piece failed, and counts that check's rows over all pieces.
+    If `function` refuses pieces, it is run again on the blamed rows of them all. It then fails the earliest check that
+    any piece failed, and counts that check's rows over all pieces.
     """
     found = data.fold(columns, partial(_attempt, function), partial(_either, combine))
     if isinstance(found, _Refused):
@@ -64,6 +65,7 @@ def checked_map(
 
 
 def _attempt(function: Callable[[PieceTable], Any], table: PieceTable) -> Any:
+    """The function's result for a piece, or its error with the first rows that it blames."""
     try:
         return function(table)
     except PastLimit:
@@ -76,6 +78,7 @@ def _attempt(function: Callable[[PieceTable], Any], table: PieceTable) -> Any:
 
 
 def _either(combine: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """Two results combined; or, if either is a refusal, the refusals joined."""
     refused = [each for each in (first, second) if isinstance(each, _Refused)]
     if not refused:
         return combine(first, second)

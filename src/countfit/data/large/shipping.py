@@ -11,6 +11,8 @@ _LEFT_BEHIND = -1
 
 
 class _Packer(cloudpickle.Pickler):
+    """A pickler that writes a number in place of each shared object, and of each that holds rows."""
+
     def __init__(self, file: io.BytesIO, shared: Sequence[object]) -> None:
         super().__init__(file)
         self._places = {id(each): j for j, each in enumerate(shared)}
@@ -20,6 +22,8 @@ class _Packer(cloudpickle.Pickler):
 
 
 class _Unpacker(pickle.Unpickler):
+    """An unpickler that puts the shared objects back, and None for those that held rows."""
+
     def __init__(self, packed: bytes, shared: Sequence[object]) -> None:
         super().__init__(io.BytesIO(packed))
         self._shared = shared
@@ -29,7 +33,10 @@ class _Unpacker(pickle.Unpickler):
 
 
 def pack(value: object, shared: Sequence[object] = ()) -> bytes:
-    """What is `shared` is only referred to. An object whose class says that it `holds_rows` becomes None."""
+    """The value as bytes.
+
+    What is `shared` is only referred to. An object whose class says that it `holds_rows` becomes None.
+    """
     file = io.BytesIO()
     _Packer(file, shared).dump(value)
     return file.getvalue()

@@ -36,7 +36,7 @@ class Heading:
 
 
 class PieceTable(Table):
-    """`blamed` are the rows that a message last named."""
+    """A piece as a Table. `blamed` are the rows that a message last named."""
 
     def __init__(self, piece: DataPiece, heading: Heading) -> None:
         def fetch(name: str) -> Column:
@@ -77,7 +77,7 @@ class LargeData:
         return name in self.heading.name_set
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "LargeData":
-        """Nothing changes the rows, so a copy of a fit can share them."""
+        """The data themselves. Nothing changes the rows, so a copy of a fit can share them."""
         return self
 
     def count(self, columns: Iterable[str]) -> int:
@@ -91,7 +91,10 @@ class LargeData:
         combine: Callable[[Result, Result], Result],
         shared: Sequence[object] = (),
     ) -> Result | None:
-        """Combine the results other than None, in row order. Many passes' functions refer to what is `shared`."""
+        """Apply `function` to each piece, and combine the results other than None in row order.
+
+        `shared` are objects that the functions of many passes refer to, and that go to each worker only once.
+        """
         of_piece = partial(_as_table, function, self.heading)
         return self.fold_pieces(self.stored(columns), of_piece, partial(_unless_none, combine), shared)
 
@@ -102,6 +105,7 @@ class LargeData:
         combine: Callable[[Any, Any], Any],
         shared: Sequence[object],
     ) -> Any:
+        """Apply `function` to each bare piece of these stored columns, and combine the results in row order."""
         raise NotImplementedError
 
     def first(self, columns: Iterable[str]) -> PieceTable:
@@ -115,7 +119,10 @@ class LargeData:
         raise NotImplementedError
 
     def loaded(self, columns: Iterable[str], purpose: str) -> Table:
-        """In memory, with the other columns read on demand. `purpose` starts the message if that can't be."""
+        """The data as a Table in memory, with the other columns read on demand.
+
+        `purpose` starts the message if they can't be loaded.
+        """
         raise NotImplementedError
 
     def is_small(self, columns: Iterable[str]) -> bool:
@@ -126,7 +133,7 @@ class LargeData:
         """Raise if the data have changed."""
 
     def with_array(self, name: str, values: Any) -> "LargeData":
-        """As for a Table."""
+        """These data with a further column: a user's number, or values by row."""
         other = shallow_copy(self)
         constants = dict(self.heading.constants)
         if np.ndim(values) == 0:
@@ -137,10 +144,14 @@ class LargeData:
         return other
 
     def needing(self, names: Sequence[str]) -> Self:
-        """As for a Table. Most large data hold no column anyway, but only say where the rows are."""
+        """The same data, of which a pickle holds only these columns.
+
+        Most large data hold no column anyway, but only say where the rows are.
+        """
         return self
 
     def add_column(self, name: str, values: Any) -> None:
+        """Add a column of values by row, in place. It is only called on a fresh copy."""
         raise NotImplementedError
 
     def stored(self, columns: Iterable[str]) -> list[str]:
@@ -151,9 +162,10 @@ class LargeData:
         return PieceTable(piece, self.heading)
 
     def excerpt_table(self, excerpt: DataPiece) -> PieceTable:
-        """A column that the excerpt lacks takes a pass to fetch."""
+        """An excerpt as a Table with all of the data's columns. One that it lacks takes a pass to fetch."""
 
         def column(name: str) -> Column:
+            """One column at the excerpt's rows. The others are read again with it, to check the rows' order."""
             if name in excerpt.columns:
                 return excerpt.columns[name]
             own = list(excerpt.columns)

@@ -28,7 +28,7 @@ class Store:
         self._lock = threading.Lock()
 
     def write(self, data: pa.Buffer) -> tuple[int, int]:
-        """Its place, for `read`."""
+        """Append the data, and return their start and size, for `read`."""
         with self._lock, _reporting():
             self._file.seek(start := self._end)
             self._file.write(data)
@@ -37,6 +37,7 @@ class Store:
         return start, len(data)
 
     def read(self, start: int, size: int) -> bytes:
+        """The bytes that `write` put at this place."""
         if self._end > UNWRITTEN_BYTES and hasattr(os, "pread"):
             # Forked processes share the file's position, and would move it under each other. Windows doesn't fork.
             with _reporting():
@@ -47,6 +48,8 @@ class Store:
 
 
 class Spool:
+    """A list of Arrow arrays that are kept in a `Store`."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._places: list[tuple[int, int]] = []
@@ -70,6 +73,7 @@ class Spool:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
+    """Turn a failure of the temporary file into a message with the remedy."""
     try:
         yield
     except OSError as error:

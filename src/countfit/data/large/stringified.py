@@ -22,7 +22,10 @@ _EXAMINED_ROWS = 100_000
 
 
 def stringified_columns(frame: Any) -> dict[str, str]:
-    """What each such column of a Dask frame held. Only the pandas frames that it was made from can tell."""
+    """What each column of a Dask frame held before it became text, by name.
+
+    Only the pandas frames that it was made from can tell.
+    """
     found = {}
     for step in frame.expr.walk():
         if type(step).__name__ != "FromPandas" or not step.operand("pyarrow_strings_enabled"):

@@ -39,7 +39,10 @@ ROW_NAMES = ""
 
 @dataclass
 class _TextFile:
-    """`positions` are the columns', by the user's name. `pieces` are this file's among those of all."""
+    """One text file among those of the data.
+
+    `positions` are the columns', by the user's name. `pieces` are this file's among those of all.
+    """
 
     stamp: Stamp
     layout: TextLayout
@@ -50,7 +53,7 @@ class _TextFile:
 
 @dataclass
 class _ParsedColumns:
-    """By piece: each column's values, and the rows' line numbers and which of them are labelled as totals."""
+    """The parsed text, by piece: each column's values, the rows' line numbers, and the rows labelled as totals."""
 
     values: dict[str, Spool]
     lines: Spool
@@ -59,6 +62,8 @@ class _ParsedColumns:
 
 
 class TextFiles(Files):
+    """Delimited or space-aligned text files as large data."""
+
     def __init__(self, stamps: Sequence[Stamp], wanted: Sequence[str]) -> None:
         self._files = [_inspect(stamp, wanted, len(stamps) == 1) for stamp in stamps]
         super().__init__(stamps, [[name for name in file.positions if name != ROW_NAMES] for file in self._files])
@@ -72,10 +77,11 @@ class TextFiles(Files):
         self.details = FileDetails(reduce(or_, guessed), cache(self._two_spellings), self._serial_dates)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The temporary files stay behind, and so does any row. The text is parsed again when it is needed."""
+        """The state for a pickle, without the temporary files or any row. The text is parsed again when needed."""
         return vars(self) | {"_files": [replace(file, last=None) for file in self._files], "_values": {}}
 
     def prepare(self, columns: list[str]) -> int:
+        """Parse those of the columns that are new, and count the rows. The first parse takes all the wanted ones."""
         is_first = not self._values
         if is_first:
             columns = [*self._wanted, *columns]
@@ -96,6 +102,7 @@ class TextFiles(Files):
         return first.append(others)
 
     def _two_spellings(self, name: str) -> tuple[str, str] | None:
+        """Two cells of a column of decimals that differ as text but not as numbers, found by reading it again."""
         if name not in self._values or all(piece.type != pa.float64() for piece in self._values[name]):
             return None
         return spelled_twice(
@@ -109,12 +116,14 @@ class TextFiles(Files):
         yield DataPiece(values, self._index(at), self._starts[at])
 
     def _index(self, at: int) -> pd.Index:
+        """The labels of a piece's rows: the file's row names, or else their positions."""
         if (names := self._values.get(ROW_NAMES)) is None:
             return pd.RangeIndex(*self._starts[at : at + 2])
         labels = names[at]
         return pd.Index((labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels).to_pandas())
 
     def _parse(self, columns: list[str], check_rows: bool) -> None:
+        """Read the files once, and keep the values of these columns. `check_rows` also looks for totals and notes."""
         # The cells as text have a file of their own, which goes when they have been converted.
         cells = Store()
         parsed = _ParsedColumns({name: Spool(cells) for name in columns}, Spool(cells), Spool(cells))
@@ -157,12 +166,15 @@ class TextFiles(Files):
 
 
 def _as_column(values: pa.Array, name: str) -> Column:
-    """Text is coded only to save room in the temporary file."""
+    """The column for a spooled piece. Text is coded only to save room in the temporary file."""
     return from_arrow(values, name, pa.field(name, pa.string()) if pa.types.is_dictionary(values.type) else None)
 
 
 def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _TextFile:
-    """Unnamed columns are judged by the first rows, as the whole file would judge them."""
+    """A file's layout and the positions of its columns.
+
+    Unnamed columns are judged by the first rows, as the whole file would judge them.
+    """
     source = stamp.source
     layout = find_layout(source, wanted)
     positions = {c.name: c.position for c in select(layout.names, Request(tuple(wanted), True), source.name)}
@@ -180,7 +192,7 @@ def _inspect(stamp: Stamp, wanted: Sequence[str], keep_row_names: bool) -> _Text
 
 
 def _common_decimal(files: Sequence[_TextFile]) -> str | None:
-    """The mark that all files show. If they differ, each column's own cells must."""
+    """The decimal mark that all files show. If they differ, each column's own cells must show it."""
     marks = {file.layout.decimal: file for file in reversed(files) if file.layout.decimal}
     if len({file.layout.separator for file in marks.values()}) > 1:
         raise DataError(
@@ -215,6 +227,7 @@ def _spool(file: _TextFile, parsed: _ParsedColumns, wanted: Sequence[str]) -> It
 
 
 def _refuse_stray_rows(file: _TextFile, parsed: _ParsedColumns, wanted: Sequence[str]) -> None:
+    """Refuse a totals row or a closing note in one file, as reading it whole would."""
     if file.last is None:
         return
     first = parsed.starts[file.pieces.start]

@@ -14,6 +14,8 @@ from countfit.data.table import Table, shallow_copy
 
 
 class WholeFiles(Files):
+    """Files that have each been loaded whole, as large data with a piece for each."""
+
     def __init__(self, stamps: Sequence[Stamp], tables: Sequence[Table]) -> None:
         super().__init__(stamps, [table.names for table in tables])
         self._tables = tables
@@ -35,7 +37,7 @@ class WholeFiles(Files):
         return self._length
 
     def is_small(self, columns: Iterable[str]) -> bool:
-        """They are in memory already."""
+        """Always true, as the files are in memory already."""
         return True
 
     def open_runs(self, columns: list[str]) -> list[Run]:

@@ -25,7 +25,10 @@ from countfit.numerics.types import Array
 
 @dataclass
 class FirstPass:
-    """`used` counts each piece's usable rows, by its start. `sampled` has each piece's share of the asked rows."""
+    """What the first pass has found in the pieces so far.
+
+    `used` counts each piece's usable rows, by its start. `sampled` has each piece's share of the asked rows.
+    """
 
     summary: DataSummary
     used: dict[int, int]
@@ -35,7 +38,10 @@ class FirstPass:
 
 
 def run_first_pass(spec: Spec, data: LargeData, family: Family, states: dict[str, State], asked: Array) -> FirstPass:
-    """`asked` are positions among all the rows, which come back as they are."""
+    """Check every row, and find the counts, levels and column types.
+
+    `asked` are positions among all the rows, which come back as they are.
+    """
     first_pass = checked_fold(data, spec.columns, partial(_of_piece, spec, family, states, data.heading, asked), _both)
     assert first_pass is not None
     assert spec.response is not None
@@ -56,6 +62,7 @@ def run_first_pass(spec: Spec, data: LargeData, family: Family, states: dict[str
 def _of_piece(
     spec: Spec, family: Family, states: dict[str, State], heading: Heading, asked: Array, table: PieceTable
 ) -> FirstPass:
+    """What the first pass finds in one piece."""
     assert spec.response is not None
     frame = evaluate_frame(spec, table, states)
     piece = table.piece
@@ -79,7 +86,7 @@ def _of_piece(
 
 
 def _comparisons(spec: Spec) -> list[Node]:
-    """Those of a column with levels that the formula spells out."""
+    """The model's comparisons of a column with levels that the formula spells out."""
     return [
         node
         for outer in spec.nodes
@@ -89,6 +96,7 @@ def _comparisons(spec: Spec) -> list[Node]:
 
 
 def _both(first: FirstPass, second: FirstPass) -> FirstPass:
+    """The findings of two runs of pieces, joined into the first."""
     first.summary = first.summary.joined(second.summary)
     first.used |= second.used
     first.level_examples = _joined(first.level_examples, second.level_examples)

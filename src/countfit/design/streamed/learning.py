@@ -24,6 +24,7 @@ LEAST_BINS = 64
 
 
 def learn_states(spec: Spec, data: LargeData) -> dict[str, State]:
+    """The state of each transform in the model, learned from all the rows."""
     states: dict[str, State] = {}
     for node in spec.nodes:
         if any(each.kind == "call" and each.value.split(".")[-1] in LEARNED for each in node.walk()):
@@ -44,17 +45,21 @@ def _sample(data: LargeData, freq: Node | None, states: dict[str, State], node: 
 
 
 def _evaluate(node: Node, states: dict[str, State], table: PieceTable) -> None:
+    """Evaluate an expression on one piece, only to raise any error in its data."""
     with suppress(FormulaError):
         _learning_evaluator(table, dict(states), lambda _, values: Sample(values, None)).column(node)
 
 
 def _learning_evaluator(table: PieceTable, states: dict[str, State], training_values: TrainingValues) -> Evaluator:
+    """An evaluator that learns on some of the rows, and so can't say that a level doesn't exist."""
     evaluator = Evaluator(table, states, training_values)
     evaluator.sees_all_levels = False
     return evaluator
 
 
 class StreamedSample(Sample):
+    """The training values of one variable in large data. Each statistic takes one or more passes."""
+
     def __init__(self, data: LargeData, node: Node, freq: Node | None, states: dict[str, State]) -> None:
         self._data = data
         self._columns = [*node.names, *(freq.names if freq else ())]
@@ -71,7 +76,10 @@ class StreamedSample(Sample):
         return self._least, self._most
 
     def quantiles(self, shares: Array, low: float = -np.inf, high: float = np.inf) -> list[float]:
-        """Each pass narrows every wanted rank to one bin of a histogram, until that holds a single value."""
+        """R's default quantiles, of the values from `low` to `high`.
+
+        Each pass narrows every wanted rank to one bin of a histogram, until that holds a single value.
+        """
         low = max(low, self._least)
         high = min(high, self._most)
         bins = self._histograms(np.array([[low, high]]))[:, 0] if low <= high else np.zeros((3, 1))
@@ -89,7 +97,10 @@ class StreamedSample(Sample):
         return list((below + rank % 1 * (above - below)).tolist())
 
     def _histograms(self, intervals: Array) -> Array:
-        """(3, intervals, bins). The last bin is the upper end alone, so that every pass gains."""
+        """A histogram of each interval, as `_binned` gives it, of shape (3, intervals, bins).
+
+        The last bin is the upper end alone, so that every pass gains.
+        """
         share = np.linspace(0, 1, max(BINS // len(intervals), LEAST_BINS))
         low, high = intervals.T[:, :, None]
         edges = np.maximum.accumulate(np.clip(low * (1 - share) + high * share, low, high), axis=1)
@@ -102,6 +113,7 @@ class StreamedSample(Sample):
 def _of_piece(
     node: Node, freq: Node | None, states: dict[str, State], function: Callable[..., Any], table: PieceTable
 ) -> Any:
+    """The function's result for a piece's usable values and their frequencies; None if it has none."""
     values, repeats = usable_values(numbers(Evaluator(table, states).column(node)), frequencies(freq, table, states))
     return function(values, repeats) if len(values) else None
 
@@ -126,6 +138,7 @@ def _binned(edges: Array, values: Array, freq: Array | None) -> Array:
 
 
 def _both(first: Array, second: Array) -> Array:
+    """The histograms of two runs of pieces, joined."""
     return np.array([first[0] + second[0], np.minimum(first[1], second[1]), np.maximum(first[2], second[2])])
 
 

@@ -29,7 +29,9 @@ MOST_LEVELS = 2 * MOST_COEFFICIENTS
 
 @dataclass(frozen=True, eq=False)
 class LevelExamples:
-    """`excerpts` has rows of each level of `node`, with a mask of those that the fit uses.
+    """A few rows of each level of one factor, from the pieces so far.
+
+    `excerpts` has rows of each level of `node`, with a mask of those that the fit uses.
 
     `role` is "term" for a predictor or the response, "group", or "compared" for one side of `==`.
     """
@@ -41,6 +43,7 @@ class LevelExamples:
     excerpts: tuple[tuple[DataPiece, Array], ...] = ()
 
     def of(self, piece: DataPiece, factor: Factor, used: Array) -> "LevelExamples":
+        """The examples from one piece, in which the expression is `factor`."""
         codes = factor.codes.astype(np.intp) + 1
         if self.role == "term" and len(factor.levels) > MOST_LEVELS:
             codes = self._capped(factor, codes, used)
@@ -48,6 +51,7 @@ class LevelExamples:
         return replace(self, excerpts=((excerpt, used[rows]),))
 
     def joined(self, other: "LevelExamples") -> "LevelExamples":
+        """The examples of both, thinned if they have grown many."""
         both = replace(self, excerpts=self.excerpts + other.excerpts)
         sizes = [len(piece) for piece, _ in both.excerpts]
         # Thinning only when the rows have doubled keeps the work linear, however many levels there are.
@@ -57,6 +61,7 @@ class LevelExamples:
         return self.of(table.piece, factor, used)
 
     def pooled(self) -> tuple[PieceTable, Factor, Array]:
+        """All the examples as one table, the factor on it, and the mask of the used rows."""
         pieces, used = zip(*self.excerpts, strict=True)
         table = PieceTable(joined(pieces), self.heading)
         value = Evaluator(table, self.states).column(self.node)
@@ -65,6 +70,7 @@ class LevelExamples:
         return table, value if is_plain else as_factor(value), np.concatenate(used)  # type: ignore[return-value]
 
     def levels(self) -> tuple[Any, ...]:
+        """The levels that occur in the used rows of all the pieces."""
         table, factor, used = self.pooled()
         levels = levels_used(table, self.node, factor, np.flatnonzero(used))
         if self.role == "term" and len(levels) > MOST_LEVELS:
@@ -72,7 +78,10 @@ class LevelExamples:
         return levels
 
     def _capped(self, factor: Factor, codes: Array, used: Array) -> Array:
-        """Too many levels end in an error. Numbers among words are lumped, so that it can still name the words."""
+        """The codes, with any beyond `MOST_LEVELS` lumped or refused.
+
+        Too many levels end in an error. Numbers among words are lumped, so that it can still name the words.
+        """
         is_word = np.ones(len(codes), dtype=bool) if factor.declared else not_numbers(factor)
         if len(np.unique(codes[used & is_word])) > MOST_LEVELS:
             raise self._too_many()

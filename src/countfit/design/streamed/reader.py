@@ -21,7 +21,9 @@ from countfit.numerics.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """`starts` has the position of each piece's first used row, by the piece's own start.
+    """The means of turning a piece of large data into a model's rows.
+
+    `starts` has the position of each piece's first used row, by the piece's own start.
 
     `summary` has the first pass's counts. What that pass didn't find needs no looking for again.
     """
@@ -32,6 +34,7 @@ class Reader:
     summary: DataSummary
 
     def rows(self, table: Table) -> MemoryRows:
+        """The used rows of a piece or an excerpt."""
         if not self.summary.left_out:
             table.known_finite = frozenset(self._spec.columns)
         frame = evaluate_frame(self._spec, table, self.design.states)
@@ -40,7 +43,7 @@ class Reader:
         return _PieceRows(self.design, frame)
 
     def placed(self, table: PieceTable) -> MemoryRows | None:
-        """With blocks that know their place among all the rows; None if the piece has no used row."""
+        """A piece's used rows, with blocks that know their place among all the rows; None if it has none."""
         if table.piece.start not in self.starts:
             return None
         rows = self.rows(table)
@@ -49,14 +52,17 @@ class Reader:
 
     @cached_property
     def _spec(self) -> Spec:
-        """Without the groups, unless they leave rows out."""
+        """The design's spec without the groups, unless they leave rows out."""
         spec = self.design.spec
         has_gaps = any(name in self.summary.missing_in for node in spec.groups for name in node.names)
         return spec if has_gaps else replace(spec, groups=())
 
 
 class _PieceRows(MemoryRows):
-    """Few passes look at the groups, and matching a million of them costs more than the rest of a pass."""
+    """The rows of one piece, whose group codes are found only when asked for.
+
+    Few passes look at the groups, and matching a million of them costs more than the rest of a pass.
+    """
 
     def __init__(self, design: Design, frame: Frame) -> None:
         super().__init__(design, replace(frame, spec=replace(frame.spec, groups=())), frame.used())
@@ -73,6 +79,7 @@ def _at_rows(codes: Mapping[str, Array], rows: Array | slice, key: str) -> Array
 
 
 def _group_codes(design: Design, frame: Frame, key: str) -> Array:
+    """The codes of one grouping variable in a piece, among the design's levels."""
     node = next(node for node in design.spec.groups if node.key == key)
     value = Evaluator(frame.table, design.states).column(node)
     variable = design.groups[key]

@@ -36,7 +36,10 @@ LEAST_SAMPLE = 20_000
 
 @dataclass(eq=False)
 class StreamedRows(Rows):
-    """`held` are rows that have been fetched, at the sorted positions `held_at`."""
+    """The rows of a model on large data, which are read again for every pass.
+
+    `held` are rows that have been fetched, at the sorted positions `held_at`.
+    """
 
     data: LargeData
     columns: list[str]
@@ -56,6 +59,7 @@ class StreamedRows(Rows):
     def fold_parts(
         self, function: Callable[[MemoryRows], Result], combine: Callable[[Result, Result], Result] = summed
     ) -> Result:
+        """Apply `function` to the used rows of each piece, and combine the results in row order."""
         of_piece = partial(_of_piece, self.reader, function)
         return self.data.fold(self.columns, of_piece, combine, self._shared)  # type: ignore[return-value]
 
@@ -92,6 +96,7 @@ class StreamedRows(Rows):
         return self.reader.rows(self.data.excerpt_table(piece)).take(places)
 
     def fetched(self, positions: Array) -> DataPiece:
+        """An excerpt of the rows at these sorted positions, which takes a pass."""
         pieces: list[DataPiece] = self.fold_parts(partial(_rows_at, positions), iadd)
         return joined(pieces)
 
@@ -99,6 +104,7 @@ class StreamedRows(Rows):
         return replace(self, reader=replace(self.reader, design=design))
 
     def reading(self, columns: Sequence[str]) -> "StreamedRows":
+        """The same rows with these further columns, which takes a pass to count each piece's used rows again."""
         if not (further := [name for name in self.data.stored(columns) if name not in self.columns]):
             return self
         # Other columns may come in other pieces.
@@ -124,14 +130,17 @@ class StreamedRows(Rows):
 
 
 def fitting_rows(spec: Spec, data: Table | LargeData, family: Family) -> tuple[Rows, Family, DataSummary]:
-    """As `training_rows`, but the rows stay where they are if they are many and the model allows it."""
+    """The result of `training_rows`, but with the rows left where they are if they are many and the model allows it."""
     if isinstance(data, Table) or spec.random or spec.absorbed or data.is_small(spec.columns):
         return training_rows(spec, data, family)
     return _streamed_rows(spec, data, family)
 
 
 def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[StreamedRows, Family, DataSummary]:
-    """If no row is left out, one pass checks them all and fetches the solver's samples."""
+    """The streamed rows, the family for their response's levels, and the summary of the data.
+
+    If no row is left out, one pass checks them all and fetches the solver's samples.
+    """
     length = data.count(spec.columns)
     states = learn_states(spec, data)
     asked = _sample_positions(length, _most_rows(data.sample_cells, spec))
@@ -156,6 +165,7 @@ def _streamed_rows(spec: Spec, data: LargeData, family: Family) -> tuple[Streame
 
 
 def _starts(used: Mapping[int, int]) -> dict[int, int]:
+    """The position of each piece's first used row, from the pieces' counts of used rows."""
     filled = {start: count for start, count in used.items() if count}
     return dict(zip(filled, accumulate(filled.values(), initial=0), strict=False))
 
@@ -169,12 +179,16 @@ def _example(name: str, table: PieceTable) -> list[Column]:
 
 
 def _both_examples(name: str, first: list[Column], second: list[Column]) -> list[Column]:
-    """An ID's levels would fill the memory, and are too many for any use long before that."""
+    """The examples of a column from two runs of pieces, joined until they have too many levels.
+
+    An ID's levels would fill the memory, and are too many for any use long before that.
+    """
     is_full = isinstance(first[0], Factor) and len(first[0].levels) > MOST_LEVELS
     return first if is_full else [joined_column(first + second, name)]
 
 
 def _most_rows(cells: int, spec: Spec) -> int:
+    """The most rows in a sample that may hold this many numbers."""
     return max(cells // (len(spec.columns) + 1), LEAST_SAMPLE)
 
 
@@ -190,6 +204,7 @@ def _of_piece(reader: Reader, function: Callable[[MemoryRows], Any], table: Piec
 
 
 def _rows_at(positions: Array, rows: MemoryRows) -> list[DataPiece]:
+    """An excerpt of those of the rows at `positions` that are in this piece."""
     table = rows.frame.table
     own = rows_within(positions, rows.first, rows.count)
     assert isinstance(table, PieceTable)
