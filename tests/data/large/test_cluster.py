@@ -89,7 +89,7 @@ def test_the_command_line_fits_files_on_the_workers(client, tmp_path, suffix):
 
 
 def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, monkeypatch):
-    monkeypatch.setattr("countfit.cli.scheduler.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("countfit.cli.scheduler.TIMEOUT_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
