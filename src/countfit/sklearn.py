@@ -1,6 +1,5 @@
 """countfit as a scikit-learn regressor."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from countfit.families import Family, make_family
 from countfit.formula.terms import expand
 from countfit.model.arrays import as_arrays, as_new_data
 from countfit.model.fitting import fit_model
-from countfit.model.mixed.groups import for_group
+from countfit.model.groups import for_group
 from countfit.model.options import Options
 from countfit.model.predict import mean_of
 from countfit.model.prediction_data import prediction_data
@@ -23,7 +22,6 @@ from countfit.model.saving.document import Entry, plain
 from countfit.model.saving.sections import read_sections, write_sections
 from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
-from countfit.solver.recession import RecessionCone
 
 require("sklearn", "sklearn", "CountRegressor")
 
@@ -96,9 +94,8 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         estimate = self.fit_._estimate
         if self.formula is None:
             X = as_new_data(estimate, validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False))
-        if estimate.aliases:
-            # As in `coef_`, an aliased column counts for nothing, so a level that one fold lacks gets a prediction.
-            estimate = replace(estimate, aliases=RecessionCone.none(estimate.design.size))
+        # As in `coef_`, an aliased column counts for nothing, so a level that one fold lacks gets a prediction.
+        estimate = estimate.with_aliased_at_zero()
         # A fold may lack some groups, whose effects are then zero.
         estimate = for_group(estimate, "either" if estimate.design.spec.random else "known")
         rows = prediction_data(estimate, X, {"exposure": _by_position(exposure)})

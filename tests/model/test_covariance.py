@@ -4,7 +4,7 @@ from scipy import stats
 
 import countfit as cf
 from countfit.design import design, memory
-from countfit.model import covariance
+from countfit.solver import scores
 from tests.reference import from_r, public_data
 
 FORMULA = "y ~ lbase + trt + V4"
@@ -43,7 +43,7 @@ def test_blocks_passes_and_coded_factors_change_nothing(epil, monkeypatch, kind)
     monkeypatch.setattr(memory, "UNTHREADED_CELLS", 0)
     monkeypatch.setattr(memory, "BLOCK_ROWS", (30, 30))
     monkeypatch.setattr(design, "_codes_pay", lambda pieces, count: True)
-    monkeypatch.setattr(covariance, "MOST_TOTALS", 500)
+    monkeypatch.setattr(scores, "MOST_TOTALS", 500)
     np.testing.assert_allclose(errors(), whole, rtol=1e-6)
 
 

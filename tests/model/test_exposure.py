@@ -70,3 +70,15 @@ def test_a_truncated_rate_is_at_the_rows_own_exposure(formula, family):
 def test_an_offset_without_its_logarithm_is_noted(offset, is_noted):
     fit = cf.fit(f"y ~ x + offset({offset})", DATA, "negbin")
     assert ("offset" in [note.code for note in fit.notes]) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ offset(log(t))", {"exposure": "t"}), ("y ~ offset(log(t / 12))", {"offset": "log(t)"})],
+)
+def test_an_exposure_is_not_counted_twice(formula, options):
+    table = {"y": [1, 4, 2, 7, 3], "t": [1.0, 3, 2, 6, 4], "effort": [2.0, 1, 1, 3, 1]}
+    with pytest.raises(cf.OptionError, match="counts one exposure twice"):
+        cf.fit(formula, table, **options)
+    product = cf.fit("y ~ offset(log(effort))", table, exposure="t")
+    assert product.coef.iloc[0] == pytest.approx(np.log(17 / 29))

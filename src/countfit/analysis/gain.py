@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from countfit.design.rows import Block, summed
+from countfit.design.sums import sum_jet
 from countfit.families import Eta, Family
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
@@ -16,7 +17,6 @@ from countfit.model.options import Options
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
-from countfit.solver.accumulate import sum_jet
 
 # What AIC asks of one more parameter. On the many rows for which this is used, BIC asks five times as much.
 LEAST_GAIN = 2.0

@@ -3,8 +3,6 @@
 import pandas as pd
 
 from countfit.api.numbers import Numbers
-from countfit.errors import OptionError
-from countfit.model.absorbed.estimate import AbsorbedEstimate
 
 
 class Absorbed(Numbers):
@@ -13,6 +11,4 @@ class Absorbed(Numbers):
 
         The first column's include the intercept. In each other, the first level of every connected set is zero.
         """
-        if not isinstance(self._estimate, AbsorbedEstimate):
-            raise OptionError("This fit has no absorbed effects. Name their columns in absorb=.")
-        return self._estimate.absorbed_effects()
+        return self._estimate.latent.absorbed_effects(self._estimate)

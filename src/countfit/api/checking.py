@@ -18,7 +18,6 @@ from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
 from countfit.choices import ReferenceMethod, ResidualKind
 from countfit.errors import OptionError
-from countfit.model.covariance import sandwich_notes
 from countfit.notes import Note
 
 
@@ -28,7 +27,11 @@ class Checking(Numbers):
     @property
     def notes(self) -> list[Note]:
         """The notes on what you must know about this fit. Each has a `code` and a `message`."""
-        return [*self._estimate.notes, *sandwich_notes(self._estimate), *overdispersion_notes(self._estimate)]
+        return [
+            *self._estimate.notes,
+            *self._estimate.estimator.notes(self._estimate),
+            *overdispersion_notes(self._estimate),
+        ]
 
     def gof(
         self,

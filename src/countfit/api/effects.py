@@ -11,7 +11,7 @@ from countfit.effects.marginal import effects
 from countfit.effects.means import contrasts, means
 from countfit.effects.ratio import ratio
 from countfit.model.arrays import as_new_data
-from countfit.model.mixed.groups import for_group
+from countfit.model.groups import for_group
 from countfit.report.explanation import Explanation, explain
 
 

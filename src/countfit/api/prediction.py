@@ -5,9 +5,8 @@ from typing import Any
 import pandas as pd
 
 from countfit.api.numbers import Numbers
-from countfit.model import distribution
+from countfit.model import distribution, groups
 from countfit.model.arrays import as_new_data
-from countfit.model.mixed import groups
 
 
 class Prediction(Numbers):

@@ -21,12 +21,11 @@ from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.inference.calibration import single_rows
-from countfit.model.covariance import inverse_information
+from countfit.model import Likelihood
 from countfit.model.estimate import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
-from countfit.solver.likelihood import Likelihood
 
 NAMES = ("deviance", "pearson")
 
@@ -156,7 +155,7 @@ def _eigenvalues(estimate: FittedModel, bins: Bins, cells: Cells) -> Array:
     count = len(bins.labels)
     slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins.codes, count), rows=bins.rows)
     slopes = np.array([estimate.likelihood.subspace.gather(slope) for slope in slopes])
-    inverse = inverse_information(estimate) if len(family.parts) > 1 else estimate.leverage.inverse
+    inverse = estimate.bread if len(family.parts) > 1 else estimate.leverage.inverse
     covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
     for j in range(count * bool(family.categories)):
         covariance[j::count, j::count] -= overlaps[j]

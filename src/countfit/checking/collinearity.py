@@ -8,10 +8,8 @@ from countfit.errors import OptionError
 from countfit.model.estimate import FittedModel
 from countfit.model.wald import labels
 from countfit.numerals import size_phrase
-from countfit.numerics.jets import Jet
 from countfit.numerics.linear import generalized_inverse
 from countfit.numerics.types import Array
-from countfit.solver.accumulate import gram
 
 # The usual bound of 5 on a variance inflation factor, as one on a standard error.
 INFLATED = 5**0.5
@@ -54,9 +52,8 @@ def _covariance(estimate: FittedModel, columns: Array) -> Array:
     """Slopes differ between the engine and the user only in their units."""
     if estimate.likelihood.active_tolerance:
         # Rows on the edge of a link's domain have infinite working weights, which would tie any columns together.
-        subspace = estimate.trained.solver.subspace
-        alike: Jet = {(k, k): 1.0 for k in range(len(estimate.family.parts))}
-        inverse = generalized_inverse(gram(estimate.rows, subspace, lambda block, eta: alike, weighted=True))
+        subspace = estimate.problem.subspace
+        inverse = generalized_inverse(estimate.problem.cross_products())
     else:
         subspace = estimate.likelihood.subspace
         inverse = estimate.leverage.inverse

@@ -14,6 +14,7 @@ from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, negbin_form
 from countfit.families.outcome import product
+from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, is_poisson
 from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
@@ -21,7 +22,6 @@ from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import chi_square_tail, upper_tail
 from countfit.numerics.types import Array
-from countfit.solver.statistics import pearson_residuals
 
 # Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
 NOTICEABLE = 1.05

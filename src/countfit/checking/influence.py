@@ -10,14 +10,14 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError, counted
 from countfit.families import Eta
 from countfit.families.outcome import product
+from countfit.families.residuals import flushed
+from countfit.model import Leverage
 from countfit.model.distribution import MOST_CELLS
 from countfit.model.estimate import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics import jets
 from countfit.numerics.types import Array
-from countfit.solver.leverage import Leverage, expected_curvatures
-from countfit.solver.statistics import flushed
 
 # A row with a leverage this near one is fitted exactly whatever its response, so it has no residual to judge.
 FITTED_EXACTLY = 1e-9
@@ -75,7 +75,7 @@ def _deletion(leverage: Leverage, parts: Sequence[int], block: Block, eta: Eta) 
     size = len(block)
     family = likelihood.family
     matrices = likelihood.subspace.extend(block)
-    curvatures = expected_curvatures(likelihood, block, eta)
+    curvatures = leverage.curvatures(block, eta)
     covariance, weight = np.zeros((2, size, len(parts), len(parts)))
     for a, k in enumerate(parts):
         for b, j in enumerate(parts[a:], a):

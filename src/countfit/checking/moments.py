@@ -17,15 +17,15 @@ from countfit.arguments import generator
 from countfit.checking.tails import Cumulants
 from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
 from countfit.design.rows import Block
+from countfit.design.sums import sum_jet
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
+from countfit.model import Likelihood
 from countfit.model.estimate import FittedModel
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.accumulate import sum_jet
-from countfit.solver.likelihood import Likelihood
 
 # Variances need two digits, which a sample of the rows gives; only the deviance's mean needs every row.
 SAMPLED_ROWS = (3_000, 100_000)

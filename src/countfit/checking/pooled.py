@@ -22,13 +22,13 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
+from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, is_mean_only
 from countfit.model.estimate import FittedModel
 from countfit.model.predict import mean_of
 from countfit.notes import Note
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
-from countfit.solver.statistics import pearson_residuals
 
 # A verdict mentions the error of collapsing where it moves X2 by this share of its standard deviation.
 NOTICEABLE_SHIFT = 0.5

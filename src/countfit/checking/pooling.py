@@ -12,13 +12,12 @@ from countfit.data.columns import Factor, as_numbers, from_numbers
 from countfit.data.inputs import as_table
 from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
-from countfit.design.rows import Block, blas_held
+from countfit.design.rows import Block
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
 from countfit.formula.syntax import Node, column_node, quoted
 from countfit.model.estimate import FittedModel
-from countfit.model.findings import examine
-from countfit.model.fitted import Training
+from countfit.model.fitting import fit_rows
 from countfit.model.options import INPUTS
 from countfit.model.specify import specify
 from countfit.numerics.types import Array
@@ -119,22 +118,7 @@ class Pooled:
         table = as_table(data)
         spec = specify(formula, options, family, table.names, {key: column_node(name) for key, name in inputs.items()})
         rows = new_rows(replace(estimate.design, spec=spec, response_levels=None, groups={}), spec, table)
-        with blas_held(rows):
-            solver = type(estimate.trained.solver).prepare(rows, family)
-            optimum, notes = examine(solver, solver.solve())
-        return replace(
-            estimate,
-            formula=formula,
-            options=options,
-            likelihood=optimum.likelihood,
-            free=optimum.free,
-            aliased=solver.aliased,
-            aliases=solver.aliases,
-            nobs=rows.count,
-            iterations=optimum.iterations,
-            notes=tuple(notes),
-            training=Training(table, solver, optimum),
-        )
+        return fit_rows(formula, options, rows, family, table, rows.count)
 
     @property
     def _offset_is_exposure(self) -> bool:

@@ -18,6 +18,7 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.residuals import flushed, pearson_residuals
 from countfit.families.totals import as_totals
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import FittedModel
@@ -25,7 +26,6 @@ from countfit.model.predict import mean_of, per_row
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
-from countfit.solver.statistics import flushed, pearson_residuals
 
 KINDS = ("deviance", "pearson", "response", "working", "quantile")
 

@@ -9,10 +9,8 @@ from countfit.checking.tails import Tails
 from countfit.checking.terms import remembered
 from countfit.design.memory import MemoryRows
 from countfit.errors import OptionError
-from countfit.families.totals import as_totals, is_poisson
+from countfit.families.totals import as_totals
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
-from countfit.model.absorbed.drawing import draw_given_totals, has_rough_effects
-from countfit.model.absorbed.estimate import AbsorbedEstimate
 from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import upper_tail
 from countfit.numerics.types import Array
@@ -27,9 +25,7 @@ def can_simulate(estimate: FittedModel) -> bool:
 
 def is_biased(estimate: FittedModel) -> bool:
     """Whether absorbed effects would shift a simulated reference."""
-    if not isinstance(estimate, AbsorbedEstimate) or is_poisson(estimate.family):
-        return False
-    return estimate.has_note("incidental") or has_rough_effects(estimate)
+    return estimate.latent.biases_checks(estimate)
 
 
 def replicates(
@@ -48,8 +44,6 @@ def replicates(
     rows = single_rows(estimate)
     rng = generator(seed)
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
-    keeps_totals = estimate.design.spec.absorbed and is_poisson(estimate.family)
-
     is_shared = estimate.has_latent_effects and seed is not None and rows.count * draws <= KEPT_ROWS
     kept = _kept_refits(estimate, seed)
 
@@ -61,9 +55,7 @@ def replicates(
         values = statistics(refit)
         return values if np.isfinite(values).all() else None
 
-    drawn = (
-        draw_given_totals(estimate, rows, rng) if keeps_totals else estimate.draw(rows, rng)[0] for _ in range(draws)
-    )
+    drawn = (estimate.latent.simulate_for_check(estimate, rows, rng) for _ in range(draws))
     return np.array(refit_each(of_draw, enumerate(drawn), draws, "Simulating the reference", until))
 
 

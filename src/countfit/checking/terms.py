@@ -11,10 +11,10 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import fractional, product
+from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.statistics import pearson_residuals
 
 Result = TypeVar("Result")
 

@@ -7,6 +7,7 @@ from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import ZEROS, Totals, counts_of, total, totals
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
+from countfit.design.sums import sum_jet
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
@@ -15,7 +16,6 @@ from countfit.model.distribution import require_distribution
 from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.types import Array
-from countfit.solver.accumulate import sum_jet
 
 
 def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:

@@ -12,19 +12,18 @@ from countfit.data.columns import Column
 from countfit.data.table import Table
 from countfit.design.rows import Block
 from countfit.effects.typical_values import table_of
-from countfit.effects.uncertainty import gradient_of_rows, undetermined, variances
+from countfit.effects.uncertainty import gradient_of_rows, undetermined
 from countfit.effects.variables import Variables
 from countfit.effects.variants import Variant, Variants, repeated
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
+from countfit.families.residuals import flushed
 from countfit.formula.syntax import Node
-from countfit.latent.random.effects import Conditional
+from countfit.model import Likelihood
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.progress import tracked
-from countfit.solver.likelihood import Likelihood
-from countfit.solver.statistics import flushed
 
 # A mean above this is what the stand-ins make of an infinite one.
 BOUNDLESS = 1e60
@@ -70,7 +69,7 @@ class Averages:
     def errors(self, estimate: FittedModel) -> Array:
         defined = np.isfinite(self.values) & np.isfinite(self.gradient).all(axis=-1)
         errors = np.full(defined.shape, np.nan)
-        errors[defined] = np.sqrt(variances(estimate, self.gradient[defined]))
+        errors[defined] = np.sqrt(estimate.variances(self.gradient[defined]))
         return errors
 
 
@@ -97,9 +96,7 @@ class MeanFunction:
     @classmethod
     def of(cls, variables: Variables) -> "MeanFunction":
         estimate = variables.estimate
-        likelihood = estimate.likelihood
-        # Effects are those of a typical group, as the coefficients are.
-        likelihood = likelihood.without_effects if isinstance(likelihood, Conditional) else likelihood
+        likelihood = estimate.latent.for_typical_group(estimate)
         return cls(likelihood, estimate.free, undetermined(estimate, variables.predictors), variables.predictors)
 
     def __call__(self, variant: Variant, eta: Eta | None = None) -> Means:

@@ -19,8 +19,8 @@ from countfit.families import Eta
 from countfit.formula.bases import State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node, column_node
+from countfit.model import Likelihood
 from countfit.numerics.types import Array
-from countfit.solver.likelihood import Likelihood
 
 # The column of a table of cells that says whether any of the cell's rows has a finite predictor.
 FINITE = 0

@@ -31,6 +31,7 @@ from countfit.effects.uncertainty import gradient_of_linear
 from countfit.effects.variables import Axis, Variables
 from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
+from countfit.families.residuals import flushed
 from countfit.model.estimate import FittedModel
 from countfit.model.exposure import mean_is_proportional
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
@@ -38,7 +39,6 @@ from countfit.model.wald import wald_table
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.progress import tracked
-from countfit.solver.statistics import flushed
 from countfit.warning import warn
 
 MOST_COMPARED = 200

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import generator
-from countfit.design.design import Design
 from countfit.design.memory import MemoryRows
 from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
@@ -21,12 +20,10 @@ from countfit.inference.calibration import (
 )
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.hypothesis import as_fitted
-from countfit.inference.surface import Surface
-from countfit.latent.absorbed.levels import Factors
-from countfit.model.covariance import FEW_CLUSTERS, cluster_counts
+from countfit.model.covariance.sandwich import FEW_CLUSTERS, cluster_counts
 from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
-from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.shortcuts import Surface
 from countfit.numerics.types import Array
 
 KINDS = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
@@ -73,8 +70,8 @@ def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, see
     size = estimate.design.size
     values[:, estimate.aliased] = np.nan
     table = as_parameters(estimate, values[:, :size])
-    if isinstance(estimate, MixedEstimate):
-        table[[f"sd({name})" for name in estimate.structure.names]] = values[:, size:]
+    if deviations := estimate.latent.deviations:
+        table[[f"sd({name})" for name in deviations]] = values[:, size:]
     draws = table.iloc[1:].reset_index(drop=True)
     return Bootstrap(draws, len(estimate.shown), table.to_numpy()[0], kind, n - len(found))
 
@@ -88,8 +85,8 @@ def with_clusters(estimate: FittedModel, cluster: Any) -> FittedModel:
 
 
 def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
-    clustered = bool(_clusterings(estimate.design))
-    mixed = bool(estimate.variance_components)
+    clustered = bool(_clusterings(estimate))
+    mixed = bool(estimate.latent.variance_components)
     if mixed and clustered and kind is None:
         raise OptionError(
             'A mixed model\'s bootstrap simulates from the model, and would ignore cluster=. Ask for kind="parametric".'
@@ -103,12 +100,12 @@ def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
     return kind
 
 
-def _clusterings(design: Design) -> dict[str, int]:
-    """The size of each. Levels of the largest absorbed factor stay whole, as repeated rows would overfit them."""
-    if design.spec.clusters or not design.spec.absorbed:
+def _clusterings(estimate: FittedModel) -> dict[str, int]:
+    """The size of each clustering to resample, by its key: those given, or else one that the latent effects need."""
+    design = estimate.design
+    if design.spec.clusters:
         return dict(zip(design.spec.clusters, cluster_counts(design), strict=True))
-    factors = Factors.of(design)
-    return {factors.keys[0]: factors.sizes[0]} if factors.sizes[0] >= FEW_CLUSTERS else {}
+    return {key: size for key, size in estimate.latent.resampled_levels().items() if size >= FEW_CLUSTERS}
 
 
 def _samples(estimate: FittedModel, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
@@ -125,7 +122,7 @@ def _samples(estimate: FittedModel, n: int, kind: str, seed: int | None) -> Iter
         counts = _case_counts(freq, rng)
     else:
         codes = rows.group_codes()
-        counts = _cluster_counts(freq, [(codes[key], size) for key, size in _clusterings(estimate.design).items()], rng)
+        counts = _cluster_counts(freq, [(codes[key], size) for key, size in _clusterings(estimate).items()], rng)
     yield from (rows.with_outcome(replace(obs, freq=next(counts).astype(float))) for _ in range(n))
 
 
@@ -165,6 +162,4 @@ def _refitted(estimate: FittedModel, rows: MemoryRows) -> Array:
 
 def _values(estimate: FittedModel) -> Array:
     """The P coefficients, and then any random effects' standard deviations."""
-    if isinstance(estimate, MixedEstimate):
-        return np.concatenate([estimate.coefficients, estimate.deviations])
-    return estimate.coefficients
+    return np.concatenate([estimate.coefficients, list(estimate.latent.deviations.values())])

@@ -112,11 +112,13 @@ def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
     small = smaller.estimate
     large = larger.estimate
     added = reduction(large.family, small.family)
-    if added is None or not small.variance_components <= large.variance_components:
+    if added is None or not small.latent.variance_components <= large.latent.variance_components:
         return None
     if not _unsketched(small) <= _unsketched(large):
         return None
-    variances = sum(key.startswith("var") for key in large.variance_components - small.variance_components)
+    variances = sum(
+        key.startswith("var") for key in large.latent.variance_components - small.latent.variance_components
+    )
     if not all(_spans_role(smaller, larger, role) for role in smaller.columns):
         return None
     boundary = [role for role, value in added.items() if np.isinf(value)]

@@ -6,7 +6,6 @@ import numpy as np
 
 from countfit.inference.names import Lexicon
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics.types import Array
 
 
@@ -36,9 +35,8 @@ def named_parameters(estimate: FittedModel) -> Lexicon[tuple[str, int]]:
     meanings = {name: (name, j) for name, j in positions.items()}
     for name, j in dispersion_positions(estimate).items():
         meanings.setdefault(name, (name, j))
-    if isinstance(estimate, MixedEstimate):
-        for j, name in enumerate(estimate.structure.names, estimate.design.size):
-            meanings.setdefault(f"sd({name})", (f"sd({name})", j))
+    for j, name in enumerate(estimate.latent.deviations, estimate.design.size):
+        meanings.setdefault(f"sd({name})", (f"sd({name})", j))
     return Lexicon(meanings)
 
 

@@ -12,11 +12,11 @@ from countfit.design.rows import blas_held
 from countfit.errors import OptionError
 from countfit.extras import require
 from countfit.inference import chains, samplers
-from countfit.inference.density import Density
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.priors import prior_of, require_proper
 from countfit.inference.samplers import CHAINS
 from countfit.inference.statistics import require_likelihood
+from countfit.model.density import Density
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
@@ -161,7 +161,7 @@ def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed:
         return Posterior(values, len(estimate.shown), normals.words, sampler)
 
     with np.errstate(all="ignore"), blas_held(estimate.rows):
-        density = Density(estimate, normals)
+        density = Density(estimate, normals.contrast_matrix, normals.means, normals.deviations)
         size = len(density.centre)
         points = samplers.independence_chains(density.at_many, size, length, rng)
         found = None if points is None else result(points, "independence Metropolis-Hastings")

@@ -10,10 +10,8 @@ from countfit.errors import OptionError, require_choice
 from countfit.inference.parameters import as_shown, is_reversed, named_parameters
 from countfit.inference.profile_search import Profile, profile_of
 from countfit.inference.statistics import require_likelihood
-from countfit.inference.surface import Surface
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.components import components
-from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.shortcuts import Surface
 from countfit.model.wald import labels, wald_table
 from countfit.numerics.reference import ALTERNATIVES, critical_value
 from countfit.numerics.types import Array
@@ -47,8 +45,8 @@ def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: flo
     positions = sorted({j for _, j in chosen})
     table = wald_table(estimate.coefficients, estimate.errors, labels(estimate.names), estimate.df, level)
     wald = table.to_numpy()[:, [0, 4, 5]]
-    if isinstance(estimate, MixedEstimate):
-        wald = np.vstack([wald, components(estimate, level).to_numpy()[:, [0, 2, 3]]])
+    if estimate.latent.deviations:
+        wald = np.vstack([wald, estimate.random_table(level).to_numpy()[:, [0, 2, 3]]])
     ends = np.array(profile_bounds(estimate, positions, level)).T if method == "profile" else wald[positions, 1:]
     rows = []
     for name, j in chosen:
@@ -78,7 +76,7 @@ def profile_curve(
         shown, grid = _given_values(estimate, name, j, values)
     roots = np.array([profile.height(value) for value in tracked(grid.tolist(), len(grid), "Profiling")])
     centre = as_shown(estimate, name, j, [profile.centre])[0]
-    top = np.nan if estimate.loglik is None else estimate.loglik + estimate.trained.optimum.penalty
+    top = np.nan if estimate.loglik is None else estimate.loglik + estimate.optimum.penalty
     columns = {
         "loglik": top - roots**2 / 2 * (1.0 if estimate.family.free_scale else estimate.scale),
         "statistic": roots**2,

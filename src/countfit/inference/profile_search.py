@@ -5,12 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from countfit.errors import ConvergenceError, DataError
-from countfit.inference.hypothesis import Hypothesis, picking
+from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
-from countfit.inference.surface import Surface
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.components import components
-from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.shortcuts import Surface
 from countfit.warning import warn
 
 # This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
@@ -56,7 +54,7 @@ class Profile:
         """`root` for a curve, which needs no estimates there, and so can stop sooner."""
         if self.surface is None or not np.isfinite(value):
             return self.root(value)
-        drop = self.surface.drop(Hypothesis(picking(self.estimate, [self.j]), np.array([value])), alone=False)
+        drop = self.surface.drop(picking(self.estimate, [self.j]), np.array([value]), alone=False)
         return self.root(value) if drop is None else float(np.sqrt(scaled_drop(drop, self.estimate.scale)))
 
     def bound(self, side: int, critical: float) -> float:
@@ -146,24 +144,20 @@ class Profile:
 class DeviationProfile(Profile):
     """Of a random effect's standard deviation. Those follow the P coefficients in the numbering."""
 
-    estimate: MixedEstimate
-
     @property
     def column(self) -> int:
         return self.j - self.estimate.design.size
 
     @property
     def natural_step(self) -> float:
-        return float(0.25 * np.hypot.reduce(self.estimate.structure.to_user[self.column], initial=0.0))
+        return self.estimate.latent.deviation_step(self.column)
 
     def _described(self) -> tuple[str, float, float]:
-        value, error = components(self.estimate, 0.95).to_numpy()[self.column, :2]
-        return f"sd({self.estimate.structure.names[self.column]})", float(value), float(error)
+        value, error = self.estimate.random_table(0.95).to_numpy()[self.column, :2]
+        return f"sd({list(self.estimate.latent.deviations)[self.column]})", float(value), float(error)
 
     def _holding(self, value: float) -> FittedModel:
-        near = self._start(value)
-        assert isinstance(near, MixedEstimate)
-        return near.with_deviation(self.column, value)
+        return self._start(value).with_deviation(self.column, value)
 
     def _searched(self, side: int, critical: float) -> float:
         if side > 0:

@@ -6,8 +6,8 @@ import numpy as np
 
 from countfit.errors import OptionError, require_choice
 from countfit.inference.hypothesis import Hypothesis
-from countfit.inference.surface import Surface
 from countfit.model.estimate import FittedModel
+from countfit.model.shortcuts import Surface
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.warning import warn
@@ -52,7 +52,7 @@ class Statistics:
         """The statistic of one equation, and the side of its target that the data favour."""
         if self.method == "score":
             chi2, step = self._score(null, None)
-            slopes = self.estimate.trained.solver.subspace.to_free(self.estimate.design.from_user(null.contrast_matrix))
+            slopes = self.estimate.problem.subspace.to_free(self.estimate.design.from_user(null.contrast_matrix))
             return chi2, float(np.sign(slopes[0] @ step))
         gap = self.estimate.combination(null.contrast_matrix)[0][0] - null.targets[0]
         return self.chi2(null), float(np.nan_to_num(np.sign(gap)))
@@ -63,7 +63,7 @@ class Statistics:
 
     def _drop(self, null: Hypothesis, alone: bool) -> float:
         if null not in self._drops:
-            drop = self._surface.drop(null, alone) if self._surface else None
+            drop = self._surface.drop(null.contrast_matrix, null.targets, alone) if self._surface else None
             if drop is None:
                 drop = (
                     self.estimate.restricted(null.contrast_matrix, null.targets).minus_twice_loglik
@@ -98,7 +98,7 @@ class Statistics:
         estimate = self.estimate
         gradient, information = estimate.score_at(estimate.restricted(null.contrast_matrix, null.targets))
         if within is not None:
-            solver = estimate.trained.solver
+            solver = estimate.problem
             slopes = solver.subspace.to_free(estimate.design.from_user(within.contrast_matrix)) / solver.reach
             free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
             gradient = free @ gradient

@@ -10,7 +10,6 @@ from countfit.model.distribution import require_distribution
 from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import ALTERNATIVES, p_value
 from countfit.numerics.types import Array
-from countfit.solver import statistics
 
 
 def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided") -> Test:
@@ -19,7 +18,7 @@ def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided
         require_distribution(estimate, "Vuong's test")
         if estimate.options.cluster is not None:
             require_likelihood(estimate, "Vuong's test")
-        if estimate.variance_components:
+        if estimate.latent.variance_components:
             raise OptionError("Vuong's test needs independent rows, which a mixed model lacks. Compare by AIC.")
     one, other = sketches([first, second], "vuong()")
     gaps = _row_logliks(first) - _row_logliks(second)
@@ -42,5 +41,5 @@ def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided
 
 def _row_logliks(estimate: FittedModel) -> Array:
     family = estimate.family
-    scale = statistics.likelihood_scale(estimate.rows, family, estimate.deviance if family.free_scale else None)
+    scale = estimate.likelihood_scale
     return estimate.collect(lambda block, eta: family.row_loglik(block.outcome, eta, scale))

@@ -12,10 +12,10 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import fractional, product
+from countfit.families.residuals import flushed
 from countfit.model.estimate import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.types import Array
-from countfit.solver.statistics import flushed
 
 MOST_CELLS = 300_000_000
 MOST_COUNTS = 100_000

@@ -4,10 +4,10 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.families import Eta
+from countfit.families.residuals import flushed
 from countfit.model.estimate import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.recession import STILL_EDGE
-from countfit.solver.statistics import flushed
 
 
 def non_estimable_rows(estimate: FittedModel, predictors: list[int], block: Block, eta: Eta) -> Array:

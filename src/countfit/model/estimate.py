@@ -1,95 +1,329 @@
-"""A fitted model. Every test, check and plot is a function of one of these."""
+"""The fitted model. Every test, check and plot is a function of one of these."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, TypeVar, final
 
 import numpy as np
+import pandas as pd
 
-from countfit.design.rows import Block, Rows, blas_held
-from countfit.errors import OptionError
+from countfit.caching import known_or_computed
+from countfit.data.table import Table
+from countfit.design.design import Design
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Rows, blas_held, summed
+from countfit.design.spec import Spec
+from countfit.errors import DataError, OptionError
 from countfit.families import Eta, Family
-from countfit.model.covariance import blanked, covariance_of
-from countfit.model.fitted import Training
-from countfit.model.measured import Measured
+from countfit.latent.base import NO_LATENT, Latent, RowVariance
+from countfit.latent.fitter import Fitter, Solution
+from countfit.model.covariance import Covariance
+from countfit.model.options import Options
+from countfit.notes import Note
+from countfit.numerics import linear
+from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.constrained import score_sums, start_under
-from countfit.solver.leverage import Leverage, variance_by_row
+from countfit.solver import statistics
+from countfit.solver.constrained import start_under
+from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
-from countfit.solver.solve import Solver
-from countfit.solver.subspace import Subspace
+from countfit.solver.penalties import Penalty
+from countfit.solver.problem import Problem
+from countfit.solver.recession import RecessionCone
+from countfit.solver.scores import Scores
+
+Result = TypeVar("Result")
+
+ESTIMATE_COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 
 
-class FittedModel(Measured):
-    """`Fitted` has its state and `Measured` its statistics. This adds refits, draws and uncertainty."""
+class Training(NamedTuple):
+    """What only a fit with its rows has. `data` is what a later `update` fits to."""
 
-    # Refits, which reuse the design and start warm
+    data: Any
+    fitter: Fitter
+    optimum: Optimum
 
-    def restricted(
-        self, contrast_matrix: Array, targets: Array, near: "FittedModel | None" = None, explore: bool = True
+
+@final
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A family, latent effects, a penalty and an estimator of the covariance, at the maximum of the likelihood.
+
+    The finite part of the estimates is `free` in `likelihood.subspace`, and `likelihood.limit` has any directions of
+    divergence. Arrays over the P coefficients include constant dispersion parameters; `shown` picks those of `coef`.
+    Everything is computed on first use, unless it is `known`, as from a model file.
+    """
+
+    formula: str
+    options: Options
+    estimator: Covariance
+    likelihood: Likelihood
+    free: Array
+    aliased: Array
+    aliases: RecessionCone
+    nobs: float
+    iterations: int
+    notes: tuple[Note, ...]
+    training: Training | None
+    latent: Latent = NO_LATENT
+    known: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def at(
+        cls,
+        solution: Solution,
+        formula: str,
+        options: Options,
+        estimator: Covariance,
+        data: Any,
+        nobs: float,
+        notes: tuple[Note, ...] = (),
     ) -> "FittedModel":
-        """The fit on which independent functions (q, P) of the user's coefficients equal `targets`.
-
-        It starts from `near`, or from this fit. `explore` is as in `Solver.solve`.
-        """
-        solver = self.trained.solver
-        inner = self.design.from_user(contrast_matrix)
-        with np.errstate(all="ignore"), blas_held(solver.rows):
-            subspace = solver.subspace.restricted(inner, targets, solver.reach)
-            start = start_under((near or self).trained.optimum, inner, targets)
-            optimum = (near or self)._solved(
-                solver, subspace, None if start is None else subspace.coordinates(start), explore
-            )
-        return self._at(solver, optimum)
-
-    def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "FittedModel":
-        """The same model on other rows of the same design, such as a resample."""
-        with blas_held(rows):
-            solver = type(self.trained.solver).prepare(rows, family or self.family)
-        return self._again(solver, explore)
-
-    def _again(self, solver: Solver, explore: bool) -> Self:
-        """The fit by another solver of the same design, starting from this one where that is a guide."""
-        with blas_held(solver.rows):
-            is_warm = self.is_interior and np.array_equal(solver.aliased, self.aliased)
-            start = solver.subspace.coordinates(self.likelihood.subspace.point(self.free)) if is_warm else None
-            optimum = self._solved(solver, solver.subspace, start, explore)
-        return replace(self._at(solver, optimum), aliased=solver.aliased, aliases=solver.aliases)
-
-    def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
-        """(n, rows): responses drawn from the fitted model, as the family sees them."""
-        family = self.family
-        scale = self.scale
-        entropy = int(rng.integers(2**62))
-
-        def of_block(block: Block, eta: Eta) -> Array:
-            own = np.random.default_rng([entropy, block.start])
-            return np.array([family.sample(block.outcome, eta, own, scale) for _ in range(n)])
-
-        return self.collect(of_block, rows)
-
-    def with_drawn_effects(self, rng: np.random.Generator) -> "FittedModel":
-        """With any random effects drawn given the rows, and not at their modes, which follow the rows too closely."""
-        return self
-
-    def _solved(self, solver: Solver, subspace: Subspace, start: Array | None, explore: bool) -> Optimum:
-        return solver.solve(subspace, start, explore=explore)
-
-    def _at(self, solver: Solver, optimum: Optimum) -> Self:
-        assert self.training is not None
-        training = Training(self.training.data, solver, optimum)
-        return replace(
-            self,
-            likelihood=optimum.likelihood,
-            free=optimum.free,
-            iterations=optimum.iterations,
-            notes=(),
-            training=training,
+        """The model at a fitter's solution."""
+        fitter, optimum, latent = solution
+        return cls(
+            formula,
+            options,
+            estimator,
+            optimum.likelihood,
+            optimum.free,
+            fitter.problem.aliased,
+            fitter.problem.aliases,
+            nobs,
+            len(optimum.visits),
+            notes,
+            Training(data, fitter, optimum),
+            latent,
         )
 
-    # What tests between fits need
+    @property
+    def family(self) -> Family:
+        return self.likelihood.family
+
+    @property
+    def design(self) -> Design:
+        return self.likelihood.subspace.design
+
+    @property
+    def penalty(self) -> Penalty:
+        return self.options.settings.penalty
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the errors hold where the family's variance doesn't."""
+        return self.estimator.is_robust
+
+    @property
+    def is_interior(self) -> bool:
+        """Whether the maximum is an ordinary one: finite, unique and off every boundary."""
+        return self.latent.is_interior(self)
+
+    @property
+    def has_latent_effects(self) -> bool:
+        """Whether there are random or absorbed effects, so that the log-likelihood is no plain sum over the rows."""
+        return bool(self.latent)
+
+    def has_note(self, code: str) -> bool:
+        return any(note.code == code for note in self.notes)
+
+    # The rows
+
+    @property
+    def trained(self) -> Training:
+        """The `training`, after checking that there is one and that its data haven't changed."""
+        if self.training is None:
+            raise DataError(
+                "This needs the rows of the fit, which a model file doesn't hold. Supply them with "
+                "cf.load(path, data=...); to predict for new rows, pass those."
+            )
+        self.training.fitter.problem.rows.verify()
+        return self.training
+
+    @property
+    def problem(self) -> Problem:
+        return self.trained.fitter.problem
+
+    @property
+    def optimum(self) -> Optimum:
+        return self.trained.optimum
+
+    @property
+    def rows(self) -> Rows:
+        return self.problem.rows
+
+    def reading(self, columns: list[str]) -> "FittedModel":
+        """The same fit, whose blocks' `source` has these further columns of the data."""
+        training = self.trained
+        own = training.fitter.problem.rows
+        if (rows := own.reading(columns)) is own:
+            return self
+        return replace(self, training=training._replace(fitter=training.fitter.reading(rows)))
+
+    def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
+        """New data under this fit's design."""
+        return self.latent.new_rows(self.design, spec, table)
+
+    def fold(
+        self,
+        function: Callable[[Block, Eta], Result],
+        combine: Callable[[Result, Result], Result] = summed,
+        rows: Rows | None = None,
+    ) -> Result:
+        """Combine `function(block, eta)` over the training rows."""
+        return (self.rows if rows is None else rows).fold(self._at_estimates(function), combine)
+
+    def collect(self, function: Callable[[Block, Eta], Array], rows: Rows | None = None) -> Array:
+        """`function(block, eta)` for every row, along the last axis."""
+        return (self.rows if rows is None else rows).collect(self._at_estimates(function))
+
+    def _at_estimates(self, function: Callable[[Block, Eta], Result]) -> Callable[[Block], Result]:
+        likelihood = self.likelihood
+        free = self.free
+        return lambda block: function(block, likelihood.predictors(block, free))
+
+    # The coefficients
+
+    @known_or_computed
+    def names(self) -> list[str]:
+        return self.design.names(self.family)
+
+    @known_or_computed
+    def constants(self) -> list[int]:
+        """The positions of the dispersion parameters that are constant, and so not among the coefficients."""
+        return [self.design.spans[k].start for k in self.design.constant_dispersions]
+
+    @known_or_computed
+    def shown(self) -> Array:
+        return np.array([j for j in range(self.design.size) if j not in self.constants], dtype=np.intp)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
+        values = self.design.to_user(self.likelihood.subspace.point(self.free))
+        if self.likelihood.active_tolerance:
+            values[np.abs(values) < self.negligible] = 0.0
+        if self.likelihood.limit:
+            signs = self.likelihood.limit.signs(self.design)
+            values[signs != 0] = signs[signs != 0] * np.inf
+        values[self.aliased] = np.nan
+        return values
+
+    @property
+    @np.errstate(all="ignore")
+    def negligible(self) -> Array:
+        """(P,): where rows are held on the edge of a link's domain, a coefficient below this is rounding."""
+        return np.nan_to_num(
+            self.likelihood.active_tolerance / (self.likelihood.limit.sizes * self.design.scales), posinf=0.0
+        )
+
+    @property
+    def coefficient_count(self) -> int:
+        """How many of the `shown` coefficients aren't aliased."""
+        return len(self.shown) - sum(j not in self.constants for j in self.aliased.tolist())
+
+    def undetermined(self, block: Block) -> Array:
+        """(K, m): the new rows whose predictor depends on estimates that the data don't determine."""
+        return self.latent.non_estimable(self, block)
+
+    def with_aliased_at_zero(self) -> "FittedModel":
+        """The same fit, taking aliased coefficients for zero, so that every new row has a prediction."""
+        return replace(self, aliases=RecessionCone.none(self.design.size)) if self.aliases else self
+
+    @cached_property
+    def parameters(self) -> dict[str, tuple[float, float]]:
+        """Constant dispersion parameters, such as theta and alpha, each with its standard error."""
+        if len(self.constants) < len(self.family.extra):
+            return {}
+        values = self.coefficients[self.constants]
+        errors = self.errors[self.constants].tolist() or [np.nan]
+        described = self.family.parameters(values.tolist())
+        # Either each parameter has a predictor of its own, or all are forms of the same one.
+        errors = errors if len(errors) == len(described) else errors[:1] * len(described)
+        return {
+            name: (float(value), float(abs(slope)) * error)
+            for (name, (value, slope)), error in zip(described.items(), errors, strict=True)
+        }
+
+    # The fit as a whole
+
+    @property
+    def parameter_count(self) -> int:
+        return self.design.size - len(self.aliased) + self.family.free_scale + self.latent.parameter_count
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - self.coefficient_count - self.latent.df_taken
+
+    @cached_property
+    def df_left(self) -> float:
+        """What a sum of squared residuals should come to: `df_resid`, less what latent effects take besides."""
+        return self.latent.df_left(self)
+
+    @property
+    def free_share(self) -> float:
+        """What the fit leaves of the variance of a row that can vary."""
+        return self.df_left / self.latent.varying_nobs(self)
+
+    @property
+    def scale_is_estimated(self) -> bool:
+        return isinstance(self.options.scale_rule(self.family), str)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether an estimated or a given scale multiplies the family's variance."""
+        return self.scale_is_estimated or self.scale != 1
+
+    @known_or_computed
+    def scale(self) -> float:
+        rule = self.options.scale_rule(self.family)
+        if not isinstance(rule, str):
+            return rule
+        total = self.pearson_chi2 if rule == "pearson" else self.deviance
+        return total / self.df_resid if total is not None and self.df_resid > 0 else np.nan
+
+    @known_or_computed
+    def deviance(self) -> float | None:
+        return statistics.deviance(self.rows, self.likelihood, self.free) if self.family.has_deviance else None
+
+    @known_or_computed
+    def null_deviance(self) -> float | None:
+        return self.latent.null_deviance(self) if self.family.has_deviance else None
+
+    @known_or_computed
+    def pearson_chi2(self) -> float | None:
+        return statistics.pearson_chi2(self.rows, self.likelihood, self.free)
+
+    @known_or_computed
+    def largest_count(self) -> int:
+        """The largest count, or number of trials, among the rows."""
+
+        def of_block(block: Block) -> float:
+            obs = block.outcome
+            return float(obs.y.max() if of_counts else 1 if obs.trials is None else obs.trials.max())
+
+        of_counts = self.family.response == "count"
+        largest: float = self.rows.fold(of_block, max)
+        return round(largest)
+
+    @property
+    def likelihood_scale(self) -> float:
+        """The scale at which `loglik` is taken: one, unless the family has a free scale."""
+        return statistics.likelihood_scale(self.rows, self.family, self.deviance if self.family.free_scale else None)
+
+    @known_or_computed
+    def loglik(self) -> float | None:
+        return None if self.family.quasi else self.latent.loglik(self)
+
+    @property
+    def aic(self) -> float | None:
+        return None if self.loglik is None else 2 * self.parameter_count - 2 * self.loglik
+
+    @property
+    def bic(self) -> float | None:
+        return None if self.loglik is None else float(np.log(self.nobs)) * self.parameter_count - 2 * self.loglik
 
     @property
     def minus_twice_loglik(self) -> float:
@@ -97,31 +331,44 @@ class FittedModel(Measured):
         loglik = None if self.family.free_scale else self.loglik
         total = self.deviance if loglik is None else -2 * loglik
         assert total is not None
-        return total - 2 * self.trained.optimum.penalty
-
-    def score_at(self, null: "FittedModel") -> tuple[Array, Array]:
-        """The gradient and information at a `restricted` fit, in the solver's basis, allowing for all else."""
-        if self.has_latent_effects:
-            raise OptionError('This kind of model has no score test. Use method="lr" or "wald".')
-        return score_sums(self.rows, null.trained.optimum, self.trained.solver.subspace)[1:]
-
-    def comparable_with(self, others: Sequence["FittedModel"]) -> "FittedModel":
-        """This fit under an approximation of the likelihood that all of these can share."""
-        return self
-
-    @property
-    def variance_components(self) -> frozenset[str]:
-        """Keys of the random effects' variances and covariances; those of variances start with "var"."""
-        return frozenset()
+        return total - 2 * self.optimum.penalty
 
     # Uncertainty
 
-    @cached_property
-    def covariance(self) -> Array:
-        """(F, F), of z."""
+    @property
+    def df(self) -> float | None:
+        """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
+        return self.estimator.df(self)
+
+    @known_or_computed
+    def bread(self) -> Array:
+        """The inverse information at a scale of one, observed or expected as the options say."""
         assert self.training is not None
-        with blas_held(self.training.solver.rows):
-            return covariance_of(self)
+        if self.options.information == "expected" and not self.penalty:
+            with np.errstate(all="ignore"):
+                information = self.linearized.evaluate(self.rows, self.free, expected=True).information
+        else:
+            information = self.latent.information(self.training.optimum)
+        if (factor := linear.cholesky(information)) is None or not np.isfinite(factor.diagonal().sum()):
+            raise OptionError('The expected information is singular at these estimates. Use information="observed".')
+        return linear.inverse(factor)
+
+    @property
+    def scores(self) -> Scores:
+        return self.latent.scores(self)
+
+    @known_or_computed
+    def joint_covariance(self) -> Array:
+        """(F + V, F + V): the covariance of the free coefficients and any variance parameters of random effects."""
+        if self.training is None:
+            return self.estimator.matrix(self)
+        with blas_held(self.training.fitter.problem.rows):
+            return self.estimator.matrix(self)
+
+    @property
+    def covariance(self) -> Array:
+        """(F, F): the covariance of the free coefficients."""
+        return self.joint_covariance[: len(self.free), : len(self.free)]
 
     @cached_property
     def errors(self) -> Array:
@@ -151,34 +398,33 @@ class FittedModel(Measured):
         values[signs != 0] = signs[signs != 0] * np.inf
         return values, blanked(slopes @ self.covariance @ slopes.T, signs != 0)
 
-    @property
-    def linearized(self) -> Likelihood:
-        """The likelihood for scores and informations at z. Any effects outside z follow it in `subspace.extend`."""
-        return self.likelihood
+    def variances(self, gradients: Array) -> Array:
+        """The delta-method variances of quantities with these finite gradients, one in each row.
 
-    def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow]) -> Array:
-        """The delta-method variance of a per-row quantity with these derivatives in the predictors."""
-        return variance_by_row(self.linearized.subspace.extend(block), self._slot_covariance, slopes)
+        A gradient is in the solver's P coefficients, followed by `latent.gradient_size` effects.
+        """
+        in_free = self.likelihood.subspace.to_free(gradients[:, : self.design.size])
+        return np.maximum(self.latent.variances(self, in_free, gradients[:, self.design.size :]), 0.0)
+
+    def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow], in_variance: Array | None = None) -> Array:
+        """The delta-method variance of a per-row quantity with these derivatives, as in `RowVariance`."""
+        return self._row_variance(block, slopes, in_variance)
+
+    @cached_property
+    def linearized(self) -> Likelihood:
+        """The likelihood for scores and informations. Any effects follow the coefficients in `subspace.extend`."""
+        return self.latent.linearized(self)
 
     @cached_property
     def leverage(self) -> Leverage:
         """`collect(leverage)` gives each row's hat value."""
-        return Leverage.at(self.rows, self.likelihood, self.free)
+        self.rows.verify()
+        return self.latent.leverage(self)
 
-    @cached_property
-    def parameters(self) -> dict[str, tuple[float, float]]:
-        """Constant dispersion parameters, such as theta and alpha, each with its standard error."""
-        if len(self.constants) < len(self.family.extra):
-            return {}
-        values = self.coefficients[self.constants]
-        errors = self.errors[self.constants].tolist() or [np.nan]
-        described = self.family.parameters(values.tolist())
-        # Either each parameter has a predictor of its own, or all are forms of the same one.
-        errors = errors if len(errors) == len(described) else errors[:1] * len(described)
-        return {
-            name: (float(value), float(abs(slope)) * error)
-            for (name, (value, slope)), error in zip(described.items(), errors, strict=True)
-        }
+    def random_table(self, level: float) -> pd.DataFrame:
+        """The standard deviations and correlations of any random effects, with their errors and intervals."""
+        rows = self.latent.component_table(self, critical_value(level, self.df))
+        return pd.DataFrame.from_dict(rows, "index", float, ESTIMATE_COLUMNS)
 
     @cached_property
     def _unscaled_vcov(self) -> Array:
@@ -199,5 +445,74 @@ class FittedModel(Measured):
         return blanked(matrix, undefined)
 
     @cached_property
-    def _slot_covariance(self) -> dict[tuple[int, int], Array]:
-        return self.linearized.subspace.spread(self.covariance)
+    def _row_variance(self) -> RowVariance:
+        return self.latent.row_variance(self)
+
+    # Refits, which reuse the design and start from this fit
+
+    def restricted(
+        self, contrast_matrix: Array, targets: Array, near: "FittedModel | None" = None, explore: bool = True
+    ) -> "FittedModel":
+        """The fit on which independent functions (q, P) of the user's coefficients equal `targets`.
+
+        It starts from `near`, another such fit, or from this one. `explore` is as in `Problem.solve`.
+        """
+        _, fitter, optimum = (near or self).trained
+        problem = fitter.problem
+        inner = self.design.from_user(contrast_matrix)
+        with np.errstate(all="ignore"), blas_held(problem.rows):
+            subspace = problem.subspace.restricted(inner, targets, problem.reach)
+            start = start_under(optimum, inner, targets)
+            solution = fitter.solve(subspace, None if start is None else subspace.coordinates(start), explore=explore)
+        return self._at(solution)
+
+    def score_at(self, null: "FittedModel") -> tuple[Array, Array]:
+        """The gradient and information at a `restricted` fit, in `problem.subspace`, allowing for all else."""
+        return null.latent.unrestricted_score(null)
+
+    def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "FittedModel":
+        """The same model on other rows of the same design, such as a resample."""
+        with blas_held(rows):
+            fitter = self.trained.fitter.on(rows, family or self.family)
+        return self._fitted_by(fitter, explore)
+
+    def with_deviation(self, column: int, value: float) -> "FittedModel":
+        """The fit on which one random column's standard deviation is held."""
+        return self._fitted_by(self.trained.fitter.holding_deviation(column, value), False)
+
+    def comparable_with(self, others: Sequence["FittedModel"]) -> "FittedModel":
+        """This fit under an approximation of the likelihood that all of these can share."""
+        points = self.latent.shared_points([other.latent for other in others])
+        if points == self.latent.points:
+            return self
+        return replace(self._fitted_by(self.trained.fitter.with_points(points), False), notes=self.notes)
+
+    def _fitted_by(self, fitter: Fitter, explore: bool) -> "FittedModel":
+        """The fit by another fitter of the same design, starting from this one where that is a guide."""
+        problem = fitter.problem
+        with blas_held(problem.rows):
+            start = None
+            if self.is_interior and np.array_equal(problem.aliased, self.aliased):
+                start = problem.subspace.coordinates(self.likelihood.subspace.point(self.free))
+            return self._at(fitter.solve(start=start, explore=explore))
+
+    def _at(self, solution: Solution) -> "FittedModel":
+        assert self.training is not None
+        return FittedModel.at(solution, self.formula, self.options, self.estimator, self.training.data, self.nobs)
+
+    # Simulation
+
+    def draw(self, rows: Rows, rng: np.random.Generator, n: int = 1) -> Array:
+        """(n, rows): responses drawn from the fitted model, as the family sees them."""
+        return self.latent.simulate(self, rows, rng, n)
+
+    def with_drawn_effects(self, rng: np.random.Generator) -> "FittedModel":
+        """The fit with any random effects drawn given the rows. Their modes follow the rows too closely."""
+        self.rows.verify()
+        likelihood = self.latent.with_drawn_effects(self, rng)
+        return self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
+
+
+def blanked(matrix: Array, undefined: Array) -> Array:
+    """The covariance, with NaN in the rows and columns of the `undefined` estimates."""
+    return np.where(undefined | undefined[:, None], np.nan, matrix)

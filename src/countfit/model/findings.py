@@ -8,12 +8,13 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.errors import counted, listing
+from countfit.latent.fitter import Solution
 from countfit.model.exposure import offset_notes
 from countfit.notes import Note
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
-from countfit.solver.solve import Solver
+from countfit.solver.problem import Problem
 
 
 class Marked(NamedTuple):
@@ -23,41 +24,43 @@ class Marked(NamedTuple):
     first: Array
 
 
-def examine(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
-    """The notes, and the optimum with any part that has vanished marked as gone."""
-    family = solver.family
+def examine(solution: Solution) -> tuple[Solution, list[Note]]:
+    """The solution, with any part that has vanished from the model marked so, and the notes on it."""
+    problem = solution.fitter.problem
+    optimum = solution.optimum
+    family = problem.family
     notes = []
-    if len(solver.aliased):
-        names = solver.subspace.design.names(family)
-        aliased = [names[j] for j in np.sort(solver.aliased)]
+    if len(problem.aliased):
+        names = problem.subspace.design.names(family)
+        aliased = [names[j] for j in np.sort(problem.aliased)]
         message = (
-            f"NaN for {listing(aliased, 8)}: such a column is empty, or a combination of earlier ones, and can't be "
-            "estimated. The rest is the fit without it."
+            f"NaN for {listing(aliased, 8)}: such a column {solution.latent.aliasing}, and can't be estimated. "
+            "The rest is the fit without it."
         )
         notes.append(Note("aliased", message))
     if optimum.likelihood.limit:
-        optimum, found = _limit_notes(solver, optimum)
+        optimum, found = _limit_notes(problem, optimum)
         notes += found
     likelihood = optimum.likelihood
     free = optimum.free
-    if likelihood.active_tolerance and (marked := solver.rows.fold(partial(_on_edge, likelihood, free), _both)).total:
+    if likelihood.active_tolerance and (marked := problem.rows.fold(partial(_on_edge, likelihood, free), _both)).total:
         message = (
             f"The maximum is on the edge of what the {family.link.name} link allows: the mean is at its limit in "
-            f"{solver.rows.describe(marked.first, marked.total)}. Standard errors hold those rows there."
+            f"{problem.rows.describe(marked.first, marked.total)}. Standard errors hold those rows there."
         )
         notes.append(Note("boundary", message))
     if family.has_caveats:
-        caveats = solver.rows.fold(
+        caveats = problem.rows.fold(
             lambda block: family.caveats(block.outcome, likelihood.predictors(block, free)), list.__add__
         )
         notes += dict.fromkeys(caveats)
-    return optimum, [*notes, *offset_notes(solver.subsamples[0], optimum)]
+    return solution._replace(optimum=optimum), [*notes, *offset_notes(problem.subsamples[0], optimum)]
 
 
-def _limit_notes(solver: Solver, optimum: Optimum) -> tuple[Optimum, list[Note]]:
-    rows = solver.rows
-    family = solver.family
-    design = solver.subspace.design
+def _limit_notes(problem: Problem, optimum: Optimum) -> tuple[Optimum, list[Note]]:
+    rows = problem.rows
+    family = problem.family
+    design = problem.subspace.design
     limit = optimum.likelihood.limit
     names = np.array(design.names(family), dtype=object)
 

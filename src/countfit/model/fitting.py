@@ -1,34 +1,29 @@
 """Fit a formula to data."""
 
 from collections import Counter
-from functools import partial
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from countfit.data.inputs import as_data
 from countfit.design.rows import Rows, blas_held
-from countfit.design.screening import DataSummary
 from countfit.design.streamed.rows import fitting_rows
 from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
-from countfit.model.absorbed.fitting import fit_absorbed
-from countfit.model.covariance import cluster_notes
+from countfit.latent.kinds import kind_of
+from countfit.model.covariance import covariance_for
 from countfit.model.estimate import FittedModel
+from countfit.model.exposure import refuse_repeated_exposure
 from countfit.model.findings import examine
-from countfit.model.firth import FirthSolver
-from countfit.model.fitted import Training
-from countfit.model.mixed.fitting import MixedSetup, as_mixed, check_mixed
+from countfit.model.iterations import start_at, start_given
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
-from countfit.numerics.types import Array
-from countfit.solver.solve import Solver
+from countfit.notes import Note
 
 
 def fit_model(
     formula: str, data: Any, options: Options, is_saved: bool = False, near: FittedModel | None = None
 ) -> FittedModel:
-    """A model that `is_saved` keeps the names in its file, whatever they are.
+    """Read the data, learn the design, and fit. A model that `is_saved` is refitted as it was, without new refusals.
 
     With `near`, a fit of the same model without latent effects, it seeks the maximum that that one is at.
     """
@@ -38,19 +33,16 @@ def fit_model(
     spec = specify(formula, options, family, source.names, inputs)
     table = with_values.needing(spec.columns)
     source = table if with_values is source else source.needing(spec.columns)
-    check_mixed(spec, options, family)
+    options.check_latent(kind_of(spec), family)
     rows, family, summary = fitting_rows(spec, table, family)
     source.details.check_codes(spec.levelled)
-    if not is_saved and len(set(names := rows.design.names(family))) < len(names):
-        shared = Counter(names).most_common(1)[0][0]
-        raise FormulaError(f"Two coefficients would be called {shared!r}. Rename or leave out the column in that name.")
-    fit_by = partial(_fit_by, formula, options, rows, family, summary, source)
+    if not is_saved:
+        _refuse_shared_names(rows, family)
+        refuse_repeated_exposure(rows, family)
+    assert spec.response is not None
+    notes = (*source.details.notes(), *summary.notes(spec.response.label, family))
     try:
-        if spec.absorbed:
-            return fit_absorbed(rows, fit_by)
-        if spec.random:
-            return as_mixed(fit_by(MixedSetup(options.quadrature)))
-        return fit_by(FirthSolver if options.penalty else Solver, near)
+        return fit_rows(formula, options, rows, family, source, summary.nobs, notes, near)
     except ConvergenceError as error:
         if not family.link.multiplies or not any(node.kind == "name" for node in spec.offsets["mean"]):
             raise
@@ -58,42 +50,39 @@ def fit_model(
         raise ConvergenceError(f"{error} {hint}") from None
 
 
-def _fit_by(
+def fit_rows(
     formula: str,
     options: Options,
     rows: Rows,
     family: Family,
-    summary: DataSummary,
     data: Any,
-    kind: type[Solver] | MixedSetup,
+    nobs: float,
+    notes: tuple[Note, ...] = (),
     near: FittedModel | None = None,
 ) -> FittedModel:
-    """`data` is what a later `update` fits to."""
-    cautions = cluster_notes(rows.design)
+    """The fit to rows whose design is learned. `data` is what a later `update` fits to, and `notes` are about it."""
+    estimator = covariance_for(options)
+    cautions = estimator.check(rows.design)
     with blas_held(rows):
-        solver = kind.prepare(rows, family)
-        if near is None:
-            optimum = solver.solve(scoring=options.method == "fisher")
+        fitter = kind_of(rows.design.spec).fitter.prepare(rows, family, options.settings)
+        if near is not None:
+            values = near.design.to_user(near.likelihood.subspace.point(near.free))
+            solution = fitter.solve(start=start_at(fitter.problem, values), explore=False)
         else:
-            optimum = solver.solve(start=_start_near(near, solver), explore=False)
-        optimum, notes = examine(solver, optimum)
-    assert rows.design.spec.response is not None
-    return FittedModel(
-        formula=formula,
-        options=options,
-        likelihood=optimum.likelihood,
-        free=optimum.free,
-        aliased=solver.aliased,
-        aliases=solver.aliases,
-        nobs=summary.nobs,
-        iterations=optimum.iterations,
-        notes=(*data.details.notes(), *summary.notes(rows.design.spec.response.label, family), *notes, *cautions),
-        training=Training(data, solver, optimum),
-    )
+            start = None if options.start is None else start_given(fitter.problem, options.start)
+            solution = fitter.solve(start=start, scoring=options.method == "fisher")
+        solution, findings = examine(solution)
+    if options.start is not None:
+        # A start suits only this fit, so it is neither saved nor passed on to refits.
+        options = replace(options, start=None)
+    estimate = FittedModel.at(solution, formula, options, estimator, data, nobs, (*notes, *findings, *cautions))
+    if of_latent := estimate.latent.notes(estimate):
+        return replace(estimate, notes=(*estimate.notes, *of_latent))
+    return estimate
 
 
-def _start_near(near: FittedModel, solver: Solver) -> Array:
-    """Its design may have other centres and units, as those come from a sample of the rows."""
-    design = solver.subspace.design
-    values = near.design.to_user(near.likelihood.subspace.point(near.free))
-    return solver.subspace.coordinates(np.linalg.solve(design.to_user(np.eye(design.size)).T, values))
+def _refuse_shared_names(rows: Rows, family: Family) -> None:
+    names = rows.design.names(family)
+    if len(set(names)) < len(names):
+        shared = Counter(names).most_common(1)[0][0]
+        raise FormulaError(f"Two coefficients would be called {shared!r}. Rename or leave out the column in that name.")

@@ -1,11 +1,17 @@
 """The arguments of a fit, checked before any data are read."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
-from countfit.arguments import is_between
+from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
+from countfit.latent.fitter import Settings
+from countfit.latent.kinds import ABSORBED, LatentKind
+from countfit.latent.random.quadrature import MOST_POINTS
+from countfit.model import combinations
+from countfit.solver.penalties import NO_PENALTY, PENALTIES, Penalty
 
 INPUTS = ("exposure", "offset", "weights", "freq")
 # A longer list can only be a label for each row.
@@ -32,19 +38,21 @@ class Options:
     method: str = "newton"
     cov: str | None = None
     cluster: Any = None
-    penalty: str | None = None
+    penalty: str | Penalty | None = None
     quadrature: int | None = None
     encoding: str | None = None
+    start: Any = None
 
     def __post_init__(self) -> None:
         require_choice("information", self.information, ("observed", "expected"))
         require_choice("method", self.method, ("newton", "fisher"))
         if self.cov is not None:
             require_choice("cov", self.cov, ("HC0", "HC1", "HC2", "HC3"))
-        if self.clusters and self.cov in ("HC2", "HC3"):
-            raise OptionError(f'cov="{self.cov}" is for independent rows. With cluster=, leave cov out or use "HC1".')
-        if self.penalty is not None:
-            require_choice("penalty", self.penalty, ("firth",))
+        combinations.check_covariance(self.cov, len(self.clusters))
+        if self.penalty is not None and not isinstance(self.penalty, Penalty):
+            require_choice("penalty", self.penalty, PENALTIES)
+        if self.quadrature is not None and require_whole("quadrature", self.quadrature, 1) > MOST_POINTS:
+            raise OptionError(f"quadrature={self.quadrature} is too many points; the limit is {MOST_POINTS}.")
         if isinstance(self.scale, str):
             require_choice("scale", self.scale, ("pearson", "deviance"))
         elif self.scale is not None and not is_between(self.scale, 0):
@@ -112,36 +120,35 @@ class Options:
             return "pearson" if family.quasi or family.free_scale else 1.0
         return self.scale if isinstance(self.scale, str) else float(self.scale)
 
+    @cached_property
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((name, getattr(self, name), default) for name, default in DEFAULTS.items())
+        return {
+            name: value
+            for name, value, default in values
+            if value is not default and not (isinstance(value, str) and value == default)
+        }
+
+    @cached_property
+    def settings(self) -> Settings:
+        """What the fitter needs of these."""
+        penalty = PENALTIES[self.penalty] if isinstance(self.penalty, str) else self.penalty or NO_PENALTY
+        return Settings(penalty, self.information == "expected", self.quadrature)
+
     def checked_family(self) -> Family:
         """The family that these ask for, unless another of them has no meaning with it."""
         family = make_family(self.family, self.link, self.zero_link, self.theta)
-        self._check_against(family)
+        if self.absorbed:
+            self.check_latent(ABSORBED, family)
+        combinations.check_with_family(self.given, family)
         return family
 
-    def _check_against(self, family: Family) -> None:
-        if self.absorbed and not family.can_absorb:
-            raise OptionError(
-                f"absorb= can't be used with the {family.name} family and the {family.link.name} link. It takes "
-                "poisson, quasipoisson, negbin and gamma (log link), binomial (logit, probit, cloglog) and gaussian "
-                "(identity). Otherwise enter the factor in the formula, or as a random effect (1 | g)."
-            )
-        if self.absorbed and (self.penalty or self.method != "newton"):
-            given = "penalty" if self.penalty else "method"
-            raise OptionError(
-                f"absorb= can't be used with {given}=. Leave that out, or enter the factor in the formula."
-            )
-        if self.scale == "deviance" and not family.has_deviance:
-            raise OptionError(f'The {family.name} family has no deviance; use scale="pearson".')
-        if self.dispersion is not None and not family.extra:
-            reason = "theta is fixed" if self.theta else f"the {family.name} family has no dispersion parameter"
-            raise OptionError(f"dispersion= can't be used, as {reason}. Use it with negbin, for example.")
-        if self.exposure is not None and family.response in ("proportion", "category"):
-            raise OptionError(
-                f"An exposure would multiply the {family.name} family's probabilities. For the chance of any event "
-                'in a time t, use family="binomial", link="cloglog" and offset(log(t)).'
-            )
-        if isinstance(self.scale, str) and family.response == "category":
-            raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
+    def check_latent(self, kind: LatentKind, family: Family) -> None:
+        """Refuse the family or an option that these latent effects don't take."""
+        given = {name: value for name, value in self.given.items() if name != "absorb" or self.absorbed}
+        combinations.check_latent(kind, given, len(self.clusters), family)
 
 
-NAMES = tuple(field.name for field in fields(Options))
+DEFAULTS = {field.name: field.default for field in fields(Options)}
+NAMES = tuple(DEFAULTS)

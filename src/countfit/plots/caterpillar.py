@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 
 from countfit.errors import require_choice
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.components import level_effects, require_mixed
 from countfit.numerics.reference import critical_value
 from countfit.plots import style
 
@@ -16,10 +15,10 @@ MOST_LINES = 300
 def caterpillar(
     ax: Axes, estimate: FittedModel, group: str | None, term: str | None, level: float, resize: bool
 ) -> None:
-    mixed = require_mixed(estimate, "A caterpillar plot")
+    estimate.latent.require_random_effects("A caterpillar plot")
     reach = critical_value(level, None)
-    modes = level_effects(mixed, "estimate")
-    errors = level_effects(mixed, "std_error")
+    modes = estimate.latent.level_effects("estimate")
+    errors = estimate.latent.level_effects("std_error")
     group = next(iter(modes)) if group is None else group
     require_choice("group", group, modes)
     term = modes[group].columns[0] if term is None else term

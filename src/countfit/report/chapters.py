@@ -5,7 +5,6 @@ import numpy as np
 from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerals import fixed, p_text
 from countfit.plots import caterpillar, curves, distributions, forest
 from countfit.plots.observations import Observations
@@ -43,11 +42,11 @@ def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
     for name in leading_predictors(seen)[:MOST_CURVES]:
         with chapter.attempt(f"the fit by {name}"):
             chapter.add(_curve(seen, name))
-    if isinstance(estimate, MixedEstimate):
+    if groupings := list(estimate.latent.groupings):
         reading = "How far each group lies from the typical one. Groups with few rows are drawn towards zero."
-        for grouping in estimate.structure.groupings[:MOST_GROUPINGS]:
-            drawn_effects = (estimate, grouping.label, None, LEVEL, True)
-            chapter.add(picture(f"effects of {grouping.label}", reading, caterpillar.caterpillar, *drawn_effects))
+        for grouping in groupings[:MOST_GROUPINGS]:
+            drawn_effects = (estimate, grouping, None, LEVEL, True)
+            chapter.add(picture(f"effects of {grouping}", reading, caterpillar.caterpillar, *drawn_effects))
     return chapter
 
 

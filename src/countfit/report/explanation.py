@@ -17,6 +17,7 @@ from countfit.effects.variables import Axis, Raw, Variables
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.residuals import flushed
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
 from countfit.labels import printable
@@ -28,7 +29,6 @@ from countfit.progress import tracked
 from countfit.report.html import render
 from countfit.report.text import wrapped
 from countfit.report.wording import Wording, amount, value_text
-from countfit.solver.statistics import flushed
 
 # A variable with more comparisons than this gets a pointer to the table instead.
 MOST_SENTENCES = 12

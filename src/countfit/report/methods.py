@@ -8,7 +8,6 @@ import scipy
 from countfit.checking.verdict import Check
 from countfit.errors import joined, listing
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.version import __version__
 
 CHECKS = {
@@ -26,8 +25,7 @@ INPUTS = {
 
 
 def model_name(estimate: FittedModel) -> str:
-    mixed = " with random effects" * isinstance(estimate, MixedEstimate)
-    return f"{estimate.family.label or estimate.family.name} regression{mixed}"
+    return f"{estimate.family.label or estimate.family.name} regression {estimate.latent.qualifier}".rstrip()
 
 
 def methods(estimate: FittedModel, checks: Mapping[str, Check], candidates: Sequence[FittedModel] = ()) -> str:
@@ -61,9 +59,9 @@ def _model(estimate: FittedModel) -> Iterator[str]:
             yield f"{name} had no predictors."
     if spec.absorbed:
         yield f"Fixed effects of {joined([node.label for node in spec.absorbed])} were absorbed."
-    if isinstance(estimate, MixedEstimate):
-        how = "Laplace's approximation" if estimate.points == 1 else f"{estimate.points}-point adaptive quadrature"
-        yield f"Normal random effects ({listing(estimate.structure.names, 12)}) were integrated out by {how}."
+    if points := estimate.latent.points:
+        how = "Laplace's approximation" if points == 1 else f"{points}-point adaptive quadrature"
+        yield f"Normal random effects ({listing(estimate.latent.deviations, 12)}) were integrated out by {how}."
     if estimate.has_note("missing"):
         yield "Rows with a missing value were left out."
 

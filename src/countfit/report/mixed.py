@@ -5,20 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from countfit.errors import counted
-from countfit.model.mixed.components import components
-from countfit.model.mixed.estimate import MixedEstimate
+from countfit.model.estimate import FittedModel
 from countfit.numerals import number
 
 
-def random_lines(estimate: MixedEstimate) -> Iterator[tuple[str, str]]:
-    yield "Groups", ", ".join(f"{each.label} ({counted(each.count, 'level')})" for each in estimate.structure.groupings)
-    points = estimate.points
+def random_lines(estimate: FittedModel) -> Iterator[tuple[str, str]]:
+    yield (
+        "Groups",
+        ", ".join(f"{label} ({counted(count, 'level')})" for label, count in estimate.latent.groupings.items()),
+    )
+    points = estimate.latent.points
     yield "Likelihood", "Laplace's approximation" if points == 1 else f"adaptive quadrature, {points} points"
 
 
-def random_section(estimate: MixedEstimate) -> tuple[str, list[str], list[list[str]], str]:
+def random_section(estimate: FittedModel) -> tuple[str, list[str], list[list[str]], str]:
     """The fields of a `Section`."""
-    table = components(estimate, 0.95)
+    table = estimate.random_table(0.95)
     rows = []
     for name, (value, error, low, high) in zip(table.index, table.to_numpy(), strict=True):
         cells = [number(error), f"{number(low)} to {number(high)}"] if np.isfinite(error) else ["", ""]

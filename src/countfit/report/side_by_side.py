@@ -9,7 +9,6 @@ import numpy as np
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
 from countfit.model.wald import wald_table
@@ -121,9 +120,7 @@ def _parameter(name: str, digits: int, estimate: FittedModel) -> str | None:
 
 def _parameters(estimate: FittedModel) -> dict[str, float]:
     found = {name: value for name, (value, _) in estimate.parameters.items()}
-    if isinstance(estimate, MixedEstimate):
-        found |= {f"sd({name})": sd for name, sd in zip(estimate.structure.names, estimate.deviations, strict=True)}
-    return found
+    return found | {f"sd({name})": sd for name, sd in estimate.latent.deviations.items()}
 
 
 def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) -> Iterator[str]:

@@ -9,7 +9,6 @@ import numpy as np
 from countfit.errors import counted
 from countfit.families import Part
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
@@ -42,9 +41,9 @@ def summarize(estimate: FittedModel, notes: Sequence[Note]) -> Summary:
         for part, span in zip(family.parts, estimate.design.spans, strict=True)
         if span.start < span.stop and span.start not in estimate.constants
     ]
-    title = f"{family.title}, {family.link.name} link"
-    if isinstance(estimate, MixedEstimate):
-        title = f"{family.title} with random effects, {family.link.name} link"
+    model = f"{family.title} {estimate.latent.qualifier}".rstrip()
+    title = f"{model}, {family.link.name} link"
+    if estimate.latent.groupings:
         sections.append(Section(*random_section(estimate)))
     return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
 
@@ -67,7 +66,7 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         factors = (design.groups[node.key] for node in design.spec.absorbed)
         yield "Absorbed", ", ".join(f"{v.label} ({counted(len(v.levels or ()), 'level')})" for v in factors)
     yield "Observations", f"{estimate.nobs:,}"
-    if isinstance(estimate, MixedEstimate):
+    if estimate.latent.groupings:
         yield from random_lines(estimate)
     reduced = {
         variable.key: variable

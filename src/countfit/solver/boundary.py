@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from countfit.solver.feasible import NEAREST, FeasibleSteps
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton import Iterate
 from countfit.solver.newton_run import NewtonRun, Optimum, Scales, final_point
+from countfit.solver.objective import PenaltyTerms, objective_of
 from countfit.solver.recession import divergence_rates
 from countfit.solver.separation import column_sizes
 from countfit.solver.subspace import Subspace, linear_predictors
@@ -37,19 +37,20 @@ class Slack(NamedTuple):
     least: float
 
 
-def climb_within(rows: Rows, likelihood: Likelihood, free: Array, scales: Scales) -> Optimum:
-    """The supremum that is reached from z, under any link."""
-    return (_BoundedClimb if likelihood.bounds else NewtonRun)(
-        rows, likelihood, free, scales, likelihood.subspace
-    ).to_top()
+def supremum_from(
+    rows: Rows, likelihood: Likelihood, free: Array, scales: Scales, penalty: PenaltyTerms | None = None
+) -> Optimum:
+    """The supremum that Newton's method reaches from these free coefficients, under any link."""
+    run = _BoundedRun if likelihood.bounds else NewtonRun
+    return run(rows, likelihood, free, scales, likelihood.subspace, penalty).optimum()
 
 
-class _BoundedClimb(NewtonRun):
+class _BoundedRun(NewtonRun):
     """Its steps stay in the domain. Rows that follow them to the edge are pinned there, which is one more way on."""
 
     def iterates(self) -> Iterator[Iterate]:
         stepper = FeasibleSteps(self.rows, self.likelihood)
-        objective = partial(self.likelihood.evaluate, self.rows)
+        objective = objective_of(self.rows, self.likelihood, self.penalty)
         for now in newton.iterates(objective, self.free, self.scaling, stepper=stepper):
             # Steps can crawl along the edge. Once its rows are pinned, the next leg settles the last digits.
             now.converged |= stepper.has_resting_rows and now.decrement < 1e-11 * self.scaling.loglik_scale

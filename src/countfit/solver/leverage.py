@@ -42,9 +42,13 @@ class Leverage:
     def __call__(self, block: Block, eta: Eta) -> Array:
         matrices = self.likelihood.subspace.extend(block)
         total = np.zeros(len(block))
-        for (k, j), curvature in expected_curvatures(self.likelihood, block, eta).items():
+        for (k, j), curvature in self.curvatures(block, eta).items():
             total -= (1 + (k != j)) * curvature * self.between(block, matrices, k, j)
         return product(total, block.outcome.precision)
+
+    def curvatures(self, block: Block, eta: Eta) -> Jet:
+        """The rows' expected second derivatives, which the hat matrix is made of."""
+        return expected_curvatures(self.likelihood, block, eta)
 
     def of_mean(self, block: Block, eta: Eta) -> Array:
         """The variance of each row's fitted mean over that of its response; for a multinomial, (levels, m).

@@ -1,8 +1,9 @@
 """A likelihood to maximize: a family on some rows, over a basis, perhaps at a limit or on a boundary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Protocol, final
 
 import numpy as np
 
@@ -17,12 +18,27 @@ from countfit.solver.recession import RecessionCone, divergence_rates
 from countfit.solver.subspace import Subspace, linear_predictors
 
 
+class RowEffects(Protocol):
+    """Latent effects at given values, as they enter the rows' linear predictors."""
+
+    def added_to(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        """The finite part of each predictor, with the effects."""
+
+    def divergence_rate(self, block: Block, rate: PerRow) -> PerRow:
+        """How fast the first predictor diverges, given the `rate` that the coefficients alone would give it."""
+
+    def gradient(self, block: Block, slope: Array) -> Array:
+        """The gradient in the effects that count as parameters, of a sum with this slope in the first predictor."""
+
+
+@final
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """Everything about a problem but its rows, so that it can be saved, or sent to where the rows are.
 
     `unit` is a typical size of the first predictor, for links under which it has units. A predictor within
     `active_tolerance` of the end of its domain is on it, and held there. `barrier` weights a term that keeps it off.
+    With `effects`, it is the likelihood given those values of the latent effects.
     """
 
     family: Family
@@ -31,6 +47,11 @@ class Likelihood:
     unit: float = 1.0
     active_tolerance: float = 0.0
     barrier: float = 0.0
+    effects: RowEffects | None = None
+
+    @property
+    def without_effects(self) -> "Likelihood":
+        return replace(self, effects=None)
 
     def predictors(self, block: Block, free: Array) -> list[PerRow]:
         """eta at z, with any limit taken. It is NaN outside the link's domain."""
@@ -38,6 +59,8 @@ class Likelihood:
 
     def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
         """The same from the finite part of eta."""
+        if self.effects is not None:
+            eta = self.effects.added_to(block, eta)
         if self._divergence_direction is not None:
             eta = self.family.at_limit(eta, self.divergence_rate(block))
         if self.bounds:
@@ -54,11 +77,12 @@ class Likelihood:
 
     def divergence_rate(self, block: Block) -> list[PerRow]:
         """How fast each predictor moves on the way to the limit; zero where it stays finite."""
-        return (
-            [0.0] * len(block.matrices)
-            if self._divergence_direction is None
-            else divergence_rates(block, self._divergence_direction)
-        )
+        if self._divergence_direction is None:
+            return [0.0] * len(block.matrices)
+        rates = divergence_rates(block, self._divergence_direction)
+        if self.effects is None:
+            return rates
+        return [self.effects.divergence_rate(block, rates[0]), *rates[1:]]
 
     def terms(self, block: Block, eta: list[PerRow], order: int = 2, expected: bool = False) -> Jet:
         """Each row's log-likelihood and its derivatives, from the finite part of eta."""

@@ -1,91 +1,134 @@
-"""An ascent in legs: climb; where Newton's method stalls or drifts, look for a way on; take it and climb again.
+"""The one driver of Newton's method: when to stop, and when to restart.
 
-Ordinary, mixed and absorbed fits all ascend so. Each has its own kind of `Phase`.
+A maximization is a sequence of phases. Each is a run of Newton's method in one subspace, and ends in a restart
+where the run diverges, is ill-conditioned, or stops at a saddle. Ordinary, mixed and absorbed fits each have their
+own kind of `Phase`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Self, TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from countfit.errors import ConvergenceError
 from countfit.numerics import linear
+from countfit.numerics.types import Array
 from countfit.solver import newton
-from countfit.solver.newton import Iterate, StepScaling
+from countfit.solver.newton import Iterate, Objective, StepScaling
+from countfit.solver.subspace import Subspace
 
 MOST_REBASES = 8
 # A fruitless look for a limit is repeated once the gain has fallen to this share.
 LOOK_AGAIN = 1e-3
 
 
+class Visit(NamedTuple):
+    """One iteration of a fit: its free coefficients in `subspace`, the objective there, and the step taken from it."""
+
+    subspace: Subspace
+    free: Array
+    value: float
+    method: str = "newton"
+
+
 class Phase(ABC):
-    """One run of Newton's method, in one basis and at one limit. A way on is the leg that follows."""
+    """One run of Newton's method, in one subspace and at one limit. By default it never restarts."""
 
     @abstractmethod
     def iterates(self) -> Iterator[Iterate]: ...
 
-    def suffices(self, now: Iterate) -> bool:
-        """Whether to stop here, with no further look around."""
-        return False
+    @abstractmethod
+    def visit(self, now: Iterate) -> Visit:
+        """The record of this iterate, for the fit's trace."""
 
     @abstractmethod
+    def failure(self, last: Iterate | None) -> Exception:
+        """The error to raise when there is no maximum. `last` is None if the phase couldn't start."""
+
+    def suffices(self, now: Iterate) -> bool:
+        """Whether to stop at this iterate, without looking for a limit or a saddle."""
+        return False
+
     def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
-        """How near its limit a row must be to count as heading there; 0 if Newton isn't drifting."""
+        """How near its limit a row must be to count as heading there; 0 if the estimates aren't diverging."""
+        return 0.0
 
     def next_look(self, now: Iterate) -> float:
         """The decrement below which to look for a limit again."""
         return now.decrement * LOOK_AGAIN
 
-    @abstractmethod
-    def to_limit(self, now: Iterate, closeness: float) -> Self | None: ...
-
-    def rebased(self, now: Iterate) -> Self | None:
-        """In a basis that is better conditioned."""
+    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+        """The next phase, at the limit that the estimates diverge to; None if none is found."""
         return None
 
-    @abstractmethod
-    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
-        """None where this stationary point is the maximum. It raises the `failure` if there is no way on."""
+    def rebased(self, now: Iterate) -> Self | None:
+        """The next phase, in coordinates that are better conditioned; None if there are none."""
+        return None
 
-    @abstractmethod
+    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+        """The next phase, away from this stationary point; None if that is the maximum."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteMaximum(Phase):
+    """The one phase of an objective whose maximum is known to be finite, such as a posterior density."""
+
+    objective: Objective
+    subspace: Subspace
+    start: Array
+    scaling: StepScaling
+
+    def iterates(self) -> Iterator[Iterate]:
+        return newton.iterates(self.objective, self.start, self.scaling)
+
+    def visit(self, now: Iterate) -> Visit:
+        return Visit(self.subspace, now.free, now.sums.value)
+
+    def suffices(self, now: Iterate) -> bool:
+        return now.converged
+
     def failure(self, last: Iterate | None) -> Exception:
-        """`last` is None if the leg couldn't start."""
+        return ConvergenceError("The fit didn't converge. Try a simpler model.")
 
 
 SomePhase = TypeVar("SomePhase", bound=Phase)
 
 
-def ascend(phase: SomePhase, most_iterations: int | None = None) -> tuple[SomePhase, Iterate, int]:
-    """The last leg, its last iterate, and the iterations of all legs."""
-    iterations = 0
+def maximize(phase: SomePhase, most_iterations: int | None = None) -> tuple[SomePhase, Iterate, tuple[Visit, ...]]:
+    """Run to the maximum. Returns the last phase, its last iterate, and the iterations of all phases."""
+    visits: list[Visit] = []
     rebases = 0
     most = most_iterations or newton.MOST_ITERATIONS
     while True:
         now = None
         next_look = np.inf
         for now in phase.iterates():
-            if (iterations := iterations + 1) > most:
+            visits.append(phase.visit(now))
+            if len(visits) > most:
                 raise phase.failure(now)
             if phase.suffices(now):
-                return phase, now, iterations
+                return phase, now, tuple(visits)
             if not (now.converged or now.persisted >= 2 or now.factor is None):
                 continue
             ill_conditioned = _is_ill_conditioned(now)
             closeness = phase.closeness(now, ill_conditioned)
             if closeness and (now.converged or now.decrement < next_look):
                 next_look = phase.next_look(now)
-                if following := phase.to_limit(now, closeness):
+                if restart := phase.to_limit(now, closeness):
                     break
-            if ill_conditioned and rebases < MOST_REBASES and (following := phase.rebased(now)):
+            if ill_conditioned and rebases < MOST_REBASES and (restart := phase.rebased(now)):
                 rebases += 1
                 break
             if now.converged:
-                if following := phase.off_stationary(now, ill_conditioned or closeness > 0):
+                if restart := phase.off_stationary(now, ill_conditioned or closeness > 0):
                     break
-                return phase, now, iterations
+                return phase, now, tuple(visits)
         else:
             raise phase.failure(now)
-        phase = following
+        phase = restart
 
 
 def stalled(now: Iterate, scaling: StepScaling, concave: bool, ill_conditioned: bool) -> float:

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from countfit.errors import ConvergenceError
 from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import Sums
@@ -59,16 +58,6 @@ class Iterate:
     # For how many iterations the steps have not been shrinking, and have been leaving the domain.
     persisted: int = 0
     blocked: int = 0
-
-
-def maximize(objective: Objective, free: Array, scaling: StepScaling) -> Iterate:
-    """The last iterate, whose `free + step` is the maximum."""
-    for count, iterate in enumerate(iterates(objective, free, scaling)):
-        if iterate.converged:
-            return iterate
-        if count == MOST_ITERATIONS:
-            break
-    raise ConvergenceError("The fit didn't converge. Try a simpler model.")
 
 
 def iterates(

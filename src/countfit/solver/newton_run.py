@@ -17,9 +17,10 @@ from countfit.solver import newton
 from countfit.solver.accumulate import gram, reach
 from countfit.solver.aliasing import rebased
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.maximize import Phase, ascend, stalled
+from countfit.solver.maximize import Phase, Visit, maximize, stalled
 from countfit.solver.newton import Iterate, StepScaling
-from countfit.solver.separation import column_sizes, take_limit
+from countfit.solver.objective import PenaltyTerms, objective_of
+from countfit.solver.separation import column_sizes, limit_apart_from, take_limit
 from countfit.solver.subspace import Subspace
 
 # Where eta has units, steps are judged relative to its typical size, and more strictly.
@@ -28,13 +29,16 @@ RELATIVE_STRICTNESS = 1e4
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The maximum at z, with the observed information there. `value` omits the likelihood's constants."""
+    """The maximum at z, with the observed information there. `value` omits the likelihood's constants.
+
+    `penalty` is what a penalty adds to the log-likelihood there, and `value` includes it.
+    """
 
     likelihood: Likelihood
     free: Array
     value: float
     information: Array
-    iterations: int
+    visits: tuple[Visit, ...]
     penalty: float = 0.0
 
     @property
@@ -83,26 +87,34 @@ class NewtonRun(Phase):
     free: Array
     scales: Scales
     unrestricted: Subspace
+    penalty: PenaltyTerms | None = None
 
     def __post_init__(self) -> None:
         self.scaling = self.scales.scaling(self.likelihood)
 
-    def to_top(self) -> Optimum:
-        phase, now, iterations = ascend(self)
+    def optimum(self) -> Optimum:
+        phase, now, visits = maximize(self)
+        free = final_point(now)
+        penalty = 0.0 if self.penalty is None else self.penalty.at(phase.likelihood.subspace.point(free)).value
         return Optimum(
-            phase.likelihood, final_point(now), now.sums.value + now.decrement / 2, now.sums.information, iterations
+            phase.likelihood, free, now.sums.value + now.decrement / 2, now.sums.information, visits, penalty
         )
 
     def iterates(self) -> Iterator[Iterate]:
-        return newton.iterates(partial(self.likelihood.evaluate, self.rows), self.free, self.scaling)
+        return newton.iterates(objective_of(self.rows, self.likelihood, self.penalty), self.free, self.scaling)
+
+    def visit(self, now: Iterate) -> Visit:
+        return Visit(self.likelihood.subspace, now.free, now.sums.value)
 
     def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
         return stalled(now, self.scaling, self.likelihood.family.concave, ill_conditioned)
 
     def to_limit(self, now: Iterate, closeness: float) -> Self | None:
-        limit = take_limit(
-            self.rows, self.likelihood, now.free, self.unrestricted, closeness, self.scales.row_loglik_scale
-        )
+        search = partial(take_limit, self.rows, closeness=closeness, loglik_scale=self.scales.row_loglik_scale)
+        if self.penalty is None:
+            limit = search(self.likelihood, now.free, self.unrestricted)
+        else:
+            limit = limit_apart_from(self.penalty.penalized, search, self.likelihood, now.free, self.unrestricted)
         return None if limit is None else replace(self, likelihood=limit, free=np.zeros(len(limit.subspace)))
 
     def rebased(self, now: Iterate) -> Self | None:

@@ -5,7 +5,7 @@ its margins still. The directions that do both form a cone, which a linear progr
 family nothing but its likelihood, so separation, alpha = 0 and vanishing inflation are all the same case.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,6 +112,24 @@ def take_limit(
     separated = span @ loose
     point = point - np.linalg.lstsq((separated * sizes).T, (point - unrestricted.origin) * sizes)[0] @ separated
     return replace(likelihood, subspace=held.joined(loose[remaining]).moved_to(point), limit=limit)
+
+
+def limit_apart_from(
+    held: Array,
+    search: Callable[[Likelihood, Array, Subspace], Likelihood | None],
+    likelihood: Likelihood,
+    free: Array,
+    unrestricted: Subspace,
+) -> Likelihood | None:
+    """The limit that `search`, a form of `take_limit`, finds without moving the `held` coefficients (a mask)."""
+    finite, others = likelihood.subspace.split(held)
+    if not len(others):
+        return None
+    here = replace(likelihood, subspace=others.moved_to(likelihood.subspace.point(free)))
+    if (found := search(here, np.zeros(len(others)), unrestricted.split(held)[1])) is None:
+        return None
+    left = found.subspace
+    return replace(found, subspace=finite.joined(left.direction(np.eye(len(left)))).moved_to(left.origin))
 
 
 def column_sizes(rows: Rows, design: Design) -> Array:

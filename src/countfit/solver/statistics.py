@@ -6,32 +6,16 @@ import numpy as np
 
 from countfit.design.rows import Block, Rows
 from countfit.errors import ConvergenceError, DataError, OptionError
-from countfit.families import Eta, Family, Outcome
+from countfit.families import Eta, Family
 from countfit.families.outcome import product
+from countfit.families.residuals import flushed, pearson_residuals
 from countfit.numerics.jets import Jet
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 from countfit.solver.accumulate import accumulate
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.problem import Problem
 from countfit.solver.recession import RecessionCone
-from countfit.solver.solve import Solver
 from countfit.solver.subspace import Subspace
-
-# What the finite stand-ins for infinity leave of a zero.
-NOTHING = 1e-80
-
-
-def flushed(values: PerRow) -> Array:
-    return np.where(np.abs(values) < NOTHING, 0.0, values)
-
-
-def pearson_residuals(family: Family, obs: Outcome, eta: Eta) -> Array:
-    """Zero in a row that is at its limit, with no variance left."""
-    gap = family.observed(obs) - family.mean(obs, eta)[()]
-    variance = family.variance(obs, eta)
-    residuals = np.where(
-        (variance < 1e-14) & (np.abs(gap) < 1e-14) & (not family.free_scale), 0.0, gap / np.sqrt(variance)
-    )
-    return residuals if obs.precision is None else residuals * np.sqrt(obs.precision)
 
 
 def pearson_chi2(rows: Rows, likelihood: Likelihood, free: Array) -> float | None:
@@ -76,23 +60,23 @@ def loglik(rows: Rows, likelihood: Likelihood, free: Array, total_deviance: floa
     return float(flushed(rows.fold(of_block)))
 
 
-def null_deviance(solver: Solver, likelihood: Likelihood, free: Array) -> float:
+def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> float:
     """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.subspace.design
     subspace = null_basis(likelihood, free)
     if not len(subspace) and len(design.layouts[0].pieces):
-        subspace = replace(subspace, columns=_constant_column(solver.rows))
+        subspace = replace(subspace, columns=_constant_column(problem.rows))
     null = replace(likelihood, subspace=subspace, limit=RecessionCone.none(design.size), active_tolerance=0.0)
     try:
-        optimum = solver.unpenalized.solve(subspace) if len(subspace) else None
+        optimum = problem.unpenalized.solve(subspace) if len(subspace) else None
     except (ConvergenceError, DataError):  # the link leaves the null model without a valid mean
         return np.nan
     if optimum is None:
         # Without an intercept, the mean may be on the link's edge, where some responses can't occur.
-        if null.bounds and null.evaluate(solver.rows, np.zeros(0), order=0).value == -np.inf:
+        if null.bounds and null.evaluate(problem.rows, np.zeros(0), order=0).value == -np.inf:
             return np.inf
-        return deviance(solver.rows, null, np.zeros(0))
-    return deviance(solver.rows, optimum.likelihood, optimum.free)
+        return deviance(problem.rows, null, np.zeros(0))
+    return deviance(problem.rows, optimum.likelihood, optimum.free)
 
 
 def null_basis(likelihood: Likelihood, free: Array) -> Subspace:

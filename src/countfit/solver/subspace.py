@@ -100,6 +100,11 @@ class Subspace:
         """The directions of the mask `kept`."""
         return Subspace(self.design, self.origin, self.columns[kept], self.vectors[kept[self.columns < 0]])
 
+    def split(self, coefficients: Array) -> tuple["Subspace", "Subspace"]:
+        """The directions that move any of these coefficients (a mask), and the other directions."""
+        moves = np.asarray(self.direction(np.eye(len(self)))[:, coefficients].any(axis=1))
+        return self.select(moves), self.select(~moves)
+
     def moved_to(self, origin: Array) -> "Subspace":
         return replace(self, origin=origin, plain=False)
 

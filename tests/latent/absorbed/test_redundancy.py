@@ -44,7 +44,7 @@ def test_the_bound_is_reached_by_nested_factors_and_by_trade_flows(monkeypatch):
 
 
 def test_a_bound_is_noted(monkeypatch):
-    for module in ("engine.absorbed.redundancy", "model.absorbed.fitting"):
+    for module in ("latent.absorbed.redundancy", "latent.absorbed.notes"):
         monkeypatch.setattr(f"countfit.{module}.DENSE_ON_REQUEST", 0)
     assert "df_bound" in codes(cf.fit("y ~ w", panel(levels=(9, 5, 4)), absorb=["g", "t", "h"]))
 

@@ -15,7 +15,7 @@ ROUTES = {
     "approximate factor": {f"{SYSTEM}.TRIFLING": np.inf, f"{SYSTEM}.DENSE_IN_PASSES": 0},
     "threads, and separation from the graph": {
         f"{SYSTEM}.THREADED_ROWS": 0,
-        "countfit.latent.absorbed.solve.THREADED_ROWS": 0,
+        "countfit.latent.absorbed.problem.THREADED_ROWS": 0,
         "countfit.design.memory.UNTHREADED_CELLS": 0,
     },
 }

@@ -27,7 +27,7 @@ def off_the_maximum(formula, family, points):
     x = np.concatenate([optimum.free, optimum.coordinates])
     likelihood, modes = optimum.likelihood.without_effects, optimum.effects.modes
     surface = MarginalLikelihood(
-        estimate.solver.grouped, likelihood, optimum.covariance_factors, points, np.ones(len(x)), modes
+        estimate.latent.problem.grouped, likelihood, optimum.covariance_factors, points, np.ones(len(x)), modes
     )
     return surface, x + 0.05 * np.cos(np.arange(len(x)))
 

@@ -9,7 +9,7 @@ import pytest
 
 import countfit as cf
 from countfit.cli import main
-from countfit.model.absorbed.drawing import draw_given_totals
+from countfit.latent.absorbed.drawing import draw_given_totals
 from tests.model.absorbed.panels import both, codes, panel
 
 SLOPES = ["x", "w", "f[T.b]", "f[T.c]"]
@@ -80,7 +80,7 @@ def test_the_bootstrap_keeps_levels_whole():
 
 def test_beyond_a_dense_inverse_variances_are_solved_for_or_refused(monkeypatch):
     expected = fits("poisson")[1].predict()
-    monkeypatch.setattr("countfit.model.absorbed.estimate.DENSE_ON_REQUEST", 2)
+    monkeypatch.setattr("countfit.latent.absorbed.fitted.DENSE_ON_REQUEST", 2)
     fit = cf.fit("y ~ x + w + f", DATA, exposure="e", absorb=["g", "t"])
     np.testing.assert_allclose(fit.predict(DATA.head(6)), expected.head(6), 1e-5)
     with pytest.warns(cf.CountfitWarning, match="at most 100 rows"):

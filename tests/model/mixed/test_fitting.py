@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from countfit.latent.random import fitter
 from scipy import special, stats
 
 import countfit as cf
 from countfit.latent.random.marginal import MarginalLikelihood
 from countfit.latent.random.modes import Grouped
-from countfit.model.mixed import fitting
 from tests.grouped import epilepsy, simulated, ticks
 from tests.reference import from_r, public_data
 
@@ -196,9 +196,9 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     data = simulated(groups=18, rows=144)
     fit = cf.fit(f"over ~ x + {terms}", data, "negbin", cluster="top", quadrature=points)
     estimate, scores = fit._estimate, []
-    optimum, size = estimate.optimum, estimate.structure.size
+    optimum, size = estimate.optimum, estimate.latent.structure.size
     for top in range(6):
-        grouped = Grouped.of(estimate.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
+        grouped = Grouped.of(estimate.latent.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
         alone = MarginalLikelihood(
             grouped, optimum.likelihood.without_effects, optimum.covariance_factors, points, None, np.zeros(size)
         )
@@ -238,7 +238,7 @@ def test_refusals(formula, options, error, words):
 
 
 def test_too_large_for_memory(monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_CELLS", 5000)
+    monkeypatch.setattr(fitter, "MOST_CELLS", 5000)
     with pytest.raises(cf.DataError, match=r"With 240 rows.*memory"):
         cf.fit("y ~ (1 | g)", simulated())
 

@@ -1,15 +1,14 @@
-"""A likelihood whose first predictor includes the absorbed effects."""
+"""The values of the absorbed effects, as they enter the first predictor."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from countfit.design.rows import Block
 from countfit.latent.absorbed import Codes
-from countfit.latent.absorbed.levels import Factors, by_row
+from countfit.latent.absorbed.levels import Factors, Levels, by_row
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.likelihood import Likelihood
 
 # Directions come from iterative solutions, and move a row by at most about one; less than this is their error.
 STILL = 1e-8
@@ -20,7 +19,8 @@ class AbsorbedEffects:
     """`values` (L,) are finite. `directions` (r, L) continue those of the likelihood's limit.
 
     `separated` (L,) is zero, or for a level that is infinite whatever else holds, its side times a rank. In a row
-    with several such levels the highest rank decides.
+    with several such levels the highest rank decides. Where any effect is infinite, the likelihood's limit has a
+    direction, if only one of zeros.
     """
 
     factors: Factors
@@ -41,27 +41,21 @@ class AbsorbedEffects:
         lowest = ranks.min(axis=0)
         return np.where((highest == -lowest) & (highest != 0), np.nan, np.sign(highest + lowest))
 
-
-@dataclass(frozen=True, eq=False)
-class AbsorbedLikelihood(Likelihood):
-    """Its derivatives in z hold the effects still. Where they are infinite, `limit` has a direction, if of zeros."""
-
-    effects: AbsorbedEffects = field(kw_only=True)
-
-    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
-        total = by_row(self.effects.factors.codes(block.groups), self.effects.values)
+    def added_to(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        total = by_row(self.factors.codes(block.groups), self.values)
         total += eta[0]
-        return super().settle(block, [total, *eta[1:]])
+        return [total, *eta[1:]]
 
-    def divergence_rate(self, block: Block) -> list[PerRow]:
-        rates = super().divergence_rate(block)
-        if not len(self.limit.directions):
-            return rates
-        codes = self.effects.factors.codes(block.groups)
-        rate = rates[0] + by_row(codes, self.effects.directions[0]) if self._effects_diverge else rates[0]
-        side = self.effects.side(codes)
-        return [np.where(side != 0, side, rate * (np.abs(rate) > STILL))[()], *rates[1:]]
+    def divergence_rate(self, block: Block, rate: PerRow) -> PerRow:
+        codes = self.factors.codes(block.groups)
+        if self._diverge:
+            rate = rate + by_row(codes, self.directions[0])
+        side = self.side(codes)
+        return np.where(side != 0, side, rate * (np.abs(rate) > STILL))[()]
+
+    def gradient(self, block: Block, slope: Array) -> Array:
+        return Levels(self.factors, self.factors.codes(block.groups)).totals(slope)
 
     @cached_property
-    def _effects_diverge(self) -> bool:
-        return bool(self.effects.directions[0].any())
+    def _diverge(self) -> bool:
+        return bool(self.directions[0].any())

@@ -1,14 +1,14 @@
 """A maximum with absorbed effects, and how the effects follow the coefficients around it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.latent.absorbed.effects import AbsorbedLikelihood
+from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import FINE, GroupedRows, SchurComplement
 from countfit.latent.absorbed.levels import Factors, by_row
 from countfit.latent.absorbed.system import System
@@ -18,7 +18,7 @@ from countfit.solver.accumulate import Sums
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
 from countfit.solver.profiled import ProfiledColumns
-from countfit.solver.subspace import Subspace
+from countfit.solver.subspace import Subspace, linear_predictors
 
 Terms: TypeAlias = Callable[[Likelihood, Block, list[PerRow]], Jet]
 
@@ -44,7 +44,7 @@ class AbsorbedOptimum(Optimum):
     `ordinary` is their likelihood apart from the effects.
     """
 
-    likelihood: AbsorbedLikelihood
+    effects: AbsorbedEffects
     projection: Projection
     finite: GroupedRows
     ordinary: Likelihood
@@ -67,30 +67,36 @@ class AbsorbedOptimum(Optimum):
 
     @np.errstate(all="ignore")
     def _eliminated(self, grouped: GroupedRows, likelihood: Likelihood, free: Array, terms: Terms) -> SchurComplement:
-        effects = self.likelihood.effects.values + grouped.shift(self.point)
+        effects = self.effects.values + grouped.shift(self.point)
         return grouped.gather(likelihood.subspace, free, effects, partial(terms, likelihood)).eliminated(FINE)
 
 
-@dataclass(frozen=True, eq=False)
-class Linearized(Likelihood):
-    """The likelihood at one point, along directions in which the effects follow z.
+def linearized_at(fitted: Likelihood, effects: AbsorbedEffects, free: Array, slopes: Array) -> Likelihood:
+    """The likelihood at one point, along directions in which the effects follow the free coefficients.
 
     Its columns have the effects projected out, so the ordinary sums of scores and informations allow for them.
     """
+    subspace = ProfiledColumns.of(fitted.subspace, partial(_motion, effects.factors, slopes))
+    return replace(fitted, subspace=subspace, effects=_AtEstimates(effects, fitted.subspace, free))
 
-    fitted: AbsorbedLikelihood = field(kw_only=True)
-    free: Array = field(kw_only=True)
 
-    @classmethod
-    def at(cls, fitted: AbsorbedLikelihood, free: Array, slopes: Array) -> "Linearized":
-        subspace = ProfiledColumns.of(fitted.subspace, partial(_motion, fitted.effects.factors, slopes))
-        return cls(fitted.family, subspace, fitted.limit, fitted.unit, fitted=fitted, free=free)
+@dataclass(frozen=True, eq=False)
+class _AtEstimates:
+    """The `RowEffects` that put every row at its fitted predictors, which the projected columns no longer give."""
 
-    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
-        return self.fitted.predictors(block, self.free)
+    effects: AbsorbedEffects
+    subspace: Subspace
+    free: Array
 
-    def divergence_rate(self, block: Block) -> list[PerRow]:
-        return self.fitted.divergence_rate(block)
+    def added_to(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        fitted = linear_predictors(self.subspace.extend(block), self.subspace.to_slots(self.free), block)
+        return self.effects.added_to(block, fitted)
+
+    def divergence_rate(self, block: Block, rate: PerRow) -> PerRow:
+        return self.effects.divergence_rate(block, rate)
+
+    def gradient(self, block: Block, slope: Array) -> Array:
+        return self.effects.gradient(block, slope)
 
 
 def _motion(factors: Factors, slopes: Array, block: Block) -> Array:

@@ -10,7 +10,7 @@ from countfit.design.rows import Rows
 from countfit.errors import ConvergenceError
 from countfit.families import Eta
 from countfit.latent.random.covariance_factors import CovarianceFactors
-from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.effects import GivenEffects, RandomEffects
 from countfit.latent.random.factoring import widest
 from countfit.latent.random.laplace import mode_motions
 from countfit.latent.random.marginal import MarginalLikelihood
@@ -19,7 +19,7 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver import newton
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.maximize import Phase, ascend, stalled
+from countfit.solver.maximize import Phase, Visit, maximize, stalled
 from countfit.solver.newton import Iterate, StepScaling
 from countfit.solver.newton_run import Optimum, Scales, coordinate_name, not_finite, rebase, still_moving
 from countfit.solver.separation import take_limit
@@ -97,16 +97,18 @@ class Ascent:
         near = _position(surface, now.free + now.step)
         return near._replace(coordinates=self.covariance_factors.start(self.covariance_factors.at(near.coordinates)))
 
-    def given_modes(self, position: Position) -> Conditional:
+    def given_modes(self, position: Position) -> Likelihood:
         structure = self.grouped.structure
         values = structure.apply(self.covariance_factors.at(position.coordinates), position.u)
-        return Conditional.of(position.likelihood, structure, values)
+        return replace(position.likelihood, effects=GivenEffects(structure, values))
 
-    def _approach(self, position: Position, points: int, enough: float) -> tuple[MarginalLikelihood, Iterate, int]:
-        phase, now, iterations = ascend(_MarginalPhase(self, position, points, enough), MOST_ITERATIONS)
-        return phase.surface, now, iterations
+    def _approach(
+        self, position: Position, points: int, enough: float
+    ) -> tuple[MarginalLikelihood, Iterate, tuple[Visit, ...]]:
+        phase, now, visits = maximize(_MarginalPhase(self, position, points, enough), MOST_ITERATIONS)
+        return phase.surface, now, visits
 
-    def _optimum(self, surface: MarginalLikelihood, now: Iterate, iterations: int) -> MixedOptimum:
+    def _optimum(self, surface: MarginalLikelihood, now: Iterate, visits: tuple[Visit, ...]) -> MixedOptimum:
         assert surface.best is not None
         mode = surface.best.mode
         structure = self.grouped.structure
@@ -140,7 +142,7 @@ class Ascent:
             end.free,
             now.sums.value + now.decrement / 2,
             information,
-            iterations,
+            visits,
             effects=effects,
             covariance_factors=self.covariance_factors,
             coordinates=end.coordinates,
@@ -181,6 +183,10 @@ class _MarginalPhase(Phase):
                 raise peak
             yield now
 
+    def visit(self, now: Iterate) -> Visit:
+        subspace = self.start.likelihood.subspace
+        return Visit(subspace, now.free[: len(subspace)], now.sums.value)
+
     def suffices(self, now: Iterate) -> bool:
         return (
             bool(self.enough)
@@ -203,7 +209,7 @@ class _MarginalPhase(Phase):
             closeness,
             ascent.scales.row_loglik_scale,
         )
-        if not isinstance(limit, Conditional):
+        if limit is None:
             return None
         return replace(self, start=here._replace(likelihood=limit.without_effects, free=np.zeros(len(limit.subspace))))
 

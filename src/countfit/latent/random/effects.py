@@ -1,18 +1,15 @@
 """What a fit knows of its random effects, and the likelihood of the rows given those."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
 
 import numpy as np
 
-from countfit.design.rows import Block, Rows
-from countfit.errors import OptionError
+from countfit.design.rows import Block
 from countfit.latent.random.factoring import PrecisionFactor, pattern_of
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.z_matrix import Cells, Pair, ZMatrix
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.likelihood import Likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +35,22 @@ class RandomEffects:
         factor = pattern_of(self.structure, self.pairs).factor(self.curvature)
         assert factor is not None
         return factor
+
+    @cached_property
+    def deviations(self) -> Array:
+        """(R,): the standard deviations of the random columns, in the user's units."""
+        return np.asarray(np.hypot.reduce(self.structure.to_user @ self.root, axis=1, initial=0.0))
+
+    @cached_property
+    def correlations(self) -> Array:
+        """(R, R): their correlations. One with an effect without variance is NaN, unless the model makes it zero."""
+        with np.errstate(invalid="ignore"):
+            rows = self.structure.to_user @ self.root / self.deviations[:, None]
+        correlations = np.eye(len(rows))
+        for cluster in self.structure.clusters:
+            correlations[cluster, cluster] = np.clip(rows[cluster] @ rows[cluster].T, -1, 1)
+        np.fill_diagonal(correlations, 1.0)
+        return correlations
 
     def variance_by_row(self, z_matrix: ZMatrix) -> Array:
         """Of Z b given the fit's rows, at the estimates."""
@@ -66,30 +79,18 @@ class RandomEffects:
         return values
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Conditional(Likelihood):
-    """The first predictor includes the effects `values`. They are zero in a row whose level is new or not given."""
+@dataclass(frozen=True, eq=False)
+class GivenEffects:
+    """The `RowEffects` of random effects at these `values`. They are zero in a row whose level is new or not given."""
 
     structure: Structure
     values: Array
 
-    @classmethod
-    def of(cls, likelihood: Likelihood, structure: Structure, values: Array) -> "Conditional":
-        return cls(**_shared(likelihood), structure=structure, values=values)
+    def added_to(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
+        return [eta[0] + ZMatrix.of(self.structure, block).times(self.values), *eta[1:]]
 
-    @property
-    def without_effects(self) -> Likelihood:
-        return Likelihood(**_shared(self))
+    def divergence_rate(self, block: Block, rate: PerRow) -> PerRow:
+        return rate
 
-    def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
-        return super().settle(block, [eta[0] + ZMatrix.of(self.structure, block).times(self.values), *eta[1:]])
-
-    def evaluate(self, rows: Rows, free: Array, order: int = 2, expected: bool = False) -> NoReturn:
-        raise OptionError(
-            "This needs a likelihood that is a sum over independent rows, and a mixed model's isn't. "
-            "Use Wald or likelihood-ratio methods, or bootstrap()."
-        )
-
-
-def _shared(likelihood: Likelihood) -> dict[str, Any]:
-    return {field.name: getattr(likelihood, field.name) for field in fields(Likelihood)}
+    def gradient(self, block: Block, slope: Array) -> Array:
+        return np.zeros(0)

@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
+from countfit.design.sums import sum_jet
 from countfit.design.totals import totals_by_group
 from countfit.latent.random.factoring import BlockFactor
 from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions, unit_moves
 from countfit.latent.random.modes import Integrand, Mode
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
-from countfit.solver.accumulate import sum_jet
 
 MOST_POINTS = 100
 MOST_NODES = 20_000

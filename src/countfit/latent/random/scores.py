@@ -1,13 +1,18 @@
 """The marginal likelihood's gradient, split over clusters that share no random effect."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
+from countfit.design.design import Design
 from countfit.design.totals import totals_by_group
 from countfit.errors import OptionError
 from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.modes import Grouped
 from countfit.latent.random.quadrature import Quadrature
 from countfit.numerics.types import Array
+from countfit.solver.leverage import Leverage
 
 
 def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
@@ -23,6 +28,23 @@ def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
                 "those clusters aren't independent. Cluster on a column that holds whole groups, or leave it out."
             )
     return found
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalScores:
+    """The `Scores` of a marginal likelihood, which only clusters of whole groups have."""
+
+    integral: Laplace | Quadrature
+    design: Design
+
+    def row_products(self, leverage: Leverage | None = None, power: int = 0) -> Array:
+        raise OptionError("A mixed model's rows aren't independent. Give the outermost grouping as cluster=.")
+
+    def cluster_products(self, keys: Sequence[str]) -> tuple[Array, int]:
+        (key,) = keys
+        count = len(self.design.groups[key].levels or ())
+        totals = cluster_scores(self.integral, key, count)
+        return totals @ totals.T, count
 
 
 def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Array:

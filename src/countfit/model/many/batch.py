@@ -1,7 +1,7 @@
 """The estimates of those models in a stack that have an ordinary maximum, or one at no overdispersion."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from countfit.design.design import Design
 from countfit.families import Family
 from countfit.families.links import FAR
 from countfit.families.outcome import product
+from countfit.families.residuals import pearson_residuals
+from countfit.model.covariance import covariance_for
 from countfit.model.estimate import FittedModel
 from countfit.model.options import INPUTS, Options
 from countfit.notes import Note
@@ -17,9 +19,8 @@ from countfit.solver import starts
 from countfit.solver.batched import Climbed, Gauges, Stack, climb_all
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import RELATIVE_STRICTNESS
+from countfit.solver.problem import VAGUE, vanishing_dispersion
 from countfit.solver.recession import RecessionCone
-from countfit.solver.solve import VAGUE, vanishing_dispersion
-from countfit.solver.statistics import pearson_residuals
 from countfit.solver.subspace import Subspace
 
 BATCHED_OPTIONS = (
@@ -38,8 +39,7 @@ BATCHED_OPTIONS = (
 
 def can_batch(options: Options, family: Family) -> bool:
     """Whether one climb of the plain likelihood, from the usual start, is all that a fit usually takes."""
-    others = (field for field in fields(options) if field.name not in BATCHED_OPTIONS)
-    if any(getattr(options, field.name) is not field.default for field in others):
+    if any(name not in BATCHED_OPTIONS for name in options.given):
         return False
     has_local_maxima = bool(family.starting_models()) or not (family.concave or family.response == "count")
     return not (has_local_maxima or family.response == "category" or family.has_caveats or family.parts[0].bounded)
@@ -135,12 +135,14 @@ def _estimates(
             scale = np.repeat(list(each), stack.used.shape[1])  # type: ignore[assignment]
         sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
     usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(unrestricted))
-    not_aliased = np.zeros(0, dtype=np.intp), RecessionCone.none(likelihood.subspace.design.size)
+    design = likelihood.subspace.design
+    estimator = covariance_for(options)
+    not_aliased = np.zeros(0, dtype=np.intp), RecessionCone.none(design.size)
     shared: dict[str, object] = {}
     for j, free in zip(np.flatnonzero(usable), at.free[settled[usable]][:, unrestricted], strict=True):
-        estimate = FittedModel(formula, options, likelihood, free, *not_aliased, round(nobs[j]), 0, notes, None)
-        # These take the place of cached properties.
+        known = shared | {name: float(values[j]) for name, values in sums.items()} | {"bread": inverses[j]}
+        estimate = FittedModel(
+            formula, options, estimator, likelihood, free, *not_aliased, round(nobs[j]), 0, notes, None, known=known
+        )
         shared = shared or {name: getattr(estimate, name) for name in ("names", "constants", "shown")}
-        vars(estimate).update(shared, **{name: float(values[j]) for name, values in sums.items()})
-        vars(estimate)["covariance"] = estimate.scale * inverses[j]
         yield int(models[settled[j]]), estimate

@@ -7,7 +7,7 @@ import pandas as pd
 
 from countfit.data.types import KINDS, PRECISIONS, UNRECORDED, ColumnType
 from countfit.design.design import Design
-from countfit.model.saving.document import Entry
+from countfit.entries import Entry
 
 
 def write_types(design: Design) -> dict[str, Any]:

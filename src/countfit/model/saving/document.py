@@ -4,16 +4,15 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from countfit.data.files.source import open_source
 from countfit.data.writing import replacing
+from countfit.entries import Entry
 from countfit.errors import DataError, OptionError
-from countfit.numerics.types import Array
 from countfit.version import __version__
 
 FORMAT = "countfit model"
@@ -81,77 +80,6 @@ def read_document(path: Any) -> "Entry":
     if not is_whole:
         raise root.damaged("its checksum doesn't match, so it has been changed since it was saved")
     return Entry({name: value for name, value in content.items() if name not in ("version", "written_by")}, root.file)
-
-
-@dataclass(slots=True)
-class Entry:
-    """A value in a model file. Each way of reading it checks its type and shape."""
-
-    value: Any
-    file: str
-    place: str = ""
-
-    def damaged(self, problem: str) -> DataError:
-        where = f"{self.place[:80]} " if self.place else ""
-        return DataError(f"The model file {self.file} is damaged: {where}{problem}. Copy or save it again.")
-
-    def __getitem__(self, name: str) -> "Entry":
-        """A field that is left out is null."""
-        return Entry(self._of(dict, "an object").get(name), self.file, f"{self.place}.{name}".lstrip("."))
-
-    def __iter__(self) -> Iterator["Entry"]:
-        return (Entry(item, self.file, f"{self.place}[{j}]") for j, item in enumerate(self._of(list, "a list")))
-
-    def __bool__(self) -> bool:
-        return self.value is not None
-
-    def fields(self) -> dict[str, "Entry"]:
-        return {name: self[name] for name in self._of(dict, "an object")}
-
-    def text(self) -> str:
-        return str(self._of(str, "text"))
-
-    def texts(self) -> list[str]:
-        return [item.text() for item in self]
-
-    def flag(self) -> bool:
-        return bool(self._of(bool, "true or false"))
-
-    def whole(self, least: int = 0, most: int = 2**63) -> int:
-        if type(self.value) is not int or not least <= self.value <= most:
-            raise self.damaged(f"must be a whole number from {least}" + f" to {most}" * (most < 2**63))
-        return self.value
-
-    def number(self) -> float:
-        return self.value if type(self.value) is float else float(self.array(finite=False))
-
-    def levels(self) -> tuple[Any, ...]:
-        levels = tuple(self._of(list, "a list"))
-        if not levels or not all(isinstance(level, str | int | float) for level in levels):
-            raise self.damaged("must list texts or numbers")
-        return levels
-
-    def array(self, *shape: int | None, finite: bool = True) -> Array:
-        """Numbers in nested lists of these lengths. The first may be None, for any."""
-        try:
-            values = np.array(self.value if self else "", dtype=float)
-        except (TypeError, ValueError, OverflowError):
-            raise self.damaged("must hold numbers only") from None
-        if len(shape) > 1 and self.value == []:
-            values = values.reshape(0, *(length or 0 for length in shape[1:]))
-        if values.ndim != len(shape) or any(a not in (None, b) for a, b in zip(shape, values.shape, strict=True)):
-            raise self.damaged(f"has the shape {values.shape}, which doesn't suit the model")
-        if finite and not np.isfinite(values).all():
-            raise self.damaged("must be finite")
-        return values
-
-    def positions(self, size: int, least: int = 0) -> Array:
-        return np.array([item.whole(least, size - 1) for item in self], dtype=np.intp)
-
-    def _of(self, kind: type, description: str) -> Any:
-        if not isinstance(self.value, kind):
-            raise self.damaged(f"must be {description}")
-        return self.value
 
 
 def _laid_out(value: Any, indent: str = "") -> str:

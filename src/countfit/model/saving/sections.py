@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from countfit.data.types import UNRECORDED
+from countfit.entries import Entry, read_symmetric
 from countfit.errors import DataError, listing
 from countfit.families import Family
-from countfit.model.absorbed.estimate import AbsorbedEstimate
+from countfit.latent.kinds import KINDS, kind_of
+from countfit.model.covariance import covariance_for
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
-from countfit.model.saving.absorbed import read_absorbed, write_absorbed
-from countfit.model.saving.document import Entry
-from countfit.model.saving.random_effects import read_random, write_random
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
-from countfit.model.saving.solution import read_solution, read_symmetric, write_solution
+from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
-SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution", "absorbed", "random_effects"}
-# What an Estimate would compute from its rows.
+SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution"}
+SECTIONS |= {kind.section for kind in KINDS}
+# What a fit would compute from its rows.
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
 
 
@@ -41,10 +40,8 @@ def write_sections(estimate: FittedModel, notes: Sequence[Note]) -> dict[str, An
         **write_variables(estimate),
         "solution": write_solution(estimate),
     }
-    if isinstance(estimate, AbsorbedEstimate):
-        sections["absorbed"] = write_absorbed(estimate)
-    if isinstance(estimate, MixedEstimate):
-        sections["random_effects"] = write_random(estimate)
+    if estimate.latent:
+        sections[estimate.latent.section] = estimate.latent.write(estimate)
     return sections
 
 
@@ -58,27 +55,33 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
     design, family = read_design(root, options, family)
     check_own_family(root, family)
     statistics = root["statistics"]
+    likelihood, free, aliased, aliases = read_solution(root["solution"], design, family)
+    own_kind = kind_of(design.spec)
+    for kind in KINDS:
+        if (kind is own_kind) != bool(root[kind.section]):
+            raise root[kind.section].damaged("is missing" if kind is own_kind else "doesn't belong to this model")
+    likelihood, latent, of_latent = own_kind.fitter.read(root[own_kind.section], likelihood, aliases)
+    known: dict[str, Any] = {
+        name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS
+    }
+    known["joint_covariance"] = read_symmetric(root["solution"]["covariance"], len(free))
+    if family.response in ("count", "proportion"):
+        known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
     estimate = FittedModel(
         formula=root["formula"].text(),
         options=options,
+        estimator=covariance_for(options),
+        likelihood=likelihood,
+        free=free,
+        aliased=aliased,
+        aliases=aliases,
         nobs=statistics["nobs"].whole(1),
         iterations=statistics["iterations"].whole(),
         notes=tuple(Note(note["code"].text(), note["message"].text()) for note in root["notes"]),
         training=None,
-        **read_solution(root["solution"], design, family),
+        latent=latent,
+        known=known | of_latent,
     )
-    latent = (("random_effects", design.spec.random, read_random), ("absorbed", design.spec.absorbed, read_absorbed))
-    for name, needed, read in latent:
-        if bool(needed) != bool(root[name]):
-            raise root[name].damaged("is missing" if needed else "doesn't belong to this model")
-        if needed:
-            estimate = read(root[name], estimate)
-    # These take the place of cached properties, which are then never computed.
-    known = vars(estimate)
-    known |= {name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS}
-    known["covariance"] = read_symmetric(root["solution"]["covariance"], len(estimate.free))
-    if family.response in ("count", "proportion"):
-        known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
     _check_coefficients(root["coefficients"], estimate)
     return estimate
 

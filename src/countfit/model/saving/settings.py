@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from countfit.entries import Entry
 from countfit.errors import DataError, OptionError
 from countfit.families import Family, Outcome, make_family
 from countfit.model.estimate import FittedModel
 from countfit.model.options import NAMES, Options
-from countfit.model.saving.document import Entry
 
 GIVEN_AS_VALUES = {"given_as": "values"}
 

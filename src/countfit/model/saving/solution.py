@@ -1,15 +1,13 @@
 """The maximum of the likelihood, in a model file: its finite part, covariance and directions of divergence."""
 
-from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from countfit.design.design import Design
+from countfit.entries import Entry, write_symmetric
 from countfit.families import Family
 from countfit.model.estimate import FittedModel
-from countfit.model.saving.document import Entry
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.recession import RecessionCone
@@ -32,8 +30,8 @@ def write_solution(estimate: FittedModel) -> dict[str, Any]:
     return solution
 
 
-def read_solution(entry: Entry, design: Design, family: Family) -> dict[str, Any]:
-    """Fields of an `FittedModel`."""
+def read_solution(entry: Entry, design: Design, family: Family) -> tuple[Likelihood, Array, Array, RecessionCone]:
+    """The `likelihood`, `free`, `aliased` and `aliases` of a `FittedModel`."""
     size = design.size
     subspace = Subspace.whole(design)
     if saved := entry["subspace"]:
@@ -45,30 +43,12 @@ def read_solution(entry: Entry, design: Design, family: Family) -> dict[str, Any
     elif entry["limit"]:
         subspace = subspace.moved_to(subspace.origin)
     active_tolerance = float(entry["edge_tolerance"].array()) if entry["edge_tolerance"] else 0.0
-    return {
-        "likelihood": Likelihood(
-            family, subspace, _read_limit(entry["limit"], size), active_tolerance=active_tolerance
-        ),
-        "free": entry["values"].array(len(subspace)),
-        "aliased": entry["aliased"]["positions"].positions(size) if entry["aliased"] else np.zeros(0, np.intp),
-        "aliases": _read_limit(entry["aliased"], size),
-    }
-
-
-def write_symmetric(matrix: Array) -> list[Array]:
-    """Rows up to the diagonal, or whole rows if rounding has left the two halves different."""
-    is_symmetric = np.array_equal(matrix, matrix.T, equal_nan=True)
-    return [row[: j + 1] if is_symmetric else row for j, row in enumerate(matrix)]
-
-
-def read_symmetric(entry: Entry, size: int) -> Array:
-    rows = [row.value for row in entry]
-    if [isinstance(row, list) and len(row) for row in rows] != list(range(1, size + 1)):
-        return entry.array(size, size, finite=False)
-    matrix = np.empty((size, size))
-    lower = np.tri(size, dtype=bool)
-    matrix[lower] = matrix.T[lower] = replace(entry, value=list(chain(*rows))).array(None, finite=False)
-    return matrix
+    return (
+        Likelihood(family, subspace, _read_limit(entry["limit"], size), active_tolerance=active_tolerance),
+        entry["values"].array(len(subspace)),
+        entry["aliased"]["positions"].positions(size) if entry["aliased"] else np.zeros(0, np.intp),
+        _read_limit(entry["aliased"], size),
+    )
 
 
 def _write_limit(limit: RecessionCone) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from countfit.design.design import MOST_COEFFICIENTS, Design, lay_out
 from countfit.design.prepare import for_response
 from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
+from countfit.entries import Entry
 from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
 from countfit.formula.evaluate import COLUMN_TYPES
@@ -21,7 +22,6 @@ from countfit.formula.syntax import Node, parse
 from countfit.model.estimate import FittedModel
 from countfit.model.options import Options
 from countfit.model.saving.column_types import read_types, write_types
-from countfit.model.saving.document import Entry
 from countfit.model.saving.settings import Unsaved
 from countfit.model.specify import specify, with_inputs
 

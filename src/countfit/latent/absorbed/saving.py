@@ -1,5 +1,6 @@
 """Absorbed effects in a model file, with what the standard errors of predictions need."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,62 +8,61 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.design import Design
-from countfit.latent.absorbed.effects import AbsorbedEffects, AbsorbedLikelihood
+from countfit.entries import Entry
+from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.levels import Factors, Levels
 from countfit.latent.absorbed.redundancy import Rank
 from countfit.latent.absorbed.system import System
-from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import FittedModel
-from countfit.model.saving.document import Entry
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone
 
 # Combinations of levels can be as many as the rows. Beyond this many more than the levels, they are left out.
 MOST_CELLS = 200_000
+# What predictions need of a fit's rows, by the names that `Absorbed` gives them.
+FROM_ROWS = ("reported", "rank", "alias_effects", "non_estimable_shift", "slopes", "system")
 
 
-def write_absorbed(estimate: AbsorbedEstimate) -> dict[str, Any]:
-    effects = estimate.effects
-    groups = estimate.design.groups
+def write_absorbed(design: Design, effects: AbsorbedEffects, known: Mapping[str, Any]) -> dict[str, Any]:
+    """The section of the effects. `known` has the values that `FROM_ROWS` names."""
     separated = np.flatnonzero(effects.separated)
-    assert estimate.system is not None
     return {
-        "levels": {node.label: groups[node.key].levels for node in estimate.design.spec.absorbed},
-        "effects": estimate.reported,
-        "rank": estimate.rank.value,
-        "rank_is_exact": estimate.rank.is_exact,
+        "levels": {node.label: design.groups[node.key].levels for node in design.spec.absorbed},
+        "effects": known["reported"],
+        "rank": known["rank"].value,
+        "rank_is_exact": known["rank"].is_exact,
         "values": effects.values,
         "infinite": {"positions": separated, "ranks": effects.separated[separated]},
         "directions": effects.directions,
-        "aliased": estimate.alias_effects,
-        "open_shift": estimate.non_estimable_shift,
-        "slopes": estimate.slopes,
-        "cells": _write_cells(estimate.system),
+        "aliased": known["alias_effects"],
+        "open_shift": known["non_estimable_shift"],
+        "slopes": known["slopes"],
+        "cells": _write_cells(known["system"]),
     }
 
 
-def read_absorbed(entry: Entry, plain: FittedModel) -> AbsorbedEstimate:
-    design = _with_levels(entry["levels"], plain.design)
+def read_absorbed(
+    entry: Entry, plain: Likelihood, aliases: RecessionCone
+) -> tuple[Likelihood, AbsorbedEffects, dict[str, Any]]:
+    """The likelihood with the effects, those effects, and the values that `FROM_ROWS` names."""
+    design = _with_levels(entry["levels"], plain.subspace.design)
     factors = Factors.of(design)
-    own = plain.likelihood
     size = factors.size
-    separated = np.zeros(factors.size)
+    separated = np.zeros(size)
     positions = entry["infinite"]["positions"].positions(size)
     separated[positions] = entry["infinite"]["ranks"].array(len(positions))
     directions = entry["directions"].array(None, size)
-    if not min(len(own.limit.directions), 1) <= len(directions) <= len(own.limit.directions):
+    if not min(len(plain.limit.directions), 1) <= len(directions) <= len(plain.limit.directions):
         raise entry["directions"].damaged("are not those of the solution")
     effects = AbsorbedEffects(factors, entry["values"].array(size), separated, directions)
-    likelihood = AbsorbedLikelihood(own.family, replace(own.subspace, design=design), own.limit, effects=effects)
-    estimate = AbsorbedEstimate(**vars(replace(plain, likelihood=likelihood)))
-    # These take the place of cached properties, which are then never computed.
-    vars(estimate).update(
-        reported=entry["effects"].array(size, finite=False),
-        rank=Rank(entry["rank"].whole(1, size), entry["rank_is_exact"].flag()),
-        alias_effects=entry["aliased"].array(len(plain.aliases.null_directions), size),
-        non_estimable_shift=entry["open_shift"].array(size),
-        slopes=entry["slopes"].array(len(plain.free), size),
-        system=_read_cells(entry["cells"], factors) if entry["cells"] else None,
-    )
-    return estimate
+    known = {
+        "reported": entry["effects"].array(size, finite=False),
+        "rank": Rank(entry["rank"].whole(1, size), entry["rank_is_exact"].flag()),
+        "alias_effects": entry["aliased"].array(len(aliases.null_directions), size),
+        "non_estimable_shift": entry["open_shift"].array(size),
+        "slopes": entry["slopes"].array(len(plain.subspace), size),
+        "system": _read_cells(entry["cells"], factors) if entry["cells"] else None,
+    }
+    return replace(plain, subspace=replace(plain.subspace, design=design), effects=effects), effects, known
 
 
 def _with_levels(entry: Entry, design: Design) -> Design:

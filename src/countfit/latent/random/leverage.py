@@ -8,16 +8,17 @@ import numpy as np
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
+from countfit.design.sums import sum_jet
 from countfit.families.outcome import product
-from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.laplace import along
 from countfit.latent.random.modes import Grouped
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.z_matrix import ZMatrix
 from countfit.numerics import linear
 from countfit.numerics.types import Array
-from countfit.solver.accumulate import sum_jet
 from countfit.solver.leverage import Leverage, expected_curvatures
+from countfit.solver.likelihood import Likelihood
 from countfit.solver.profiled import ProfiledColumns
 
 
@@ -29,7 +30,7 @@ class MixedLeverage(Leverage):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, grouped: Grouped, likelihood: Conditional, free: Array, effects: RandomEffects) -> "MixedLeverage":
+    def of(cls, grouped: Grouped, likelihood: Likelihood, free: Array, effects: RandomEffects) -> "MixedLeverage":
         block = grouped.block
         z_matrix = grouped.z_matrix
         subspace = likelihood.subspace

@@ -1,31 +1,28 @@
 """A mixed model's groups, modes and variances, in a model file."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from countfit.design.design import Design
+from countfit.entries import Entry, read_symmetric, write_symmetric
 from countfit.latent.random.covariance_factors import CovarianceFactors
-from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.effects import GivenEffects, RandomEffects
 from countfit.latent.random.factoring import pattern_of
 from countfit.latent.random.quadrature import MOST_POINTS
 from countfit.latent.random.structure import Grouping, Structure, terms_by_grouping
 from countfit.latent.random.z_matrix import Pair
-from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
-from countfit.model.saving.document import Entry
-from countfit.model.saving.solution import read_symmetric, write_symmetric
 from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
 
 
-def write_random(estimate: MixedEstimate) -> dict[str, Any]:
-    design = estimate.design
-    effects = estimate.effects
-    structure = estimate.structure
+def write_random(design: Design, effects: RandomEffects, points: int, covariance: Array) -> dict[str, Any]:
+    """The section of the effects. `covariance` is that of the free coefficients and the variance parameters."""
+    structure = effects.structure
     return {
-        "points": estimate.points,
-        "deviations": dict(zip(structure.names, estimate.deviations, strict=True)),
+        "points": points,
+        "deviations": dict(zip(structure.names, effects.deviations, strict=True)),
         "levels": {node.label: design.groups[node.key].levels for node in design.spec.random_groups},
         "combinations": [grouping.cells for grouping in structure.groupings],
         "whitening": structure.whitening,
@@ -34,17 +31,18 @@ def write_random(estimate: MixedEstimate) -> dict[str, Any]:
         "cells": [[pair.left, pair.right] for pair in effects.pairs[len(structure.groupings) :]],
         "curvature": [values.ravel() for values in effects.curvature],
         "motion": effects.motion,
-        "covariance": write_symmetric(estimate.joint_covariance),
+        "covariance": write_symmetric(covariance),
     }
 
 
-def read_random(entry: Entry, plain: FittedModel) -> MixedEstimate:
-    design = plain.design
+def read_random(entry: Entry, plain: Likelihood) -> tuple[Likelihood, RandomEffects, int, Array]:
+    """The likelihood at the modes, followed by the last three arguments of `write_random`."""
+    design = plain.subspace.design
     levels = {node.key: entry["levels"][node.label].levels() for node in design.spec.random_groups}
     named = {key: replace(design.groups[key], levels=own) for key, own in levels.items()}
     design = replace(design, groups={**design.groups, **named})
     structure = _structure(entry, design)
-    size = len(plain.free) + len(CovarianceFactors.whole(structure))
+    size = len(plain.subspace) + len(CovarianceFactors.whole(structure))
     columns = len(structure.names)
     pairs = _pairs(entry["cells"], structure)
     curvature = []
@@ -56,16 +54,15 @@ def read_random(entry: Entry, plain: FittedModel) -> MixedEstimate:
     root = entry["root"].array(columns, columns)
     modes = entry["modes"].array(structure.size)
     effects = RandomEffects(structure, root, modes, pairs, curvature, entry["motion"].array(size, structure.size))
-    likelihood = replace(plain.likelihood, subspace=replace(plain.likelihood.subspace, design=design))
-    shared = {field.name: getattr(plain, field.name) for field in fields(FittedModel)}
-    shared["likelihood"] = Conditional.of(likelihood, structure, effects.values)
-    estimate = MixedEstimate(**shared, effects=effects, points=entry["points"].whole(1, MOST_POINTS))
-    vars(estimate)["joint_covariance"] = read_symmetric(entry["covariance"], size)
-    if not np.isfinite(estimate.joint_covariance).all():
+    given = GivenEffects(structure, effects.values)
+    likelihood = replace(plain, subspace=replace(plain.subspace, design=design), effects=given)
+    points = entry["points"].whole(1, MOST_POINTS)
+    covariance = read_symmetric(entry["covariance"], size)
+    if not np.isfinite(covariance).all():
         raise entry["covariance"].damaged("must be finite")
-    if not np.allclose([entry["deviations"][name].number() for name in structure.names], estimate.deviations, 1e-6, 0):
+    if not np.allclose([entry["deviations"][name].number() for name in structure.names], effects.deviations, 1e-6, 0):
         raise entry["deviations"].damaged("don't agree with the root")
-    return estimate
+    return likelihood, effects, points, covariance
 
 
 def _structure(entry: Entry, design: Design) -> Structure:

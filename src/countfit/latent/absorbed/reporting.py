@@ -12,7 +12,7 @@ from countfit.numerics.types import Array
 
 def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -> Array:
     """(L,). `levels` are those of the rows outside the levels that are gone."""
-    effects = optimum.likelihood.effects
+    effects = optimum.effects
     factors = levels.factors
     first = factors.keys.index(design.spec.absorbed[0].key)
     table = np.vstack([effects.values, effects.directions])

@@ -9,14 +9,14 @@ from scipy.special import logsumexp, softmax
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError
 from countfit.families.outcome import product
-from countfit.inference.priors import Prior
 from countfit.model.estimate import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.progress import tracked
-from countfit.solver import newton, starts, statistics
+from countfit.solver import starts, statistics
 from countfit.solver.accumulate import Sums
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import FiniteMaximum, maximize
 from countfit.solver.subspace import linear_predictors
 
 BATCH = 100
@@ -26,18 +26,19 @@ SCALE_NODES = 150
 class Density:
     """A point u stands for z = centre + u @ root, where the centre is the mode and root' root the covariance there.
 
+    The prior makes the functions `contrast_matrix` of the user's coefficients independent and normal.
     An estimated scale is integrated out, under a flat prior on its logarithm.
     """
 
-    def __init__(self, estimate: FittedModel, prior: Prior) -> None:
-        solver = estimate.trained.solver
+    def __init__(self, estimate: FittedModel, contrast_matrix: Array, means: Array, deviations: Array) -> None:
+        problem = estimate.problem
         self.estimate = estimate
-        self.rows = solver.rows
-        self.top = estimate.trained.optimum.value
-        self.likelihood = solver.likelihood_on(solver.subspace)
-        inner = estimate.design.from_user(prior.contrast_matrix)
-        self._prior_slopes = solver.subspace.to_free(inner) / prior.deviations[:, None]
-        self._prior_targets = (prior.means - inner @ solver.subspace.origin) / prior.deviations
+        self.rows = problem.rows
+        self.top = estimate.optimum.value
+        self.likelihood = problem.likelihood_on(problem.subspace)
+        inner = estimate.design.from_user(contrast_matrix)
+        self._prior_slopes = problem.subspace.to_free(inner) / deviations[:, None]
+        self._prior_targets = (means - inner @ problem.subspace.origin) / deviations
         self._precisions, self._log_weights = _scale_nodes(estimate)
         self.centre, self.root = self._mode()
 
@@ -77,20 +78,21 @@ class Density:
 
     def _mode(self) -> tuple[Array, Array]:
         estimate = self.estimate
-        solver = self.estimate.trained.solver
+        problem = self.estimate.problem
         likelihood = self.likelihood
         if estimate.is_interior:
-            free = solver.subspace.coordinates(estimate.trained.optimum.point)
+            free = problem.subspace.coordinates(estimate.optimum.point)
         else:
-            free = starts.flat_start(solver.scales.scaling_sample, likelihood, solver.levels)
-            free = starts.inside_domain(self.rows, likelihood, free, solver.scales)
+            free = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
+            free = starts.inside_domain(self.rows, likelihood, free, problem.scales)
         if likelihood.bounds:
             # The mode may lie on the edge of the link's domain, and the chains need a start inside it.
             likelihood = replace(
                 likelihood, barrier=(1.0 if estimate.likelihood.active_tolerance else 1e-6) * estimate.scale
             )
         try:
-            last = newton.maximize(partial(self._sums, likelihood), free, solver.scales.scaling(likelihood))
+            objective = partial(self._sums, likelihood)
+            last = maximize(FiniteMaximum(objective, likelihood.subspace, free, problem.scales.scaling(likelihood)))[1]
         except ConvergenceError:
             last = None
         if last is None or last.factor is None:

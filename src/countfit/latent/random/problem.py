@@ -1,8 +1,8 @@
-"""Fit a mixed model to some rows: find starts, and climb from each."""
+"""The problem of fitting a mixed model to some rows: its starts, and the highest maximum from them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from countfit.errors import ConvergenceError
 from countfit.families import Family
 from countfit.latent.random.ascent import Ascent, FlatPeak, MixedOptimum, Position
 from countfit.latent.random.covariance_factors import LEAST_START, CovarianceFactors
-from countfit.latent.random.effects import Conditional, RandomEffects
+from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.marginal import MarginalLikelihood
 from countfit.latent.random.modes import Grouped, Integrand
@@ -19,7 +19,7 @@ from countfit.latent.random.quadrature import Quadrature
 from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.solve import Solver
+from countfit.solver.problem import Problem
 from countfit.solver.subspace import Subspace
 
 FIRST_DEVIATION = 0.5
@@ -27,39 +27,38 @@ FIRST_DEVIATION = 0.5
 RESCUE_POINTS = (15, 9, 5)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MixedSolver(Solver):
-    """`points` is the number of quadrature points, 1 being Laplace. A warm start takes its effects from `near`.
+@dataclass(frozen=True, eq=False)
+class MixedProblem:
+    """A `Problem` for the `fixed` coefficients, with the rows' groups and the covariances to choose from.
 
-    With `may_switch`, quadrature takes over where Laplace's approximation has no maximum.
+    `points` is the number of quadrature points, 1 being Laplace's approximation. With `may_switch`, quadrature takes
+    over where that has no maximum.
     """
 
+    fixed: Problem
     grouped: Grouped
     points: int
     covariance_factors: CovarianceFactors
-    near: RandomEffects | None = None
     may_switch: bool = False
 
     @classmethod
-    def on(cls, rows: MemoryRows, family: Family, grouped: Grouped, points: int) -> "MixedSolver":
-        fixed = Solver.prepare(rows, family)
-        shared = {field.name: getattr(fixed, field.name) for field in fields(Solver)}
-        return cls(
-            **shared, grouped=grouped, points=points, covariance_factors=CovarianceFactors.whole(grouped.structure)
-        )
+    def prepare(cls, rows: MemoryRows, family: Family, grouped: Grouped, points: int) -> "MixedProblem":
+        return cls(Problem.prepare(rows, family), grouped, points, CovarianceFactors.whole(grouped.structure))
 
     @np.errstate(all="ignore")
     def solve(
-        self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+        self, subspace: Subspace | None, start: Array | None, explore: bool, near: RandomEffects | None = None
     ) -> MixedOptimum:
-        subspace = self.subspace if subspace is None else subspace
-        likelihood = self.likelihood_on(subspace)
-        ascent = Ascent(self.rows, self.grouped, self.scales, subspace, self.covariance_factors)
-        several = explore and bool(self.family.starting_models())
+        """The supremum of the marginal likelihood. A `start` takes its effects from `near`, if that is given."""
+        subspace = self.fixed.subspace if subspace is None else subspace
+        likelihood = self.fixed.likelihood_on(subspace)
+        ascent = Ascent(self.fixed.rows, self.grouped, self.fixed.scales, subspace, self.covariance_factors)
+        several = explore and bool(self.fixed.family.starting_models())
         found: list[MixedOptimum] = []
-        if start is not None and self.near is not None:
+        if start is not None:
+            given = self._with_effects(likelihood, start) if near is None else self._warm(likelihood, start, near)
             with suppress(ConvergenceError):
-                found.append(self._from(ascent, self._warm(likelihood, start, self.near)))
+                found.append(self._from(ascent, given))
         failure = None
         begun = self._cold(likelihood)
         while (several or not found) and (position := next(begun, None)):
@@ -71,12 +70,11 @@ class MixedSolver(Solver):
             assert failure is not None
             columns = len(self.grouped.structure.names)
             if isinstance(failure, FlatPeak) and self.may_switch and columns <= len(RESCUE_POINTS):
-                return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(subspace, explore=False)
+                return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(subspace, None, False)
             raise failure
-        return self._highest(found)
+        return self.fixed.highest(found)
 
     def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
-        assert isinstance(optimum.likelihood, Conditional)
         likelihood = optimum.likelihood.without_effects
         u = optimum.effects.modes
         surface = MarginalLikelihood(
@@ -105,11 +103,13 @@ class MixedSolver(Solver):
     def _cold(self, likelihood: Likelihood) -> Iterator[Position]:
         """From the fit without random effects, and then from constant predictors."""
         with suppress(ConvergenceError):
-            fixed = self.plain.solve(likelihood.subspace)
+            fixed = self.fixed.solve(likelihood.subspace)
             # Separation in one predictor holds whatever the effects. Other limits, such as alpha = 0, may not.
-            if not fixed.likelihood.limit or len(self.family.parts) == 1:
+            if not fixed.likelihood.limit or len(self.fixed.family.parts) == 1:
                 yield self._with_effects(fixed.likelihood, fixed.free)
-        yield self._with_effects(likelihood, starts.flat_start(self.scales.scaling_sample, likelihood, self.levels))
+        yield self._with_effects(
+            likelihood, starts.flat_start(self.fixed.scales.scaling_sample, likelihood, self.fixed.levels)
+        )
 
     def _with_effects(self, likelihood: Likelihood, free: Array) -> Position:
         """Each variance from its modes' squares over their effective number, which is near the maximum at once."""

@@ -1,11 +1,11 @@
-"""Fit a family to some rows: set the aliased columns aside, find starts, and climb from each."""
+"""The problem of fitting a family to some rows: its aliased columns, its starts, and the highest maximum."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, final
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import accumulate, newton, starts
 from countfit.solver.aliasing import identify, is_well_conditioned
-from countfit.solver.boundary import climb_within
+from countfit.solver.boundary import supremum_from
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import Visit
 from countfit.solver.newton_run import Optimum, Scales
+from countfit.solver.objective import PenaltyTerms, objective_of
 from countfit.solver.recession import RecessionCone
 from countfit.solver.separation import column_sizes
 from countfit.solver.subspace import Subspace
@@ -32,14 +34,16 @@ VAGUE = 5.0
 # The information is that of the last step but one. At this step, it no longer shows which sample led there.
 SAMPLED_TOLERANCE = 1e-8
 NEARLY_POISSON = 25.0
+MOST_SCORING_STEPS = 25
 
 
+@final
 @dataclass(frozen=True, eq=False)
-class Solver:
+class Problem:
     """What every fit of one family to the same rows shares, so that refits start cheaply.
 
-    `subspace` spans the coefficients that aren't aliased. `aliased` are the others' positions, and the flat
-    directions of `aliases` are those that change no row.
+    `subspace` spans the coefficients that aren't aliased. `aliased` are the others' positions, and the null
+    directions of `aliases` are those that change no row. `levels` are the constant predictors to start from.
     """
 
     subsamples: list[Rows]
@@ -50,52 +54,56 @@ class Solver:
     scales: Scales
     levels: list[float]
     unit: float
+    penalty: PenaltyTerms | None = None
 
     @classmethod
     @np.errstate(all="ignore")
-    def prepare(cls, rows: Rows, family: Family) -> "Solver":
+    def prepare(cls, rows: Rows, family: Family, penalty: PenaltyTerms | None = None) -> "Problem":
+        """Find the aliased columns and the typical sizes. A penalized coefficient is never aliased."""
+        design = rows.design
         subsamples = starts.samples(rows)
         weights = partial(_mattering, family)
-        subspace = Subspace.whole(rows.design)
-        aliases = RecessionCone.none(rows.design.size)
+        subspace = Subspace.whole(design)
+        if penalty is not None:
+            subspace = subspace.select(~penalty.penalized)
+        aliases = RecessionCone.none(design.size)
         aliased = np.zeros(0, np.intp)
         # Columns that a sample can tell apart need no pass over all the rows.
         for level in range(len(subsamples)):
-            matrix = accumulate.gram(scaling_sample := subsamples[level], subspace, weights)
-            if is_well_conditioned(scaling_sample, subspace, matrix):
+            sample = subsamples[level]
+            matrix = accumulate.gram(sample, subspace, weights)
+            if is_well_conditioned(sample, subspace, matrix):
                 break
             if level == 0 and len(subsamples) > 1 and isinstance(rows, MemoryRows):
-                subsamples = starts.with_rare_rows(
-                    subsamples, rows, identify(scaling_sample, subspace, weights, matrix)[1]
-                )
-                if is_well_conditioned(
-                    scaling_sample := subsamples[0], subspace, accumulate.gram(scaling_sample, subspace, weights)
-                ):
+                subsamples = starts.with_rare_rows(subsamples, rows, identify(sample, subspace, weights, matrix)[1])
+                sample = subsamples[0]
+                if is_well_conditioned(sample, subspace, accumulate.gram(sample, subspace, weights)):
                     break
         else:
-            subspace, null, aliased = identify(rows, subspace, weights, matrix)
-            aliases = (
-                aliases.extended(null_directions=null, sizes=column_sizes(rows, rows.design)) if len(null) else aliases
-            )
+            columns = subspace.columns
+            subspace, null, dropped = identify(rows, subspace, weights, matrix)
+            aliased = columns[dropped]
+            if len(null):
+                aliases = aliases.extended(null_directions=null, sizes=column_sizes(rows, design))
+        if penalty is not None:
+            subspace = subspace.joined(np.eye(design.size)[penalty.penalized])
+            sample = rows
         obs, offsets = starts.pooled_outcome(subsamples[0])
-        scales = Scales.of(scaling_sample, family, obs)
+        scales = Scales.of(sample, family, obs)
         if len(subsamples) > 1:
             scales = replace(scales, tolerance=SAMPLED_TOLERANCE)
-        unit = starts.typical_size(family, obs)
-        return cls(subsamples, family, subspace, aliased, aliases, scales, starts.constants(family, obs, offsets), unit)
+        levels = starts.constants(family, obs, offsets)
+        return cls(
+            subsamples, family, subspace, aliased, aliases, scales, levels, starts.typical_size(family, obs), penalty
+        )
 
     @property
     def rows(self) -> Rows:
         return self.subsamples[-1]
 
-    @cached_property
-    def plain(self) -> "Solver":
-        """Without the penalty or the random effects that a subclass adds."""
-        return Solver(**{field.name: getattr(self, field.name) for field in fields(Solver)})
-
     @property
-    def unpenalized(self) -> "Solver":
-        return self
+    def unpenalized(self) -> "Problem":
+        return replace(self, penalty=None)
 
     @cached_property
     def reach(self) -> Array:
@@ -117,7 +125,7 @@ class Solver:
         if start is not None:
             with suppress(ConvergenceError):
                 start = starts.inside_domain(self.rows, likelihood, start, self.scales)
-                found.append(self._climb(likelihood, start, scoring))
+                found.append(self._supremum_from(likelihood, start, scoring))
             if found and not (explore and self.family.starting_models()):
                 return found[0]
         flat = self.flat_start(likelihood)
@@ -126,14 +134,19 @@ class Solver:
             if free is flat and free is not points[-1] and found:
                 break
             try:
-                found.append(self._climb(likelihood, free, scoring))
+                found.append(self._supremum_from(likelihood, free, scoring))
             except ConvergenceError:
                 if free is flat and not found:
                     raise
         for free in self._extra_starts(subspace, max(found, key=lambda optimum: optimum.value)):
             with suppress(ConvergenceError):
-                found.append(self._climb(likelihood, free, scoring))
-        return self._highest(found)
+                found.append(self._supremum_from(likelihood, free, scoring))
+        return self.highest(found)
+
+    def cross_products(self) -> Array:
+        """X'X of each predictor's columns in `subspace`, with the rows' own weights and no working weights."""
+        alike: Jet = {(k, k): 1.0 for k in range(len(self.family.parts))}
+        return accumulate.gram(self.rows, self.subspace, lambda block, eta: alike, weighted=True)
 
     def likelihood_on(self, subspace: Subspace) -> Likelihood:
         """Before any limit is taken."""
@@ -144,10 +157,10 @@ class Solver:
         flat = starts.flat_start(self.scales.scaling_sample, likelihood, self.levels)
         return starts.inside_domain(self.rows, likelihood, flat, self.scales)
 
-    def _highest(self, found: list[Found]) -> Found:
+    def highest(self, found: list[Found]) -> Found:
         """Of maxima that differ only by rounding, the first."""
-        highest = max(optimum.value for optimum in found)
-        return next(optimum for optimum in found if optimum.value >= highest - 1e-7 * self.scales.loglik_scale)
+        top = max(optimum.value for optimum in found)
+        return next(optimum for optimum in found if optimum.value >= top - 1e-7 * self.scales.loglik_scale)
 
     def _extra_starts(self, subspace: Subspace, best: Optimum) -> Iterator[Array]:
         """Starts near the other maxima that an ordinary one is known to hide."""
@@ -169,23 +182,24 @@ class Solver:
         if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE * self.scales.weight:
             held = subspace.select(~axis).moved_to(subspace.point(np.where(axis, NEARLY_POISSON, 0.0)))
             with suppress(ConvergenceError):
-                rival = self._climb(replace(best.likelihood, subspace=held), best.free[~axis], False)
+                rival = self._supremum_from(replace(best.likelihood, subspace=held), best.free[~axis], False)
                 if rival.value > best.value:
                     yield subspace.coordinates(rival.point)
 
-    def _climb(self, likelihood: Likelihood, free: Array, scoring: bool) -> Optimum:
-        steps = 0
-        if scoring:
-            objective = partial(likelihood.evaluate, self.rows, expected=True)
-            for now in islice(newton.iterates(objective, start := free, self.scales.scaling(likelihood)), 25):
-                if now.blocked or now.converged or now.persisted >= 3:
-                    break
-                free = now.free
-                steps = steps + 1
-            # One step takes a level of zeros right onto the edge of a bounded link, where no climb can start.
-            free = starts.inside_domain(self.rows, likelihood, free, self.scales, start)
-        optimum = climb_within(self.rows, likelihood, free, self.scales)
-        return replace(optimum, iterations=optimum.iterations + steps) if steps else optimum
+    def _supremum_from(self, likelihood: Likelihood, start: Array, scoring: bool) -> Optimum:
+        if not scoring:
+            return supremum_from(self.rows, likelihood, start, self.scales, self.penalty)
+        objective = objective_of(self.rows, likelihood, self.penalty, expected=True)
+        visits = []
+        for now in islice(newton.iterates(objective, start, self.scales.scaling(likelihood)), MOST_SCORING_STEPS):
+            if now.blocked or now.converged or now.persisted >= 3:
+                break
+            visits.append(Visit(likelihood.subspace, now.free, now.sums.value, "fisher"))
+        # One step takes a level of zeros right onto the edge of a bounded link, where Newton's method can't start.
+        free = starts.inside_domain(self.rows, likelihood, visits[-1].free if visits else start, self.scales, start)
+        optimum = supremum_from(self.rows, likelihood, free, self.scales, self.penalty)
+        # Newton's method starts at the last of Fisher's points.
+        return replace(optimum, visits=(*visits[:-1], *optimum.visits))
 
 
 def vanishing_dispersion(design: Design, family: Family) -> int | None:

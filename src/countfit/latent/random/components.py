@@ -5,25 +5,16 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from countfit.errors import OptionError, require_choice
+from countfit.errors import require_choice
 from countfit.latent.random.covariance_factors import CovarianceFactors
-from countfit.model.estimate import FittedModel
-from countfit.model.mixed.estimate import MixedEstimate
-from countfit.model.predict import COLUMNS
-from countfit.numerics.reference import critical_value
+from countfit.latent.random.effects import RandomEffects
+from countfit.numerics.types import Array
 
 
-def require_mixed(estimate: FittedModel, what: str) -> MixedEstimate:
-    if not isinstance(estimate, MixedEstimate):
-        raise OptionError(f"{what} needs random effects, and this fit has none. Add one to the formula, as in (1 | g).")
-    return estimate
-
-
-def level_effects(estimate: MixedEstimate, kind: str) -> dict[str, pd.DataFrame]:
+def level_effects(effects: RandomEffects, kind: str) -> dict[str, pd.DataFrame]:
     """The conditional modes, or their standard deviations given the rows and the estimates."""
     require_choice("kind", kind, ("estimate", "std_error"))
-    effects = estimate.effects
-    structure = estimate.structure
+    structure = effects.structure
     tables = {}
     root = structure.to_user @ effects.root
     for f, (grouping, span) in enumerate(zip(structure.groupings, structure.spans, strict=True)):
@@ -37,29 +28,30 @@ def level_effects(estimate: MixedEstimate, kind: str) -> dict[str, pd.DataFrame]
 
 
 @np.errstate(all="ignore")
-def components(estimate: MixedEstimate, level: float) -> pd.DataFrame:
+def components(effects: RandomEffects, covariance: Array, critical: float) -> dict[str, list[float]]:
     """The standard deviations, then the correlations, with Wald intervals in their logarithms and Fisher's z.
 
-    One on its boundary has no Wald error.
+    `covariance` is that of the variance parameters. One on its boundary has no Wald error.
     """
-    structure = estimate.structure
-    deviations = estimate.deviations
-    count = len(estimate.free)
-    covariance = estimate.joint_covariance[count:, count:]
-    reach = critical_value(level, estimate.df)
+    structure = effects.structure
+    deviations = effects.deviations
     # Each column's row of the root at unit length, and the derivatives of that row.
-    rows = structure.to_user @ estimate.effects.root / deviations[:, None]
+    rows = structure.to_user @ effects.root / deviations[:, None]
     moves = structure.to_user @ CovarianceFactors.whole(structure).directions / deviations[:, None]
     products = moves @ rows.T
     table = {}
     for j, name in enumerate(structure.names):
         value = deviations[j]
         relative = np.sqrt(products[:, j, j] @ covariance @ products[:, j, j])
-        table[f"sd({name})"] = [value, value * relative, *(value * np.exp(side * reach * relative) for side in (-1, 1))]
+        table[f"sd({name})"] = [
+            value,
+            value * relative,
+            *(value * np.exp(side * critical * relative) for side in (-1, 1)),
+        ]
     for i, j in (pair for own in structure.clusters for pair in combinations(range(own.start, own.stop), 2)):
-        value = estimate.correlations[i, j]
+        value = effects.correlations[i, j]
         slope = products[:, i, j] + products[:, j, i] - value * (products[:, i, i] + products[:, j, j])
         error = np.sqrt(slope @ covariance @ slope) if abs(value) < 1 - 1e-12 else np.nan
-        bounds = (np.tanh(np.arctanh(value) + side * reach * error / (1 - value * value)) for side in (-1, 1))
+        bounds = (np.tanh(np.arctanh(value) + side * critical * error / (1 - value * value)) for side in (-1, 1))
         table[f"corr({structure.names[i]}, {structure.names[j]})"] = [value, error, *bounds]
-    return pd.DataFrame.from_dict(table, "index", columns=COLUMNS)
+    return table

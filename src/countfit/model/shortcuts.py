@@ -13,7 +13,6 @@ import numpy as np
 
 from countfit.design.rows import Rows, blas_held
 from countfit.errors import ConvergenceError
-from countfit.inference.hypothesis import Hypothesis
 from countfit.model.estimate import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
@@ -21,7 +20,7 @@ from countfit.solver import newton, starts
 from countfit.solver.constrained import start_under
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
-from countfit.solver.solve import Solver
+from countfit.solver.problem import Problem
 
 MOST_STEPS = 12
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
@@ -39,37 +38,37 @@ CLEAR_MOVE = 2.0
 class Surface:
     estimate: FittedModel
     rows: Rows
-    solver: Solver
+    problem: Problem
     optimum: Optimum
     inverse: Array
 
     @classmethod
     def of(cls, estimate: FittedModel) -> Self | None:
         """None unless the maximum is an ordinary one, of a plain sum over the rows."""
-        solver = estimate.trained.solver
-        optimum = estimate.trained.optimum
-        if estimate.has_latent_effects or not estimate.is_interior or estimate.options.penalty:
+        problem = estimate.problem
+        optimum = estimate.optimum
+        if estimate.has_latent_effects or not estimate.is_interior or estimate.penalty:
             return None
         factor = linear.cholesky(optimum.information)
         if factor is None or not abs(optimum.value) < LARGEST_VALUE * estimate.scale:
             return None
-        return cls(estimate, solver.rows, solver, optimum, linear.inverse(factor))
+        return cls(estimate, problem.rows, problem, optimum, linear.inverse(factor))
 
     @np.errstate(all="ignore")
-    def drop(self, hypothesis: Hypothesis, alone: bool) -> float | None:
+    def drop(self, contrast_matrix: Array, targets: Array, alone: bool) -> float | None:
         """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do."""
         share = SHARE_ALONE if alone else SHARE_IN_DIFFERENCE
         estimate = self.estimate
-        solver = self.solver
-        inner = estimate.design.from_user(hypothesis.contrast_matrix)
-        if estimate.family.starting_models() or (start := start_under(self.optimum, inner, hypothesis.targets)) is None:
+        problem = self.problem
+        inner = estimate.design.from_user(contrast_matrix)
+        if estimate.family.starting_models() or (start := start_under(self.optimum, inner, targets)) is None:
             return None
         with blas_held(self.rows):
-            subspace = solver.subspace.restricted(inner, hypothesis.targets, solver.reach)
+            subspace = problem.subspace.restricted(inner, targets, problem.reach)
             likelihood = replace(estimate.likelihood, subspace=subspace)
             objective = partial(likelihood.evaluate, self.rows)
-            gauge = solver.scales.scaling(likelihood)
-            free = subspace.coordinates(start + self._bend(likelihood, gauge, inner, hypothesis.targets))
+            gauge = problem.scales.scaling(likelihood)
+            free = subspace.coordinates(start + self._bend(likelihood, gauge, inner, targets))
             for now in islice(newton.iterates(objective, free, gauge), MOST_STEPS):
                 if now.blocked or now.persisted >= 2:
                     break
@@ -108,9 +107,9 @@ class Surface:
     @cached_property
     def _on_sample(self) -> tuple[Rows, Optimum] | None:
         """The largest sample, with the peak of its quadratic about the estimates."""
-        if len(self.solver.subsamples) == 1 or self.estimate.likelihood.bounds:
+        if len(self.problem.subsamples) == 1 or self.estimate.likelihood.bounds:
             return None
-        sample = self.solver.subsamples[-2]
+        sample = self.problem.subsamples[-2]
         optimum = self.optimum
         _, gradient, information = optimum.likelihood.evaluate(sample, optimum.free)
         if (factor := linear.cholesky(information)) is None:
@@ -142,18 +141,20 @@ class Surface:
     @np.errstate(all="ignore")
     def gap_to_rival(self) -> float:
         """The least rise in `misfit` at another maximum that the family's starts lead to."""
-        solver = self.solver
+        problem = self.problem
         gaps = [np.inf]
-        likelihood = replace(self.estimate.likelihood, subspace=solver.subspace)
+        likelihood = replace(self.estimate.likelihood, subspace=problem.subspace)
         with blas_held(self.rows):
-            for start in starts.candidates(solver.subsamples, likelihood, solver.flat_start(likelihood), solver.scales):
+            for start in starts.candidates(
+                problem.subsamples, likelihood, problem.flat_start(likelihood), problem.scales
+            ):
                 with suppress(ConvergenceError):
-                    gaps.append(2 * (self.optimum.value - solver.solve(start=start, explore=False).value))
+                    gaps.append(2 * (self.optimum.value - problem.solve(start=start, explore=False).value))
         return min(gap for gap in gaps if abs(gap) > 1e-5)
 
     @cached_property
     def _scaling(self) -> newton.StepScaling:
-        return self.solver.scales.scaling(self.estimate.likelihood)
+        return self.problem.scales.scaling(self.estimate.likelihood)
 
     @cached_property
     def _amplification(self) -> float:

@@ -1,7 +1,8 @@
 """Firth's penalty: half the log-determinant of the expected information, for any family that has one."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from countfit.families import Family
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
-from countfit.solver import newton, starts, statistics
+from countfit.solver import starts, statistics
 from countfit.solver.accumulate import Sums, accumulate
 from countfit.solver.leverage import covariance_by_row
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import FiniteMaximum, maximize
 from countfit.solver.newton_run import Optimum
-from countfit.solver.solve import Solver
+from countfit.solver.penalties.base import Penalty
+from countfit.solver.problem import Problem
 from countfit.solver.subspace import Subspace
 
 DIFFERENCE_STEP = 1e-4
@@ -25,60 +28,62 @@ STRICTNESS = 100.0
 
 
 @dataclass(frozen=True, eq=False)
-class FirthSolver(Solver):
-    """Under a hypothesis the penalty is still the whole model's, so that penalized likelihoods can be compared.
+class Firth(Penalty):
+    """Firth's (1993) bias-reducing penalty, times `weight`.
 
-    An optimum's `value` includes its `penalty`, and its `information` is the expected one, without the penalty.
+    Under a hypothesis the penalty is still the whole model's, so that penalized likelihoods can be compared.
+    An optimum's `information` is the expected one, without the penalty.
     """
 
-    @property
-    def unpenalized(self) -> Solver:
-        return self.plain
+    label = "Firth's penalty"
+    information = "the expected information, without Firth's penalty"
+    weight: float = 1.0
+
+    def prepare(self, rows: Rows, family: Family) -> tuple[Problem, Self]:
+        if family.parts[0].bounded:
+            raise OptionError(
+                f"Under the {family.link.name} link the mean can reach its limit, where Firth's penalty has no "
+                f"bound. Use the {family.links[0]} link, or leave out the penalty."
+            )
+        problem = Problem.prepare(rows, family)
+        if not family.free_scale:
+            return problem, replace(self, weight=1.0)
+        # The likelihood is computed at a scale of one, so the penalty is multiplied by the scale instead.
+        optimum = problem.solve()
+        with np.errstate(all="ignore"):
+            return problem, replace(self, weight=statistics.mean_deviance(rows, optimum.likelihood, optimum.free))
 
     @np.errstate(all="ignore")
     def solve(
-        self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+        self, problem: Problem, subspace: Subspace | None, start: Array | None, scoring: bool, explore: bool
     ) -> Optimum:
-        if self.family.parts[0].bounded:
-            raise OptionError(
-                f"Under the {self.family.link.name} link the mean can reach its limit, where Firth's penalty has no "
-                f"bound. Use the {self.family.links[0]} link, or leave out the penalty."
-            )
-        subspace = self.subspace if subspace is None else subspace
-        likelihood = self.likelihood_on(subspace)
-        found = [] if start is None else self._maxima(likelihood, [start])
+        likelihood = problem.likelihood_on(problem.subspace if subspace is None else subspace)
+        found = [] if start is None else self._maxima(problem, likelihood, [start])
         # The penalty isn't concave, so that a small sample can have several maxima in any family.
         if not found or explore:
-            flat = starts.flat_start(self.scales.scaling_sample, likelihood, self.levels)
-            found += self._maxima(likelihood, starts.candidates(self.subsamples, likelihood, flat, self.scales))
+            flat = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
+            points = starts.candidates(problem.subsamples, likelihood, flat, problem.scales)
+            found += self._maxima(problem, likelihood, points)
         if not found:
             raise ConvergenceError(
-                f"The penalized {self.family.name} fit didn't converge. The data may say too little about a term or "
-                "a part of the model; take it out, or use a simpler family."
+                f"The penalized {problem.family.name} fit didn't converge. The data may say too little about a term "
+                "or a part of the model; take it out, or use a simpler family."
             )
         return max(found, key=lambda optimum: optimum.value)
 
-    def _maxima(self, likelihood: Likelihood, points: list[Array]) -> list[Optimum]:
-        scaling = self.scales.scaling(likelihood)
+    def _maxima(self, problem: Problem, likelihood: Likelihood, points: list[Array]) -> list[Optimum]:
+        scaling = problem.scales.scaling(likelihood)
         scaling = replace(scaling, reach=scaling.reach * STRICTNESS)
         found = []
-        for free in points:
-            objective = _Penalized(self.rows, likelihood, self.subspace, self._weight)
+        for start in points:
+            objective = _Penalized(problem.rows, likelihood, problem.subspace, self.weight)
             try:
-                free = newton.maximize(objective, free, scaling).free
+                _, last, visits = maximize(FiniteMaximum(objective, likelihood.subspace, start, scaling))
             except ConvergenceError:
                 continue
-            value, _, information = objective.exact(free)
-            found.append(Optimum(likelihood, free, value, information, objective.passes - 1, objective.penalty))
+            value, _, information = objective.exact(last.free)
+            found.append(Optimum(likelihood, last.free, value, information, visits, objective.penalty))
         return found
-
-    @cached_property
-    def _weight(self) -> float:
-        """A likelihood that is computed at a scale of one must be met by a penalty that is times the scale."""
-        if not self.family.free_scale:
-            return 1.0
-        optimum = self.unpenalized.solve()
-        return statistics.mean_deviance(self.rows, optimum.likelihood, optimum.free)
 
 
 class _Penalized:
@@ -98,7 +103,6 @@ class _Penalized:
         self.into_whole = self.into_whole.reshape(size, len(whole))
         self.correction = np.zeros((size, size))
         self.penalty = 0.0
-        self.passes = 0
         self.last: tuple[Array, Array] | None = None
 
     def __call__(self, free: Array) -> Sums:
@@ -120,7 +124,6 @@ class _Penalized:
         family = self.likelihood.family
         whole = self.whole
         at = whole.coordinates(self.likelihood.subspace.point(free))
-        self.passes += 1
         information = accumulate(self.rows, whole, at, lambda block, eta: family.fisher(block.outcome, eta)).information
         own = self.into_whole @ information @ self.into_whole.T
         if (factor := linear.cholesky(information)) is None:

@@ -7,28 +7,28 @@ import numpy as np
 
 from countfit.design.memory import MemoryRows
 from countfit.latent.absorbed.grouped_rows import GroupedRows
-from countfit.model.absorbed.estimate import AbsorbedEstimate
-from countfit.model.estimate import FittedModel
+from countfit.latent.absorbed.optimum import AbsorbedOptimum
+from countfit.latent.state import FitState
 from countfit.numerics.types import Array
 
 # In simulations of negbin, gof kept its size up to about this, and at 5 rejected most true models.
 MOST_SHIFT = 2.0
 
 
-def has_rough_effects(estimate: AbsorbedEstimate) -> bool:
+def has_rough_effects(optimum: AbsorbedOptimum, nobs: float) -> bool:
     """Each row's term shifts in proportion to its effects' variance, against a spread of about sqrt(rows) in all."""
-    system = estimate.optimum.projection.system
-    counts = system.levels.totals(estimate.optimum.finite.rows.outcome().freq)
+    system = optimum.projection.system
+    counts = system.levels.totals(optimum.finite.rows.outcome().freq)
     shift = (counts / np.maximum(system.levels.totals(system.weights), 1e-300)).sum()
-    return bool(shift > MOST_SHIFT * np.sqrt(estimate.nobs))
+    return bool(shift > MOST_SHIFT * np.sqrt(nobs))
 
 
-def draw_given_totals(estimate: FittedModel, rows: MemoryRows, rng: np.random.Generator) -> Array:
+def draw_given_totals(fit: FitState, rows: MemoryRows, rng: np.random.Generator) -> Array:
     """Each level's total is split between two halves of its rows, and so on down to single rows."""
     levels = GroupedRows.of(rows).levels
-    family = estimate.family
+    family = fit.family
     order, starts, _ = levels.sorted
-    means = estimate.collect(lambda block, eta: family.mu(block.outcome, eta), rows)
+    means = fit.collect(lambda block, eta: family.mu(block.outcome, eta), rows)
     shares = np.append(0.0, np.cumsum((means / np.maximum(levels.totals(means), 1e-300)[levels.codes[0]])[order]))
     low = starts[:-1].astype(np.intp)
     high = starts[1:].astype(np.intp)

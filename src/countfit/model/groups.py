@@ -12,11 +12,8 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
-from countfit.latent.random.effects import Conditional
 from countfit.model import distribution, predict
 from countfit.model.estimate import FittedModel
-from countfit.model.mixed.components import require_mixed
-from countfit.model.mixed.estimate import MixedEstimate
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
@@ -31,21 +28,16 @@ def for_group(estimate: FittedModel, group: str) -> FittedModel:
     require_choice("group", group, GROUPS)
     if group == "known":
         return estimate
-    mixed = require_mixed(estimate, f'group="{group}"')
-    assert isinstance(mixed.likelihood, Conditional)
-    values = mixed.likelihood.values * (group == "either")
-    view = replace(mixed, likelihood=replace(mixed.likelihood, values=values), group=group)
-    # What a model file gave in place of the rows, and what was computed from them.
-    kept = ("joint_covariance", "largest_count", "scale")
-    vars(view).update({name: value for name, value in vars(mixed).items() if name in kept})
-    return view
+    latent, likelihood = estimate.latent.for_group(estimate, group)
+    known = {**estimate.known, "joint_covariance": estimate.joint_covariance}
+    return replace(estimate, latent=latent, likelihood=likelihood, known=known)
 
 
 def predictions(
     estimate: FittedModel, data: Any, kind: str, level: float, given: Mapping[str, Any], per: float | None, group: str
 ) -> pd.DataFrame:
     view = for_group(estimate, group)
-    if not isinstance(view, MixedEstimate) or group != "average" or kind in ("link", "zero"):
+    if group != "average" or kind in ("link", "zero"):
         return predict.predict(view, data, kind, level, given, per)
     family = view.family
 
@@ -54,14 +46,14 @@ def predictions(
 
     def of_block(block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
         total: Jet = {}
-        deviation = np.sqrt(view.unseen_variance(block))
+        deviation = np.sqrt(view.latent.unseen_variance(block))
         in_deviation = 0.0
         for node, weight, moved in _spread(view, block, eta, deviation, 1.0):
             jet = jets.scaled(mean(obs, moved), weight)
             total = jets.added(total, jet)
             in_deviation = in_deviation + node * jet[(0,)]
         in_variance = np.where(deviation > 0, in_deviation / (2 * deviation), 0.0)
-        error = np.sqrt(view.variance_from_parameters(block, jets.slopes(total), in_variance))
+        error = np.sqrt(view.variance_by_row(block, jets.slopes(total), in_variance))
         value = predict.at_limits(view, np.broadcast_to(total[()], len(block)))
         if kind == "count":
             return predict.from_link_scale(family.parts[0], np.log(value), error / value, reach)
@@ -74,11 +66,11 @@ def probabilities(
     estimate: FittedModel, data: Any, up_to: int | None, given: Mapping[str, Any], group: str
 ) -> pd.DataFrame:
     view = for_group(estimate, group)
-    if not isinstance(view, MixedEstimate) or group == "known":
+    if group == "known":
         return distribution.probabilities(view, data, up_to, given)
 
     def of_block(block: Block, eta: Eta, size: int) -> Array:
-        deviation = np.sqrt(view.unseen_variance(block))
+        deviation = np.sqrt(view.latent.unseen_variance(block))
         total = np.zeros((size, len(block)))
         sharpness = np.sqrt(max(size, np.max(product(block.outcome.trials, 1.0), initial=1.0)))
         if total.size * 30 * sharpness * deviation.max(initial=0.0) > MOST_TERMS:

@@ -1,0 +1,272 @@
+"""The absorbed effects of a fitted model. Its design has no intercept, and the effects take its place."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.caching import known_or_computed
+from countfit.design.matrix import Matrix
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, blas_held
+from countfit.errors import OptionError
+from countfit.families.residuals import flushed
+from countfit.families.totals import is_poisson
+from countfit.latent.absorbed import Codes
+from countfit.latent.absorbed.drawing import draw_given_totals, has_rough_effects
+from countfit.latent.absorbed.effects import AbsorbedEffects
+from countfit.latent.absorbed.levels import Factors, by_row
+from countfit.latent.absorbed.notes import absorbed_notes
+from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection, linearized_at
+from countfit.latent.absorbed.problem import AbsorbedProblem
+from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
+from countfit.latent.absorbed.reporting import by_factor, reported_effects
+from countfit.latent.absorbed.saving import FROM_ROWS, write_absorbed
+from countfit.latent.absorbed.solve import common_effect
+from countfit.latent.absorbed.system import DENSE_ON_REQUEST, CGTolerance, System
+from countfit.latent.base import Latent, RowVariance
+from countfit.latent.state import FitState
+from countfit.notes import Note
+from countfit.numerics.types import Array, PerRow
+from countfit.solver import statistics
+from countfit.solver.constrained import score_terms
+from countfit.solver.leverage import Leverage, leverage_weights
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone, moved_both_ways
+from countfit.warning import warn
+
+# Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
+MOST_SOLVED_ROWS = 100
+TOO_MANY_LEVELS = f"the absorbed factors have more than {DENSE_ON_REQUEST:,} levels besides those of the largest"
+# A variance is the squared norm that conjugate gradients converge in, so this is its relative error.
+FOR_VARIANCES = CGTolerance(1e-13, floor=1e-24)
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed(Latent):
+    """Fixed effects that were fitted beside the coefficients.
+
+    A fit has the problem that it `solved`, with the maximum; a loaded model has what is `known` from its file.
+    With `expected`, the effects follow the coefficients as the expected information says.
+    """
+
+    section = "absorbed"
+    aliasing = "is a combination of the absorbed factors and earlier columns (one that is constant within levels, say)"
+
+    effects: AbsorbedEffects
+    solved: tuple[AbsorbedProblem, AbsorbedOptimum] | None = None
+    expected: bool = False
+    known: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def problem(self) -> AbsorbedProblem:
+        assert self.solved is not None
+        return self.solved[0]
+
+    @property
+    def optimum(self) -> AbsorbedOptimum:
+        assert self.solved is not None
+        return self.solved[1]
+
+    # The fit as a whole
+
+    @known_or_computed
+    def rank(self) -> Rank:
+        return self.problem.rank
+
+    @property
+    def parameter_count(self) -> int:
+        return self.rank.value
+
+    @property
+    def df_taken(self) -> int:
+        return self.rank.value
+
+    def df_left(self, fit: FitState) -> float:
+        """The rows at a limit are left out. They add nothing to X2, so counting them would hide overdispersion."""
+        count = fit.rows.count
+        finite = self.optimum.finite
+        left = 0.0
+        if finite.rows.count == count:
+            left = fit.df_resid
+        elif finite.rows.count:
+            coefficients = len(fit.free) - int(np.isfinite(fit.coefficients[fit.constants]).sum())
+            left = self._finite_nobs - coefficients - rank_of(finite.levels).value
+        return max(left, min(fit.df_resid, 1.0))
+
+    def varying_nobs(self, fit: FitState) -> float:
+        return max(self._finite_nobs, 1.0)
+
+    @cached_property
+    def _finite_nobs(self) -> float:
+        rows = self.optimum.finite.rows
+        return float(rows.outcome().copies.sum()) if rows.count else 0.0
+
+    def is_interior(self, fit: FitState) -> bool:
+        """Infinite effects leave the coefficients an ordinary maximum."""
+        return not fit.likelihood.limit.directions.any()
+
+    def null_deviance(self, fit: FitState) -> float | None:
+        """The deviance of one effect for all rows, as without `absorb`."""
+        subspace = statistics.null_basis(fit.likelihood, fit.free)
+        factors = self.effects.factors
+        values = np.zeros(factors.size)
+        with blas_held(fit.rows):
+            values[factors.spans[0]] = common_effect(fit.problem, subspace)
+        effects = AbsorbedEffects(factors, values, np.zeros(factors.size), np.zeros((0, factors.size)))
+        null = replace(fit.likelihood, subspace=subspace, limit=RecessionCone.none(fit.design.size), effects=effects)
+        return float(flushed(statistics.deviance(fit.rows, null, np.zeros(0))))
+
+    def notes(self, fit: FitState) -> list[Note]:
+        return absorbed_notes(fit, self.problem, self.optimum)
+
+    def write(self, fit: FitState) -> dict[str, Any]:
+        return write_absorbed(fit.design, self.effects, {name: getattr(self, name) for name in FROM_ROWS})
+
+    def absorbed_effects(self, fit: FitState) -> dict[str, pd.Series]:
+        return by_factor(fit.design, self.reported)
+
+    @known_or_computed
+    def reported(self) -> Array:
+        """(L,): the effects as `absorbed_effects` documents them."""
+        return reported_effects(self.optimum.likelihood.subspace.design, self.optimum, self.problem.kept.grouped.levels)
+
+    # Uncertainty
+
+    @cached_property
+    def projection(self) -> Projection:
+        if not self.expected:
+            return self.optimum.projection
+        return self.optimum.projected(lambda likelihood, block, eta: likelihood.terms(block, eta, expected=True))
+
+    @known_or_computed
+    def slopes(self) -> Array:
+        """(F, L): as the free coefficients move, the best effects move by minus their product with this."""
+        return self.projection.slopes
+
+    @known_or_computed
+    def system(self) -> System | None:
+        """The effects' own equations; None in a model file that was too large to hold them."""
+        return self.projection.system
+
+    def linearized(self, fit: FitState) -> Likelihood:
+        return linearized_at(fit.likelihood, self.effects, fit.free, self.slopes)
+
+    def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
+        return self.optimum.freed_sums(fit.problem.subspace, self.problem.kept.grouped.shifts, score_terms)[1:]
+
+    def leverage(self, fit: FitState) -> Leverage:
+        rows = fit.rows
+        if self.problem.every.remainder > DENSE_ON_REQUEST:
+            raise OptionError(
+                f'Leverage can\'t be computed, as {TOO_MANY_LEVELS}. Use plain residuals, and cov="HC1" or cluster=.'
+            )
+        system, slopes = self.optimum.projected(leverage_weights)
+        within = Leverage.at(rows, linearized_at(fit.likelihood, self.effects, fit.free, slopes), fit.free)
+        return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
+
+    def row_variance(self, fit: FitState) -> RowVariance:
+        return partial(_row_variance, super().row_variance(fit), self.effects.factors, self.system, _effects_scale(fit))
+
+    @property
+    def gradient_size(self) -> int:
+        return self.effects.factors.size
+
+    def variances(self, fit: FitState, in_free: Array, in_effects: Array) -> Array:
+        if not in_effects.any():
+            return super().variances(fit, in_free, in_effects)
+        assert self.system is not None
+        # The effects follow the coefficients, and have an error of their own besides.
+        own = self.system.solve(np.ascontiguousarray(in_effects), [FOR_VARIANCES] * len(in_free))[1].diagonal()
+        followed = super().variances(fit, in_free - in_effects @ self.slopes.T, in_effects)
+        return np.asarray(followed + _effects_scale(fit) * own)
+
+    # New rows
+
+    @known_or_computed
+    def alias_effects(self) -> Array:
+        return self.problem.alias_effects
+
+    @known_or_computed
+    def non_estimable_shift(self) -> Array:
+        """(L,): effects that move just the rows whose sum of effects the data don't fix."""
+        return random_shift(self.optimum.finite.levels)
+
+    def non_estimable(self, fit: FitState, block: Block) -> Array:
+        limit = fit.likelihood.limit
+        aliases = fit.aliases
+        codes = self.effects.factors.codes(block.groups)
+        coefficients = np.vstack([limit.directions, aliases.null_directions, -aliases.null_directions])
+        # A part that has vanished from the model adds a direction, in which the effects stand still.
+        still = [np.zeros(self.effects.factors.size)] * (len(limit.directions) - len(self.effects.directions))
+        effects = [*self.effects.directions, *still, *self.alias_effects, *-self.alias_effects]
+        found = moved_both_ways(fit.design, block, coefficients, lambda some: by_row(codes, np.array(effects[some])))
+        side = self.effects.side(codes)
+        is_finite = fit.likelihood.divergence_rate(block)[0] == 0
+        found[0] |= (np.abs(by_row(codes, self.non_estimable_shift)) > 1.0) & is_finite
+        found[0] = np.where(side == 0, found[0], np.isnan(side))
+        return found
+
+    # Simulation
+
+    def simulate_for_check(self, fit: FitState, rows: MemoryRows, rng: np.random.Generator) -> Array:
+        if is_poisson(fit.family):
+            return draw_given_totals(fit, rows, rng)
+        return super().simulate_for_check(fit, rows, rng)
+
+    def biases_checks(self, fit: FitState) -> bool:
+        if is_poisson(fit.family):
+            return False
+        return fit.has_note("incidental") or has_rough_effects(self.optimum, fit.nobs)
+
+    def resampled_levels(self) -> dict[str, int]:
+        """Those of the largest factor, as repeated rows would overfit them."""
+        factors = self.effects.factors
+        return {factors.keys[0]: factors.sizes[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class _AbsorbedLeverage(Leverage):
+    system: System
+
+    def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
+        within = super().between(block, matrices, k, j)
+        return within if k or j else within + self.system.variance(self.system.levels.factors.codes(block.groups))
+
+
+def _effects_scale(fit: FitState) -> float:
+    """What multiplies the effects' own variance. A sandwich can't estimate it, as their scores sum to zero."""
+    if fit.is_robust and not fit.scale_is_estimated:
+        return fit.pearson_chi2 / fit.df_resid if fit.pearson_chi2 is not None and fit.df_resid > 0 else np.nan
+    return fit.scale
+
+
+def _row_variance(
+    from_coefficients: RowVariance,
+    factors: Factors,
+    system: System | None,
+    scale: float,
+    block: Block,
+    slopes: Mapping[int, PerRow],
+    in_variance: Array | None,
+) -> Array:
+    variance = from_coefficients(block, slopes, in_variance)
+    if 0 not in slopes:
+        return variance
+    return variance + scale * slopes[0] ** 2 * _effects_variance(system, factors.codes(block.groups))
+
+
+def _effects_variance(system: System | None, codes: Codes) -> Array:
+    if system is None:
+        reason = "the fit was too large for its model file to hold them. Load it with its data"
+    elif system.levels.remainder <= DENSE_ON_REQUEST:
+        return system.variance(codes)
+    elif len(codes[0]) <= MOST_SOLVED_ROWS:
+        return system.variance_by_solving(codes)
+    else:
+        reason = f"{TOO_MANY_LEVELS}. Ask for at most {MOST_SOLVED_ROWS} rows at a time"
+    warn(f"Standard errors and intervals are NaN: {reason}.")
+    return np.full(len(codes[0]), np.nan)

@@ -1,0 +1,77 @@
+"""The fitter of a model with absorbed effects."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from countfit.design.design import Design
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Rows
+from countfit.entries import Entry
+from countfit.errors import DataError, counted
+from countfit.families import Family
+from countfit.latent.absorbed.fitted import Absorbed
+from countfit.latent.absorbed.grouped_rows import GroupedRows
+from countfit.latent.absorbed.levels import Factors
+from countfit.latent.absorbed.optimum import AbsorbedOptimum
+from countfit.latent.absorbed.problem import AbsorbedProblem
+from countfit.latent.absorbed.saving import read_absorbed
+from countfit.latent.absorbed.solve import solve_absorbed
+from countfit.latent.fitter import Fitter, Saved, Settings, Solution
+from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone
+from countfit.solver.subspace import Subspace
+
+# The solver holds about eight tables of levels by coefficients.
+MOST_CELLS = 60_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedFitter(Fitter):
+    """Maximizes over the coefficients and the effects together. A refit starts from the effects of `near`."""
+
+    absorbed: AbsorbedProblem
+    near: AbsorbedOptimum | None = None
+
+    @classmethod
+    def prepare(cls, rows: Rows, family: Family, settings: Settings) -> Self:
+        _check_factors(rows.design)
+        absorbed = _problem(rows, family)
+        return cls(absorbed.coefficients, settings, absorbed)
+
+    def on(self, rows: Rows, family: Family) -> Self:
+        absorbed = _problem(rows, family)
+        near = self.near if rows.design.size == self.problem.rows.design.size else None
+        return replace(self, problem=absorbed.coefficients, absorbed=absorbed, near=near)
+
+    def solve(
+        self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+    ) -> Solution:
+        optimum = solve_absorbed(self.absorbed, subspace, start, self.near)
+        latent = Absorbed(optimum.effects, (self.absorbed, optimum), self.settings.expected)
+        return Solution(replace(self, near=optimum), optimum, latent)
+
+    @staticmethod
+    def read(entry: Entry, likelihood: Likelihood, aliases: RecessionCone) -> Saved:
+        likelihood, effects, known = read_absorbed(entry, likelihood, aliases)
+        return Saved(likelihood, Absorbed(effects, known=known), {})
+
+
+def _problem(rows: Rows, family: Family) -> AbsorbedProblem:
+    assert isinstance(rows, MemoryRows)
+    return AbsorbedProblem.prepare(GroupedRows.of(rows), family, Subspace.whole(rows.design))
+
+
+def _check_factors(design: Design) -> None:
+    factors = Factors.of(design)
+    for key, size in zip(factors.keys, factors.sizes, strict=True):
+        if size < 2:
+            raise DataError(
+                f"{design.groups[key].label!r} has one level in the rows used, so there is nothing to absorb. "
+                "Take it out of absorb=."
+            )
+    if factors.size * (design.size + 2) > MOST_CELLS:
+        raise DataError(
+            f"The model is too large: {factors.size:,} absorbed levels with {counted(design.size, 'coefficient')}. The "
+            f"limit is {MOST_CELLS:,} for levels x (coefficients + 2). Absorb the formula's factors too, or drop terms."
+        )

@@ -1,0 +1,29 @@
+"""The kinds of latent effects, and which of them a model has."""
+
+from typing import NamedTuple
+
+from countfit.design.spec import Spec
+from countfit.latent.absorbed.fitted import Absorbed
+from countfit.latent.absorbed.fitter import AbsorbedFitter
+from countfit.latent.fitter import Fitter
+from countfit.latent.random.fitted import Random
+from countfit.latent.random.fitter import RandomFitter
+
+
+class LatentKind(NamedTuple):
+    """A kind's fitter, and its section in a model file."""
+
+    fitter: type[Fitter]
+    section: str
+
+
+NONE = LatentKind(Fitter, "")
+ABSORBED = LatentKind(AbsorbedFitter, Absorbed.section)
+RANDOM = LatentKind(RandomFitter, Random.section)
+KINDS = (RANDOM, ABSORBED)
+
+
+def kind_of(spec: Spec) -> LatentKind:
+    if spec.absorbed:
+        return ABSORBED
+    return RANDOM if spec.random else NONE

@@ -1,0 +1,234 @@
+"""The random effects of a fitted model. Its likelihood is the marginal one, and per-row results are at the modes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.table import Table
+from countfit.design.design import Design
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Block, Rows
+from countfit.design.spec import Spec
+from countfit.errors import DataError, listing
+from countfit.families.outcome import product
+from countfit.families.residuals import flushed
+from countfit.latent.base import Latent, RowVariance
+from countfit.latent.random.ascent import MixedOptimum
+from countfit.latent.random.components import components, level_effects
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.effects import GivenEffects, RandomEffects
+from countfit.latent.random.laplace import Adjoint
+from countfit.latent.random.leverage import MixedLeverage
+from countfit.latent.random.notes import random_notes, switch_note
+from countfit.latent.random.problem import RESCUE_POINTS, MixedProblem
+from countfit.latent.random.row_variance import MixedRowVariance, unseen_variance
+from countfit.latent.random.saving import write_random
+from countfit.latent.random.scores import MarginalScores
+from countfit.latent.random.structure import Structure
+from countfit.latent.random.z_matrix import ZMatrix
+from countfit.latent.state import FitState
+from countfit.notes import Note
+from countfit.numerics.types import Array
+from countfit.solver.constrained import freed
+from countfit.solver.leverage import Leverage
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton_run import Optimum
+from countfit.solver.scores import Scores
+from countfit.solver.subspace import linear_predictors
+
+OTHER_GROUPS = 'Use group="new" for a new group, or group="average" for the mean over all groups'
+
+
+@dataclass(frozen=True, eq=False)
+class Random(Latent):
+    """Normal effects that were integrated out with this many `quadrature_points`.
+
+    A fit has the problem that it `solved`, with the maximum, and a loaded model doesn't. One that `is_rescued` uses
+    quadrature because Laplace's approximation had no maximum. `group` says which effects a new row gets, as
+    `predict` documents it.
+    """
+
+    section = "random_effects"
+    qualifier = "with random effects"
+
+    effects: RandomEffects
+    quadrature_points: int
+    solved: tuple[MixedProblem, MixedOptimum] | None = None
+    is_rescued: bool = False
+    group: str = "known"
+
+    @property
+    def structure(self) -> Structure:
+        return self.effects.structure
+
+    @property
+    def problem(self) -> MixedProblem:
+        assert self.solved is not None
+        return self.solved[0]
+
+    @property
+    def optimum(self) -> MixedOptimum:
+        assert self.solved is not None
+        return self.solved[1]
+
+    # The fit as a whole
+
+    @property
+    def parameter_count(self) -> int:
+        return len(CovarianceFactors.whole(self.structure))
+
+    def df_left(self, fit: FitState) -> float:
+        """An effect takes the share of a degree of freedom by which the rows have narrowed its prior."""
+        own = self.effects.factor.inverse[: len(self.structure.groupings)]
+        return max(fit.df_resid - sum(float((1 - cells.diagonal()).sum()) for cells in own), 1.0)
+
+    @np.errstate(all="ignore")
+    def loglik(self, fit: FitState) -> float:
+        obs = self.problem.grouped.block.outcome
+        rows = product(fit.family.row_loglik(obs, self.optimum.eta, 1.0), obs.freq).sum()
+        return float(flushed(rows + self.optimum.gain))
+
+    def null_deviance(self, fit: FitState) -> None:
+        return None
+
+    def notes(self, fit: FitState) -> list[Note]:
+        notes = random_notes(fit.family, self.effects, self.points)
+        return [switch_note(self.points), *notes] if self.is_rescued else notes
+
+    def write(self, fit: FitState) -> dict[str, Any]:
+        return write_random(fit.design, self.effects, self.points, fit.joint_covariance)
+
+    # Uncertainty
+
+    def information(self, optimum: Optimum) -> Array:
+        return self.optimum.joint
+
+    def scores(self, fit: FitState) -> Scores:
+        return MarginalScores(self.problem.integral(self.optimum), fit.design)
+
+    @np.errstate(all="ignore")
+    def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
+        """The information is the observed one, as the marginal likelihood has no other."""
+        subspace = fit.problem.subspace
+        count = len(subspace)
+        whole = replace(self.optimum, likelihood=freed(self.optimum, subspace), free=np.zeros(count))
+        integral = self.problem.integral(whole)
+        # The variances are held: in expectation they are nearly orthogonal to the coefficients.
+        return integral.gradient[:count], integral.curvature()[0][:count, :count]
+
+    def leverage(self, fit: FitState) -> Leverage:
+        return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects)
+
+    def row_variance(self, fit: FitState) -> RowVariance:
+        return MixedRowVariance(self.effects, self.group, fit.likelihood.subspace, fit.joint_covariance)
+
+    # New rows
+
+    def new_rows(self, design: Design, spec: Spec, table: Table) -> MemoryRows:
+        if self.group in ("new", "average"):
+            return super().new_rows(design, spec, table)
+        if lacking := [name for node in spec.random_groups for name in node.names if name not in table]:
+            raise DataError(f"The new data lack {listing(map(repr, lacking))}, which groups the rows. {OTHER_GROUPS}.")
+        rows = super().new_rows(design, replace(spec, groups=spec.random_groups), table)
+        if self.group == "either":
+            return rows
+        for grouping in self.structure.groupings:
+            if len(unseen := np.flatnonzero(grouping.codes(rows.group_codes(), rows.count) < 0)):
+                raise DataError(
+                    f"{grouping.label!r} has a level that the fit never saw in {rows.describe(unseen, len(unseen))}. "
+                    f'{OTHER_GROUPS}; group="either" keeps the effects of the levels that it knows.'
+                )
+        return rows
+
+    def for_typical_group(self, fit: FitState) -> Likelihood:
+        """The likelihood without the effects, since the coefficients too compare rows of one group."""
+        return fit.likelihood.without_effects
+
+    def for_group(self, fit: FitState, group: str) -> tuple[Latent, Likelihood]:
+        values = self.effects.values if group == "either" else np.zeros(self.structure.size)
+        return replace(self, group=group), replace(fit.likelihood, effects=GivenEffects(self.structure, values))
+
+    def unseen_variance(self, block: Block) -> Array:
+        return unseen_variance(self.effects, self.group, block)
+
+    # Simulation
+
+    def simulate(self, fit: FitState, rows: Rows, rng: np.random.Generator, n: int) -> Array:
+        """Each draw has new effects for all the groups."""
+        likelihood = fit.likelihood.without_effects
+        subspace = likelihood.subspace
+        structure = self.structure
+        free = fit.free
+        effects = [structure.apply(self.effects.root, rng.standard_normal(structure.size)) for _ in range(n)]
+        entropy = int(rng.integers(2**62))
+
+        def of_block(block: Block) -> Array:
+            own = np.random.default_rng([entropy, block.start])
+            z_matrix = ZMatrix.of(structure, block)
+            first, *rest = linear_predictors(subspace.extend(block), subspace.to_slots(free), block)
+            predictors = (likelihood.settle(block, [first + z_matrix.times(each), *rest]) for each in effects)
+            return np.array([likelihood.family.sample(block.outcome, eta, own) for eta in predictors])
+
+        return rows.collect(of_block)
+
+    def with_drawn_effects(self, fit: FitState, rng: np.random.Generator) -> Likelihood:
+        effects = self.effects
+        with np.errstate(all="ignore"):
+            mode = replace(self.problem, points=1).integral(self.optimum).mode
+            # The adjoint is also how far a skewed posterior's mean lies from its mode, to first order.
+            skew = Adjoint(mode, mode.slope, mode.factor.inverse).solution
+        u = effects.modes + np.clip(skew, -1, 1) + effects.factor.correlated(rng.standard_normal(len(skew)))
+        return replace(fit.likelihood, effects=GivenEffects(self.structure, self.structure.apply(effects.root, u)))
+
+    # The effects' distribution
+
+    @property
+    def deviations(self) -> dict[str, float]:
+        return dict(zip(self.structure.names, self.effects.deviations.tolist(), strict=True))
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        return pd.DataFrame(self.effects.correlations, self.structure.names, self.structure.names, copy=True)
+
+    @property
+    def groupings(self) -> dict[str, int]:
+        return {grouping.label: grouping.count for grouping in self.structure.groupings}
+
+    @property
+    def points(self) -> int:
+        return self.quadrature_points
+
+    @cached_property
+    def variance_components(self) -> frozenset[str]:
+        """A grouping is known by how it divides the rows, so that `a:b` and a `b` with labels of its own agree."""
+        structure = self.structure
+        codes = self.problem.grouped.z_matrix.codes
+        divisions = [sha256(pd.factorize(own)[0].tobytes()).hexdigest() for own in codes]
+        columns = [
+            f"{key} {name}" for key, own in zip(divisions, structure.groupings, strict=True) for name in own.names
+        ]
+        pairs = (pair for cluster in structure.clusters for pair in combinations(sorted(columns[cluster]), 2))
+        return frozenset([*(f"var {column}" for column in columns), *(f"cov {pair}" for pair in pairs)])
+
+    def shared_points(self, others: Sequence[Latent]) -> int:
+        """The fewest points of any; but a rescued fit keeps its own, if all can be refitted with those."""
+        mixed = [each for each in (self, *others) if each.points]
+        rescued = [each for each in mixed if each.is_rescued]
+        can_all = all(len(each.groupings) == 1 and len(each.deviations) <= len(RESCUE_POINTS) for each in mixed)
+        return min(each.points for each in (rescued if rescued and can_all else mixed))
+
+    def component_table(self, fit: FitState, critical: float) -> dict[str, list[float]]:
+        count = len(fit.free)
+        return components(self.effects, fit.joint_covariance[count:, count:], critical)
+
+    def deviation_step(self, column: int) -> float:
+        return float(0.25 * np.hypot.reduce(self.structure.to_user[column], initial=0.0))
+
+    def level_effects(self, kind: str) -> dict[str, pd.DataFrame]:
+        return level_effects(self.effects, kind)

@@ -1,0 +1,113 @@
+"""The fitter of a model with random effects."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from countfit.design.memory import MemoryRows
+from countfit.design.rows import Rows
+from countfit.entries import Entry
+from countfit.errors import DataError, OptionError, listing
+from countfit.families import Family
+from countfit.latent.fitter import Fitter, Saved, Settings, Solution
+from countfit.latent.random.covariance_factors import CovarianceFactors
+from countfit.latent.random.effects import RandomEffects
+from countfit.latent.random.fitted import Random
+from countfit.latent.random.modes import Grouped
+from countfit.latent.random.problem import MixedProblem
+from countfit.latent.random.quadrature import MOST_NODES
+from countfit.latent.random.saving import read_random
+from countfit.latent.random.scores import clusters_of_levels
+from countfit.latent.random.screening import check_identified
+from countfit.latent.random.structure import Structure
+from countfit.numerics.types import Array
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.recession import RecessionCone
+from countfit.solver.subspace import Subspace
+
+DEFAULT_POINTS = 15
+# Of the one block that holds all the rows, and of the effects' derivatives.
+MOST_CELLS = 400_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class RandomFitter(Fitter):
+    """Maximizes the marginal likelihood. A refit starts from the effects `near`."""
+
+    mixed: MixedProblem
+    near: RandomEffects | None = None
+
+    @classmethod
+    def prepare(cls, rows: Rows, family: Family, settings: Settings) -> Self:
+        if not isinstance(rows, MemoryRows):
+            raise DataError("Random effects need the rows in memory. Read them with cf.read, and fit that table.")
+        width = 40 + sum(layout.dense_size + layout.entries for layout in (*rows.design.layouts, *rows.design.random))
+        _check_cells(rows.count * width, f"{rows.count:,} rows")
+        block = rows.whole_block()
+        structure = Structure.learn(rows.design, block)
+        points = points_for(structure, settings.quadrature)
+        parameters = rows.design.size + len(structure.names) ** 2
+        _check_cells(3 * structure.size * parameters, f"{structure.size:,} random effects")
+        grouped = Grouped.of(structure, block)
+        check_identified(grouped, family)
+        for key in rows.design.spec.clusters:
+            clusters_of_levels(grouped, key)
+        may_switch = settings.quadrature is None and points == 1 and len(structure.groupings) == 1
+        mixed = replace(MixedProblem.prepare(rows, family, grouped, points), may_switch=may_switch)
+        return cls(mixed.fixed, settings, mixed)
+
+    def on(self, rows: Rows, family: Family) -> Self:
+        assert isinstance(rows, MemoryRows)
+        own = self.problem.rows
+        grouped = self.mixed.grouped
+        if isinstance(own, MemoryRows) and rows.frame is own.frame and rows.positions is own.positions:
+            grouped = replace(grouped, block=replace(grouped.block, outcome=rows.outcome()))
+        else:
+            grouped = Grouped.of(grouped.structure, rows.whole_block())
+        mixed = MixedProblem.prepare(rows, family, grouped, self.mixed.points)
+        return replace(self, problem=mixed.fixed, mixed=mixed)
+
+    def solve(
+        self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
+    ) -> Solution:
+        optimum = self.mixed.solve(subspace, start, explore, self.near)
+        # Refits keep to the approximation that this fit ended with.
+        mixed = replace(self.mixed, points=optimum.points, may_switch=False)
+        by_default = self.settings.quadrature is None
+        is_rescued = by_default and optimum.points > 1 and len(optimum.effects.structure.names) > 1
+        latent = Random(optimum.effects, optimum.points, (mixed, optimum), is_rescued)
+        return Solution(replace(self, mixed=mixed, near=optimum.effects), optimum, latent)
+
+    def with_points(self, points: int) -> Self:
+        return replace(self, mixed=replace(self.mixed, points=points))
+
+    def holding_deviation(self, column: int, deviation: float) -> Self:
+        held = CovarianceFactors.holding(self.mixed.grouped.structure, column, deviation)
+        return replace(self, mixed=replace(self.mixed, covariance_factors=held))
+
+    @staticmethod
+    def read(entry: Entry, likelihood: Likelihood, aliases: RecessionCone) -> Saved:
+        likelihood, effects, points, covariance = read_random(entry, likelihood)
+        return Saved(likelihood, Random(effects, points), {"joint_covariance": covariance})
+
+
+def points_for(structure: Structure, quadrature: int | None) -> int:
+    columns = len(structure.names)
+    if quadrature is None:
+        return DEFAULT_POINTS if columns == 1 else 1
+    if quadrature > 1 and len(structure.groupings) > 1:
+        labels = listing(repr(grouping.label) for grouping in structure.groupings)
+        raise OptionError(f"Quadrature takes one grouping factor, and this model has {labels}. Use quadrature=1.")
+    if int(quadrature) ** columns > MOST_NODES:
+        raise OptionError(
+            f"quadrature={quadrature} over {columns} random columns is {int(quadrature) ** columns:,} nodes; the "
+            f"limit is {MOST_NODES:,}. Use at most quadrature={int(MOST_NODES ** (1 / columns))}."
+        )
+    return int(quadrature)
+
+
+def _check_cells(cells: int, cause: str) -> None:
+    if cells > MOST_CELLS:
+        raise DataError(
+            f"With {cause}, this mixed model needs about {8 * cells / 1e9:.1f} GB of memory; the limit is "
+            f"{8 * MOST_CELLS / 1e9:.1f} GB. Use fewer terms or a sample of the groups, or cluster= in its place."
+        )

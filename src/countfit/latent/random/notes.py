@@ -1,0 +1,48 @@
+"""What must be said after the fit of a mixed model."""
+
+import numpy as np
+
+from countfit.errors import listing
+from countfit.families import Family
+from countfit.latent.random.ascent import TOO_FLAT_FOR_NODES
+from countfit.latent.random.effects import RandomEffects
+from countfit.latent.random.factoring import widest
+from countfit.notes import Note
+
+
+def switch_note(points: int) -> Note:
+    return Note(
+        "approximation",
+        f"This fit uses {points}-point adaptive quadrature, because Laplace's approximation, the default, has no "
+        "maximum here: a group with only zeros is explained as well by a low effect as by structural zeros.",
+    )
+
+
+def random_notes(family: Family, effects: RandomEffects, points: int) -> list[Note]:
+    """The notes on variances at their boundary, and on an approximation that is in doubt."""
+    structure = effects.structure
+    root = effects.root
+    notes = []
+    if vanished := [name for name, row in zip(structure.names, root, strict=True) if not row.any()]:
+        message = (
+            f"The variance of {listing(vanished)} is 0: the groups differ no more than chance would make them. "
+            "The other estimates are those of the model without it."
+        )
+        notes.append(Note("boundary", message))
+    for cluster in structure.clusters:
+        if 0 < np.count_nonzero(root[cluster, cluster].any(axis=0)) < cluster.stop - cluster.start:
+            names = structure.names[cluster]
+            finding = (
+                f"The correlation of {names[0]} and {names[1]} is {effects.correlations[cluster, cluster][0, 1]:+.0f}"
+                if len(names) == 2
+                else f"The covariance of {listing(names)} is singular"
+            )
+            message = f"{finding}: the data support fewer random effects than that. Take out a slope, or use ||."
+            notes.append(Note("boundary", message))
+    if points == 1 and family.starting_models() and widest(effects.factor, structure) > TOO_FLAT_FOR_NODES:
+        message = (
+            "A group with only zeros is explained about as well by a low effect as by structural zeros, which "
+            "Laplace's approximation handles poorly. Check the fit with more quadrature points or a hurdle family."
+        )
+        notes.append(Note("approximation", message))
+    return notes

@@ -1,0 +1,121 @@
+"""Which options go together, and with which family and latent effects. What isn't listed as allowed is refused."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from countfit.errors import OptionError
+from countfit.families import Family
+from countfit.latent.kinds import ABSORBED, RANDOM, LatentKind
+
+# Two uses of the options that some models take and others don't.
+ROW_SANDWICH = "cov without cluster"
+TWO_CLUSTERINGS = "two cluster columns"
+
+ALWAYS = frozenset(
+    {"family", "link", "zero_link", "theta", "dispersion", "exposure", "offset", "weights", "freq"}
+    | {"cov", "cluster", "quadrature", "encoding", "start"}
+)
+
+
+class Allowed(NamedTuple):
+    """The `options` that a kind of latent effects takes, and the wording of its `refusal` of another.
+
+    `remedies` has the name and the remedy to print for an option; any other gets `remedy`.
+    """
+
+    options: frozenset[str]
+    refusal: str
+    remedy: str
+    remedies: Mapping[str, tuple[str, str]]
+
+
+ALLOWED = {
+    ABSORBED: Allowed(
+        ALWAYS | {"absorb", "scale", "information", ROW_SANDWICH, TWO_CLUSTERINGS},
+        "absorb= can't be used with {}.",
+        "Leave that out, or enter the factor in the formula.",
+        {},
+    ),
+    RANDOM: Allowed(
+        ALWAYS,
+        "A model with random effects can't take {}.",
+        "Leave that out, or take out the random terms.",
+        {
+            "scale": ("scale=", "For overdispersion, use negbin."),
+            "information": ('information="expected"', "Its errors are from the observed information."),
+            "method": ('method="fisher"', "It is fitted by Newton's method."),
+            "penalty": ("penalty=", "Separation is reported as an infinite estimate."),
+            ROW_SANDWICH: (
+                "cov=",
+                "Its rows aren't independent; for robust errors, give the outermost grouping as cluster=.",
+            ),
+            TWO_CLUSTERINGS: (TWO_CLUSTERINGS, "Give the outermost grouping as cluster=."),
+        },
+    ),
+}
+# The sandwiches that clusters can have.
+CLUSTERED = ("HC0", "HC1")
+
+
+def check_covariance(cov: str | None, clusterings: int) -> None:
+    if clusterings and cov is not None and cov not in CLUSTERED:
+        raise OptionError(f'cov="{cov}" is for independent rows. With cluster=, leave cov out or use "HC1".')
+
+
+def check_latent(kind: LatentKind, given: Mapping[str, Any], clusterings: int, family: Family) -> None:
+    """Refuse a family, or one of the `given` options, that these latent effects don't take."""
+    if (allowed := ALLOWED.get(kind)) is None:
+        return
+    FAMILY_CHECKS[kind](family)
+    uses = list(given)
+    if "cov" in given and not clusterings:
+        uses.append(ROW_SANDWICH)
+    if clusterings > 1:
+        uses.append(TWO_CLUSTERINGS)
+    for use in uses:
+        if use not in allowed.options:
+            name, remedy = allowed.remedies.get(use, (f"{use}=", allowed.remedy))
+            raise OptionError(f"{allowed.refusal.format(name)} {remedy}")
+
+
+def check_with_family(given: Mapping[str, Any], family: Family) -> None:
+    """Refuse one of the `given` options that has no meaning in this family."""
+    scale = given.get("scale")
+    if scale == "deviance" and not family.has_deviance:
+        raise OptionError(f'The {family.name} family has no deviance; use scale="pearson".')
+    if "dispersion" in given and not family.extra:
+        reason = "theta is fixed" if given.get("theta") else f"the {family.name} family has no dispersion parameter"
+        raise OptionError(f"dispersion= can't be used, as {reason}. Use it with negbin, for example.")
+    if "exposure" in given and family.response in ("proportion", "category"):
+        raise OptionError(
+            f"An exposure would multiply the {family.name} family's probabilities. For the chance of any event "
+            'in a time t, use family="binomial", link="cloglog" and offset(log(t)).'
+        )
+    if isinstance(scale, str) and family.response == "category":
+        raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
+
+
+def _check_absorbing_family(family: Family) -> None:
+    if not family.can_absorb:
+        raise OptionError(
+            f"absorb= can't be used with the {family.name} family and the {family.link.name} link. It takes "
+            "poisson, quasipoisson, negbin and gamma (log link), binomial (logit, probit, cloglog) and gaussian "
+            "(identity). Otherwise enter the factor in the formula, or as a random effect (1 | g)."
+        )
+
+
+def _check_mixed_family(family: Family) -> None:
+    if family.quasi or family.free_scale or family.response == "category":
+        reason = "has no likelihood to integrate" if family.quasi else "can't have random effects"
+        raise OptionError(
+            f"The {family.name} family {reason}. They go with the count families, such as poisson and negbin, and "
+            "with binomial. Otherwise take out the random terms and use cluster= or absorb=."
+        )
+    if family.parts[0].bounded or family.link.has_units:
+        raise OptionError(
+            f"Under the {family.link.name} link, a normal random effect can give a mean that isn't valid. "
+            f"Use the {family.links[0]} link."
+        )
+
+
+FAMILY_CHECKS = {ABSORBED: _check_absorbing_family, RANDOM: _check_mixed_family}

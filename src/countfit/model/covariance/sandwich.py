@@ -1,0 +1,153 @@
+"""Sandwich estimators, for independent rows and for clusters: bread, meat, bread."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.errors import DataError, listing
+from countfit.latent.state import FitState
+from countfit.model.covariance.base import Covariance
+from countfit.notes import Note
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+from countfit.solver.subspace import Subspace
+from countfit.warning import warn
+
+# The power of 1 - leverage that divides a row's squared score.
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+FEW_CLUSTERS = 20
+# Against the bread, an eigenvalue below this share of the largest is zero but for rounding.
+NO_VARIANCE = 1e-9
+# A coefficient is named in a note if this share of its model-based variance lies in such directions.
+UNDERSTATED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Sandwich(Covariance):
+    """The heteroskedasticity-consistent estimator of this `kind`, "HC0" to "HC3" (MacKinnon and White 1985)."""
+
+    is_robust = True
+    kind: str
+
+    @np.errstate(all="ignore")
+    def matrix(self, fit: FitState) -> Array:
+        covariance = fit.bread @ self.meat(fit) @ fit.bread
+        return (covariance + covariance.T) / 2
+
+    def meat(self, fit: FitState) -> Array:
+        """The estimated covariance of the total score."""
+        scores = fit.scores
+        if power := LEVERAGE_POWERS.get(self.kind):
+            return scores.row_products(fit.leverage, power)
+        return scores.row_products() * self._df_factor(fit, fit.nobs)
+
+    def in_words(self) -> str:
+        return f"robust ({self.kind})"
+
+    def notes(self, fit: FitState) -> list[Note]:
+        return _exact_fit_notes(fit, "row")
+
+    def _df_factor(self, fit: FitState, count: float) -> float:
+        """HC1's factor: `count` over the observations less the coefficients."""
+        if self.kind != "HC1":
+            return 1.0
+        left = fit.nobs - fit.coefficient_count
+        return count / left if left > 0 else np.nan
+
+
+@dataclass(frozen=True)
+class Clustered(Sandwich):
+    """The sandwich of the clusters' total scores. Two clusterings combine as in Cameron, Gelbach and Miller (2011)."""
+
+    names: tuple[str, ...]
+
+    def matrix(self, fit: FitState) -> Array:
+        covariance = super().matrix(fit)
+        if len(self.names) == 1:
+            return covariance
+        return _without_negative_variances(covariance, fit.bread, fit.likelihood.subspace)
+
+    def meat(self, fit: FitState) -> Array:
+        scores = fit.scores
+        keys = fit.design.spec.clusters
+
+        def clustered_by(*chosen: str) -> Array:
+            products, count = scores.cluster_products(chosen)
+            return products * (count / (count - 1))
+
+        meat = np.sum([clustered_by(key) for key in keys], axis=0)
+        if len(keys) == 2:
+            meat -= clustered_by(*keys)
+        return np.asarray(meat * self._df_factor(fit, fit.nobs - 1))
+
+    def in_words(self) -> str:
+        words = f"clustered by {' and '.join(self.names)}"
+        return f"{words} (HC1)" if self.kind == "HC1" else words
+
+    def df(self, fit: FitState) -> float | None:
+        return min(cluster_counts(fit.design)) - 1
+
+    def check(self, design: Design) -> list[Note]:
+        notes = []
+        for key, count in zip(design.spec.clusters, cluster_counts(design), strict=True):
+            label = design.groups[key].label
+            if count < 2:
+                raise DataError(f"{label!r} has one value in the rows used, and cluster= needs at least two clusters.")
+            if count < FEW_CLUSTERS:
+                message = (
+                    f"{label!r} has only {count} clusters, so the standard errors are rough, and likely too small."
+                )
+                notes.append(Note("few_clusters", message))
+        return notes
+
+    def notes(self, fit: FitState) -> list[Note]:
+        counts = cluster_counts(fit.design)
+        # Fewer clusters than coefficients always leave directions without variance, and two clusterings negative ones.
+        if len(counts) > 1 or counts[0] <= len(fit.free):
+            return []
+        return _exact_fit_notes(fit, "cluster")
+
+
+def cluster_counts(design: Design) -> list[int]:
+    return [len(design.groups[key].levels or ()) for key in design.spec.clusters]
+
+
+def _exact_fit_notes(fit: FitState, unit: str) -> list[Note]:
+    """A note on the coefficients with a share in a direction that no score moves, which gets no variance."""
+    if fit.has_latent_effects or not len(fit.free):
+        return []
+    root = linear.cholesky(fit.optimum.information)
+    if root is None or not np.isfinite(relative := root.T @ fit.joint_covariance @ root).all():
+        return []
+    values, vectors = np.linalg.eigh(relative)
+    directions = fit.likelihood.subspace.direction(vectors.T @ linear.inverse_factor(root))
+    parts = fit.design.to_user(directions, rescale=False) ** 2
+    is_understated = parts[values < NO_VARIANCE * values.max()].sum(axis=0) > UNDERSTATED_SHARE * parts.sum(axis=0)
+    names = [fit.names[j] for j in fit.shown if is_understated[j] and np.isfinite(fit.coefficients[j])]
+    if not names:
+        return []
+    message = (
+        f"The robust errors of {listing(names)} are too small: the fit matches some {unit} exactly, as it does a level "
+        f"with one {unit}, and that adds no variance. Merge rare levels, or take these errors from an ordinary fit."
+    )
+    return [Note("exact_fit", message)]
+
+
+def _without_negative_variances(covariance: Array, bread: Array, subspace: Subspace) -> Array:
+    """The covariance, with its negative eigenvalues set to zero if a variance is negative.
+
+    Two-way clustering subtracts a term. Eigenvalues are taken against the bread, so that units don't matter.
+    """
+    slopes = subspace.design.to_user(subspace.direction(np.eye(len(subspace))), rescale=False)
+    if (np.einsum("fp,fp->p", covariance @ slopes, slopes) >= 0).all():
+        return covariance
+    warn(
+        "Two-way clustering gave a negative variance, so the covariance's negative eigenvalues were set to zero. "
+        "There are too few clusters for it; cluster on one column."
+    )
+    root = np.linalg.cholesky(bread)
+    inverse = linear.inverse_factor(root)
+    values, vectors = np.linalg.eigh(inverse @ covariance @ inverse.T)
+    kept = root @ vectors * np.sqrt(np.maximum(values, 0.0))
+    return kept @ kept.T
