@@ -12,13 +12,13 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
+from countfit.families.residuals import NOTHING, flushed
 from countfit.model.estimate import ESTIMATE_COLUMNS, FittedModel
 from countfit.model.exposure import Exposure, mean_is_proportional
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
-from countfit.families.residuals import NOTHING, flushed
 
 KINDS = ("mean", "link", "rate", "zero", "count")
 COLUMNS = ESTIMATE_COLUMNS

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from countfit.latent.random import fitter
 from scipy import special, stats
 
 import countfit as cf
+from countfit.latent.random import fitter
 from countfit.latent.random.marginal import MarginalLikelihood
 from countfit.latent.random.modes import Grouped
 from tests.grouped import epilepsy, simulated, ticks
@@ -198,7 +198,9 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     estimate, scores = fit._estimate, []
     optimum, size = estimate.optimum, estimate.latent.structure.size
     for top in range(6):
-        grouped = Grouped.of(estimate.latent.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block())
+        grouped = Grouped.of(
+            estimate.latent.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block()
+        )
         alone = MarginalLikelihood(
             grouped, optimum.likelihood.without_effects, optimum.covariance_factors, points, None, np.zeros(size)
         )
