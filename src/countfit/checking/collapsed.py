@@ -13,7 +13,7 @@ from countfit.checking.bins import Bins
 from countfit.checking.gof import gof_check, least_p
 from countfit.checking.reference import DRAWS, MODEST, Reference
 from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import AT_LIMIT
+from countfit.checking.tolerances import AT_LIMIT, TINY
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.design.rows import Block
 from countfit.errors import OptionError
@@ -28,10 +28,17 @@ from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
 
 NAMES = ("deviance", "pearson")
+# If X2 has a mean below this, the model fits the totals exactly whatever the data, and there is no test.
+LEAST_MEAN = 1e-6
+# A total with a standard deviation below this is at a limit, and has a residual of zero.
+LEAST_DEVIATION = 1e-8
 
 
-class Cells(NamedTuple):
-    """Sums by bin, each (levels, bins); only a multinomial has several levels. `size` is the trials, or weights."""
+class BinTotals(NamedTuple):
+    """The sums by bin, each of shape (levels, bins).
+
+    Only a multinomial has several levels. `size` is the trials, or the weights.
+    """
 
     rows: Array
     size: Array
@@ -41,8 +48,9 @@ class Cells(NamedTuple):
 
 
 def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Check:
+    """The test of the observed against the fitted totals in these bins, with their table and a verdict."""
     family = estimate.family
-    cells = _cells(estimate, bins)
+    cells = _bin_totals(estimate, bins)
     used = cells.rows[0] > 0
     statistics = dict(zip(NAMES, _statistics(family, cells).tolist(), strict=True))
     coefficients = round(estimate.nobs - estimate.df_resid)
@@ -62,6 +70,7 @@ def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Ch
 
 
 def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
+    """The verdict on a table of totals in words, which names the worst bin if the test rejects."""
     p, words = least_p(tails)
     by = "fitted mean" if table.index.names[0] == "fitted" else label_phrase(table.index.names[0])
     if np.isnan(p):
@@ -75,7 +84,8 @@ def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     return f"The model's totals by {by} agree with the observed ones ({words}). This doesn't test the variance."
 
 
-def _cells(estimate: FittedModel, bins: Bins) -> Cells:
+def _bin_totals(estimate: FittedModel, bins: Bins) -> BinTotals:
+    """The sums in each bin, from one pass over the rows."""
     family = estimate.family
     codes = bins.codes
     count = len(bins.labels)
@@ -90,19 +100,20 @@ def _cells(estimate: FittedModel, bins: Bins) -> Cells:
         each = [product(ones, obs.freq), size, size * family.observed(obs), size * family.mean(obs, eta)[()], variance]
         return np.array([[np.bincount(own, level, count) for level in values] for values in each])
 
-    return Cells(*estimate.fold(of_block, rows=bins.rows))
+    return BinTotals(*estimate.fold(of_block, rows=bins.rows))
 
 
-def _variances(family: Family, cells: Cells) -> Array:
-    """A binomial's bin is taken to have one probability, as in the Hosmer-Lemeshow test."""
+def _variances(family: Family, cells: BinTotals) -> Array:
+    """The variance of each total. A binomial's bin is taken to have one probability, as in the Hosmer-Lemeshow test."""
     if family.response != "proportion":
         return cells.variance
-    return cells.fitted * (1 - cells.fitted / np.maximum(cells.size, 1e-300))
+    return cells.fitted * (1 - cells.fitted / np.maximum(cells.size, TINY))
 
 
-def _statistics(family: Family, cells: Cells) -> Array:
+def _statistics(family: Family, cells: BinTotals) -> Array:
+    """The deviance and X2 of the totals."""
     variances = _variances(family, cells)
-    live = variances > AT_LIMIT * (not family.free_scale)
+    live = variances > (0.0 if family.free_scale else AT_LIMIT)
     observed, fitted, size, variances = (each[live] for each in (cells.observed, cells.fitted, cells.size, variances))
     gap = observed - fitted
     pearson = deviance = gap * gap / variances
@@ -117,16 +128,19 @@ def _statistics(family: Family, cells: Cells) -> Array:
 
 
 def _calibrated(
-    estimate: FittedModel, bins: Bins, cells: Cells, statistics: dict[str, float], df: int, reference: Reference
+    estimate: FittedModel, bins: Bins, cells: BinTotals, statistics: dict[str, float], df: int, reference: Reference
 ) -> tuple[dict[str, Tails], float]:
-    """Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from."""
+    """The tail probabilities of the statistics by the reference that suits them, and the df to show.
+
+    Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from.
+    """
     has_distribution = not estimate.has_scale
     if estimate.has_latent_effects:
         if not has_distribution:
             raise OptionError("Beside absorbed effects and a scale, the totals have no known reference.")
         return _simulated(estimate, bins, statistics, reference)
     weights = _eigenvalues(estimate, bins, cells)
-    if weights.sum() < 1e-6:
+    if weights.sum() < LEAST_MEAN:
         return dict.fromkeys(NAMES, NO_TEST), 0.0
     is_sparse = reference.method == "auto" and _is_sparse(estimate.family, cells) and estimate.nobs <= 20 * MODEST
     if reference.method == "simulation" and not has_distribution:
@@ -142,25 +156,29 @@ def _calibrated(
     return {name: each._replace(method="moments") for name, each in tails.items()}, float(weights.sum())
 
 
-def _is_sparse(family: Family, cells: Cells) -> bool:
-    """By Cochran's rule, on the number of events that a bin's total is worth."""
+def _is_sparse(family: Family, cells: BinTotals) -> bool:
+    """Whether the bins are too sparse for chi-square, by Cochran's rule on the events that each total is worth."""
     live = cells.variance > AT_LIMIT
     worth = cells.variance[live] if is_mean_only(family) else cells.fitted[live] ** 2 / cells.variance[live]
     return family.response != "real" and bool((worth < 1).any() or (worth < 5).mean() > 0.2)
 
 
-def _eigenvalues(estimate: FittedModel, bins: Bins, cells: Cells) -> Array:
-    """X2 is a sum of chi-squares on 1 df with these weights: the spectrum of the standardized gaps' covariance."""
+def _eigenvalues(estimate: FittedModel, bins: Bins, cells: BinTotals) -> Array:
+    """The eigenvalues of the covariance of the standardized gaps between the observed and the fitted totals.
+
+    X2 is a sum of chi-squares on 1 df with these weights.
+    """
     family = estimate.family
     count = len(bins.labels)
     slopes, overlaps = estimate.fold(partial(_sensitivities, estimate.likelihood, bins.codes, count), rows=bins.rows)
     slopes = np.array([estimate.likelihood.subspace.gather(slope) for slope in slopes])
     inverse = estimate.bread if len(family.parts) > 1 else estimate.leverage.inverse
     covariance = np.diag(cells.variance.ravel()) - slopes @ inverse @ slopes.T
-    for j in range(count * bool(family.categories)):
-        covariance[j::count, j::count] -= overlaps[j]
+    if family.categories:
+        for j in range(count):
+            covariance[j::count, j::count] -= overlaps[j]
     variances = _variances(family, cells).ravel()
-    live = variances > AT_LIMIT * (not family.free_scale)
+    live = variances > (0.0 if family.free_scale else AT_LIMIT)
     deviations = np.sqrt(variances[live])
     return np.maximum(np.linalg.eigvalsh(covariance[live][:, live] / deviations / deviations[:, None]), 0.0)
 
@@ -168,7 +186,7 @@ def _eigenvalues(estimate: FittedModel, bins: Bins, cells: Cells) -> Array:
 def _sensitivities(
     likelihood: Likelihood, binned: Callable[[Block, Eta], Array], count: int, block: Block, eta: Eta
 ) -> tuple[Array, Array]:
-    """How each cell's fitted total moves with the coefficients; and, by bin, what two levels' totals share."""
+    """The derivatives of each fitted total in the coefficients; and, by bin, what two levels' totals share."""
     family = likelihood.family
     subspace = likelihood.subspace
     obs = as_totals(family, block.outcome)
@@ -192,26 +210,29 @@ def _sensitivities(
 def _simulated(
     estimate: FittedModel, bins: Bins, statistics: dict[str, float], reference: Reference
 ) -> tuple[dict[str, Tails], float]:
+    """The tail probabilities by the parametric bootstrap, and the mean of the simulated X2, which stands for the df."""
     # Latent effects follow the responses, so bins by fitted means must be made again from each draw's.
     if not estimate.has_latent_effects:
         codes = estimate.collect(bins.codes, single_rows(estimate))
         bins = replace(bins, codes=lambda block, _: codes[block.start : block.start + len(block)])
 
     def of_refit(refit: FittedModel) -> Array:
-        return _statistics(estimate.family, _cells(refit, replace(bins, rows=refit.rows)))
+        return _statistics(estimate.family, _bin_totals(refit, replace(bins, rows=refit.rows)))
 
     is_settled = partial(reference.is_settled, np.array([statistics[name] for name in NAMES]))
     simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed, is_settled)
-    if (mean := float(simulated[:, 1].mean())) < 1e-6:
+    if (mean := float(simulated[:, 1].mean())) < LEAST_MEAN:
         return dict.fromkeys(NAMES, NO_TEST), 0.0
     return {name: simulation.by_rank(statistics[name], simulated[:, j]) for j, name in enumerate(NAMES)}, mean
 
 
-def _table(estimate: FittedModel, labels: pd.Index, cells: Cells) -> pd.DataFrame:
+def _table(estimate: FittedModel, labels: pd.Index, cells: BinTotals) -> pd.DataFrame:
+    """The table of the bins that have rows, with their observed and fitted totals and Pearson residuals."""
     family = estimate.family
     deviations = np.sqrt(estimate.scale * _variances(family, cells))
     gap = cells.observed - cells.fitted
-    residual = np.divide(gap, deviations, out=np.zeros_like(gap), where=deviations > 1e-8 * (not family.free_scale))
+    varies = deviations > (0.0 if family.free_scale else LEAST_DEVIATION)
+    residual = np.divide(gap, deviations, out=np.zeros_like(gap), where=varies)
     index = pd.MultiIndex.from_product([labels, family.categories], names=[labels.name, "level"])
     columns = {"rows": cells.rows, "observed": cells.observed, "fitted": cells.fitted, "residual": residual}
     table = pd.DataFrame(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from countfit.checking.tolerances import TINY
 from countfit.checking.verdict import Check, label_phrase
 from countfit.errors import OptionError
 from countfit.model.estimate import FittedModel
@@ -13,9 +14,12 @@ from countfit.numerics.types import Array
 
 # The usual bound of 5 on a variance inflation factor, as one on a standard error.
 INFLATED = 5**0.5
+# The pseudo-inverse drops only exact zeros: a tiny eigenvalue is the very collinearity that is measured.
+RANK_TOLERANCE = 1e-17
 
 
 def variance_inflation(estimate: FittedModel) -> Check:
+    """The generalized variance inflation factor of each term, with a verdict."""
     design = estimate.design
     finite = np.isfinite(estimate.coefficients)
     found: dict[str, tuple[float, int]] = {}
@@ -33,23 +37,25 @@ def variance_inflation(estimate: FittedModel) -> Check:
 
 
 def _of_part(estimate: FittedModel, terms: dict[str, Array]) -> dict[str, tuple[float, int]]:
+    """The GVIF and the df of each term of one predictor, given the positions of its finite coefficients."""
     if not terms:
         return {}
     covariance = _covariance(estimate, np.concatenate(list(terms.values())))
-    errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    errors = np.sqrt(np.maximum(covariance.diagonal(), TINY))
     correlation = covariance / errors / errors[:, None]
-    both = np.array([correlation, np.linalg.pinv(correlation, 1e-17, hermitian=True)])
+    both = np.array([correlation, np.linalg.pinv(correlation, RANK_TOLERANCE, hermitian=True)])
     found = {}
     start = 0
     for label, own in terms.items():
-        span = slice(start, start := start + len(own))
+        span = slice(start, start + len(own))
+        start = span.stop
         log_gvif = np.linalg.slogdet(both[:, span, span])[1].sum()
         found[label] = (float(np.exp(log_gvif)) if len(own) else np.nan, len(own))
     return found
 
 
 def _covariance(estimate: FittedModel, columns: Array) -> Array:
-    """Slopes differ between the engine and the user only in their units."""
+    """The covariance of these slopes in the solver's units, which have the same correlations as the user's."""
     if estimate.likelihood.active_tolerance:
         # Rows on the edge of a link's domain have infinite working weights, which would tie any columns together.
         subspace = estimate.problem.subspace
@@ -62,8 +68,9 @@ def _covariance(estimate: FittedModel, columns: Array) -> Array:
 
 
 def _verdict(estimate: FittedModel, terms: list[str], factors: Array) -> str:
+    """The verdict in words, about the term whose standard error is widened most."""
     lost = set(np.flatnonzero(~np.isfinite(estimate.coefficients))) - set(estimate.design.intercepts)
-    caveat = " Aliased and infinite coefficients are left out." * bool(lost)
+    caveat = " Aliased and infinite coefficients are left out." if lost else ""
     if np.isnan(factors).all():
         return "No predictor has a finite estimate."
     top = int(np.nanargmax(factors))

@@ -15,7 +15,8 @@ import numpy as np
 
 from countfit.arguments import generator
 from countfit.checking.tails import Cumulants
-from countfit.checking.terms import AT_LIMIT, count_variance, remembered, row_deviance, total, zero_chance
+from countfit.checking.terms import count_variance, remembered, row_deviance, total, zero_chance
+from countfit.checking.tolerances import AT_LIMIT
 from countfit.design.rows import Block
 from countfit.design.sums import sum_jet
 from countfit.families import Eta, Family, Outcome
@@ -36,6 +37,11 @@ IGNORED_CHANCE = 0.005
 # Between these, a row's expected deviance is linear to within 1e-5.
 GRID_STEP = 1 / 64
 LOG_MEANS = np.arange(-40, 40, GRID_STEP)
+# A count is skipped if no row gives it this chance, and the list ends once no row has more than the second left.
+SKIPPED_CHANCE = 1e-12
+REMAINING_CHANCE = 1e-8
+# An outcome with less weight than this is taken as impossible in that row, where its terms may not be finite.
+IMPOSSIBLE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Outcomes:
 
     @classmethod
     def for_rows(cls, family: Family, count: int, seed: int | None) -> "Outcomes":
+        """The rule for this many rows, with as many outcomes as the budget of evaluations allows."""
         each = EVALUATIONS // count
         return cls(family, min(max(each, 12), 300), min(max(each // 3, 8), 500), int(generator(seed).integers(2**62)))
 
@@ -58,11 +65,11 @@ class Outcomes:
         left = np.ones(len(obs.y))
         trials = 1.0 if obs.trials is None else obs.trials
         for count, probability in enumerate(islice(family.probabilities(obs, eta), self.listed)):
-            if probability.max() > 1e-12:
+            if probability.max() > SKIPPED_CHANCE:
                 y = np.minimum(count / trials, 1.0) if family.response == "proportion" else count
                 yield obs.with_y(y), np.broadcast_to(probability, left.shape), False
             left = left - probability
-            if not left.max() > 1e-8:
+            if not left.max() > REMAINING_CHANCE:
                 return
         rng = np.random.default_rng([self.entropy, start])
         for _ in range(self.draws):
@@ -71,8 +78,8 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class _Terms:
-    """The passes over the sampled rows."""
+class _CumulantPasses:
+    """The two passes over the sampled rows that give the cumulants."""
 
     likelihood: Likelihood
     free: Array
@@ -92,25 +99,28 @@ class _Terms:
         return np.array([self._summed(block, c, 1) for c in covariances]), self._summed(block, information, 2)
 
     def residual_cumulants(self, slopes: Array, inverse: Array, block: Block) -> Array:
-        """(4, 3): the bias, variance and third cumulant of each statistic, and the rows that they are of."""
+        """The bias, variance and third cumulant of each statistic, and the number of rows, of shape (4, 3)."""
         subspace = self.likelihood.subspace
         obs = as_totals(self.likelihood.family, block.outcome)
         placed = zip(subspace.extend(block), subspace.to_slots(slopes, from_origin=False), strict=True)
         along = [matrix.times(coefficients) for matrix, coefficients in placed]
         first, second, third, noise = np.zeros((4, 3, len(block)))
-        bends: Jet = {}
+        second_order: Jet = {}
         for weight, terms, jet, is_drawn in self._nodes(block, 2):
             scores = jets.slopes(jet)
             u = terms - sum(along[k] * score for k, score in scores.items())
             weighted = weight * u
             first += weighted
-            second += (squared := weighted * u)
+            squared = weighted * u
+            second += squared
             third += squared * u
             if is_drawn:
                 noise += weight * squared
-            bend = jets.added({key: value for key, value in jet.items() if len(key) == 2}, jets.outer(scores, 1.0))
-            bends = jets.added(bends, jets.scaled(bend, weighted))
-        curvatures = (self._summed(block, {key: value[j] for key, value in bends.items()}, 2) for j in range(3))
+            own_second_order = jets.added(
+                {key: value for key, value in jet.items() if len(key) == 2}, jets.outer(scores, 1.0)
+            )
+            second_order = jets.added(second_order, jets.scaled(own_second_order, weighted))
+        curvatures = (self._summed(block, {key: value[j] for key, value in second_order.items()}, 2) for j in range(3))
         bias = [-0.5 * (subspace.gather(curvature) * inverse).sum() for curvature in curvatures]
         prior = 1.0 if obs.weight is None else obs.weight
         variance = total((second - first * first + noise) * prior, obs)
@@ -118,7 +128,7 @@ class _Terms:
         return np.array([bias, variance, skew, [obs.copies.sum()] * 3])
 
     def _nodes(self, block: Block, order: int) -> Iterator[tuple[Array, Array, Jet, bool]]:
-        """For each outcome: its weights, the three terms about their rough means, and the log-likelihood's jet."""
+        """Each outcome's weights, its three terms about their rough means, its jet, and whether it was drawn."""
         family = self.likelihood.family
         obs = as_totals(family, block.outcome)
         eta = self.likelihood.predictors(block, self.free)
@@ -130,12 +140,13 @@ class _Terms:
             gap = product(at.y, at.trials) - mean
             terms = np.array([row_deviance(family, at, eta) - 1, gap * gap / variance - 1, (at.y == 0) - chance])
             jet = {key: product(value, obs.trials) for key, value in family.derivatives(at, eta, order).items() if key}
-            if not (possible := counted & (weight > 1e-30)).all():
+            if not (possible := counted & (weight > IMPOSSIBLE)).all():
                 terms = np.where(possible, terms, 0.0)
                 jet = {k: np.where(possible, v, 0.0) for k, v in jet.items()}
             yield np.where(possible, weight, 0.0), terms, jet, is_drawn
 
     def _summed(self, block: Block, jet: Jet, order: int) -> Array:
+        """The sum over a block of a jet's derivatives of this order, as a gradient or a matrix."""
         subspace = self.likelihood.subspace
         obs = as_totals(self.likelihood.family, block.outcome)
         sums = sum_jet(jet, subspace.extend(block), subspace.slot_spans, product(obs.weight, obs.freq), order)
@@ -143,14 +154,14 @@ class _Terms:
 
 
 @remembered
-def spreads(estimate: FittedModel, seed: int | None) -> list[Cumulants]:
-    """Of the deviance, X2 and the excess of zeros, each about the sum of its rows' expectations."""
+def centred_cumulants(estimate: FittedModel, seed: int | None) -> list[Cumulants]:
+    """The cumulants of the deviance, X2 and the excess of zeros, each about the sum of its rows' expectations."""
     rows = estimate.rows
     subspace = estimate.likelihood.subspace
     size = min(max(rows.count // 30, SAMPLED_ROWS[0]), SAMPLED_ROWS[1])
     sample = rows.sample(max(size, 30 * len(subspace)))
     outcomes = Outcomes.for_rows(estimate.family, sample.count, seed)
-    passes = _Terms(estimate.likelihood, estimate.free, outcomes, IGNORED_CHANCE / estimate.nobs)
+    passes = _CumulantPasses(estimate.likelihood, estimate.free, outcomes, IGNORED_CHANCE / estimate.nobs)
     covariances, information = sample.fold(passes.regression)
     inverse = linear.generalized_inverse(subspace.gather(information))
     slopes = np.array([subspace.gather(covariance) for covariance in covariances]) @ inverse
@@ -161,6 +172,7 @@ def spreads(estimate: FittedModel, seed: int | None) -> list[Cumulants]:
 
 @remembered
 def expected_pearson(estimate: FittedModel) -> float:
+    """The expectation of X2 at known parameters, which is the number of rows that can vary."""
     family = estimate.family
 
     def of_block(block: Block, eta: Eta) -> PerRow:
@@ -172,7 +184,7 @@ def expected_pearson(estimate: FittedModel) -> float:
 
 @remembered
 def expected_deviance(estimate: FittedModel, seed: int | None) -> tuple[float, float]:
-    """With the variance of the error that the draws leave in it."""
+    """The expectation of the deviance at known parameters, and the variance of the error that draws leave in it."""
     family = estimate.family
     if estimate.rows.count > len(LOG_MEANS) and (grid := _on_grid(estimate)):
         mean, noise = _deviance_moments(Outcomes.for_rows(family, len(grid[0].y), seed), *grid, 0)
@@ -188,16 +200,21 @@ def expected_deviance(estimate: FittedModel, seed: int | None) -> tuple[float, f
 
 @np.errstate(all="ignore")
 def _deviance_moments(outcomes: Outcomes, obs: Outcome, eta: Eta, start: int) -> Array:
+    """The total of these rows' expected deviances, and the variance of its error."""
     excess, noise = np.zeros((2, len(obs.y)))
     for at, weight, is_drawn in outcomes.weighted(obs, eta, start):
-        excess += (term := np.where(weight > 0, weight * (row_deviance(outcomes.family, at, eta) - 1), 0.0))
+        term = np.where(weight > 0, weight * (row_deviance(outcomes.family, at, eta) - 1), 0.0)
+        excess += term
         if is_drawn:
             noise += term * term
     return total(np.array([1 + excess, product(noise, product(obs.weight, obs.freq))]), obs)
 
 
 def _on_grid(estimate: FittedModel) -> tuple[Outcome, Eta] | None:
-    """Few rows that stand for all, if those differ only in their means: each is shared between its neighbours."""
+    """A few rows on a grid of means that stand for all the rows; None unless those differ only in their means.
+
+    Each row is shared between its two neighbours on the grid.
+    """
     family = estimate.family
     further = estimate.fold(lambda block, eta: eta[1:], lambda first, _: first, estimate.rows.sample(2))
     if family.response != "count" or any(map(np.ndim, further)):

@@ -16,7 +16,7 @@ from countfit.checking.gof import gof_check, gof_statistics, gof_tails
 from countfit.checking.pooling import Pooled
 from countfit.checking.reference import Reference
 from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import AT_LIMIT
+from countfit.checking.tolerances import AT_LIMIT
 from countfit.checking.verdict import Check
 from countfit.design.rows import Block
 from countfit.errors import OptionError

@@ -39,6 +39,7 @@ class Pooled:
 
     @classmethod
     def of(cls, estimate: FittedModel, bins: Bins) -> Self:
+        """The fit's rows, pooled in these bins."""
         design = estimate.design
         spec = estimate.design.spec
         rows = estimate.rows.in_memory("refit=True")
@@ -63,17 +64,18 @@ class Pooled:
         return cls(estimate, rows, cells, means, averaged)
 
     def total(self, values: Array | None) -> Array:
-        """By cell, with frequencies. None counts the rows."""
+        """The sum of these values in each cell, with frequencies. None counts the rows."""
         return np.bincount(self.cells, product(values, self.rows.outcome().copies))
 
     @property
     def events(self) -> Array:
+        """The total count, or successes, in each cell."""
         obs = as_totals(self.estimate.family, self.rows.outcome())
         return self.total(product(obs.y, obs.trials))
 
     @property
     def sizes(self) -> Array:
-        """A binomial's trials, or the exposure."""
+        """The total exposure, or a binomial's total trials, in each cell."""
         obs = as_totals(self.estimate.family, self.rows.outcome())
         if self.estimate.family.response == "proportion":
             return self.total(obs.trials)
@@ -81,7 +83,7 @@ class Pooled:
         return self.total(product(offset, obs.exposure))
 
     def fit(self) -> FittedModel:
-        """The model at the cells' means."""
+        """The model fitted to the cells, at their means."""
         design = self.estimate.design
         spec = self.estimate.design.spec
         if self._offset_is_exposure or not spec.offsets["mean"]:
@@ -91,7 +93,10 @@ class Pooled:
         return self.fit_with_offset(at_means.collect(_offset))
 
     def fit_with_offset(self, offset: Array | None) -> FittedModel:
-        """It keeps the fit's levels, knots and scale, so that the two have comparable coefficients and errors."""
+        """The model fitted to the cells, with this offset in place of its own.
+
+        It keeps the fit's levels, knots and scale, so that the two have comparable coefficients and errors.
+        """
         estimate = self.estimate
         family = self.estimate.family
         data = self.means[[name for name in self.means if self._is_predictor(name)]].copy()
@@ -122,7 +127,7 @@ class Pooled:
 
     @property
     def _offset_is_exposure(self) -> bool:
-        """Such an offset must be summed as an exposure is, and not averaged."""
+        """Whether an offset multiplies a count's mean, so that it is summed as an exposure is, and not averaged."""
         family = self.estimate.family
         return bool(self.estimate.design.spec.offsets["mean"]) and family.link.multiplies and family.response == "count"
 
@@ -136,7 +141,10 @@ class Pooled:
         return " + ".join(spelled if len(spelled) < len(terms) else ["0", *spelled]) or "1"
 
     def _count_names(self) -> tuple[str, str]:
-        """For the totals of the count and of the exposure: the data's own names, where they are those columns' sums."""
+        """The names for the totals of the count and the exposure.
+
+        They are the data's own, where they are those columns' sums.
+        """
         spec = self.estimate.design.spec
         options = self.estimate.options
         if options.weights is not None:
@@ -154,6 +162,7 @@ def _column_name(node: Node | None) -> str | None:
 
 
 def _unused(name: str, taken: Container[str]) -> str:
+    """The name, with "_total" added until it is none of those taken."""
     while name in taken:
         name += "_total"
     return name

@@ -89,7 +89,7 @@ class Reference:
 
     def _cumulants(self, estimate: FittedModel, which: int) -> Cumulants:
         """The first three cumulants of the statistic under the fitted model."""
-        bias, variance, third = moments.spreads(estimate, self.seed)[which]
+        bias, variance, third = moments.centred_cumulants(estimate, self.seed)[which]
         if which == DEVIANCE:
             mean, noise = moments.expected_deviance(estimate, self.seed)
             return Cumulants(mean + bias, variance + noise + 1, third)

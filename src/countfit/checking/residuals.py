@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import special
 
 from countfit.arguments import generator
-from countfit.checking.influence import FITTED_EXACTLY
 from countfit.checking.quantile import quantile_residuals
+from countfit.checking.tolerances import FITTED_EXACTLY
 from countfit.checking.verdict import Check, CheckedRows, label_phrase
 from countfit.design.memory import MemoryRows
 from countfit.design.rows import Block
@@ -28,6 +28,8 @@ from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
 KINDS = ("deviance", "pearson", "response", "working", "quantile")
+# The jitter is kept this far from 0 and 1, at which a quantile residual could be infinite.
+JITTER_MARGIN = 1e-16
 
 
 def default_kind(family: Family) -> str:
@@ -46,14 +48,12 @@ def residuals(
     seed: int | None = 0,
     rows: MemoryRows | None = None,
 ) -> pd.Series | pd.DataFrame:
-    """`rows` are some of the fit's own; all by default."""
+    """The residuals of this kind, with a verdict. `rows` are some of the fit's own, and all by default."""
     family = estimate.family
     kind = default_kind(family) if kind is None else kind
     _require_meaning(estimate, kind, standardized)
-    of_scene = partial(_of_scene, kind, standardized, generator(seed) if kind == "quantile" else None)
-    result = (
-        for_each_row(estimate, of_scene) if rows is None else of_scene(PredictionData(estimate, rows, is_new=False))
-    )
+    of_rows = partial(_of_rows, kind, standardized, generator(seed) if kind == "quantile" else None)
+    result = for_each_row(estimate, of_rows) if rows is None else of_rows(PredictionData(estimate, rows, is_new=False))
     if not isinstance(result, pd.Series | pd.DataFrame):
         # A Dask collection, which a verdict would have to compute.
         return result
@@ -61,18 +61,19 @@ def residuals(
     return Check.of(result, verdict) if isinstance(result, pd.DataFrame) else CheckedRows.of(result, verdict)
 
 
-def _of_scene(
+def _of_rows(
     kind: str, standardized: bool, rng: np.random.Generator | None, view: PredictionData
 ) -> pd.Series | pd.DataFrame:
+    """The residuals of the rows in `view`. There is an `rng` only for quantile residuals."""
     estimate = view.estimate
     family = view.estimate.family
     first = view.rows.first
     if rng is not None:
         scale = estimate.scale
         rng = deepcopy(rng)
-        # One stream over all rows, so that blocks and pieces don't matter; and never exactly 0 or 1.
+        # One stream over all rows, so that blocks and pieces don't matter.
         cast(np.random.PCG64, rng.bit_generator).advance(first)
-        jitter = np.clip(rng.random(view.rows.count), 1e-16, 1 - 1e-16)
+        jitter = np.clip(rng.random(view.rows.count), JITTER_MARGIN, 1 - JITTER_MARGIN)
 
         def of_block(block: Block, eta: Eta) -> Array:
             own = jitter[block.start - first :][: len(block)]
@@ -80,7 +81,7 @@ def _of_scene(
 
         values = replace(view, estimate=behind_quantiles(estimate, rng)).collect(of_block, predictors=[])
     else:
-        values = view.collect(lambda block, eta: _plain(estimate, kind, block, eta))
+        values = view.collect(lambda block, eta: _unstandardized(estimate, kind, block, eta))
     # At drawn random effects, a quantile residual has its whole variance already.
     if standardized and not (kind == "quantile" and estimate.design.spec.random):
         values = values / np.sqrt(view.collect(partial(_residual_variance, estimate, kind), predictors=[]))
@@ -107,6 +108,7 @@ def _residual_variance(estimate: FittedModel, kind: str, block: Block, eta: Eta)
 
 
 def _verdict(estimate: FittedModel, kind: str, standardized: bool, values: Array, index: pd.Index) -> str:
+    """The verdict in words, about the largest residual."""
     sizes = np.fmax.reduce(np.abs(np.atleast_2d(values)), axis=0, initial=-1.0)
     if sizes[top := int(sizes.argmax())] < 0:
         return "Every row is fitted exactly, so there is no residual to judge."
@@ -115,12 +117,17 @@ def _verdict(estimate: FittedModel, kind: str, standardized: bool, values: Array
         far = int((sizes > 3).sum())
         usual = size_phrase(2 * special.ndtr(-3) * len(sizes))
         return f"{counted(far, 'row')} beyond 3 in size, where a true model gives about {usual}; {largest}"
-    title = f"{'standardized ' * standardized}{'Pearson' if kind == 'pearson' else kind}"
-    is_discrete = estimate.family.response != "real" and not estimate.family.quasi
-    return f"Of the {title} residuals, {largest}" + ' Only kind="quantile" is normal for small counts.' * is_discrete
+    title = "Pearson" if kind == "pearson" else kind
+    if standardized:
+        title = f"standardized {title}"
+    verdict = f"Of the {title} residuals, {largest}"
+    if estimate.family.response != "real" and not estimate.family.quasi:
+        verdict += ' Only kind="quantile" is normal for small counts.'
+    return verdict
 
 
-def _plain(estimate: FittedModel, kind: str, block: Block, eta: Eta) -> Array:
+def _unstandardized(estimate: FittedModel, kind: str, block: Block, eta: Eta) -> Array:
+    """One block's residuals of any kind but "quantile"."""
     family = estimate.family
     obs = block.outcome
     if kind == "pearson":
@@ -141,6 +148,7 @@ def _plain(estimate: FittedModel, kind: str, block: Block, eta: Eta) -> Array:
 
 
 def _require_meaning(estimate: FittedModel, kind: str, standardized: bool) -> None:
+    """Raise unless the family has residuals of this kind, and those can be standardized if that is asked."""
     family = estimate.family
     require_choice("kind", kind, KINDS)
     if kind == "deviance" and not family.has_deviance:

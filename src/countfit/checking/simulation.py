@@ -17,6 +17,12 @@ from countfit.numerics.types import Array
 
 # Refits with latent effects are slow, so checks share them while they hold no more rows than this in all.
 KEPT_ROWS = 60_000
+# This share of a statistic is added to its simulated spread, so that one which never varies has a t of zero.
+LEAST_SPREAD = 1e-7
+# Added to the range of a position, so that one which only rounding moves isn't scaled up to count.
+LEAST_RANGE = 1e-6
+# Positions are collinear, and count once, where their smaller singular value is below this share of the larger.
+COLLINEAR = 1e-3
 
 
 def can_simulate(estimate: FittedModel) -> bool:
@@ -35,7 +41,10 @@ def replicates(
     seed: int | None,
     until: Callable[[list[Array]], bool] | None = None,
 ) -> Array:
-    """(refits, statistics). There are fewer than `draws` if `until` is satisfied with those so far."""
+    """The statistics of refits to responses drawn from the fit, of shape (refits, statistics).
+
+    There are fewer than `draws` if `until` is satisfied with those so far.
+    """
     if is_biased(estimate):
         raise OptionError(
             "The absorbed levels have so few rows or events that a reference simulated from their effects would be "
@@ -61,7 +70,7 @@ def replicates(
 
 @remembered
 def _kept_refits(estimate: FittedModel, seed: int | None) -> dict[int, FittedModel]:
-    """By the draw's number. The same seed gives every check the same responses."""
+    """The store of a fit's refits, by the draw's number. The same seed gives every check the same responses."""
     return {}
 
 
@@ -70,19 +79,19 @@ def by_rank(observed: float, simulated: Array) -> Tails:
 
 
 def by_spread(observed: float, simulated: Array) -> Tails:
-    """For a statistic that is nearly normal, from few draws: Student's t allows for how few."""
+    """The tail probabilities of a nearly normal statistic from few draws. Student's t allows for how few."""
     size = len(simulated)
-    spread = simulated.std(ddof=1) * np.sqrt(1 + 1 / size) + 1e-7 * (1 + abs(observed))
+    spread = simulated.std(ddof=1) * np.sqrt(1 + 1 / size) + LEAST_SPREAD * (1 + abs(observed))
     t = (observed - simulated.mean()) / spread
     return Tails(float(upper_tail(t, size - 1)), float(upper_tail(-t, size - 1)), "moments")
 
 
 def conditioned(values: Array, positions: Array) -> Array:
-    """`values` (fits,) less their regression on `positions` (fits, q).
+    """The `values` (fits,) less their regression on `positions` (fits, q).
 
     The data's own estimates lie at the centre of the simulated ones. Whatever a statistic owes to the estimates
     would so widen the reference and not the observed value, and leave the test with little power.
     """
     centred = positions - positions.mean(axis=0)
-    centred /= np.abs(centred).max(axis=0) + 1e-6
-    return np.asarray(values - centred @ np.linalg.lstsq(centred, values - values.mean(), rcond=1e-3)[0])
+    centred /= np.abs(centred).max(axis=0) + LEAST_RANGE
+    return np.asarray(values - centred @ np.linalg.lstsq(centred, values - values.mean(), rcond=COLLINEAR)[0])

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from countfit.checking.tolerances import AT_LIMIT
 from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import fractional, product
@@ -19,8 +20,6 @@ from countfit.numerics.types import Array, PerRow
 Result = TypeVar("Result")
 
 DEVIANCE, PEARSON, ZEROS = range(3)
-# A row with a variance below this is at a limit, and adds nothing to any statistic.
-AT_LIMIT = 1e-15
 
 
 def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -58,7 +57,7 @@ def row_deviance(family: Family, obs: Outcome, eta: Eta) -> Array:
 
 
 @dataclass(frozen=True)
-class Totals:
+class StatisticTotals:
     """The sums over a fit's rows that the checks test.
 
     `statistics` are the deviance, X2, and the zeros observed less those expected.
@@ -81,10 +80,10 @@ class Totals:
 
 
 @remembered
-def totals(estimate: FittedModel) -> Totals:
+def totals(estimate: FittedModel) -> StatisticTotals:
     """The fit's sums, from one pass over its rows."""
     sums = estimate.fold(partial(_totals, estimate.family))
-    return Totals(sums[:3], sums[3:])
+    return StatisticTotals(sums[:3], sums[3:])
 
 
 def _totals(family: Family, block: Block, eta: Eta) -> Array:

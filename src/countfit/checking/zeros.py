@@ -1,10 +1,11 @@
-"""Are there more zeros, or fewer, than the model expects?"""
+"""Tests of whether there are more zeros, or fewer, than the model expects."""
 
 import numpy as np
 
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import ZEROS, Totals, counts_of, total, totals
+from countfit.checking.terms import ZEROS, StatisticTotals, counts_of, total, totals
+from countfit.checking.tolerances import TINY
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
 from countfit.design.sums import sum_jet
@@ -17,8 +18,15 @@ from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.types import Array
 
+# The cap on log(1 / P(0)), so that the score's square doesn't overflow.
+LARGEST_LOG_ODDS = 300.0
+# The score test needs a variance above the first, of which more than the second share is left by the estimates.
+LEAST_VARIANCE = 1e-12
+LEAST_SHARE_LEFT = 1e-9
+
 
 def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
+    """The tests of the number of zeros that apply to this fit, with a verdict."""
     _require_meaning(estimate)
     found = totals(estimate)
     rows = {}
@@ -35,12 +43,12 @@ def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
     return Check.of_tests(with_zeros, columns, _verdict(estimate, found, tails))
 
 
-def zero_ratio(found: Totals) -> float:
+def zero_ratio(found: StatisticTotals) -> float:
     """The zeros observed over those expected."""
-    return found.zeros / max(found.expected_zeros, 1e-300)
+    return found.zeros / max(found.expected_zeros, TINY)
 
 
-def zeros_phrase(found: Totals) -> str:
+def zeros_phrase(found: StatisticTotals) -> str:
     return f"{found.zeros:,.10g} observed, {size_phrase(found.expected_zeros)} expected"
 
 
@@ -56,7 +64,7 @@ def _score(estimate: FittedModel) -> float:
     def of_block(block: Block, eta: Eta) -> tuple[Array, Array | None]:
         obs = as_totals(family, block.outcome)
         at_zero = obs.with_y(0.0)
-        odds = np.expm1(np.minimum(-family.loglik(at_zero, eta), 300.0))
+        odds = np.expm1(np.minimum(-family.loglik(at_zero, eta), LARGEST_LOG_ODDS))
         jet = family.derivatives(at_zero, eta, 1)
         covariance = sum_jet(jet, subspace.extend(block), subspace.slot_spans, product(obs.weight, obs.freq), 1)[1]
         return total(np.array([np.where(obs.y == 0, odds, -1.0), odds]), obs), covariance
@@ -64,10 +72,11 @@ def _score(estimate: FittedModel) -> float:
     (score, variance), by_slot = estimate.fold(of_block)
     covariance = subspace.gather(np.asarray(by_slot))
     left = variance - covariance @ estimate.leverage.inverse @ covariance
-    return float(score * score / left) if left > 1e-9 * variance and variance > 1e-12 else np.nan
+    return float(score * score / left) if left > LEAST_SHARE_LEFT * variance and variance > LEAST_VARIANCE else np.nan
 
 
 def _require_meaning(estimate: FittedModel) -> None:
+    """Raise unless the response is a whole count that can be zero."""
     family = estimate.family
     require_variation(estimate)
     require_distribution(estimate, "a test of the zeros")
@@ -82,7 +91,8 @@ def _require_meaning(estimate: FittedModel) -> None:
         )
 
 
-def _verdict(estimate: FittedModel, found: Totals, tails: Tails) -> str:
+def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails) -> str:
+    """The verdict on the zeros in words, with a remedy."""
     counts = zeros_phrase(found)
     if tails is NO_TEST:
         return (

@@ -28,13 +28,16 @@ from countfit.progress import tracked
 # A mean above this is what the stand-ins make of an infinite one.
 BOUNDLESS = 1e60
 SCENARIOS_PER_PASS = 48
+# A slope below this, in a predictor that diverges, is what the stand-in for infinity leaves of zero.
+SLOPE_AT_LIMIT = 1e-12
 
 
 @dataclass(frozen=True)
 class Averages:
-    """`values` (..., L) have one entry, or one for each level of a multinomial response.
+    """Totals or averages of the mean over rows, with their gradients for the delta method.
 
-    `gradient` has one more axis, as `uncertainty` describes. It is NaN where a value has no standard error.
+    `values` (..., L) have one entry, or one for each level of a multinomial response. `gradient` has one more axis,
+    as `uncertainty` describes. It is NaN where a value has no standard error.
     """
 
     values: Array
@@ -57,16 +60,21 @@ class Averages:
         return cls(np.array([item.values for item in items]), np.array([item.gradient for item in items]))
 
     def shaped(self, *shape: int) -> "Averages":
+        """The same averages, with their leading axes in this shape."""
         size, width = self.gradient.shape[-2:]
         return Averages(self.values.reshape(*shape, size), self.gradient.reshape(*shape, size, width))
 
     def at_limits(self, estimate: FittedModel) -> "Averages":
-        """One that no coefficient moves any more is at a limit, where the delta method says nothing."""
+        """The same averages, without a gradient for any that no coefficient moves.
+
+        Such a mean is at a limit, where the delta method says nothing.
+        """
         if not len(estimate.likelihood.limit.directions):
             return self
         return Averages(self.values, np.where(self.gradient.any(axis=-1, keepdims=True), self.gradient, np.nan))
 
     def errors(self, estimate: FittedModel) -> Array:
+        """The standard errors, which are NaN where a value or its gradient isn't finite."""
         defined = np.isfinite(self.values) & np.isfinite(self.gradient).all(axis=-1)
         errors = np.full(defined.shape, np.nan)
         errors[defined] = np.sqrt(estimate.variances(self.gradient[defined]))
@@ -75,7 +83,10 @@ class Averages:
 
 @dataclass(frozen=True)
 class Means:
-    """`values` (L, m), with their derivatives in each predictor, and the side to which each has run off."""
+    """The means (L, m) of the rows of a block.
+
+    They come with their derivatives in each predictor, and the side to which each predictor diverges.
+    """
 
     block: Block
     values: Array
@@ -86,7 +97,7 @@ class Means:
 
 @dataclass(frozen=True)
 class MeanFunction:
-    """The mean of any rows. It holds none of the fit's own, so it can go to where they are."""
+    """The mean of any rows under a fit. It holds none of the fit's own rows, so it can be sent to a worker."""
 
     likelihood: Likelihood
     free: Array
@@ -95,6 +106,7 @@ class MeanFunction:
 
     @classmethod
     def of(cls, variables: Variables) -> "MeanFunction":
+        """The mean function of the fit that these variables are from."""
         estimate = variables.estimate
         likelihood = estimate.latent.for_typical_group(estimate)
         return cls(likelihood, estimate.free, undetermined(estimate, variables.predictors), variables.predictors)
@@ -114,13 +126,14 @@ class MeanFunction:
         return means
 
     def total(self, means: Means, weights: Array | None) -> Averages:
+        """The weighted total of these means, with its gradient."""
         weighted = {k: product(slopes, weights) for k, slopes in means.slopes.items()}
         each = ({k: slopes[level] for k, slopes in weighted.items()} for level in range(len(means.values)))
         gradient = np.array([gradient_of_rows(self.likelihood, means.block, slopes) for slopes in each])
         return Averages(product(means.values, weights).sum(axis=1), gradient)
 
     def _at_limits(self, means: Means) -> Means:
-        """Without what is left of the stand-ins for infinity, and NaN where the data leave the mean open."""
+        """The means at their exact limits where a predictor diverges, and NaN where they are not estimable."""
         block = means.block
         limit = self.likelihood.limit
         design = self.likelihood.subspace.design
@@ -135,7 +148,7 @@ class MeanFunction:
             # An infinite count, with no chance of being seen.
             unknown = unknown | ((divergence_rate[0] > 0) & (divergence_rate[design.roles.index("zero")] > 0))
         slopes = {
-            k: np.where((divergence_rate[k] != 0) & (np.abs(slope) < 1e-12), 0.0, flushed(slope))
+            k: np.where((divergence_rate[k] != 0) & (np.abs(slope) < SLOPE_AT_LIMIT), 0.0, flushed(slope))
             for k, slope in means.slopes.items()
         }
         return Means(block, np.where(unknown, np.nan, values), means.eta, slopes, divergence_rate)
@@ -152,6 +165,7 @@ class Counterfactuals:
         self._anchor: tuple[set[str], Means] | None = None
 
     def means(self, columns: Mapping[str, Column], held: Sequence[Node] = ()) -> Means:
+        """The rows' means with these columns replaced. Expressions that are `held` keep their values."""
         if not columns:
             return self.function(Variant(self.block, {}))
         for node in self._variants.design.spec.absorbed:
@@ -190,12 +204,12 @@ Scenario: TypeAlias = Callable[[Counterfactuals], Averages]
 
 
 def changed(columns: Callable[[Table], Mapping[str, Column]]) -> Scenario:
-    """The mean, with the columns that this makes from each table."""
+    """The scenario of the mean with the columns that this function makes from each table."""
     return lambda rows: rows.total(rows.means(columns(rows.table)))
 
 
 def averaged(variables: Variables, scenarios: Sequence[Scenario]) -> Averages:
-    """(scenarios, L): each over all the observations."""
+    """The average of each scenario over all the observations, of shape (scenarios, L)."""
     estimate = variables.estimate
     function = MeanFunction.of(variables)
     batches = [scenarios[start : start + SCENARIOS_PER_PASS] for start in range(0, len(scenarios), SCENARIOS_PER_PASS)]
@@ -205,5 +219,6 @@ def averaged(variables: Variables, scenarios: Sequence[Scenario]) -> Averages:
 
 
 def _totals(function: MeanFunction, scenarios: Sequence[Scenario], block: Block, eta: Eta) -> Averages:
+    """The total of each scenario over one block."""
     rows = Counterfactuals(function, block)
     return Averages.stacked([scenario(rows) for scenario in scenarios])

@@ -28,7 +28,11 @@ FINITE = 0
 
 @dataclass(frozen=True)
 class Cells:
-    """`weights` are for the sets of factors whose combinations aren't all averaged alike."""
+    """How a marginal mean treats the cells of its grid.
+
+    `weights` are for the sets of factors whose combinations aren't all averaged alike. `nested` and `left_out` name
+    the nested factors and the levels without events, in words.
+    """
 
     weights: tuple[CellWeights, ...] = ()
     nested: tuple[str, ...] = ()
@@ -36,7 +40,10 @@ class Cells:
 
 
 def cells_of(variables: Variables, kept: Sequence[Axis], averaged: Sequence[Axis]) -> Cells:
-    """This takes a pass over the rows, but only where the fit has an aliased or infinite coefficient."""
+    """The weights of the grid's cells, allowing for nested factors and for levels without events.
+
+    This takes a pass over the rows, but only where the fit has an aliased or infinite coefficient.
+    """
     estimate = variables.estimate
     axes = {axis.name: axis for axis in (*kept, *averaged) if variables[axis.name].axis is not None}
     if not axes or not (estimate.aliases or estimate.likelihood.limit):
@@ -113,6 +120,7 @@ def _parents(inner: str, seen: pd.DataFrame, terms: list[tuple[str, ...]]) -> It
 
 
 def _occurring(seen: pd.DataFrame, axes: dict[str, Axis], names: tuple[str, ...]) -> Array:
+    """A mask of the combinations of these variables that occur among the `seen` cells."""
     check_size([axes[name] for name in names], 1)
     found = np.zeros([len(axes[name]) for name in names], dtype=bool)
     found[tuple(seen[name] for name in names)] = True
@@ -122,7 +130,10 @@ def _occurring(seen: pd.DataFrame, axes: dict[str, Axis], names: tuple[str, ...]
 def _weights(
     allowed: dict[tuple[str, ...], Array], kept: Sequence[Axis], averaged: Sequence[Axis]
 ) -> Iterator[CellWeights]:
-    """Each averaged factor in turn shares its weight equally among the levels that the earlier ones allow."""
+    """The weights for each set of factors that the `allowed` combinations tie together.
+
+    Each averaged factor in turn shares its weight equally among the levels that the earlier ones allow.
+    """
     groups: list[set[str]] = []
     for tied in map(set, allowed):
         linked = [group for group in groups if group & tied]

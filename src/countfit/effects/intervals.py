@@ -32,7 +32,7 @@ QUANTILE_TOLERANCE = 1e-10
 
 @dataclass(frozen=True)
 class Mixture:
-    """Each row's distribution, mixed over a normal first predictor."""
+    """The distribution of each row's response, mixed over a normal first predictor."""
 
     family: Family
     obs: Outcome

@@ -1,4 +1,4 @@
-"""The delta method. A gradient is in the engine's coefficients, followed by any absorbed effects."""
+"""The delta method. A gradient is in the solver's coefficients, followed by any absorbed effects."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from countfit.numerics.types import Array
 
 
 def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Array]) -> Array:
-    """Of a sum over the rows, from its derivative (m,) in each of their predictors."""
+    """The gradient of a sum over the rows, from its derivative (m,) in each of their predictors."""
     design = likelihood.subspace.design
     gradient = np.zeros(design.size)
     for k, slope in slopes.items():
@@ -27,13 +27,16 @@ def gradient_of_rows(likelihood: Likelihood, block: Block, slopes: dict[int, Arr
 
 
 def gradient_of_linear(estimate: FittedModel, weights: Array) -> Array:
-    """Of linear functions (..., P) of the user's coefficients."""
+    """The gradient of linear functions (..., P) of the user's coefficients."""
     gradient = estimate.design.from_user(weights)
     return np.concatenate([gradient, np.zeros((*gradient.shape[:-1], estimate.latent.gradient_size))], axis=-1)
 
 
 def undetermined(estimate: FittedModel, predictors: list[int]) -> Callable[[Block, Eta], Array] | None:
-    """`non_estimable_rows` without the rows where it can be, so that it can be sent. None if nothing is."""
+    """The function that marks a block's non-estimable rows; None if the fit can have none.
+
+    It holds none of the fit's rows, where that is possible, so that it can be sent to a worker.
+    """
     if not (estimate.likelihood.limit or estimate.aliases):
         return None
     return partial(non_estimable_rows, replace(estimate, training=None), predictors)

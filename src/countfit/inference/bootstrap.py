@@ -32,8 +32,28 @@ MOST_COPIES = 1_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Draws):
-    """`draws` has a row for each refit that converged; `failed` didn't. A draw is NaN where a resample leaves
-    the coefficient open, as when it lacks the level.
+    """The estimates from many refits of a model, as `Fit.bootstrap` returns them.
+
+    Attributes
+    ----------
+    draws : DataFrame
+        A row for each refit that converged. The columns are the coefficients, and then parameters such as theta and
+        alpha. A draw is NaN where a resample can't estimate the coefficient, as when it lacks the level.
+    coefficients : int
+        How many of those columns are coefficients.
+    estimates : ndarray
+        The fit's own estimate for each column.
+    kind : {"case", "cluster", "parametric"}
+        How the samples were made.
+    failed : int
+        The number of refits that failed, and are left out.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> refits = cf.fit("art ~ kid5", cf.datasets.load("articles")).bootstrap(50)
+    >>> refits.draws.shape, refits.kind, refits.failed
+    ((50, 2), 'case', 0)
     """
 
     estimates: Array
@@ -41,9 +61,28 @@ class Bootstrap(Draws):
     failed: int
 
     def table(self, level: float = 0.95, exp: bool = False, dispersion: bool = False) -> pd.DataFrame:
-        """The fit's estimates, with the refits' standard deviations, percentile intervals and p-values.
+        """A table of the fit's estimates, with the refits' standard deviations, percentile intervals and p-values.
 
-        With `exp`, as ratios. With `dispersion`, alpha, random effects' deviations and the like come last.
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level of the intervals.
+        exp : bool, default False
+            Show the coefficients as ratios.
+        dispersion : bool, default False
+            Add rows for parameters such as theta and alpha, and for random effects' standard deviations.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `Fit.table`. `p_value` is twice the share of refits on the rarer side of zero.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> refits = cf.fit("art ~ ment", cf.datasets.load("articles")).bootstrap(99)
+        >>> refits.table(exp=True).loc["ment", ["conf_low", "conf_high"]].round(2).tolist()
+        [1.02, 1.04]
         """
         return self._table(self.estimates, level, exp, dispersion)
 
@@ -57,6 +96,7 @@ class Bootstrap(Draws):
 
 
 def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, seed: int | None = 0) -> Bootstrap:
+    """The bootstrap of a fit, from n refits to samples of this kind."""
     n = require_refits(n)
     kind = _checked_kind(estimate, kind)
     surface = Surface.of(estimate)
@@ -77,6 +117,7 @@ def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, see
 
 
 def with_clusters(estimate: FittedModel, cluster: Any) -> FittedModel:
+    """The same model on the same rows, fitted again with these clusters."""
     options = estimate.options.changed({"cluster": cluster, "cov": None})
     clustered = fit_model(estimate.formula, estimate.trained.data, options)
     if lost := estimate.nobs - clustered.nobs:
@@ -85,13 +126,17 @@ def with_clusters(estimate: FittedModel, cluster: Any) -> FittedModel:
 
 
 def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
+    """The kind of bootstrap that was asked for, or the default for this fit. It raises if that has no meaning."""
     clustered = bool(_clusterings(estimate))
     mixed = bool(estimate.latent.variance_components)
     if mixed and clustered and kind is None:
         raise OptionError(
             'A mixed model\'s bootstrap simulates from the model, and would ignore cluster=. Ask for kind="parametric".'
         )
-    kind = ("parametric" if mixed else "cluster" if clustered else "case") if kind is None else kind
+    if kind is None and mixed:
+        kind = "parametric"
+    elif kind is None:
+        kind = "cluster" if clustered else "case"
     require_choice("kind", kind, KINDS)
     if mixed and kind != "parametric":
         raise OptionError('Resampling would break up a mixed model\'s groups. Use kind="parametric".')
@@ -109,7 +154,10 @@ def _clusterings(estimate: FittedModel) -> dict[str, int]:
 
 
 def _samples(estimate: FittedModel, n: int, kind: str, seed: int | None) -> Iterator[MemoryRows]:
-    """A resample is the fit's own rows with new frequencies, some of them zero, so that its blocks are reused."""
+    """The n samples of this kind.
+
+    A resample is the fit's own rows with new frequencies, some of them zero, so that its blocks are reused.
+    """
     if kind == "parametric":
         single = single_rows(estimate)
         yield from (with_response(single, y) for y in responses(estimate, estimate.family, n, seed))
@@ -127,6 +175,7 @@ def _samples(estimate: FittedModel, n: int, kind: str, seed: int | None) -> Iter
 
 
 def _case_counts(freq: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """An endless series of resamples by case, each as the number of times that every row is drawn."""
     total = int(freq.sum())
     if total > max(MOST_COPIES, len(freq)):
         while True:
@@ -138,7 +187,10 @@ def _case_counts(freq: Array, rng: np.random.Generator) -> Iterator[Array]:
 
 
 def _cluster_counts(freq: Array, clusterings: list[tuple[Array, int]], rng: np.random.Generator) -> Iterator[Array]:
-    """With two clusterings each is resampled by itself, as in Owen's pigeonhole bootstrap."""
+    """An endless series of resamples by cluster, each as the number of times that every row is drawn.
+
+    With two clusterings each is resampled by itself, as in Owen's pigeonhole bootstrap.
+    """
     while True:
         counts = freq
         for codes, size in clusterings:
@@ -147,6 +199,7 @@ def _cluster_counts(freq: Array, clusterings: list[tuple[Array, int]], rng: np.r
 
 
 def _refitted(estimate: FittedModel, rows: MemoryRows) -> Array:
+    """The `_values` of a full refit to a sample. They are NaN where the sample can't estimate the same thing."""
     if (freq := rows.outcome().freq) is not None:
         if not freq.any():
             raise DataError("The resample has no rows.")

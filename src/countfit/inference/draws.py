@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import require_level
-from countfit.inference.parameters import as_shown, dispersion_positions
+from countfit.inference.names import as_shown, dispersion_positions
 from countfit.model.estimate import FittedModel
 from countfit.model.wald import COLUMNS
 from countfit.numerals import UpperBound, p_text

@@ -1,10 +1,14 @@
-"""Finding the names of coefficients and terms in what a user writes. They may hold any character."""
+"""The names by which users know coefficients, terms and parameters such as alpha, and the search for them in text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from countfit.errors import FormulaError, suggestion
+from countfit.model.estimate import FittedModel
+from countfit.numerics.types import Array
 
 Meaning = TypeVar("Meaning")
 
@@ -13,7 +17,7 @@ GOES_ON = re.compile(r"[\w.]|\s*[\[(:]")
 
 
 class Lexicon(Generic[Meaning]):
-    """A set of names with their meanings, which can be found in a user's text.
+    """A set of names with their meanings, which can be found in a user's text. A name may hold any character.
 
     Spacing matters in a plain name, but not inside brackets or around a colon. Backticks never do.
     """
@@ -50,6 +54,44 @@ class Lexicon(Generic[Meaning]):
         if found is None or found[1] != len(text):
             raise FormulaError(f"The fit has nothing named {text[:60]!r}. {suggestion(text, self.meanings)}")
         return self.meanings[found[0]]
+
+
+@np.errstate(all="ignore")
+def as_shown(estimate: FittedModel, name: str, j: int, values: Sequence[float] | Array) -> Array:
+    """The values of coefficient j, converted to those of the parameter `name` if j is a constant dispersion."""
+    if j not in estimate.constants:
+        return np.array(values, dtype=float)
+    constants = [
+        np.where(np.equal(estimate.constants, j), v, estimate.coefficients[estimate.constants]) for v in values
+    ]
+    return np.array([estimate.family.parameters(list(each))[name][0] for each in constants], dtype=float)
+
+
+def dispersion_positions(estimate: FittedModel) -> dict[str, int]:
+    """The constant predictor behind each of theta, alpha and the like."""
+    names = list(estimate.parameters)
+    constants = estimate.constants
+    if not constants:
+        return {}
+    names = [name for name in names if name in estimate.family.parameters([0.0] * len(constants))]
+    return dict(zip(names, constants if len(constants) == len(names) else constants[:1] * len(names), strict=True))
+
+
+def named_parameters(estimate: FittedModel) -> Lexicon[tuple[str, int]]:
+    """The names of all that has a profile or an interval, each with its standard spelling and its position."""
+    positions = {estimate.names[j]: j for j in estimate.shown.tolist()}
+    meanings = {name: (name, j) for name, j in positions.items()}
+    for name, j in dispersion_positions(estimate).items():
+        meanings.setdefault(name, (name, j))
+    for j, name in enumerate(estimate.latent.deviations, estimate.design.size):
+        meanings.setdefault(f"sd({name})", (f"sd({name})", j))
+    return Lexicon(meanings)
+
+
+def is_reversed(estimate: FittedModel, name: str, j: int) -> bool:
+    """Whether the parameter falls as coefficient j rises, as alpha does with log(theta)."""
+    at_zero, at_one = as_shown(estimate, name, j, [0.0, 1.0])
+    return bool(at_one < at_zero)
 
 
 def _letters(text: str) -> str:

@@ -116,9 +116,8 @@ def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
         return None
     if not _unsketched(small) <= _unsketched(large):
         return None
-    variances = sum(
-        key.startswith("var") for key in large.latent.variance_components - small.latent.variance_components
-    )
+    new_components = large.latent.variance_components - small.latent.variance_components
+    variances = sum(key.startswith("var") for key in new_components)
     if not all(_spans_role(smaller, larger, role) for role in smaller.columns):
         return None
     boundary = [role for role, value in added.items() if np.isinf(value)]

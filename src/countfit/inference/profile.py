@@ -7,7 +7,7 @@ import pandas as pd
 
 from countfit.arguments import require_whole
 from countfit.errors import OptionError, require_choice
-from countfit.inference.parameters import as_shown, is_reversed, named_parameters
+from countfit.inference.names import as_shown, is_reversed, named_parameters
 from countfit.inference.profile_search import Profile, profile_of
 from countfit.inference.statistics import require_likelihood
 from countfit.model.estimate import FittedModel
@@ -21,7 +21,7 @@ from countfit.progress import tracked
 def profile_bounds(
     estimate: FittedModel, positions: Sequence[int], level: float, alternative: str = "two-sided"
 ) -> tuple[Array, Array]:
-    """The lower and the upper ends for these of the P coefficients."""
+    """The lower and the upper ends of the profile intervals for these of the P coefficients."""
     require_likelihood(estimate, "A profile interval")
     require_choice("alternative", alternative, ALTERNATIVES)
     critical = critical_value(level, estimate.df, alternative)
@@ -37,7 +37,10 @@ def profile_bounds(
 
 
 def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: float, method: str) -> pd.DataFrame:
-    """For coefficients, dispersion parameters and random deviations. Wald intervals for those two use logs."""
+    """The table of intervals for coefficients, dispersion parameters and random effects' standard deviations.
+
+    Wald intervals for the last two are made on the log scale.
+    """
     require_choice("method", method, ("profile", "wald"))
     lexicon = named_parameters(estimate)
     wanted = list(lexicon.meanings) if names is None else names if isinstance(names, list | tuple) else [names]
@@ -58,7 +61,9 @@ def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: flo
 def profile_curve(
     estimate: FittedModel, name: str, values: Sequence[float] | None = None, level: float = 0.999, points: int = 41
 ) -> pd.DataFrame:
-    """A row for each value of a coefficient, or of a parameter such as alpha; by default, across the `level` interval.
+    """The profile likelihood of a coefficient, or of a parameter such as alpha, with a row for each value.
+
+    By default the values span the `level` interval.
 
     `statistic` is the likelihood-ratio chi-square of that value, `signed_root` its root with the sign of
     value - estimate, and `loglik` the profile log-likelihood (penalized, if the fit is; NaN for a quasi family).
@@ -86,11 +91,12 @@ def profile_curve(
 
 
 def _grid(profile: Profile, critical: float, points: int) -> Array:
+    """Evenly spaced values across the profile interval, with the estimate among them. An infinite end is cut off."""
     low, high = (profile.bound(side, critical) for side in (-1, 1))
     finite = [value for value in (low, profile.centre, high) if np.isfinite(value)] or [0.0]
-    reach = max(2 * np.ptp(finite), 6 * profile.natural_step)
+    extent = max(2 * np.ptp(finite), 6 * profile.natural_step)
     grid = np.linspace(
-        low if np.isfinite(low) else finite[0] - reach, high if np.isfinite(high) else finite[-1] + reach, points
+        low if np.isfinite(low) else finite[0] - extent, high if np.isfinite(high) else finite[-1] + extent, points
     )
     if np.isfinite(profile.centre) and points > 2:
         grid[1 + np.abs(grid[1:-1] - profile.centre).argmin()] = profile.centre
@@ -99,7 +105,7 @@ def _grid(profile: Profile, critical: float, points: int) -> Array:
 
 @np.errstate(all="ignore")
 def _given_values(estimate: FittedModel, name: str, j: int, values: Sequence[float]) -> tuple[Array, Array]:
-    """As the user gave them, and as values of coefficient j."""
+    """The user's values of a parameter, both as given and as values of coefficient j."""
     shown = pd.to_numeric(np.ravel(values), errors="coerce").astype(float)
     grid = shown
     if j in estimate.constants:
@@ -107,5 +113,6 @@ def _given_values(estimate: FittedModel, name: str, j: int, values: Sequence[flo
     if j >= estimate.design.size and (grid < 0).any():
         raise OptionError(f"{name!r} is a standard deviation, so its values can't be negative.")
     if not (np.isfinite(grid).all() and np.allclose(as_shown(estimate, name, j, grid), shown)):
-        raise OptionError(f"The values of {name!r} must be finite numbers{', above 0' * (j in estimate.constants)}.")
+        limit = ", above 0" if j in estimate.constants else ""
+        raise OptionError(f"The values of {name!r} must be finite numbers{limit}.")
     return shown, grid

@@ -16,6 +16,17 @@ FAR = 30.0
 MOST_DOUBLINGS = 24
 # A profile is far from quadratic if its bound differs from Wald's by this share.
 BENT = 0.2
+# The quick bound stands if a full refit there gives a root that is no more than this below the critical value.
+CONFIRMED = 1e-4
+# A profile has levelled off if a doubled step changes its root by less than the first, and that is over the second.
+LEVEL_CHANGE = 1e-7
+LEVEL_HEIGHT = 1e-3
+# A bound is found to this share of the bracket around it.
+BOUND_TOLERANCE = 1e-10
+# Stands for the infinite root of a failed refit, since Brent's method needs finite values.
+LARGEST_ROOT = 1e6
+# A root further than this from the critical value, at the end of the search, shows a jump in the profile.
+JUMP = 0.01
 
 
 class Profile:
@@ -47,18 +58,19 @@ class Profile:
                 self._roots[value] = np.sqrt(
                     scaled_drop(fit.minus_twice_loglik - self.estimate.minus_twice_loglik, self.estimate.scale)
                 )
-                self._fits |= {value: fit} if fit.is_interior else {}
+                if fit.is_interior:
+                    self._fits[value] = fit
         return self._roots[value]
 
     def height(self, value: float) -> float:
-        """`root` for a curve, which needs no estimates there, and so can stop sooner."""
+        """The `root` for a curve, which needs no estimates at the value and so can stop sooner."""
         if self.surface is None or not np.isfinite(value):
             return self.root(value)
         drop = self.surface.drop(picking(self.estimate, [self.j]), np.array([value]), alone=False)
         return self.root(value) if drop is None else float(np.sqrt(scaled_drop(drop, self.estimate.scale)))
 
     def bound(self, side: int, critical: float) -> float:
-        """Where the signed root reaches `critical`, on this side of the estimate."""
+        """The value at which the signed root reaches `critical`, on this side of the estimate."""
         estimate = self.estimate
         if self.j in estimate.aliased or not np.isfinite(critical * estimate.scale):
             return np.nan
@@ -73,7 +85,7 @@ class Profile:
             # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
             bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
             doubtful = estimate.family.starting_models() and (bends or self.surface.gap_to_rival < drop)
-            if not doubtful or self.root(end) > critical - 1e-4:
+            if not doubtful or self.root(end) > critical - CONFIRMED:
                 return end
         for _ in range(3):
             if not np.isnan(end := self._searched(side, critical)):
@@ -88,20 +100,29 @@ class Profile:
         return np.nan
 
     def _described(self) -> tuple[str, float, float]:
+        """The parameter's name, estimate and standard error."""
         estimate = self.estimate
         j = self.j
         return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
 
     def _holding(self, value: float) -> FittedModel:
+        """The fit with the parameter held at this value."""
         return self.estimate.restricted(picking(self.estimate, [self.j]), np.array([value]), self._start(value))
 
     def _start(self, value: float) -> FittedModel:
-        """The nearest fit on the estimate's side follows its ridge; one from further out may be on a lower one."""
+        """The fit to start from when the parameter is held at this value.
+
+        The nearest fit on the estimate's side follows its ridge; one from further out may be on a lower one.
+        """
         low, high = sorted([value, self.centre])
         between = [known for known in self._fits if low < known < high]
         return self._fits[min(between, key=lambda known: abs(known - value))] if between else self.estimate
 
     def _searched(self, side: int, critical: float) -> float:
+        """The bound on this side, found by doubling steps until it is passed.
+
+        It is infinite if the profile levels off.
+        """
         natural = self.natural_step
         start = last = self.centre if np.isfinite(self.centre) else 0.0
         step = min(critical * self.error, 4 * natural) if self.error > 0 else natural
@@ -111,28 +132,33 @@ class Profile:
         for doubling in range(MOST_DOUBLINGS):
             value = start + heading * step * 2**doubling
             if (self.root(value) < critical) != (heading == side):
-                inside, outside = (last, value) if heading == side else (value, last)
-                return self._between(inside, outside, critical, start)
-            levelled = abs(self.root(value) - self.root(last)) < 1e-7 and self.root(value) > 1e-3
+                if heading == side:
+                    return self._between(last, value, critical, start)
+                return self._between(value, last, critical, start)
+            levelled = abs(self.root(value) - self.root(last)) < LEVEL_CHANGE and self.root(value) > LEVEL_HEIGHT
             if levelled and abs(value - start) > FAR * natural:
                 break
             last = value
         return heading * np.inf
 
     def _between(self, inside: float, outside: float, critical: float, start: float) -> float:
+        """The bound between a value inside the interval and one outside; NaN if refits fail or the profile jumps."""
         from scipy.optimize import brentq
 
-        tolerance = 1e-10 * abs(outside - inside)
+        tolerance = BOUND_TOLERANCE * abs(outside - inside)
         has_edges = bool(self.estimate.likelihood.bounds)
         # The edge of a link's domain is a bound, and worth finding. The place where refits begin to fail isn't.
         for _ in range(33 if has_edges else 8):
             if np.isfinite(self.root(outside)):
                 break
             middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if self.root(middle) < critical else (inside, middle)
+            if self.root(middle) < critical:
+                inside = middle
+            else:
+                outside = middle
         if np.isfinite(self.root(outside)):
-            end = brentq(lambda value: min(self.root(value), 1e6) - critical, inside, outside, xtol=tolerance)
-            if has_edges or abs(self.root(end) - critical) < 0.01:
+            end = brentq(lambda value: min(self.root(value), LARGEST_ROOT) - critical, inside, outside, xtol=tolerance)
+            if has_edges or abs(self.root(end) - critical) < JUMP:
                 return end
         elif has_edges:
             return inside  # the link allows no further value
@@ -142,7 +168,7 @@ class Profile:
 
 
 class DeviationProfile(Profile):
-    """Of a random effect's standard deviation. Those follow the P coefficients in the numbering."""
+    """The profile of a random effect's standard deviation. Those follow the P coefficients in the numbering."""
 
     @property
     def column(self) -> int:
@@ -153,6 +179,7 @@ class DeviationProfile(Profile):
         return self.estimate.latent.deviation_step(self.column)
 
     def _described(self) -> tuple[str, float, float]:
+        """The standard deviation's name, estimate and standard error."""
         value, error = self.estimate.random_table(0.95).to_numpy()[self.column, :2]
         return f"sd({list(self.estimate.latent.deviations)[self.column]})", float(value), float(error)
 
@@ -160,6 +187,7 @@ class DeviationProfile(Profile):
         return self._start(value).with_deviation(self.column, value)
 
     def _searched(self, side: int, critical: float) -> float:
+        """The bound on this side. The lower one is zero if the test doesn't reject that."""
         if side > 0:
             return super()._searched(side, critical)
         return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)

@@ -13,9 +13,20 @@ from countfit.numerics.types import Array
 from countfit.warning import warn
 
 METHODS = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
+# A robust covariance with a condition estimate above this is singular, as it is with too few clusters.
+ROBUST_CONDITION = 1e12
+# A direction at a limit has next to no information: less than the first. So that its rounding isn't scaled up, this
+# share of the least other diagonal entry is added to each.
+NO_INFORMATION = 1e-12
+DIAGONAL_FLOOR = 1e-6
+# An eigenvalue of the scaled information below this is negative, and not a rounded zero.
+NEGATIVE_EIGENVALUE = -1e-4
+# A likelihood ratio below this is more than the error of convergence, and shows a local maximum.
+NEGATIVE_RATIO = -0.01
 
 
 def require_likelihood(estimate: FittedModel, what: str) -> None:
+    """Raise if the fit has robust or clustered errors, which a method based on the likelihood would ignore."""
     if estimate.options.is_robust:
         option = "cov" if estimate.options.cluster is None else "cluster"
         raise OptionError(
@@ -25,7 +36,7 @@ def require_likelihood(estimate: FittedModel, what: str) -> None:
 
 
 class Statistics:
-    """One method on one fit. It remembers its refits, as the terms of an analysis of deviance share them."""
+    """The test statistics of one fit by one method. It keeps its refits, which the terms of an anova share."""
 
     def __init__(self, estimate: FittedModel, method: str) -> None:
         require_choice("method", method, METHODS)
@@ -39,7 +50,7 @@ class Statistics:
 
     @np.errstate(all="ignore")
     def chi2(self, null: Hypothesis, within: Hypothesis | None = None) -> float:
-        """Of `null` against the model, or against the model under `within`, which `null` includes."""
+        """The statistic of `null` against the model, or against the model under `within`, which `null` includes."""
         within = within if within is not None and within.df else None
         if self.method == "score":
             return self._score(null, within)[0]
@@ -62,6 +73,10 @@ class Statistics:
         return Surface.of(self.estimate)
 
     def _drop(self, null: Hypothesis, alone: bool) -> float:
+        """The rise in minus twice the log-likelihood under a hypothesis.
+
+        `alone` says that no other is taken from it.
+        """
         if null not in self._drops:
             drop = self._surface.drop(null.contrast_matrix, null.targets, alone) if self._surface else None
             if drop is None:
@@ -73,7 +88,7 @@ class Statistics:
         return self._drops[null]
 
     def _wald(self, null: Hypothesis) -> float:
-        """NaN if an estimate is infinite, or the covariance singular."""
+        """Wald's statistic. It is NaN if an estimate is infinite, or the covariance singular."""
         estimate = self.estimate
         contrast_matrix = null.contrast_matrix
         targets = null.targets
@@ -82,7 +97,7 @@ class Statistics:
             if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
                 break
             factor = linear.cholesky(covariance)
-            limit = 1e12 if estimate.options.is_robust else linear.ILL_CONDITIONED
+            limit = ROBUST_CONDITION if estimate.options.is_robust else linear.ILL_CONDITIONED
             if factor is not None and linear.condition_estimate(factor, covariance.diagonal()) < limit:
                 return float((values - targets) @ linear.solve(factor, values - targets))
             if estimate.likelihood.active_tolerance:
@@ -94,7 +109,7 @@ class Statistics:
         return np.nan
 
     def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Array]:
-        """The statistic, and the scoring step from the restricted fit."""
+        """The score statistic, and the scoring step from the restricted fit."""
         estimate = self.estimate
         gradient, information = estimate.score_at(estimate.restricted(null.contrast_matrix, null.targets))
         if within is not None:
@@ -110,19 +125,19 @@ class Statistics:
 
 
 def _is_indefinite(information: Array) -> bool:
-    """An observed information can be, away from the maximum. Directions at a limit have next to none."""
+    """Whether an information has a clearly negative eigenvalue, as an observed one can away from the maximum."""
     diagonal = np.abs(information.diagonal())
     if not np.isfinite(information).all():
         return True
-    floor = 1e-6 * diagonal.min(initial=1.0, where=diagonal > 1e-12)
-    return bool(linear.scaled_spectrum(information, diagonal + floor)[0].min() < -1e-4)
+    floor = DIAGONAL_FLOOR * diagonal.min(initial=1.0, where=diagonal > NO_INFORMATION)
+    return bool(linear.scaled_spectrum(information, diagonal + floor)[0].min() < NEGATIVE_EIGENVALUE)
 
 
 def scaled_drop(drop: float, scale: float) -> float:
-    """A likelihood-ratio statistic from the rise in `misfit`."""
+    """The likelihood-ratio statistic from a rise in minus twice the log-likelihood. It is never negative."""
     with np.errstate(all="ignore"):
         chi2 = float(np.float64(drop) / scale)
-    if chi2 < -0.01:
+    if chi2 < NEGATIVE_RATIO:
         warn(
             "The smaller model reached a higher likelihood than the larger, which is therefore at a local maximum. "
             "The statistic is given as 0; simplify the larger model."
@@ -131,6 +146,7 @@ def scaled_drop(drop: float, scale: float) -> float:
 
 
 def why_no_value(estimate: FittedModel, method: str) -> str:
+    """The sentence that explains a statistic of NaN."""
     if estimate.options.is_robust and estimate.is_interior:
         return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
     if not estimate.scale > 0:

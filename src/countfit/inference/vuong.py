@@ -11,8 +11,12 @@ from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import ALTERNATIVES, p_value
 from countfit.numerics.types import Array
 
+# If the rows' log-likelihood ratios have a standard deviation below this, the fits differ only by convergence error.
+SAME_FIT = 1e-7
+
 
 def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided") -> Test:
+    """Vuong's uncorrected z test, which is positive in favour of the first fit. It has no p-value for nested fits."""
     require_choice("alternative", alternative, ALTERNATIVES)
     for estimate in (first, second):
         require_distribution(estimate, "Vuong's test")
@@ -25,7 +29,7 @@ def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided
     freq = first.collect(lambda block, _: block.outcome.copies)
     mean = np.average(gaps, weights=freq)
     spread = np.sqrt((gaps - mean) ** 2 @ freq / max(first.nobs - 1, 1))
-    if not spread > 1e-7:
+    if not spread > SAME_FIT:
         return Test("Vuong's test", np.nan, None, np.nan, note="The two fits give every row the same probability.")
     z = float(np.sqrt(first.nobs) * mean / spread)
     for smaller, larger, place in ((one, other, "first"), (other, one, "second")):
@@ -40,6 +44,7 @@ def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided
 
 
 def _row_logliks(estimate: FittedModel) -> Array:
+    """The log-likelihood of each row, with any free scale at its maximum-likelihood value."""
     family = estimate.family
     scale = estimate.likelihood_scale
     return estimate.collect(lambda block, eta: family.row_loglik(block.outcome, eta, scale))
