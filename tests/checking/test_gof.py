@@ -41,7 +41,7 @@ def test_the_default_p_values_are_uniform():
 
 def test_the_cumulants_of_x2_have_the_poissons_closed_form():
     data = pd.DataFrame({"y": [0, 1, 1, 2, 6] * 100})
-    bias, variance, third = moments.spreads(cf.fit("y ~ 1", data)._estimate, 0)[PEARSON]
+    bias, variance, third = moments.centred_cumulants(cf.fit("y ~ 1", data)._estimate, 0)[PEARSON]
     assert (bias, variance, third) == pytest.approx((-1, 2 * 500, 500 * (8 + 4 / 2)), rel=1e-3)
 
 

@@ -35,7 +35,7 @@ def gradient_of_linear(estimate: FittedModel, weights: Array) -> Array:
 def undetermined(estimate: FittedModel, predictors: list[int]) -> Callable[[Block, Eta], Array] | None:
     """The function that marks a block's non-estimable rows; None if the fit can have none.
 
-    It holds none of the fit's rows, where that is possible, so that it can be sent to a worker.
+    It holds none of the fit's rows, so that it can be sent to a worker.
     """
     if not (estimate.likelihood.limit or estimate.aliases):
         return None
