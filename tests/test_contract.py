@@ -1,4 +1,4 @@
-"""Every public member of a fit, on every family: it works, or says why it has no meaning there."""
+"""Every public member of a fit, on every family: a table of which work, and which say why they have no meaning."""
 
 import warnings
 
@@ -27,21 +27,68 @@ MEMBERS = dict.fromkeys(name for name in dir(cf.Fit) if not callable(getattr(cf.
     "update": (". ~ x",),
     "zero_inflation": (),
 }
-# What no fit may refuse.
-ALWAYS = {"anova", "coef", "confint", "effects", "explain", "fitted", "means", "predict", "report", "save", "test"}
+PLOTS = dict.fromkeys(["curve", "forest", "frequencies", "influence", "linearity", "predictors", "qq", "ranef"], ())
+PLOTS |= dict.fromkeys(["residuals", "response", "rootogram", "scatter", "variance"], ()) | {"profile": ("SLOPE",)}
+# The calls that some fit refuses. Every other member and plot must work on every fit.
+COLUMNS = {
+    "abs": ["absorbed_effects"],
+    "ran": ["ranef", "random_table", "plot.ranef"],
+    "pos": ["posterior"],
+    "sim": ["simulate"],
+    "int": ["predict_interval"],
+    "pro": ["probabilities", "marginal", "plot.frequencies", "plot.rootogram"],
+    "zer": ["zero_inflation"],
+    "dis": ["overdispersion"],
+    "var": ["plot.variance"],
+    "lin": ["plot.linearity"],
+}
+# + works, and - refuses. The binomial responses are 0 or 1.
+TABLE = """
+                   abs ran pos sim int pro zer dis var lin
+poisson             -   -   +   +   +   +   +   +   +   +
+quasipoisson        -   -   -   -   -   -   -   +   +   +
+negbin              -   -   +   +   +   +   +   +   +   +
+negbin1             -   -   +   +   +   +   +   +   +   +
+zip                 -   -   +   +   +   +   +   +   +   +
+zinb                -   -   +   +   +   +   +   +   +   +
+hurdle_poisson      -   -   +   +   +   +   +   +   +   +
+hurdle_negbin       -   -   +   +   +   +   +   +   +   +
+truncated_poisson   -   -   +   +   +   +   -   +   +   +
+truncated_negbin    -   -   +   +   +   +   -   +   +   +
+genpoisson          -   -   +   +   +   +   +   +   +   +
+compoisson          -   -   +   +   +   +   +   +   +   +
+gaussian            -   -   +   +   +   -   -   -   +   +
+binomial            -   -   +   +   +   +   -   -   -   +
+quasibinomial       -   -   -   -   -   -   -   -   -   +
+gamma               -   -   +   +   +   -   -   -   +   +
+multinomial         -   -   +   +   -   +   -   -   -   -
+mixed               -   +   -   +   +   +   +   +   +   +
+absorbed            +   -   -   +   +   +   +   +   +   +
+"""
+HEADER, *ROWS = (line.split() for line in TABLE.strip().splitlines())
+REFUSED = {
+    model: {call for column, mark in zip(HEADER, marks, strict=True) if mark == "-" for call in COLUMNS[column]}
+    for model, *marks in ROWS
+}
 MODELS = {name: ("y ~ x + g", {"family": name}) for name in FAMILIES}
 MODELS |= {"mixed": ("y ~ x + g + (1 | site)", {}), "absorbed": ("y ~ x + g", {"absorb": ["site"]})}
 
 
 @pytest.fixture(scope="module", params=MODELS)
-def fit(request):
-    formula, options = MODELS[request.param]
-    rng, rows = np.random.default_rng(7), 320
+def model(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fit(model):
+    formula, options = MODELS[model]
+    rng = np.random.default_rng(7)
+    rows = 320
     data = pd.DataFrame({"x": rng.normal(size=rows), "g": rng.choice(["a", "b"], rows), "site": np.arange(rows) % 8})
     y = rng.poisson(np.exp(1 + 0.3 * data.x + 0.05 * data.site) * rng.gamma(6, 1 / 6, rows)) * (rng.random(rows) > 0.1)
-    response = FAMILIES[options.get("family", "poisson")][0].response
-    y = {"proportion": y > 2, "category": np.digitize(y, [2, 5])}.get(response, y)
-    return cf.fit(formula, data.assign(y=y + 1 if request.param.startswith(("trunc", "gamma")) else y), **options)
+    support = FAMILIES[options.get("family", "poisson")][0].support
+    y = {"trials": y > 2, "nominal": np.digitize(y, [2, 5])}.get(support, y)
+    return cf.fit(formula, data.assign(y=y + 1 if model.startswith(("trunc", "gamma")) else y), **options)
 
 
 def outcome(owner, name, arguments, fit):
@@ -60,17 +107,28 @@ def test_every_member_is_listed():
     assert set(MEMBERS) == {name for name in dir(cf.Fit) if name[0] != "_"}
 
 
-def test_members(fit, tmp_path, monkeypatch):
+def test_every_model_has_a_row():
+    assert set(REFUSED) == set(MODELS)
+
+
+def refusals(results):
+    return {name for name, result in results.items() if isinstance(result, Exception)}
+
+
+def test_members(model, fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = {name: outcome(fit, name, arguments, fit) for name, arguments in MEMBERS.items()}
-    assert not ALWAYS & {name for name, result in results.items() if isinstance(result, Exception)}
+    assert refusals(results) == REFUSED[model] & MEMBERS.keys()
     for name in ("table", "predict", "effects", "means", "contrasts", "ratio"):
         assert np.isfinite(results[name][["estimate", "std_error", "conf_low", "conf_high"]]).all(axis=None), name
     assert results["anova"]["p_value"].between(0, 1).all()
     pd.testing.assert_frame_equal(cf.load("model.json").predict(NEW), results["predict"])
 
 
-def test_plots(fit):
-    for name in (name for name in dir(fit.plot) if name[0] != "_"):
-        result = outcome(fit.plot, name, ("SLOPE",) if name == "profile" else (), fit)
-        assert isinstance(result, Exception) or (isinstance(result, Figure) and result.axes[0].has_data()), name
+def test_plots(model, fit):
+    assert set(PLOTS) == {name for name in dir(fit.plot) if name[0] != "_"}
+    results = {f"plot.{name}": outcome(fit.plot, name, arguments, fit) for name, arguments in PLOTS.items()}
+    assert refusals(results) == REFUSED[model] - MEMBERS.keys()
+    for name in results.keys() - REFUSED[model]:
+        assert isinstance(results[name], Figure), name
+        assert results[name].axes[0].has_data(), name

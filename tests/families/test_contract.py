@@ -8,10 +8,11 @@ import pytest
 
 import countfit as cf
 from countfit.design import memory
-from countfit.families import FAMILIES, Outcome, make_family
+from countfit.families import ALL_FAMILIES, FAMILIES, Outcome, make_family
 
 SETTINGS = [(name, link, None) for name, (base, _) in FAMILIES.items() for link in base.links if "quasi" not in name]
 SETTINGS += [(name, None, link) for name in ("zip", "hurdle_negbin") for link in ("probit", "cloglog", "cauchit")]
+SETTINGS += [(name, None, None) for name in ALL_FAMILIES if name not in FAMILIES]
 every_setting = pytest.mark.parametrize("setting", SETTINGS, ids=lambda s: "-".join(filter(None, s)))
 every_name = pytest.mark.parametrize("name", FAMILIES)
 
@@ -19,15 +20,15 @@ every_name = pytest.mark.parametrize("name", FAMILIES)
 def situation(setting, size=12, tails=False):
     family = make_family(*setting).with_categories("abc")
     rng = np.random.default_rng(3)
-    bounded = family.response in ("proportion", "category")
+    bounded = family.support in ("trials", "nominal")
     mean = rng.uniform(0.1, 0.9, size) if bounded else rng.uniform(0.3, 6, size)
     if tails:
         mean = np.resize([1e-7, 1e-3, 0.999] if bounded else [1e-7, 1e-3, 300.0], size)
     eta = [family.link(mean), *(rng.uniform(0.1, 0.8, size) * (8 if tails else 1) for _ in family.parts[1:])]
     obs = Outcome(np.zeros(size), None if bounded else rng.uniform(0.5, 2, size))
-    if family.response == "proportion":
+    if family.support == "trials":
         obs.trials = rng.integers(1, 9, size).astype(float)
-    if tails and family.name == "genpoisson":
+    if tails and family.name.endswith("genpoisson"):
         eta[1] /= 8
     moderate = [family.link(np.full(size, 0.5 if bounded else 2.0)), *[np.full(size, 0.3)] * (len(eta) - 1)]
     return family, obs.with_y(family.sample(obs, moderate, rng)), eta
@@ -127,7 +128,9 @@ def test_the_closed_form_of_the_expected_information_is_the_sum_over_counts(sett
         summed, closed = cf.CountFamily.expected(family, obs, eta), family.expected(obs, eta)
         held = family.expected_held(obs, eta)
     for (k, j), value in summed.items():
-        allowed = 1e-8 * np.sqrt(summed[k, k] * summed[j, j]) + 1e-300
+        # At a mean of 1e-7 the sum itself stops short, where the counts have a long tail.
+        floor = 1e-11 if setting[0] in ("zi_negbin1", "zi_genpoisson") else 1e-300
+        allowed = 1e-8 * np.sqrt(summed[k, k] * summed[j, j]) + floor
         assert np.all(np.abs(closed.get((k, j), 0.0) - value) <= allowed)
         if (k, j) in family.without_dispersion(summed):
             assert np.all(np.abs(held.get((k, j), 0.0) - value) <= allowed)
@@ -137,9 +140,9 @@ def table_for(name, size=400):
     rng = np.random.default_rng(5)
     data = pd.DataFrame({"x": rng.normal(size=size), "g": rng.choice(list("abc"), size), "n": rng.integers(0, 4, size)})
     counts = rng.poisson(np.exp(1 + 0.4 * data.x) * rng.gamma(3, 1 / 3, size)) * (rng.random(size) > 0.2)
-    response = FAMILIES[name][0].response
-    y = {"proportion": counts > 2, "category": np.minimum(counts, 2)}.get(
-        response, counts + (name.startswith(("trunc", "gamma")))
+    support = FAMILIES[name][0].support
+    y = {"trials": counts > 2, "nominal": np.minimum(counts, 2)}.get(
+        support, counts + (name.startswith(("trunc", "gamma")))
     )
     return data.assign(y=y)
 

@@ -143,3 +143,11 @@ def test_truncated_ones_at_their_limit_add_nothing_to_pearsons_statistic():
     whole = cf.fit("y ~ g", data, "truncated_poisson", exposure="t")
     rest = cf.fit("y ~ 1", data.tail(3), "truncated_poisson", exposure="t")
     assert whole.pearson_chi2 == pytest.approx(rest.pearson_chi2)
+
+
+@pytest.mark.parametrize("link", ["sqrt", "identity", "inverse"])
+@pytest.mark.parametrize("family", ["compoisson", "zi_compoisson", "hurdle_compoisson", "negbin1", "genpoisson"])
+def test_with_one_factor_every_link_reaches_the_same_likelihood(family, link):
+    g = np.arange(40) % 2
+    data = {"g": g, "y": np.random.default_rng(1).negative_binomial(3, 3 / (6 + 2 * g))}
+    assert cf.fit("y ~ g", data, family, link=link).loglik == pytest.approx(cf.fit("y ~ g", data, family).loglik)

@@ -55,7 +55,7 @@ def check_family(family: FamilyLike, *, link: LinkName | None = None) -> None:
     Raises
     ------
     OptionError
-        With a line for each method that is wrong: where, what it gives, and what it should.
+        With a sentence for each method that is wrong: where, what it gives, and what it should.
 
     Examples
     --------
@@ -73,7 +73,7 @@ def check_family(family: FamilyLike, *, link: LinkName | None = None) -> None:
         # The other checks take `loglik` as the truth, so they mean nothing unless it passes.
         faults = _faults(cases, {"loglik": _check_loglik}) or _faults(cases, _checks_for(made))
     if faults:
-        raise OptionError("\n- ".join([f"The {made.name} family fails its checks:", *faults]))
+        raise OptionError(" ".join([f"The {made.name} family fails its checks.", *faults]))
 
 
 @dataclass(frozen=True)
@@ -223,9 +223,9 @@ def _faults(cases: list[Case], checks: dict[str, Check]) -> list[str]:
             try:
                 fault = next(check(case), None)
             except Exception as error:
-                fault = f"it raised {type(error).__name__}: {error}"
+                fault = f"it raised {type(error).__name__}: {error}."
             if fault:
-                faults.append(f"{method}, at {case}: {fault}")
+                faults.append(f"In {method}(), at {case}: {fault}")
                 break
     return faults
 
@@ -313,7 +313,7 @@ def _check_sample(case: Case) -> Iterator[str]:
     yield from _compare(f"the mean of {DRAWS} draws", average, mean, allowed=DRAW_ERRORS * np.sqrt(variance / DRAWS))
     shares = (draws <= case.typical[:, None]).mean(axis=1)
     allowed = DRAW_ERRORS * (np.sqrt(np.abs(case.below * (1 - case.below)) / DRAWS) + 1 / DRAWS)
-    yield from _compare("the share of draws at or below y", shares, case.below, case.typical, allowed)
+    yield from _compare("the share of draws up to y", shares, case.below, case.typical, allowed)
 
 
 def _check_deviance(case: Case) -> Iterator[str]:

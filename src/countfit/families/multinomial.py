@@ -31,7 +31,7 @@ class Multinomial(Family):
         self.categories = tuple(categories)
 
     def with_categories(self, categories: Sequence[object]) -> Family:
-        return Multinomial(self.link.name, categories)
+        return type(self)(self.link.name, categories)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:

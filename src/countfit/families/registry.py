@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from countfit.errors import OptionError, require_choice
 from countfit.families.base import Family
+from countfit.families.counts import CountFamily
 from countfit.families.negbin import NegativeBinomial
 from countfit.families.poisson import Poisson
 from countfit.families.truncated import Truncated, Wrapper
@@ -62,6 +63,8 @@ def make_family(
     if isinstance(family, Family):
         if link not in (None, family.link.name) or zero_link is not None or theta is not None:
             raise OptionError("With a Family object, give the link and any other setting to its constructor.")
+        if family.support == "counts" and not isinstance(family, CountFamily):
+            raise OptionError(f"The {family.name} family is one of counts, so it must subclass cf.CountFamily.")
         return family
     if isinstance(family, type) and issubclass(family, Family):
         return make_family(family(link), None, zero_link, theta)
