@@ -77,3 +77,14 @@ def test_bad_arguments_name_the_remedy(fits, options, message):
 def test_latex_spells_the_symbols_that_pdflatex_cannot_read(fits):
     latex = cf.side_by_side(fits, labels={"ment": "\u226565 \u03bcg \u03c9"}).to_latex()
     assert r"$\geq$65 $\mu$g $\omega$ &" in latex
+
+
+def test_an_offset_of_log_exposure_is_listed_as_the_exposure():
+    ships = cf.datasets.load("ships").query("service > 0")
+    fits = [
+        cf.fit("incidents ~ year", ships, exposure="service"),
+        cf.fit("incidents ~ year + offset(log(service))", ships),
+        cf.fit("incidents ~ year", ships, exposure=ships["service"].to_numpy()),
+        cf.fit("incidents ~ year", ships),
+    ]
+    assert cf.side_by_side(fits).to_pandas().loc["Exposure"].tolist() == ["service", "service", "as given", ""]

@@ -1,4 +1,4 @@
-"""A mixed model's groups, in the order of their effects."""
+"""The caterpillar plot: a mixed model's groups, in the order of their effects."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,8 +15,9 @@ MOST_LINES = 300
 def caterpillar(
     ax: Axes, estimate: FittedModel, group: str | None, term: str | None, level: float, resize: bool
 ) -> None:
+    """Draw one term's random effects in order, with intervals. With `resize`, the figure's height follows."""
     estimate.latent.require_random_effects("A caterpillar plot")
-    reach = critical_value(level, None)
+    critical = critical_value(level, None)
     modes = estimate.latent.level_effects("estimate")
     errors = estimate.latent.level_effects("std_error")
     group = next(iter(modes)) if group is None else group
@@ -26,7 +27,7 @@ def caterpillar(
     order = np.argsort(modes[group][term].to_numpy(), kind="stable")
     ranks = np.unique(np.linspace(0, len(order) - 1, MOST_LINES).round().astype(np.intp))
     values = modes[group][term].to_numpy()[order[ranks]]
-    margins = reach * errors[group][term].to_numpy()[order[ranks]]
+    margins = critical * errors[group][term].to_numpy()[order[ranks]]
     is_named = len(order) <= NAMED_LEVELS
     colour = style.COLOURS[0]
     at = ranks if is_named else ranks + 1
@@ -42,7 +43,9 @@ def caterpillar(
         levels = [":".join(map(str, key)) if isinstance(key, tuple) else key for key in modes[group].index[order]]
         style.level_ticks(ax, levels, vertical=True, most=22)
     note = f"With {100 * level:g}% intervals."
-    note += f" {len(ranks)} of {len(order):,} levels, evenly by rank." * (len(ranks) < len(order))
-    note += " The variance is estimated as zero." * (not margins.any())
+    if len(ranks) < len(order):
+        note += f" {len(ranks)} of {len(order):,} levels, evenly by rank."
+    if not margins.any():
+        note += " The variance is estimated as zero."
     x = f"Departure in {style.short(term)}, on the {estimate.family.link.name} scale"
     style.finish(ax, f"Random effects of {style.short(group)}", x, "" if is_named else "Rank", note=note)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from countfit.choices import ResidualKind
 from countfit.errors import OptionError
 from countfit.model.estimate import FittedModel
 from countfit.plots import (
@@ -24,8 +25,6 @@ from countfit.plots import (
 from countfit.plots.binning import BinChoice
 from countfit.plots.observations import Observations
 from countfit.plots.series import Model, named
-
-ResidualKind = Literal["quantile", "deviance", "pearson", "response", "working"]
 
 
 class Plots:

@@ -10,7 +10,7 @@ from countfit.plots import caterpillar, curves, distributions, forest
 from countfit.plots.observations import Observations
 from countfit.plots.series import named
 from countfit.plots.style import short
-from countfit.report.page import Chapter, Pairs, Picture, Table, Text, tabulated
+from countfit.report.page import Chapter, PageTable, Pairs, Picture, Text, tabulated
 from countfit.report.pictures import picture
 from countfit.report.summary import Section, Summary
 
@@ -23,11 +23,12 @@ REFITTED_CELLS = 200_000
 MOST_TESTED_TERMS = 40
 
 
-def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
-    estimate = seen.estimate
+def effects_chapter(sample: Observations, summary: Summary) -> Chapter:
+    """The chapter with the coefficients, the tests of whole terms, and plots of the effects."""
+    estimate = sample.estimate
     chapter = Chapter("Effects")
     chapter.add(Pairs([("Model", summary.title), *summary.model[1:], *summary.statistics]))
-    chapter.add(*(Table(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
+    chapter.add(*(PageTable(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
     with chapter.attempt("tests of whole terms"):
         chapter.add(*_term_tests(estimate))
     if _slopes(estimate) > 1:
@@ -39,9 +40,9 @@ def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
         is_long = len(estimate.shown) > 10
         with chapter.attempt("the forest plot"):
             chapter.add(picture("estimates", reading, forest.forest, named([estimate]), None, LEVEL, is_long))
-    for name in leading_predictors(seen)[:MOST_CURVES]:
+    for name in leading_predictors(sample)[:MOST_CURVES]:
         with chapter.attempt(f"the fit by {name}"):
-            chapter.add(_curve(seen, name))
+            chapter.add(_curve(sample, name))
     if groupings := list(estimate.latent.groupings):
         reading = "How far each group lies from the typical one. Groups with few rows are drawn towards zero."
         for grouping in groupings[:MOST_GROUPINGS]:
@@ -50,27 +51,28 @@ def effects_chapter(seen: Observations, summary: Summary) -> Chapter:
     return chapter
 
 
-def data_chapter(seen: Observations, description: str) -> Chapter:
+def data_chapter(sample: Observations, description: str) -> Chapter:
+    """The chapter with plots of the response and the leading predictors, before any model."""
     chapter = Chapter("Data", [Text(description)] if description else [])
-    names = leading_predictors(seen)
-    chapter.add(picture("the response", "How often each value of the response occurs.", distributions.response, seen))
+    names = leading_predictors(sample)
+    chapter.add(picture("the response", "How often each value of the response occurs.", distributions.response, sample))
     if names:
         reading = "The rows as they are, with a mean that owes nothing to the model and ignores the other predictors."
         with chapter.attempt("the scatter plot"):
-            chapter.add(picture(f"the data against {names[0]}", reading, distributions.scatter, seen, names[0], None))
+            chapter.add(picture(f"the data against {names[0]}", reading, distributions.scatter, sample, names[0], None))
     for name in names[:MOST_CURVES]:
         reading = "Where the bars are low, the fit rests on few rows."
         with chapter.attempt(f"the distribution of {name}"):
-            chapter.add(picture(f"distribution of {name}", reading, distributions.predictor, seen, name, height=2.4))
+            chapter.add(picture(f"distribution of {name}", reading, distributions.predictor, sample, name, height=2.4))
     if len(names) > MOST_CURVES:
         chapter.add(Text(f"Of the {len(names):,} predictors, plots show those with the clearest effects.", "small"))
     return chapter
 
 
-def leading_predictors(seen: Observations) -> list[str]:
-    """The model's columns, by the largest Wald statistic of any coefficient that they enter."""
-    estimate = seen.estimate
-    strength = dict.fromkeys(seen.predictors(), 0.0)
+def leading_predictors(sample: Observations) -> list[str]:
+    """The model's columns, in falling order of the largest Wald statistic of a coefficient that they enter."""
+    estimate = sample.estimate
+    strength = dict.fromkeys(sample.predictors(), 0.0)
     with np.errstate(all="ignore"):
         statistics = np.nan_to_num(np.abs(estimate.coefficients / estimate.errors))
     for layout, span in zip(estimate.design.layouts, estimate.design.spans, strict=True):
@@ -80,25 +82,30 @@ def leading_predictors(seen: Observations) -> list[str]:
     return sorted(strength, key=lambda name: -strength[name])
 
 
-def _curve(seen: Observations, name: str) -> Picture:
-    by = _grouping(seen, name)
-    at_levels = seen.variable(name).levels is not None
+def _curve(sample: Observations, name: str) -> Picture:
+    """The picture of the fit along one predictor."""
+    by = _grouping(sample, name)
+    at_levels = sample.variable(name).levels is not None
     # A factor's own term fits each level's mean, so those would only hide the estimates.
-    data = "none" if at_levels and (by or seen.freq.sum() > curves.RAW_ROWS) else "auto"
-    where, margin = ("at each level of", "interval") if at_levels else ("along", "band")
+    data = "none" if at_levels and (by or sample.freq.sum() > curves.RAW_ROWS) else "auto"
+    where = "at each level of" if at_levels else "along"
+    margin = "interval" if at_levels else "band"
     reading = f"The model's mean {where} {short(name, 60)}. The {margin} is for that mean, and not for single rows."
-    return picture(f"the fit by {name}", reading, curves.curve, named([seen.estimate]), name, by, data, None, LEVEL)
+    return picture(f"the fit by {name}", reading, curves.curve, named([sample.estimate]), name, by, data, None, LEVEL)
 
 
-def _grouping(seen: Observations, name: str) -> str | None:
-    """A factor of few levels that this column interacts with: one curve would hide what the model says."""
-    terms = ({n for node in term.variables for n in node.names} for term in seen.spec.sides["mean"].terms)
+def _grouping(sample: Observations, name: str) -> str | None:
+    """A factor of few levels that this column interacts with, if any. One curve would hide that interaction."""
+    terms = ({n for node in term.variables for n in node.names} for term in sample.spec.sides["mean"].terms)
     partners = {other for term in terms if name in term for other in term} - {name}
-    few = (other for other in seen.predictors() if other in partners and 0 < len(seen.variable(other).levels or ()) < 6)
-    return None if seen.family.categories else next(few, None)
+    few = (
+        other for other in sample.predictors() if other in partners and 0 < len(sample.variable(other).levels or ()) < 6
+    )
+    return None if sample.family.categories else next(few, None)
 
 
 def _for_reading(section: Section, first: bool) -> Section:
+    """A table of coefficients for a page: ratios first, cut if long, and explained if it is the `first`."""
     ratio = section.header[-2] if section.header[-2].endswith(("ratio", "means")) else None
     sentences = [section.reading]
     if first and ratio:
@@ -117,8 +124,8 @@ def _for_reading(section: Section, first: bool) -> Section:
     return Section(section.title or "Coefficients", header, rows, " ".join(sentences).strip())
 
 
-def _term_tests(estimate: FittedModel) -> list[Table]:
-    """Only where some term has several coefficients; otherwise their own tests say it all."""
+def _term_tests(estimate: FittedModel) -> list[PageTable]:
+    """The table of tests of whole terms, if some term has several coefficients; otherwise no table."""
     terms = len(model_terms(estimate))
     if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
         return []
@@ -133,7 +140,7 @@ def _term_tests(estimate: FittedModel) -> list[Table]:
         "A small p says that the term matters."
     )
     table = anova(estimate, 2, "lr" if by_refits else "wald")
-    return [Table(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
+    return [PageTable(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
 
 
 def _slopes(estimate: FittedModel) -> int:

@@ -16,7 +16,7 @@ from countfit.numerals import fixed, p_text
 from countfit.plots import frequencies, linearity, residuals, variance
 from countfit.plots.observations import Observations
 from countfit.report.chapters import LEVEL, leading_predictors
-from countfit.report.page import Chapter, Finding, Table, Text, tabulated
+from countfit.report.page import Chapter, Finding, PageTable, Text, tabulated
 from countfit.report.pictures import picture
 
 MOST_LINES = 2
@@ -163,4 +163,4 @@ def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) ->
     else:
         tests = tests.drop(columns="p_under", errors="ignore")
     section = tabulated("", tests, COLUMNS, reading)
-    return Finding(name, check.verdict, bool(p > ALPHA), Table(section, worded=[len(section.header) - 1]))
+    return Finding(name, check.verdict, bool(p > ALPHA), PageTable(section, worded=[len(section.header) - 1]))

@@ -12,7 +12,7 @@ from countfit.model.estimate import FittedModel
 from countfit.notes import Note
 from countfit.plots import forest, frequencies
 from countfit.plots.series import Model
-from countfit.report.page import Chapter, Items, Table, Text
+from countfit.report.page import Chapter, Items, PageTable, Text
 from countfit.report.pictures import picture
 from countfit.report.summary import Section
 
@@ -57,7 +57,7 @@ def comparison_chapter(found: Recommendation) -> Chapter:
     rows = [[*row, status] for row, status in zip(rows, found.statuses, strict=True)]
     reading = " ".join(meaning for heading, meaning in MEANINGS.items() if heading in header)
     section = Section("The models", [*header, "verdict"], rows, reading)
-    chapter.add(Table(section, list(found.estimates).index(found.name), [len(header)]))
+    chapter.add(PageTable(section, list(found.estimates).index(found.name), [len(header)]))
     if glossary := _glossary(found):
         chapter.add(Text(glossary, "small"))
     for title, items in (("Couldn't be fitted", found.failures), ("Not tried", found.skipped)):
@@ -73,7 +73,7 @@ def comparison_chapter(found: Recommendation) -> Chapter:
             names = [row[0] for row in table[1:]]
             is_last = table is found.effect_tables[-1]
             cells = [[cell or "no value" for cell in row] for row in table[1:]]
-            chapter.add(Table(Section("", table[0], cells, reading if is_last else ""), names.index(found.name)))
+            chapter.add(PageTable(Section("", table[0], cells, reading if is_last else ""), names.index(found.name)))
     if (shown := _contrasting(found)) and shown[0][1].family.response == "count":
         reading = "The bars are the data. A model that suits them has its dots near their tops."
         with chapter.attempt("the expected frequencies"):

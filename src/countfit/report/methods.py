@@ -25,16 +25,19 @@ INPUTS = {
 
 
 def model_name(estimate: FittedModel) -> str:
+    """The model's name within a sentence, such as "Poisson regression with random effects"."""
     return f"{estimate.family.label or estimate.family.name} regression {estimate.latent.qualifier}".rstrip()
 
 
 def methods(estimate: FittedModel, checks: Mapping[str, Check], candidates: Sequence[FittedModel] = ()) -> str:
+    """The methods paragraph. `candidates` are the models that this one was chosen among."""
     sentences = [*_model(estimate), *_choice(candidates), *_inference(estimate), *_checking(checks)]
     libraries = f"NumPy {np.__version__} and SciPy {scipy.__version__}"
     return " ".join([*sentences, f"The analysis used countfit {__version__}, with {libraries}."])
 
 
 def _model(estimate: FittedModel) -> Iterator[str]:
+    """The sentences on the response, the family, the inputs and each part's terms."""
     family = estimate.family
     options = estimate.options
     spec = estimate.design.spec
@@ -54,7 +57,7 @@ def _model(estimate: FittedModel) -> Iterator[str]:
         name = name or ("The count part" if "zero" in spec.sides else "The model")
         if terms:
             named = joined(terms) if len(terms) <= 12 else listing(terms, 12)
-            yield f"{name} had the term{'s' * (len(terms) > 1)} {named}."
+            yield f"{name} had the {'terms' if len(terms) > 1 else 'term'} {named}."
         elif role != "dispersion":
             yield f"{name} had no predictors."
     if spec.absorbed:
@@ -67,6 +70,7 @@ def _model(estimate: FittedModel) -> Iterator[str]:
 
 
 def _choice(candidates: Sequence[FittedModel]) -> Iterator[str]:
+    """The sentence on how the family was chosen, if there was a choice."""
     if len(candidates) > 1:
         families = joined(list(dict.fromkeys(each.family.label or each.family.name for each in candidates)))
         yield (
@@ -76,23 +80,26 @@ def _choice(candidates: Sequence[FittedModel]) -> Iterator[str]:
 
 
 def _inference(estimate: FittedModel) -> Iterator[str]:
+    """The sentences on the estimates, their standard errors, and the intervals and tests."""
     options = estimate.options
     rule = estimate.options.scale_rule(estimate.family)
     how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"
-    how += " with Firth's penalty" * bool(options.penalty) + (
-        f", with theta held at {options.theta:g}" if options.theta else ""
-    )
+    if options.penalty:
+        how += " with Firth's penalty"
+    if options.theta:
+        how += f", with theta held at {options.theta:g}"
     scales = {
         "pearson": "Pearson's X2 over its degrees of freedom",
         "deviance": "the deviance over its degrees of freedom",
     }
-    scaled = f", at a scale of {scales.get(str(rule), rule)}" * (rule != 1 and not options.is_robust)
+    scaled = f", at a scale of {scales.get(str(rule), rule)}" if rule != 1 and not options.is_robust else ""
     yield f"Estimates are by {how}. Standard errors are {options.errors_in_words()}{scaled}."
     reference = "the normal distribution" if estimate.df is None else f"t on {estimate.df:,} degrees of freedom"
     yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
 
 
 def _checking(checks: Mapping[str, Check]) -> Iterator[str]:
+    """The sentence on the checks that gave a test, and on their reference distributions."""
     tested = {name: checks[name] for name in CHECKS if name in checks and checks[name]["p_value"].notna().any()}
     if tested:
         references = {method for check in tested.values() for method in check["method"]}
@@ -101,7 +108,7 @@ def _checking(checks: Mapping[str, Check]) -> Iterator[str]:
             for method, words in (("simulation", "a seeded simulation from the fit"), ("moments", "their own moments"))
             if method in references
         ]
-        tail = f"; where chi-square doesn't hold, statistics were referred to {' or '.join(calibrated)}" * bool(
-            calibrated
-        )
+        tail = ""
+        if calibrated:
+            tail = f"; where chi-square doesn't hold, statistics were referred to {' or '.join(calibrated)}"
         yield f"We tested {joined([CHECKS[name] for name in tested])}{tail}."

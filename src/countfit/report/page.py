@@ -40,7 +40,7 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """A table on the page. The row `marked` stands out. Columns in `worded` hold words, and the others numbers."""
 
     section: Section
@@ -55,7 +55,7 @@ class Finding:
     name: str
     verdict: str
     passed: bool | None
-    table: Table | None = None
+    table: PageTable | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Picture:
     size: tuple[int, int]
 
 
-Block = Text | Items | Pairs | Table | Finding | Picture
+Block = Text | Items | Pairs | PageTable | Finding | Picture
 
 
 @dataclass

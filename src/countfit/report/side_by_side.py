@@ -9,6 +9,7 @@ import numpy as np
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.model.estimate import FittedModel
+from countfit.model.exposure import Exposure
 from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
 from countfit.model.wald import wald_table
@@ -33,6 +34,7 @@ def side_by_side(
     stars: bool | Sequence[float],
     labels: Mapping[str, str],
 ) -> PublicationTable:
+    """The table with a column for each fit. `cf.side_by_side` describes the arguments."""
     require_choice("show", show, BELOW)
     digits = require_whole("digits", digits, 1)
     star_levels = _star_levels(stars)
@@ -70,6 +72,7 @@ def _star_levels(stars: Any) -> list[float]:
 def _coefficients(
     estimate: FittedModel, exp: bool, show: str, level: float, digits: int, star_levels: Sequence[float]
 ) -> Iterator[tuple[tuple[str, str], tuple[Cell, Cell]]]:
+    """Each coefficient's key, which is its part's prefix and its name, with its upper and its lower cell."""
     for part, span in zip(estimate.family.parts, estimate.design.spans, strict=True):
         if span.start < span.stop and span.start in estimate.constants:
             continue
@@ -89,6 +92,7 @@ def _coefficients(
 
 
 def _statistics(estimates: Sequence[FittedModel], digits: int) -> Iterator[Row]:
+    """The rows below the coefficients. A row that no fit has a value for is left out."""
     words: dict[str, Callable[[FittedModel], str | None]] = {
         "Family": lambda e: e.family.label or e.family.name,
         "Link": lambda e: e.family.link.name,
@@ -109,8 +113,11 @@ def _statistics(estimates: Sequence[FittedModel], digits: int) -> Iterator[Row]:
 
 
 def _exposure(estimate: FittedModel) -> str | None:
-    node = estimate.design.spec.inputs.get("exposure")
-    return None if node is None else "as given" if node.label == argument_column("exposure") else node.label
+    """The name of the fit's exposure, whether it was given as `exposure=` or as an offset; None without one."""
+    exposure = Exposure.of(estimate.design, estimate.family)
+    if not exposure:
+        return None
+    return "as given" if exposure.names == [argument_column("exposure")] else exposure.label
 
 
 def _parameter(name: str, digits: int, estimate: FittedModel) -> str | None:
@@ -119,11 +126,13 @@ def _parameter(name: str, digits: int, estimate: FittedModel) -> str | None:
 
 
 def _parameters(estimate: FittedModel) -> dict[str, float]:
+    """The fit's parameters other than coefficients, such as alpha and the random effects' deviations."""
     found = {name: value for name, (value, _) in estimate.parameters.items()}
     return found | {f"sd({name})": sd for name, sd in estimate.latent.deviations.items()}
 
 
 def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) -> Iterator[str]:
+    """The sentences that say what the estimates are, if ratios, and what the errors are, if any are robust."""
     if exp:
         yield from _by_fit("Estimates are {}", [_ratios(estimate) for estimate in estimates], names)
     errors = [estimate.options.errors_in_words() for estimate in estimates]
@@ -132,6 +141,7 @@ def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) ->
 
 
 def _ratios(estimate: FittedModel) -> str:
+    """A phrase for what exp(coefficient) is in each part of the model, such as "rate ratios"."""
     shown = zip(estimate.family.parts, estimate.design.spans, strict=True)
     kinds: dict[str, str] = {}
     for part in (part for part, span in shown if span.start not in estimate.constants or span.start == span.stop):

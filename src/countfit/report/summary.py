@@ -1,4 +1,4 @@
-"""What the summary of a fit says, apart from how it is laid out."""
+"""The content of a fit's summary, apart from how it is laid out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from countfit.model.estimate import FittedModel
 from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
-from countfit.report.mixed import random_lines, random_section
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Summary:
+    """A fit's summary as text: labelled lines on the `model`, tables, labelled `statistics`, and notes."""
+
     title: str
     model: list[tuple[str, str]]
     sections: list[Section]
@@ -35,6 +36,7 @@ class Summary:
 
 
 def summarize(estimate: FittedModel, notes: Sequence[Note]) -> Summary:
+    """The summary of a fit, with a table for each part of the model that has coefficients."""
     family = estimate.family
     sections = [
         _section(estimate, part, span)
@@ -44,11 +46,12 @@ def summarize(estimate: FittedModel, notes: Sequence[Note]) -> Summary:
     model = f"{family.title} {estimate.latent.qualifier}".rstrip()
     title = f"{model}, {family.link.name} link"
     if estimate.latent.groupings:
-        sections.append(Section(*random_section(estimate)))
+        sections.append(_random_section(estimate))
     return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
 
 
 def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
+    """The labelled lines above the tables, which say what was fitted to what."""
     design = estimate.design
     options = estimate.options
     yield "Formula", " ".join(estimate.formula.split())
@@ -67,7 +70,10 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         yield "Absorbed", ", ".join(f"{v.label} ({counted(len(v.levels or ()), 'level')})" for v in factors)
     yield "Observations", f"{estimate.nobs:,}"
     if estimate.latent.groupings:
-        yield from random_lines(estimate)
+        groups = [f"{label} ({counted(count, 'level')})" for label, count in estimate.latent.groupings.items()]
+        yield "Groups", ", ".join(groups)
+        points = estimate.latent.points
+        yield "Likelihood", "Laplace's approximation" if points == 1 else f"adaptive quadrature, {points} points"
     reduced = {
         variable.key: variable
         for layout in design.layouts
@@ -80,6 +86,7 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
 
 
 def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
+    """The table of one part's coefficients, which are those in `span`."""
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
     table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df)
     header = ["", "estimate", "std. error", "z" if estimate.df is None else "t", "p"]
@@ -95,7 +102,22 @@ def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     return Section(part.title, header, rows, part.reading)
 
 
+def _random_section(estimate: FittedModel) -> Section:
+    """The table of the random effects' standard deviations and correlations."""
+    table = estimate.random_table(0.95)
+    rows = []
+    for name, (value, error, low, high) in zip(table.index, table.to_numpy(), strict=True):
+        cells = [number(error), f"{number(low)} to {number(high)}"] if np.isfinite(error) else ["", ""]
+        rows.append([name, number(value), *cells])
+    reading = (
+        f"Standard deviations are on the {estimate.family.link.name} scale. The coefficients compare rows with the "
+        "same random effects."
+    )
+    return Section("Random effects", ["", "estimate", "std. error", "95% interval"], rows, reading)
+
+
 def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
+    """The labelled lines below the tables: the variance, its parameters, and the measures of fit."""
     family = estimate.family
     df = estimate.df_resid
     if family.variance_formula:
