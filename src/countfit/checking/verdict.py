@@ -65,7 +65,27 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
 
     @classmethod
     def of(cls, numbers: pd.DataFrame, verdict: str, table: pd.DataFrame | None = None) -> Self:
-        """The check with these numbers and this verdict, for the package's own use."""
+        """A check made from a table of numbers and a verdict.
+
+        Parameters
+        ----------
+        numbers : DataFrame
+            The check's rows and columns.
+        verdict : str
+            What they mean.
+        table : DataFrame, optional
+            A further table, which is printed above them.
+
+        Returns
+        -------
+        Check
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> Check.of(pd.DataFrame({"gvif": [1.1]}), "Little collinearity.").verdict
+        'Little collinearity.'
+        """
         check = cls(numbers, copy=False)
         check.verdict = verdict
         check.table = table
@@ -75,7 +95,28 @@ class Check(_CopiedWhole, pd.DataFrame):  # type: ignore[misc]
     def of_tests(
         cls, rows: Mapping[str, Sequence[Any]], columns: list[str], verdict: str, table: pd.DataFrame | None = None
     ) -> Self:
-        """The check with a row for each test, for the package's own use. It records which p-values are bounds."""
+        """A check with a row for each test. It records which p-values are only upper bounds.
+
+        Parameters
+        ----------
+        rows : dict
+            The values of each test, by its name.
+        columns : list of str
+            The names of those values.
+        verdict : str
+            What the tests show.
+        table : DataFrame, optional
+            A further table, which is printed above them.
+
+        Returns
+        -------
+        Check
+
+        Examples
+        --------
+        >>> Check.of_tests({"score": (0.5, 0.48)}, ["statistic", "p_value"], "It fits.")["p_value"].to_dict()
+        {'score': 0.48}
+        """
         check = cls.of(pd.DataFrame.from_dict(dict(rows), "index", columns=columns), verdict, table)
         check._upper_bounds = tuple(
             (name, column)
@@ -147,7 +188,25 @@ class CheckedRows(_CopiedWhole, pd.Series):  # type: ignore[misc]
 
     @classmethod
     def of(cls, values: pd.Series, verdict: str) -> "CheckedRows":
-        """These values with this verdict, for the package's own use."""
+        """A Series of these values that has this verdict.
+
+        Parameters
+        ----------
+        values : Series
+            A value for each row.
+        verdict : str
+            What they show.
+
+        Returns
+        -------
+        CheckedRows
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> CheckedRows.of(pd.Series([0.3, -1.2]), "No row stands out.").verdict
+        'No row stands out.'
+        """
         rows = cls(values, copy=False)
         rows.verdict = verdict
         return rows
