@@ -4,17 +4,113 @@ import ast
 import inspect
 import re
 import warnings
-from functools import partial
+from functools import partial, reduce
+from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
 
 import countfit as cf
+from countfit.cli import main
+from countfit.formula.bases import LEARNED
+from countfit.formula.functions import FUNCTIONS
+from countfit.plots.gallery import Plots
+from tests.public import CALLS, choices, parameters
 
+SOURCE = Path(cf.__file__).parent
+# Stands in a message for each value that it is formatted with.
+BLANK = "\N{HORIZONTAL ELLIPSIS}"
 # An option, with any value in quotes and the alternatives to that: family="zip" or "zinb".
 OPTION = re.compile(r"""(?<![\w-])([a-z_]+)=(?!=)("[^"]*"(?:(?:,| or) "[^"]*")*)?""")
+# A call, with its arguments up to the first parenthesis of either kind.
+CALL = re.compile(rf"(?<![\w.{BLANK}])([A-Za-z][\w.]*)\((?=([^()]*))")
+MEMBER = re.compile(r"(?<![\w.-])(cf|fit|analysis)((?:\.[A-Za-z_]\w*)+)")
+FORMULA_CALLS = {*FUNCTIONS, *LEARNED, "offset", "cbind"}
+FORMULA_OPTIONS = {"knots", "labels", "levels", "ref"}
+# Python's, pandas' and Dask's calls, and mathematics.
+FOREIGN_CALLS = {"print", "map", "asfreq", "data.compute", "data.sample", "P", "N", "corr"}
+FOREIGN_OPTIONS = {"frac"}
+
+
+def messages():
+    """The place and the text of each string of several words in the source, but for docstrings, patterns and HTML."""
+    for path in sorted(SOURCE.rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        skipped = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        skipped |= {piece for node in nodes if isinstance(node, ast.JoinedStr) for piece in node.values}
+        for node in nodes:
+            if node in skipped or not isinstance(node, ast.JoinedStr | ast.Constant):
+                continue
+            pieces = node.values if isinstance(node, ast.JoinedStr) else [node]
+            text = "".join(str(piece.value) if isinstance(piece, ast.Constant) else BLANK for piece in pieces)
+            if " " in text and not re.search(r"\\[dswW]|\(\?|<[a-z]+ ", text):
+                yield f"{path.relative_to(SOURCE)}:{node.lineno}", text
+
+
+def wrong_options(text, calls):
+    """The options and values in the text that none of these calls takes."""
+    for name, values in OPTION.findall(text):
+        takers = [signature[name] for signature in calls if name in signature]
+        if not takers and name not in FORMULA_OPTIONS | FOREIGN_OPTIONS:
+            yield f"{name}="
+        if valid := set().union(*(choices(each.annotation) for each in takers)):
+            yield from (f'{name}="{each}"' for each in re.findall('"([^"]*)"', values) if each not in {*valid, BLANK})
+
+
+def wrong_names(text, signatures, flags):
+    """Each option, choice, call, member and flag in the text that doesn't exist."""
+    yield from wrong_options(text, signatures.values())
+    for root, path in MEMBER.findall(text):
+        owner = {"cf": cf, "fit": cf.Fit, "analysis": cf.Analysis}[root]
+        names = path.split(".")[1:]
+        if root == "fit" and names[0] == "plot":
+            owner = Plots
+            names = names[1:]
+        if reduce(lambda found, name: getattr(found, name, None), names, owner) is None:
+            yield root + path
+    for name, arguments in CALL.findall(text):
+        last = name.rpartition(".")[2]
+        calls = [signature for call, signature in signatures.items() if call.rpartition(".")[2] == last]
+        if name in FOREIGN_CALLS or name in FORMULA_CALLS or hasattr(cf.Family, name):
+            continue
+        if not calls:
+            yield f"{name}()"
+        yield from (f"{name}({each})" for each in wrong_options(arguments, calls))
+    yield from (flag for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]*", text) if flag not in flags)
+
+
+@pytest.fixture(scope="module")
+def wrong():
+    context = click.Context(main)
+    flags = {flag for command in main.commands.values() for each in command.get_params(context) for flag in each.opts}
+    return partial(wrong_names, signatures={name: parameters(call) for name, call in CALLS.items()}, flags=flags)
+
+
+def test_all_that_a_message_names_exists(wrong):
+    found = list(messages())
+    assert sum(bool(OPTION.search(text)) for _, text in found) > 100
+    assert [(place, name) for place, text in found for name in wrong(text)] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Give it as exposures=.", "exposures="),
+        ('Use family="negbin" or "nb2".', 'family="nb2"'),
+        ("See cf.analyse.", "cf.analyse"),
+        ("See fit.plot.histogram for it.", "fit.plot.histogram"),
+        ("Use summary() instead.", "summary()"),
+        ('Use test(method="chi2").', 'test(method="chi2")'),
+        ("Use means(bins=3).", "means(bins=)"),
+        ("Leave out --filter.", "--filter"),
+    ],
+)
+def test_a_name_that_does_not_exist_is_found(wrong, text, name):
+    assert list(wrong(text)) == [name]
+
 
 CRABS = cf.datasets.load("crabs")
 _rng = np.random.default_rng(1)
