@@ -62,7 +62,8 @@ def test_every_call_has_its_parameters_its_result_and_an_example(name):
         assert parameter.annotation is not parameter.empty
         assert parameter.kind is not parameter.VAR_KEYWORD
         text = described[parameter.name]
-        if not re.search(r"as in `", text, re.IGNORECASE):
+        # Each choice is named, unless the entry refers to another call. Which links there are depends on the family.
+        if parameter.name != "link" and not re.search(r"as in `", text, re.IGNORECASE):
             assert [each for each in choices(parameter.annotation) if str(each) not in text] == []
 
 

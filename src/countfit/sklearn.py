@@ -5,12 +5,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from countfit.api.fit import Fit
+from countfit.api.keywords import FamilyLike
 from countfit.api.loading import SavedFit
+from countfit.choices import LinkName, PenaltyName, ZeroLinkName
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
 from countfit.errors import DataError, FormulaError, OptionError
 from countfit.extras import require
-from countfit.families import Family, make_family
+from countfit.families import make_family
 from countfit.formula.terms import expand
 from countfit.model.arrays import as_arrays, as_new_data
 from countfit.model.fitting import fit_model
@@ -35,13 +37,35 @@ FLOATS = [np.float64, np.float32]
 
 
 class CountRegressor(RegressorMixin, BaseEstimator):
-    """Regression on counts by unpenalized maximum likelihood, or with `penalty="firth"`.
+    """A scikit-learn regressor for counts, by unpenalized maximum likelihood or with `penalty="firth"`.
 
-    family, link, zero_link, theta, penalty: as in `cf.fit`.
-    fit_intercept: whether to add an intercept to the columns of X.
-    formula: the terms, as in "~ ns(age, 3) + region". X is then a table, and may hold text.
+    Parameters
+    ----------
+    family, link, zero_link, theta, penalty
+        As in `cf.fit`.
+    fit_intercept : bool, default True
+        Whether to add an intercept to the columns of X.
+    formula : str, optional
+        The terms, as in "~ ns(age, 3) + region". X is then a table, and may hold text.
 
-    After `fit`, `coef_` and `intercept_` are those of the count part, and `fit_` is the whole `countfit.Fit`.
+    Attributes
+    ----------
+    coef_ : array
+        The coefficients of the count part, without its intercept.
+    intercept_ : float
+        That intercept.
+    fit_ : Fit
+        The whole fitted model.
+    n_iter_ : int
+        The number of Newton and scoring steps.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> crabs = cf.datasets.load("crabs")
+    >>> from countfit.sklearn import CountRegressor
+    >>> CountRegressor("negbin").fit(crabs[["width"]], crabs["satellites"]).coef_.round(3).tolist()
+    [0.192]
     """
 
     # An exposure can mean only one thing, so it is routed here without being asked for.
@@ -51,14 +75,14 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        family: str | Family | type[Family] = "poisson",
-        link: str | None = None,
+        family: FamilyLike = "poisson",
+        link: LinkName | None = None,
         *,
         fit_intercept: bool = True,
         formula: str | None = None,
-        zero_link: str | None = None,
+        zero_link: ZeroLinkName | None = None,
         theta: float | None = None,
-        penalty: str | None = None,
+        penalty: PenaltyName | None = None,
     ) -> None:
         self.family = family
         self.link = link
@@ -69,7 +93,30 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         self.penalty = penalty
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
-        """`sample_weight` are prior weights, and `exposure` multiplies the mean."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or table
+            The predictors.
+        y : array
+            The response.
+        sample_weight : array, optional
+            Prior weights.
+        exposure : float or array, optional
+            Each row's time or size, which multiplies the mean.
+
+        Returns
+        -------
+        CountRegressor
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> from countfit.sklearn import CountRegressor
+        >>> CountRegressor().fit([[0], [0], [1], [1]], [1, 3, 5, 7]).coef_.round(3).tolist()
+        [1.099]
+        """
         if make_family(self.family).response == "category":
             raise OptionError("A regressor predicts one number for each row. For a multinomial, use cf.fit.")
         formula, table = self._model_of_matrix(X, y) if self.formula is None else self._model_of_table(X, y)
@@ -89,7 +136,27 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any, exposure: Any = None) -> Array:
-        """The mean of each row. A fit with an exposure needs one here; `exposure=1` gives rates."""
+        """Predict the mean of each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or table
+            The predictors, as in `fit`.
+        exposure : float or array, optional
+            Each row's exposure, which a fit with an exposure needs. `exposure=1` gives rates.
+
+        Returns
+        -------
+        array
+            The means.
+
+        Examples
+        --------
+        >>> from countfit.sklearn import CountRegressor
+        >>> model = CountRegressor().fit([[0], [0], [1], [1]], [1, 3, 5, 7])
+        >>> model.predict([[0], [1]]).round(3).tolist()
+        [2.0, 6.0]
+        """
         check_is_fitted(self)
         estimate = self.fit_._estimate
         if self.formula is None:
@@ -105,6 +172,24 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         """For counts, the share of the Poisson deviance that is explained; for other responses, R squared.
 
         It is the same measure under every count family, so that a search can compare them.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The score, which is 1 for perfect predictions and 0 for a constant rate.
+
+        Examples
+        --------
+        >>> from countfit.sklearn import CountRegressor
+        >>> X = [[0], [0], [1], [1]]
+        >>> y = [1, 3, 5, 7]
+        >>> round(CountRegressor().fit(X, y).score(X, y), 3)
+        0.752
         """
         mu = self.predict(X, exposure)
         y = np.ravel(check_array(y, ensure_2d=False, dtype=np.float64))
@@ -113,10 +198,13 @@ class CountRegressor(RegressorMixin, BaseEstimator):
             return float(r2_score(y, mu, sample_weight=sample_weight))
         if (y < 0).any():
             raise DataError("y is negative in some rows, and a count can't be.")
-        weights, sizes = (np.ones(len(y)) * (1.0 if v is None else _by_position(v)) for v in (sample_weight, exposure))
+        weights = np.ones(len(y)) * (1.0 if sample_weight is None else _by_position(sample_weight))
+        sizes = np.ones(len(y)) * (1.0 if exposure is None else _by_position(exposure))
         constant_rate = sizes * (weights @ y) / (weights @ sizes)
+        used = weights > 0
         with np.errstate(all="ignore"):
-            left, total = (weights[weights > 0] @ half_deviance(y, m, y - m)[weights > 0] for m in (mu, constant_rate))
+            left = weights[used] @ half_deviance(y, mu, y - mu)[used]
+            total = weights[used] @ half_deviance(y, constant_rate, y - constant_rate)[used]
         return float(1 - left / total) if total else float(left == 0)
 
     def __sklearn_tags__(self) -> Any:
@@ -127,13 +215,12 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the sections of a model file, and so no rows."""
+        """The state for a pickle, which holds the sections of a model file, and so no rows."""
         state = dict(super().__getstate__())
         if fit := state.get("fit_"):
-            state["fit_"] = (
-                fit.sections if isinstance(fit, SavedFit) else plain(write_sections(fit._estimate, fit.notes))
-            )
-            state["fit_"] = state["fit_"], None if isinstance(family := fit._estimate.options.family, str) else family
+            sections = fit.sections if isinstance(fit, SavedFit) else plain(write_sections(fit._estimate, fit.notes))
+            family = fit._estimate.options.family
+            state["fit_"] = (sections, None if isinstance(family, str) else family)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -143,12 +230,14 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         super().__setstate__(state)
 
     def _model_of_matrix(self, X: Any, y: Any) -> tuple[str, Table]:
+        """The formula and the table for a numeric X."""
         # Copies, since `fit_` reads its rows again later.
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, y_numeric=True, copy=True)
         arrays = as_arrays(X, y.copy(), intercept=self.fit_intercept)
         return arrays.formula, arrays.table
 
     def _model_of_table(self, X: Any, y: Any) -> tuple[str, Table]:
+        """The formula and the table for an X whose columns `formula` names."""
         assert self.formula is not None
         if expand(self.formula).response is not None:
             raise FormulaError('The response is y, so leave it out of the formula, as in "~ x + g".')
@@ -159,7 +248,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
 
 def _by_position(values: Any) -> Any:
-    """scikit-learn ignores the index of a Series."""
+    """The values as an array, since scikit-learn ignores the index of a Series."""
     if values is None or np.isscalar(values):
         return values
     return check_array(values, ensure_2d=False, dtype=np.float64, copy=True, input_name="y, a weight or an exposure")

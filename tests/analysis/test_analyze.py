@@ -169,3 +169,11 @@ def test_zeros_and_ones_with_an_exposure_get_no_zero_part():
     analysis = cf.analyze("y ~ x", data, exposure="t")
     assert "no count is over 1" in analysis.skipped["zero-inflated and hurdle families"]
     assert np.isfinite(analysis.best.coef).all()
+
+
+def test_starting_values_go_to_the_families_without_a_zero_part():
+    analysis = cf.analyze("satellites ~ width", cf.datasets.load("crabs"), ["poisson", "zip"], start=[1, 0])
+    assert not analysis.failures
+    np.testing.assert_allclose(
+        analysis.fits["poisson"].trace.loc[0, ["Intercept", "width"]].tolist(), [1, 0], atol=1e-9
+    )

@@ -153,3 +153,13 @@ def test_users_text_cannot_act_on_a_terminal(run):
     for result in results:
         assert not {"\x1b", "\x07"} & set(result.output)
         assert "1b]0;x" in result.output
+
+
+def test_starting_values(run):
+    def estimates(result):
+        return [float(line.split(",")[1]) for line in result.stdout.splitlines()[1:]]
+
+    model = ("fit", "ships.csv", "incidents ~ year", "--csv")
+    assert estimates(run(*model, "--start=-1,0.05")) == pytest.approx(estimates(run(*model)), rel=1e-6)
+    assert "must be 2 finite numbers" in run(*model, "--start", "1,2,3", status=2).stderr
+    assert "commas between" in run(*model, "--start", "one", status=2).stderr

@@ -43,11 +43,13 @@ class Candidate:
         """The options to fit this candidate with.
 
         A scale would leave a full family without the variance that it is judged by, so only the others take it.
+        Starting values are for the coefficients of a model without a zero part.
         """
         family = make_family(self.family)
         scale = given.scale if family.quasi or family.free_scale else None
         link = {} if isinstance(self.family, Family) else {"link": given.link}
-        return given.changed({"family": self.family, "scale": scale, **link, **self.changes})
+        start = None if family.has_zero_part else given.start
+        return given.changed({"family": self.family, "scale": scale, "start": start, **link, **self.changes})
 
 
 def one_part(formula: str) -> str:

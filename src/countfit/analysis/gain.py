@@ -1,4 +1,4 @@
-"""Would a candidate gain anything over a fitted model that lies on its boundary, as Poisson does on negbin's?
+"""A score test of whether a candidate would gain anything over a model on its boundary, as Poisson is on negbin's.
 
 One pass over the rows can tell, where the fit would take twenty to creep up to that boundary.
 """
@@ -33,7 +33,8 @@ def gains_nothing(formula: str, options: Options, smaller: FittedModel) -> bool:
     if len(added) != 1 or options.dispersion or options.penalty or smaller.has_latent_effects:
         return False
     ((role, value),) = added.items()
-    if not (np.isinf(value) and smaller.is_interior and formula == smaller.formula + " | 1" * (role == "zero")):
+    same_terms = f"{smaller.formula} | 1" if role == "zero" else smaller.formula
+    if not (np.isinf(value) and smaller.is_interior and formula == same_terms):
         return False
     k = [part.role for part in larger.parts].index(role)
     return bool(inward_score(larger, k, int(np.sign(value)), smaller) < np.sqrt(LEAST_GAIN))

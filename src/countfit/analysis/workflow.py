@@ -51,7 +51,8 @@ def analyze(
     family : str, Family or list of those, optional
         The only families to try, named as in `cf.fit`. By default they are chosen to suit the response.
     **options
-        The other options of `cf.fit`. Each goes to the families that can use it.
+        The other options of `cf.fit`. Each goes to the families that can use it, and `start` to those without a
+        zero part.
 
     Returns
     -------

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from countfit.api.numbers import Numbers
+from countfit.api.numbers import FitNumbers
 from countfit.checking.bins import bins_of
 from countfit.checking.collapsed import collapsed_fit
 from countfit.checking.collinearity import variance_inflation
@@ -21,7 +21,7 @@ from countfit.errors import OptionError
 from countfit.notes import Note
 
 
-class Checking(Numbers):
+class CheckingMethods(FitNumbers):
     """The methods of `Fit` that check the model."""
 
     @property

@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from countfit.api.numbers import Numbers
+from countfit.api.checking import CheckingMethods
+from countfit.api.keywords import ByRow
+from countfit.choices import Adjustment, GroupKind, Measure
 from countfit.effects.intervals import predict_interval
 from countfit.effects.marginal import effects
 from countfit.effects.means import contrasts, means
@@ -15,7 +17,9 @@ from countfit.model.groups import for_group
 from countfit.report.explanation import Explanation, explain
 
 
-class Effects(Numbers):
+class EffectMethods(CheckingMethods):
+    """The methods of `Fit` that give effects in the data's own units."""
+
     def ratio(
         self,
         variable: str,
@@ -24,14 +28,44 @@ class Effects(Numbers):
         *,
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
-        measure: str = "ratio",
+        measure: Measure = "ratio",
         per: float | None = None,
     ) -> pd.DataFrame:
-        """The ratio of means when a column rises `by` so much (1 by default), or is multiplied by `times`.
+        """The ratio of means when a column of the data changes, however it enters the formula.
 
-        A factor's levels are each set against the first. There is a row for each level of what the variable
-        interacts with, and for each value in `at`. Where the ratio differs from row to row, it is that of the
-        average predictions. `measure` may be "odds" for probabilities, or "difference", `per` units of exposure.
+        A factor's levels are each set against the first. Where the ratio differs from row to row, it is that of the
+        average predictions.
+
+        Parameters
+        ----------
+        variable : str
+            The column.
+        by : float, optional
+            How much a numeric column rises; 1 by default.
+        times : float, optional
+            What it is multiplied by instead, such as 1.1 for 10% more.
+        at : dict, optional
+            A value, or a list of them, at which to hold each of these columns.
+        level : float, default 0.95
+            The confidence level.
+        measure : str, default "ratio"
+            "ratio" or "difference" of means, or the ratio of "odds" for probabilities.
+        per : float, optional
+            The units of exposure that a difference is for.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `table`, with a row for each level of what the variable interacts with, and for each value
+            in `at`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.ratio("width", by=2)[["estimate", "conf_low", "conf_high"]].round(2)
+        ratio      estimate  conf_low  conf_high
+        width + 2      1.39      1.28        1.5
         """
         return ratio(self._estimate, variable, by, times, at, level, measure, per)
 
@@ -43,38 +77,137 @@ class Effects(Numbers):
         level: float = 0.95,
         per: float | None = None,
     ) -> pd.DataFrame:
-        """Estimated marginal means for the levels of `by`, `per` units of exposure (1 by default).
+        """Estimated marginal means.
 
-        As in emmeans, other factors are averaged with equal weights, and numbers are at their means or `at`.
+        As in emmeans, other factors are averaged with equal weights, and numbers are at their means.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            The columns for whose levels to give means. Without it, there is one overall mean.
+        at : dict, optional
+            A value, or a list of them, at which to hold each of these columns.
+        level : float, default 0.95
+            The confidence level.
+        per : float, optional
+            The units of exposure that the means are for; 1 by default.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `table`, with a row for each combination of levels.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit.means("type", per=1000)["estimate"].round(2).to_dict()
+        {'A': 3.6, 'B': 2.06, 'C': 1.91, 'D': 2.88, 'E': 5.28}
         """
         return means(self._estimate, by, at, level, per)
 
     def contrasts(
         self,
         by: str | Sequence[str],
-        adjust: str = "tukey",
+        adjust: Adjustment = "tukey",
         *,
         within: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
-        measure: str | None = None,
+        measure: Measure | None = None,
         per: float | None = None,
     ) -> pd.DataFrame:
-        """Each pair of `means(by)`, the earlier over the later, separately for the levels of `within`.
+        """Compare each pair of `means(by)`, the earlier level with the later.
 
-        `adjust` is "tukey", "bonferroni", "sidak", "scheffe", "holm", "fdr" or "none". `measure` is "ratio",
-        "odds" or "difference"; the last is the default under the identity link.
+        Parameters
+        ----------
+        by : str or list of str
+            The columns whose levels are compared.
+        adjust : str, default "tukey"
+            The adjustment for many comparisons: "tukey", "bonferroni", "sidak", "scheffe", "holm", "fdr" or "none".
+        within : str or list of str, optional
+            Columns for each of whose levels the comparisons are made, and adjusted, separately.
+        at, level, per
+            As in `means`.
+        measure : str, optional
+            "ratio", "odds" or "difference". The default is "ratio", or "difference" under the identity link.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `table`, with a row for each pair.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit.contrasts("type")[["estimate", "p_value"]].head(2).round(3)
+        ratio  estimate  p_value
+        type
+        A / B     1.748    0.015
+        A / C     1.880    0.309
         """
         return contrasts(self._estimate, by, adjust, within, at, level, measure, per)
 
     def effects(self, level: float = 0.95, *, per: float | None = None) -> pd.DataFrame:
-        """Average marginal effects on the mean at the observed exposures, or on the rate `per` so many units."""
+        """The average marginal effect of each variable on the mean, at the observed exposures.
+
+        A number's effect is the mean derivative, and a level's is the mean difference from the first level.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+        per : float, optional
+            Units of exposure. The effects are then on the rate per so many.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `table`, with a row for each number, and for each level but the first of each factor.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.effects()[["estimate", "std_error"]].round(3)
+        average effect  estimate  std_error
+        width              0.479      0.062
+        """
         return effects(self._estimate, level, per)
 
     def predict_interval(
-        self, data: Any = None, level: float = 0.95, *, exposure: Any = None, offset: Any = None, group: str = "known"
+        self,
+        data: Any = None,
+        level: float = 0.95,
+        *,
+        exposure: ByRow | None = None,
+        offset: ByRow | None = None,
+        group: GroupKind = "known",
     ) -> pd.DataFrame:
-        """`low` and `high` for a new response in each row: equal-tailed, with the coefficients' uncertainty."""
+        """An equal-tailed interval for a new response in each row, which allows for the coefficients' uncertainty.
+
+        Parameters
+        ----------
+        data, exposure, offset, group
+            As in `predict`.
+        level : float, default 0.95
+            The probability that the interval holds the new response. Counts are whole, so it is usually higher.
+
+        Returns
+        -------
+        DataFrame
+            By row, the limits `low` and `high`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.predict_interval({"width": [24, 28]})
+           low  high
+        0  0.0   5.0
+        1  0.0   8.0
+        """
         given = {"exposure": exposure, "offset": offset}
         return predict_interval(
             for_group(self._estimate, "new" if group == "average" else group),
@@ -84,5 +217,26 @@ class Effects(Numbers):
         )
 
     def explain(self, level: float = 0.95, *, per: float | None = None) -> Explanation:
-        """The fit in plain sentences. Print it, or loop over them. Rates are `per` so many units of exposure."""
-        return explain(self._estimate, getattr(self, "notes", ()), level, per)
+        """The fit in plain sentences.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+        per : float, optional
+            The units of exposure that rates are for.
+
+        Returns
+        -------
+        Explanation
+            A tuple of sentences. Print it, or loop over them.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
+        >>> print(fit.explain())
+        - A rise of 1 in width goes with 21% more satellites (95% CI 10% to 33%).
+        - These are associations in the data, and don't show that one thing causes another.
+        """
+        return explain(self._estimate, self.notes, level, per)

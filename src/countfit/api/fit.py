@@ -2,17 +2,16 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
-from countfit.api.absorbed import Absorbed
-from countfit.api.checking import Checking
-from countfit.api.effects import Effects
-from countfit.api.inference import Inference
+from countfit.api.checking import CheckingMethods
+from countfit.api.effects import EffectMethods
+from countfit.api.inference import InferenceMethods
 from countfit.api.keywords import ByRow, ChangedOptions, FamilyLike, FitOptions, suggesting_options, with_options_of
-from countfit.api.mixed import Mixed
-from countfit.api.plots import Plotting
-from countfit.api.prediction import Prediction
+from countfit.api.latent import LatentMethods
+from countfit.api.plots import PlottingMethods
+from countfit.api.prediction import PredictionMethods
 from countfit.choices import (
     CovarianceName,
     FittingMethod,
@@ -54,6 +53,7 @@ def fit(
     cov: CovarianceName | None = None,
     cluster: str | Iterable[Any] | None = None,
     penalty: PenaltyName | None = None,
+    start: Iterable[float] | Mapping[str, float] | None = None,
     encoding: str | None = None,
 ) -> "Fit":
     """Fit a regression by maximum likelihood.
@@ -105,6 +105,8 @@ def fit(
         One or two columns, within whose groups the rows may be correlated.
     penalty : str, optional
         "firth", for Jeffreys-prior estimates, which are finite under separation.
+    start : list or dict of float, optional
+        Starting values for the coefficients, in the order of `coef` or by name. `Fit.trace` shows the steps from them.
     encoding : str, optional
         The encoding of a file given as `data`, such as "cp1250".
 
@@ -162,7 +164,7 @@ def fit_arrays(
     return fit(arrays.formula, arrays.table, family, link, **options)
 
 
-class Fit(Absorbed, Mixed, Prediction, Inference, Effects, Plotting, Checking):
+class Fit(LatentMethods, PredictionMethods, InferenceMethods, EffectMethods, PlottingMethods, CheckingMethods):
     """A fitted model, as `cf.fit` returns it. Print it for a summary.
 
     Each result is computed on first use. A number that the model doesn't define, such as a quasi fit's `aic`, is None.

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 import pandas as pd
 
-from countfit.api.numbers import Numbers
+from countfit.api.numbers import FitNumbers
 from countfit.choices import Alternative, BootstrapKind, IntervalMethod, TestMethod
 from countfit.errors import OptionError, require_choice
 from countfit.inference import compare as comparing
@@ -18,7 +18,7 @@ from countfit.model.estimate import FittedModel
 from countfit.model.wald import wald_table
 
 
-class Inference(Numbers):
+class InferenceMethods(FitNumbers):
     """The methods of `Fit` that give tests and intervals."""
 
     def table(
@@ -265,7 +265,7 @@ class Inference(Numbers):
 
 
 def compare(
-    *fits: Numbers | Sequence[Numbers],
+    *fits: FitNumbers | Sequence[FitNumbers],
     names: Sequence[str] | None = None,
     bootstrap: int | None = None,
     seed: int | None = 0,
@@ -304,7 +304,7 @@ def compare(
     return comparing.compare(_estimates(given, "compare"), names, bootstrap, seed)
 
 
-def vuong(first: Numbers, second: Numbers, alternative: Alternative = "two-sided") -> Test:
+def vuong(first: FitNumbers, second: FitNumbers, alternative: Alternative = "two-sided") -> Test:
     """Vuong's (1989) test of which of two fits that aren't nested is closer to the truth, without a correction.
 
     Parameters
@@ -332,7 +332,7 @@ def vuong(first: Numbers, second: Numbers, alternative: Alternative = "two-sided
 
 def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:
     """The model of each fit. Anything but a fit is an error that names `function`."""
-    estimates = [fit._estimate for fit in fits if isinstance(fit, Numbers)]
+    estimates = [fit._estimate for fit in fits if isinstance(fit, FitNumbers)]
     if not estimates or len(estimates) < len(fits):
         raise OptionError(f"{function}() takes the results of cf.fit, as in cf.{function}(a, b).")
     return estimates

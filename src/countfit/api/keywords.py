@@ -6,7 +6,7 @@ which editors and type checkers read, and are decorated with `with_options_of(fi
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
@@ -55,6 +55,7 @@ class FitOptions(RowOptions, total=False):
     method: FittingMethod
     cov: CovarianceName | None
     penalty: PenaltyName | None
+    start: Iterable[float] | Mapping[str, float] | None
     encoding: str | None
 
 

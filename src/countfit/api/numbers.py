@@ -4,10 +4,11 @@ import pandas as pd
 
 from countfit.model import predict
 from countfit.model.estimate import FittedModel
+from countfit.model.iterations import trace
 from countfit.model.wald import labels
 
 
-class Numbers:
+class FitNumbers:
     """The members of `Fit` that are its estimates and statistics. Its other groups of methods build on this class."""
 
     def __init__(self, estimate: FittedModel) -> None:
@@ -37,6 +38,14 @@ class Numbers:
     def iterations(self) -> int:
         """The number of Newton and scoring steps on all the rows."""
         return self._estimate.iterations
+
+    @property
+    def trace(self) -> pd.DataFrame:
+        """The path to the maximum: a row for each iteration, from 0 for the start.
+
+        It has the coefficients, the `loglik` and `deviance` where those apply, and the kind of `step` taken from there.
+        """
+        return trace(self._estimate)
 
     @property
     def coef(self) -> pd.Series:

@@ -3,13 +3,13 @@
 import os
 from typing import TYPE_CHECKING
 
-from countfit.api.checking import Checking
+from countfit.api.checking import CheckingMethods
 
 if TYPE_CHECKING:
     from countfit.plots.gallery import Plots
 
 
-class Plotting(Checking):
+class PlottingMethods(CheckingMethods):
     """The members of `Fit` that draw it and write its report."""
 
     @property

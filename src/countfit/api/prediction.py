@@ -4,29 +4,59 @@ from typing import Any
 
 import pandas as pd
 
-from countfit.api.numbers import Numbers
+from countfit.api.keywords import ByRow
+from countfit.api.numbers import FitNumbers
+from countfit.choices import GroupKind, PredictionKind
 from countfit.model import distribution, groups
 from countfit.model.arrays import as_new_data
 
 
-class Prediction(Numbers):
+class PredictionMethods(FitNumbers):
+    """The methods of `Fit` that predict and simulate."""
+
     def predict(
         self,
         data: Any = None,
-        kind: str = "mean",
+        kind: PredictionKind = "mean",
         level: float = 0.95,
         *,
-        exposure: Any = None,
-        offset: Any = None,
+        exposure: ByRow | None = None,
+        offset: ByRow | None = None,
         per: float | None = None,
-        group: str = "known",
+        group: GroupKind = "known",
     ) -> pd.DataFrame:
-        """`estimate`, `std_error`, `conf_low` and `conf_high` for each row of `data`, or of the fit.
+        """Predict for each row, with standard errors and confidence intervals.
 
-        `kind` is "mean", "rate" (per unit of exposure), "link" (without the exposure), "zero" (the zero part's
-        probability) or "count" (the count part's mean). `exposure` and `offset` replace the fit's columns.
-        `per=100_000` shows a rate for that many units.
-        With random effects, `group` is "known" (each row's own), "new", "either" or "average" (over all groups).
+        Parameters
+        ----------
+        data : table, dict or path, optional
+            The rows to predict for; by default, those of the fit. After `cf.fit_arrays`, a matrix.
+        kind : str, default "mean"
+            "mean", "rate" (per unit of exposure), "link" (the linear predictor, without the exposure), "zero" (the
+            zero part's probability) or "count" (the count part's mean).
+        level : float, default 0.95
+            The confidence level.
+        exposure, offset : str, float or array, optional
+            A column or values, in place of the fit's own.
+        per : float, optional
+            The units of exposure that a rate is for, such as 100_000.
+        group : str, default "known"
+            Which random effects apply: "known" (each row's own group's), "new" (zero), "either" (zero only for a
+            group that the fit never saw) or "average" (the mean over all groups).
+
+        Returns
+        -------
+        DataFrame
+            By row: `estimate`, `std_error`, `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.predict({"width": [24, 28]}).round(2)
+           estimate  std_error  conf_low  conf_high
+        0      1.88       0.14      1.62       2.18
+        1      3.63       0.17      3.30       3.99
         """
         given = {"exposure": exposure, "offset": offset}
         return groups.predictions(self._estimate, as_new_data(self._estimate, data), kind, level, given, per, group)
@@ -36,18 +66,80 @@ class Prediction(Numbers):
         data: Any = None,
         up_to: int | None = None,
         *,
-        exposure: Any = None,
-        offset: Any = None,
-        group: str = "known",
+        exposure: ByRow | None = None,
+        offset: ByRow | None = None,
+        group: GroupKind = "known",
     ) -> pd.DataFrame:
-        """P(Y = k) for each row, with k from 0 to `up_to` (the largest count seen) or over the levels."""
+        """The probability of each count, P(Y = k), or of each level of the response, for each row.
+
+        Parameters
+        ----------
+        data, exposure, offset, group
+            As in `predict`.
+        up_to : int, optional
+            The last count, the first being 0. The default is the largest that the fit saw.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of the data, and a column for each count or level.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.probabilities({"width": [24]}, up_to=3).round(3)
+               0      1     2      3
+        0  0.152  0.287  0.27  0.169
+        """
         given = {"exposure": exposure, "offset": offset}
         return groups.probabilities(self._estimate, as_new_data(self._estimate, data), up_to, given, group)
 
     def marginal(self, up_to: int | None = None) -> pd.DataFrame:
-        """The `observed` and `expected` frequency of each count."""
+        """How often each count occurs in the fit's rows, and how often the model expects it to.
+
+        Parameters
+        ----------
+        up_to : int, optional
+            The last count. The default is the largest that the fit saw.
+
+        Returns
+        -------
+        DataFrame
+            By count, the `observed` and `expected` frequency.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.marginal(up_to=2).round(1)
+           observed  expected
+        0        62      14.0
+        1        16      31.2
+        2         9      37.7
+        """
         return distribution.marginal(self._estimate, up_to)
 
     def simulate(self, n: int = 1, seed: int | None = 0) -> pd.DataFrame:
-        """`n` columns of responses drawn from the fitted model. `seed=None` gives new draws each time."""
+        """Draw new responses for the fit's rows from the fitted model.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of samples.
+        seed : int or None, default 0
+            The seed of the draws. None gives new ones each time.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of the fit, and a column for each sample.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit.simulate(3).shape
+        (173, 3)
+        """
         return distribution.simulate(self._estimate, n, seed)

@@ -1,0 +1,87 @@
+"""A fit's methods for its random and absorbed effects."""
+
+import pandas as pd
+
+from countfit.api.numbers import FitNumbers
+from countfit.choices import RandomEffectKind
+
+
+class LatentMethods(FitNumbers):
+    """The members of `Fit` for its latent effects: those that are random, and those that are absorbed."""
+
+    @property
+    def random_sd(self) -> pd.Series | None:
+        """The random effects' standard deviations, labelled like "site:Intercept"; None without random effects."""
+        deviations = self._estimate.latent.deviations
+        return pd.Series(deviations, name="sd") if deviations else None
+
+    @property
+    def random_corr(self) -> pd.DataFrame | None:
+        """The random effects' correlations, labelled like `random_sd`; None without random effects."""
+        return self._estimate.latent.correlations
+
+    def ranef(self, kind: RandomEffectKind = "estimate") -> dict[str, pd.DataFrame]:
+        """The predicted random effect of each group.
+
+        Parameters
+        ----------
+        kind : str, default "estimate"
+            "estimate" for the conditional modes, or "std_error" for their conditional standard deviations.
+
+        Returns
+        -------
+        dict of DataFrame
+            For each grouping, a row for each level and a column for each random term.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ year + (1 | type)", cf.datasets.load("ships"), exposure="service")
+        >>> fit.ranef()["type"]["Intercept"].round(2).to_dict()
+        {'A': 0.17, 'B': -0.32, 'C': -0.24, 'D': -0.01, 'E': 0.45}
+        """
+        return self._estimate.latent.level_effects(kind)
+
+    def random_table(self, level: float = 0.95) -> pd.DataFrame:
+        """The random effects' standard deviations and correlations, with standard errors and Wald intervals.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            By parameter: `estimate`, `std_error`, `conf_low` and `conf_high`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("incidents ~ year + (1 | type)", cf.datasets.load("ships"), exposure="service")
+        >>> fit.random_table().round(2)
+                            estimate  std_error  conf_low  conf_high
+        sd(type:Intercept)      0.32       0.13      0.14       0.73
+        """
+        self._estimate.latent.require_random_effects("random_table()")
+        return self._estimate.random_table(level)
+
+    def absorbed_effects(self) -> dict[str, pd.Series]:
+        """The effects of the levels of each `absorb` column, on the link scale.
+
+        The first column's include the intercept. In each other, the first level of every connected set is zero.
+
+        Returns
+        -------
+        dict of Series
+            For each column, the effects by level.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> ships = cf.datasets.load("ships")
+        >>> fit = cf.fit("incidents ~ year", ships, exposure="service", absorb="type")
+        >>> fit.absorbed_effects()["type"].round(1).to_dict()
+        {'A': -9.5, 'B': -10.0, 'C': -10.1, 'D': -9.7, 'E': -9.1}
+        """
+        return self._estimate.latent.absorbed_effects(self._estimate)
