@@ -23,8 +23,8 @@ _HOMES = {
     "Test": "inference.result",
     "check_family": "families.contract",
     "cmh": "inference.cmh",
-    "compare": "api.inference",
-    "vuong": "api.inference",
+    "compare": "api.comparing",
+    "vuong": "api.comparing",
     "analyze": "analysis.workflow",
     "datasets": "datasets",
     "fit": "api.fit",
@@ -33,7 +33,7 @@ _HOMES = {
     "hurdle": "families.wrapping",
     "load": "api.loading",
     "read": "data.files",
-    "side_by_side": "api.side_by_side",
+    "side_by_side": "api.comparing",
     "truncated": "families.wrapping",
     "zero_inflated": "families.wrapping",
 }
@@ -42,15 +42,15 @@ if TYPE_CHECKING:
     from countfit import datasets as datasets
     from countfit.analysis.result import Analysis as Analysis
     from countfit.analysis.workflow import analyze as analyze
+    from countfit.api.comparing import compare as compare
+    from countfit.api.comparing import side_by_side as side_by_side
+    from countfit.api.comparing import vuong as vuong
     from countfit.api.fit import Fit as Fit
     from countfit.api.fit import fit as fit
     from countfit.api.fit import fit_arrays as fit_arrays
-    from countfit.api.inference import compare as compare
-    from countfit.api.inference import vuong as vuong
     from countfit.api.loading import load as load
     from countfit.api.many import Fits as Fits
     from countfit.api.many import fit_many as fit_many
-    from countfit.api.side_by_side import side_by_side as side_by_side
     from countfit.data.files import read as read
     from countfit.errors import ConvergenceError as ConvergenceError
     from countfit.errors import CountfitError as CountfitError

@@ -1,4 +1,4 @@
-"""A fit's methods for tests and intervals, and the functions that compare fits."""
+"""A fit's methods for tests and intervals."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, get_args
@@ -7,14 +7,11 @@ import pandas as pd
 
 from countfit.api.numbers import FitNumbers
 from countfit.choices import Alternative, BootstrapKind, IntervalMethod, TestMethod
-from countfit.errors import OptionError, require_choice
-from countfit.inference import compare as comparing
+from countfit.errors import require_choice
 from countfit.inference import profile, testing
 from countfit.inference.bootstrap import Bootstrap, bootstrap, with_clusters
 from countfit.inference.posterior import Posterior, posterior
 from countfit.inference.result import Test
-from countfit.inference.vuong import vuong as vuong_test
-from countfit.model.estimate import FittedModel
 from countfit.model.wald import wald_table
 
 
@@ -262,77 +259,3 @@ class InferenceMethods(FitNumbers):
         0.2
         """
         return posterior(self._estimate, draws, prior, seed)
-
-
-def compare(
-    *fits: FitNumbers | Sequence[FitNumbers],
-    names: Sequence[str] | None = None,
-    bootstrap: int | None = None,
-    seed: int | None = 0,
-) -> pd.DataFrame:
-    """Compare fits to the same rows, by their information criteria and by tests of those that are nested.
-
-    Parameters
-    ----------
-    *fits : Fit
-        The fits, or one list of them. Each is tested against the one before it, where it nests that.
-    names : list of str, optional
-        Labels for the rows.
-    bootstrap : int, optional
-        The number of simulated samples from which to take every p-value. By default, only tests that have no
-        chi-square reference are simulated, with 199; 0 leaves those out.
-    seed : int or None, default 0
-        The seed of those samples. None gives new ones each time.
-
-    Returns
-    -------
-    DataFrame
-        A row for each fit, with `loglik`, `aic`, `bic` and the like, and any likelihood-ratio or F test. The column
-        `test` says how the p-value was found, or why there is none.
-
-    Examples
-    --------
-    >>> import countfit as cf
-    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
-    >>> cf.compare(fit, fit.update(family="negbin"), names=["poisson", "negbin"])[["aic", "statistic"]].round(1)
-               aic  statistic
-    model
-    poisson  927.2        NaN
-    negbin   757.3      171.9
-    """
-    given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
-    return comparing.compare(_estimates(given, "compare"), names, bootstrap, seed)
-
-
-def vuong(first: FitNumbers, second: FitNumbers, alternative: Alternative = "two-sided") -> Test:
-    """Vuong's (1989) test of which of two fits that aren't nested is closer to the truth, without a correction.
-
-    Parameters
-    ----------
-    first, second : Fit
-        Two fits to the same rows. If one does nest the other, the p-value is NaN.
-    alternative : str, default "two-sided"
-        "two-sided"; "greater" for the first fit being the better, or "less" for the second.
-
-    Returns
-    -------
-    Test
-        Its `statistic` is a z, which is positive in favour of the first fit.
-
-    Examples
-    --------
-    >>> import countfit as cf
-    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
-    >>> print(f"{cf.vuong(fit, fit.update(family='hurdle_poisson')).statistic:.2f}")
-    -0.96
-    """
-    one, other = _estimates([first, second], "vuong")
-    return vuong_test(one, other, alternative)
-
-
-def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:
-    """The model of each fit. Anything but a fit is an error that names `function`."""
-    estimates = [fit._estimate for fit in fits if isinstance(fit, FitNumbers)]
-    if not estimates or len(estimates) < len(fits):
-        raise OptionError(f"{function}() takes the results of cf.fit, as in cf.{function}(a, b).")
-    return estimates

@@ -91,8 +91,8 @@ def compare(formulas: Sequence[str], families: Sequence[FamilyName], **values: A
     if count < 2 or {len(formulas), len(families)} - {1, count}:
         raise OptionError("Give several formulas, or --family several times, or the same number of each.")
 
+    from countfit.api.comparing import compare
     from countfit.api.fit import fit
-    from countfit.api.inference import compare
     from countfit.cli.output import write_table
 
     rows = job.rows_for(*formulas)

@@ -1,0 +1,151 @@
+"""The functions that take several fits: `cf.compare`, `cf.vuong` and `cf.side_by_side`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from countfit.api.fit import Fit
+from countfit.choices import Alternative, BelowEstimate
+from countfit.errors import OptionError
+from countfit.inference import compare as comparing
+from countfit.inference.result import Test
+from countfit.inference.vuong import vuong as vuong_test
+from countfit.model.estimate import FittedModel
+from countfit.report import side_by_side as table
+from countfit.report.publication import PublicationTable
+
+
+def side_by_side(
+    *fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    names: Sequence[str] | None = None,
+    exp: bool = False,
+    show: BelowEstimate = "se",
+    level: float = 0.95,
+    digits: int = 3,
+    stars: bool | Sequence[float] = True,
+    labels: Mapping[str, str] | None = None,
+) -> PublicationTable:
+    """A table for publication, with a column for each fit.
+
+    Parameters
+    ----------
+    *fits : Fit
+        The fits, or one list of them, or one dict from column heading to fit.
+    names : list of str, optional
+        The headings of the columns.
+    exp : bool, default False
+        Whether to show ratios, in the parts whose coefficients are their logarithms.
+    show : str, default "se"
+        What goes below each estimate: "se", "ci" or "p".
+    level : float, default 0.95
+        The confidence level, for `show="ci"`.
+    digits : int, default 3
+        The number of significant digits.
+    stars : bool or list of float, default True
+        Whether to mark p below 0.05, 0.01 and 0.001; or other levels, as in (0.1, 0.05, 0.01).
+    labels : dict, optional
+        New names for coefficients.
+
+    Returns
+    -------
+    PublicationTable
+        It prints as text, and has `to_markdown()`, `to_latex()`, `to_html()` and `to_pandas()`.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+    >>> table = cf.side_by_side({"Poisson": fit, "Negative binomial": fit.update(family="negbin")})
+    >>> table.to_pandas().iloc[2:4]
+            Poisson Negative binomial
+    width  0.164***          0.192***
+           (0.0200)          (0.0476)
+    """
+    given: Sequence[Any] = fits
+    if len(fits) == 1 and isinstance(fits[0], Mapping):
+        names = list(fits[0]) if names is None else names
+        given = tuple(fits[0].values())
+    elif len(fits) == 1 and isinstance(fits[0], list | tuple):
+        given = tuple(fits[0])
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise OptionError('side_by_side() takes fits, as in side_by_side(a, b) or side_by_side({"Poisson": a}).')
+    names = [f"({j + 1})" for j in range(len(given))] if names is None else names
+    if isinstance(names, str) or len(names) != len(given):
+        raise OptionError(f"names must list one heading for each of the {len(given)} fits, not be {names!r}.")
+    estimates = [fit._estimate for fit in given]
+    return table.side_by_side(estimates, list(map(str, names)), exp, show, level, digits, stars, labels or {})
+
+
+def compare(
+    *fits: Fit | Sequence[Fit],
+    names: Sequence[str] | None = None,
+    bootstrap: int | None = None,
+    seed: int | None = 0,
+) -> pd.DataFrame:
+    """Compare fits to the same rows, by their information criteria and by tests of those that are nested.
+
+    Parameters
+    ----------
+    *fits : Fit
+        The fits, or one list of them. Each is tested against the one before it, where it nests that.
+    names : list of str, optional
+        Labels for the rows.
+    bootstrap : int, optional
+        The number of simulated samples from which to take every p-value. By default, only tests that have no
+        chi-square reference are simulated, with 199; 0 leaves those out.
+    seed : int or None, default 0
+        The seed of those samples. None gives new ones each time.
+
+    Returns
+    -------
+    DataFrame
+        A row for each fit, with `loglik`, `aic`, `bic` and the like, and any likelihood-ratio or F test. The column
+        `test` says how the p-value was found, or why there is none.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+    >>> cf.compare(fit, fit.update(family="negbin"), names=["poisson", "negbin"])[["aic", "statistic"]].round(1)
+               aic  statistic
+    model
+    poisson  927.2        NaN
+    negbin   757.3      171.9
+    """
+    given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
+    return comparing.compare(_estimates(given, "compare"), names, bootstrap, seed)
+
+
+def vuong(first: Fit, second: Fit, alternative: Alternative = "two-sided") -> Test:
+    """Vuong's (1989) test of which of two fits that aren't nested is closer to the truth, without a correction.
+
+    Parameters
+    ----------
+    first, second : Fit
+        Two fits to the same rows. If one does nest the other, the p-value is NaN.
+    alternative : str, default "two-sided"
+        "two-sided"; "greater" for the first fit being the better, or "less" for the second.
+
+    Returns
+    -------
+    Test
+        Its `statistic` is a z, which is positive in favour of the first fit.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
+    >>> print(f"{cf.vuong(fit, fit.update(family='hurdle_poisson')).statistic:.2f}")
+    -0.96
+    """
+    one, other = _estimates([first, second], "vuong")
+    return vuong_test(one, other, alternative)
+
+
+def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:
+    """The model of each fit. Anything but a fit is an error that names `function`."""
+    estimates = [fit._estimate for fit in fits if isinstance(fit, Fit)]
+    if not estimates or len(estimates) < len(fits):
+        raise OptionError(f"{function}() takes the results of cf.fit, as in cf.{function}(a, b).")
+    return estimates
