@@ -9,11 +9,13 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import get_args
 
+import click
 import pytest
 
 import countfit as cf
 from countfit import choices as words
 from countfit.api.keywords import ChangedOptions
+from countfit.cli import main
 from countfit.families import FAMILIES
 from countfit.families.links import LINKS
 from countfit.model.options import Options
@@ -92,6 +94,11 @@ def test_the_examples_give_what_they_show(module, tmp_path, monkeypatch):
 def test_fit_has_every_option_with_its_default():
     keywords = {name: each.default for name, each in parameters(cf.fit).items() if name not in ("formula", "data")}
     assert keywords == {field.name: field.default for field in fields(Options)}
+
+
+def test_the_command_line_has_every_option():
+    flags = {flag for each in main.commands["fit"].get_params(click.Context(main)) for flag in each.opts}
+    assert {"--" + field.name.replace("_", "-") for field in fields(Options)} <= flags
 
 
 def test_the_calls_that_pass_options_on_type_them_as_fit_does():

@@ -22,7 +22,7 @@ def process(*arguments, flags=(), **streams):
     [
         (["--version"], {"numpy", "pandas"}),
         (["--help"], {"numpy", "pandas"}),
-        (["fit", "--help"], {"pandas"}),
+        (["fit", "--help"], {"numpy", "pandas"}),
         (FIT, {"numba", "scipy.stats", "scipy.optimize", "matplotlib", "dask"}),
     ],
 )

@@ -1,7 +1,6 @@
 """The arguments and options that commands share."""
 
 from collections.abc import Callable
-from dataclasses import Field, fields
 from typing import Any, get_args
 
 import click
@@ -15,9 +14,10 @@ def one_of(choices: Any) -> str:
     return f"{', '.join(others)} or {last}"
 
 
-# What --help says of each option of `cf.fit`. Here a value for each row can only be a column.
+# The options of `cf.fit`, each with what --help says of it. Here a value for each row can only be a column.
+# They are listed, and not read from the library, so that --help imports none of that.
 HELP = {
-    "family": f"{one_of(FamilyName)}.",
+    "family": f"{one_of(FamilyName)}. Default: poisson.",
     "link": f"{one_of(LinkName)}.",
     "zero_link": f"The link of the zero part: {one_of(ZeroLinkName)}.",
     "exposure": "A column of times or sizes, which multiply the mean.",
@@ -27,8 +27,8 @@ HELP = {
     "scale": f"What multiplies the variances: a number, {one_of(ScaleRule)}.",
     "theta": "Hold the negative binomial's theta at this value.",
     "dispersion": 'A formula for log(theta), such as "~ site".',
-    "information": "observed, or expected as in R's glm.",
-    "method": f"{one_of(FittingMethod)}.",
+    "information": "observed (the default), or expected as in R's glm.",
+    "method": f"{one_of(FittingMethod)}. Default: newton.",
     "cov": f"Robust standard errors: {one_of(CovarianceName)}.",
     "cluster": "A column of clusters, for robust standard errors. Repeat it for two.",
     "penalty": "firth, for estimates that stay finite under separation.",
@@ -44,10 +44,8 @@ class ModelCommand(click.Command):
     """A command with a flag for each option of `cf.fit`, besides those that it declares itself."""
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        from countfit.model.options import Options
-
         declared = {flag for parameter in self.params for flag in parameter.opts}
-        self.params += [option for option in map(_fit_option, fields(Options)) if option.opts[0] not in declared]
+        self.params += [option for option in map(_fit_option, HELP) if option.opts[0] not in declared]
         if "--scheduler" not in declared:
             self.params.append(click.Option(["--scheduler"], metavar="ADDRESS", help=SCHEDULER))
         return super().get_params(ctx)
@@ -62,7 +60,7 @@ def given_options(values: dict[str, Any]) -> dict[str, Any]:
     return typed
 
 
-def _fit_option(field: Field[Any]) -> click.Option:
+def _fit_option(name: str) -> click.Option:
     """The flag for one option of `cf.fit`. The library checks its value, as it would in a program."""
     conversions: dict[str, tuple[Any, str]] = {
         "scale": (_number_or_word, "TEXT"),
@@ -70,12 +68,9 @@ def _fit_option(field: Field[Any]) -> click.Option:
         "quadrature": (int, "NUMBER"),
         "start": (_numbers, "NUMBERS"),
     }
-    conversion, metavar = conversions.get(field.name, (str, "TEXT"))
-    text = HELP.get(field.name, "As in cf.fit.")
-    if field.default:
-        text += f" Default: {field.default}."
-    flag = "--" + field.name.replace("_", "-")
-    return click.Option([flag], type=conversion, metavar=metavar, multiple=field.name in REPEATABLE, help=text)
+    conversion, metavar = conversions.get(name, (str, "TEXT"))
+    flag = "--" + name.replace("_", "-")
+    return click.Option([flag], type=conversion, metavar=metavar, multiple=name in REPEATABLE, help=HELP[name])
 
 
 def _numbers(text: str) -> list[float]:
