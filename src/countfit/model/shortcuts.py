@@ -6,7 +6,6 @@ Each gives up, with None, at any sign of a limit or a boundary, and the caller t
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -19,8 +18,10 @@ from countfit.numerics.types import Array
 from countfit.solver import newton, starts
 from countfit.solver.constrained import start_under
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import run_until
 from countfit.solver.newton_run import Optimum
 from countfit.solver.problem import Problem
+from countfit.solver.stopping import AccurateRatio, OrdinaryMaximum, SmallStep
 
 MOST_STEPS = 12
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
@@ -69,15 +70,9 @@ class Surface:
             objective = partial(likelihood.evaluate, self.rows)
             gauge = problem.scales.scaling(likelihood)
             free = subspace.coordinates(start + self._bend(likelihood, gauge, inner, targets))
-            for now in islice(newton.iterates(objective, free, gauge), MOST_STEPS):
-                if now.blocked or now.persisted >= 2:
-                    break
-                drop = 2 * (self.optimum.value - now.sums.value) - now.decrement
-                # The quadratic's forecast of the gain is off by about the step's size in eta.
-                error = now.decrement * now.size
-                if now.factor is not None and now.size < 0.1 and error < max(ACCURACY * estimate.scale, share * drop):
-                    return drop
-        return None
+            rule = AccurateRatio(self.optimum.value, ACCURACY * estimate.scale, share)
+            last = run_until(rule, newton.iterates(objective, free, gauge)).accepted
+        return None if last is None else rule.statistic(last)
 
     def _bend(
         self, likelihood: Likelihood, gauge: newton.StepScaling, contrast_matrix: Array, targets: Array
@@ -97,12 +92,8 @@ class Surface:
         if not move @ peak.information @ move > CLEAR_MOVE * len(move) * self.estimate.scale:
             return 0.0
         steps = newton.iterates(partial(likelihood.evaluate, sample), subspace.coordinates(foreseen), gauge)
-        for now in islice(steps, MOST_STEPS):
-            if now.blocked or now.factor is None or now.persisted >= 2:
-                break
-            if now.size < 0.02:
-                return subspace.point(now.free + now.step) - foreseen
-        return 0.0
+        last = run_until(SmallStep(0.02), steps).accepted
+        return 0.0 if last is None else subspace.point(last.free + last.step) - foreseen
 
     @cached_property
     def _on_sample(self) -> tuple[Rows, Optimum] | None:
@@ -124,18 +115,13 @@ class Surface:
             return None
         with blas_held(rows):
             steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.free, self._scaling)
-            for now in islice(steps, MOST_STEPS):
-                if now.blocked or now.persisted >= 3 or now.factor is None:
-                    break
-                if now.converged:
-                    # A direction that the resample says nothing of has a curvature of mere rounding.
-                    if (
-                        linear.condition_estimate(now.factor, self.optimum.information.diagonal())
-                        > 1e4 * self._amplification
-                    ):
-                        break
-                    return self.estimate.design.to_user(likelihood.subspace.point(now.free + now.step))
-        return None
+            last = run_until(OrdinaryMaximum(), steps).accepted
+            if last is None or last.factor is None:
+                return None
+            # A direction that the resample says nothing of has a curvature of mere rounding.
+            if linear.condition_estimate(last.factor, self.optimum.information.diagonal()) > 1e4 * self._amplification:
+                return None
+            return self.estimate.design.to_user(likelihood.subspace.point(last.free + last.step))
 
     @cached_property
     @np.errstate(all="ignore")

@@ -94,10 +94,10 @@ class Stack:
 
 
 class Gauges(NamedTuple):
-    """A `StepScaling` for each model: `reach` and `limited` (B, P), and `loglik_scale` (B,)."""
+    """A `StepScaling` for each model: `reach` and `cap_units` (B, P), and `loglik_scale` (B,)."""
 
     reach: Array
-    limited: Array
+    cap_units: Array
     loglik_scale: Array
 
     def take(self, models: Array) -> "Gauges":
@@ -145,7 +145,7 @@ def climb_all(family: Family, stack: Stack, free: Array, gauges: Gauges, watched
         converged = (np.abs(newton) * scaling.reach).max(axis=1) < STEP_TOLERANCE
         at.settled[moved] = converged & sound & concave
         at.free[moved[converged]] += newton[converged]
-        length = (np.abs(newton) * scaling.limited).max(axis=1, keepdims=True)
+        length = (np.abs(newton) * scaling.cap_units).max(axis=1, keepdims=True)
         step[moved] = newton / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
         if watched is not None:
             # Down the tail of an exponential, every Newton step is near one.
@@ -163,7 +163,7 @@ def _steps(gradient: Array, information: Array, scaling: Gauges, unrestricted: A
     """As `linear.ridge_solve` for each model; and whether it is well-conditioned there, and concave."""
     information = information[:, unrestricted][:, :, unrestricted]
     diagonal = np.abs(information.diagonal(axis1=1, axis2=2))
-    present = diagonal > 1e-9 * scaling.loglik_scale[:, None] * scaling.limited[:, unrestricted] ** 2
+    present = diagonal > 1e-9 * scaling.loglik_scale[:, None] * scaling.cap_units[:, unrestricted] ** 2
     unit = 1 / np.sqrt(np.where(present, diagonal, 1.0))
     values, vectors = np.linalg.eigh(information * unit[:, :, None] * unit[:, None, :])
     along = ((gradient[:, unrestricted] * unit)[:, None, :] @ vectors)[:, 0] / np.maximum(

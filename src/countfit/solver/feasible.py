@@ -98,12 +98,14 @@ def _least(slack: Array, share: Array, nearest: float) -> Array:
 def _constrained_step(sums: Sums, scaling: StepScaling, rates: Array, least: Array, resting: Array) -> Array:
     """The maximum of Newton's model, given `rates @ step >= least`."""
     # Stiffening the rows that rest on the edge changes no step along it, and spares those the repairs below.
-    forces = np.abs(np.linalg.lstsq(rates[resting].T / scaling.limited[:, None], sums.gradient / scaling.limited)[0])
+    forces = np.abs(
+        np.linalg.lstsq(rates[resting].T / scaling.cap_units[:, None], sums.gradient / scaling.cap_units)[0]
+    )
     information = sums.information + (rates[resting].T * forces) @ rates[resting]
-    sizes = np.abs(information.diagonal()) + np.abs(sums.gradient) * scaling.limited
+    sizes = np.abs(information.diagonal()) + np.abs(sums.gradient) * scaling.cap_units
     values, vectors = linear.scaled_spectrum(information, sizes)
     slopes = vectors @ sums.gradient
-    pull = np.abs(slopes) * np.abs(vectors * scaling.limited).max(axis=1, initial=0.0)
+    pull = np.abs(slopes) * np.abs(vectors * scaling.cap_units).max(axis=1, initial=0.0)
 
     def within(longest: float) -> tuple[float, Array]:
         # Rows can be linear in eta. A direction without curvature gets enough to keep the program bounded.

@@ -2,12 +2,13 @@
 
 A maximization is a sequence of phases. Each is a run of Newton's method in one subspace, and ends in a restart
 where the run diverges, is ill-conditioned, or stops at a saddle. Ordinary, mixed and absorbed fits each have their
-own kind of `Phase`.
+own kind of `Phase`. Starts and short cuts need no restarts, and use `run_until` with a rule from `stopping`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver import newton
 from countfit.solver.newton import Iterate, Objective, StepScaling
+from countfit.solver.stopping import Decision, StoppingRule
 from countfit.solver.subspace import Subspace
 
 MOST_REBASES = 8
@@ -111,7 +113,7 @@ def maximize(phase: SomePhase, most_iterations: int | None = None) -> tuple[Some
                 raise phase.failure(now)
             if phase.suffices(now):
                 return phase, now, tuple(visits)
-            if not (now.converged or now.persisted >= 2 or now.factor is None):
+            if not (now.converged or now.steps_not_shrinking >= 2 or now.factor is None):
                 continue
             ill_conditioned = _is_ill_conditioned(now)
             closeness = phase.closeness(now, ill_conditioned)
@@ -131,6 +133,35 @@ def maximize(phase: SomePhase, most_iterations: int | None = None) -> tuple[Some
         phase = restart
 
 
+class ShortRun(NamedTuple):
+    """The outcome of `run_until`.
+
+    `last` is the last iterate, or None if the objective wasn't finite at the start. `path` has the free
+    coefficients and the value at each iterate that the rule let pass.
+    """
+
+    last: Iterate | None
+    is_accepted: bool
+    path: list[tuple[Array, float]]
+
+    @property
+    def accepted(self) -> Iterate | None:
+        """The last iterate, if the rule accepted it."""
+        return self.last if self.is_accepted else None
+
+
+def run_until(rule: StoppingRule, iterates: Iterator[Iterate]) -> ShortRun:
+    """Follow Newton's iterates, without restarts, until the rule accepts one or gives up, or no step gains."""
+    current = None
+    path: list[tuple[Array, float]] = []
+    for current in islice(iterates, rule.most_steps):
+        decision = rule.decide(current)
+        if decision is not Decision.CONTINUE:
+            return ShortRun(current, decision is Decision.ACCEPT, path)
+        path.append((current.free, current.sums.value))
+    return ShortRun(current, False, path)
+
+
 def stalled(now: Iterate, scaling: StepScaling, concave: bool, ill_conditioned: bool) -> float:
     """`Phase.closeness`, where the information is one dense matrix.
 
@@ -140,9 +171,11 @@ def stalled(now: Iterate, scaling: StepScaling, concave: bool, ill_conditioned: 
     gain = now.decrement / scaling.loglik_scale
     if now.converged:
         # A long step can land so far out that the derivatives underflow, and the next is nothing.
-        vanished = np.count_nonzero(now.sums.information.diagonal() < 1e-12 * scaling.loglik_scale * scaling.limited**2)
+        vanished = np.count_nonzero(
+            now.sums.information.diagonal() < 1e-12 * scaling.loglik_scale * scaling.cap_units**2
+        )
         return 1e-6 if ill_conditioned or vanished or now.size > 1e-3 else 0.0
-    if now.persisted < 2 and not ill_conditioned:
+    if now.steps_not_shrinking < 2 and not ill_conditioned:
         return 0.0
     if concave:
         return 0.5 if gain < 0.05 else 0.0

@@ -25,13 +25,13 @@ FIRST_STEP_LIMIT = 8.0
 class StepScaling:
     """How to judge steps in z without regard to units.
 
-    `reach` turns a step into the change that it can make in a linear predictor, and `limited` into the
+    `reach` turns a step into the change that it can make in a linear predictor, and `cap_units` into the
     measure by which steps are capped. They differ only where the predictor has units.
     `loglik_scale` is the size of one row's log-likelihood.
     """
 
     reach: Array
-    limited: Array
+    cap_units: Array
     loglik_scale: float = 1.0
     tolerance: float = STEP_TOLERANCE
 
@@ -56,8 +56,8 @@ class Iterate:
     factor: Array | None  # of the information, unless that needed a ridge
     converged: bool = False
     # For how many iterations the steps have not been shrinking, and have been leaving the domain.
-    persisted: int = 0
-    blocked: int = 0
+    steps_not_shrinking: int = 0
+    steps_leaving_domain: int = 0
 
 
 def iterates(
@@ -76,19 +76,19 @@ def iterates(
         return
     previous: Iterate | None = None
     limit = FIRST_STEP_LIMIT
-    blocked = 0
+    steps_leaving_domain = 0
     while True:
         now = (stepper or newton_step)(free, sums, scaling)
-        now.blocked = blocked
+        now.steps_leaving_domain = steps_leaving_domain
         if previous is not None:
-            now.persisted = previous.persisted + 1 if now.size > 0.5 * previous.size else 0
+            now.steps_not_shrinking = previous.steps_not_shrinking + 1 if now.size > 0.5 * previous.size else 0
         now.converged = _has_converged(now, previous, scaling)
         yield now
         step = _extrapolated(now, previous, scaling)
-        length = (np.abs(step) * scaling.limited).max(initial=0.0) if now.size * 3 > limit else 0.0
+        length = (np.abs(step) * scaling.cap_units).max(initial=0.0) if now.size * 3 > limit else 0.0
         if length > 1000 * limit and stepper is None:
             step = _ridged_step(sums, scaling, limit)
-            length = max((np.abs(step) * scaling.limited).max(), limit * 1.001)
+            length = max((np.abs(step) * scaling.cap_units).max(), limit * 1.001)
         shrink = limit / length if length > limit else 1.0
         found = _search(objective, now, step * shrink, scaling)
         if found is None and step is not now.step:
@@ -96,7 +96,7 @@ def iterates(
         if found is None:
             return
         free, sums, share, left_domain = found
-        blocked = blocked + 1 if left_domain else 0
+        steps_leaving_domain = steps_leaving_domain + 1 if left_domain else 0
         if shrink < 1 and share == 1:
             limit *= 4
         elif share < 1:
@@ -125,8 +125,8 @@ def _ridged_step(sums: Sums, scaling: StepScaling, limit: float) -> Array:
     A direction without curvature asks for an enormous step, and scaling that down would halt all the others.
     """
     for ridge in 10.0 ** np.arange(-16, 17, 2) * scaling.loglik_scale:
-        step = linear.ridge_solve(sums.information + np.diag(ridge * scaling.limited**2), sums.gradient)
-        if (np.abs(step) * scaling.limited).max() < 10 * limit:
+        step = linear.ridge_solve(sums.information + np.diag(ridge * scaling.cap_units**2), sums.gradient)
+        if (np.abs(step) * scaling.cap_units).max() < 10 * limit:
             break
     return step
 
@@ -134,7 +134,7 @@ def _ridged_step(sums: Sums, scaling: StepScaling, limit: float) -> Array:
 def _has_converged(now: Iterate, previous: Iterate | None, scaling: StepScaling) -> bool:
     if now.size < scaling.tolerance or now.decrement < SPENT * scaling.loglik_scale:
         return True
-    if previous is None or not now.persisted or now.decrement > 1e-9 * scaling.loglik_scale:
+    if previous is None or not now.steps_not_shrinking or now.decrement > 1e-9 * scaling.loglik_scale:
         return False
     # Steps that no longer shrink and keep turning, or are too small to change z, are rounding error.
     if now.size < 1e-3 and now.decrement < 1e-20 * scaling.loglik_scale:
@@ -145,10 +145,10 @@ def _has_converged(now: Iterate, previous: Iterate | None, scaling: StepScaling)
 
 def _extrapolated(now: Iterate, previous: Iterate | None, scaling: StepScaling) -> Array:
     """Down an exponential's tail, Newton repeats the same step. Those coordinates take three at once."""
-    if previous is None or not now.persisted:
+    if previous is None or not now.steps_not_shrinking:
         return now.step
     repeated = np.abs(now.step - previous.step) < 0.1 * np.abs(now.step)
-    moving = np.abs(now.step) * scaling.limited
+    moving = np.abs(now.step) * scaling.cap_units
     if not (repeated & (moving > 0.5)).any() or (~repeated & (moving > 0.3)).any():
         return now.step
     extrapolated = np.where(repeated, 3 * now.step, now.step)

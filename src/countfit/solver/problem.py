@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import TypeVar, final
 
 import numpy as np
@@ -20,11 +19,12 @@ from countfit.solver import accumulate, newton, starts
 from countfit.solver.aliasing import identify, is_well_conditioned
 from countfit.solver.boundary import supremum_from
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.maximize import Visit
+from countfit.solver.maximize import Visit, run_until
 from countfit.solver.newton_run import Optimum, Scales
 from countfit.solver.objective import PenaltyTerms, objective_of
 from countfit.solver.recession import RecessionCone
 from countfit.solver.separation import column_sizes
+from countfit.solver.stopping import ScoringDone
 from countfit.solver.subspace import Subspace
 
 Found = TypeVar("Found", bound=Optimum)
@@ -34,7 +34,6 @@ VAGUE = 5.0
 # The information is that of the last step but one. At this step, it no longer shows which sample led there.
 SAMPLED_TOLERANCE = 1e-8
 NEARLY_POISSON = 25.0
-MOST_SCORING_STEPS = 25
 
 
 @final
@@ -190,11 +189,8 @@ class Problem:
         if not scoring:
             return supremum_from(self.rows, likelihood, start, self.scales, self.penalty)
         objective = objective_of(self.rows, likelihood, self.penalty, expected=True)
-        visits = []
-        for now in islice(newton.iterates(objective, start, self.scales.scaling(likelihood)), MOST_SCORING_STEPS):
-            if now.blocked or now.converged or now.persisted >= 3:
-                break
-            visits.append(Visit(likelihood.subspace, now.free, now.sums.value, "fisher"))
+        run = run_until(ScoringDone(), newton.iterates(objective, start, self.scales.scaling(likelihood)))
+        visits = [Visit(likelihood.subspace, free, value, "fisher") for free, value in run.path]
         # One step takes a level of zeros right onto the edge of a bounded link, where Newton's method can't start.
         free = starts.inside_domain(self.rows, likelihood, visits[-1].free if visits else start, self.scales, start)
         optimum = supremum_from(self.rows, likelihood, free, self.scales, self.penalty)

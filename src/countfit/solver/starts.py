@@ -1,7 +1,7 @@
 """Where Newton's method sets out: constant predictors, improved on ever larger samples of the rows."""
 
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,12 @@ from countfit.solver.accumulate import Sums, accumulate, reach
 from countfit.solver.boundary import slack, valid_start
 from countfit.solver.feasible import FeasibleSteps
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import run_until
 from countfit.solver.newton import Objective, StepScaling
 from countfit.solver.newton_run import Scales
 from countfit.solver.recession import divergence_rates, normalized
 from countfit.solver.separation import column_sizes
+from countfit.solver.stopping import OnePassLeft, SmallGain
 
 SMALLEST_SAMPLE = 2_500
 SAMPLE_PER_COEFFICIENT = 30
@@ -212,22 +214,16 @@ def _polished(rows: Rows, likelihood: Likelihood, free: Array, scaling: StepScal
         information[:] = information or [sums.information]
         return sums._replace(information=information[0])
 
-    rate = None
-    for now in islice(newton.iterates(objective, free, scaling), 6):
-        if now.factor is None:
-            break
-        free = now.free + now.step if now.size < 1 else now.free
-        # Each step leaves about the share of itself by which the first one changed the rows' weights.
-        rate = rate or now.size
-        if rate > 0.3 or now.size * rate < 0.6 * scaling.tolerance:
-            break
-    return free
+    last = run_until(OnePassLeft(scaling.tolerance), newton.iterates(objective, free, scaling)).last
+    if last is None or last.factor is None:
+        return free
+    return last.free + last.step if last.size < 1 else last.free
 
 
 def _on_sample(
     rows: Rows, likelihood: Likelihood, start: Array, centre: Array, scaling: StepScaling, enough: float
 ) -> _Approach:
-    ridge = SAMPLE_RIDGE * scaling.loglik_scale * scaling.limited**2
+    ridge = SAMPLE_RIDGE * scaling.loglik_scale * scaling.cap_units**2
 
     def objective(free: Array) -> Sums:
         value, gradient, information = likelihood.evaluate(rows, free)
@@ -247,12 +243,10 @@ def _approach(
     stepper: FeasibleSteps | None = None,
 ) -> _Approach:
     """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
-    best = _Approach(free, -np.inf, np.eye(len(free)))
-    for now in islice(newton.iterates(objective, free, scaling, stepper=stepper), most):
-        modest = now.factor is not None and np.abs(now.step * scaling.limited).max(initial=0) < 1
-        if modest and now.decrement < enough * scaling.loglik_scale:
-            return _Approach(now.free + now.step, now.sums.value + now.decrement / 2, now.sums.information)
-        best = _Approach(now.free, now.sums.value, now.sums.information)
-        if now.converged or now.blocked >= 3:
-            break
-    return best
+    run = run_until(SmallGain(scaling, enough, most), newton.iterates(objective, free, scaling, stepper=stepper))
+    last = run.last
+    if last is None:
+        return _Approach(free, -np.inf, np.eye(len(free)))
+    if run.is_accepted:
+        return _Approach(last.free + last.step, last.sums.value + last.decrement / 2, last.sums.information)
+    return _Approach(last.free, last.sums.value, last.sums.information)

@@ -37,7 +37,7 @@ class AbsorbedNewtonRun:
         ones = np.ones(grouped.levels.factors.size)
         reach = ones * (RELATIVE_STRICTNESS / likelihood.unit if has_units else 1.0)
         self._joint = StepScaling(
-            np.append(scaling.reach, reach), np.append(scaling.limited, ones * (not has_units)), scaling.loglik_scale
+            np.append(scaling.reach, reach), np.append(scaling.cap_units, ones * (not has_units)), scaling.loglik_scale
         )
 
     def iterates(self, free: Array, effects: Array) -> Iterator[Iterate]:

@@ -86,7 +86,7 @@ class _AbsorbedPhase(Phase):
     def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
         # Beside very heavy rows, a drift is lost in rounding while it still gains much.
         small = max(SEPARATING * self.climb.scaling.loglik_scale, 1e-10 * self.climb.gathered.by_level[0].sum())
-        return SEPARATING if now.converged or (now.persisted >= 2 and now.decrement < small) else 0.0
+        return SEPARATING if now.converged or (now.steps_not_shrinking >= 2 and now.decrement < small) else 0.0
 
     def next_look(self, now: Iterate) -> float:
         return max(super().next_look(now), min(now.decrement, DISPERSING * self.climb.scaling.loglik_scale))
@@ -134,7 +134,7 @@ class _AbsorbedPhase(Phase):
         """A limit of the dispersion leaves the mean alone, so the ordinary search finds it with the effects held."""
         if not self.likelihood.family.extra or now.decrement > DISPERSING * climb.scaling.loglik_scale:
             return None
-        faded = np.abs(now.sums.information.diagonal()) < 1e-8 * climb.scaling.loglik_scale * climb.scaling.limited**2
+        faded = np.abs(now.sums.information.diagonal()) < 1e-8 * climb.scaling.loglik_scale * climb.scaling.cap_units**2
         if now.converged and not faded.any():
             return None
         design = self.likelihood.subspace.design

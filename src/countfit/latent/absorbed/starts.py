@@ -1,7 +1,5 @@
 """Where the absorbed fit sets out: coefficients from some of the levels, and effects that match the totals."""
 
-from itertools import islice
-
 import numpy as np
 
 from countfit.design.rows import Block
@@ -12,7 +10,9 @@ from countfit.latent.absorbed.levels import by_row
 from countfit.latent.absorbed.newton_run import AbsorbedNewtonRun
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
+from countfit.solver.maximize import run_until
 from countfit.solver.newton_run import Scales
+from countfit.solver.stopping import SmallCoefficientStep
 
 PILOT_ROWS = 20_000
 PILOT_STEPS = 8
@@ -34,11 +34,9 @@ def pilot_rows(grouped: GroupedRows) -> Array | None:
 def piloted(pilot: GroupedRows, likelihood: Likelihood, free: Array, level: float, scales: Scales) -> Array:
     """The pilot's estimate, to within its own error; or z, if it doesn't settle."""
     climb = AbsorbedNewtonRun(pilot, likelihood, scales)
-    for now in islice(climb.iterates(free, starting_effects(pilot, likelihood, free, level)), PILOT_STEPS):
-        step = climb.split(now.step)[0]
-        if now.factor is not None and np.abs(step * climb.scaling.limited).max(initial=0.0) < 0.15:
-            return climb.split(now.free)[0] + step
-    return free
+    iterates = climb.iterates(free, starting_effects(pilot, likelihood, free, level))
+    last = run_until(SmallCoefficientStep(climb.scaling, 0.15, PILOT_STEPS), iterates).accepted
+    return free if last is None else climb.split(last.free)[0] + climb.split(last.step)[0]
 
 
 def starting_effects(

@@ -169,7 +169,7 @@ class _MarginalPhase(Phase):
         fixed = ascent.scales.scaling(likelihood)
         random = np.full(len(ascent.covariance_factors), ROOT_REACH)
         self.scaling = StepScaling(
-            np.concatenate([fixed.reach, random]), np.concatenate([fixed.limited, random]), fixed.loglik_scale
+            np.concatenate([fixed.reach, random]), np.concatenate([fixed.cap_units, random]), fixed.loglik_scale
         )
         self.surface = MarginalLikelihood(
             ascent.grouped, likelihood, ascent.covariance_factors, self.points, self.scaling.reach, self.start.u
