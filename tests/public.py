@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 
 import countfit as cf
 from countfit.analysis.response import Response
-from countfit.checking.verdict import Check
+from countfit.checking.verdict import Check, CheckedRows
 from countfit.inference.bootstrap import Bootstrap
 from countfit.inference.posterior import Posterior
 from countfit.plots.gallery import Plots
@@ -14,7 +14,7 @@ from countfit.report.publication import PublicationTable
 from countfit.sklearn import CountRegressor
 
 # The classes that calls return, and that `cf` doesn't name.
-RESULTS = [Bootstrap, Check, Explanation, Plots, Posterior, PublicationTable, Response]
+RESULTS = [Bootstrap, Check, CheckedRows, Explanation, Plots, Posterior, PublicationTable, Response]
 
 
 def is_ours(thing):

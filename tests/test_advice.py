@@ -260,6 +260,11 @@ SUGGESTING_CHANGES = {
         'family="binomial", link="cloglog" and offset(log(t))',
         partial(fit, "event ~ x + offset(log(t))", "binomial", link="cloglog"),
     ),
+    "exposure twice": (
+        partial(fit, "y ~ x + offset(log(t))", exposure="t"),
+        'exposure="a * b"',
+        partial(fit, exposure="t * x"),
+    ),
     "fractional frequencies": (partial(fit, freq="t"), "use weights=", partial(fit, weights="t")),
     "a rate as the response": (partial(fit, "y / t ~ x"), "the count and exposure=", partial(fit, exposure="t")),
     "fixed effects after a bar": (partial(fit, "y ~ x | g"), "go in absorb=", partial(fit, absorb="g")),
