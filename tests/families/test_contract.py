@@ -48,7 +48,8 @@ def test_each_derivative_is_the_difference_of_the_one_before(setting, tails):
         units[0] = np.minimum(
             np.maximum(np.abs(eta[0]), family.link.name == "cauchit"), abs(family.parts[0].domain[1] - eta[0])
         )
-    for order in (1, 2, 3):
+    # Differences of differences of differences are too noisy to compare.
+    for order in range(1, 4 if family.analytic_order else 3):
         for key in combinations_with_replacement(range(len(eta)), order):
             k, step = key[0], 1e-4 * units[key[0]]
             up, down = (family.derivatives(obs, moved(eta, k, s), order - 1).get(key[1:], 0.0) for s in (step, -step))

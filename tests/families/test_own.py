@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 
 import countfit as cf
 from countfit.families import make_family
+from countfit.families.base import SpecialCase
 from tests.families.own import BetaBinomial, Exponential, Geometric, PowerNegbin
 
 CRABS = cf.datasets.load("crabs")
@@ -105,3 +106,22 @@ def test_a_deviance_doesnt_make_a_family_poisson():
 def test_which_families_may_have_several_maxima():
     settings = [("poisson", None), ("negbin", None), ("negbin", "identity"), ("zi_negbin1", None)]
     assert [make_family(*each).multimodal for each in settings] == [False, False, True, True]
+
+
+def test_a_special_case_at_infinity_is_a_limit_that_a_fit_can_reach(litters):
+    class Stable(BetaBinomial):
+        def loglik(self, obs, eta):
+            p = special.expit(eta[0])
+            k = obs.successes
+            j = np.arange(obs.size.max())[:, None]
+            step = j * np.exp(-eta[1])
+            terms = (j < k) * np.log(p + step) + (j < obs.size - k) * np.log(1 - p + step)
+            return np.log(special.comb(obs.size, k)) + (terms - (j < obs.size) * np.log1p(step)).sum(axis=0)
+
+        def special_cases(self):
+            return [SpecialCase(make_family("binomial"), {"dispersion": np.inf})]
+
+    data = litters.assign(k=np.rint(litters.m * special.expit(0.5 * litters.x)))
+    fit = cf.fit("cbind(k, m - k) ~ x", data, Stable)
+    assert fit.loglik == pytest.approx(cf.fit("cbind(k, m - k) ~ x", data, "binomial").loglik)
+    assert [note.message for note in fit.notes] == ["phi is infinite, so this is the binomial form of the model."]

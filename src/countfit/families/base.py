@@ -366,6 +366,13 @@ class Family:
 
     def boundary(self, k: int, side: int) -> str | None:
         """Return what it means if predictor k is infinite, on this side, in every row; None if that is separation."""
+        if self.parts[k].role != "dispersion" or len(self.extra) != 1:
+            return None
+        for case in self.special_cases():
+            if case.at == {"dispersion": side * np.inf}:
+                limit = "infinite" if side > 0 else "0"
+                simpler = case.family.label or case.family.name
+                return f"{self.extra[0]} is {limit}, so this is the {simpler} form of the model."
         return None
 
     def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:

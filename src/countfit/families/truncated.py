@@ -78,7 +78,7 @@ class Wrapper(CountFamily):
             yield from self.base.refusals(y)
 
     def boundary(self, k: int, side: int) -> str | None:
-        return self.base.boundary(k, side)
+        return self.base.boundary(k, side) if k < len(self.base.parts) else None
 
     def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
         return self.base.parameters(constants)
