@@ -10,9 +10,9 @@ from itertools import combinations_with_replacement, islice, pairwise
 
 import numpy as np
 
+from countfit.choices import LinkName
 from countfit.errors import OptionError
 from countfit.families.base import Family
-from countfit.families.links import LinkName
 from countfit.families.outcome import Outcome
 from countfit.families.registry import FamilyLike, make_family
 from countfit.numerics.types import Array, PerRow

@@ -5,7 +5,7 @@ with their first three derivatives.
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,6 @@ from scipy import special
 from countfit.numerics.special import LOG_ROOT_TWO_PI
 from countfit.numerics.types import PerRow
 
-LinkName = Literal["log", "identity", "sqrt", "inverse", "logit", "probit", "cloglog", "cauchit"]
 Series = Sequence[PerRow]  # a value, then its successive derivatives in eta
 # Stands for an infinite logarithm: exp(-FAR) = 1e-100 is nothing beside data, yet safe to square.
 FAR = 230.0

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
+from countfit.choices import ZeroLinkName
 from countfit.errors import require_choice
 from countfit.families.base import Eta, Family, Margin, Part, SpecialCase
 from countfit.families.binomial import bernoulli_series
@@ -19,8 +20,7 @@ from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-ZeroLink = Literal["logit", "probit", "cloglog", "cauchit"]
-ZERO_LINKS = get_args(ZeroLink)
+ZERO_LINKS = get_args(ZeroLinkName)
 # Taken from a log-probability, this makes its outcome impossible, without the NaN that an infinity times zero gives.
 IMPOSSIBLE = 1e300
 # Below this exp() nears the subnormal numbers, on which arithmetic is slow.

@@ -1,13 +1,13 @@
 """The public calls that make a zero-inflated, hurdle or truncated family from any count family."""
 
+from countfit.choices import LinkName, ZeroLinkName
 from countfit.families.base import Family
-from countfit.families.links import LinkName
 from countfit.families.registry import FamilyLike, make_family, name_of
 from countfit.families.truncated import Truncated, Wrapper
-from countfit.families.two_part import Hurdle, Inflated, ZeroLink
+from countfit.families.two_part import Hurdle, Inflated
 
 
-def zero_inflated(family: FamilyLike, *, link: LinkName | None = None, zero_link: ZeroLink = "logit") -> Family:
+def zero_inflated(family: FamilyLike, *, link: LinkName | None = None, zero_link: ZeroLinkName = "logit") -> Family:
     """Return the zero-inflated form of a count family: a structural zero, or else a draw from that family.
 
     Parameters
@@ -35,7 +35,7 @@ def zero_inflated(family: FamilyLike, *, link: LinkName | None = None, zero_link
     return Inflated(_name(Inflated, base), base, zero_link)
 
 
-def hurdle(family: FamilyLike, *, link: LinkName | None = None, zero_link: ZeroLink = "logit") -> Family:
+def hurdle(family: FamilyLike, *, link: LinkName | None = None, zero_link: ZeroLinkName = "logit") -> Family:
     """Return the hurdle form of a count family: a zero, or else a positive draw from that family.
 
     Parameters
