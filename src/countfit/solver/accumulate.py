@@ -1,4 +1,4 @@
-"""The one pass over the rows: per-row derivatives in eta become a gradient and an information in z."""
+"""The one pass over the rows: their derivatives in eta become a gradient and an information in the coefficients."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ RowTerms: TypeAlias = Callable[[Block, list[PerRow]], Jet]
 
 
 class Sums(NamedTuple):
-    """The information is minus the second derivative. What wasn't asked for is empty."""
+    """A value with its gradient and its information, which is minus the Hessian. What wasn't asked for is empty."""
 
     value: float
     gradient: Array
@@ -43,14 +43,14 @@ def accumulate(
 
 
 def gram(rows: Rows, subspace: Subspace, weights: RowTerms, free: Array | None = None, weighted: bool = False) -> Array:
-    """X' W X in z, where `weights` gives each row's K x K matrix as the second derivatives of a jet."""
+    """The Gram matrix X' W X, where `weights` gives each row's K x K matrix as the second derivatives of a jet."""
     return -accumulate(
         rows, subspace, np.zeros(len(subspace)) if free is None else free, weights, 2, weighted
     ).information
 
 
-def reach(rows: Rows, subspace: Subspace) -> Array:
-    """(K, F): how far a unit change in each coordinate can move each predictor."""
+def largest_column_values(rows: Rows, subspace: Subspace) -> Array:
+    """How far a unit change in each coordinate can move each predictor, shape (K, F)."""
 
     def of_block(block: Block) -> Array:
         return np.concatenate([matrix.reach() for matrix in subspace.extend(block)])

@@ -1,4 +1,4 @@
-"""Which directions the rows can tell apart, and a well-conditioned basis for those."""
+"""Aliasing: which directions the rows can tell apart, and a well-conditioned subspace of those."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,10 +14,7 @@ from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import RowTerms, gram
 from countfit.solver.subspace import Subspace
-
-# A column is aliased when its residual on the earlier ones is below this share of its norm.
-ALIASED = 1e-11
-ROUNDING = 1e-14
+from countfit.solver.tolerances import ALIASED, CENTRING_ROUNDING, COLUMN_ROUNDING, NULL_ENTRY
 
 
 def margin_weights(margins: Sequence[Margin], counted: Iterable[PerRow]) -> Jet:
@@ -40,12 +37,14 @@ def is_well_conditioned(rows: Rows, subspace: Subspace, matrix: Array) -> bool:
 def identify(
     rows: Rows, subspace: Subspace, weights: RowTerms, matrix: Array | None = None, norms: Array | None = None
 ) -> tuple[Subspace, Array, Array]:
-    """Split the basis into a sound one, and the directions (n, P) that move no weighted row.
+    """Split the subspace into a well-conditioned one, and the directions (n, P) that move no weighted row.
 
-    Also returns the positions in `subspace` that those directions replace: of collinear ones, the later,
-    unless the formula names a reference level among them.
-    Delicate columns are replaced by their residuals, which the next pass computes from the data. That is
+    Also returns the positions in `subspace` that those directions replace: of collinear ones, the later, unless the
+    formula names a reference level among them.
+
+    Ill-conditioned columns are replaced by their residuals, which the next pass computes from the data. That is
     Gram-Schmidt with reorthogonalization, block by block, and as exact as a QR factorization.
+
     `matrix` is the Gram matrix, if it is at hand. `norms` are the columns' own, where the rows hold only what
     absorbed effects leave of them.
     """
@@ -64,7 +63,7 @@ def identify(
     column_norms = _uncentred_norms(subspace, whole) if norms is None else norms
     # Weights across predictors cancel only after squaring, which leaves half the digits.
     coupled = any(whole[span, span.stop :].any() for span in design.spans)
-    rounding = np.sqrt(ROUNDING) if coupled else ROUNDING
+    rounding = np.sqrt(COLUMN_ROUNDING) if coupled else COLUMN_ROUNDING
     errors = column_norms * (rounding if design.rounding is None else np.maximum(rounding, design.rounding))
     places = np.arange(len(subspace))
     own_norms = np.where(subspace.columns >= 0, column_norms[subspace.columns], np.sqrt(np.abs(matrix.diagonal())))
@@ -81,22 +80,22 @@ def identify(
         floor[explicit] = np.maximum(floor[explicit], np.abs(subspace.vectors) @ errors)
         vanished = np.sqrt(np.abs(matrix.diagonal())) <= floor
         positions, residuals = linear.sweep(matrix, _sizes(rows, subspace, matrix), vanished)
-        separated = vanished[positions]
-        null.append(_cleaned(subspace.direction(residuals[separated]), column_norms, design.rounding))
+        is_null = vanished[positions]
+        null.append(_cleaned(subspace.direction(residuals[is_null]), column_norms, design.rounding))
         dropped.append(places[vanished])
-        if not separated.all():
-            subspace = subspace.replaced(positions[~separated], residuals[~separated])
+        if not is_null.all():
+            subspace = subspace.replaced(positions[~is_null], residuals[~is_null])
         if vanished.any():
             subspace = subspace.select(~vanished)
             places = places[~vanished]
-        if separated.all():
+        if is_null.all():
             return _reordered(subspace, np.argsort(places)), np.vstack(null), np.concatenate(dropped)
         matrix = gram(rows, subspace, weights)
     raise ConvergenceError("The columns are too nearly collinear to be told apart. Take out redundant terms.")
 
 
 def rebased(subspace: Subspace, free: Array, matrix: Array) -> tuple[Subspace, Array] | None:
-    """The same point in a basis in which this Gram matrix is better conditioned; None if it is sound."""
+    """The same point in coordinates in which this Gram matrix is better conditioned; None if it needs none."""
     positions, residuals = linear.sweep(matrix, matrix.diagonal(), np.zeros(len(free), dtype=bool))
     changed = np.count_nonzero(residuals, axis=1) > 1
     if not changed.any():
@@ -112,19 +111,20 @@ def _sizes(rows: Rows, subspace: Subspace, matrix: Array) -> Array:
     """The diagonal, raised where centring has left a column so small that it may be only rounding."""
     if (centres := subspace.design.centres) is None:
         return matrix.diagonal()
-    share: PerRow = 1e-13
+    share: PerRow = CENTRING_ROUNDING
     if (rounding := subspace.design.rounding) is not None:
         share = np.maximum(share, linear.ILL_CONDITIONED * rounding[subspace.columns] ** 2)
     return matrix.diagonal() + share * rows.count * (centres[subspace.columns] * (subspace.columns >= 0)) ** 2
 
 
 def _stored_errors(subspace: Subspace, column_norms: Array) -> PerRow:
-    """The size of the rounding in each of the basis's plain columns that float32 data have left."""
+    """The size of the rounding in each of the subspace's plain columns that float32 data have left."""
     rounding = subspace.design.rounding
     return 0.0 if rounding is None else (rounding * column_norms)[subspace.columns]
 
 
 def _reordered(subspace: Subspace, order: Array) -> Subspace:
+    """The subspace with its directions in this order."""
     if np.array_equal(order, np.arange(len(order))):
         return subspace
     columns = subspace.columns[order]
@@ -133,7 +133,7 @@ def _reordered(subspace: Subspace, order: Array) -> Subspace:
 
 
 def _uncentred_norms(subspace: Subspace, whole: Array) -> Array:
-    """Rounding in a column is relative to its size as the user gave it."""
+    """The norms of the columns as the user gave them, to which their rounding is relative."""
     design = subspace.design
     norms = np.sqrt(np.abs(whole.diagonal()))
     if design.centres is not None:
@@ -143,9 +143,9 @@ def _uncentred_norms(subspace: Subspace, whole: Array) -> Array:
 
 
 def _cleaned(directions: Array, norms: Array, rounding: Array | None) -> Array:
-    """Without the entries that are only rounding. An empty column's entry is exact."""
+    """The directions without the entries that are only rounding. An empty column's entry is exact."""
     sizes = np.abs(directions) * norms
-    least = 1e-13 * sizes.max(axis=1, initial=0.0, keepdims=True)
+    least = NULL_ENTRY * sizes.max(axis=1, initial=0.0, keepdims=True)
     if rounding is not None:
         least = np.maximum(least, (sizes @ rounding)[:, None])
     return np.where((sizes > least) | (norms == 0), directions, 0.0)

@@ -11,19 +11,18 @@ from countfit.families import Family, Outcome
 from countfit.families.outcome import product
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.newton import FIRST_STEP_LIMIT, STEP_TOLERANCE, rounding
+from countfit.solver.newton import FIRST_STEP_LIMIT, rounding
+from countfit.solver.tolerances import LEAST_BATCHED_DIAGONAL, LEAST_CURVATURE, STEP_TOLERANCE
 
 MOST_PASSES = 30
-# Below this eigenvalue of the scaled information, rounding would show in the results.
-LEAST_CURVATURE = 1e-7
 
 
 @dataclass(frozen=True)
 class Stack:
-    """B models of n rows each. A shorter one is padded with copies of its own rows, which are not `used`.
+    """A stack of B models of n rows each. A shorter one is padded with copies of its own rows, which are not `used`.
 
-    Each predictor has a matrix (B, p, n), or (1, p, n) if all share it. The rest is flat, (B * n,), so that a
-    family sees one ordinary block. `held` gives some predictors one value, whatever their coefficients.
+    Each predictor has a matrix (B, p, n), or (1, p, n) if all share it. The rest is flat, (B * n,), so that a family
+    sees one ordinary block. `held` gives some predictors one value, whatever their coefficients.
     """
 
     matrices: Sequence[Array]
@@ -33,7 +32,7 @@ class Stack:
     held: tuple[tuple[int, float], ...] = ()
 
     def take(self, models: Array) -> "Stack":
-        """`models` are increasing positions."""
+        """The stack of the `models` at these increasing positions."""
         if len(models) == len(self.used):
             return self
         length = self.used.shape[1]
@@ -52,6 +51,7 @@ class Stack:
         return [slice(end - matrix.shape[1], end) for end, matrix in zip(ends, self.matrices, strict=True)]
 
     def predictors(self, free: Array) -> list[PerRow]:
+        """The linear predictors (B * n,) at the coefficients (B, P)."""
         eta: list[PerRow] = []
         for matrix, span, offset in zip(self.matrices, self.spans, self.offsets, strict=True):
             value = (free[:, span] @ matrix[0] if len(matrix) == 1 else free[:, None, span] @ matrix).ravel()
@@ -61,7 +61,7 @@ class Stack:
         return eta
 
     def totals(self, values: PerRow) -> Array:
-        """(B,): sums over each model's rows."""
+        """The sums (B,) over each model's rows."""
         return np.sum(self._by_model(values), axis=1)
 
     def sums(self, jet: Jet) -> tuple[Array, Array, Array]:
@@ -94,9 +94,9 @@ class Stack:
 
 
 class Gauges(NamedTuple):
-    """A `StepScaling` for each model: `reach` and `cap_units` (B, P), and `loglik_scale` (B,)."""
+    """A `StepScaling` for each model: `sensitivity` and `cap_units` (B, P), and `loglik_scale` (B,)."""
 
-    reach: Array
+    sensitivity: Array
     cap_units: Array
     loglik_scale: Array
 
@@ -106,7 +106,9 @@ class Gauges(NamedTuple):
 
 @dataclass
 class Climbed:
-    """Where each model stopped. It is `settled` at a maximum, or was `rising` along the watched coordinate."""
+    """The points where the models stopped. Each is `settled` at a maximum, or was `rising` along the watched
+    coordinate.
+    """
 
     free: Array
     value: Array
@@ -116,8 +118,11 @@ class Climbed:
     rising: Array
 
 
-def climb_all(family: Family, stack: Stack, free: Array, gauges: Gauges, watched: int | None = None) -> Climbed:
-    """Steps are capped, and halved until they gain. A model that does anything unusual is dropped, unsettled."""
+def climb_all(family: Family, stack: Stack, free: Array, scalings: Gauges, watched: int | None = None) -> Climbed:
+    """Run Newton's method on every model of the stack, from `free` (B, P).
+
+    Steps are capped, and halved until they gain. A model that does anything unusual is dropped, unsettled.
+    """
     count, size = free.shape
     unrestricted = np.ones(size, dtype=bool)
     for k, _ in stack.held:
@@ -131,19 +136,19 @@ def climb_all(family: Family, stack: Stack, free: Array, gauges: Gauges, watched
         trial = at.free[active] + step[active]
         value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
         finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
-        gained = finite & (value >= at.value[active] - rounding(value, gauges.loglik_scale[active]))
+        gained = finite & (value >= at.value[active] - rounding(value, scalings.loglik_scale[active]))
         step[active[~gained]] /= 2
-        going = ~gained & np.isfinite(at.value[active])
+        continuing = ~gained & np.isfinite(at.value[active])
 
         moved = active[gained]
-        scaling = gauges.take(active[gained])
+        scaling = scalings.take(active[gained])
         at.free[moved] = trial[gained]
         at.value[moved] = value[gained]
         at.gradient[moved] = gradient[gained]
         at.information[moved] = information[gained]
-        newton, sound, concave = _steps(gradient[gained], information[gained], scaling, unrestricted)
-        converged = (np.abs(newton) * scaling.reach).max(axis=1) < STEP_TOLERANCE
-        at.settled[moved] = converged & sound & concave
+        newton, well_conditioned, concave = _steps(gradient[gained], information[gained], scaling, unrestricted)
+        converged = (np.abs(newton) * scaling.sensitivity).max(axis=1) < STEP_TOLERANCE
+        at.settled[moved] = converged & well_conditioned & concave
         at.free[moved[converged]] += newton[converged]
         length = (np.abs(newton) * scaling.cap_units).max(axis=1, keepdims=True)
         step[moved] = newton / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
@@ -151,19 +156,21 @@ def climb_all(family: Family, stack: Stack, free: Array, gauges: Gauges, watched
             # Down the tail of an exponential, every Newton step is near one.
             rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < 0.3))
             at.rising[moved] = rises[moved] >= 2
-        going[gained] = sound & ~converged & ~at.rising[moved]
-        if not going.any():
+        continuing[gained] = well_conditioned & ~converged & ~at.rising[moved]
+        if not continuing.any():
             break
-        active = active[going]
-        stack = stack.take(np.flatnonzero(going))
+        active = active[continuing]
+        stack = stack.take(np.flatnonzero(continuing))
     return at
 
 
 def _steps(gradient: Array, information: Array, scaling: Gauges, unrestricted: Array) -> tuple[Array, Array, Array]:
-    """As `linear.ridge_solve` for each model; and whether it is well-conditioned there, and concave."""
+    """Each model's step, as from `linear.ridge_solve`; and whether it is well-conditioned there, and concave."""
     information = information[:, unrestricted][:, :, unrestricted]
     diagonal = np.abs(information.diagonal(axis1=1, axis2=2))
-    present = diagonal > 1e-9 * scaling.loglik_scale[:, None] * scaling.cap_units[:, unrestricted] ** 2
+    present = (
+        diagonal > LEAST_BATCHED_DIAGONAL * scaling.loglik_scale[:, None] * scaling.cap_units[:, unrestricted] ** 2
+    )
     unit = 1 / np.sqrt(np.where(present, diagonal, 1.0))
     values, vectors = np.linalg.eigh(information * unit[:, :, None] * unit[:, None, :])
     along = ((gradient[:, unrestricted] * unit)[:, None, :] @ vectors)[:, 0] / np.maximum(

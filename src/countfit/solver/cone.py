@@ -10,14 +10,22 @@ from countfit.design.rows import Block, Rows
 from countfit.errors import ConvergenceError
 from countfit.numerics.linear import row_and_null_space
 from countfit.numerics.types import Array
+from countfit.solver.tolerances import (
+    CONE_VERTEX,
+    CONE_VIOLATION,
+    CONE_ZERO,
+    FINGERPRINT_DIGITS,
+    INTERIOR_MARGIN,
+    INTERIOR_POINT_FEASIBILITY,
+    SIMPLEX_FEASIBILITY,
+)
 
 WORKING_ROWS = 400
 MOST_ROUNDS = 200
-ZERO = 1e-10
 
 
 class MarginCone:
-    """The directions c with A c >= 0, where `constraints(block)` gives a block's rows of A, shape (k, r)."""
+    """The cone of directions c with A c >= 0, where `constraints(block)` gives a block's rows of A, shape (k, r)."""
 
     def __init__(self, rows: Rows, constraints: Callable[[Block], Array], dimension: int) -> None:
         self.rows = rows
@@ -36,8 +44,8 @@ class MarginCone:
         """A direction that is strictly inside every constraint that any is, and a basis (rows) of the cone's span."""
         span = np.eye(self.working.shape[1])
         for _ in range(MOST_ROUNDS):
-            active = self._seen(span)
-            if np.linalg.matrix_rank(active, tol=ZERO) == len(active) if active.size else True:
+            active = self._constraints_on(span)
+            if np.linalg.matrix_rank(active, tol=CONE_ZERO) == len(active) if active.size else True:
                 inside = np.linalg.pinv(active).sum(axis=1) @ span if active.size else np.zeros(span.shape[1])
             else:
                 inside, tight = most_strict(active)
@@ -50,58 +58,64 @@ class MarginCone:
 
             def shortfall(found: Array, span: Array = span, inside: Array = inside) -> Array:
                 size = np.abs(found @ span.T).max(axis=1)
-                return np.where(size > ZERO, 1e-3 * size - found @ inside, 0.0)[:, None]
+                return np.where(size > CONE_ZERO, INTERIOR_MARGIN * size - found @ inside, 0.0)[:, None]
 
             if not self._add_violators(shortfall):
                 return inside / self.units, span / self.units
         raise _undecided()
 
-    def edges(self, inside: Array, span: Array, contrast_matrix: Array) -> tuple[Array, Array]:
-        """Edges that show how far each functional (rows) can vary, and the directions that no constraint sees."""
+    def extreme_rays(self, inside: Array, span: Array, contrast_matrix: Array) -> tuple[Array, Array]:
+        """Rays that show how far each contrast (rows) can vary, and the directions that no constraint involves."""
         span = span * self.units
         inside = inside * self.units
         contrast_matrix = contrast_matrix / self.units
-        seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
-        while len(unseen) and self._add_violators(partial(_shortfalls, np.vstack([unseen, -unseen]))):
-            seen, unseen = (part @ span for part in row_and_null_space(self._seen(span)))
-        active = distinct(self._seen(seen))
-        if not len(seen) or (self.complete and len(active) == len(seen)):
-            return (np.linalg.inv(active).T @ seen if len(seen) else seen) / self.units, unseen / self.units
-        # Small moves around the interior make the edges span the cone, whatever the functionals.
-        room = 0.5 * (self.working @ inside)[self.working @ inside > ZERO].min() / np.sqrt(len(inside))
-        found = [inside + side * min(room, 1e-3) * axis for axis in seen for side in (-1, 1)]
-        # In coordinates in which the constraints are uncorrelated, no real edge is lost among rounding errors.
+        constrained, unconstrained = (part @ span for part in row_and_null_space(self._constraints_on(span)))
+        while len(unconstrained) and self._add_violators(
+            partial(_shortfalls, np.vstack([unconstrained, -unconstrained]))
+        ):
+            constrained, unconstrained = (part @ span for part in row_and_null_space(self._constraints_on(span)))
+        active = distinct(self._constraints_on(constrained))
+        if not len(constrained) or (self.complete and len(active) == len(constrained)):
+            return (
+                np.linalg.inv(active).T @ constrained if len(constrained) else constrained
+            ) / self.units, unconstrained / self.units
+        # Small moves around the interior make the rays span the cone, whatever the contrasts.
+        room = 0.5 * (self.working @ inside)[self.working @ inside > CONE_ZERO].min() / np.sqrt(len(inside))
+        found = [inside + side * min(room, INTERIOR_MARGIN) * axis for axis in constrained for side in (-1, 1)]
+        # In coordinates in which the constraints are uncorrelated, no real ray is lost among rounding errors.
         _, values, vectors = np.linalg.svd(active, full_matrices=False)
-        white = (vectors * (values[0] / values)[:, None]) @ seen
-        centre = np.linalg.lstsq(white.T, inside)[0]
-        slopes = distinct(_unit_rows(contrast_matrix @ white.T, ZERO))
+        whitened = (vectors * (values[0] / values)[:, None]) @ constrained
+        centre = np.linalg.lstsq(whitened.T, inside)[0]
+        slopes = distinct(_unit_rows(contrast_matrix @ whitened.T, CONE_ZERO))
         along = slopes @ centre
-        across = _unit_rows(slopes - np.outer(along / (centre @ centre), centre), ZERO)
-        found += self._projections(np.vstack([np.where(along > 0, -1, 1)[:, None] * slopes, across, -across]), white)
-        return np.array(found) / self.units, unseen / self.units
+        across = _unit_rows(slopes - np.outer(along / (centre @ centre), centre), CONE_ZERO)
+        found += self._projections(np.vstack([np.where(along > 0, -1, 1)[:, None] * slopes, across, -across]), whitened)
+        return np.array(found) / self.units, unconstrained / self.units
 
     def _projections(self, targets: Array, span: Array) -> list[Array]:
-        """The nearest point of the cone to each target, unless that is its tip. One pass checks them all.
+        """The nearest point of the cone to each target, unless that is its vertex. One pass checks them all.
 
-        A target that opposes a coefficient's sign goes to the tip just if the whole cone has that sign.
+        A target that opposes a coefficient's sign goes to the vertex just if the whole cone has that sign.
         """
-        edges = np.zeros((len(targets), span.shape[1]))
+        rays = np.zeros((len(targets), span.shape[1]))
         stale = np.ones(len(targets), dtype=bool)
         for _ in range(MOST_ROUNDS):
-            active = self._seen(span)
+            active = self._constraints_on(span)
             for j in np.flatnonzero(stale):
                 nearest = _nearest_in_cone(targets[j], active)
-                edge = nearest @ span
-                edges[j] = edge / np.abs(edge).max() if np.abs(nearest).max() > 1e-8 else 0.0
-            if not self._add_violators(partial(_shortfalls, edges[stale])):
-                return list(edges[edges.any(axis=1)])
-            stale = _shortfalls(edges, self.working).max(axis=0) > 0
+                ray = nearest @ span
+                rays[j] = ray / np.abs(ray).max() if np.abs(nearest).max() > CONE_VERTEX else 0.0
+            if not self._add_violators(partial(_shortfalls, rays[stale])):
+                return list(rays[rays.any(axis=1)])
+            stale = _shortfalls(rays, self.working).max(axis=0) > 0
         raise _undecided()
 
-    def _seen(self, span: Array) -> Array:
-        return _unit_rows(self.working @ span.T, ZERO)
+    def _constraints_on(self, span: Array) -> Array:
+        """The working constraints that involve this span, in its coordinates."""
+        return _unit_rows(self.working @ span.T, CONE_ZERO)
 
     def _add_violators(self, shortfall: Callable[..., Array]) -> bool:
+        """Add the rows with the greatest `shortfall` to the working set, in one pass. Returns whether any was new."""
         if self.complete:
             return False
         constraints = self.constraints
@@ -109,7 +123,7 @@ class MarginCone:
         batch = self.batch
 
         def worst(found: Array) -> Array:
-            """`shortfall` has a column for each direction under test, and each gets its share of the batch."""
+            """The worst violators. Each direction under test, a column of `shortfall`, gets its share of the batch."""
             missing = shortfall(found).T
             count = max(batch // max(len(missing), 1), len(units))
             return distinct(np.vstack([found[:0], *(most_violated(found, each, count) for each in missing)]), False)
@@ -133,14 +147,16 @@ def distinct(matrix: Array, scaled: bool = True) -> Array:
     matrix = matrix[matrix.any(axis=1)]
     shapes = _unit_rows(matrix) if scaled else matrix
     fingerprints = shapes @ np.sqrt(np.arange(2.0, matrix.shape[1] + 2) + np.pi)
-    return matrix[np.sort(np.unique(fingerprints.round(13) if scaled else fingerprints, return_index=True)[1])]
+    return matrix[
+        np.sort(np.unique(fingerprints.round(FINGERPRINT_DIGITS) if scaled else fingerprints, return_index=True)[1])
+    ]
 
 
 def solve_program(objective: Array, bounds: Any = (None, None), **constraints: Any) -> Array:
-    """The minimizer, by HiGHS."""
+    """The minimizer of a linear program, by HiGHS."""
     from scipy.optimize import linprog
 
-    for method, tolerance in (("highs", 1e-9), ("highs-ipm", 1e-7)):
+    for method, tolerance in (("highs", SIMPLEX_FEASIBILITY), ("highs-ipm", INTERIOR_POINT_FEASIBILITY)):
         options = {"primal_feasibility_tolerance": tolerance, "dual_feasibility_tolerance": tolerance}
         result = linprog(objective, bounds=bounds, method=method, options=options, **constraints)
         if result.status == 0:
@@ -149,18 +165,19 @@ def solve_program(objective: Array, bounds: Any = (None, None), **constraints: A
 
 
 def _nearest_in_cone(point: Array, constraints: Array) -> Array:
+    """The projection of a point on the cone, by non-negative least squares (Lawson and Hanson, 1974)."""
     from scipy.optimize import nnls
 
     # Among degenerate constraints, NNLS can stop just outside the cone.
     for _ in range(3):
         point = point + nnls(constraints.T, -point, maxiter=30 * len(constraints))[0] @ constraints
-        if (constraints @ point >= -ZERO * np.abs(point).max()).all():
+        if (constraints @ point >= -CONE_ZERO * np.abs(point).max()).all():
             break
     return point
 
 
 def _shortfalls(directions: Array, constraints: Array) -> Array:
-    return -(constraints @ directions.T) - 1e-8
+    return -(constraints @ directions.T) - CONE_VIOLATION
 
 
 def most_strict(constraints: Any, bounds: list[Any] | None = None) -> tuple[Array, Array]:
@@ -183,6 +200,7 @@ def _unit_rows(matrix: Array, negligible: float = 0.0) -> Array:
 
 
 def _spread(matrix: Array, count: int) -> Array:
+    """At most `count` evenly spaced rows."""
     return matrix if len(matrix) <= count else matrix[np.linspace(0, len(matrix) - 1, count).astype(int)]
 
 

@@ -1,4 +1,4 @@
-"""From the maximum to that under linear constraints, and the slope of the likelihood there."""
+"""The start for a fit under linear constraints, and the sums for a score test at its maximum."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from countfit.solver.accumulate import Sums, accumulate
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import FIXED_CONTRAST
 
 
 def start_under(optimum: Optimum, contrast_matrix: Array, targets: Array) -> Array | None:
@@ -25,18 +26,19 @@ def start_under(optimum: Optimum, contrast_matrix: Array, targets: Array) -> Arr
     point = optimum.point
     slopes = likelihood.subspace.to_free(contrast_matrix)
     moves = linear.solve(factor, slopes.T)
-    if (inner := linear.cholesky(slopes @ moves)) is None or not np.abs(slopes).max(axis=1).min() > 1e-9:
+    if (inner := linear.cholesky(slopes @ moves)) is None or not np.abs(slopes).max(axis=1).min() > FIXED_CONTRAST:
         return point
     return point + likelihood.subspace.direction(moves @ linear.solve(inner, targets - contrast_matrix @ point))
 
 
 def freed(null: Optimum, unrestricted: Subspace) -> Likelihood:
-    """The likelihood in all the `unrestricted` directions, with the restricted maximum at z = 0."""
+    """The likelihood in all the `unrestricted` directions, with the restricted maximum at its origin."""
     return replace(null.likelihood, subspace=unrestricted.moved_to(null.point))
 
 
 @np.errstate(all="ignore")
 def score_sums(rows: Rows, null: Optimum, unrestricted: Subspace) -> Sums:
+    """The score and the information in the `unrestricted` directions, at the restricted maximum."""
     if null.likelihood.active_tolerance:
         raise OptionError(
             "Under the hypothesis a mean is on the edge of what the link allows, where the information is infinite "
@@ -48,7 +50,7 @@ def score_sums(rows: Rows, null: Optimum, unrestricted: Subspace) -> Sums:
 
 
 def score_terms(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
-    """With the expected information, as in Rao's test, unless the family has none."""
+    """Each row's score with its expected information, as in Rao (1948); the observed one if the family has none."""
     family = likelihood.family
     design = likelihood.subspace.design
     settled = likelihood.settle(block, eta)

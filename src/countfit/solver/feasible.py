@@ -11,27 +11,26 @@ from countfit.solver.cone import MOST_ROUNDS, most_violated
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton import Iterate, StepScaling, newton_step
 from countfit.solver.subspace import linear_predictors
+from countfit.solver.tolerances import LEAST_PROGRAM_CURVATURE, LEAST_SLACK, ON_BOUND_SLACK, PROGRAM_FEASIBILITY
 
-# A row's slack is its distance from the edge, in typical predictors.
-NEAREST = 1e-9
-# A row whose likelihood has a pole on the edge keeps this share of its slack in a step.
+# A row whose likelihood has a pole on the bound keeps this share of its slack in a step.
 KEPT_SHARE = 0.2
 # Bounds on a step. A loose one loses a short step in rounding and a tight one slows a long step, so each is tried.
 LONGEST_STEPS = (1.0, 1e4, 1e8)
 
 
 class FeasibleSteps:
-    """A stepper for `newton.iterates`, which takes no row nearer to the edge than `nearest`.
+    """A stepper for `newton.iterates`, which takes no row nearer to the bound than `nearest`.
 
     A step solves a quadratic program on a working set of rows, to which a pass adds those that it takes too far.
     """
 
-    def __init__(self, rows: Rows, likelihood: Likelihood, nearest: float = NEAREST) -> None:
+    def __init__(self, rows: Rows, likelihood: Likelihood, nearest: float = LEAST_SLACK) -> None:
         self.rows = rows
         self.likelihood = likelihood
         self.nearest = nearest
         self.has_resting_rows = False
-        # Rows (a, b, share), for a slack of a . z + b.
+        # Rows (a, b, share), for a slack of a . free + b.
         self._working = np.zeros((0, len(likelihood.subspace) + 2))
 
     def __call__(self, free: Array, sums: Sums, scaling: StepScaling) -> Iterate:
@@ -48,7 +47,7 @@ class FeasibleSteps:
             if len(self._working) == known:
                 break
         self.has_resting_rows = bool(resting.any())
-        size = float((np.abs(step) * scaling.reach).max(initial=0.0))
+        size = float((np.abs(step) * scaling.sensitivity).max(initial=0.0))
         return Iterate(free, sums, step, float(sums.gradient @ step), size, unrestricted.factor)
 
     def _overshooting(self, free: Array, step: Array) -> Array:
@@ -71,11 +70,11 @@ class FeasibleSteps:
             eta = likelihood.settle(block, linear_predictors(matrices, here, block))
             change = matrices[0].times(moves[0]) * (likelihood.divergence_rate(block)[0] == 0)
             first, change = np.broadcast_arrays(eta[0], change, block.outcome.y)[:2]
-            for side, edge in likelihood.bounds:
-                slack = side / unit * (edge - first)
+            for side, bound in likelihood.bounds:
+                slack = side / unit * (bound - first)
                 loss = side / unit * change
-                rows = np.flatnonzero((loss > (1 - KEPT_SHARE) * slack - nearest) & (slack > 1e-15))
-                share = KEPT_SHARE * likelihood.has_pole(*at_rows(block.outcome, eta, rows), side, edge)
+                rows = np.flatnonzero((loss > (1 - KEPT_SHARE) * slack - nearest) & (slack > ON_BOUND_SLACK))
+                share = KEPT_SHARE * likelihood.has_pole(*at_rows(block.outcome, eta, rows), side, bound)
                 # Half of what it allows is forgiven, since rows that are tied differ by rounding.
                 excess = loss[rows] / (slack[rows] - _least(slack[rows], share, nearest) / 2) - 1
                 # Rows that are alike give the same excess, and one of them is enough.
@@ -84,7 +83,7 @@ class FeasibleSteps:
                     taken = matrices[0].take(rows[chosen])
                     offset = block.offsets[0]
                     start = taken.times(origin[None])[0] + (0.0 if offset is None else offset[rows[chosen]])
-                    gaps = side / unit * np.vstack([-taken.times(moves[1:]), edge - start])
+                    gaps = side / unit * np.vstack([-taken.times(moves[1:]), bound - start])
                     found.append(np.vstack([gaps, share[chosen], excess[chosen]]).T)
             return np.vstack(found)
 
@@ -92,12 +91,13 @@ class FeasibleSteps:
 
 
 def _least(slack: Array, share: Array, nearest: float) -> Array:
+    """The least slack that each row may have after a step."""
     return np.minimum(slack, np.maximum(share * slack, nearest))
 
 
 def _constrained_step(sums: Sums, scaling: StepScaling, rates: Array, least: Array, resting: Array) -> Array:
     """The maximum of Newton's model, given `rates @ step >= least`."""
-    # Stiffening the rows that rest on the edge changes no step along it, and spares those the repairs below.
+    # Stiffening the rows that rest on the bound changes no step along it, and spares those the repairs below.
     forces = np.abs(
         np.linalg.lstsq(rates[resting].T / scaling.cap_units[:, None], sums.gradient / scaling.cap_units)[0]
     )
@@ -105,18 +105,20 @@ def _constrained_step(sums: Sums, scaling: StepScaling, rates: Array, least: Arr
     sizes = np.abs(information.diagonal()) + np.abs(sums.gradient) * scaling.cap_units
     values, vectors = linear.scaled_spectrum(information, sizes)
     slopes = vectors @ sums.gradient
-    pull = np.abs(slopes) * np.abs(vectors * scaling.cap_units).max(axis=1, initial=0.0)
+    scaled_slopes = np.abs(slopes) * np.abs(vectors * scaling.cap_units).max(axis=1, initial=0.0)
 
     def within(longest: float) -> tuple[float, Array]:
         # Rows can be linear in eta. A direction without curvature gets enough to keep the program bounded.
-        covariance_factors = np.sqrt(np.maximum(np.abs(values), np.maximum(pull / longest, 1e-12)))
+        root_curvatures = np.sqrt(
+            np.maximum(np.abs(values), np.maximum(scaled_slopes / longest, LEAST_PROGRAM_CURVATURE))
+        )
         moves = (
             linear.nearest_feasible(
-                slopes / covariance_factors, rates @ vectors.T / covariance_factors, least, NEAREST / 1e3
+                slopes / root_curvatures, rates @ vectors.T / root_curvatures, least, PROGRAM_FEASIBILITY
             )
-            / covariance_factors
+            / root_curvatures
         )
         return float(moves @ (slopes - np.abs(values) * moves / 2)), moves @ vectors
 
-    tried = LONGEST_STEPS if (pull > LONGEST_STEPS[0] * np.abs(values)).any() else LONGEST_STEPS[:1]
+    tried = LONGEST_STEPS if (scaled_slopes > LONGEST_STEPS[0] * np.abs(values)).any() else LONGEST_STEPS[:1]
     return max(map(within, tried), key=lambda found: found[0])[1]

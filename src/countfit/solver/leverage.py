@@ -20,11 +20,11 @@ from countfit.solver.likelihood import Likelihood
 
 @dataclass(frozen=True, eq=False)
 class Leverage:
-    """A function for `FittedModel.fold` and `collect`: `leverage(block, eta)` is the hat value of each row.
+    """The hat values of a fit: `leverage(block, eta)` gives each row's, as `FittedModel.fold` and `collect` need.
 
-    With several predictors it is the trace of the row's block of the hat matrix, so that the values still add
-    to the number of coefficients. A row with a frequency gets the value of one of its copies.
-    `inverse` (F, F) is the inverse of the information behind them, in z and at a scale of one.
+    With several predictors it is the trace of the row's block of the hat matrix, so that the values still add to the
+    number of coefficients. A row with a frequency gets the value of one of its copies. `inverse` (F, F) is the
+    inverse of the information behind them, in the free coefficients and at a scale of one.
     """
 
     likelihood: Likelihood
@@ -34,7 +34,7 @@ class Leverage:
     @classmethod
     @np.errstate(all="ignore")
     def at(cls, rows: Rows, likelihood: Likelihood, free: Array) -> Self:
-        """This takes one pass over the rows."""
+        """The leverage at this point, which takes one pass over the rows."""
         information = accumulate(rows, likelihood.subspace, free, partial(leverage_weights, likelihood)).information
         inverse = linear.generalized_inverse(information)
         return cls(likelihood, inverse, likelihood.subspace.spread(inverse))
@@ -74,7 +74,7 @@ class Leverage:
 
 
 def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array:
-    """Between two predictors, in every row, from the covariance of their slots."""
+    """The covariance of two predictors in every row, from that of their slots."""
     # Two predictors may share a matrix, yet their cross-covariance isn't symmetric.
     return first.quadratic(second, (covariance + covariance.T) / 2 if first is second else covariance)
 
@@ -82,7 +82,10 @@ def covariance_by_row(first: Matrix, second: Matrix, covariance: Array) -> Array
 def variance_by_row(
     matrices: Sequence[Matrix], covariance: Mapping[tuple[int, int], Array], slopes: Mapping[int, PerRow]
 ) -> Array:
-    """`covariance` is by pair of predictors, over the slots of the extended `matrices`."""
+    """The delta-method variance, in every row, of a function with these `slopes` in the predictors.
+
+    `covariance` is by pair of predictors, over the slots of the extended `matrices`.
+    """
     total: PerRow = 0.0
     for (k, j), part in covariance.items():
         if k in slopes and j in slopes:
@@ -91,11 +94,12 @@ def variance_by_row(
 
 
 def leverage_weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
-    """`expected_curvatures`, from the finite part of eta."""
+    """The value of `expected_curvatures`, from the finite part of eta."""
     return expected_curvatures(likelihood, block, likelihood.settle(block, eta))
 
 
 def expected_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
+    """The rows' expected second derivatives with any dispersion held; zero in the mean for a row on a bound."""
     jet = likelihood.family.expected_held(block.outcome, eta)
     if likelihood.active_tolerance:
         # A row on the edge of the link's domain is held there, and its weight is infinite.

@@ -1,4 +1,4 @@
-"""A likelihood to maximize: a family on some rows, over a basis, perhaps at a limit or on a boundary."""
+"""A likelihood to maximize: a family over a subspace of the coefficients, perhaps at a limit or on a boundary."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import Sums, accumulate
 from countfit.solver.recession import RecessionCone, divergence_rates
 from countfit.solver.subspace import Subspace, linear_predictors
+from countfit.solver.tolerances import LARGEST_DERIVATIVE, POLE, ZERO_BOUND_GAP
 
 
 class RowEffects(Protocol):
@@ -34,7 +35,7 @@ class RowEffects(Protocol):
 @final
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Everything about a problem but its rows, so that it can be saved, or sent to where the rows are.
+    """A log-likelihood without its rows, so that it can be saved, or sent to where the rows are.
 
     `unit` is a typical size of the first predictor, for links under which it has units. A predictor within
     `active_tolerance` of the end of its domain is on it, and held there. `barrier` weights a term that keeps it off.
@@ -54,23 +55,23 @@ class Likelihood:
         return replace(self, effects=None)
 
     def predictors(self, block: Block, free: Array) -> list[PerRow]:
-        """eta at z, with any limit taken. It is NaN outside the link's domain."""
+        """The linear predictors at `free`, with any limit taken. They are NaN outside the link's domain."""
         return self.settle(block, linear_predictors(self.subspace.extend(block), self.subspace.to_slots(free), block))
 
     def settle(self, block: Block, eta: list[PerRow]) -> list[PerRow]:
-        """The same from the finite part of eta."""
+        """The linear predictors from their finite part, with the latent effects, the limit and the bounds applied."""
         if self.effects is not None:
             eta = self.effects.added_to(block, eta)
         if self._divergence_direction is not None:
             eta = self.family.at_limit(eta, self.divergence_rate(block))
         if self.bounds:
             value = eta[0]
-            for side, edge in self.bounds:
-                slack = side * (edge - value)
+            for side, bound in self.bounds:
+                slack = side * (bound - value)
                 value = np.where(
                     slack > self.active_tolerance,
                     value,
-                    np.where(slack >= -self.active_tolerance, _just_inside(side, edge), np.nan),
+                    np.where(slack >= -self.active_tolerance, _just_inside(side, bound), np.nan),
                 )
             eta = [value[()], *eta[1:]]
         return eta
@@ -92,65 +93,68 @@ class Likelihood:
         jet = family.derivatives(obs, eta, 1 if expected else order)
         if expected:
             jet = jet | family.expected(obs, eta)
-        for side, edge in self.bounds:
-            jet = self._at_edge(block, jet, eta, side, edge, order)
+        for side, bound in self.bounds:
+            jet = self._at_bound(block, jet, eta, side, bound, order)
         return jet
 
     def evaluate(self, rows: Rows, free: Array, order: int = 2, expected: bool = False) -> Sums:
+        """The log-likelihood of the rows at `free`, with its derivatives up to `order`, in one pass."""
         return accumulate(rows, self.subspace, free, partial(self.terms, order=order, expected=expected), order)
 
     @property
     def has_limit(self) -> bool:
-        """Whether some estimate is infinite, left open, or held on the edge of the link's domain."""
+        """Whether some estimate is infinite, non-estimable, or held on a bound of the link's domain."""
         return bool(self.limit or self.active_tolerance)
 
     def on_edge(self, first: PerRow) -> Array:
         """The rows whose first predictor is held at an end of its domain."""
-        return np.any([np.abs(first - edge) <= self.active_tolerance for _, edge in self.bounds], axis=0)
+        return np.any([np.abs(first - bound) <= self.active_tolerance for _, bound in self.bounds], axis=0)
 
-    def has_pole(self, obs: Outcome, eta: Eta, side: int, edge: float) -> Array:
-        """The rows whose likelihood would be zero if their first predictor were on this edge."""
-        on_edge = np.full(len(obs.y), _just_inside(side, edge))
-        return _is_pole(self.family.derivatives(obs, [on_edge, *eta[1:]], 1)[(0,)], side, edge)
+    def has_pole(self, obs: Outcome, eta: Eta, side: int, bound: float) -> Array:
+        """The rows whose likelihood would be zero if their first predictor were on this bound."""
+        on_edge = np.full(len(obs.y), _just_inside(side, bound))
+        return _is_pole(self.family.derivatives(obs, [on_edge, *eta[1:]], 1)[(0,)], side, bound)
 
     @property
     def bounds(self) -> list[tuple[int, float]]:
+        """The finite ends of the first predictor's domain, each as its side (-1 or 1) and its value."""
         return self.family.parts[0].edges
 
     @cached_property
     def _divergence_direction(self) -> Sequence[Array] | None:
         return self.subspace.design.to_slots(self.limit.directions[0]) if len(self.limit.directions) else None
 
-    def _at_edge(self, block: Block, jet: Jet, eta: list[PerRow], side: int, edge: float, order: int) -> Jet:
-        slack = side * (edge - eta[0])
-        on_edge = eta[0] == _just_inside(side, edge)
+    def _at_bound(self, block: Block, jet: Jet, eta: list[PerRow], side: int, bound: float, order: int) -> Jet:
+        """The rows' terms, corrected for those on this bound, and with any barrier added."""
+        slack = side * (bound - eta[0])
+        on_edge = eta[0] == _just_inside(side, bound)
         if np.any(on_edge):
-            # A row can be on the edge only if its likelihood has no pole there.
-            barred = _is_pole(jet[(0,)], side, edge) if order else self.has_pole(block.outcome, eta, side, edge)
+            # A row can be on the bound only if its likelihood has no pole there.
+            barred = _is_pole(jet[(0,)], side, bound) if order else self.has_pole(block.outcome, eta, side, bound)
             if self.barrier:
-                # Only the rows that are pinned may sit beyond the barrier.
+                # Only the rows that are active constraints may sit beyond the barrier.
                 placed = self.subspace.design.to_slots(self.subspace.origin)
                 barred = barred | (
-                    np.abs(linear_predictors(block.matrices, placed, block)[0] - edge) > self.active_tolerance
+                    np.abs(linear_predictors(block.matrices, placed, block)[0] - bound) > self.active_tolerance
                 )
             value = np.where(on_edge & barred, -np.inf, jet[()])
             # The chain rule leaves only rounding of the curvature there, and of a slope that is 0 / 0.
             jet = {key: np.where(on_edge, 0.0, v) if key.count(0) > 1 else v for key, v in jet.items()}
-            jet = {key: np.where(on_edge & ~(np.abs(v) < 1e30), 0.0, v) for key, v in jet.items()}
+            jet = {key: np.where(on_edge & ~(np.abs(v) < LARGEST_DERIVATIVE), 0.0, v) for key, v in jet.items()}
             jet[()] = value
         if self.barrier:
-            # log(slack) near the edge, but levelling off fast, so that it rewards no flight to infinity.
+            # log(slack) near the bound, but levelling off fast, so that it doesn't reward divergence.
             push = 1 / (self.unit * np.expm1(np.minimum(slack / self.unit, 100.0)))
-            wall = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
-            jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in wall]))
+            barrier_terms = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
+            jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in barrier_terms]))
         return jet
 
 
-def _is_pole(slope: PerRow, side: int, edge: float) -> Array:
-    """From the likelihood's slope just inside the edge."""
-    return np.abs(slope * (edge - _just_inside(side, edge))) > 1e-12
+def _is_pole(slope: PerRow, side: int, bound: float) -> Array:
+    """Whether the likelihood is zero on the bound, judged from its slope just inside."""
+    return np.abs(slope * (bound - _just_inside(side, bound))) > POLE
 
 
-def _just_inside(side: int, edge: float) -> float:
-    """What stands for the edge, where the logarithms of the mean don't exist."""
-    return float(np.nextafter(edge, -side * np.inf)) if edge else -side * 1e-100
+def _just_inside(side: int, bound: float) -> float:
+    """The value that stands for the bound, where the logarithms of the mean don't exist."""
+    return float(np.nextafter(bound, -side * np.inf)) if bound else -side * ZERO_BOUND_GAP

@@ -20,10 +20,19 @@ from countfit.solver import newton
 from countfit.solver.newton import Iterate, Objective, StepScaling
 from countfit.solver.stopping import Decision, StoppingRule
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import (
+    CONCAVE_GAIN,
+    INDEFINITE_PLATEAU_GAIN,
+    NEAR_LIMIT_CONCAVE,
+    NEAR_LIMIT_CONVERGED,
+    NEAR_LIMIT_PLATEAU,
+    PLATEAU_GAIN,
+    SEARCH_AGAIN,
+    STALLED_STEP,
+    VANISHED_CURVATURE,
+)
 
 MOST_REBASES = 8
-# A fruitless look for a limit is repeated once the gain has fallen to this share.
-LOOK_AGAIN = 1e-3
 
 
 class Visit(NamedTuple):
@@ -39,37 +48,38 @@ class Phase(ABC):
     """One run of Newton's method, in one subspace and at one limit. By default it never restarts."""
 
     @abstractmethod
-    def iterates(self) -> Iterator[Iterate]: ...
+    def iterates(self) -> Iterator[Iterate]:
+        """Newton's iterates from this phase's start."""
 
     @abstractmethod
-    def visit(self, now: Iterate) -> Visit:
+    def visit(self, current: Iterate) -> Visit:
         """The record of this iterate, for the fit's trace."""
 
     @abstractmethod
     def failure(self, last: Iterate | None) -> Exception:
         """The error to raise when there is no maximum. `last` is None if the phase couldn't start."""
 
-    def suffices(self, now: Iterate) -> bool:
+    def suffices(self, current: Iterate) -> bool:
         """Whether to stop at this iterate, without looking for a limit or a saddle."""
         return False
 
-    def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
+    def limit_tolerance(self, current: Iterate, ill_conditioned: bool) -> float:
         """How near its limit a row must be to count as heading there; 0 if the estimates aren't diverging."""
         return 0.0
 
-    def next_look(self, now: Iterate) -> float:
-        """The decrement below which to look for a limit again."""
-        return now.decrement * LOOK_AGAIN
+    def next_search(self, current: Iterate) -> float:
+        """The decrement below which to search for a limit again."""
+        return current.decrement * SEARCH_AGAIN
 
-    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+    def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
         """The next phase, at the limit that the estimates diverge to; None if none is found."""
         return None
 
-    def rebased(self, now: Iterate) -> Self | None:
+    def rebased(self, current: Iterate) -> Self | None:
         """The next phase, in coordinates that are better conditioned; None if there are none."""
         return None
 
-    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+    def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
         """The next phase, away from this stationary point; None if that is the maximum."""
         return None
 
@@ -86,11 +96,11 @@ class FiniteMaximum(Phase):
     def iterates(self) -> Iterator[Iterate]:
         return newton.iterates(self.objective, self.start, self.scaling)
 
-    def visit(self, now: Iterate) -> Visit:
-        return Visit(self.subspace, now.free, now.sums.value)
+    def visit(self, current: Iterate) -> Visit:
+        return Visit(self.subspace, current.free, current.sums.value)
 
-    def suffices(self, now: Iterate) -> bool:
-        return now.converged
+    def suffices(self, current: Iterate) -> bool:
+        return current.converged
 
     def failure(self, last: Iterate | None) -> Exception:
         return ConvergenceError("The fit didn't converge. Try a simpler model.")
@@ -105,31 +115,31 @@ def maximize(phase: SomePhase, most_iterations: int | None = None) -> tuple[Some
     rebases = 0
     most = most_iterations or newton.MOST_ITERATIONS
     while True:
-        now = None
-        next_look = np.inf
-        for now in phase.iterates():
-            visits.append(phase.visit(now))
+        current = None
+        next_search = np.inf
+        for current in phase.iterates():
+            visits.append(phase.visit(current))
             if len(visits) > most:
-                raise phase.failure(now)
-            if phase.suffices(now):
-                return phase, now, tuple(visits)
-            if not (now.converged or now.steps_not_shrinking >= 2 or now.factor is None):
+                raise phase.failure(current)
+            if phase.suffices(current):
+                return phase, current, tuple(visits)
+            if not (current.converged or current.steps_not_shrinking >= 2 or current.factor is None):
                 continue
-            ill_conditioned = _is_ill_conditioned(now)
-            closeness = phase.closeness(now, ill_conditioned)
-            if closeness and (now.converged or now.decrement < next_look):
-                next_look = phase.next_look(now)
-                if restart := phase.to_limit(now, closeness):
+            ill_conditioned = _is_ill_conditioned(current)
+            limit_tolerance = phase.limit_tolerance(current, ill_conditioned)
+            if limit_tolerance and (current.converged or current.decrement < next_search):
+                next_search = phase.next_search(current)
+                if restart := phase.to_limit(current, limit_tolerance):
                     break
-            if ill_conditioned and rebases < MOST_REBASES and (restart := phase.rebased(now)):
+            if ill_conditioned and rebases < MOST_REBASES and (restart := phase.rebased(current)):
                 rebases += 1
                 break
-            if now.converged:
-                if restart := phase.off_stationary(now, ill_conditioned or closeness > 0):
+            if current.converged:
+                if restart := phase.off_stationary(current, ill_conditioned or limit_tolerance > 0):
                     break
-                return phase, now, tuple(visits)
+                return phase, current, tuple(visits)
         else:
-            raise phase.failure(now)
+            raise phase.failure(current)
         phase = restart
 
 
@@ -162,28 +172,28 @@ def run_until(rule: StoppingRule, iterates: Iterator[Iterate]) -> ShortRun:
     return ShortRun(current, False, path)
 
 
-def stalled(now: Iterate, scaling: StepScaling, concave: bool, ill_conditioned: bool) -> float:
-    """`Phase.closeness`, where the information is one dense matrix.
+def dense_limit_tolerance(current: Iterate, scaling: StepScaling, concave: bool, ill_conditioned: bool) -> float:
+    """The value of `Phase.limit_tolerance` where the information is one dense matrix.
 
-    In a concave likelihood any limit that the rows allow is the supremum, so it can be taken early. In
-    another, a plateau may also be left inwards, which shows as a curvature of the wrong sign.
+    In a concave likelihood any limit that the rows allow is the supremum, so it can be taken early. In another, a
+    plateau may also be left inwards, which shows as a curvature of the wrong sign.
     """
-    gain = now.decrement / scaling.loglik_scale
-    if now.converged:
+    gain = current.decrement / scaling.loglik_scale
+    if current.converged:
         # A long step can land so far out that the derivatives underflow, and the next is nothing.
         vanished = np.count_nonzero(
-            now.sums.information.diagonal() < 1e-12 * scaling.loglik_scale * scaling.cap_units**2
+            current.sums.information.diagonal() < VANISHED_CURVATURE * scaling.loglik_scale * scaling.cap_units**2
         )
-        return 1e-6 if ill_conditioned or vanished or now.size > 1e-3 else 0.0
-    if now.steps_not_shrinking < 2 and not ill_conditioned:
+        return NEAR_LIMIT_CONVERGED if ill_conditioned or vanished or current.size > STALLED_STEP else 0.0
+    if current.steps_not_shrinking < 2 and not ill_conditioned:
         return 0.0
     if concave:
-        return 0.5 if gain < 0.05 else 0.0
-    return 1e-4 if gain < (1e-16 if now.factor is None else 1e-6) else 0.0
+        return NEAR_LIMIT_CONCAVE if gain < CONCAVE_GAIN else 0.0
+    return NEAR_LIMIT_PLATEAU if gain < (INDEFINITE_PLATEAU_GAIN if current.factor is None else PLATEAU_GAIN) else 0.0
 
 
-def _is_ill_conditioned(now: Iterate) -> bool:
+def _is_ill_conditioned(current: Iterate) -> bool:
     return (
-        now.factor is None
-        or linear.condition_estimate(now.factor, now.sums.information.diagonal()) > 10 * linear.ILL_CONDITIONED
+        current.factor is None
+        or linear.condition_estimate(current.factor, current.sums.information.diagonal()) > 10 * linear.ILL_CONDITIONED
     )

@@ -1,4 +1,4 @@
-"""From a start to the supremum of a likelihood, through ill-conditioning and out to any limit."""
+"""The maximization of an ordinary likelihood from one start, through ill-conditioning and out to any limit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,14 +14,21 @@ from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import newton
-from countfit.solver.accumulate import gram, reach
+from countfit.solver.accumulate import gram, largest_column_values
 from countfit.solver.aliasing import rebased
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.maximize import Phase, Visit, maximize, stalled
+from countfit.solver.maximize import Phase, Visit, dense_limit_tolerance, maximize
 from countfit.solver.newton import Iterate, StepScaling
 from countfit.solver.objective import PenaltyTerms, objective_of
 from countfit.solver.separation import column_sizes, limit_apart_from, take_limit
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import (
+    LEAST_REFERENCE_CURVATURE,
+    LONGEST_FINAL_STEP,
+    NULL_EIGENVALUE,
+    SADDLE_EIGENVALUE,
+    STEP_TOLERANCE,
+)
 
 # Where eta has units, steps are judged relative to its typical size, and more strictly.
 RELATIVE_STRICTNESS = 1e4
@@ -29,7 +36,7 @@ RELATIVE_STRICTNESS = 1e4
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The maximum at z, with the observed information there. `value` omits the likelihood's constants.
+    """A maximum: its free coefficients, and the observed information there. `value` omits the likelihood's constants.
 
     `penalty` is what a penalty adds to the log-likelihood there, and `value` includes it.
     """
@@ -43,22 +50,25 @@ class Optimum:
 
     @property
     def point(self) -> Array:
-        """The finite part of the engine's coefficients."""
+        """The finite part of the solver's coefficients."""
         return self.likelihood.subspace.point(self.free)
 
 
 @dataclass(frozen=True)
 class Scales:
-    """What is typical of the rows. `scaling_sample` are rows enough to show how large each column gets."""
+    """The typical sizes of the rows' log-likelihood and weights, by which tolerances are scaled.
+
+    `scaling_sample` has rows enough to show how large each column gets.
+    """
 
     scaling_sample: Rows
     row_loglik_scale: float
     weight: float
-    tolerance: float = newton.STEP_TOLERANCE
+    tolerance: float = STEP_TOLERANCE
 
     @classmethod
     def of(cls, scaling_sample: Rows, family: Family, obs: Outcome) -> "Scales":
-        """`obs` is the outcome of a sample."""
+        """The scales of this family, from the outcome `obs` of a sample."""
         weight = 1.0 if obs.multiplier is None else float(np.median(obs.multiplier))
         return cls(scaling_sample, family.typical_information(obs), weight)
 
@@ -67,7 +77,8 @@ class Scales:
         return self.row_loglik_scale * self.weight
 
     def scaling(self, likelihood: Likelihood) -> StepScaling:
-        extent = reach(self.scaling_sample, likelihood.subspace)
+        """The step scaling for this likelihood's free coefficients."""
+        extent = largest_column_values(self.scaling_sample, likelihood.subspace)
         if not likelihood.family.link.has_units:
             total = np.maximum.reduce(extent)
             return StepScaling(total, total, self.loglik_scale, self.tolerance)
@@ -80,7 +91,10 @@ class Scales:
 
 @dataclass(eq=False)
 class NewtonRun(Phase):
-    """It starts at z. `unrestricted` is the basis before any limit was taken."""
+    """The `Phase` of an ordinary likelihood, which starts at `free`.
+
+    `unrestricted` is the subspace before any limit was taken.
+    """
 
     rows: Rows
     likelihood: Likelihood
@@ -93,41 +107,49 @@ class NewtonRun(Phase):
         self.scaling = self.scales.scaling(self.likelihood)
 
     def optimum(self) -> Optimum:
-        phase, now, visits = maximize(self)
-        free = final_point(now)
+        """The maximum that this phase and its restarts lead to."""
+        phase, current, visits = maximize(self)
+        free = final_point(current)
         penalty = 0.0 if self.penalty is None else self.penalty.at(phase.likelihood.subspace.point(free)).value
         return Optimum(
-            phase.likelihood, free, now.sums.value + now.decrement / 2, now.sums.information, visits, penalty
+            phase.likelihood,
+            free,
+            current.sums.value + current.decrement / 2,
+            current.sums.information,
+            visits,
+            penalty,
         )
 
     def iterates(self) -> Iterator[Iterate]:
         return newton.iterates(objective_of(self.rows, self.likelihood, self.penalty), self.free, self.scaling)
 
-    def visit(self, now: Iterate) -> Visit:
-        return Visit(self.likelihood.subspace, now.free, now.sums.value)
+    def visit(self, current: Iterate) -> Visit:
+        return Visit(self.likelihood.subspace, current.free, current.sums.value)
 
-    def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
-        return stalled(now, self.scaling, self.likelihood.family.concave, ill_conditioned)
+    def limit_tolerance(self, current: Iterate, ill_conditioned: bool) -> float:
+        return dense_limit_tolerance(current, self.scaling, self.likelihood.family.concave, ill_conditioned)
 
-    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
-        search = partial(take_limit, self.rows, closeness=closeness, loglik_scale=self.scales.row_loglik_scale)
+    def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
+        search = partial(
+            take_limit, self.rows, limit_tolerance=limit_tolerance, loglik_scale=self.scales.row_loglik_scale
+        )
         if self.penalty is None:
-            limit = search(self.likelihood, now.free, self.unrestricted)
+            limit = search(self.likelihood, current.free, self.unrestricted)
         else:
-            limit = limit_apart_from(self.penalty.penalized, search, self.likelihood, now.free, self.unrestricted)
+            limit = limit_apart_from(self.penalty.penalized, search, self.likelihood, current.free, self.unrestricted)
         return None if limit is None else replace(self, likelihood=limit, free=np.zeros(len(limit.subspace)))
 
-    def rebased(self, now: Iterate) -> Self | None:
-        better = rebase(self.rows, self.likelihood, now.free)
+    def rebased(self, current: Iterate) -> Self | None:
+        better = rebase(self.rows, self.likelihood, current.free)
         return None if better is None else replace(self, likelihood=better[0], free=better[1])
 
-    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+    def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
         if (is_suspect or self.likelihood.bounds) and (
-            off := _leave_flats(self.rows, self.likelihood, now, self.scaling)
+            restart := _leave_stationary_point(self.rows, self.likelihood, current, self.scaling)
         ):
-            return replace(self, likelihood=off[0], free=off[1])
-        if now.factor is None:
-            raise self.failure(now)
+            return replace(self, likelihood=restart[0], free=restart[1])
+        if current.factor is None:
+            raise self.failure(current)
         return None
 
     def failure(self, last: Iterate | None) -> Exception:
@@ -136,9 +158,9 @@ class NewtonRun(Phase):
         return still_moving(self.likelihood.family, coordinate_name(self.likelihood, self.scaling.furthest(last.step)))
 
 
-def final_point(now: Iterate) -> Array:
-    """After the last step, unless that is a long one for no gain."""
-    return now.free + now.step * (now.size < 1e-2)
+def final_point(current: Iterate) -> Array:
+    """The free coefficients after the last step, unless that is a long one for no gain."""
+    return current.free + current.step if current.size < LONGEST_FINAL_STEP else current.free.copy()
 
 
 def _curvature_gram(rows: Rows, likelihood: Likelihood, free: Array) -> Array:
@@ -156,30 +178,33 @@ def _curvature_gram(rows: Rows, likelihood: Likelihood, free: Array) -> Array:
 
 
 def rebase(rows: Rows, likelihood: Likelihood, free: Array) -> tuple[Likelihood, Array] | None:
-    """Sound columns can still give an ill-conditioned information, when the rows' weights differ widely."""
+    """The likelihood and the point in better conditioned coordinates; None if there are none.
+
+    Well-conditioned columns can still give an ill-conditioned information, when the rows' weights differ widely.
+    """
     better = rebased(likelihood.subspace, free, _curvature_gram(rows, likelihood, free))
     return None if better is None else (replace(likelihood, subspace=better[0]), better[1])
 
 
-def _leave_flats(
-    rows: Rows, likelihood: Likelihood, now: Iterate, scaling: StepScaling
+def _leave_stationary_point(
+    rows: Rows, likelihood: Likelihood, current: Iterate, scaling: StepScaling
 ) -> tuple[Likelihood, Array] | None:
-    """At a stationary point, step off a saddle, or set aside the directions without curvature."""
+    """The restart from a stationary point: off a saddle, or without its null directions. None at a strict maximum."""
     subspace = likelihood.subspace
-    reference = _curvature_gram(rows, likelihood, now.free).diagonal()
-    reference = np.maximum(reference, 1e15 * newton.SPENT * scaling.loglik_scale * scaling.reach**2)
-    values, vectors = linear.scaled_spectrum(now.sums.information, reference)
-    if not len(values) or values[0] > 1e-11:
+    reference = _curvature_gram(rows, likelihood, current.free).diagonal()
+    reference = np.maximum(reference, LEAST_REFERENCE_CURVATURE * scaling.loglik_scale * scaling.sensitivity**2)
+    values, vectors = linear.scaled_spectrum(current.sums.information, reference)
+    if not len(values) or values[0] > NULL_EIGENVALUE:
         return None
-    if values[0] < -1e-7:
-        return likelihood, now.free + scaling.stretched(vectors[0], 0.1)
-    flat = vectors[values <= 1e-11]
+    if values[0] < -SADDLE_EIGENVALUE:
+        return likelihood, current.free + scaling.stretched(vectors[0], 0.1)
+    null_directions = vectors[values <= NULL_EIGENVALUE]
     kept = np.ones(len(subspace), dtype=bool)
-    kept[linear.pivot_columns(flat * scaling.reach)] = False
+    kept[linear.pivot_columns(null_directions * scaling.sensitivity)] = False
     limit = likelihood.limit.extended(
-        null_directions=subspace.direction(flat), sizes=column_sizes(rows, subspace.design)
+        null_directions=subspace.direction(null_directions), sizes=column_sizes(rows, subspace.design)
     )
-    reduced = subspace.select(kept).moved_to(subspace.point(now.free))
+    reduced = subspace.select(kept).moved_to(subspace.point(current.free))
     return replace(likelihood, subspace=reduced, limit=limit), np.zeros(len(reduced))
 
 
@@ -191,6 +216,7 @@ def coordinate_name(likelihood: Likelihood, f: int) -> str:
 
 
 def not_finite(family: Family, kind: str = "") -> ConvergenceError:
+    """The error for a likelihood that can't be evaluated at the start."""
     return ConvergenceError(
         f"The {kind}{family.name} likelihood isn't finite at the starting values. Look for extreme values in "
         "the response, the offset and the weights; an offset under the log link must be a logarithm."
@@ -198,6 +224,7 @@ def not_finite(family: Family, kind: str = "") -> ConvergenceError:
 
 
 def still_moving(family: Family, culprit: str, kind: str = "") -> ConvergenceError:
+    """The error for a fit that didn't converge, which names the estimate that moved most."""
     return ConvergenceError(
         f"The {kind}{family.name} fit didn't converge: {culprit} was still moving. The data may say too little "
         f"about it; take out that term or use a simpler family.{family.advice}"

@@ -1,4 +1,4 @@
-"""What Newton's method maximizes: a log-likelihood, plus any penalty."""
+"""The objective that Newton's method maximizes: a log-likelihood, plus any penalty."""
 
 from collections.abc import Callable
 from functools import partial

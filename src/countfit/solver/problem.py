@@ -26,20 +26,18 @@ from countfit.solver.recession import RecessionCone
 from countfit.solver.separation import column_sizes
 from countfit.solver.stopping import ScoringDone
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import SAME_MAXIMUM, SAMPLED_TOLERANCE, VAGUE
 
 Found = TypeVar("Found", bound=Optimum)
 
-# An information on log(theta) below this leaves room for a higher maximum; none was seen above half of it.
-VAGUE = 5.0
-# The information is that of the last step but one. At this step, it no longer shows which sample led there.
-SAMPLED_TOLERANCE = 1e-8
+# A log(theta) at which the overdispersion is too small to matter.
 NEARLY_POISSON = 25.0
 
 
 @final
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What every fit of one family to the same rows shares, so that refits start cheaply.
+    """The setup that every fit of one family to the same rows shares, so that refits start cheaply.
 
     `subspace` spans the coefficients that aren't aliased. `aliased` are the others' positions, and the null
     directions of `aliases` are those that change no row. `levels` are the constant predictors to start from.
@@ -61,7 +59,7 @@ class Problem:
         """Find the aliased columns and the typical sizes. A penalized coefficient is never aliased."""
         design = rows.design
         subsamples = starts.samples(rows)
-        weights = partial(_mattering, family)
+        weights = partial(_informative_rows, family)
         subspace = Subspace.whole(design)
         if penalty is not None:
             subspace = subspace.select(~penalty.penalized)
@@ -107,16 +105,16 @@ class Problem:
     @cached_property
     def reach(self) -> Array:
         """How far a unit change in each coordinate of `subspace` can move a predictor."""
-        return np.asarray(accumulate.reach(self.scales.scaling_sample, self.subspace).max(axis=0))
+        return np.asarray(accumulate.largest_column_values(self.scales.scaling_sample, self.subspace).max(axis=0))
 
     @np.errstate(all="ignore")
     def solve(
         self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
     ) -> Optimum:
-        """The supremum over `subspace`, a subspace of this one's. A warm `start` is a z in it.
+        """The supremum over `subspace`, which lies in the problem's own. A warm `start` is in its coordinates.
 
-        A family with local maxima tries its own starts as well, unless `explore` is off. With `scoring`,
-        Fisher's steps lead the way, and Newton's only settle the last digits.
+        A family with local maxima tries its own starts as well, unless `explore` is off. With `scoring`, Fisher's
+        steps lead the way, and Newton's only settle the last digits.
         """
         subspace = self.subspace if subspace is None else subspace
         likelihood = self.likelihood_on(subspace)
@@ -127,15 +125,15 @@ class Problem:
                 found.append(self._supremum_from(likelihood, start, scoring))
             if found and not (explore and self.family.starting_models()):
                 return found[0]
-        flat = self.flat_start(likelihood)
-        points = starts.candidates(self.subsamples, likelihood, flat, self.scales)
-        for free in points if points[-1] is flat else [*points, flat]:
-            if free is flat and free is not points[-1] and found:
+        constant = self.flat_start(likelihood)
+        points = starts.candidates(self.subsamples, likelihood, constant, self.scales)
+        for free in points if points[-1] is constant else [*points, constant]:
+            if free is constant and free is not points[-1] and found:
                 break
             try:
                 found.append(self._supremum_from(likelihood, free, scoring))
             except ConvergenceError:
-                if free is flat and not found:
+                if free is constant and not found:
                     raise
         for free in self._extra_starts(subspace, max(found, key=lambda optimum: optimum.value)):
             with suppress(ConvergenceError):
@@ -148,21 +146,21 @@ class Problem:
         return accumulate.gram(self.rows, self.subspace, lambda block, eta: alike, weighted=True)
 
     def likelihood_on(self, subspace: Subspace) -> Likelihood:
-        """Before any limit is taken."""
+        """The likelihood over this subspace, before any limit is taken."""
         return Likelihood(self.family, subspace, RecessionCone.none(subspace.design.size), self.unit)
 
     def flat_start(self, likelihood: Likelihood) -> Array:
-        """Constant predictors, or a valid point near them."""
-        flat = starts.flat_start(self.scales.scaling_sample, likelihood, self.levels)
-        return starts.inside_domain(self.rows, likelihood, flat, self.scales)
+        """The start with constant predictors, or a valid point near it."""
+        constant = starts.flat_start(self.scales.scaling_sample, likelihood, self.levels)
+        return starts.inside_domain(self.rows, likelihood, constant, self.scales)
 
     def highest(self, found: list[Found]) -> Found:
-        """Of maxima that differ only by rounding, the first."""
+        """The highest maximum; of those that differ only by rounding, the first."""
         top = max(optimum.value for optimum in found)
-        return next(optimum for optimum in found if optimum.value >= top - 1e-7 * self.scales.loglik_scale)
+        return next(optimum for optimum in found if optimum.value >= top - SAME_MAXIMUM * self.scales.loglik_scale)
 
     def _extra_starts(self, subspace: Subspace, best: Optimum) -> Iterator[Array]:
-        """Starts near the other maxima that an ordinary one is known to hide."""
+        """Yield starts near the other maxima that an ordinary one is known to hide."""
         design = subspace.design
         family = self.family
         reached = best.likelihood.subspace
@@ -186,6 +184,7 @@ class Problem:
                     yield subspace.coordinates(rival.point)
 
     def _supremum_from(self, likelihood: Likelihood, start: Array, scoring: bool) -> Optimum:
+        """The supremum that is reached from one start, by way of Fisher scoring if `scoring` is on."""
         if not scoring:
             return supremum_from(self.rows, likelihood, start, self.scales, self.penalty)
         objective = objective_of(self.rows, likelihood, self.penalty, expected=True)
@@ -203,5 +202,6 @@ def vanishing_dispersion(design: Design, family: Family) -> int | None:
     return next((k for k in design.constant_dispersions if design.size > 1 and family.boundary(k, 1)), None)
 
 
-def _mattering(family: Family, block: Block, eta: list[PerRow]) -> Jet:
+def _informative_rows(family: Family, block: Block, eta: list[PerRow]) -> Jet:
+    """Unit weights for the rows whose likelihood depends on each predictor."""
     return {(k, k): 1.0 * margin.matters for k, margin in enumerate(family.margins(block.outcome))}

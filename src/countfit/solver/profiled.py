@@ -1,4 +1,4 @@
-"""A basis along which absorbed or random effects follow the coefficients."""
+"""A subspace along which absorbed or random effects follow the coefficients."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ from countfit.solver.subspace import Subspace
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProfiledColumns(Subspace):
-    """`motion(block)` (F, m) is how each coordinate of `own` moves the rows' effects, in the first predictor.
+    """A subspace whose columns include the change in the latent effects that each coordinate brings.
+
+    `motion(block)` (F, m) is how each coordinate of `own` moves the rows' effects, in the first predictor.
 
     Each predictor has a dense column for every coordinate, as theta too moves the effects in the mean.
     """

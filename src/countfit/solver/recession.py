@@ -1,4 +1,4 @@
-"""Estimates that lie at infinity, or that the data leave open."""
+"""The recession cone, which describes estimates that lie at infinity or that the data don't determine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,20 +9,16 @@ import numpy as np
 from countfit.design.design import Design
 from countfit.design.rows import Block
 from countfit.numerics.types import Array, PerRow
-
-# Directions are scaled to move a predictor by at most one, so less than this is rounding.
-STILL = 1e-11
-# The edges of the cone come from a linear program, which is less exact.
-STILL_EDGE = 1e-8
+from countfit.solver.tolerances import NEGLIGIBLE_RATE, STILL_EDGE
 
 
 @dataclass(frozen=True, eq=False)
 class RecessionCone:
-    """The likelihood rises without end along every direction of a cone.
+    """The cone of directions along which the likelihood keeps rising, however far they are followed.
 
-    `directions` (r, P) has one from the cone's interior, then its edges. Along `null_directions` (f, P) the
-    likelihood doesn't change at all. `sizes` (P,) is how large each of the user's columns gets. The
-    coefficients at `vanished` belong to a part that has vanished from the model.
+    `directions` (r, P) has one from the cone's interior, then its extreme rays. Along `null_directions` (f, P) the
+    likelihood doesn't change at all. `sizes` (P,) is how large each of the user's columns gets. The coefficients at
+    `vanished` belong to a part that has vanished from the model.
     """
 
     directions: Array
@@ -33,6 +29,7 @@ class RecessionCone:
     @staticmethod
     @lru_cache(maxsize=64)
     def none(size: int) -> "RecessionCone":
+        """The empty cone, of a maximum that is finite and unique."""
         nothing = np.zeros((0, size))
         return RecessionCone(nothing, nothing, np.broadcast_to(1.0, size))
 
@@ -42,6 +39,7 @@ class RecessionCone:
     def extended(
         self, directions: Array | None = None, null_directions: Array | None = None, sizes: Array | None = None
     ) -> "RecessionCone":
+        """This cone with other `directions` or `sizes`, or with further `null_directions`."""
         sizes = self.sizes if sizes is None else sizes
         directions = self.directions if directions is None else normalized(directions, sizes)
         return RecessionCone(
@@ -53,7 +51,8 @@ class RecessionCone:
         )
 
     def signs(self, design: Design, contrast_matrix: Array | None = None) -> Array:
-        """For linear functions (q, P) of the user's coefficients: 0 if finite, the sign if infinite, else NaN.
+        """The limit of linear functions (q, P) of the user's coefficients: 0 if finite, the sign if infinite, else
+        NaN.
 
         Without `contrast_matrix`, for the coefficients themselves.
         """
@@ -91,14 +90,14 @@ class RecessionCone:
         )
 
     def undetermined(self, design: Design, block: Block) -> Array:
-        """(K, m): the new rows whose predictor depends on which of the equally good limits is taken."""
+        """The mask (K, m) of the new rows whose predictor depends on which of the equally good limits is taken."""
         return moved_both_ways(design, block, np.vstack([self.directions, self.null_directions, -self.null_directions]))
 
 
 def moved_both_ways(
     design: Design, block: Block, directions: Array, further: Callable[[slice], Array] | None = None
 ) -> Array:
-    """(K, m): the predictors that one of the directions (r, P) raises and another lowers.
+    """The mask (K, m) of the predictors that one of the directions (r, P) raises and another lowers.
 
     `further` gives, for a slice of the directions, what they add to the first predictor besides.
     """
@@ -114,6 +113,7 @@ def moved_both_ways(
 
 
 def normalized(directions: Array, sizes: Array) -> Array:
+    """The directions, each scaled to move a predictor by at most one."""
     total = np.abs(directions) @ sizes
     return directions / np.where(total > 0, total, 1.0)[:, None]
 
@@ -123,4 +123,4 @@ def divergence_rates(block: Block, direction: Sequence[Array]) -> list[PerRow]:
     rates = [
         matrix.times(placed) if placed.any() else 0.0 for matrix, placed in zip(block.matrices, direction, strict=True)
     ]
-    return [rate * (np.abs(rate) > STILL) for rate in rates]
+    return [rate * (np.abs(rate) > NEGLIGIBLE_RATE) for rate in rates]

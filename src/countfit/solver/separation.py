@@ -1,8 +1,9 @@
-"""When Newton's method drifts without gain, find the limit that it is heading for.
+"""The search for the limit that Newton's method is heading for when it diverges without gain.
 
-A row whose likelihood has levelled off on one side lets that margin run to infinity; every other row holds
-its margins still. The directions that do both form a cone, which a linear program finds. This asks the
-family nothing but its likelihood, so separation, alpha = 0 and vanishing inflation are all the same case.
+A row whose likelihood has levelled off on one side lets that margin run to infinity; every other row holds its
+margins fixed. The directions that do both form a cone, which a linear program finds, as Konis (2007) and Geyer (2009)
+do for separation (Albert and Anderson, 1984). This asks the family nothing but its likelihood, so separation, alpha =
+0 and vanishing inflation are all the same case.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,21 +18,22 @@ from countfit.families.base import Margin
 from countfit.numerics.jets import Jet
 from countfit.numerics.linear import pivot_columns
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.accumulate import reach
+from countfit.solver.accumulate import largest_column_values
 from countfit.solver.aliasing import identify, margin_weights
 from countfit.solver.cone import MarginCone
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.recession import STILL, RecessionCone, normalized
+from countfit.solver.recession import RecessionCone, normalized
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import LEVEL_SLOPE, NEGLIGIBLE_RATE
 
 
 @dataclass(frozen=True)
-class _Probe:
-    """Asks each row, at the point z, which ways its margins can run for a change below `closeness`."""
+class _LimitTest:
+    """The test of which ways each row's margins can diverge from `free`, for a change below `limit_tolerance`."""
 
     likelihood: Likelihood
     free: Array
-    closeness: float
+    limit_tolerance: float
     loglik_scale: float
 
     def sides(self, block: Block) -> tuple[list[Margin], list[Array], list[Array]]:
@@ -40,8 +42,8 @@ class _Probe:
         obs = block.outcome
         eta = self.likelihood.predictors(block, self.free)
         margins = family.margins(obs, eta)
-        now = _value(family, obs, eta)
-        allowed = [[self._levels_off(obs, eta, now, margin, side) for side in (-1, 1)] for margin in margins]
+        loglik = _value(family, obs, eta)
+        allowed = [[self._levels_off(obs, eta, loglik, margin, side) for side in (-1, 1)] for margin in margins]
         sides = [(1 * up - down) * margin.matters for (down, up), margin in zip(allowed, margins, strict=True)]
         # Where each margin is idle only because another is far out, those that are far out must stay so.
         stranded = ~np.any(sides, axis=0)
@@ -52,11 +54,12 @@ class _Probe:
         return margins, sides, held
 
     def holding(self, block: Block, eta: list[PerRow]) -> Jet:
+        """The weights of the rows that hold a margin fixed."""
         margins, _, held = self.sides(block)
         return margin_weights(margins, held)
 
     def constraints(self, block: Block, directions: Sequence[Array]) -> Array:
-        """For each margin that may run, how fast each of the directions takes it that way."""
+        """The rate at which each direction takes each margin that may diverge towards its limit."""
         found = []
         for margin, side in zip(*self.sides(block)[:2], strict=True):
             chosen = np.flatnonzero(side)
@@ -64,10 +67,11 @@ class _Probe:
             for k, weight in margin.contrast.items():
                 if directions[k].any() and len(chosen):
                     rates += (side * weight)[chosen] * block.matrices[k].take(chosen).times(directions[k])
-            found.append(np.where(np.abs(rates) > STILL, rates, 0.0).T)
+            found.append(np.where(np.abs(rates) > NEGLIGIBLE_RATE, rates, 0.0).T)
         return np.vstack(found)
 
-    def _levels_off(self, obs: Outcome, eta: Eta, now: Array, margin: Margin, side: int) -> Array:
+    def _levels_off(self, obs: Outcome, eta: Eta, loglik: Array, margin: Margin, side: int) -> Array:
+        """The mask of the rows whose likelihood is level at this side's limit, and nearly there already."""
         family = self.likelihood.family
         part = family.parts[max(margin.move)]
         far = part.link.far[side > 0]
@@ -78,34 +82,36 @@ class _Probe:
         slope = sum(weight * jet[(k,)] for k, weight in margin.move.items())
         if part.link.has_units:
             slope = slope * far
-        level = np.abs(slope) < 1e-11 * self.loglik_scale
-        return level & (np.abs(_value(family, obs, moved) - now) < self.closeness * self.loglik_scale)
+        level = np.abs(slope) < LEVEL_SLOPE * self.loglik_scale
+        return level & (np.abs(_value(family, obs, moved) - loglik) < self.limit_tolerance * self.loglik_scale)
 
 
 def take_limit(
-    rows: Rows, likelihood: Likelihood, free: Array, unrestricted: Subspace, closeness: float, loglik_scale: float
+    rows: Rows, likelihood: Likelihood, free: Array, unrestricted: Subspace, limit_tolerance: float, loglik_scale: float
 ) -> Likelihood | None:
-    """The limit problem, starting at z = 0 of its basis; None unless it is further out than the present one.
+    """The likelihood at the limit, with its origin at this point; None unless it is further out than the present one.
 
     `unrestricted` is the subspace before any limit, and `loglik_scale` the size of an unweighted row's likelihood.
     """
     design = unrestricted.design
-    probe = _Probe(likelihood, free, closeness, loglik_scale)
-    held, loose, _ = identify(rows, unrestricted, probe.holding)
+    test = _LimitTest(likelihood, free, limit_tolerance, loglik_scale)
+    held, loose, _ = identify(rows, unrestricted, test.holding)
     if not len(loose):
         return None
     sizes = column_sizes(rows, design)
     loose = normalized(loose, sizes)
     placed = design.to_slots(loose)
-    cone = MarginCone(rows, lambda block: probe.constraints(block, placed), len(loose))
+    cone = MarginCone(rows, lambda block: test.constraints(block, placed), len(loose))
     inside, span = cone.interior()
     if len(unrestricted) - len(span) >= len(likelihood.subspace):
         return None
     contrast_matrix = (design.to_user(loose, rescale=False) * sizes).T
-    edges, flat = cone.edges(inside, span, np.where(np.abs(contrast_matrix) > STILL, contrast_matrix, 0.0))
-    directions = np.vstack([inside, edges]) @ loose if len(edges) else None
-    limit = RecessionCone.none(design.size).extended(directions, flat @ loose, sizes)
-    # What the limit leaves of the loose directions stays free. The point sheds its way along the rest.
+    rays, null_directions = cone.extreme_rays(
+        inside, span, np.where(np.abs(contrast_matrix) > NEGLIGIBLE_RATE, contrast_matrix, 0.0)
+    )
+    directions = np.vstack([inside, rays]) @ loose if len(rays) else None
+    limit = RecessionCone.none(design.size).extended(directions, null_directions @ loose, sizes)
+    # What the limit leaves of the loose directions stays free. The point's part along the rest is removed.
     remaining = np.ones(len(loose), dtype=bool)
     remaining[pivot_columns(span)] = False
     point = likelihood.subspace.point(free)
@@ -134,11 +140,11 @@ def limit_apart_from(
 
 def column_sizes(rows: Rows, design: Design) -> Array:
     """How large each of the user's columns gets, before it is centred."""
-    sizes = reach(rows, Subspace.whole(design)).sum(axis=0)
+    sizes = largest_column_values(rows, Subspace.whole(design)).sum(axis=0)
     sizes = sizes if design.centres is None else sizes + np.abs(design.centres)
     return np.where(sizes > 0, sizes, 1.0)
 
 
 def _value(family: Family, obs: Outcome, eta: Eta) -> Array:
-    """The exact form for counts; at a scale of one, a continuous family's constants would swamp it."""
+    """Each row's log-likelihood: exact for counts, and without the constants of a family with a free scale."""
     return family.jet(obs, eta, 0)[()] if family.free_scale else family.loglik(obs, eta)

@@ -1,4 +1,4 @@
-"""Where Newton's method sets out: constant predictors, improved on ever larger samples of the rows."""
+"""Starting values for Newton's method: constant predictors, improved on ever larger samples of the rows."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -13,7 +13,7 @@ from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import newton
-from countfit.solver.accumulate import Sums, accumulate, reach
+from countfit.solver.accumulate import Sums, accumulate, largest_column_values
 from countfit.solver.boundary import slack, valid_start
 from countfit.solver.feasible import FeasibleSteps
 from countfit.solver.likelihood import Likelihood
@@ -23,6 +23,7 @@ from countfit.solver.newton_run import Scales
 from countfit.solver.recession import divergence_rates, normalized
 from countfit.solver.separation import column_sizes
 from countfit.solver.stopping import OnePassLeft, SmallGain
+from countfit.solver.tolerances import CONSTANT_START_RIDGE, LEAST_DIAGONAL, RARE_ROW_RATE, SAMPLE_SLACK, START_SLACK
 
 SMALLEST_SAMPLE = 2_500
 SAMPLE_PER_COEFFICIENT = 30
@@ -51,7 +52,8 @@ def with_rare_rows(subsamples: list[Rows], rows: MemoryRows, unseen: Array) -> l
 
     def moving(block: Block) -> Array:
         return np.any(
-            [np.broadcast_to(np.abs(rate) > 1e-8, len(block)) for rate in divergence_rates(block, direction)], axis=0
+            [np.broadcast_to(np.abs(rate) > RARE_ROW_RATE, len(block)) for rate in divergence_rates(block, direction)],
+            axis=0,
         )
 
     rare = np.flatnonzero(rows.collect(moving))
@@ -86,7 +88,7 @@ def constants(family: Family, obs: Outcome, offsets: list[Array | None]) -> list
 
 
 def typical_size(family: Family, obs: Outcome) -> float:
-    """Of the first predictor, under a link that gives it units; otherwise one."""
+    """The typical size of the first predictor, under a link that gives it units; otherwise one."""
     return abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
 
 
@@ -108,79 +110,85 @@ def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array
         return jet
 
     sums = accumulate(rows, subspace, np.zeros(len(subspace)), distance, weighted=False)
-    factor = linear.cholesky(sums.information + 1e-10 * np.diag(np.maximum(sums.information.diagonal(), 1e-100)))
+    factor = linear.cholesky(
+        sums.information + CONSTANT_START_RIDGE * np.diag(np.maximum(sums.information.diagonal(), LEAST_DIAGONAL))
+    )
     return (
         linear.ridge_solve(sums.information, sums.gradient) if factor is None else linear.solve(factor, sums.gradient)
     )
 
 
 def inside_domain(rows: Rows, likelihood: Likelihood, free: Array, scales: Scales, safe: Array | None = None) -> Array:
-    """z, or a valid point near it; towards `safe`, if that is known to be valid."""
+    """The point `free`, or a valid one near it; towards `safe`, if that is known to be valid."""
     if not likelihood.bounds:
         return free
     for _ in range(1 if safe is None else 8):
-        on_edge, least = slack(rows, likelihood, free)
-        if not on_edge and least > 1e-8 * likelihood.unit:
+        on_bound, least = slack(rows, likelihood, free)
+        if not on_bound and least > START_SLACK * likelihood.unit:
             return free
         free = free if safe is None else (free + safe) / 2
     if safe is not None:
         return safe
-    return valid_start(rows, likelihood, free, reach(scales.scaling_sample, likelihood.subspace).max(axis=0))
+    return valid_start(
+        rows, likelihood, free, largest_column_values(scales.scaling_sample, likelihood.subspace).max(axis=0)
+    )
 
 
-class _Approach(NamedTuple):
+class _RoughMaximum(NamedTuple):
+    """A rough maximum, with its value and the information near it."""
+
     free: Array
     value: float
     information: Array
 
 
-def candidates(subsamples: list[Rows], likelihood: Likelihood, flat: Array, scales: Scales) -> list[Array]:
-    """Starts for the fit to all rows, which end `subsamples`: one for each maximum that might be the highest."""
+def candidates(subsamples: list[Rows], likelihood: Likelihood, constant: Array, scales: Scales) -> list[Array]:
+    """The starts for the fit to all rows, which end `subsamples`: one for each maximum that might be the highest."""
     starting_models = likelihood.family.starting_models()
     if len(subsamples) == 1 and not starting_models:
-        return [_with_mean_fitted(subsamples[0], likelihood, flat) if likelihood.family.extra else flat]
+        return [_with_mean_fitted(subsamples[0], likelihood, constant) if likelihood.family.extra else constant]
     scaling = scales.scaling(likelihood)
     points = [
-        _on_sample(subsamples[0], replace(likelihood, family=pilot), flat, flat, scaling, 1.0).free
-        for pilot in starting_models
+        _on_sample(subsamples[0], replace(likelihood, family=simpler), constant, constant, scaling, 1.0).free
+        for simpler in starting_models
     ]
-    points = [*(inside_domain(subsamples[0], likelihood, free, scales, flat) for free in points), flat]
+    points = [*(inside_domain(subsamples[0], likelihood, free, scales, constant) for free in points), constant]
     for rows, larger in pairwise(subsamples):
         # One more step would gain less than the sample's own error, unless maxima are to be compared.
-        enough = 0.5 * np.sqrt(len(flat) * rows.count) if len(points) == 1 else 0.1
+        enough = 0.5 * np.sqrt(len(constant) * rows.count) if len(points) == 1 else 0.1
         # Maxima are compared under one ridge; a single one is better held to where the last sample left it.
-        centre = points[0] if len(points) == 1 else flat
+        centre = points[0] if len(points) == 1 else constant
         found = [_on_sample(rows, likelihood, free, centre, scaling, enough) for free in points]
         found = _distinct_maxima(found, rows.count, scaling.loglik_scale)
         if larger is subsamples[-1] and not likelihood.bounds:
             found = [_on_gradients(larger, likelihood, each, rows.count, scaling) for each in found]
             if len(found) == 1 and isinstance(larger, MemoryRows):
-                found = [found[0]._replace(free=_polished(larger, likelihood, found[0].free, scaling))]
-        points = [inside_domain(larger, likelihood, each.free, scales, flat) for each in found]
+                found = [found[0]._replace(free=_with_information_held(larger, likelihood, found[0].free, scaling))]
+        points = [inside_domain(larger, likelihood, each.free, scales, constant) for each in found]
     return points
 
 
-def _with_mean_fitted(rows: Rows, likelihood: Likelihood, flat: Array) -> Array:
-    """One step in the mean alone. From constants, a joint step with the dispersion overshoots by far."""
+def _with_mean_fitted(rows: Rows, likelihood: Likelihood, constant: Array) -> Array:
+    """The start after one step in the mean alone. From constants, a joint step with the dispersion overshoots."""
     subspace = likelihood.subspace
     if not (subspace.plain and subspace.design.layouts[-1].constant) or likelihood.bounds:
-        return flat
+        return constant
     mean = subspace.design.spans[0]
-    _, gradient, information = likelihood.evaluate(rows, flat)
+    _, gradient, information = likelihood.evaluate(rows, constant)
     if (factor := linear.cholesky(information[mean, mean])) is None:
-        return flat
-    free = flat.copy()
+        return constant
+    free = constant.copy()
     free[mean] += (step := linear.solve(factor, gradient[mean]))
     # Beyond a change of about one in a typical row, the step is no guide.
     if not step.dot(gradient[mean]) < information[0, 0]:
-        return flat
+        return constant
     # The information across the two fades along the step, so half of it counts.
     change = (gradient[-1] - information[-1, mean].dot(step) / 2) / information[-1, -1]
     free[-1] += change if information[-1, -1] > 0 and abs(change) < 1 else 0.0
     return free
 
 
-def _distinct_maxima(found: list[_Approach], rows: int, loglik_scale: float) -> list[_Approach]:
+def _distinct_maxima(found: list[_RoughMaximum], rows: int, loglik_scale: float) -> list[_RoughMaximum]:
     """The distinct maxima that aren't lower than the highest by more than sampling could explain."""
     best, *others = sorted(found, key=lambda each: -each.value)
     kept = [best]
@@ -194,19 +202,19 @@ def _distinct_maxima(found: list[_Approach], rows: int, loglik_scale: float) -> 
 
 
 def _on_gradients(
-    rows: Rows, likelihood: Likelihood, start: _Approach, sampled: int, scaling: StepScaling
-) -> _Approach:
-    """The first steps on all rows can borrow the sample's information, which is most of a pass's cost."""
+    rows: Rows, likelihood: Likelihood, start: _RoughMaximum, sampled: int, scaling: StepScaling
+) -> _RoughMaximum:
+    """The start after a few steps on all rows with the sample's information, which saves most of a pass's cost."""
     information = start.information * (rows.count / sampled)
 
     def objective(free: Array) -> Sums:
         return likelihood.evaluate(rows, free, order=1)._replace(information=information)
 
-    return _approach(objective, start.free, scaling, sampled / max(len(start.free), 1), most=3)
+    return _rough_maximum(objective, start.free, scaling, sampled / max(len(start.free), 1), most=3)
 
 
-def _polished(rows: Rows, likelihood: Likelihood, free: Array, scaling: StepScaling) -> Array:
-    """Steps under one information of all the rows, until the next pass should be the last."""
+def _with_information_held(rows: Rows, likelihood: Likelihood, free: Array, scaling: StepScaling) -> Array:
+    """The start after steps under one information of all the rows, until the next pass should be the last."""
     information: list[Array] = []
 
     def objective(point: Array) -> Sums:
@@ -222,31 +230,32 @@ def _polished(rows: Rows, likelihood: Likelihood, free: Array, scaling: StepScal
 
 def _on_sample(
     rows: Rows, likelihood: Likelihood, start: Array, centre: Array, scaling: StepScaling, enough: float
-) -> _Approach:
+) -> _RoughMaximum:
+    """The rough maximum on a sample, under a weak ridge towards `centre`."""
     ridge = SAMPLE_RIDGE * scaling.loglik_scale * scaling.cap_units**2
 
     def objective(free: Array) -> Sums:
         value, gradient, information = likelihood.evaluate(rows, free)
-        pull = ridge * (free - centre)
-        return Sums(value - pull @ (free - centre) / 2, gradient - pull, information + np.diag(ridge))
+        shrinkage = ridge * (free - centre)
+        return Sums(value - shrinkage @ (free - centre) / 2, gradient - shrinkage, information + np.diag(ridge))
 
-    stepper = FeasibleSteps(rows, likelihood, nearest=1e-3) if likelihood.bounds else None
-    return _approach(objective, start, scaling, enough, stepper=stepper)
+    stepper = FeasibleSteps(rows, likelihood, nearest=SAMPLE_SLACK) if likelihood.bounds else None
+    return _rough_maximum(objective, start, scaling, enough, stepper=stepper)
 
 
-def _approach(
+def _rough_maximum(
     objective: Objective,
     free: Array,
     scaling: StepScaling,
     enough: float,
     most: int = 30,
     stepper: FeasibleSteps | None = None,
-) -> _Approach:
-    """Climb until the decrement is `enough`, and then take one more step unseen, if it is a modest one."""
+) -> _RoughMaximum:
+    """Iterate until the decrement is below `enough`, and then take one more step unchecked, if it is a modest one."""
     run = run_until(SmallGain(scaling, enough, most), newton.iterates(objective, free, scaling, stepper=stepper))
     last = run.last
     if last is None:
-        return _Approach(free, -np.inf, np.eye(len(free)))
+        return _RoughMaximum(free, -np.inf, np.eye(len(free)))
     if run.is_accepted:
-        return _Approach(last.free + last.step, last.sums.value + last.decrement / 2, last.sums.information)
-    return _Approach(last.free, last.sums.value, last.sums.information)
+        return _RoughMaximum(last.free + last.step, last.sums.value + last.decrement / 2, last.sums.information)
+    return _RoughMaximum(last.free, last.sums.value, last.sums.information)

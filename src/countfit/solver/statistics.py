@@ -16,9 +16,12 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.problem import Problem
 from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import CONSTANT_COLUMN
 
 
 def pearson_chi2(rows: Rows, likelihood: Likelihood, free: Array) -> float | None:
+    """The sum of the squared Pearson residuals; None if the family has no variance."""
+
     def of_block(block: Block) -> float:
         residuals = pearson_residuals(likelihood.family, block.outcome, likelihood.predictors(block, free))
         return float(product(residuals * residuals, block.outcome.freq).sum())
@@ -30,6 +33,8 @@ def pearson_chi2(rows: Rows, likelihood: Likelihood, free: Array) -> float | Non
 
 
 def deviance(rows: Rows, likelihood: Likelihood, free: Array) -> float:
+    """The weighted sum of the rows' deviances."""
+
     def of_block(block: Block) -> float:
         each = likelihood.family.deviance(block.outcome, likelihood.predictors(block, free))
         return float(product(each, block.outcome.multiplier).sum())
@@ -43,11 +48,12 @@ def mean_deviance(rows: Rows, likelihood: Likelihood, free: Array) -> float:
 
 
 def likelihood_scale(rows: Rows, family: Family, total_deviance: float | None) -> float:
+    """The scale at which the log-likelihood is reported: one, unless the family estimates it from the deviance."""
     return 1.0 if total_deviance is None else family.likelihood_scale(total_deviance, *rows.fold(_sizes))
 
 
 def loglik(rows: Rows, likelihood: Likelihood, free: Array, total_deviance: float | None = None) -> float:
-    """With all constants. A family with a free scale takes that from `total_deviance`."""
+    """The log-likelihood with all its constants. A family with a free scale takes that from `total_deviance`."""
     if total_deviance == 0:
         return np.inf
     family = likelihood.family
@@ -61,7 +67,7 @@ def loglik(rows: Rows, likelihood: Likelihood, free: Array, total_deviance: floa
 
 
 def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> float:
-    """Of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
+    """The deviance of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.subspace.design
     subspace = null_basis(likelihood, free)
     if not len(subspace) and len(design.layouts[0].pieces):
@@ -80,7 +86,7 @@ def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> floa
 
 
 def null_basis(likelihood: Likelihood, free: Array) -> Subspace:
-    """The intercepts, from a point with only the fit's dispersion."""
+    """The subspace of the intercepts, whose origin has only the fit's dispersion."""
     design = likelihood.subspace.design
     held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
     origin = likelihood.subspace.point(free) * held
@@ -99,7 +105,7 @@ def _constant_column(rows: Rows) -> Array:
     size = rows.design.size
     sums = accumulate(rows, Subspace.whole(rows.design), np.zeros(size), squared_distance_from_one, weighted=False)
     squares = sums.information.diagonal()
-    return np.flatnonzero((squares > 0) & (sums.gradient**2 >= (1 - 1e-13) * rows.count * squares))[:1]
+    return np.flatnonzero((squares > 0) & (sums.gradient**2 >= (1 - CONSTANT_COLUMN) * rows.count * squares))[:1]
 
 
 def _sizes(block: Block) -> tuple[float, float]:

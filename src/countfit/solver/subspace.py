@@ -1,7 +1,7 @@
 """The directions in which the coefficients are free to move.
 
-Aliasing, hypotheses, boundaries and ill-conditioning are all changes of this basis. The solver sees only
-the F coordinates z, and the P coefficients are `origin + direction(free)`.
+Aliasing, hypotheses, boundaries and ill-conditioning are all changes of this subspace. The solver sees only the F
+free coefficients, `free`, and the P coefficients are `origin + direction(free)`.
 """
 
 from collections.abc import Sequence
@@ -15,31 +15,36 @@ from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
 from countfit.numerics.linear import pivot_columns
 from countfit.numerics.types import Array, PerRow
+from countfit.solver.tolerances import TINY, UNCOUPLED
 
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """Direction f moves coefficient `columns[f]` alone; where that is -1, it is the next of `vectors` (r, P).
+    """An affine subspace of the coefficients: an `origin`, and F directions.
 
-    Each of `vectors` becomes a column of its own in every block, before any cross-product is taken. What
-    cancels in it then cancels in the data, and not in their squares.
+    Direction f moves coefficient `columns[f]` alone; where that is -1, it is the next of `vectors` (r, P).
+
+    Each of `vectors` becomes a column of its own in every block, before any cross-product is taken. What cancels in
+    it then cancels in the data, and not in their squares.
     """
 
     design: Design
     origin: Array
     columns: Array
     vectors: Array
-    # Whether z is simply the coefficients, and those are in slot order.
+    # Whether the free coefficients are simply the coefficients, and those are in slot order.
     plain: bool = False
 
     @classmethod
     def whole(cls, design: Design) -> "Subspace":
+        """The subspace in which every coefficient is free."""
         size = design.size
         in_order = not any(layout.coded_size for layout in design.layouts)
         return cls(design, np.zeros(size), np.arange(size), np.zeros((0, size)), in_order)
 
     @classmethod
     def spanning(cls, design: Design, origin: Array, directions: Array) -> "Subspace":
+        """The subspace through `origin` with these directions (F, P)."""
         single = (np.count_nonzero(directions, axis=1) == 1) & (directions.sum(axis=1) == 1)
         columns = np.where(single, np.abs(directions).argmax(axis=1) if design.size else 0, -1)
         return cls(design, origin, columns, directions[~single])
@@ -48,7 +53,7 @@ class Subspace:
         return len(self.columns)
 
     def direction(self, free: Array) -> Array:
-        """The change in the coefficients for a change in z, along the last axis."""
+        """The change in the coefficients for a change in the free ones, along the last axis."""
         if self.plain:
             return free
         result = free[..., self.columns < 0] @ self.vectors
@@ -59,13 +64,13 @@ class Subspace:
         return free if self.plain else self.origin + self.direction(free)
 
     def to_free(self, contrast_matrix: Array) -> Array:
-        """Linear functions of the coefficients as functions of z, along the last axis."""
+        """Linear functions of the coefficients as functions of the free ones, along the last axis."""
         result = contrast_matrix[..., self.columns]
         result[..., self.columns < 0] = contrast_matrix @ self.vectors.T
         return result
 
     def coordinates(self, point: Array) -> Array:
-        """The z of a point that lies in this basis's span."""
+        """The free coefficients of a point that lies in this subspace."""
         gap = point - self.origin
         explicit = self.columns < 0
         free = gap[self.columns]
@@ -73,22 +78,27 @@ class Subspace:
             others = np.ones(len(gap), dtype=bool)
             others[self.columns[~explicit]] = False
             vectors = self.vectors[:, others]
-            sizes = np.abs(vectors).max(axis=0) + 1e-300
-            free[explicit] = np.linalg.lstsq((vectors / sizes).T, gap[others] / sizes, rcond=1e-300)[0]
+            sizes = np.abs(vectors).max(axis=0) + TINY
+            free[explicit] = np.linalg.lstsq((vectors / sizes).T, gap[others] / sizes, rcond=TINY)[0]
             free[~explicit] -= (free[explicit] @ self.vectors)[self.columns[~explicit]]
         return free
 
-    def restricted(self, contrast_matrix: Array, targets: Array, reach: Array) -> "Subspace":
-        """The subspace on which these independent functions (q, P) of the coefficients equal `targets`."""
+    def restricted(self, contrast_matrix: Array, targets: Array, sensitivity: Array) -> "Subspace":
+        """The subspace on which these independent functions (q, P) of the coefficients equal `targets`.
+
+        `sensitivity` (F,) is how far a unit change in each coordinate can move a predictor.
+        """
         slopes = self.to_free(contrast_matrix)
-        scaled = slopes / reach
+        scaled = slopes / sensitivity
         pivots = pivot_columns(scaled / np.abs(scaled).max(axis=1, keepdims=True))
         solved = np.linalg.solve(slopes[:, pivots], np.column_stack([slopes, targets - contrast_matrix @ self.origin]))
         is_free = np.ones(len(self), dtype=bool)
         is_free[pivots] = False
         free = np.zeros(len(self))
         free[pivots] = solved[:, -1]
-        coupled = np.flatnonzero(is_free & (np.abs(solved[:, :-1]) * reach[pivots, None] > 1e-14 * reach).any(axis=0))
+        coupled = np.flatnonzero(
+            is_free & (np.abs(solved[:, :-1]) * sensitivity[pivots, None] > UNCOUPLED * sensitivity).any(axis=0)
+        )
         subspace = self
         if len(coupled):
             combinations = np.eye(len(self))[coupled]
@@ -109,12 +119,13 @@ class Subspace:
         return replace(self, origin=origin, plain=False)
 
     def joined(self, directions: Array) -> "Subspace":
+        """This subspace with further directions (r, P)."""
         more = Subspace.spanning(self.design, self.origin, directions)
         columns = np.concatenate([self.columns, more.columns])
         return Subspace(self.design, self.origin, columns, np.vstack([self.vectors, more.vectors]))
 
     def replaced(self, positions: Array, combinations: Array) -> "Subspace":
-        """The directions at `positions` become these combinations of the present ones."""
+        """The subspace whose directions at `positions` are these combinations of the present ones."""
         columns = self.columns.copy()
         columns[positions] = -1
         vectors = np.empty((np.count_nonzero(columns < 0), self.design.size))
@@ -123,7 +134,7 @@ class Subspace:
         vectors[place[positions]] = self.direction(combinations)
         return Subspace(self.design, self.origin, columns, vectors)
 
-    # Between z and the slots of a block. The slots of all predictors, in turn, number W.
+    # Between the free coefficients and the slots of a block. The slots of all predictors, in turn, number W.
 
     def extend(self, block: Block) -> Sequence[Matrix]:
         """The block's matrices, led by a column for each of `vectors` that concerns them."""
@@ -146,7 +157,7 @@ class Subspace:
         return [placed[..., span] for span in spans]
 
     def gather(self, sums: Array) -> Array:
-        """A gradient (W,) or an information (W, W), as one in z."""
+        """A gradient (W,) or an information (W, W) in the slots, as one in the free coefficients."""
         if self.plain:
             return sums
         coordinates, slots, _ = self._places
@@ -172,10 +183,12 @@ class Subspace:
 
     @cached_property
     def _concerned(self) -> list[PerRow]:
+        """For each predictor, the mask of the `vectors` that move it."""
         return [self.vectors[:, span].any(axis=1) for span in self.design.spans]
 
     @cached_property
     def _leading(self) -> list[Array]:
+        """For each predictor, those vectors by slot."""
         placed = self.design.to_slots(self.vectors)
         return [vectors[concerned] for vectors, concerned in zip(placed, self._concerned, strict=True)]
 
@@ -207,6 +220,7 @@ class Subspace:
 
 
 def linear_predictors(matrices: Sequence[Matrix], coefficients: Sequence[Array], block: Block) -> list[PerRow]:
+    """Each matrix times its coefficients, plus the block's offset."""
     return [
         matrix.times(placed) if offset is None else matrix.times(placed) + offset
         for matrix, placed, offset in zip(matrices, coefficients, block.offsets, strict=True)

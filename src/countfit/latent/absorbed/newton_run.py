@@ -31,13 +31,15 @@ class AbsorbedNewtonRun:
             grouped if count <= GLANCED_ROWS else grouped.take(np.arange(GLANCED_ROWS) * count // GLANCED_ROWS)
         )
         self.scaling = scaling = replace(scales, scaling_sample=scaling_sample.blocks).scaling(likelihood)
-        if not scaling.reach.all() and scaling_sample is not grouped:
+        if not scaling.sensitivity.all() and scaling_sample is not grouped:
             self.scaling = scaling = replace(scales, scaling_sample=grouped.blocks).scaling(likelihood)
         has_units = likelihood.family.link.has_units
         ones = np.ones(grouped.levels.factors.size)
         reach = ones * (RELATIVE_STRICTNESS / likelihood.unit if has_units else 1.0)
         self._joint = StepScaling(
-            np.append(scaling.reach, reach), np.append(scaling.cap_units, ones * (not has_units)), scaling.loglik_scale
+            np.append(scaling.sensitivity, reach),
+            np.append(scaling.cap_units, ones * (not has_units)),
+            scaling.loglik_scale,
         )
 
     def iterates(self, free: Array, effects: Array) -> Iterator[Iterate]:
@@ -60,5 +62,5 @@ class AbsorbedNewtonRun:
         self._eliminated = left = self.gathered.eliminated(ROUGH, self._eliminated)
         inner = newton.newton_step(self.split(joined)[0], left.sums, self.scaling)
         step = np.append(inner.step, left.step - np.dot(inner.step, left.slopes))
-        size = float(np.abs(step * scaling.reach).max())
+        size = float(np.abs(step * scaling.sensitivity).max())
         return Iterate(joined, sums, step, inner.decrement + left.decrement, size, inner.factor)

@@ -15,7 +15,7 @@ from countfit.latent.absorbed.system import THREADED_ROWS
 from countfit.latent.absorbed.within import Identified, identify_within, is_well_conditioned_within
 from countfit.numerics.types import Array
 from countfit.solver import starts
-from countfit.solver.accumulate import reach
+from countfit.solver.accumulate import largest_column_values
 from countfit.solver.newton_run import Scales
 from countfit.solver.problem import Problem
 from countfit.solver.recession import RecessionCone
@@ -64,7 +64,7 @@ class AbsorbedProblem:
             kept = Identified.whole(kept.grouped, kept.subspace)
         scaling_sample = rows.sample(starts.SMALLEST_SAMPLE)
         obs = starts.pooled_outcome(scaling_sample)[0]
-        shows_all = reach(scaling_sample, subspace).max(axis=0).all()
+        shows_all = largest_column_values(scaling_sample, subspace).max(axis=0).all()
         scales = Scales.of(scaling_sample if shows_all else rows, family, obs)
         unit = starts.typical_size(family, obs)
         problem = Problem([rows], family, every.subspace, every.dropped, aliases, scales, family.start(obs), unit)

@@ -34,14 +34,16 @@ NO_ROWS = Iterate(np.zeros(0), Sums(0.0, np.zeros(0), np.zeros((0, 0))), np.zero
 def search(
     absorbed: AbsorbedProblem, subspace: Subspace, separation: Separation, point: Array, effects: Array
 ) -> AbsorbedOptimum:
-    phase, now, visits = maximize(_AbsorbedPhase.on(absorbed, subspace, separation, point, effects))
+    phase, current, visits = maximize(_AbsorbedPhase.on(absorbed, subspace, separation, point, effects))
     grouped = phase.separation.rest.grouped
-    if now is NO_ROWS:
+    if current is NO_ROWS:
         nothing = Projection(System.unweighted(grouped.levels), np.zeros((0, len(effects))))
         return phase.optimum(0.0, np.zeros((0, 0)), nothing, visits[:-1])
     left = phase.climb.refined()
     projection = Projection.of(grouped, phase.likelihood.subspace, left)
-    return phase.reached(now).optimum(now.sums.value + now.decrement / 2, left.sums.information, projection, visits)
+    return phase.reached(current).optimum(
+        current.sums.value + current.decrement / 2, left.sums.information, projection, visits
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,28 +78,30 @@ class _AbsorbedPhase(Phase):
             return iter([NO_ROWS])
         return self.climb.iterates(self.free, self.effects + grouped.shift(self.point))
 
-    def visit(self, now: Iterate) -> Visit:
+    def visit(self, current: Iterate) -> Visit:
         subspace = self.likelihood.subspace
-        return Visit(subspace, now.free[: len(subspace)].copy(), now.sums.value)
+        return Visit(subspace, current.free[: len(subspace)].copy(), current.sums.value)
 
-    def suffices(self, now: Iterate) -> bool:
-        return now is NO_ROWS
+    def suffices(self, current: Iterate) -> bool:
+        return current is NO_ROWS
 
-    def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
+    def limit_tolerance(self, current: Iterate, ill_conditioned: bool) -> float:
         # Beside very heavy rows, a drift is lost in rounding while it still gains much.
         small = max(SEPARATING * self.climb.scaling.loglik_scale, 1e-10 * self.climb.gathered.by_level[0].sum())
-        return SEPARATING if now.converged or (now.steps_not_shrinking >= 2 and now.decrement < small) else 0.0
+        return (
+            SEPARATING if current.converged or (current.steps_not_shrinking >= 2 and current.decrement < small) else 0.0
+        )
 
-    def next_look(self, now: Iterate) -> float:
-        return max(super().next_look(now), min(now.decrement, DISPERSING * self.climb.scaling.loglik_scale))
+    def next_search(self, current: Iterate) -> float:
+        return max(super().next_search(current), min(current.decrement, DISPERSING * self.climb.scaling.loglik_scale))
 
-    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
-        here = self.reached(now)
-        return here._separated(self.climb, now) or here._dispersed(self.climb, now, closeness)
+    def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
+        here = self.reached(current)
+        return here._separated(self.climb, current) or here._dispersed(self.climb, current, limit_tolerance)
 
-    def off_stationary(self, now: Iterate, is_suspect: bool) -> None:
-        if now.factor is None:
-            raise self.failure(now)
+    def off_stationary(self, current: Iterate, is_suspect: bool) -> None:
+        if current.factor is None:
+            raise self.failure(current)
 
     def failure(self, last: Iterate | None) -> ConvergenceError:
         if last is None:
@@ -107,22 +111,22 @@ class _AbsorbedPhase(Phase):
             "about some levels; absorb fewer factors, merge sparse levels, or use a random effect."
         )
 
-    def reached(self, now: Iterate) -> Self:
-        free, effects = self.climb.split(now.free + now.step * now.converged)
+    def reached(self, current: Iterate) -> Self:
+        free, effects = self.climb.split(current.free + current.step * current.converged)
         point = self.likelihood.subspace.point(free)
         return replace(self, free=free, point=point, effects=effects - self.climb.grouped.shift(point))
 
-    def _separated(self, climb: AbsorbedNewtonRun, now: Iterate) -> Self | None:
+    def _separated(self, climb: AbsorbedNewtonRun, current: Iterate) -> Self | None:
         """Rows whose weight is all but gone are suspects, also at convergence: rounding may hide their drift."""
         absorbed = self.absorbed
         known = self.separation
         weights = climb.gathered.weights
-        faint = weights < max(100 * now.decrement, 1e-7 * climb.scaling.loglik_scale, 1e-9 * weights.max())
+        faint = weights < max(100 * current.decrement, 1e-7 * climb.scaling.loglik_scale, 1e-9 * weights.max())
         if not faint.any():
             return None
         suspects = np.zeros(len(known.rows), dtype=bool)
         suspects[~known.rows] = faint
-        step, effects = climb.split(now.step)
+        step, effects = climb.split(current.step)
         step = self.likelihood.subspace.direction(step)
         travel = np.array([step, self.point]), np.array([effects - climb.grouped.shift(step), self.effects])
         found = separate(
@@ -130,17 +134,19 @@ class _AbsorbedPhase(Phase):
         )
         return None if found is None else self.on(absorbed, self.unrestricted, found, self.point, self.effects)
 
-    def _dispersed(self, climb: AbsorbedNewtonRun, now: Iterate, closeness: float) -> Self | None:
+    def _dispersed(self, climb: AbsorbedNewtonRun, current: Iterate, limit_tolerance: float) -> Self | None:
         """A limit of the dispersion leaves the mean alone, so the ordinary search finds it with the effects held."""
-        if not self.likelihood.family.extra or now.decrement > DISPERSING * climb.scaling.loglik_scale:
+        if not self.likelihood.family.extra or current.decrement > DISPERSING * climb.scaling.loglik_scale:
             return None
-        faded = np.abs(now.sums.information.diagonal()) < 1e-8 * climb.scaling.loglik_scale * climb.scaling.cap_units**2
-        if now.converged and not faded.any():
+        faded = (
+            np.abs(current.sums.information.diagonal()) < 1e-8 * climb.scaling.loglik_scale * climb.scaling.cap_units**2
+        )
+        if current.converged and not faded.any():
             return None
         design = self.likelihood.subspace.design
         of_mean = np.arange(design.size) < design.spans[0].stop
         scale = self.absorbed.coefficients.scales.row_loglik_scale
-        look = partial(take_limit, climb.grouped.rows, closeness=closeness, loglik_scale=scale)
+        look = partial(take_limit, climb.grouped.rows, limit_tolerance=limit_tolerance, loglik_scale=scale)
         held = replace(self.likelihood, effects=self._effects(self.likelihood.limit))
         if (found := limit_apart_from(of_mean, look, held, self.free, self.separation.rest.subspace)) is None:
             return None

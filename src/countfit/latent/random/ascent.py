@@ -19,7 +19,7 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver import newton
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.maximize import Phase, Visit, maximize, stalled
+from countfit.solver.maximize import Phase, Visit, dense_limit_tolerance, maximize
 from countfit.solver.newton import Iterate, StepScaling
 from countfit.solver.newton_run import Optimum, Scales, coordinate_name, not_finite, rebase, still_moving
 from countfit.solver.separation import take_limit
@@ -93,8 +93,8 @@ class Ascent:
 
     def near_maximum(self, position: Position) -> Position:
         """Where Laplace's approximation, which is far quicker than quadrature, is about highest."""
-        surface, now, _ = self._approach(position, 1, 0.02)
-        near = _position(surface, now.free + now.step)
+        surface, current, _ = self._approach(position, 1, 0.02)
+        near = _position(surface, current.free + current.step)
         return near._replace(coordinates=self.covariance_factors.start(self.covariance_factors.at(near.coordinates)))
 
     def given_modes(self, position: Position) -> Likelihood:
@@ -105,15 +105,15 @@ class Ascent:
     def _approach(
         self, position: Position, points: int, enough: float
     ) -> tuple[MarginalLikelihood, Iterate, tuple[Visit, ...]]:
-        phase, now, visits = maximize(_MarginalPhase(self, position, points, enough), MOST_ITERATIONS)
-        return phase.surface, now, visits
+        phase, current, visits = maximize(_MarginalPhase(self, position, points, enough), MOST_ITERATIONS)
+        return phase.surface, current, visits
 
-    def _optimum(self, surface: MarginalLikelihood, now: Iterate, visits: tuple[Visit, ...]) -> MixedOptimum:
+    def _optimum(self, surface: MarginalLikelihood, current: Iterate, visits: tuple[Visit, ...]) -> MixedOptimum:
         assert surface.best is not None
         mode = surface.best.mode
         structure = self.grouped.structure
         joint = surface.sums.information
-        x = now.free + now.step
+        x = current.free + current.step
         count = len(surface.likelihood.subspace)
         # Newton's method nears a zero of the root cubically, so what is left of one gains nothing.
         x[count:][(x[count:] ** 2 * joint.diagonal()[count:] < 1e-10) & (np.abs(x[count:]) < 1e-4)] = 0.0
@@ -122,7 +122,7 @@ class Ascent:
         curvature = mode.factor.cells
         motion = surface.motion
         eta = mode.eta
-        gain = surface.best.gain + (now.decrement - float(np.dot(mode.u, mode.u))) / 2
+        gain = surface.best.gain + (current.decrement - float(np.dot(mode.u, mode.u))) / 2
         if (non_adaptive := self.grouped.non_adaptive) is not None:
             gain -= float(mode.integrand.jet(eta, 0)[()][non_adaptive].sum())
             whole = replace(surface.integrand(x), grouped=replace(self.grouped, non_adaptive=None))
@@ -140,7 +140,7 @@ class Ascent:
         return MixedOptimum(
             self.given_modes(end),
             end.free,
-            now.sums.value + now.decrement / 2,
+            current.sums.value + current.decrement / 2,
             information,
             visits,
             effects=effects,
@@ -169,65 +169,65 @@ class _MarginalPhase(Phase):
         fixed = ascent.scales.scaling(likelihood)
         random = np.full(len(ascent.covariance_factors), ROOT_REACH)
         self.scaling = StepScaling(
-            np.concatenate([fixed.reach, random]), np.concatenate([fixed.cap_units, random]), fixed.loglik_scale
+            np.concatenate([fixed.sensitivity, random]), np.concatenate([fixed.cap_units, random]), fixed.loglik_scale
         )
         self.surface = MarginalLikelihood(
-            ascent.grouped, likelihood, ascent.covariance_factors, self.points, self.scaling.reach, self.start.u
+            ascent.grouped, likelihood, ascent.covariance_factors, self.points, self.scaling.sensitivity, self.start.u
         )
 
     def iterates(self) -> Iterator[Iterate]:
-        for now in newton.iterates(
+        for current in newton.iterates(
             self.surface, np.concatenate([self.start.free, self.start.coordinates]), self.scaling
         ):
             if peak := self._flat_peak(TOO_FLAT_FOR_NODES if self.enough or self.points > 1 else TOO_FLAT_FOR_LAPLACE):
                 raise peak
-            yield now
+            yield current
 
-    def visit(self, now: Iterate) -> Visit:
+    def visit(self, current: Iterate) -> Visit:
         subspace = self.start.likelihood.subspace
-        return Visit(subspace, now.free[: len(subspace)], now.sums.value)
+        return Visit(subspace, current.free[: len(subspace)], current.sums.value)
 
-    def suffices(self, now: Iterate) -> bool:
+    def suffices(self, current: Iterate) -> bool:
         return (
             bool(self.enough)
-            and (now.size < self.enough or now.decrement < 1e-3 * self.scaling.loglik_scale)
-            and now.size < 2
+            and (current.size < self.enough or current.decrement < 1e-3 * self.scaling.loglik_scale)
+            and current.size < 2
         )
 
-    def closeness(self, now: Iterate, ill_conditioned: bool) -> float:
-        return stalled(now, self.scaling, False, ill_conditioned)
+    def limit_tolerance(self, current: Iterate, ill_conditioned: bool) -> float:
+        return dense_limit_tolerance(current, self.scaling, False, ill_conditioned)
 
-    def to_limit(self, now: Iterate, closeness: float) -> Self | None:
+    def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
         """A row that is at its limit at the modes is there for any effects, so the engine's search applies."""
         ascent = self.ascent
-        here = _position(self.surface, now.free)
+        here = _position(self.surface, current.free)
         limit = take_limit(
             ascent.rows,
             ascent.given_modes(here),
             here.free,
             ascent.unrestricted,
-            closeness,
+            limit_tolerance,
             ascent.scales.row_loglik_scale,
         )
         if limit is None:
             return None
         return replace(self, start=here._replace(likelihood=limit.without_effects, free=np.zeros(len(limit.subspace))))
 
-    def rebased(self, now: Iterate) -> Self | None:
-        here = _position(self.surface, now.free)
+    def rebased(self, current: Iterate) -> Self | None:
+        here = _position(self.surface, current.free)
         if (better := rebase(self.ascent.rows, self.ascent.given_modes(here), here.free)) is None:
             return None
         likelihood = replace(here.likelihood, subspace=better[0].subspace)
         return replace(self, start=here._replace(likelihood=likelihood, free=better[1]))
 
-    def off_stationary(self, now: Iterate, is_suspect: bool) -> Self | None:
+    def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
         information = self.surface.refreshed().information
         if linear.cholesky(information) is not None:
             return None
         values, vectors = linear.scaled_spectrum(information, np.abs(information.diagonal()))
         if not values[0] < -1e-7:
-            raise self.failure(now)
-        return replace(self, start=_position(self.surface, now.free + self.scaling.stretched(vectors[0], 0.2)))
+            raise self.failure(current)
+        return replace(self, start=_position(self.surface, current.free + self.scaling.stretched(vectors[0], 0.2)))
 
     def failure(self, last: Iterate | None) -> ConvergenceError:
         likelihood = self.start.likelihood

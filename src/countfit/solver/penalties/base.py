@@ -1,4 +1,4 @@
-"""What a penalty must say about itself."""
+"""The interface of a penalty."""
 
 from typing import ClassVar, Self
 

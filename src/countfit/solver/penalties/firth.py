@@ -1,4 +1,4 @@
-"""Firth's penalty: half the log-determinant of the expected information, for any family that has one."""
+"""Firth's (1993) penalty: half the log-determinant of the expected information, for any family that has one."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,8 +21,8 @@ from countfit.solver.newton_run import Optimum
 from countfit.solver.penalties.base import Penalty
 from countfit.solver.problem import Problem
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import DIFFERENCE_STEP
 
-DIFFERENCE_STEP = 1e-4
 # The penalty's curvature is only learned along the way, so the last step is less exact than Newton's.
 STRICTNESS = 100.0
 
@@ -72,8 +72,9 @@ class Firth(Penalty):
         return max(found, key=lambda optimum: optimum.value)
 
     def _maxima(self, problem: Problem, likelihood: Likelihood, points: list[Array]) -> list[Optimum]:
+        """The penalized maxima from those of these starts that converge."""
         scaling = problem.scales.scaling(likelihood)
-        scaling = replace(scaling, reach=scaling.reach * STRICTNESS)
+        scaling = replace(scaling, sensitivity=scaling.sensitivity * STRICTNESS)
         found = []
         for start in points:
             objective = _Penalized(problem.rows, likelihood, problem.subspace, self.weight)
@@ -120,7 +121,9 @@ class _Penalized:
         return Sums(value, gradient, curvature)
 
     def exact(self, free: Array) -> Sums:
-        """With the expected information. It takes two passes: one for that, and one for the gradient."""
+        """The penalized value and gradient, with the expected information. That takes one pass, and the gradient
+        another.
+        """
         family = self.likelihood.family
         whole = self.whole
         at = whole.coordinates(self.likelihood.subspace.point(free))
