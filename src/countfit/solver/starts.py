@@ -14,8 +14,7 @@ from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import newton
 from countfit.solver.accumulate import Sums, accumulate, largest_column_values
-from countfit.solver.boundary import slack, valid_start
-from countfit.solver.feasible import FeasibleSteps
+from countfit.solver.boundary import FeasibleSteps, slack, valid_start
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.maximize import run_until
 from countfit.solver.newton import Objective, StepScaling

@@ -4,7 +4,7 @@ Aliasing, hypotheses, boundaries and ill-conditioning are all changes of this su
 free coefficients, `free`, and the P coefficients are `origin + direction(free)`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -225,3 +225,44 @@ def linear_predictors(matrices: Sequence[Matrix], coefficients: Sequence[Array],
         matrix.times(placed) if offset is None else matrix.times(placed) + offset
         for matrix, placed, offset in zip(matrices, coefficients, block.offsets, strict=True)
     ]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProfiledColumns(Subspace):
+    """A subspace whose columns include the change in the latent effects that each coordinate brings.
+
+    `motion(block)` (F, m) is how each coordinate of `own` moves the rows' effects, in the first predictor.
+
+    Each predictor has a dense column for every coordinate, as theta too moves the effects in the mean.
+    """
+
+    own: Subspace
+    motion: Callable[[Block], Array]
+
+    @classmethod
+    def of(cls, own: Subspace, motion: Callable[[Block], Array]) -> "ProfiledColumns":
+        return cls(own.design, own.origin, own.columns, own.vectors, own=own, motion=motion)
+
+    def extend(self, block: Block) -> Sequence[Matrix]:
+        columns = [matrix.times(axes) for matrix, axes in zip(self.own.extend(block), self._axes, strict=True)]
+        columns[0] += self.motion(block)
+        return [Matrix(each) for each in columns]
+
+    @cached_property
+    def _axes(self) -> list[Array]:
+        return self.own.to_slots(np.eye(len(self)), from_origin=False)
+
+    @cached_property
+    def _places(self) -> tuple[Array, Array, list[slice]]:
+        size = len(self)
+        parts = len(self.design.layouts)
+        slots = np.arange(parts * size).reshape(parts, size)
+        return (
+            np.repeat(np.arange(size), parts),
+            slots.T.ravel(),
+            [slice(k * size, (k + 1) * size) for k in range(parts)],
+        )
+
+    @cached_property
+    def _origin_in_slots(self) -> Array:
+        return np.zeros(len(self) * len(self.design.layouts))

@@ -34,13 +34,13 @@ def test_every_route_gives_the_fit_with_dummies(route, absorb, monkeypatch):
     assert np.isnan(absorbed.coef["c"])
 
 
-def test_a_pilot_saves_passes_and_changes_nothing(monkeypatch):
+def test_a_start_from_a_sample_saves_passes_and_changes_nothing(monkeypatch):
     data = panel(4000, (200, 3)).assign(y=lambda d: np.random.default_rng(0).poisson(np.exp(1 + d.w)))
     cold = cf.fit("y ~ x + w", data, absorb=["g", "t"])
-    monkeypatch.setattr("countfit.latent.absorbed.starts.PILOT_ROWS", 600)
-    piloted = cf.fit("y ~ x + w", data, absorb=["g", "t"])
-    np.testing.assert_allclose(piloted.table(), cold.table(), 1e-4)
-    assert piloted.iterations < cold.iterations
+    monkeypatch.setattr("countfit.latent.absorbed.starts.SAMPLE_ROWS", 600)
+    sampled = cf.fit("y ~ x + w", data, absorb=["g", "t"])
+    np.testing.assert_allclose(sampled.table(), cold.table(), 1e-4)
+    assert sampled.iterations < cold.iterations
 
 
 def test_a_long_chain_of_levels_takes_few_steps(monkeypatch):

@@ -3,17 +3,9 @@
 The levels of all factors, the largest factor's first, number L. D is their matrix of indicators.
 """
 
-from types import ModuleType
 from typing import TypeAlias
 
 from countfit.numerics.types import Array
 
 # Each row's place among the L levels, by factor.
 Codes: TypeAlias = tuple[Array, ...]
-
-
-def compiled() -> ModuleType:
-    """The kernels. Importing them loads Numba, which only a fit with absorbed effects should wait for."""
-    from countfit.latent.absorbed import kernels
-
-    return kernels

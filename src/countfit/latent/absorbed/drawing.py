@@ -1,6 +1,7 @@
-"""Draws for the reference of a check. Free ones carry the error of the estimated effects, which shifts it.
+"""Simulated responses for a check of an absorbed fit, drawn given the levels' totals.
 
-Given their total, a level's Poisson counts don't depend on its effect. Other families have no such way out.
+Free draws carry the error of the estimated effects, which shifts the reference distribution. Given their total, a
+level's Poisson counts don't depend on its effect. Other families have no such property.
 """
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from countfit.design.memory import MemoryRows
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.optimum import AbsorbedOptimum
+from countfit.latent.absorbed.tolerances import TINY
 from countfit.latent.state import FitState
 from countfit.numerics.types import Array
 
@@ -16,20 +18,26 @@ MOST_SHIFT = 2.0
 
 
 def has_rough_effects(optimum: AbsorbedOptimum, nobs: float) -> bool:
-    """Each row's term shifts in proportion to its effects' variance, against a spread of about sqrt(rows) in all."""
+    """Whether the effects are so uncertain that free draws would shift a check's reference distribution.
+
+    Each row's term shifts in proportion to its effects' variance, against a spread of about sqrt(rows) in all.
+    """
     system = optimum.projection.system
     counts = system.levels.totals(optimum.finite.rows.outcome().freq)
-    shift = (counts / np.maximum(system.levels.totals(system.weights), 1e-300)).sum()
+    shift = (counts / np.maximum(system.levels.totals(system.weights), TINY)).sum()
     return bool(shift > MOST_SHIFT * np.sqrt(nobs))
 
 
 def draw_given_totals(fit: FitState, rows: MemoryRows, rng: np.random.Generator) -> Array:
-    """Each level's total is split between two halves of its rows, and so on down to single rows."""
+    """Poisson counts that have the observed total in each level of the largest factor.
+
+    Each level's total is split between two halves of its rows, and so on down to single rows.
+    """
     levels = GroupedRows.of(rows).levels
     family = fit.family
     order, starts, _ = levels.sorted
     means = fit.collect(lambda block, eta: family.mu(block.outcome, eta), rows)
-    shares = np.append(0.0, np.cumsum((means / np.maximum(levels.totals(means), 1e-300)[levels.codes[0]])[order]))
+    shares = np.append(0.0, np.cumsum((means / np.maximum(levels.totals(means), TINY)[levels.codes[0]])[order]))
     low = starts[:-1].astype(np.intp)
     high = starts[1:].astype(np.intp)
     totals = np.rint(levels.totals(rows.outcome().y)[: len(low)]).astype(np.int64)

@@ -8,15 +8,13 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.latent.absorbed import Codes
 from countfit.latent.absorbed.levels import Factors, Levels, by_row
+from countfit.latent.absorbed.tolerances import NEGLIGIBLE_EFFECT_RATE
 from countfit.numerics.types import Array, PerRow
-
-# Directions come from iterative solutions, and move a row by at most about one; less than this is their error.
-STILL = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedEffects:
-    """`values` (L,) are finite. `directions` (r, L) continue those of the likelihood's limit.
+    """The absorbed effects: their finite `values` (L,), and `directions` (r, L) that continue the likelihood's limit.
 
     `separated` (L,) is zero, or for a level that is infinite whatever else holds, its side times a rank. In a row
     with several such levels the highest rank decides. Where any effect is infinite, the likelihood's limit has a
@@ -33,7 +31,7 @@ class AbsorbedEffects:
         return bool(self.separated.any())
 
     def side(self, codes: Codes) -> PerRow:
-        """Where the levels that are gone take each row: -1, 0 or 1, and NaN if two of a rank disagree."""
+        """The side to which separated levels take each row: -1, 0 or 1, and NaN if two of a rank disagree."""
         if not self.any_separated:
             return 0.0
         ranks = np.array([self.separated[factor] for factor in codes])
@@ -51,7 +49,7 @@ class AbsorbedEffects:
         if self._diverge:
             rate = rate + by_row(codes, self.directions[0])
         side = self.side(codes)
-        return np.where(side != 0, side, rate * (np.abs(rate) > STILL))[()]
+        return np.where(side != 0, side, rate * (np.abs(rate) > NEGLIGIBLE_EFFECT_RATE))[()]
 
     def gradient(self, block: Block, slope: Array) -> Array:
         return Levels(self.factors, self.factors.codes(block.groups)).totals(slope)

@@ -1,4 +1,4 @@
-"""Loops over rows by their levels. `codes` has one array for each factor."""
+"""Compiled loops over rows by their levels. `codes` has one array for each factor."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from countfit.numerics.types import Array
 
 @kernel
 def add_effects(codes: Codes, effects: Array, out: Array) -> None:
-    """out += D effects"""
+    """Add D effects to `out`."""
     for i in range(len(out)):
         total = out[i]
         for factor in codes:
@@ -19,7 +19,7 @@ def add_effects(codes: Codes, effects: Array, out: Array) -> None:
 
 @kernel
 def add_by_level(codes: Codes, columns: Array, out: Array) -> None:
-    """out (L, q) += D' columns', for columns of shape (q, m)"""
+    """Add D' columns' to `out` (L, q), for columns of shape (q, m)."""
     # Four columns at a time share a cache line, in a loop short enough for many misses to overlap.
     for factor in codes:
         for start in range(0, len(columns), 4):
@@ -38,7 +38,7 @@ def add_by_level(codes: Codes, columns: Array, out: Array) -> None:
 
 @kernel
 def reorder(values: Array, order: Array, out: Array) -> None:
-    """As `take`, which would first copy the order into wider integers."""
+    """Fill `out` as `take` would, but without first copying the order into wider integers."""
     for i in range(len(order)):
         out[i] = values[order[i]]
 
@@ -126,6 +126,7 @@ def merge_cells(starts: Array, others: Codes, weights: Array, size: int) -> tupl
 def schur_complement(
     others: Codes, weights: Array, ends: Array, levels: Array, shared: Array, inverse: Array, size: int
 ) -> Array:
+    """The dense Schur complement of D'WD, once the largest factor is eliminated."""
     out = np.zeros((size, size))
     for i in range(len(weights)):
         for left in others:
@@ -144,7 +145,7 @@ def schur_complement(
 
 @kernel
 def cell_products(ends: Array, levels: Array, shared: Array, matrix: Array, first: Array, other: Array) -> Array:
-    """For pairs of a level of the largest factor and another: the former's cells times the latter's row of `matrix`."""
+    """The products of a largest factor's level's cells with a row of `matrix`, for each pair in `first` and `other`."""
     out = np.empty(len(first))
     for i in range(len(first)):
         row = matrix[other[i]]
@@ -216,7 +217,7 @@ def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) ->
 
 @kernel
 def kinds_by_level(codes: Codes, sides: Array, size: int) -> Array:
-    """(3, L): whether each level has a row whose side is 0, 1 and -1."""
+    """The mask (3, L) of whether each level has a row whose side is 0, 1 and -1."""
     found = np.zeros((3, size), np.bool_)
     for i in range(len(sides)):
         for factor in codes:

@@ -2,7 +2,7 @@
 
 Those equations are the Laplacian of a graph with a node per level and an edge per row. Eliminating a node
 joins all its neighbours; here a random tree with the same expected weights joins them instead (Kyng and
-Sachdeva's method), so the graph never grows. Conjugate gradients then take a few dozen steps whatever its shape.
+Sachdeva, 2016), so the graph never grows. Conjugate gradients then take a few dozen steps whatever its shape.
 """
 
 import numpy as np
@@ -12,7 +12,10 @@ from countfit.numerics.types import Array
 
 
 class ApproximateFactor:
-    """Of the Schur complement on the second factor. Rows join `first` and `second`, each numbered from zero."""
+    """An approximate factor of the Schur complement on the second factor.
+
+    Rows join the levels `first` and `second`, each numbered from zero.
+    """
 
     def __init__(self, first: Array, second: Array, weights: Array, sizes: tuple[int, int]) -> None:
         rng = np.random.default_rng(0)
@@ -71,7 +74,10 @@ def _factorize(
             point = chances[drawn] * tails[a + 1]
             while b < last:
                 middle = (b + last + 1) // 2
-                b, last = (middle, last) if tails[middle] > point else (b, middle - 1)
+                if tails[middle] > point:
+                    b = middle
+                else:
+                    last = middle - 1
             edge = own[a]
             one = high[own[a]]
             other = high[own[b]]
@@ -101,6 +107,7 @@ def _merged(edge: int, following: Array, high: Array, weights: Array, seen: Arra
 
 @kernel
 def _substitute(ends: Array, targets: Array, shares: Array, inverse: Array, values: Array) -> Array:
+    """Solve with the factor in place, by forward and back substitution."""
     for node in range(len(values)):
         value = values[node]
         for a in range(ends[node], ends[node + 1]):

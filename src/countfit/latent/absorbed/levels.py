@@ -4,21 +4,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.latent.absorbed import Codes, compiled
+from countfit.latent.absorbed import Codes
 from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array
 
 REORDERED_ROWS = 250_000
 
 
+def compiled() -> ModuleType:
+    """The kernels. Importing them loads Numba, which only a fit with absorbed effects should wait for."""
+    from countfit.latent.absorbed import kernels
+
+    return kernels
+
+
 @dataclass(frozen=True)
 class Factors:
-    """Their keys among a block's groups, and their numbers of levels, largest first."""
+    """The absorbed factors: their keys among a block's groups, and their numbers of levels, largest first."""
 
     keys: tuple[str, ...]
     sizes: tuple[int, ...]
@@ -38,6 +46,7 @@ class Factors:
         return self.spans[-1].stop
 
     def codes(self, groups: Mapping[str, Array]) -> Codes:
+        """Each row's place among the L levels, by factor."""
         return tuple(
             np.add(groups[key], span.start, dtype=np.uint32, casting="unsafe")
             for key, span in zip(self.keys, self.spans, strict=True)
@@ -54,7 +63,7 @@ class Sorted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """`codes` are for all rows."""
+    """The level that every row has in each factor."""
 
     factors: Factors
     codes: Codes
@@ -78,7 +87,7 @@ class Levels:
         return Levels(self.factors, tuple(codes[rows] for codes in self.codes))
 
     def totals(self, values: Array | None = None) -> Array:
-        """D' values; by default, each level's number of rows."""
+        """The totals D' values; by default, each level's number of rows."""
         out = np.zeros((self.factors.size, 1))
         values = np.ones(self.count) if values is None else np.ascontiguousarray(values, dtype=float)
         compiled().add_by_level(self.codes, values[None], out)
@@ -90,6 +99,7 @@ class Levels:
 
 
 def reordered(values: Array, order: Array) -> Array:
+    """The values in this order, copied on several threads."""
     out = np.empty_like(values)
     reorder = compiled().reorder
     spans = [slice(start, start + REORDERED_ROWS) for start in range(0, len(order), REORDERED_ROWS)]
@@ -98,7 +108,7 @@ def reordered(values: Array, order: Array) -> Array:
 
 
 def by_row(codes: Codes, effects: Array) -> Array:
-    """D effects, along the last axis."""
+    """Each row's sum of effects, D effects, along the last axis."""
     out = np.zeros((*effects.shape[:-1], len(codes[0])))
     for source, target in zip(np.atleast_2d(effects), np.atleast_2d(out), strict=True):
         compiled().add_effects(codes, np.ascontiguousarray(source), target)

@@ -9,39 +9,44 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.latent.absorbed.effects import AbsorbedEffects
-from countfit.latent.absorbed.grouped_rows import FINE, GroupedRows, SchurComplement
+from countfit.latent.absorbed.grouped_rows import GroupedRows, SchurComplement
 from countfit.latent.absorbed.levels import Factors, by_row
 from countfit.latent.absorbed.system import System
+from countfit.latent.absorbed.tolerances import COVARIANCE_ACCURACY
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import Sums
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
-from countfit.solver.profiled import ProfiledColumns
-from countfit.solver.subspace import Subspace, linear_predictors
+from countfit.solver.subspace import ProfiledColumns, Subspace, linear_predictors
 
 Terms: TypeAlias = Callable[[Likelihood, Block, list[PerRow]], Jet]
 
 
 class Projection(NamedTuple):
-    """The effects' own equations. As z moves, the best effects move by `-free @ slopes`."""
+    """The effects' own equations, and their `slopes`: as the coefficients move, the best effects move by `-free @
+    slopes`.
+    """
 
     system: System
     slopes: Array
 
     @classmethod
-    def of(cls, grouped: GroupedRows, subspace: Subspace, left: SchurComplement) -> "Projection":
+    def of(cls, grouped: GroupedRows, subspace: Subspace, complement: SchurComplement) -> "Projection":
         if grouped.shifts is None:
-            return cls(left.system, np.ascontiguousarray(left.slopes))
+            return cls(complement.system, np.ascontiguousarray(complement.slopes))
         return cls(
-            left.system, np.add(left.slopes, grouped.shift(subspace.direction(np.eye(len(subspace)))), order="C")
+            complement.system,
+            np.add(complement.slopes, grouped.shift(subspace.direction(np.eye(len(subspace)))), order="C"),
         )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AbsorbedOptimum(Optimum):
-    """`information` allows for the effects. `finite` are the rows that aren't at a limit of the mean, and
-    `ordinary` is their likelihood apart from the effects.
+    """A maximum with absorbed effects, whose `information` allows for them.
+
+    `finite` are the rows that aren't at a limit of the mean, and `ordinary` is their likelihood apart from the
+    effects.
     """
 
     effects: AbsorbedEffects
@@ -50,25 +55,27 @@ class AbsorbedOptimum(Optimum):
     ordinary: Likelihood
 
     def projected(self, terms: Terms) -> Projection:
-        """Under other second derivatives than the observed ones."""
+        """The projection under other second derivatives than the observed ones."""
         if not self.finite.rows.count:
             return self.projection
         return Projection.of(
-            self.finite, self.ordinary.subspace, self._eliminated(self.finite, self.ordinary, self.free, terms)
+            self.finite, self.ordinary.subspace, self._complement(self.finite, self.ordinary, self.free, terms)
         )
 
     def freed_sums(self, unrestricted: Subspace, shifts: Array | None, terms: Terms) -> Sums:
-        """Here, but along the directions of a wider basis, whose columns may need `shifts`."""
+        """The sums at this point along the directions of a wider subspace, whose columns may need `shifts`."""
         if not self.finite.rows.count:
             return Sums(0.0, np.zeros(len(unrestricted)), np.zeros((len(unrestricted), len(unrestricted))))
         grouped = self.finite if self.finite.shifts is not None else replace(self.finite, shifts=shifts)
         likelihood = replace(self.ordinary, subspace=unrestricted.moved_to(self.point))
-        return self._eliminated(grouped, likelihood, np.zeros(len(unrestricted)), terms).sums
+        return self._complement(grouped, likelihood, np.zeros(len(unrestricted)), terms).sums
 
     @np.errstate(all="ignore")
-    def _eliminated(self, grouped: GroupedRows, likelihood: Likelihood, free: Array, terms: Terms) -> SchurComplement:
+    def _complement(self, grouped: GroupedRows, likelihood: Likelihood, free: Array, terms: Terms) -> SchurComplement:
         effects = self.effects.values + grouped.shift(self.point)
-        return grouped.gather(likelihood.subspace, free, effects, partial(terms, likelihood)).eliminated(FINE)
+        return grouped.level_sums(likelihood.subspace, free, effects, partial(terms, likelihood)).schur_complement(
+            COVARIANCE_ACCURACY
+        )
 
 
 def linearized_at(fitted: Likelihood, effects: AbsorbedEffects, free: Array, slopes: Array) -> Likelihood:

@@ -1,4 +1,4 @@
-"""What all fits with absorbed effects to the same rows share: the aliased columns and the separated levels."""
+"""The setup that all fits with absorbed effects to the same rows share: aliased columns and separated levels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Levels
 from countfit.latent.absorbed.redundancy import Rank, rank_of
 from countfit.latent.absorbed.separation import bridging_rows, peel, running_sides
-from countfit.latent.absorbed.starts import pilot_rows
+from countfit.latent.absorbed.starts import sampled_rows
 from countfit.latent.absorbed.system import THREADED_ROWS
 from countfit.latent.absorbed.within import Identified, identify_within, is_well_conditioned_within
 from countfit.numerics.types import Array
@@ -31,7 +31,7 @@ class AbsorbedProblem:
     """A `Problem` for the `coefficients`, with the levels of the absorbed factors in `every` row.
 
     `kept` are the rows outside the levels that are `separated`, and `sides` are for those rows. `alias_effects`
-    continue the null directions of the aliased columns. `pilot` are rows enough for a start.
+    continue the null directions of the aliased columns. `starting_sample` has rows enough for a start.
     """
 
     coefficients: Problem
@@ -40,18 +40,22 @@ class AbsorbedProblem:
     sides: Array
     separated: Array
     alias_effects: Array
-    pilot: GroupedRows | None
+    starting_sample: GroupedRows | None
 
     @classmethod
     @np.errstate(all="ignore")
     def prepare(cls, whole: GroupedRows, family: Family, subspace: Subspace) -> "AbsorbedProblem":
+        """Find the separated levels, the columns that are aliased with the effects, and the typical sizes."""
         rows = whole.rows
         design = subspace.design
         sides = rows.collect(lambda block: running_sides(family, block.outcome))
         staying, separated = peel(whole.levels, sides)
-        grouped, sides = (whole, sides) if staying is None else (whole.take(staying), sides[staying])
-        pilot = _pilot(grouped, sides, subspace)
-        kept = identify_within(grouped, subspace) if pilot is None else Identified.whole(grouped, subspace)
+        grouped = whole
+        if staying is not None:
+            grouped = whole.take(staying)
+            sides = sides[staying]
+        starting_sample = _starting_sample(grouped, sides, subspace)
+        kept = identify_within(grouped, subspace) if starting_sample is None else Identified.whole(grouped, subspace)
         every = identify_within(whole, subspace) if len(kept.null) and staying is not None else kept
         aliases = RecessionCone.none(design.size)
         alias_effects = np.zeros((0, len(separated)))
@@ -68,11 +72,14 @@ class AbsorbedProblem:
         scales = Scales.of(scaling_sample if shows_all else rows, family, obs)
         unit = starts.typical_size(family, obs)
         problem = Problem([rows], family, every.subspace, every.dropped, aliases, scales, family.start(obs), unit)
-        return cls(problem, whole.levels, kept, sides, separated, alias_effects, pilot)
+        return cls(problem, whole.levels, kept, sides, separated, alias_effects, starting_sample)
 
     @cached_property
     def bridging(self) -> Array:
-        """Newton's drift would show these rows too, but only after a dozen more passes."""
+        """The mask of the rows that two factors separate together, in a large and sparse design; otherwise empty.
+
+        Newton's divergence would show these rows too, but only after a dozen more passes.
+        """
         levels = self.kept.grouped.levels
         is_sparse = levels.count > THREADED_ROWS and levels.count < SPARSE_ROWS * levels.remainder and self.sides.any()
         return bridging_rows(levels, self.sides) if is_sparse else np.zeros(0, dtype=bool)
@@ -82,10 +89,14 @@ class AbsorbedProblem:
         return rank_of(self.every)
 
 
-def _pilot(grouped: GroupedRows, sides: Array, subspace: Subspace) -> GroupedRows | None:
+def _starting_sample(grouped: GroupedRows, sides: Array, subspace: Subspace) -> GroupedRows | None:
     """Some of the rows, if they can tell all columns apart; the rest then need no pass to show it."""
-    if (chosen := pilot_rows(grouped)) is None:
+    if (chosen := sampled_rows(grouped)) is None:
         return None
     staying = peel(grouped.levels.take(chosen), sides[chosen])[0]
-    pilot = grouped.take(chosen if staying is None else chosen[staying])
-    return pilot if pilot.rows.count and is_well_conditioned_within(pilot, subspace) else None
+    starting_sample = grouped.take(chosen if staying is None else chosen[staying])
+    return (
+        starting_sample
+        if starting_sample.rows.count and is_well_conditioned_within(starting_sample, subspace)
+        else None
+    )

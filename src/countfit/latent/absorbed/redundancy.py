@@ -1,13 +1,13 @@
-"""Changes of the effects that move no row: how many there are, and which."""
+"""The redundancy of the effects: how many changes of them move no row, and which."""
 
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from countfit.latent.absorbed import compiled
-from countfit.latent.absorbed.levels import Levels
+from countfit.latent.absorbed.levels import Levels, compiled
 from countfit.latent.absorbed.system import DENSE_ON_REQUEST, System
+from countfit.latent.absorbed.tolerances import JOINT_SHIFT
 from countfit.numerics.types import Array
 
 
@@ -19,7 +19,11 @@ class Rank(NamedTuple):
 
 
 def rank_of(levels: Levels) -> Rank:
-    """Two factors lose one level for each connected set. With more, nested ones add nothing."""
+    """The rank of the levels' indicators.
+
+    Two factors lose one level for each connected set (Abowd, Creecy and Kramarz, 2002). With more, nested ones add
+    nothing.
+    """
     present = levels.totals() > 0
     spans = levels.factors.spans
     counts = [int(np.count_nonzero(present[span])) for span in spans]
@@ -46,7 +50,7 @@ def rank_of(levels: Levels) -> Rank:
 
 
 def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> int:
-    """How many shifts within the connected sets of pairs are independent.
+    """The number of independent shifts within the connected sets of pairs of factors.
 
     Each level lies in two such sets, and equal shifts of both leave it still. So the sets are the nodes of a graph
     whose edges are the levels, and the count is the size of a spanning forest.
@@ -60,7 +64,9 @@ def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> in
 
 
 def linked_shifts(levels: Levels) -> Any:
-    """Sparse (L, r): each raises one factor and lowers another in a connected set, or moves a level without rows.
+    """Exact changes of the effects that move no row, as a sparse matrix (L, r).
+
+    Each raises one factor and lowers another in a connected set, or moves a level without rows.
 
     For one or two factors, they span all that moves no row.
     """
@@ -68,7 +74,9 @@ def linked_shifts(levels: Levels) -> Any:
 
     spans = levels.factors.spans
     size = levels.factors.size
-    parts = [sparse.eye_array(size, format="csc")[:, np.flatnonzero(levels.totals() == 0)]] * (len(spans) == 1)
+    parts = []
+    if len(spans) == 1:
+        parts.append(sparse.eye_array(size, format="csc")[:, np.flatnonzero(levels.totals() == 0)])
     for j, k in combinations(range(len(spans)), 2):
         places = np.r_[spans[j], spans[k]]
         sets = np.unique(levels.linked(j, k)[places], return_inverse=True)[1]
@@ -79,17 +87,17 @@ def linked_shifts(levels: Levels) -> Any:
 
 
 def other_shifts(levels: Levels, seeds: Array) -> Array:
-    """(r, L): three factors can also cancel jointly. This is that part of each seed, with a largest entry of one."""
+    """The part (r, L) of each seed in which three factors cancel jointly, scaled to a largest entry of one."""
     if len(levels.codes) < 3:
         return seeds[:0]
     seeds = seeds[seeds.any(axis=1)]
-    shifts = System.unweighted(levels).unseen_part(seeds / np.abs(seeds).max(axis=1, keepdims=True))
+    shifts = System.unweighted(levels).null_part(seeds / np.abs(seeds).max(axis=1, keepdims=True))
     sizes = np.abs(shifts).max(axis=1)
-    return np.asarray(shifts[sizes > 1e-4] / sizes[sizes > 1e-4, None])
+    return np.asarray(shifts[sizes > JOINT_SHIFT] / sizes[sizes > JOINT_SHIFT, None])
 
 
 def random_shift(levels: Levels) -> Array:
-    """(L,): it moves none of these rows, and almost surely any other row whose sum of effects they leave open."""
+    """A change (L,) that moves none of these rows, and almost surely any row whose total effect is non-estimable."""
     rng = np.random.default_rng(0)
     linked = linked_shifts(levels)
     other = other_shifts(levels, rng.standard_normal((1, levels.factors.size)))

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.design import Design
-from countfit.latent.absorbed.effects import STILL
 from countfit.latent.absorbed.levels import Factors, Levels
 from countfit.latent.absorbed.optimum import AbsorbedOptimum
+from countfit.latent.absorbed.tolerances import NEGLIGIBLE_EFFECT_RATE
 from countfit.numerics.types import Array
 
 
 def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -> Array:
-    """(L,). `levels` are those of the rows outside the levels that are gone."""
+    """The effects (L,) against their reference levels. `levels` are those of the rows outside the separated levels."""
     effects = optimum.effects
     factors = levels.factors
     first = factors.keys.index(design.spec.absorbed[0].key)
@@ -28,8 +28,8 @@ def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -
             table[:, span] -= shifts[:, span]
             table[:, factors.spans[first]] += shifts[:, factors.spans[first]]
     values = table[0]
-    up = (table[1:] > STILL).any(axis=0)
-    down = (table[1:] < -STILL).any(axis=0)
+    up = (table[1:] > NEGLIGIBLE_EFFECT_RATE).any(axis=0)
+    down = (table[1:] < -NEGLIGIBLE_EFFECT_RATE).any(axis=0)
     values[optimum.finite.levels.totals() == 0] = np.nan
     values[up] = np.inf
     values[down] = -np.inf
@@ -41,6 +41,7 @@ def reported_effects(design: Design, optimum: AbsorbedOptimum, levels: Levels) -
 
 
 def by_factor(design: Design, values: Array) -> dict[str, pd.Series]:
+    """The values (L,) as a labelled series for each factor."""
     factors = Factors.of(design)
     spans = dict(zip(factors.keys, factors.spans, strict=True))
     return {

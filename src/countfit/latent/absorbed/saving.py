@@ -1,4 +1,4 @@
-"""Absorbed effects in a model file, with what the standard errors of predictions need."""
+"""The section of a model file that holds absorbed effects, with what the standard errors of predictions need."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -66,6 +66,7 @@ def read_absorbed(
 
 
 def _with_levels(entry: Entry, design: Design) -> Design:
+    """The design with the absorbed factors' levels as the file lists them."""
     groups = dict(design.groups)
     for node in design.spec.absorbed:
         if len(levels := entry[node.label].levels()) != len(groups[node.key].levels or ()):
@@ -75,6 +76,7 @@ def _with_levels(entry: Entry, design: Design) -> Design:
 
 
 def _write_cells(system: System) -> dict[str, Any] | None:
+    """The combinations of levels that occur, with their total weights; None if they are too many to save."""
     levels = system.levels
     cell = np.zeros(system.levels.count, dtype=np.int64)
     for codes in levels.codes:
@@ -88,6 +90,7 @@ def _write_cells(system: System) -> dict[str, Any] | None:
 
 
 def _read_cells(entry: Entry, factors: Factors) -> System:
+    """The system of the cells that `_write_cells` saved."""
     weights = entry["weights"].array(None)
     codes = entry["levels"].array(len(factors.keys), len(weights))
     # The compiled loops trust these.

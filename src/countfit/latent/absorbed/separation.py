@@ -1,7 +1,7 @@
-"""Rows that the effects, alone or with the coefficients, can fit perfectly.
+"""Separation with absorbed effects: rows that the effects, alone or with the coefficients, can fit perfectly.
 
-Levels whose rows can all run to one side are found by counting. For the rest, Newton's drift names some
-suspects; the directions that hold all other rows still are few, and a linear program over them decides.
+Levels whose rows can all diverge to one side are found by counting. For the rest, Newton's divergence points to some
+suspects; the directions that hold all other rows fixed are few, and a linear program over them decides.
 """
 
 from typing import Any, NamedTuple
@@ -10,23 +10,19 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.families import Family, Outcome
-from countfit.latent.absorbed import compiled
 from countfit.latent.absorbed.grouped_rows import GroupedRows
-from countfit.latent.absorbed.levels import Levels
+from countfit.latent.absorbed.levels import Levels, compiled
 from countfit.latent.absorbed.redundancy import linked_shifts, other_shifts
+from countfit.latent.absorbed.tolerances import CLEAR_FALL, CONSTRAINT_ZERO, INEXACT_BOUND, MOST_SHRINKING, ZERO_SLOPE
 from countfit.latent.absorbed.within import Identified, identify_within
 from countfit.numerics.types import Array
 from countfit.solver.cone import most_strict, solve_program
 from countfit.solver.recession import normalized
 from countfit.solver.separation import column_sizes
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import FINGERPRINT_DIGITS
 
-ZERO = 1e-9
 RANDOM_SHIFTS = 6
-# The program moves each separated row by at least a half, which must stay clear of what counts as still.
-MOST_SHRINKING = 1e5
-# Shifts of three factors are solved for, and a program free to magnify their error would find rows to move.
-INEXACT_BOUND = 1e3
 
 
 def running_sides(family: Family, obs: Outcome) -> Array:
@@ -35,12 +31,14 @@ def running_sides(family: Family, obs: Outcome) -> Array:
     for side, far in zip((-1, 1), family.link.far, strict=True):
         if far is not None:
             slope = family.derivatives(obs, [np.float64(far), *[np.float64(0.0)] * len(family.extra)], 1)[(0,)]
-            sides += np.int8(side) * (np.abs(slope) < 1e-60)
+            sides += np.int8(side) * (np.abs(slope) < ZERO_SLOPE)
     return sides
 
 
 def peel(levels: Levels, sides: Array) -> tuple[Array | None, Array]:
-    """The rows that stay, or None for all, and `AbsorbedEffects.separated`."""
+    """The rows outside the levels that counting shows to be separated (None for all), and
+    `AbsorbedEffects.separated`.
+    """
     size = levels.factors.size
     held, up, down = compiled().kinds_by_level(levels.codes, sides, size)
     if not (~held & (up != down)).any():
@@ -98,7 +96,7 @@ class AbsorbedCone:
         levels = rest.grouped.levels
         self.sizes = column_sizes(moved.rows, design) if moved.rows.count else np.ones(design.size)
         self._null = normalized(rest.null, self.sizes)
-        self._following = -rest.grouped.shift(self._null)
+        self._null_effects = -rest.grouped.shift(self._null)
         inexact = other_shifts(levels, seeds) if moved.rows.count else seeds[:0]
         self._shifts = sparse.hstack([linked_shifts(levels), sparse.csr_array(inexact.T)], format="csr")
         rates = np.zeros((len(self._null), moved.rows.count))
@@ -110,7 +108,7 @@ class AbsorbedCone:
         every = sparse.diags_array(sides.astype(float)) @ sparse.hstack(
             [sparse.csr_array(rates.T), by_shifts], format="csr"
         )
-        every.data[np.abs(every.data) < ZERO] = 0.0
+        every.data[np.abs(every.data) < CONSTRAINT_ZERO] = 0.0
         every.eliminate_zeros()
         self._width = every.shape[1]
         self._columns = np.union1d(np.arange(len(self._null)), every.indices)
@@ -118,7 +116,7 @@ class AbsorbedCone:
         self._moves = np.diff(every.indptr) > 0
         fingerprints = every @ np.random.default_rng(0).random(self._width)
         _, distinct, self._repeats = np.unique(
-            fingerprints[self._moves].round(13), return_index=True, return_inverse=True
+            fingerprints[self._moves].round(FINGERPRINT_DIGITS), return_index=True, return_inverse=True
         )
         self._constraints = every[np.flatnonzero(self._moves)[distinct]][:, self._columns]
         self._inside = np.zeros(len(self._columns))
@@ -132,22 +130,22 @@ class AbsorbedCone:
             moved[self._moves] = ~tight[self._repeats]
         return moved
 
-    def directions(self, with_edges: bool = True) -> tuple[Array, Array]:
-        """As for a `RecessionCone`: the coefficients' part (r, P), and the effects' (r, L)."""
+    def directions(self, with_rays: bool = True) -> tuple[Array, Array]:
+        """The cone's directions, as in a `RecessionCone`: the coefficients' part (r, P), and the effects' (r, L)."""
         count = len(self._null)
         found = [self._inside]
-        if with_edges and count:
+        if with_rays and count:
             axes = np.eye(count, len(self._inside))
             room = 0.25 / max(1.0, np.abs(self._constraints[:, :count].data).max(initial=0.0))
             found += [self._inside + side * room * axis for axis in axes for side in (-1, 1)]
             for slopes in (self._null * self.sizes).T:
                 rates = np.array(found)[:, :count] @ slopes
-                if (rates > ZERO).any() != (rates < -ZERO).any():
+                if (rates > CONSTRAINT_ZERO).any() != (rates < -CONSTRAINT_ZERO).any():
                     found += self._against(np.sign(rates.sum()) * slopes @ axes)
         whole = np.zeros((len(found), self._width))
         whole[:, self._columns] = found
         coefficients = whole[:, :count] @ self._null
-        effects = whole[:, :count] @ self._following + (self._shifts @ whole[:, count:].T).T
+        effects = whole[:, :count] @ self._null_effects + (self._shifts @ whole[:, count:].T).T
         sizes = np.abs(coefficients) @ self.sizes + np.abs(effects).max(axis=1)
         sizes = np.where(sizes > 0, np.minimum(sizes, MOST_SHRINKING), 1.0)[:, None]
         return coefficients / sizes, effects / sizes
@@ -156,8 +154,8 @@ class AbsorbedCone:
         """A direction in which this function falls, if there is one."""
         constraints: Any = self._constraints
         objective = objective / np.abs(objective).max()
-        edge = solve_program(objective, (-1, 1), A_ub=-constraints, b_ub=np.zeros(constraints.shape[0]))
-        return [np.where(np.abs(edge) > 100 * ZERO, edge, 0.0)] if objective @ edge < -1e-6 else []
+        ray = solve_program(objective, (-1, 1), A_ub=-constraints, b_ub=np.zeros(constraints.shape[0]))
+        return [np.where(np.abs(ray) > 100 * CONSTRAINT_ZERO, ray, 0.0)] if objective @ ray < -CLEAR_FALL else []
 
 
 def separate(
@@ -166,22 +164,22 @@ def separate(
     sides: Array,
     known: Separation,
     suspects: Array,
-    travel: tuple[Array, Array],
+    headings: tuple[Array, Array],
 ) -> Separation | None:
     """The separation of the `known` rows and of some `suspects`; None if no suspect joins them.
 
-    `travel` has directions in which Newton's method is going: their coefficients (r, P) and effects (r, L).
+    `headings` has directions in which Newton's method is going: their coefficients (r, P) and effects (r, L).
     """
     rows = known.rows | suspects
     if known.cone is not None:
-        earlier = known.cone.directions(with_edges=False)
-        travel = np.vstack([travel[0], earlier[0]]), np.vstack([travel[1], earlier[1]])
+        earlier = known.cone.directions(with_rays=False)
+        headings = np.vstack([headings[0], earlier[0]]), np.vstack([headings[1], earlier[1]])
     random = np.random.default_rng(0).standard_normal(
-        (RANDOM_SHIFTS * (len(grouped.levels.codes) > 2), travel[1].shape[1])
+        (RANDOM_SHIFTS * (len(grouped.levels.codes) > 2), headings[1].shape[1])
     )
     while np.count_nonzero(rows) > np.count_nonzero(known.rows):
         rest = identify_within(grouped.take(np.flatnonzero(~rows)), subspace)
-        seeds = np.vstack([travel[1] + rest.grouped.shift(travel[0]), random])
+        seeds = np.vstack([headings[1] + rest.grouped.shift(headings[0]), random])
         cone = AbsorbedCone(rest, grouped.take(np.flatnonzero(rows)), sides[rows], seeds)
         if (moved := cone.strictly_moved()).all():
             return Separation(rows, rest, cone)

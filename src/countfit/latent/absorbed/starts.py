@@ -1,12 +1,11 @@
-"""Where the absorbed fit sets out: coefficients from some of the levels, and effects that match the totals."""
+"""Starting values with absorbed effects: coefficients from some of the levels, and effects that match the totals."""
 
 import numpy as np
 
 from countfit.design.rows import Block
 from countfit.families.outcome import product
-from countfit.latent.absorbed import compiled
 from countfit.latent.absorbed.grouped_rows import GroupedRows
-from countfit.latent.absorbed.levels import by_row
+from countfit.latent.absorbed.levels import by_row, compiled
 from countfit.latent.absorbed.newton_run import AbsorbedNewtonRun
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
@@ -14,15 +13,15 @@ from countfit.solver.maximize import run_until
 from countfit.solver.newton_run import Scales
 from countfit.solver.stopping import SmallCoefficientStep
 
-PILOT_ROWS = 20_000
-PILOT_STEPS = 8
+SAMPLE_ROWS = 20_000
+SAMPLE_STEPS = 8
 SWEEPS = 2
 
 
-def pilot_rows(grouped: GroupedRows) -> Array | None:
-    """All rows of some levels of the largest factor; None if so few could say little about the coefficients."""
+def sampled_rows(grouped: GroupedRows) -> Array | None:
+    """The rows of a sample of the largest factor's levels; None if so few could say little about the coefficients."""
     levels = grouped.levels
-    wanted = max(PILOT_ROWS, 60 * (levels.remainder + grouped.rows.design.size))
+    wanted = max(SAMPLE_ROWS, 60 * (levels.remainder + grouped.rows.design.size))
     if (stride := levels.count // wanted) < 5 or levels.factors.sizes[0] < 5 * stride:
         return None
     chosen = np.zeros(levels.factors.sizes[0], dtype=bool)
@@ -31,18 +30,21 @@ def pilot_rows(grouped: GroupedRows) -> Array | None:
     return rows if len(rows) < levels.count // 3 else None
 
 
-def piloted(pilot: GroupedRows, likelihood: Likelihood, free: Array, level: float, scales: Scales) -> Array:
-    """The pilot's estimate, to within its own error; or z, if it doesn't settle."""
-    climb = AbsorbedNewtonRun(pilot, likelihood, scales)
-    iterates = climb.iterates(free, starting_effects(pilot, likelihood, free, level))
-    last = run_until(SmallCoefficientStep(climb.scaling, 0.15, PILOT_STEPS), iterates).accepted
-    return free if last is None else climb.split(last.free)[0] + climb.split(last.step)[0]
+def start_from_sample(sample: GroupedRows, likelihood: Likelihood, free: Array, level: float, scales: Scales) -> Array:
+    """The estimate on the sample, to within its own error; or `free`, if that doesn't converge."""
+    run = AbsorbedNewtonRun(sample, likelihood, scales)
+    iterates = run.iterates(free, starting_effects(sample, likelihood, free, level))
+    last = run_until(SmallCoefficientStep(run.scaling, 0.15, SAMPLE_STEPS), iterates).accepted
+    return free if last is None else run.split(last.free)[0] + run.split(last.step)[0]
 
 
 def starting_effects(
     grouped: GroupedRows, likelihood: Likelihood, free: Array, level: float, warm: Array | None = None
 ) -> Array:
-    """`level` is a typical predictor, and `warm` are effects that are known to be near."""
+    """The effects to start from: under a log link, by iterative proportional fitting of the levels' totals.
+
+    `level` is a typical predictor, and `warm` are effects that are known to be near.
+    """
     levels = grouped.levels
     family = likelihood.family
     effects = np.zeros(levels.factors.size) if warm is None else warm.copy()

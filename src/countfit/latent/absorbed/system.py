@@ -1,7 +1,7 @@
 """The equations D'WD a = t. The largest factor's block is diagonal, and is eliminated exactly.
 
-What remains is solved by conjugate gradients. In a well-connected design a few steps with a diagonal
-preconditioner do; otherwise the preconditioner is the dense inverse, or an approximate sparse factor.
+What remains is solved by conjugate gradients (Hestenes and Stiefel, 1952). In a well-connected design a few steps
+with a diagonal preconditioner do; otherwise the preconditioner is the dense inverse, or an approximate sparse factor.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from countfit.errors import ConvergenceError
-from countfit.latent.absorbed import Codes, compiled
-from countfit.latent.absorbed.levels import Levels, by_row, reordered
+from countfit.latent.absorbed import Codes
+from countfit.latent.absorbed.levels import Levels, by_row, compiled, reordered
+from countfit.latent.absorbed.tolerances import (
+    LEAST_UNEXPLAINED,
+    LEAST_WEIGHT,
+    NULL_CURVATURE,
+    NULL_PART_ACCURACY,
+    NULL_PART_FLOOR,
+    PLAIN_PROGRESS,
+    REDUNDANT,
+    SQUARED_ROUNDING,
+    VARIANCE_ACCURACY,
+)
 from countfit.numerics import linear
 from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array
@@ -22,28 +33,26 @@ from countfit.numerics.types import Array
 DENSE_IN_PASSES = 1_500
 DENSE_ON_REQUEST = 5_000
 # Work of forming the dense remainder that is less than the overhead of a few steps.
-TRIFLING = 300_000
-# Plain steps are given up when this many leave more than this share of the error.
+CHEAP_WORK = 300_000
+# The number of steps with the diagonal preconditioner over which their progress is judged.
 PLAIN_TRIAL = 10
-PLAIN_PROGRESS = 1e-2
 MOST_STEPS = 5_000
 THREADED_ROWS = 50_000
-# A pivot below this share of its level's weight is rounding, and the level is redundant.
-REDUNDANT = 1e-11
 
 
 class CGTolerance(NamedTuple):
-    """When a solution is good enough: its error is `tolerance` of what it leaves of `total`, or below `floor`.
+    """The stopping rule of conjugate gradients: the error is `relative` times what is left of `total`, or below
+    `floor`.
 
     All are weighted sums of squares over the rows.
     """
 
-    tolerance: float
+    relative: float
     total: float = 0.0
     floor: float = 0.0
 
 
-class _Factor(NamedTuple):
+class _Preconditioner(NamedTuple):
     """A preconditioner, and the weights that it was made for."""
 
     solve: Callable[[Array], Array]
@@ -51,9 +60,11 @@ class _Factor(NamedTuple):
 
 
 class System:
-    """`weights` are by row, and `diagonal` is their total by level. `is_hard` once plain steps have failed.
+    """The normal equations of the effects, under given weights.
 
-    An `earlier` system of the same levels passes that on, and its preconditioner if the weights are still alike.
+    `weights` are by row, and `diagonal` is their total by level. `is_hard` is set once the diagonal preconditioner
+    has failed. An `earlier` system of the same levels passes that on, and its preconditioner if the weights are still
+    alike.
     """
 
     def __init__(
@@ -63,21 +74,24 @@ class System:
         self.weights = weights
         diagonal = levels.totals(weights) if diagonal is None else diagonal
         self._split = levels.factors.sizes[0]
-        self._inverse = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-290)
+        self._inverse = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > LEAST_WEIGHT)
         self._diagonal = diagonal[self._split :].copy()
-        is_trifling = levels.remainder * (levels.count + levels.remainder**2 // 10) < TRIFLING
-        self.is_hard: bool = is_trifling or (earlier is not None and earlier.is_hard)
-        self._factor: _Factor | None = None
-        if earlier is not None and earlier._factor is not None and not is_trifling:
-            before = earlier._factor.weights
-            self._factor = earlier._factor if (np.abs(weights - before) <= before / 2).all() else None
+        is_cheap = levels.remainder * (levels.count + levels.remainder**2 // 10) < CHEAP_WORK
+        self.is_hard: bool = is_cheap or (earlier is not None and earlier.is_hard)
+        self._preconditioner: _Preconditioner | None = None
+        if earlier is not None and earlier._preconditioner is not None and not is_cheap:
+            before = earlier._preconditioner.weights
+            self._preconditioner = earlier._preconditioner if (np.abs(weights - before) <= before / 2).all() else None
 
     @classmethod
     def unweighted(cls, levels: Levels) -> "System":
         return cls(levels, np.ones(levels.count))
 
-    def solve(self, right: Array, goals: list[CGTolerance], start: Array | None = None) -> tuple[Array, Array]:
-        """Solutions for `right` (q, L), and (q, q) what they explain, whose error is the square of theirs."""
+    def solve(self, right: Array, tolerances: list[CGTolerance], start: Array | None = None) -> tuple[Array, Array]:
+        """The solutions for `right` (q, L), and the cross-products (q, q) that they explain.
+
+        The error of those is the square of the solutions'.
+        """
         if not self.levels.remainder:
             solutions = right * self._inverse
             return solutions, np.dot(right, solutions.T)
@@ -86,9 +100,13 @@ class System:
         pending = list(range(len(right)))
         mapper = ordered_map if len(self._sorted_weights) > THREADED_ROWS else map
         while pending:
-            if self.is_hard and self._factor is None:
-                self._factor = self._factorized()
-            met = list(mapper(lambda j: self._descend(right[j], goals[j], solutions[j], residuals[j]), pending))
+            if self.is_hard and self._preconditioner is None:
+                self._preconditioner = self._factorized()
+            met = list(
+                mapper(
+                    lambda j: self._conjugate_gradients(right[j], tolerances[j], solutions[j], residuals[j]), pending
+                )
+            )
             pending = [j for j, done in zip(pending, met, strict=True) if not done]
             if pending and self.is_hard:
                 raise ConvergenceError(
@@ -98,20 +116,21 @@ class System:
         explained = np.dot(right, solutions.T) + np.dot(solutions[:, self._split :], residuals.T)
         return solutions, (explained + explained.T) / 2
 
-    def unseen_part(self, effects: Array) -> Array:
-        """What is left of `effects` (q, L) when all that moves a weighted row is taken out."""
+    def null_part(self, effects: Array) -> Array:
+        """The part of `effects` (q, L) that is left when all that moves a weighted row is taken out."""
         for _ in range(2):
             right = np.array([self.levels.totals(self.weights * by_row(self.levels.codes, each)) for each in effects])
-            floor = 1e-30 * self.weights.sum()
-            effects = effects - self.solve(right, [CGTolerance(1e-16, floor=floor)] * len(right))[0]
+            floor = NULL_PART_FLOOR * self.weights.sum()
+            effects = effects - self.solve(right, [CGTolerance(NULL_PART_ACCURACY, floor=floor)] * len(right))[0]
         return effects
 
     @property
     def dense_rank(self) -> int:
+        """The rank of D'WD, from the dense Schur complement."""
         return int(np.count_nonzero(self._inverse[: self._split])) + self._dense[1]
 
     def variance(self, codes: Codes) -> Array:
-        """d' (D'WD)^- d for rows with these levels. The remainder must be small enough to invert."""
+        """The variance d' (D'WD)^- d for rows with these levels. The remainder must be small enough to invert."""
         inverse = self._inverse[codes[0]]
         if not self.levels.remainder:
             return np.asarray(inverse)
@@ -122,17 +141,19 @@ class System:
         return np.asarray(inverse + own + inverse * (inverse * self._cell_squares[codes[0]] - 2 * shared))
 
     def variance_by_solving(self, codes: Codes) -> Array:
-        """The same for a remainder of any size, at the cost of a solution for each row."""
+        """The `variance` for a remainder of any size, at the cost of a solution for each row."""
         variances = np.empty(len(codes[0]))
         for start in range(0, len(variances), 4):
             places = np.array([factor[start : start + 4] for factor in codes]).T
             right = np.zeros((len(places), len(self._inverse)))
             np.put_along_axis(right, places.astype(np.intp), 1.0, axis=1)
-            variances[start : start + 4] = self.solve(right, [CGTolerance(1e-13)] * len(right))[1].diagonal()
+            variances[start : start + 4] = self.solve(right, [CGTolerance(VARIANCE_ACCURACY)] * len(right))[
+                1
+            ].diagonal()
         return variances
 
-    def _descend(self, right: Array, goal: CGTolerance, solution: Array, residual: Array) -> bool:
-        """Improve `solution` in place by conjugate gradients, keeping its `residual`; whether the goal was met."""
+    def _conjugate_gradients(self, right: Array, tolerance: CGTolerance, solution: Array, residual: Array) -> bool:
+        """Improve `solution` and its `residual` in place by conjugate gradients. Returns whether they converged."""
         first = solution[: self._split]
         rest = solution[self._split :]
         first[:], product = self._eliminate(right[: self._split], rest)
@@ -143,17 +164,25 @@ class System:
         before = np.inf
         errors = []
         for step in range(MOST_STEPS):
-            scaled = residual * self._inverse[self._split :] if self._factor is None else self._factor.solve(residual)
+            scaled = (
+                residual * self._inverse[self._split :]
+                if self._preconditioner is None
+                else self._preconditioner.solve(residual)
+            )
             errors.append(error := np.dot(residual, scaled))
-            left = max(abs(goal.total - explained), 1e-10 * explained)
-            if not error > max(goal.tolerance * left, 1e-27 * explained, goal.floor):
+            left = max(abs(tolerance.total - explained), LEAST_UNEXPLAINED * explained)
+            if not error > max(tolerance.relative * left, SQUARED_ROUNDING * explained, tolerance.floor):
                 return True
-            if self._factor is None and step >= PLAIN_TRIAL and error > PLAIN_PROGRESS * errors[-1 - PLAIN_TRIAL]:
+            if (
+                self._preconditioner is None
+                and step >= PLAIN_TRIAL
+                and error > PLAIN_PROGRESS * errors[-1 - PLAIN_TRIAL]
+            ):
                 return False
             direction = scaled + (error / before) * direction
             moved, product = self._eliminate(nothing, direction)
             curvature = np.dot(direction, product)
-            if not curvature > 1e-15 * np.dot(direction * direction, self._diagonal):
+            if not curvature > NULL_CURVATURE * np.dot(direction * direction, self._diagonal):
                 return True  # all that is left is rounding, in a direction that moves no row
             length = error / curvature
             before = error
@@ -164,6 +193,7 @@ class System:
         return False
 
     def _eliminate(self, right: Array, effects: Array) -> tuple[Array, Array]:
+        """The largest factor's effects given the others', and the others' part of D'WD times both."""
         _, starts, others = self.levels.sorted
         weights = self._sorted_weights
         if self.is_hard and len(others) == 1:
@@ -174,10 +204,11 @@ class System:
         first, product = compiled().eliminate(starts, others, weights, self._inverse[: self._split], right, effects)
         return first, product
 
-    def _factorized(self) -> _Factor:
+    def _factorized(self) -> _Preconditioner:
+        """The preconditioner for a poorly connected design: the dense inverse, or approximate sparse factors."""
         ends, levels, shared = self._cells
         if self.levels.remainder <= DENSE_IN_PASSES:
-            return _Factor(self._dense[0].dot, self.weights)
+            return _Preconditioner(self._dense[0].dot, self.weights)
         from countfit.latent.absorbed.laplacian import ApproximateFactor
 
         # Each other factor is preconditioned as if it were alone with the largest.
@@ -189,7 +220,7 @@ class System:
             own = (levels >= start) & (levels < stop)
             factor = ApproximateFactor(first[own], levels[own] - start, shared[own], (self._split, stop - start))
             parts.append((slice(start, stop), factor))
-        return _Factor(
+        return _Preconditioner(
             lambda right: np.concatenate([factor.solve(right[span]) for span, factor in parts]), self.weights
         )
 
@@ -199,13 +230,14 @@ class System:
 
     @cached_property
     def _cells(self) -> tuple[Array, Array, Array]:
+        """The weight that each level of the largest factor shares with each other level, as a CSR matrix."""
         _, starts, others = self.levels.sorted
         ends, levels, shared = compiled().merge_cells(starts, others, self._sorted_weights, self.levels.remainder)
         return ends, levels, shared
 
     @cached_property
     def _cell_squares(self) -> Array:
-        """c' S^- c for the cells c of each level of the largest factor."""
+        """The quadratic form c' S^- c for the cells c of each level of the largest factor."""
         ends, levels, shared = self._cells
         first = np.repeat(np.arange(self._split, dtype=np.uint32), np.diff(ends))
         return np.bincount(
@@ -223,9 +255,9 @@ class System:
         matrix *= unit
         matrix *= unit[:, None]
         # LAPACK doesn't hold the first pivot to the tolerance.
-        is_void = not matrix.diagonal().max() > REDUNDANT
+        is_zero = not matrix.diagonal().max() > REDUNDANT
         factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=REDUNDANT, lower=True, overwrite_a=True)
-        kept = pivots[: 0 if is_void else rank] - 1
+        kept = pivots[: 0 if is_zero else rank] - 1
         inverse = linear.inverse(np.tril(factor[: len(kept), : len(kept)])) * unit[kept] * unit[kept, None]
         matrix[:] = 0.0
         matrix[np.ix_(kept, kept)] = inverse

@@ -1,4 +1,4 @@
-"""Which columns the rows can tell apart from each other and from the absorbed effects."""
+"""Aliasing with absorbed effects: which columns the rows can tell apart from each other and from the effects."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,21 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.latent.absorbed import compiled
-from countfit.latent.absorbed.grouped_rows import ROUGH, GroupedRows, every_slot
+from countfit.latent.absorbed.grouped_rows import GroupedRows, every_slot
+from countfit.latent.absorbed.levels import compiled
 from countfit.latent.absorbed.system import CGTolerance, System
+from countfit.latent.absorbed.tolerances import MOST_CANCELLATION, SHIFT_ACCURACY, SHIFT_FLOOR, STEP_ACCURACY
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import gram
 from countfit.solver.aliasing import identify
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import CENTRING_ROUNDING
 
-# Cross-products may lose this much to the effects before the columns are shifted instead.
-MOST_CANCELLATION = 1e4
 REFINEMENTS = 3
-# The squared error of a shifted column must stay well below that at which columns count as aliased.
-SHIFTED = 1e-28
 
 
 class Identified(NamedTuple):
@@ -37,6 +35,7 @@ class Identified(NamedTuple):
 
 
 def identify_within(grouped: GroupedRows, subspace: Subspace) -> Identified:
+    """The directions of the subspace that the rows identify beside the effects, with the columns shifted if need be."""
     grouped = replace(grouped, shifts=None)
     if not grouped.rows.count:
         nothing = subspace.select(np.zeros(len(subspace), dtype=bool))
@@ -44,43 +43,44 @@ def identify_within(grouped: GroupedRows, subspace: Subspace) -> Identified:
     if is_well_conditioned_within(grouped, subspace):
         return Identified.whole(grouped, subspace)
     design = subspace.design
-    norms = np.sqrt(np.abs(gram(grouped.rows, Subspace.whole(design), _counting).diagonal()))
+    norms = np.sqrt(np.abs(gram(grouped.rows, Subspace.whole(design), _unit_weights).diagonal()))
     if design.centres is not None:
         norms = np.hypot(norms, design.centres * np.sqrt(grouped.rows.count))
     grouped = _shifted(grouped)
-    return Identified(grouped, *identify(grouped.blocks, subspace, _counting, norms=norms))
+    return Identified(grouped, *identify(grouped.blocks, subspace, _unit_weights, norms=norms))
 
 
 def is_well_conditioned_within(grouped: GroupedRows, subspace: Subspace) -> bool:
+    """Whether cross-products alone show that no direction is aliased with the others or with the effects."""
     if not len(subspace):
         return True
     effects = np.zeros(grouped.levels.factors.size)
     centres = subspace.design.centres
-    gathered = grouped.gather(subspace, np.zeros(len(subspace)), effects, _curving, weighted=False)
-    factor = linear.cholesky(gathered.eliminated(ROUGH).sums.information)
-    sizes = gathered.sums.information.diagonal()
+    level_sums = grouped.level_sums(subspace, np.zeros(len(subspace)), effects, _unit_curvatures, weighted=False)
+    factor = linear.cholesky(level_sums.schur_complement(STEP_ACCURACY).sums.information)
+    sizes = level_sums.sums.information.diagonal()
     if centres is not None:  # centring may have left only rounding
-        sizes = sizes + 1e-13 * grouped.rows.count * subspace.to_free(np.abs(centres)) ** 2
+        sizes = sizes + CENTRING_ROUNDING * grouped.rows.count * subspace.to_free(np.abs(centres)) ** 2
     return factor is not None and linear.condition_estimate(factor, sizes) < MOST_CANCELLATION
 
 
 def _shifted(grouped: GroupedRows) -> GroupedRows:
-    """Each round projects what the last has left of the columns, as computed in the data."""
+    """The rows with the effects projected out of their columns. Each round refines what the last has left."""
     system = System.unweighted(grouped.levels)
     width = grouped.rows.design.layouts[0].width
     shifts = np.zeros((width, grouped.levels.factors.size))
     floors = None
     for _ in range(REFINEMENTS):
         totals, squares = _column_totals(grouped, width)
-        floors = 1e-32 * squares if floors is None else floors
-        goals = [CGTolerance(SHIFTED, total, floor) for total, floor in zip(squares, floors, strict=True)]
-        shifts = shifts + system.solve(totals, goals)[0]
+        floors = SHIFT_FLOOR * squares if floors is None else floors
+        tolerances = [CGTolerance(SHIFT_ACCURACY, total, floor) for total, floor in zip(squares, floors, strict=True)]
+        shifts = shifts + system.solve(totals, tolerances)[0]
         grouped = replace(grouped, shifts=shifts)
     return grouped
 
 
 def _column_totals(grouped: GroupedRows, width: int) -> tuple[Array, Array]:
-    """D'X as (slots, L), and each slot's sum of squares."""
+    """The totals D'X as (slots, L), and each slot's sum of squares."""
     totals = np.zeros((grouped.levels.factors.size, width))
     squares = np.zeros(width)
 
@@ -97,9 +97,9 @@ def _column_totals(grouped: GroupedRows, width: int) -> tuple[Array, Array]:
     return np.ascontiguousarray(totals.T), squares
 
 
-def _counting(block: Block, eta: list[PerRow]) -> Jet:
+def _unit_weights(block: Block, eta: list[PerRow]) -> Jet:
     return {(k, k): 1.0 for k in range(len(eta))}
 
 
-def _curving(block: Block, eta: list[PerRow]) -> Jet:
+def _unit_curvatures(block: Block, eta: list[PerRow]) -> Jet:
     return {(k, k): -1.0 for k in range(len(eta))}

@@ -8,6 +8,7 @@ import pandas as pd
 from countfit.errors import require_choice
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import RandomEffects
+from countfit.latent.random.tolerances import PERFECT_CORRELATION
 from countfit.numerics.types import Array
 
 
@@ -51,7 +52,7 @@ def components(effects: RandomEffects, covariance: Array, critical: float) -> di
     for i, j in (pair for own in structure.clusters for pair in combinations(range(own.start, own.stop), 2)):
         value = effects.correlations[i, j]
         slope = products[:, i, j] + products[:, j, i] - value * (products[:, i, i] + products[:, j, j])
-        error = np.sqrt(slope @ covariance @ slope) if abs(value) < 1 - 1e-12 else np.nan
+        error = np.sqrt(slope @ covariance @ slope) if abs(value) < 1 - PERFECT_CORRELATION else np.nan
         bounds = (np.tanh(np.arctanh(value) + side * critical * error / (1 - value * value)) for side in (-1, 1))
         table[f"corr({structure.names[i]}, {structure.names[j]})"] = [value, error, *bounds]
     return table

@@ -1,7 +1,7 @@
-"""The roots of the covariance that a fit may choose from, as a linear space with V coordinates.
+"""The covariance factors that a fit may choose from, as a linear space with V coordinates.
 
-A root's diagonal may have either sign. The likelihood is even in each of its columns, so a variance of zero or
-a perfect correlation is an ordinary maximum, and needs no constraint.
+A factor's diagonal may have either sign. The likelihood is even in each of its columns, so a variance of zero or a
+perfect correlation is an ordinary maximum, and needs no constraint.
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ LEAST_START = 0.05
 
 @dataclass(frozen=True, eq=False)
 class CovarianceFactors:
-    """A root is `rotation` times a lower triangle, which is `held` but for its `is_free` entries."""
+    """A space of factors: each is `rotation` times a lower triangle, which is `held` but for its `is_free` entries."""
 
     rotation: Array
     held: Array
@@ -26,6 +26,7 @@ class CovarianceFactors:
 
     @classmethod
     def whole(cls, structure: Structure) -> "CovarianceFactors":
+        """The space of all factors that the model's correlations allow."""
         is_free = np.zeros(structure.whitening.shape, dtype=bool)
         for cluster in structure.clusters:
             is_free[cluster, cluster] = np.tri(cluster.stop - cluster.start)
@@ -33,7 +34,7 @@ class CovarianceFactors:
 
     @classmethod
     def holding(cls, structure: Structure, column: int, deviation: float) -> "CovarianceFactors":
-        """Those that give the effects of one of the user's columns this standard deviation."""
+        """The factors that give the effects of one of the user's columns this standard deviation."""
         covariance_factors = cls.whole(structure)
         cluster = next(each for each in structure.clusters if column < each.stop)
         along = structure.to_user[column, cluster]
@@ -49,13 +50,14 @@ class CovarianceFactors:
         return int(self.is_free.sum())
 
     def at(self, coordinates: Array) -> Array:
+        """The factor (R, R) with these coordinates."""
         triangle = self.held.copy()
         triangle[self.is_free] = coordinates
         return np.dot(self.rotation, triangle)
 
     @cached_property
     def directions(self) -> Array:
-        """(V, R, R)"""
+        """The derivatives (V, R, R) of the factor in its coordinates."""
         still = replace(self, held=np.zeros_like(self.held))
         return np.array([still.at(unit) for unit in np.eye(len(self))]).reshape(-1, *self.held.shape)
 

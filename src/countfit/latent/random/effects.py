@@ -1,4 +1,4 @@
-"""What a fit knows of its random effects, and the likelihood of the rows given those."""
+"""The estimated random effects of a fit, and the likelihood of the rows given those."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,9 @@ from countfit.numerics.types import Array, PerRow
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects:
-    """Given the rows, u is about normal around `modes`, with the precision I + `curvature` on the cells of `pairs`.
+    """The random effects' conditional distribution, given the rows.
+
+    In it, u is about normal around `modes`, with the precision I + `curvature` on the cells of `pairs`.
 
     `motion` (F + V, Q) is how the effects, root times the modes, move with the parameters.
     """
@@ -38,12 +40,12 @@ class RandomEffects:
 
     @cached_property
     def deviations(self) -> Array:
-        """(R,): the standard deviations of the random columns, in the user's units."""
+        """The standard deviations (R,) of the random columns, in the user's units."""
         return np.asarray(np.hypot.reduce(self.structure.to_user @ self.root, axis=1, initial=0.0))
 
     @cached_property
     def correlations(self) -> Array:
-        """(R, R): their correlations. One with an effect without variance is NaN, unless the model makes it zero."""
+        """The correlations (R, R). One with an effect without variance is NaN, unless the model makes it zero."""
         with np.errstate(invalid="ignore"):
             rows = self.structure.to_user @ self.root / self.deviations[:, None]
         correlations = np.eye(len(rows))
@@ -53,12 +55,15 @@ class RandomEffects:
         return correlations
 
     def variance_by_row(self, z_matrix: ZMatrix) -> Array:
-        """Of Z b given the fit's rows, at the estimates."""
+        """The variance of each row of Z b given the fit's rows, at the estimates."""
         cells = [self._inverse_on(j, pair) for j, pair in enumerate(z_matrix.pairs)]
         return z_matrix.quadratic(z_matrix.sandwich(self.root, cells))
 
     def _inverse_on(self, j: int, wanted: Pair) -> Array:
-        """Crossed levels that never met in the fit have no cell, and take a solution each."""
+        """The conditional covariance of u on the `wanted` cells.
+
+        Crossed levels that never met in the fit have no cell, and take a solution each.
+        """
         known = self.pairs[j]
         structure = self.structure
         count = structure.groupings[known.second].count

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from countfit.errors import DataError, listing
 from countfit.latent.random.structure import Structure
+from countfit.latent.random.tolerances import INVERSE_DIFFERENCE, LEAST_CHANGE
 from countfit.latent.random.z_matrix import Cells, Pair
 from countfit.numerics import linear
 from countfit.numerics.types import Array
@@ -21,7 +22,7 @@ MOST_ENTRIES = 60_000_000
 
 
 class PrecisionFactor(Protocol):
-    """Of H = I + `cells`."""
+    """A factorization of the effects' conditional precision, H = I + `cells`."""
 
     @property
     def cells(self) -> Cells: ...
@@ -35,7 +36,7 @@ class PrecisionFactor(Protocol):
     def solve(self, right: Array) -> Array: ...
 
     def correlated(self, normals: Array) -> Array:
-        """Independent standard normals, given the inverse as their covariance."""
+        """Independent standard normals, transformed to have the inverse of H as their covariance."""
         ...
 
     def inverse_change(self, change: Cells) -> Cells:
@@ -44,8 +45,10 @@ class PrecisionFactor(Protocol):
 
 
 class Pattern(Protocol):
+    """The sparsity pattern of H, which is analysed once and then factorizes any matrix of that pattern."""
+
     def factor(self, cells: Cells) -> PrecisionFactor | None:
-        """None unless I + `cells` is positive definite."""
+        """The factor of I + `cells`; None unless that is positive definite."""
         ...
 
 
@@ -54,7 +57,7 @@ def pattern_of(structure: Structure, pairs: list[Pair]) -> Pattern:
 
 
 class BlockPattern:
-    """With one grouping, H has a small block for each level."""
+    """The pattern with one grouping, where H has a small block for each level."""
 
     def factor(self, cells: Cells) -> "BlockFactor | None":
         (blocks,) = cells
@@ -76,7 +79,7 @@ class BlockPattern:
 
 @dataclass(eq=False)
 class BlockFactor:
-    """`root` (q, q, levels) is upper triangular, and `root root'` is the inverse."""
+    """The factor of a block-diagonal H. `root` (q, q, levels) is upper triangular, and `root root'` is the inverse."""
 
     cells: Cells
     root: Array
@@ -101,7 +104,9 @@ class BlockFactor:
 
 
 class SparsePattern:
-    """Groupings are eliminated from the largest down. Nested ones cause no fill; crossed ones leave a dense tail.
+    """The pattern with several groupings, which are eliminated from the largest down.
+
+    Nested ones cause no fill; crossed ones leave a dense tail.
 
     The numbers of a matrix lie in one array: the sparse columns' diagonal, their other entries, and the tail.
     """
@@ -136,7 +141,7 @@ class SparsePattern:
 
     def factor(self, cells: Cells) -> "SparseFactor | None":
         numbers, diagonal, values, tail = self.empty()
-        numbers[self.places] = flat(cells)
+        numbers[self.places] = flattened(cells)
         diagonal += 1
         tail.reshape(-1)[:: self.dense + 1] += 1
         if self.sparse and not _kernels().eliminate(self.starts, self.rows, diagonal, values, tail):
@@ -151,6 +156,7 @@ class SparsePattern:
         return numbers, numbers[: self.sparse], numbers[self.sparse : end], numbers[end:].reshape((self.dense,) * 2)
 
     def cells(self, values: Array) -> Cells:
+        """Flat values, split by pair of groupings."""
         cells = []
         at = 0
         for shape in self.shapes:
@@ -160,6 +166,8 @@ class SparsePattern:
 
 @dataclass(eq=False)
 class SparseFactor:
+    """The L D L' factor of the sparse columns (`pivots` and `values`), and the Cholesky factor of the dense `tail`."""
+
     pattern: SparsePattern
     cells: Cells
     pivots: Array
@@ -193,7 +201,7 @@ class SparseFactor:
         return self._backward(np.concatenate([leading * np.sqrt(self.pivots), rest @ linear.inverse_factor(self.tail)]))
 
     def _backward(self, ordered: Array) -> Array:
-        """From the tail's part of a solution to the whole, in the effects' own order."""
+        """The whole of a solution from the tail's part, in the effects' own order."""
         pattern = self.pattern
         result = np.empty_like(ordered)
         if pattern.sparse:
@@ -202,20 +210,20 @@ class SparseFactor:
         return result
 
     def inverse_change(self, change: Cells) -> Cells:
-        """By a difference, which costs one factorization and touches no rows."""
-        step = 1e-6 / max(np.abs(flat(change) * self._unit).max(), 1e-290)
-        moved = self.pattern.factor([now + step * rate for now, rate in zip(self.cells, change, strict=True)])
+        """The derivative of `inverse` by a difference, which costs one factorization and touches no rows."""
+        step = INVERSE_DIFFERENCE / max(np.abs(flattened(change) * self._unit).max(), LEAST_CHANGE)
+        moved = self.pattern.factor([own + step * rate for own, rate in zip(self.cells, change, strict=True)])
         if moved is None:
             return [np.full_like(rate, np.nan) for rate in change]
         return [(after - before) / step for after, before in zip(moved.inverse, self.inverse, strict=True)]
 
     @cached_property
     def _unit(self) -> Array:
-        """What scales each cell to the diagonal."""
+        """The factors that scale each cell to the diagonal."""
         left = self.pattern.left
         right = self.pattern.right
         root = np.empty(self.pattern.size)
-        root[left[left == right]] = (1 + np.abs(flat(self.cells)[left == right])) ** -0.5
+        root[left[left == right]] = (1 + np.abs(flattened(self.cells)[left == right])) ** -0.5
         return root[left] * root[right]
 
 
@@ -224,7 +232,7 @@ def widest(factor: PrecisionFactor, structure: Structure) -> float:
     return max(float(cells.diagonal().max()) for cells in factor.inverse[: len(structure.groupings)])
 
 
-def flat(cells: Cells) -> Array:
+def flattened(cells: Cells) -> Array:
     return np.concatenate([values.ravel() for values in cells])
 
 
@@ -252,6 +260,7 @@ def _elimination_order(structure: Structure, pairs: list[Pair]) -> Array:
 
 
 def _check_size(structure: Structure, dense: int) -> None:
+    """Refuse crossed effects whose dense tail would need too much memory."""
     if dense > MOST_DENSE:
         sizes = listing(f"{grouping.label!r} has {grouping.count:,} levels" for grouping in structure.groupings)
         raise DataError(

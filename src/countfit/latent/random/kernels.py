@@ -51,7 +51,7 @@ def fill_pattern(starts: Array, rows: Array, leading: int, most: int) -> tuple[A
 
 @kernel
 def eliminate(starts: Array, rows: Array, diagonal: Array, values: Array, tail: Array) -> bool:
-    """In place, leaving the Schur complement in `tail`. False unless the pivots are positive."""
+    """Factorize in place, leaving the Schur complement in `tail`. Returns False unless the pivots are positive."""
     sparse = len(diagonal)
     for j in range(sparse):
         pivot = diagonal[j]
@@ -78,6 +78,7 @@ def eliminate(starts: Array, rows: Array, diagonal: Array, values: Array, tail: 
 
 @kernel
 def forward(starts: Array, rows: Array, values: Array, right: Array) -> None:
+    """Solve with L in place, by forward substitution."""
     for j in range(len(starts) - 1):
         known = right[j]
         for p in range(starts[j], starts[j + 1]):
@@ -86,6 +87,7 @@ def forward(starts: Array, rows: Array, values: Array, right: Array) -> None:
 
 @kernel
 def backward(starts: Array, rows: Array, diagonal: Array, values: Array, right: Array) -> None:
+    """Solve with D L' in place, by back substitution from the tail's solution."""
     for j in range(len(diagonal) - 1, -1, -1):
         total = right[j] / diagonal[j]
         for p in range(starts[j], starts[j + 1]):
@@ -97,7 +99,10 @@ def backward(starts: Array, rows: Array, diagonal: Array, values: Array, right: 
 def invert(
     starts: Array, rows: Array, pivots: Array, factor: Array, diagonal: Array, values: Array, tail: Array
 ) -> None:
-    """Takahashi's recurrence for the inverse on the pattern of L. `tail` holds its part of it, and `values` zeros."""
+    """Compute the inverse on the pattern of L, by the recurrence of Takahashi, Fagan and Chen (1973).
+
+    On entry `tail` holds its part of the inverse, and `values` holds zeros.
+    """
     sparse = len(pivots)
     for j in range(sparse - 1, -1, -1):
         end = starts[j + 1]

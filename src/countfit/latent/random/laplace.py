@@ -1,7 +1,9 @@
 """Laplace's approximation, f - log det H / 2 at the mode, with its gradient and its Hessian.
 
+See Tierney and Kadane (1986), and Skaug and Fournier (2006) for the gradient.
+
 The mode moves with the parameters. One solution with H, the adjoint, allows for that in the whole gradient.
-Derivatives are in z, then along each of the `directions` (V, R, R) of the root.
+Derivatives are in the free coefficients, then along each of the `directions` (V, R, R) of the covariance factor.
 """
 
 from collections.abc import Iterator
@@ -19,7 +21,7 @@ from countfit.numerics.types import Array, PerRow
 
 @dataclass(eq=False)
 class Adjoint:
-    """What a function of the mode and of H adds to a gradient, because those move with the parameters.
+    """The terms that a function of the mode and of H adds to a gradient, because those move with the parameters.
 
     The function's derivative is `slope` in the mode, and -`weight` / 2 in H.
     """
@@ -49,7 +51,7 @@ class Adjoint:
 
 
 class Laplace:
-    """The value is the mode's plus `gain`.
+    """Laplace's approximation at one mode. Its value is the mode's plus `gain`.
 
     `slopes` are each row's part of the gradient, by predictor, and `in_root` (R, R) is the gradient in the root.
     """
@@ -69,7 +71,7 @@ class Laplace:
 
     @property
     def by_level(self) -> list[Array]:
-        """For each grouping (q, q, levels): its levels' terms of the gradient in the root, apart from the adjoint's."""
+        """The levels' terms of the gradient in the root, apart from the adjoint's: (q, q, levels) for each grouping."""
         split = self.mode.integrand.grouped.structure.split
         return [scores[:, None] * u for scores, u in zip(split(self.mode.scores), split(self.mode.u), strict=True)]
 
@@ -84,35 +86,36 @@ class Laplace:
         count = len(mode.integrand.free)
         size = count + len(self.directions)
         direct = np.zeros((size, size))
-        (motion, pulls) = np.empty((2, size, len(mode.u)))
-        for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):
-            motion[a] = mode_motion(mode, moves, turn)
-            direct[a], pulls[a] = self._tangent(weights, moves, turn, motion[a])
-        # The rows of z leave out their derivatives in the root, which symmetry supplies.
-        hessian = direct + pulls @ motion.T
+        motion = np.empty((size, len(mode.u)))
+        mixed_derivatives = np.empty_like(motion)
+        for a, (moves, d_root) in enumerate(unit_moves(mode, self.directions)):
+            motion[a] = mode_motion(mode, moves, d_root)
+            direct[a], mixed_derivatives[a] = self._tangent(weights, moves, d_root, motion[a])
+        # The coefficients' rows leave out their derivatives in the root, which symmetry supplies.
+        hessian = direct + mixed_derivatives @ motion.T
         hessian[:count, count:] = hessian[count:, :count].T
         return -(hessian + hessian.T) / 2, motion
 
-    def _tangent(self, weights: Jet, moves: dict[int, PerRow], turn: Array | None, du: Array) -> tuple[Array, Array]:
-        """How the gradient in the parameters and that in u change along one parameter, at a fixed adjoint."""
+    def _tangent(self, weights: Jet, moves: dict[int, PerRow], d_root: Array | None, du: Array) -> tuple[Array, Array]:
+        """The derivatives along one parameter of the gradients in the parameters and in u, at a fixed adjoint."""
         mode = self.mode
         adjoint = self.adjoint
         z_matrix = mode.integrand.grouped.z_matrix
         root = mode.integrand.root
         inverse = mode.factor.inverse
         structure = z_matrix.structure
-        db = structure.apply(root, du) + (0.0 if turn is None else structure.apply(turn, mode.u))
+        db = structure.apply(root, du) + (0.0 if d_root is None else structure.apply(d_root, mode.u))
         moves = moves | {0: z_matrix.times(db) + moves.get(0, 0.0)}
         d_gram = [-values for values in z_matrix.gram(along(mode.third, 0, moves))]
         d_curvature = z_matrix.sandwich(root.T, d_gram)
-        if turn is not None:
-            d_curvature = added(d_curvature, z_matrix.sandwich(turn.T, mode.gram, root.T))
+        if d_root is not None:
+            d_curvature = added(d_curvature, z_matrix.sandwich(d_root.T, mode.gram, root.T))
         d_inverse = mode.factor.inverse_change(d_curvature)
         d_spread = z_matrix.sandwich(root, d_inverse)
-        if turn is not None:
-            d_spread = added(d_spread, z_matrix.sandwich(turn, inverse, root))
+        if d_root is not None:
+            d_spread = added(d_spread, z_matrix.sandwich(d_root, inverse, root))
         d_half = z_matrix.quadratic([values / 2 for values in d_spread])
-        d_shift = None if turn is None else z_matrix.times(structure.apply(turn, adjoint.solution))
+        d_shift = None if d_root is None else z_matrix.times(structure.apply(d_root, adjoint.solution))
         d_slopes = [along(weights, k, moves) for k in range(len(self.slopes))]
         for k in adjoint.rows:
             d_slopes[k] += d_half * mode.third[0, k]
@@ -121,15 +124,15 @@ class Laplace:
         d_sums = z_matrix.transposed_times(d_slopes[0])
         in_u = structure.apply(root.T, d_sums) - du
         in_root = np.zeros_like(root)
-        if turn is not None:
+        if d_root is not None:
             sums = mode.scores + adjoint.sums
-            in_u += structure.apply(turn.T, sums)
+            in_u += structure.apply(d_root.T, sums)
             in_root = (
                 structure.outer(d_sums, mode.u)
                 + structure.outer(sums, du)
                 + structure.outer(z_matrix.transposed_times(along(mode.jet, 0, moves)), adjoint.solution)
                 - z_matrix.contract(d_gram, root, inverse)
-                - z_matrix.contract(mode.gram, turn, inverse)
+                - z_matrix.contract(mode.gram, d_root, inverse)
                 - z_matrix.contract(mode.gram, root, d_inverse)
             )
         return in_parameters(mode, self.directions, d_slopes, in_root), in_u
@@ -144,29 +147,29 @@ def in_parameters(mode: Mode, directions: Array, slopes: list[Array], in_root: A
 
 
 def unit_moves(mode: Mode, directions: Array) -> Iterator[tuple[dict[int, PerRow], Array | None]]:
-    """For each parameter in turn, how it moves the fixed part of the predictors, and how it turns the root."""
+    """Yield, for each parameter, its derivative of the predictors' fixed part and that of the root."""
     integrand = mode.integrand
     for unit in np.eye(len(integrand.free)):
         placed = integrand.likelihood.subspace.to_slots(unit, from_origin=False)
         yield {k: _column(integrand.matrices[k], own) for k, own in enumerate(placed) if own.any()}, None
-    for turn in directions:
-        yield {}, turn
+    for d_root in directions:
+        yield {}, d_root
 
 
 def mode_motions(mode: Mode, directions: Array) -> Array:
-    """(F + V, Q)"""
+    """The derivatives (F + V, Q) of the mode along all the parameters."""
     return np.array([mode_motion(mode, *move) for move in unit_moves(mode, directions)]).reshape(-1, len(mode.u))
 
 
-def mode_motion(mode: Mode, moves: dict[int, PerRow], turn: Array | None) -> Array:
+def mode_motion(mode: Mode, moves: dict[int, PerRow], d_root: Array | None) -> Array:
     """The derivative of the mode along one parameter."""
     z_matrix = mode.integrand.grouped.z_matrix
     root = mode.integrand.root
     structure = z_matrix.structure
-    if turn is not None:
-        moves = {0: z_matrix.times(structure.apply(turn, mode.u))}
+    if d_root is not None:
+        moves = {0: z_matrix.times(structure.apply(d_root, mode.u))}
     change = structure.apply(root.T, z_matrix.transposed_times(along(mode.jet, 0, moves)))
-    return mode.factor.solve(change if turn is None else change + structure.apply(turn.T, mode.scores))
+    return mode.factor.solve(change if d_root is None else change + structure.apply(d_root.T, mode.scores))
 
 
 def along(jet: Jet, k: int, moves: dict[int, PerRow]) -> Array:

@@ -19,18 +19,19 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.leverage import Leverage, expected_curvatures
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.profiled import ProfiledColumns
+from countfit.solver.subspace import ProfiledColumns
 
 
 @dataclass(frozen=True, eq=False)
 class MixedLeverage(Leverage):
-    """`effects` has the expected curvature."""
+    """The hat values of a mixed model. `effects` has the expected curvature."""
 
     effects: RandomEffects
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, grouped: Grouped, likelihood: Likelihood, free: Array, effects: RandomEffects) -> "MixedLeverage":
+        """The leverage at these estimates, along columns in which the modes follow the coefficients."""
         block = grouped.block
         z_matrix = grouped.z_matrix
         subspace = likelihood.subspace
@@ -40,16 +41,16 @@ class MixedLeverage(Leverage):
         jet = {key: value * ones for key, value in expected.items()}
         matrices = subspace.extend(block)
         effects = replace(effects, curvature=z_matrix.sandwich(root.T, z_matrix.gram(-jet[0, 0])))
-        pulls, solved, motion = np.zeros((3, len(free), len(effects.modes)))
+        mixed_derivatives, solved, motion = np.zeros((3, len(free), len(effects.modes)))
         for a, unit in enumerate(np.eye(len(free))):
             placed = subspace.to_slots(unit, from_origin=False)
             moves = {k: matrix.times(own) for k, (matrix, own) in enumerate(zip(matrices, placed, strict=True))}
-            pulls[a] = effects.structure.apply(root.T, z_matrix.transposed_times(along(jet, 0, moves)))
-            solved[a] = effects.factor.solve(pulls[a])
+            mixed_derivatives[a] = effects.structure.apply(root.T, z_matrix.transposed_times(along(jet, 0, moves)))
+            solved[a] = effects.factor.solve(mixed_derivatives[a])
             motion[a] = effects.structure.apply(root, solved[a])
         by_slot = sum_jet(jet, matrices, subspace.slot_spans, None, 2)[2]
         assert by_slot is not None
-        inverse = linear.generalized_inverse(-subspace.gather(by_slot) - pulls @ solved.T)
+        inverse = linear.generalized_inverse(-subspace.gather(by_slot) - mixed_derivatives @ solved.T)
         followed = ProfiledColumns.of(subspace, partial(_motion, effects.structure, motion))
         return cls(replace(likelihood, subspace=followed), inverse, followed.spread(inverse), effects)
 

@@ -1,4 +1,4 @@
-"""The marginal likelihood as Newton's method sees it: a function of x, which is z and then the root's coordinates."""
+"""The marginal likelihood as a function of x: the free coefficients, and then the covariance factor's coordinates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.modes import Grouped, Integrand
 from countfit.latent.random.quadrature import Quadrature
+from countfit.latent.random.tolerances import VARIANCE_RIDGE
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.accumulate import Sums
@@ -20,22 +21,21 @@ from countfit.solver.newton import rounding
 # Within this distance of the last exact Hessian, in the predictors, the gradients keep it up to date.
 NEARBY = 0.3
 MOST_UPDATES = 5
-# Takes a variance of which the rows say nothing at all, as when every one is at its limit, to zero.
-FAINT_PULL = 1e-10
 
 
 @dataclass(eq=False)
 class MarginalLikelihood:
-    """It remembers the highest point so far, and starts each search for the modes from there.
+    """The objective of a mixed model: called with x, it returns the value, the gradient and the information.
 
-    `u` are the modes to start from, and `reach` is as in `StepScaling`.
+    It remembers the highest point so far, and starts each search for the modes from there. `u` are the modes to start
+    from, and `sensitivity` is as in `StepScaling`.
     """
 
     grouped: Grouped
     likelihood: Likelihood
     covariance_factors: CovarianceFactors
     points: int
-    reach: Array
+    sensitivity: Array
     u: Array
     x: Array = field(init=False)
     sums: Sums = field(init=False)
@@ -48,9 +48,9 @@ class MarginalLikelihood:
         count = len(self.likelihood.subspace)
         if found is None or not np.isfinite(found.gain + found.gradient.sum()):
             return Sums(-np.inf, np.zeros(len(x)), np.eye(len(x)))
-        pull = FAINT_PULL * x * (np.arange(len(x)) >= count)
-        value = found.mode.value + found.gain - np.dot(pull, x) / 2
-        gradient = found.gradient - pull
+        shrinkage = VARIANCE_RIDGE * x * (np.arange(len(x)) >= count)
+        value = found.mode.value + found.gain - np.dot(shrinkage, x) / 2
+        gradient = found.gradient - shrinkage
         if self.best is not None and value < self.sums.value - rounding(value):
             return Sums(value, gradient, self.sums.information)
         information = None
@@ -68,11 +68,11 @@ class MarginalLikelihood:
         return self.refreshed() if information is None else self.sums
 
     def refreshed(self) -> Sums:
-        """At the highest point, with the exact information."""
+        """The sums at the highest point, with the exact information."""
         assert self.best is not None
         if self.updates:
             information, self.motion = self.best.curvature()
-            information += FAINT_PULL * np.diag(np.arange(len(self.x)) >= len(self.likelihood.subspace))
+            information += VARIANCE_RIDGE * np.diag(np.arange(len(self.x)) >= len(self.likelihood.subspace))
             self.sums = self.sums._replace(information=information)
             self.updates = 0
         return self.sums
@@ -84,6 +84,7 @@ class MarginalLikelihood:
         )
 
     def integral(self, x: Array) -> Laplace | Quadrature | None:
+        """The integral over the effects at x; None if they have no mode."""
         integrand = self.integrand(x)
         mode = integrand.mode(self.modes_near(x)) or integrand.mode(np.zeros(len(self.u)))
         if mode is None:
@@ -92,7 +93,7 @@ class MarginalLikelihood:
         return Laplace(mode, directions) if self.points == 1 else Quadrature(mode, directions, self.points)
 
     def modes_near(self, x: Array) -> Array:
-        """By their derivatives at the highest point."""
+        """The modes at x, extrapolated by their derivatives at the highest point."""
         return self.u if self.best is None else self.u + np.dot(x - self.x, self.motion)
 
     @cached_property
@@ -102,7 +103,7 @@ class MarginalLikelihood:
     def _updated(self, step: Array, fall: Array) -> Array | None:
         """The information after a BFGS update, or None where it must be computed afresh."""
         information = self.sums.information
-        size = (np.abs(step) * self.reach).max(initial=0.0)
+        size = (np.abs(step) * self.sensitivity).max(initial=0.0)
         if size > NEARBY or self.updates >= MOST_UPDATES or linear.cholesky(information) is None:
             return None
         return linear.bfgs_update(information, step, fall, 0.5, 2.0)

@@ -11,6 +11,13 @@ from countfit.design.rows import Block
 from countfit.families.outcome import product
 from countfit.latent.random.factoring import Pattern, PrecisionFactor, pattern_of
 from countfit.latent.random.structure import Structure
+from countfit.latent.random.tolerances import (
+    DIFFERENCE_OF_EXACT,
+    DIFFERENCE_OF_INEXACT,
+    LEAST_STEP_SHARE,
+    MODE_TOLERANCE,
+    STALLED_MODE_STEP,
+)
 from countfit.latent.random.z_matrix import Cells, ZMatrix
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -18,8 +25,6 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton import rounding
 from countfit.solver.subspace import linear_predictors
 
-# The last step is allowed for without being taken, so what remains of the error is far smaller.
-MODE_TOLERANCE = 1e-6
 MOST_STEPS = 200
 STEP_LIMIT = 3.0
 
@@ -58,9 +63,11 @@ class Integrand:
 
     @cached_property
     def fixed(self) -> list[PerRow]:
+        """The linear predictors without the random effects."""
         return linear_predictors(self.matrices, self.likelihood.subspace.to_slots(self.free), self.grouped.block)
 
     def predictor(self, u: Array) -> Array:
+        """The first predictor, with the effects u."""
         eta = self.grouped.z_matrix.times(self.grouped.structure.apply(self.root, u))
         eta += self.fixed[0]
         return eta
@@ -82,21 +89,21 @@ class Integrand:
         )
         return product(each, block.outcome.freq)
 
-    def guide(self, eta: Array, order: int) -> Jet:
-        """`jet`, for the rows that place the modes."""
+    def adaptive_jet(self, eta: Array, order: int) -> Jet:
+        """The `jet` of the rows that place the modes, and zero in the non-adaptive ones."""
         jet = self.jet(eta, order)
         non_adaptive = self.grouped.non_adaptive
         return jet if non_adaptive is None else {key: np.where(non_adaptive, 0.0, value) for key, value in jet.items()}
 
     def mode(self, u: Array, tolerance: float = MODE_TOLERANCE) -> "Mode | None":
-        """By Newton's method from u; None where the density can't be evaluated, or has no peak."""
+        """The conditional mode, by Newton's method from u; None where the density isn't finite, or has no peak."""
         z_matrix = self.grouped.z_matrix
         structure = self.grouped.structure
         root = self.root
         order = max(2, min(self.likelihood.family.analytic_order, 3))
         # An effect with no variance moves no row, yet the derivatives in the root depend on its mode.
-        sizes = np.maximum(np.abs(root).T @ z_matrix.reach, 1.0)
-        reach = structure.apply(np.diag(sizes), np.ones(len(u)))
+        sizes = np.maximum(np.abs(root).T @ z_matrix.largest_entries, 1.0)
+        sensitivity = structure.apply(np.diag(sizes), np.ones(len(u)))
         step = np.zeros(len(u))
         floor = -np.inf
         share = 1.0
@@ -104,10 +111,10 @@ class Integrand:
         for _ in range(MOST_STEPS):
             trial = u + share * step
             eta = self.predictor(trial)
-            jet = self.guide(eta, order)
+            jet = self.adaptive_jet(eta, order)
             value = float(jet[()].sum() - np.dot(trial, trial) / 2)
             if not floor < value < np.inf:
-                if floor == -np.inf or (share := share / 2) < 1e-9:
+                if floor == -np.inf or (share := share / 2) < LEAST_STEP_SHARE:
                     return None
                 continue
             u = trial
@@ -118,15 +125,15 @@ class Integrand:
             gram = [-values for values in z_matrix.gram(jet[0, 0])]
             factor = exact = self.grouped.pattern.factor(z_matrix.sandwich(root.T, gram))
             if factor is None:
-                # A mixture's rows can curve upwards. Leaving those out still gives a step that climbs.
+                # A mixture's rows can curve upwards. Leaving those out still gives an ascent direction.
                 convex = z_matrix.gram(np.maximum(-jet[0, 0], 0.0))
                 if (factor := self.grouped.pattern.factor(z_matrix.sandwich(root.T, convex))) is None:
                     return None
             step = factor.solve(slope)
-            moves = np.abs(step) * reach
+            moves = np.abs(step) * sensitivity
             size = moves.max()
             # Small steps that no longer shrink are rounding error.
-            if exact is not None and (size < tolerance or previous / 2 < size < 1e-5):
+            if exact is not None and (size < tolerance or previous / 2 < size < STALLED_MODE_STEP):
                 return Mode(self, u, eta, jet, value, scores, slope, step, gram, exact)
             if size > STEP_LIMIT:
                 clipped = step / np.maximum(moves / STEP_LIMIT, 1.0)
@@ -137,7 +144,10 @@ class Integrand:
 
 @dataclass(eq=False)
 class Mode:
-    """The peak is at `u + step`. `scores` is Z' times the rows' slopes, and `gram` Z' W Z for their curvatures."""
+    """The conditional mode, which is at `u + step`, with the derivatives at u.
+
+    `scores` is Z' times the rows' slopes, and `gram` is Z' W Z for their curvatures.
+    """
 
     integrand: Integrand
     u: Array
@@ -151,7 +161,9 @@ class Mode:
     factor: PrecisionFactor
 
     def flat_rows(self) -> Array:
-        """With one grouping: the rows of levels that are nearly as likely with an endless effect as at the mode."""
+        """The mask of the rows whose level is nearly as likely with an infinite effect as at the mode, for one
+        grouping.
+        """
         integrand = self.integrand
         (codes,) = integrand.grouped.z_matrix.codes
         (u,) = integrand.grouped.structure.split(self.u)
@@ -168,12 +180,12 @@ class Mode:
 
     @property
     def fourth(self) -> Jet:
-        """The same, twice more."""
+        """The rows' second derivatives, each differentiated twice more in the first predictor."""
         below, above, step = self._neighbours
         return {key: (above[key] + below[key] - 2 * self.jet[key]) / step**2 for key in above if len(key) == 2}
 
     @cached_property
     def _neighbours(self) -> tuple[Jet, Jet, float]:
-        # Derivatives that are themselves differences are too noisy for a short step.
-        step = 2e-4 if self.integrand.likelihood.family.analytic_order >= 2 else 5e-3
-        return self.integrand.guide(self.eta - step, 2), self.integrand.guide(self.eta + step, 2), step
+        """The rows' jets a little below and above the mode, and that distance."""
+        step = DIFFERENCE_OF_EXACT if self.integrand.likelihood.family.analytic_order >= 2 else DIFFERENCE_OF_INEXACT
+        return self.integrand.adaptive_jet(self.eta - step, 2), self.integrand.adaptive_jet(self.eta + step, 2), step

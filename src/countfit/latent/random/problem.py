@@ -9,13 +9,14 @@ import numpy as np
 from countfit.design.memory import MemoryRows
 from countfit.errors import ConvergenceError
 from countfit.families import Family
-from countfit.latent.random.ascent import Ascent, FlatPeak, MixedOptimum, Position
+from countfit.latent.random.ascent import FlatPeak, MixedNewtonRun, MixedOptimum, Position
 from countfit.latent.random.covariance_factors import LEAST_START, CovarianceFactors
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.marginal import MarginalLikelihood
 from countfit.latent.random.modes import Grouped, Integrand
 from countfit.latent.random.quadrature import Quadrature
+from countfit.latent.random.tolerances import LEAST_EFFECTIVE_LEVELS, NULL_FACTOR
 from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.likelihood import Likelihood
@@ -52,18 +53,18 @@ class MixedProblem:
         """The supremum of the marginal likelihood. A `start` takes its effects from `near`, if that is given."""
         subspace = self.fixed.subspace if subspace is None else subspace
         likelihood = self.fixed.likelihood_on(subspace)
-        ascent = Ascent(self.fixed.rows, self.grouped, self.fixed.scales, subspace, self.covariance_factors)
+        run = MixedNewtonRun(self.fixed.rows, self.grouped, self.fixed.scales, subspace, self.covariance_factors)
         several = explore and bool(self.fixed.family.starting_models())
         found: list[MixedOptimum] = []
         if start is not None:
             given = self._with_effects(likelihood, start) if near is None else self._warm(likelihood, start, near)
             with suppress(ConvergenceError):
-                found.append(self._from(ascent, given))
+                found.append(self._from(run, given))
         failure = None
         begun = self._cold(likelihood)
         while (several or not found) and (position := next(begun, None)):
             try:
-                found.append(self._from(ascent, position))
+                found.append(self._from(run, position))
             except ConvergenceError as error:
                 failure = failure or error
         if not found:
@@ -75,9 +76,10 @@ class MixedProblem:
         return self.fixed.highest(found)
 
     def integral(self, optimum: MixedOptimum) -> Laplace | Quadrature:
+        """The integral over the effects at this maximum, with its scores."""
         likelihood = optimum.likelihood.without_effects
         u = optimum.effects.modes
-        surface = MarginalLikelihood(
+        marginal = MarginalLikelihood(
             replace(self.grouped, non_adaptive=optimum.non_adaptive),
             likelihood,
             optimum.covariance_factors,
@@ -85,23 +87,25 @@ class MixedProblem:
             np.zeros(0),
             u,
         )
-        found = surface.integral(np.concatenate([optimum.free, optimum.coordinates]))
+        found = marginal.integral(np.concatenate([optimum.free, optimum.coordinates]))
         assert found is not None
         return found
 
-    def _from(self, ascent: Ascent, position: Position) -> MixedOptimum:
+    def _from(self, run: MixedNewtonRun, position: Position) -> MixedOptimum:
+        """The maximum from one start, by way of Laplace's approximation if quadrature is asked for."""
         if self.points > 1:
             with suppress(ConvergenceError):
-                position = ascent.near_maximum(position)
-        return ascent.climb(position, self.points)
+                position = run.near_maximum(position)
+        return run.optimum(position, self.points)
 
     def _warm(self, likelihood: Likelihood, free: Array, near: RandomEffects) -> Position:
+        """The start at these coefficients, with the variances and the effects of a nearby fit."""
         coordinates = self.covariance_factors.start(near.root)
-        inverse = np.linalg.pinv(self.covariance_factors.at(coordinates), 1e-6)
+        inverse = np.linalg.pinv(self.covariance_factors.at(coordinates), NULL_FACTOR)
         return Position(likelihood, free, coordinates, np.clip(near.structure.apply(inverse, near.values), -8, 8))
 
     def _cold(self, likelihood: Likelihood) -> Iterator[Position]:
-        """From the fit without random effects, and then from constant predictors."""
+        """Yield the start from the fit without random effects, and then that from constant predictors."""
         with suppress(ConvergenceError):
             fixed = self.fixed.solve(likelihood.subspace)
             # Separation in one predictor holds whatever the effects. Other limits, such as alpha = 0, may not.
@@ -112,7 +116,10 @@ class MixedProblem:
         )
 
     def _with_effects(self, likelihood: Likelihood, free: Array) -> Position:
-        """Each variance from its modes' squares over their effective number, which is near the maximum at once."""
+        """The start at these coefficients, with variances and modes to suit them.
+
+        Each variance is its modes' sum of squares over their effective number, which is near the maximum at once.
+        """
         structure = self.grouped.structure
         deviations = np.full(len(structure.names), FIRST_DEVIATION)
         u = np.zeros(structure.size)
@@ -125,7 +132,9 @@ class MixedProblem:
             u = mode.u + mode.step
             own = mode.factor.inverse[: len(structure.groupings)]
             effective = np.concatenate([(1 - cells.diagonal()).sum(axis=0) for cells in own])
-            better = deviations * np.sqrt(structure.outer(u, u).diagonal() / np.maximum(effective, 1e-100))
+            better = deviations * np.sqrt(
+                structure.outer(u, u).diagonal() / np.maximum(effective, LEAST_EFFECTIVE_LEVELS)
+            )
             better = np.clip(better, LEAST_START, 3.0)
             u = structure.apply(np.diag(deviations / better), u)
             deviations = better

@@ -1,4 +1,7 @@
-"""Adaptive Gauss-Hermite quadrature over the effects of one grouping, with its gradient and its Hessian."""
+"""Adaptive Gauss-Hermite quadrature over the effects of one grouping, with its gradient and its Hessian.
+
+See Liu and Pierce (1994), and Pinheiro and Bates (1995).
+"""
 
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -11,15 +14,12 @@ from countfit.design.totals import totals_by_group
 from countfit.latent.random.factoring import BlockFactor
 from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions, unit_moves
 from countfit.latent.random.modes import Integrand, Mode
+from countfit.latent.random.tolerances import GRADIENT_DIFFERENCE, LARGE_COUNT, LEAST_NODE_WEIGHT, MODE_AT_REST, SETTLED
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
 
 MOST_POINTS = 100
 MOST_NODES = 20_000
-# Below this, the sum is the integral whatever the nodes' places, so derivatives may hold those still.
-SETTLED = 1e-6
-# Beyond this, the value of a jet, which is about y log y, has too few digits left to weigh the nodes.
-LARGE_COUNT = 1e6
 
 
 @cache
@@ -31,7 +31,10 @@ def normal_rule(points: int, dimensions: int = 1) -> tuple[Array, Array]:
 
 
 class Quadrature:
-    """As `Laplace`. Each level's nodes are centred on its mode, and spread by its curvature there."""
+    """The integral by quadrature, with the members of `Laplace`.
+
+    Each level's nodes are centred on its mode, and spread by its curvature there.
+    """
 
     def __init__(self, mode: Mode, directions: Array, points: int) -> None:
         assert isinstance(mode.factor, BlockFactor)
@@ -46,7 +49,8 @@ class Quadrature:
         total = np.zeros(levels)
         slopes = np.zeros((len(integrand.matrices), len(codes)))
         in_mode = np.zeros((size, levels))
-        (in_root, in_spread) = np.zeros((2, size, size, levels))
+        in_root = np.zeros((size, size, levels))
+        in_spread = np.zeros((size, size, levels))
         for node, u, jet, weight, scores in self._nodes(1):
             total += weight
             by_row = weight.take(codes)
@@ -84,7 +88,7 @@ class Quadrature:
     def _nodes(self, order: int) -> Iterator[tuple[Array, Array, Jet, Array, Array]]:
         """Each node, the effects and the rows' jet there, and by level its share of the integral and the scores."""
         mode = self.mode
-        (size, _, levels) = self.spread.shape
+        size, _, levels = self.spread.shape
         z_matrix = mode.integrand.grouped.z_matrix
         centre = mode.u.reshape(size, levels)
         (codes,) = z_matrix.codes
@@ -99,22 +103,24 @@ class Quadrature:
             jet = integrand.jet(eta, order)
             rise = np.bincount(codes, (integrand.loglik(eta) if is_large else jet[()]) - at_mode, levels)
             weight = mass * np.exp(rise + (peak + node @ node - (u * u).sum(axis=0)) / 2)
-            if not (alive := weight > 1e-100).all():
+            if not (has_weight := weight > LEAST_NODE_WEIGHT).all():
                 # Far out, a level's terms overflow, and count for nothing.
-                weight = np.where(alive, weight, 0.0)
-                by_row = alive.take(codes)
+                weight = np.where(has_weight, weight, 0.0)
+                by_row = has_weight.take(codes)
                 jet = {key: np.where(by_row, value, 0.0) for key, value in jet.items()}
             yield node, u, jet, weight, z_matrix.transposed_times(jet[(0,)]).reshape(size, levels)
 
     def _at_fixed_nodes(self) -> Array:
-        """Louis's identity: the posterior mean of the Hessian given the effects, plus the variance of the score."""
+        """The Hessian by Louis's (1982) identity: its posterior mean given the effects, plus the variance of the
+        score.
+        """
         integrand = self.mode.integrand
         z_matrix = integrand.grouped.z_matrix
         subspace = integrand.likelihood.subspace
         matrices = integrand.matrices
         (codes,) = z_matrix.codes
         count = len(integrand.free)
-        (size, _, levels) = self.spread.shape
+        size, _, levels = self.spread.shape
         placing = np.hstack(subspace.to_slots(np.eye(count), from_origin=False))
         second: Jet = {}
         cross = np.zeros((len(matrices), size, len(codes)))
@@ -123,9 +129,9 @@ class Quadrature:
         hessian = np.zeros((len(mean),) * 2)
         for _, u, jet, weight, scores in self._nodes(2):
             share = weight / self.total
-            turned = self.directions @ u
+            d_effects = self.directions @ u
             sums = np.vstack([totals_by_group(matrix, jet[(k,)], codes, levels) for k, matrix in enumerate(matrices)])
-            each = np.vstack([placing @ sums, (turned * scores).sum(axis=1)])
+            each = np.vstack([placing @ sums, (d_effects * scores).sum(axis=1)])
             mean += share * each
             hessian += np.dot(share * each, each.T)
             by_row = share.take(codes)
@@ -133,31 +139,31 @@ class Quadrature:
             second = {key: value + second.get(key, 0.0) for key, value in jet.items()}
             for k in (key[1] for key in jet if key[0] == 0):
                 cross[k] += jet[0, k] * u.take(codes, axis=1)
-            pushed = np.einsum("abg,vbg->vag", z_matrix.gram(jet[0, 0])[0], turned)
-            corner += np.tensordot(pushed, turned, axes=((1, 2), (1, 2)))
+            pushed = np.einsum("abg,vbg->vag", z_matrix.gram(jet[0, 0])[0], d_effects)
+            corner += np.tensordot(pushed, d_effects, axes=((1, 2), (1, 2)))
         hessian -= np.dot(mean, mean.T)
         by_slot = sum_jet(second, matrices, subspace.slot_spans, None, 2)[2]
         hessian[:count, :count] += placing @ by_slot @ placing.T
         hessian[count:, count:] += corner
-        for v, turn in enumerate(self.directions):
-            slopes = list((cross * np.dot(turn.T, z_matrix.dense)).sum(axis=1))
-            hessian[count + v, :count] += 2 * in_parameters(self.mode, self.directions, slopes, turn)[:count]
+        for v, d_root in enumerate(self.directions):
+            slopes = list((cross * np.dot(d_root.T, z_matrix.dense)).sum(axis=1))
+            hessian[count + v, :count] += 2 * in_parameters(self.mode, self.directions, slopes, d_root)[:count]
         return hessian
 
     def _by_differences(self, motion: Array) -> Array:
-        """Of the gradient, with the mode carried along."""
+        """The Hessian by differences of the gradient, with the mode carried along."""
         mode = self.mode
         at = self.mode.integrand
         hessian = np.empty((len(motion),) * 2)
         centre = mode.u + mode.step
         base = self
-        if np.abs(mode.step).max() > 1e-12 and (peak := at.mode(centre, np.inf)):
+        if np.abs(mode.step).max() > MODE_AT_REST and (peak := at.mode(centre, np.inf)):
             base = Quadrature(peak, self.directions, self.points)
-        for a, (moves, turn) in enumerate(unit_moves(mode, self.directions)):
-            step = 1e-6 / max((np.abs(move).max() for move in moves.values()), default=1.0)
+        for a, (moves, d_root) in enumerate(unit_moves(mode, self.directions)):
+            step = GRADIENT_DIFFERENCE / max((np.abs(move).max() for move in moves.values()), default=1.0)
             free = at.free + step * (np.arange(len(at.free)) == a)
             moved = Integrand(
-                at.grouped, at.likelihood, at.matrices, free, at.root + step * (0 if turn is None else turn)
+                at.grouped, at.likelihood, at.matrices, free, at.root + step * (0 if d_root is None else d_root)
             )
             near = moved.mode(centre + step * motion[a], np.inf)
             gradient = np.nan if near is None else Quadrature(near, self.directions, self.points).gradient

@@ -21,7 +21,7 @@ def known_levels(effects: RandomEffects, group: str, block: Block) -> ZMatrix:
 
 
 def unseen_variance(effects: RandomEffects, group: str, block: Block) -> Array:
-    """What the effects of the other levels add to the variance of the first predictor."""
+    """The variance that the effects of new or unspecified levels add to the first predictor."""
     unseen = effects.structure.columns(block) - known_levels(effects, group, block).dense
     return np.asarray(((effects.root.T @ unseen) ** 2).sum(axis=0))
 

@@ -1,4 +1,4 @@
-"""A mixed model's groups, modes and variances, in a model file."""
+"""The section of a model file that holds a mixed model's groups, modes and variances."""
 
 from dataclasses import replace
 from typing import Any
@@ -66,6 +66,7 @@ def read_random(entry: Entry, plain: Likelihood) -> tuple[Likelihood, RandomEffe
 
 
 def _structure(entry: Entry, design: Design) -> Structure:
+    """The groupings and the whitening that the file describes."""
     groupings = []
     for terms, listed in zip(terms_by_grouping(design), entry["combinations"], strict=True):
         grouping = Grouping(design, terms, ())
@@ -78,6 +79,7 @@ def _structure(entry: Entry, design: Design) -> Structure:
 
 
 def _pairs(entry: Entry, structure: Structure) -> list[Pair]:
+    """The cells in which the groupings meet, as the file lists them."""
     counts = [grouping.count for grouping in structure.groupings]
     pairs = [Pair(f, f, np.arange(count), np.arange(count)) for f, count in enumerate(counts)]
     crossing = [(first, second) for second in range(len(counts)) for first in range(second)]
@@ -89,7 +91,7 @@ def _pairs(entry: Entry, structure: Structure) -> list[Pair]:
 
 
 def _rising(entry: Entry, values: Array, limit: int) -> Array:
-    """The compiled kernels check no index, so these must be in range."""
+    """The values as increasing indices below `limit`. The compiled kernels check no index, so this must."""
     if not len(values) or (values % 1).any() or (np.diff([-1, *values, limit]) <= 0).any():
         raise entry.damaged("must list combinations of the levels, in order")
     return values.astype(np.intp)

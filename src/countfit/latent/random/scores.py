@@ -48,7 +48,7 @@ class MarginalScores:
 
 
 def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Array:
-    """(F + V, clusters)"""
+    """Each cluster's part of the gradient, shape (F + V, clusters)."""
     mode = integral.mode
     adjoint = integral.adjoint
     integrand = integral.mode.integrand

@@ -1,4 +1,4 @@
-"""The mixed models that can't be fitted, found before the work starts."""
+"""Checks that refuse a mixed model that can't be fitted, before the work starts."""
 
 import numpy as np
 
@@ -7,11 +7,12 @@ from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.modes import Grouped
+from countfit.latent.random.tolerances import DISTINCT_VARIANCES, LEAST_TRACE
 from countfit.numerics.types import Array
 
 
 def check_identified(grouped: Grouped, family: Family) -> None:
-    """Every variance and correlation must change the distribution of the rows in its own way."""
+    """Refuse the model unless every variance and correlation changes the rows' distribution in its own way."""
     z_matrix = grouped.z_matrix
     structure = grouped.structure
     unrestricted = CovarianceFactors.whole(structure).is_free
@@ -37,16 +38,17 @@ def check_identified(grouped: Grouped, family: Family) -> None:
 
 
 def _are_distinct(gram: Array, unrestricted: Array) -> bool:
-    """By the inner products of Z E Z', where E is the unit change in each entry of the covariance."""
-    scaled = (gram / np.maximum(gram.trace(), 1e-300)).reshape(unrestricted.size, -1)
+    """Whether the matrices Z E Z' are independent, where E is the unit change in each entry of the covariance."""
+    scaled = (gram / np.maximum(gram.trace(), LEAST_TRACE)).reshape(unrestricted.size, -1)
     products = np.dot(scaled, scaled.T).reshape(unrestricted.shape * 2)
     a, b = np.nonzero(unrestricted)
     inner = products[a[:, None], a, b[:, None], b] + products[a[:, None], b, b[:, None], a]
     norms = np.sqrt(inner.diagonal())
-    return bool(norms.all() and np.linalg.eigvalsh(inner / norms / norms[:, None])[0] > 1e-12)
+    return bool(norms.all() and np.linalg.eigvalsh(inner / norms / norms[:, None])[0] > DISTINCT_VARIANCES)
 
 
 def _check_trials(grouped: Grouped) -> None:
+    """Refuse a random intercept for proportions if no level has both a success and a failure."""
     obs = grouped.block.outcome
     weights = product(np.ones(len(obs.y)), obs.multiplier)
     for grouping, codes in zip(grouped.structure.groupings, grouped.z_matrix.codes, strict=True):

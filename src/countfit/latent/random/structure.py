@@ -12,6 +12,7 @@ import pandas as pd
 from countfit.design.design import Design
 from countfit.design.rows import Block
 from countfit.errors import DataError, FormulaError, listing
+from countfit.latent.random.tolerances import COLLINEAR_SLOPE
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 
@@ -70,7 +71,9 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The engine's random columns are the design's times `whitening` (R, R), which is lower triangular.
+    """The groupings and the random columns of a model.
+
+    The solver's random columns are the design's times `whitening` (R, R), which is lower triangular.
 
     That makes the columns of a correlated term orthonormal, so that a slope on a calendar year is as easy as any.
     Effects are held flat: by grouping, then by column, then by level.
@@ -81,7 +84,7 @@ class Structure:
 
     @classmethod
     def learn(cls, design: Design, block: Block) -> "Structure":
-        """From a block of all the rows."""
+        """The structure of this design, from a block of all the rows."""
         groupings = tuple(_grouping(design, terms, block.groups) for terms in terms_by_grouping(design))
         size = sum(len(grouping.names) for grouping in groupings)
         whitening = np.zeros((size, size))
@@ -119,14 +122,14 @@ class Structure:
 
     @cached_property
     def to_user(self) -> Array:
-        """(R, R): turns the engine's effects into those of the user's columns."""
+        """The matrix (R, R) that turns the solver's effects into those of the user's columns."""
         design = self.groupings[0].design
         pieces = [piece for j in self._terms for piece in design.random[j].pieces]
         units = [prod(design.units.get(variable.key, 1.0) for variable in piece.variables) for piece in pieces]
         return self.whitening / np.repeat(units, [piece.size for piece in pieces])[:, None]
 
     def columns(self, block: Block) -> Array:
-        """(R, m)"""
+        """The block's whitened random columns (R, m)."""
         return np.dot(self.whitening.T, np.concatenate([block.random[j] for j in self._terms]))
 
     def split(self, effects: Array) -> list[Array]:
@@ -138,12 +141,12 @@ class Structure:
         ]
 
     def apply(self, matrix: Array, effects: Array) -> Array:
-        """`matrix` (R, R) times the effects of every level."""
+        """The product of `matrix` (R, R) with the effects of every level."""
         parts = zip(self.spans, self.split(effects), strict=True)
         return np.concatenate([np.dot(matrix[span, span], own).ravel() for span, own in parts])
 
     def outer(self, left: Array, right: Array) -> Array:
-        """(R, R): the sum over the levels of left right'."""
+        """The sum (R, R) over the levels of left right'."""
         total = np.zeros_like(self.whitening)
         for span, a, b in zip(self.spans, self.split(left), self.split(right), strict=True):
             total[span, span] = np.dot(a, b.T)
@@ -155,6 +158,7 @@ class Structure:
 
 
 def terms_by_grouping(design: Design) -> list[tuple[int, ...]]:
+    """The positions of the random terms, collected by the grouping that they vary over."""
     by_group: dict[frozenset[str], list[int]] = {}
     for j, term in enumerate(design.spec.random):
         by_group.setdefault(term.group.keys, []).append(j)
@@ -162,6 +166,7 @@ def terms_by_grouping(design: Design) -> list[tuple[int, ...]]:
 
 
 def _grouping(design: Design, terms: tuple[int, ...], groups: Mapping[str, Array]) -> Grouping:
+    """The grouping of these terms, with the combinations of levels that occur."""
     first, *rest = (node.key for node in design.spec.random[terms[0]].group.variables)
     codes = groups[first]
     cells = []
@@ -183,6 +188,7 @@ def _grouping(design: Design, terms: tuple[int, ...], groups: Mapping[str, Array
 
 
 def _whitening(grouping: Grouping, term: int, block: Block) -> Array:
+    """The lower triangle that standardizes a term's columns, and makes them orthogonal if they are correlated."""
     columns = block.random[term]
     layout = grouping.design.random[term]
     if layout.constant and layout.size:
@@ -194,7 +200,7 @@ def _whitening(grouping: Grouping, term: int, block: Block) -> Array:
     if grouping.design.spec.random[term].correlated and len(columns) <= len(block):
         # Orthogonalizing from the last column gives a triangle that is lower.
         factor = np.flip(np.linalg.qr(columns[::-1].T, mode="r"))
-    if not layout.size or not (np.abs(factor.diagonal()) > 1e-11 * norms).all():
+    if not layout.size or not (np.abs(factor.diagonal()) > COLLINEAR_SLOPE * norms).all():
         raise DataError(
             f"The columns that vary over {grouping.label!r} ({listing(layout.names) or 'none'}) are empty, or "
             "combinations of each other. Take out the random slope that adds nothing."

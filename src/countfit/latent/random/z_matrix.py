@@ -29,7 +29,7 @@ class Pair:
 
 
 class ZMatrix:
-    """Z for one block. `dense` (R, m) has each row's entries."""
+    """The matrix Z for one block. `dense` (R, m) has each row's entries."""
 
     def __init__(self, structure: Structure, codes: list[Array], columns: Array) -> None:
         self.structure = structure
@@ -43,7 +43,7 @@ class ZMatrix:
 
     @classmethod
     def of(cls, structure: Structure, block: Block) -> "ZMatrix":
-        """A row has no entries for a grouping in which its level is new."""
+        """The Z of this block. A row has no entries for a grouping in which its level is new."""
         codes = [grouping.codes(block.groups, len(block)) for grouping in structure.groupings]
         columns = structure.columns(block)
         for own, span in zip(codes, structure.spans, strict=True):
@@ -53,15 +53,15 @@ class ZMatrix:
         return cls(structure, codes, columns)
 
     @cached_property
-    def reach(self) -> Array:
+    def largest_entries(self) -> Array:
         return np.asarray(np.abs(self.dense).max(axis=1))
 
     @property
     def pairs(self) -> list[Pair]:
-        return self._meetings[0]
+        return self._pairs_and_cells[0]
 
     def times(self, effects: Array) -> Array:
-        """Z b"""
+        """The product Z b."""
         return _total(
             [
                 _scaled(own.take(codes), column)
@@ -71,7 +71,7 @@ class ZMatrix:
         )
 
     def transposed_times(self, values: PerRow) -> Array:
-        """Z' v"""
+        """The product Z' v."""
         return np.concatenate(
             [
                 np.bincount(codes, _scaled(values, column), grouping.count)
@@ -81,9 +81,9 @@ class ZMatrix:
         )
 
     def gram(self, weights: Array) -> Cells:
-        """Z' W Z"""
+        """The Gram matrix Z' W Z."""
         cells = []
-        for pair, codes in zip(*self._meetings, strict=True):
+        for pair, codes in zip(*self._pairs_and_cells, strict=True):
             left = self.columns[pair.first]
             right = self.columns[pair.second]
             sums = np.empty((len(left), len(right), len(pair.left)))
@@ -96,9 +96,9 @@ class ZMatrix:
         return cells
 
     def quadratic(self, cells: Cells) -> Array:
-        """z' C z for every row."""
+        """The quadratic form z' C z for every row z of Z."""
         terms = []
-        for pair, codes, values in zip(*self._meetings, cells, strict=True):
+        for pair, codes, values in zip(*self._pairs_and_cells, cells, strict=True):
             left = self.columns[pair.first]
             right = self.columns[pair.second]
             for a, b in product(range(len(left)), range(len(right))):
@@ -108,13 +108,16 @@ class ZMatrix:
         return _total(terms)
 
     def sandwich(self, left: Array, cells: Cells, right: Array | None = None) -> Cells:
-        """left C left' for a matrix (R, R) that acts on every level; with `right`, left C right' and its transpose."""
+        """The product left C left', for a matrix (R, R) that acts on every level.
+
+        With `right`, it is left C right' plus its transpose.
+        """
         if right is not None:
             return added(self._between(left, cells, right), self._between(right, cells, left))
         return self._between(left, cells, left)
 
     def contract(self, first: Cells, middle: Array, second: Cells) -> Array:
-        """(R, R): the sum over the levels of the diagonal blocks of first middle second."""
+        """The sum (R, R) over the levels of the diagonal blocks of the product of the three matrices."""
         total = np.zeros_like(middle)
         spans = self.structure.spans
         for pair, a, b in zip(self.pairs, first, second, strict=True):
@@ -139,7 +142,7 @@ class ZMatrix:
         return result
 
     @cached_property
-    def _meetings(self) -> tuple[list[Pair], list[Array]]:
+    def _pairs_and_cells(self) -> tuple[list[Pair], list[Array]]:
         """The pairs, those of a grouping with itself leading, and each row's cell in them."""
         counts = [grouping.count for grouping in self.structure.groupings]
         pairs = [Pair(f, f, np.arange(count), np.arange(count)) for f, count in enumerate(counts)]
