@@ -128,40 +128,42 @@ def climb_all(family: Family, stack: Stack, free: Array, scalings: Gauges, watch
     for k, _ in stack.held:
         unrestricted[stack.spans[k]] = False
     nothing = np.zeros(count, dtype=bool)
-    at = Climbed(free.copy(), np.full(count, -np.inf), 0 * free, np.zeros((count, size, size)), nothing, nothing.copy())
+    points = Climbed(
+        free.copy(), np.full(count, -np.inf), 0 * free, np.zeros((count, size, size)), nothing, nothing.copy()
+    )
     active = np.arange(count)
     step = np.zeros((count, size))
     rises = np.zeros(count, dtype=int)
     for _ in range(MOST_PASSES):
-        trial = at.free[active] + step[active]
+        trial = points.free[active] + step[active]
         value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
         finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
-        gained = finite & (value >= at.value[active] - rounding(value, scalings.loglik_scale[active]))
+        gained = finite & (value >= points.value[active] - rounding(value, scalings.loglik_scale[active]))
         step[active[~gained]] /= 2
-        continuing = ~gained & np.isfinite(at.value[active])
+        continuing = ~gained & np.isfinite(points.value[active])
 
         moved = active[gained]
         scaling = scalings.take(active[gained])
-        at.free[moved] = trial[gained]
-        at.value[moved] = value[gained]
-        at.gradient[moved] = gradient[gained]
-        at.information[moved] = information[gained]
+        points.free[moved] = trial[gained]
+        points.value[moved] = value[gained]
+        points.gradient[moved] = gradient[gained]
+        points.information[moved] = information[gained]
         newton, well_conditioned, concave = _steps(gradient[gained], information[gained], scaling, unrestricted)
         converged = (np.abs(newton) * scaling.sensitivity).max(axis=1) < STEP_TOLERANCE
-        at.settled[moved] = converged & well_conditioned & concave
-        at.free[moved[converged]] += newton[converged]
+        points.settled[moved] = converged & well_conditioned & concave
+        points.free[moved[converged]] += newton[converged]
         length = (np.abs(newton) * scaling.cap_units).max(axis=1, keepdims=True)
         step[moved] = newton / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
         if watched is not None:
             # Down the tail of an exponential, every Newton step is near one.
             rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < 0.3))
-            at.rising[moved] = rises[moved] >= 2
-        continuing[gained] = well_conditioned & ~converged & ~at.rising[moved]
+            points.rising[moved] = rises[moved] >= 2
+        continuing[gained] = well_conditioned & ~converged & ~points.rising[moved]
         if not continuing.any():
             break
         active = active[continuing]
         stack = stack.take(np.flatnonzero(continuing))
-    return at
+    return points
 
 
 def _steps(gradient: Array, information: Array, scaling: Gauges, unrestricted: Array) -> tuple[Array, Array, Array]:

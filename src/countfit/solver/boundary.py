@@ -56,6 +56,7 @@ class FeasibleSteps:
         self._working = np.zeros((0, len(likelihood.subspace) + 2))
 
     def __call__(self, free: Array, sums: Sums, scaling: StepScaling) -> Iterate:
+        """The best step from `free` that keeps every row inside the domain."""
         unrestricted = newton_step(free, sums, scaling)
         for _ in range(MOST_ROUNDS):
             rates = self._working[:, :-2]
@@ -165,6 +166,7 @@ class _BoundedRun(NewtonRun):
     """A Newton run whose steps stay in the domain. It restarts with rows that reach a bound as active constraints."""
 
     def iterates(self) -> Iterator[Iterate]:
+        """The iterates of feasible steps, which count as converged once they gain little along a bound."""
         stepper = FeasibleSteps(self.rows, self.likelihood)
         objective = objective_of(self.rows, self.likelihood, self.penalty)
         for current in newton.iterates(objective, self.free, self.scaling, stepper=stepper):
@@ -175,6 +177,7 @@ class _BoundedRun(NewtonRun):
             yield current
 
     def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
+        """The next phase, with the rows next to a bound as active constraints; otherwise as for any run."""
         on_bound, least = slack(self.rows, self.likelihood, free := final_point(current))
         if (on_bound or least < ACTIVATING_SLACK * self.likelihood.unit) and (
             restart := self._with_active_constraints(free)

@@ -20,6 +20,7 @@ from countfit.solver.tolerances import (
     SIMPLEX_FEASIBILITY,
 )
 
+# About how many rows a pass adds to the working set, and the most such passes.
 WORKING_ROWS = 400
 MOST_ROUNDS = 200
 

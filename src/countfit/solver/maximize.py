@@ -32,6 +32,7 @@ from countfit.solver.tolerances import (
     VANISHED_CURVATURE,
 )
 
+# The most changes of coordinates in one fit, so that ill-conditioning that none cures can't restart it for ever.
 MOST_REBASES = 8
 
 
@@ -123,6 +124,7 @@ def maximize(phase: SomePhase, most_iterations: int | None = None) -> tuple[Some
                 raise phase.failure(current)
             if phase.suffices(current):
                 return phase, current, tuple(visits)
+            # While the steps shrink and the information is positive definite, there is no reason to restart.
             if not (current.converged or current.steps_not_shrinking >= 2 or current.factor is None):
                 continue
             ill_conditioned = _is_ill_conditioned(current)

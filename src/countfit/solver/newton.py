@@ -25,6 +25,7 @@ from countfit.solver.tolerances import (
 Objective: TypeAlias = Callable[[Array], Sums]
 
 MOST_ITERATIONS = 300
+# The first cap on a step's change in a predictor. It grows while capped steps succeed.
 FIRST_STEP_LIMIT = 8.0
 
 

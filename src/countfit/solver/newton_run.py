@@ -130,6 +130,7 @@ class NewtonRun(Phase):
         return dense_limit_tolerance(current, self.scaling, self.likelihood.family.concave, ill_conditioned)
 
     def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
+        """The next phase, at the limit of the coefficients that no penalty keeps finite; None if there is none."""
         search = partial(
             take_limit, self.rows, limit_tolerance=limit_tolerance, loglik_scale=self.scales.row_loglik_scale
         )
@@ -144,6 +145,7 @@ class NewtonRun(Phase):
         return None if better is None else replace(self, likelihood=better[0], free=better[1])
 
     def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
+        """The next phase, off a saddle or without null directions; None if this point is a strict maximum."""
         if (is_suspect or self.likelihood.bounds) and (
             restart := _leave_stationary_point(self.rows, self.likelihood, current, self.scaling)
         ):

@@ -101,7 +101,8 @@ def moved_both_ways(
 
     `further` gives, for a slice of the directions, what they add to the first predictor besides.
     """
-    up, down = np.zeros((2, len(block.matrices), len(block)), dtype=bool)
+    up = np.zeros((len(block.matrices), len(block)), dtype=bool)
+    down = np.zeros_like(up)
     for start in range(0, len(directions), 32):
         some = slice(start, start + 32)
         for k, placed in enumerate(design.to_slots(directions[some])):

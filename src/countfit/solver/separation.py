@@ -37,7 +37,7 @@ class _LimitTest:
     loglik_scale: float
 
     def sides(self, block: Block) -> tuple[list[Margin], list[Array], list[Array]]:
-        """The margins; for each, the side that a row allows or 0; and the rows that hold it still."""
+        """The margins; for each, the side on which a row lets it diverge, or 0; and the rows that hold it fixed."""
         family = self.likelihood.family
         obs = block.outcome
         eta = self.likelihood.predictors(block, self.free)

@@ -24,6 +24,7 @@ from countfit.solver.separation import column_sizes
 from countfit.solver.stopping import OnePassLeft, SmallGain
 from countfit.solver.tolerances import CONSTANT_START_RIDGE, LEAST_DIAGONAL, RARE_ROW_RATE, SAMPLE_SLACK, START_SLACK
 
+# The first sample has at least this many rows, in all and for each coefficient.
 SMALLEST_SAMPLE = 2_500
 SAMPLE_PER_COEFFICIENT = 30
 # A weak pull towards the start keeps a sample's estimates finite where it lacks a level or its events.

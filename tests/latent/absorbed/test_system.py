@@ -10,9 +10,9 @@ from tests.model.absorbed.panels import assert_same, both, panel
 
 SYSTEM = "countfit.latent.absorbed.system"
 ROUTES = {
-    "plain steps": {f"{SYSTEM}.TRIFLING": 0, f"{SYSTEM}.PLAIN_TRIAL": 1000},
-    "plain steps, then dense": {f"{SYSTEM}.TRIFLING": 0, f"{SYSTEM}.PLAIN_TRIAL": 1},
-    "approximate factor": {f"{SYSTEM}.TRIFLING": np.inf, f"{SYSTEM}.DENSE_IN_PASSES": 0},
+    "plain steps": {f"{SYSTEM}.CHEAP_WORK": 0, f"{SYSTEM}.PLAIN_TRIAL": 1000},
+    "plain steps, then dense": {f"{SYSTEM}.CHEAP_WORK": 0, f"{SYSTEM}.PLAIN_TRIAL": 1},
+    "approximate factor": {f"{SYSTEM}.CHEAP_WORK": np.inf, f"{SYSTEM}.DENSE_IN_PASSES": 0},
     "threads, and separation from the graph": {
         f"{SYSTEM}.THREADED_ROWS": 0,
         "countfit.latent.absorbed.problem.THREADED_ROWS": 0,

@@ -14,6 +14,7 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton import Iterate, StepScaling
 from countfit.solver.newton_run import RELATIVE_STRICTNESS, Scales
 
+# The number of rows that show how large each column gets.
 SCALING_ROWS = 3_000
 
 
@@ -42,7 +43,7 @@ class AbsorbedNewtonRun:
         sensitivity = ones * (RELATIVE_STRICTNESS / likelihood.unit if has_units else 1.0)
         self._joint = StepScaling(
             np.append(scaling.sensitivity, sensitivity),
-            np.append(scaling.cap_units, ones * (not has_units)),
+            np.append(scaling.cap_units, np.zeros_like(ones) if has_units else ones),
             scaling.loglik_scale,
         )
 

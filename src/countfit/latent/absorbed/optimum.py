@@ -33,6 +33,7 @@ class Projection(NamedTuple):
 
     @classmethod
     def of(cls, grouped: GroupedRows, subspace: Subspace, complement: SchurComplement) -> "Projection":
+        """The projection of these equations, with slopes for the columns as they were before any shift."""
         if grouped.shifts is None:
             return cls(complement.system, np.ascontiguousarray(complement.slopes))
         return cls(

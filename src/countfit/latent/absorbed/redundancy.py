@@ -52,7 +52,7 @@ def rank_of(levels: Levels) -> Rank:
 def _pairwise_redundancy(levels: Levels, three: list[int], present: Array) -> int:
     """The number of independent shifts within the connected sets of pairs of factors.
 
-    Each level lies in two such sets, and equal shifts of both leave it still. So the sets are the nodes of a graph
+    Each level lies in two such sets, and equal shifts of both leave it unchanged. So the sets are the nodes of a graph
     whose edges are the levels, and the count is the size of a spanning forest.
     """
     size = levels.factors.size

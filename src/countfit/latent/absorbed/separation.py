@@ -22,6 +22,7 @@ from countfit.solver.separation import column_sizes
 from countfit.solver.subspace import Subspace
 from countfit.solver.tolerances import FINGERPRINT_DIGITS
 
+# The number of random seeds from which joint shifts of three or more factors are found.
 RANDOM_SHIFTS = 6
 
 
@@ -84,7 +85,7 @@ class Separation(NamedTuple):
 
 
 class AbsorbedCone:
-    """The directions that hold the `rest` still and take no row of `moved` the wrong way.
+    """The cone of directions that hold the `rest` fixed and take no row of `moved` the wrong way.
 
     They combine the null directions of the coefficients, exact shifts of the effects, and inexact ones.
     """
@@ -174,9 +175,8 @@ def separate(
     if known.cone is not None:
         earlier = known.cone.directions(with_rays=False)
         headings = np.vstack([headings[0], earlier[0]]), np.vstack([headings[1], earlier[1]])
-    random = np.random.default_rng(0).standard_normal(
-        (RANDOM_SHIFTS * (len(grouped.levels.codes) > 2), headings[1].shape[1])
-    )
+    seed_count = RANDOM_SHIFTS if len(grouped.levels.codes) > 2 else 0
+    random = np.random.default_rng(0).standard_normal((seed_count, headings[1].shape[1]))
     while np.count_nonzero(rows) > np.count_nonzero(known.rows):
         rest = identify_within(grouped.take(np.flatnonzero(~rows)), subspace)
         seeds = np.vstack([headings[1] + rest.grouped.shift(headings[0]), random])

@@ -61,9 +61,8 @@ def solve_absorbed(
         nowhere = np.zeros((0, subspace.design.size)), np.zeros((0, len(absorbed.separated)))
         found = separate(rest.grouped, subspace, absorbed.sides, separation, absorbed.bridging, nowhere)
         separation = found or separation
-    return _supremum_from(
-        absorbed, subspace, separation, *_start(absorbed, separation.rest.grouped, subspace, start, near)
-    )
+    point, effects = _start(absorbed, separation.rest.grouped, subspace, start, near)
+    return _supremum_from(absorbed, subspace, separation, point, effects)
 
 
 def common_effect(problem: Problem, subspace: Subspace) -> float:
@@ -270,9 +269,11 @@ class _AbsorbedPhase(Phase):
             cone = AbsorbedCone(rest, rest.grouped.take(np.zeros(0, np.intp)), absorbed.sides[:0], self.effects[None])
         if cone is not None or absorbed.separated.any():
             # Directions of the dispersion are added to the first, and those of the mean follow.
-            moves, directions = (
-                cone.directions() if cone else (np.zeros((1, len(self.point))), np.zeros((1, len(self.effects))))
-            )
+            if cone is None:
+                moves = np.zeros((1, len(self.point)))
+                directions = np.zeros((1, len(self.effects)))
+            else:
+                moves, directions = cone.directions()
             moves[0] += limit.directions[:1].sum(axis=0)
             directions = np.vstack([directions, np.zeros((len(limit.directions[1:]), len(self.effects)))])
             sizes = column_sizes(absorbed.coefficients.rows, self.unrestricted.design) if cone else limit.sizes

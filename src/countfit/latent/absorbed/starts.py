@@ -13,8 +13,10 @@ from countfit.solver.maximize import run_until
 from countfit.solver.newton_run import Scales
 from countfit.solver.stopping import SmallCoefficientStep
 
+# The least size of the starting sample, and the most Newton steps on it.
 SAMPLE_ROWS = 20_000
 SAMPLE_STEPS = 8
+# Rounds of proportional fitting over all the factors.
 SWEEPS = 2
 
 

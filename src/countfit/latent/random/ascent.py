@@ -192,6 +192,7 @@ class _MarginalPhase(Phase):
         )
 
     def iterates(self) -> Iterator[Iterate]:
+        """Newton's iterates of the marginal likelihood. They end in `FlatPeak` where the approximation fails."""
         for current in newton.iterates(
             self.marginal, np.concatenate([self.start.free, self.start.coordinates]), self.scaling
         ):
@@ -239,6 +240,7 @@ class _MarginalPhase(Phase):
         return replace(self, start=here._replace(likelihood=likelihood, free=better[1]))
 
     def off_stationary(self, current: Iterate, is_suspect: bool) -> Self | None:
+        """The next phase, off a saddle; None if the exact information shows a maximum."""
         information = self.marginal.refreshed().information
         if linear.cholesky(information) is not None:
             return None
@@ -248,6 +250,7 @@ class _MarginalPhase(Phase):
         return replace(self, start=_position(self.marginal, current.free + self.scaling.stretched(vectors[0], 0.2)))
 
     def failure(self, last: Iterate | None) -> ConvergenceError:
+        """The error for a fit that didn't converge, which names a flat peak or the estimate that moved most."""
         likelihood = self.start.likelihood
         family = likelihood.family
         count = len(likelihood.subspace)

@@ -58,8 +58,8 @@ class CovarianceFactors:
     @cached_property
     def directions(self) -> Array:
         """The derivatives (V, R, R) of the factor in its coordinates."""
-        still = replace(self, held=np.zeros_like(self.held))
-        return np.array([still.at(unit) for unit in np.eye(len(self))]).reshape(-1, *self.held.shape)
+        linear_part = replace(self, held=np.zeros_like(self.held))
+        return np.array([linear_part.at(unit) for unit in np.eye(len(self))]).reshape(-1, *self.held.shape)
 
     def start(self, root: Array) -> Array:
         """Coordinates with about the covariance of this root, and off any boundary."""

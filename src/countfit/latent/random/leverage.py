@@ -41,7 +41,9 @@ class MixedLeverage(Leverage):
         jet = {key: value * ones for key, value in expected.items()}
         matrices = subspace.extend(block)
         effects = replace(effects, curvature=z_matrix.sandwich(root.T, z_matrix.gram(-jet[0, 0])))
-        mixed_derivatives, solved, motion = np.zeros((3, len(free), len(effects.modes)))
+        mixed_derivatives = np.zeros((len(free), len(effects.modes)))
+        solved = np.zeros_like(mixed_derivatives)
+        motion = np.zeros_like(mixed_derivatives)
         for a, unit in enumerate(np.eye(len(free))):
             placed = subspace.to_slots(unit, from_origin=False)
             moves = {k: matrix.times(own) for k, (matrix, own) in enumerate(zip(matrices, placed, strict=True))}

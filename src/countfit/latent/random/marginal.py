@@ -44,6 +44,7 @@ class MarginalLikelihood:
     updates: int = 0
 
     def __call__(self, x: Array) -> Sums:
+        """The sums at x. The information is exact, or updated by BFGS near the last exact one."""
         found = self.integral(x)
         count = len(self.likelihood.subspace)
         if found is None or not np.isfinite(found.gain + found.gradient.sum()):

@@ -40,6 +40,9 @@ class MixedRowVariance:
     covariance: Array
 
     def __call__(self, block: Block, slopes: Mapping[int, PerRow], in_variance: Array | None) -> Array:
+        """The variance of a function with these `slopes` in the predictors, and `in_variance` in the effects'
+        variance.
+        """
         effects = self.effects
         known = known_levels(effects, self.group, block)
         count = len(self.subspace)

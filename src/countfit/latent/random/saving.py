@@ -12,6 +12,7 @@ from countfit.latent.random.effects import GivenEffects, RandomEffects
 from countfit.latent.random.factoring import pattern_of
 from countfit.latent.random.quadrature import MOST_POINTS
 from countfit.latent.random.structure import Grouping, Structure, terms_by_grouping
+from countfit.latent.random.tolerances import SAVED_DEVIATIONS
 from countfit.latent.random.z_matrix import Pair
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
@@ -60,7 +61,8 @@ def read_random(entry: Entry, plain: Likelihood) -> tuple[Likelihood, RandomEffe
     covariance = read_symmetric(entry["covariance"], size)
     if not np.isfinite(covariance).all():
         raise entry["covariance"].damaged("must be finite")
-    if not np.allclose([entry["deviations"][name].number() for name in structure.names], effects.deviations, 1e-6, 0):
+    listed = [entry["deviations"][name].number() for name in structure.names]
+    if not np.allclose(listed, effects.deviations, rtol=SAVED_DEVIATIONS, atol=0):
         raise entry["deviations"].damaged("don't agree with the root")
     return likelihood, effects, points, covariance
 

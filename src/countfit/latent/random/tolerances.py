@@ -61,3 +61,8 @@ DISTINCT_VARIANCES = 1e-12
 LEAST_TRACE = 1e-300
 # A correlation within this of one is on its boundary but for rounding, and has no Wald error.
 PERFECT_CORRELATION = 1e-12
+
+# --- Model files ---
+
+# The deviations that a file lists for its readers must agree with its covariance factor to this share.
+SAVED_DEVIATIONS = 1e-6

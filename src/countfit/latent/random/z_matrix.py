@@ -130,6 +130,7 @@ class ZMatrix:
         return total
 
     def _between(self, left: Array, cells: Cells, right: Array) -> Cells:
+        """The product left C right', on the cells."""
         spans = self.structure.spans
         result = []
         for pair, values in zip(self.pairs, cells, strict=True):

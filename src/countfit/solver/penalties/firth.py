@@ -40,6 +40,7 @@ class Firth(Penalty):
     weight: float = 1.0
 
     def prepare(self, rows: Rows, family: Family) -> tuple[Problem, Self]:
+        """The problem without a penalty, and this penalty weighted by the scale if the family estimates one."""
         if family.parts[0].bounded:
             raise OptionError(
                 f"Under the {family.link.name} link the mean can reach its limit, where Firth's penalty has no "
@@ -57,12 +58,13 @@ class Firth(Penalty):
     def solve(
         self, problem: Problem, subspace: Subspace | None, start: Array | None, scoring: bool, explore: bool
     ) -> Optimum:
+        """The highest penalized maximum, from the warm start and, with `explore`, from the family's own."""
         likelihood = problem.likelihood_on(problem.subspace if subspace is None else subspace)
         found = [] if start is None else self._maxima(problem, likelihood, [start])
         # The penalty isn't concave, so that a small sample can have several maxima in any family.
         if not found or explore:
-            flat = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
-            points = starts.candidates(problem.subsamples, likelihood, flat, problem.scales)
+            constant = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
+            points = starts.candidates(problem.subsamples, likelihood, constant, problem.scales)
             found += self._maxima(problem, likelihood, points)
         if not found:
             raise ConvergenceError(
@@ -107,6 +109,7 @@ class _Penalized:
         self.last: tuple[Array, Array] | None = None
 
     def __call__(self, free: Array) -> Sums:
+        """The penalized value and gradient, with the quasi-Newton information."""
         value, gradient, information = self.exact(free)
         if not np.isfinite(value + gradient.sum()):
             return Sums(-np.inf, gradient, information)
