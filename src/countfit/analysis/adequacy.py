@@ -1,12 +1,12 @@
 """What is wrong with a candidate. A fault counts if it is both beyond chance and large enough to matter."""
 
-from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.frequencies import frequency_test
 from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.zeros import zero_ratio, zeros_phrase
 from countfit.model.estimate import FittedModel
+from countfit.model.overdispersion import dispersion_ratio
 from countfit.numerals import UpperBound, p_phrase, size_phrase
 
 # Stricter than 5%, since a true model has up to five such tests to pass.

@@ -6,7 +6,6 @@ from itertools import filterfalse
 from typing import Any
 
 from countfit.analysis.response import Response
-from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.reference import Reference
 from countfit.checking.terms import PEARSON, counts_of, totals
 from countfit.checking.verdict import ALPHA
@@ -15,7 +14,8 @@ from countfit.families.totals import is_mean_only
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
 from countfit.model.estimate import FittedModel
-from countfit.model.options import Options
+from countfit.model.options import DEFAULT_FAMILY, Options
+from countfit.model.overdispersion import dispersion_ratio
 
 # What a model that is seldom the right one must gain in BIC, beyond the others: "strong" evidence, on Raftery's scale.
 UNUSUAL = 6.0
@@ -160,5 +160,10 @@ def _moment_models(formula: str, baseline: FittedModel, quasi: Sequence[Family])
     found = [Candidate(family.name, family.name, formula) for family in quasi]
     if options.absorbed and not options.is_robust and baseline.family.response == "count":
         changes = {"cluster": options.absorbed[0]}
-        found.insert(0, Candidate(f"{baseline.family.name} (clustered)", options.family, formula, changes=changes))
+        found.insert(
+            0,
+            Candidate(
+                f"{baseline.family.name} (clustered)", options.family or DEFAULT_FAMILY, formula, changes=changes
+            ),
+        )
     return found

@@ -11,12 +11,12 @@ from countfit.analysis.choice import OUTCLASSED, TIED, Choice
 from countfit.analysis.reasons import robust_option
 from countfit.api.fit import Fit
 from countfit.checking.collinearity import INFLATED
-from countfit.checking.dispersion import dispersion_ratio
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.terms import totals
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.errors import CountfitError, listing
 from countfit.families.totals import is_poisson
+from countfit.model.overdispersion import dispersion_ratio
 from countfit.model.wald import COLUMNS
 from countfit.numerals import size_phrase
 from countfit.warning import collected_warnings

@@ -16,7 +16,7 @@ from countfit.errors import CountfitError
 from countfit.families import make_family
 from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
-from countfit.model.options import Options
+from countfit.model.options import DEFAULT_FAMILY, Options
 from countfit.model.specify import by_column
 
 SAMPLED_ROWS = 8_000
@@ -35,7 +35,9 @@ def screened(
     table = rows.used_table()
     options = by_column(options)
     try:
-        plainest = fit_model(baseline.formula, table, Candidate("", baseline.options.family, "").options(options))
+        plainest = fit_model(
+            baseline.formula, table, Candidate("", baseline.options.family or DEFAULT_FAMILY, "").options(options)
+        )
     except CountfitError:
         return list(candidates), {}
     trials = tried([each for each in candidates if not make_family(each.family).quasi], plainest, table, options)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from countfit.analysis.adequacy import LEVEL, applicable
 from countfit.analysis.choice import TIED, Choice
-from countfit.checking.dispersion import dispersion_ratio
 from countfit.errors import joined
 from countfit.model.estimate import FittedModel
+from countfit.model.overdispersion import dispersion_ratio
 from countfit.numerals import size_phrase
 
 CHECKED = {"dispersion": "the variance", "zeros": "the zeros", "frequencies": "how often each count occurs"}
@@ -40,8 +40,8 @@ def reasons(choice: Choice, estimates: Mapping[str, FittedModel]) -> list[str]:
     elif choice.name not in choice.barred:
         how = (
             f"multiplies their standard errors by {size_phrase(best.scale**0.5)}"
-            if best.scale_is_estimated and not best.options.is_robust
-            else f"has standard errors that are {best.options.errors_in_words()}"
+            if best.scale_is_estimated and not best.is_robust
+            else f"has standard errors that are {best.estimator.in_words()}"
         )
         found.append(f"{choice.name} assumes no distribution: it keeps the plain model's estimates, and {how}.")
     return found + list(_advice(choice, best))
@@ -96,7 +96,7 @@ def _advice(choice: Choice, best: FittedModel) -> Iterator[str]:
     """Sentences on what to try next, and on what the data can't decide."""
     if not choice.is_adequate and choice.name in choice.scores:
         advice = "Look for a missing term, groups of related rows, outliers or rounded counts."
-        if best.family.response == "count" and not best.options.is_robust:
+        if best.family.response == "count" and not best.is_robust:
             advice += f' Meanwhile, family="poisson" with {robust_option(best)} gives valid effects on the mean.'
         yield advice
     if best.family.smallest_count:

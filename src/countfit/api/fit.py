@@ -25,7 +25,7 @@ from countfit.families import make_family
 from countfit.formula.terms import updated, without_zero_part
 from countfit.model.arrays import as_arrays
 from countfit.model.fitting import fit_model
-from countfit.model.options import NAMES, Options
+from countfit.model.options import DEFAULT_FAMILY, NAMES, Options
 from countfit.report.html import render
 from countfit.report.summary import summarize
 from countfit.report.text import summary_text
@@ -35,7 +35,7 @@ from countfit.report.text import summary_text
 def fit(
     formula: str,
     data: Any,
-    family: FamilyLike = "poisson",
+    family: FamilyLike | None = None,
     link: LinkName | None = None,
     *,
     exposure: ByRow | None = None,
@@ -55,6 +55,7 @@ def fit(
     penalty: PenaltyName | None = None,
     start: Iterable[float] | Mapping[str, float] | None = None,
     encoding: str | None = None,
+    correct: bool = True,
 ) -> "Fit":
     """Fit a regression by maximum likelihood.
 
@@ -65,11 +66,11 @@ def fit(
         random effect.
     data : table, dict or path
         A pandas, polars, Arrow or Dask table, a dict of arrays, or the path of a file.
-    family : str or Family, default "poisson"
+    family : str or Family, optional
         For counts: "poisson", "quasipoisson", "negbin", "negbin1", "genpoisson" or "compoisson". With a zero part:
         "zip", "zinb", "hurdle_poisson" or "hurdle_negbin". Without zeros: "truncated_poisson" or "truncated_negbin".
         For other responses: "gaussian", "gamma", "binomial", "quasibinomial" or "multinomial". Or a `Family` of
-        your own.
+        your own. By default the estimates are the Poisson's, with robust errors if its variance fails.
     link : str, optional
         "log", "identity", "sqrt", "inverse", "logit", "probit", "cloglog" or "cauchit". Each family has a default,
         which is "log" for counts.
@@ -109,6 +110,9 @@ def fit(
         Starting values for the coefficients, in the order of `coef` or by name. `Fit.trace` shows the steps from them.
     encoding : str, optional
         The encoding of a file given as `data`, such as "cp1250".
+    correct : bool, default True
+        Whether to correct the textbook's numbers where they don't hold; `fit.corrections` says what was done. False
+        gives what R and SAS print.
 
     Returns
     -------
@@ -134,7 +138,7 @@ def fit(
 
 @with_options_of(fit)
 def fit_arrays(
-    X: Any, y: Any, family: FamilyLike = "poisson", link: LinkName | None = None, **options: Unpack[FitOptions]
+    X: Any, y: Any, family: FamilyLike | None = None, link: LinkName | None = None, **options: Unpack[FitOptions]
 ) -> "Fit":
     """Fit a regression to a ready model matrix. No intercept is added.
 
@@ -197,7 +201,7 @@ class Fit(LatentMethods, PredictionMethods, InferenceMethods, EffectMethods, Plo
         'satellites ~ width + dark'
         """
         estimate = self._estimate
-        keeps_zero_part = "family" not in options or make_family(options["family"]).has_zero_part
+        keeps_zero_part = "family" not in options or make_family(options["family"] or DEFAULT_FAMILY).has_zero_part
         old = estimate.formula if keeps_zero_part else without_zero_part(estimate.formula)
         formula = old if formula is None else updated(old, formula)
         data = estimate.trained.data if data is None else data

@@ -59,7 +59,9 @@ class InferenceMethods(FitNumbers):
             bounds = profile.profile_bounds(estimate, estimate.shown.tolist(), level, alternative)
         values = estimate.coefficients[estimate.shown]
         errors = estimate.errors[estimate.shown]
-        return wald_table(values, errors, self._labels(), estimate.df, level, alternative, exp, bounds)
+        return wald_table(
+            values, errors, self._labels(), estimate.df.of_coefficients(estimate.shown), level, alternative, exp, bounds
+        )
 
     def test(
         self,
@@ -151,7 +153,7 @@ class InferenceMethods(FitNumbers):
         width      0.19      0.10       0.29
         alpha      1.11      0.77       1.56
         """
-        default = "wald" if self._estimate.options.is_robust else "profile"
+        default = "wald" if self._estimate.is_robust else "profile"
         return profile.confint(self._estimate, names, level, default if method is None else method)
 
     def profile(

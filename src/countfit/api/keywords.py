@@ -57,12 +57,13 @@ class FitOptions(RowOptions, total=False):
     penalty: PenaltyName | None
     start: Iterable[float] | Mapping[str, float] | None
     encoding: str | None
+    correct: bool
 
 
 class ChangedOptions(FitOptions, total=False):
     """All the options of `cf.fit`, which `Fit.update` can change."""
 
-    family: FamilyLike
+    family: FamilyLike | None
     link: LinkName | None
 
 

@@ -136,7 +136,7 @@ class Fits:
 def fit_many(
     formula: str,
     data: Any,
-    family: FamilyLike = "poisson",
+    family: FamilyLike | None = None,
     link: LinkName | None = None,
     *,
     by: str | list[str] | None = None,

@@ -6,6 +6,7 @@ from countfit.model import predict
 from countfit.model.estimate import FittedModel
 from countfit.model.iterations import trace
 from countfit.model.wald import labels
+from countfit.notes import Note
 
 
 class FitNumbers:
@@ -77,6 +78,16 @@ class FitNumbers:
     def df_resid(self) -> float:
         """The residual degrees of freedom: `nobs` less the number of estimated coefficients."""
         return self._estimate.df_resid
+
+    @property
+    def df_test(self) -> pd.Series:
+        """Each coefficient's degrees of freedom in its t test and interval: `inf` for z, and NaN without an error."""
+        return pd.Series(self._estimate.df.each[self._estimate.shown], self._labels(), name="df_test")
+
+    @property
+    def corrections(self) -> tuple[Note, ...]:
+        """What was done because the textbook's numbers don't hold here, each with a `code` and a `message`."""
+        return self._estimate.corrections
 
     @property
     def loglik(self) -> float | None:

@@ -64,7 +64,7 @@ def bins_of(estimate: FittedModel, by: str, bins: Any) -> Bins:
     if bins is None or isinstance(bins, Integral):
         cuts = _quantile_cuts(estimate, sample, values_in, 10 if bins is None else int(bins))
     else:
-        cuts = _given_cuts(bins, kind)
+        cuts = given_cuts(bins, kind)
     shown = _texts(cuts, kind)
     inner = [f"({low}, {high}]" for low, high in pairwise(shown)]
     labels = [f"<= {shown[0]}", *inner, f"> {shown[-1]}"] if shown else ["all"]
@@ -115,7 +115,7 @@ def _quantile_cuts(
     return cuts + CUT_MARGIN * np.abs(cuts)
 
 
-def _given_cuts(bins: Any, kind: str) -> Array:
+def given_cuts(bins: Any, kind: str) -> Array:
     """The user's cut points as numbers. For dates and durations, they may be such values or numbers of days."""
     try:
         if kind in "Mm" and np.asarray(bins).dtype.kind not in "iuf":

@@ -12,7 +12,6 @@ from countfit.checking import simulation
 from countfit.checking.bins import Bins
 from countfit.checking.gof import gof_check, least_p
 from countfit.checking.reference import DRAWS, MODEST, Reference
-from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.tolerances import AT_LIMIT, TINY
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.design.rows import Block
@@ -25,6 +24,7 @@ from countfit.model import Likelihood
 from countfit.model.estimate import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.special import half_deviance
+from countfit.numerics.tails import NO_TEST, Tails, chi_square
 from countfit.numerics.types import Array
 
 NAMES = ("deviance", "pearson")
@@ -61,7 +61,10 @@ def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Ch
                 f"Chi-square needs more bins ({used.sum()}) than coefficients ({coefficients}). "
                 "Use more bins, or leave out method=."
             )
-        tails = {name: chi_square(value / estimate.scale, df, estimate.df) for name, value in statistics.items()}
+        tails = {
+            name: chi_square(value / estimate.scale, df, estimate.requested.df(estimate))
+            for name, value in statistics.items()
+        }
         shown_df: float = df
     else:
         tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
@@ -149,10 +152,13 @@ def _calibrated(
         return _simulated(estimate, bins, statistics, reference)
     scaled = {name: value / estimate.scale for name, value in statistics.items()}
     if reference.method == "auto" and df > 0 and abs(weights.sum() - df) < 0.08 * np.sqrt(2 * df):
-        return {name: chi_square(value, df, estimate.df) for name, value in scaled.items()}, df
+        return {name: chi_square(value, df, estimate.requested.df(estimate)) for name, value in scaled.items()}, df
     # Satterthwaite's multiple of a chi-square, with the mean and variance of the weighted sum.
     unit = float(weights @ weights / weights.sum())
-    tails = {name: chi_square(value / unit, weights.sum() / unit, estimate.df) for name, value in scaled.items()}
+    tails = {
+        name: chi_square(value / unit, weights.sum() / unit, estimate.requested.df(estimate))
+        for name, value in scaled.items()
+    }
     return {name: each._replace(method="moments") for name, each in tails.items()}, float(weights.sum())
 
 

@@ -5,26 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from countfit.checking.moments import IGNORED_CHANCE
 from countfit.checking.reference import Reference, require_variation
-from countfit.checking.tails import Cumulants, Tails
-from countfit.checking.terms import PEARSON, counts_of, remembered, total
+from countfit.checking.terms import PEARSON, counts_of, remembered
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, negbin_form
 from countfit.families.outcome import product
 from countfit.families.residuals import pearson_residuals
-from countfit.families.totals import as_totals, is_poisson
+from countfit.families.totals import as_totals, is_poisson, total
 from countfit.model.estimate import FittedModel
 from countfit.model.fitting import fit_model
+from countfit.model.overdispersion import NOTICEABLE, dispersion_ratio, poisson_overdispersion
 from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import chi_square_tail, upper_tail
+from countfit.numerics.tails import Tails
 from countfit.numerics.types import Array
 
-# Below this X2/df, standard errors are right to 2.5%, and however significant that is, it isn't worth a note.
-NOTICEABLE = 1.05
 # A likelihood ratio below this, plus this share of the log-likelihood, is rounding: alpha is at its boundary of zero.
 ZERO_RATIO = 1e-7
 LOGLIK_ROUNDING = 1e-13
@@ -48,13 +46,9 @@ def overdispersion(estimate: FittedModel, reference: Reference) -> Check:
     return Check.of_tests(rows, ["statistic", "p_value", "p_under", "method"], verdict)
 
 
-def dispersion_ratio(estimate: FittedModel) -> float:
-    return (estimate.pearson_chi2 or 0.0) / estimate.df_left
-
-
 def allows_for_dispersion(estimate: FittedModel) -> bool:
     """Whether the standard errors already stand without the family's variance."""
-    return estimate.options.scale is not None or estimate.scale_is_estimated or estimate.options.is_robust
+    return estimate.options.scale is not None or estimate.scale_is_estimated or estimate.is_robust
 
 
 @remembered
@@ -74,9 +68,15 @@ def overdispersion_notes(estimate: FittedModel) -> list[Note]:
             f"Use {_remedy(estimate, wider)}; cf.analyze compares the choices."
         )
         return [Note("overdispersion", message)] if _is_plainly_overdispersed(estimate) else []
-    if not (p := _poisson_pearson(estimate).upper) <= ALPHA:
+    if (p := poisson_overdispersion(estimate)) is None:
         return []
     remedy = 'family="negbin"' if estimate.design.spec.random else 'family="negbin" or "quasipoisson", or cov="HC3"'
+    if estimate.has_note("noninteger"):
+        remedy = (
+            "the outermost grouping as cluster="
+            if estimate.design.spec.random
+            else 'family="quasipoisson" or cov="HC3"'
+        )
     message = (
         f"The counts are overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(p)}), so the standard errors "
         f"are too small: they should be {_about(estimate)} {size_phrase(np.sqrt(ratio))} times as large. "
@@ -124,29 +124,6 @@ def _about(estimate: FittedModel) -> str:
     It is "up to" beside random effects, which already take up the extra variance between groups.
     """
     return "up to" if estimate.design.spec.random else "about"
-
-
-def _poisson_pearson(estimate: FittedModel) -> Tails:
-    """The tail probabilities of a Poisson fit's X2, given the total count.
-
-    The cumulants are those that `moments` finds by summing over counts, here in closed form.
-    """
-    family = estimate.family
-    least = IGNORED_CHANCE / estimate.nobs
-
-    def of_block(block: Block, eta: Eta) -> Array:
-        obs = as_totals(family, block.outcome)
-        mu = np.broadcast_to(family.mu(obs, eta), obs.y.shape)
-        inverse = np.where(mu > least, 1 / mu, 0.0)
-        return np.array([total(each, obs) for each in (1.0 * (mu > least), mu, obs.y, inverse, inverse * inverse)])
-
-    n, mean, observed, inverse, inverse_square = estimate.fold(of_block)
-    a = n / mean
-    free = estimate.free_share
-    variance = 2 * n + inverse - a * n
-    third = 8 * n + (22 - 3 * a) * inverse + inverse_square - 18 * a * n + 2 * a * a * n
-    value = (estimate.pearson_chi2 or 0.0) - a * (observed - mean)
-    return Cumulants(estimate.df_left, free * variance, free * third).tails(value)
 
 
 def _moment_tests(estimate: FittedModel) -> tuple[float, float]:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.checking.tails import chi_square
-from countfit.checking.terms import total
 from countfit.design.rows import Block
 from countfit.families import Eta
+from countfit.families.totals import total
 from countfit.model.estimate import FittedModel
+from countfit.numerics.tails import chi_square
 from countfit.numerics.types import Array
 
 SAMPLED_ROWS = 20_000

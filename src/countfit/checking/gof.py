@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.reference import Reference, chi_square_holds
-from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
 from countfit.checking.verdict import ALPHA, Check
 from countfit.errors import OptionError
 from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
+from countfit.numerics.tails import NO_TEST, Tails, chi_square
 
 COLLAPSE = 'To test the mean, collapse the rows with gof(by="column") or gof(by="fitted").'
 

@@ -14,26 +14,24 @@ from itertools import islice
 import numpy as np
 
 from countfit.arguments import generator
-from countfit.checking.tails import Cumulants
-from countfit.checking.terms import count_variance, remembered, row_deviance, total, zero_chance
+from countfit.checking.terms import count_variance, remembered, row_deviance, zero_chance
 from countfit.checking.tolerances import AT_LIMIT
 from countfit.design.rows import Block
 from countfit.design.sums import sum_jet
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
-from countfit.families.totals import as_totals
+from countfit.families.totals import as_totals, total
 from countfit.model import Likelihood
 from countfit.model.estimate import FittedModel
+from countfit.model.overdispersion import IGNORED_CHANCE
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
+from countfit.numerics.tails import Cumulants
 from countfit.numerics.types import Array, PerRow
 
 # Variances need two digits, which a sample of the rows gives; only the deviance's mean needs every row.
 SAMPLED_ROWS = (3_000, 100_000)
 EVALUATIONS = 200_000
-# The chance, over all rows, of counts so unlikely that they are left out of the variance. One such row can
-# have a variance of millions, by an outcome that never occurs.
-IGNORED_CHANCE = 0.005
 # Between these, a row's expected deviance is linear to within 1e-5.
 GRID_STEP = 1 / 64
 LOG_MEANS = np.arange(-40, 40, GRID_STEP)

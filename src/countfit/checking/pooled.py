@@ -15,7 +15,6 @@ from countfit.checking.collapsed import collapsed_verdict
 from countfit.checking.gof import gof_check, gof_statistics, gof_tails
 from countfit.checking.pooling import Pooled
 from countfit.checking.reference import Reference
-from countfit.checking.tails import NO_TEST, Tails, chi_square
 from countfit.checking.tolerances import AT_LIMIT
 from countfit.checking.verdict import Check
 from countfit.design.rows import Block
@@ -28,6 +27,7 @@ from countfit.model.estimate import FittedModel
 from countfit.model.predict import mean_of
 from countfit.notes import Note
 from countfit.numerals import size_phrase
+from countfit.numerics.tails import NO_TEST, Tails, chi_square
 from countfit.numerics.types import Array
 
 # A verdict mentions the error of collapsing where it moves X2 by this share of its standard deviation.

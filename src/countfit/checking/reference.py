@@ -4,12 +4,12 @@ import numpy as np
 
 from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
-from countfit.checking.tails import Cumulants, Tails, chi_square
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembered, totals
 from countfit.errors import OptionError, require_choice
 from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import rank_p_value, require_refits
 from countfit.model.estimate import FittedModel
+from countfit.numerics.tails import Cumulants, Tails, chi_square
 from countfit.numerics.types import Array
 
 METHODS = ("auto", "chi2", "simulation", "moments")

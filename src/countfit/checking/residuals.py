@@ -121,7 +121,7 @@ def _verdict(estimate: FittedModel, kind: str, standardized: bool, values: Array
     if standardized:
         title = f"standardized {title}"
     verdict = f"Of the {title} residuals, {largest}"
-    if estimate.family.response != "real" and not estimate.family.quasi:
+    if estimate.family.response != "real" and not (estimate.family.quasi or estimate.has_note("noninteger")):
         verdict += ' Only kind="quantile" is normal for small counts.'
     return verdict
 

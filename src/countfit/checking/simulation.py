@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from countfit.arguments import generator
-from countfit.checking.tails import Tails
 from countfit.checking.terms import remembered
 from countfit.design.memory import MemoryRows
 from countfit.errors import OptionError
@@ -13,6 +12,7 @@ from countfit.families.totals import as_totals
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.estimate import FittedModel
 from countfit.numerics.reference import upper_tail
+from countfit.numerics.tails import Tails
 from countfit.numerics.types import Array
 
 # Refits with latent effects are slow, so checks share them while they hold no more rows than this in all.

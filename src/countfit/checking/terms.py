@@ -13,9 +13,9 @@ from countfit.design.rows import Block
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import fractional, product
 from countfit.families.residuals import pearson_residuals
-from countfit.families.totals import as_totals
+from countfit.families.totals import as_totals, total
 from countfit.model.estimate import FittedModel
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
 
@@ -34,13 +34,6 @@ def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
         return known[arguments]
 
     return wrapper
-
-
-def total(values: PerRow, obs: Outcome) -> Array:
-    """The sum along the last axis, with prior weights and frequencies."""
-    weights = product(obs.weight, obs.freq)
-    values = values if np.ndim(values) else np.full(len(obs.y), values)
-    return np.asarray(values.sum(axis=-1) if weights is None else np.dot(values, weights))
 
 
 def zero_chance(family: Family, obs: Outcome, eta: Eta) -> Array:

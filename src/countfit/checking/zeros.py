@@ -3,8 +3,7 @@
 import numpy as np
 
 from countfit.checking.reference import Reference, require_variation
-from countfit.checking.tails import NO_TEST, Tails, chi_square
-from countfit.checking.terms import ZEROS, StatisticTotals, counts_of, total, totals
+from countfit.checking.terms import ZEROS, StatisticTotals, counts_of, totals
 from countfit.checking.tolerances import TINY
 from countfit.checking.verdict import ALPHA, Check
 from countfit.design.rows import Block
@@ -12,10 +11,11 @@ from countfit.design.sums import sum_jet
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
-from countfit.families.totals import as_totals, is_poisson
+from countfit.families.totals import as_totals, is_poisson, total
 from countfit.model.distribution import require_distribution
 from countfit.model.estimate import FittedModel
 from countfit.numerals import p_phrase, size_phrase
+from countfit.numerics.tails import NO_TEST, Tails, chi_square
 from countfit.numerics.types import Array
 
 # The cap on log(1 / P(0)), so that the score's square doesn't overflow.

@@ -17,7 +17,7 @@ def one_of(choices: Any) -> str:
 # The options of `cf.fit`, each with what --help says of it. Here a value for each row can only be a column.
 # They are listed, and not read from the library, so that --help imports none of that.
 HELP = {
-    "family": f"{one_of(FamilyName)}. Default: poisson.",
+    "family": f"{one_of(FamilyName)}. Default: poisson, with robust errors if its variance fails.",
     "link": f"{one_of(LinkName)}.",
     "zero_link": f"The link of the zero part: {one_of(ZeroLinkName)}.",
     "exposure": "A column of times or sizes, which multiply the mean.",
@@ -35,6 +35,7 @@ HELP = {
     "absorb": "A column fitted as fixed effects and left out of the tables. May be repeated.",
     "quadrature": "Adaptive Gauss-Hermite points in a mixed model; 1 is Laplace.",
     "start": "Starting values in the order of the coefficients, with commas between them.",
+    "correct": "Correct the textbook's numbers where they don't hold (the default), or print what R does.",
 }
 SCHEDULER = "Fit on the workers of this Dask scheduler, as in tcp://10.0.0.1:8786."
 REPEATABLE = ("cluster", "absorb")
@@ -62,6 +63,8 @@ def given_options(values: dict[str, Any]) -> dict[str, Any]:
 
 def _fit_option(name: str) -> click.Option:
     """The flag for one option of `cf.fit`. The library checks its value, as it would in a program."""
+    if name == "correct":
+        return click.Option(["--correct/--no-correct"], default=None, help=HELP[name])
     conversions: dict[str, tuple[Any, str]] = {
         "scale": (_number_or_word, "TEXT"),
         "theta": (float, "NUMBER"),

@@ -60,7 +60,7 @@ class Mixture:
 def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
     """The prediction interval of a new response in each row of `data`, or of the fit."""
     family = estimate.family
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     require_spread(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")

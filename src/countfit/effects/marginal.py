@@ -52,7 +52,7 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
     if per is not None:
         result *= unit / variables.mean_exposure
     labels = [(None, [label for raw in chosen for label in _labels(raw)]), *outcome_labels(estimate)]
-    table = Comparison("difference", labels, result.values, result.errors(estimate)).table(estimate.df, level)
+    table = Comparison("difference", labels, result.values, result.errors(estimate)).table(estimate.df.least, level)
     scale = "at the observed exposures" if per is None else f"per {unit:,.15g} units of exposure"
     note = f"The mean slope of a number, or the mean difference from a factor's first level, {scale}."
     return described(estimate, table, "average effect", note)

@@ -209,7 +209,7 @@ def means(
     """The table of estimated marginal means, with a row for each combination of the levels in `by`."""
     family = estimate.family
     unit = rate_unit(per)
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
     if family.mean_is_linked and not grid.variables.absorbed:
         centre, error = (values.ravel() for values in grid.predictors().estimated(estimate))
@@ -227,7 +227,9 @@ def means(
         centre = link(columns[0])
         error = columns[1] / link.inverse(centre, 1)[1]
     labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
-    table = wald_table(centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), estimate.df)
+    table = wald_table(
+        centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), estimate.df.least
+    )
     table[COLUMNS] = columns.T * unit
     table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
     heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
@@ -267,10 +269,10 @@ def contrasts(
         *outcome_labels(estimate, measure),
     ]
     values, errors = _pairs(grid, groups, count, measure)
-    p_values, critical = adjusted(values / errors, count, adjust, estimate.df, level)
+    p_values, critical = adjusted(values / errors, count, adjust, estimate.df.least, level)
     bounds = (values - critical * errors).ravel(), (values + critical * errors).ravel()
     table = wald_table(
-        values.ravel(), errors.ravel(), index_of(labels), estimate.df, exp=measure != "difference", bounds=bounds
+        values.ravel(), errors.ravel(), index_of(labels), estimate.df.least, exp=measure != "difference", bounds=bounds
     )
     table["p_value"] = p_values.ravel()
     note = f"The earlier level against the later, with {adjust!r} adjustment of p-values and intervals.{grid.note}"

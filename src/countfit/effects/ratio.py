@@ -90,7 +90,7 @@ def ratio(
     if comparison.is_averaged:
         heading += " of average predictions"
         note = f"It differs from row to row, so this is the {heading} over the rows. at= fixes values."
-    return described(estimate, comparison.table(estimate.df, level), heading, note)
+    return described(estimate, comparison.table(estimate.df.least, level), heading, note)
 
 
 @np.errstate(all="ignore")

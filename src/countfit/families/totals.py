@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from countfit.families.base import Family
 from countfit.families.outcome import Outcome, product
+from countfit.numerics.types import Array, PerRow
 
 
 def is_mean_only(family: Family) -> bool:
@@ -25,3 +28,10 @@ def as_totals(family: Family, obs: Outcome) -> Outcome:
     if family.support == "trials":
         return replace(obs, trials=obs.precision, weight=None)
     return replace(obs, y=obs.y * obs.weight, exposure=product(obs.exposure, obs.weight), weight=None)
+
+
+def total(values: PerRow, obs: Outcome) -> Array:
+    """The sum along the last axis, with prior weights and frequencies."""
+    weights = product(obs.weight, obs.freq)
+    values = values if np.ndim(values) else np.full(len(obs.y), values)
+    return np.asarray(values.sum(axis=-1) if weights is None else np.dot(values, weights))

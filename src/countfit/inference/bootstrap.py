@@ -149,7 +149,7 @@ def _clusterings(estimate: FittedModel) -> dict[str, int]:
     """The size of each clustering to resample, by its key: those given, or else one that the latent effects need."""
     design = estimate.design
     if design.spec.clusters:
-        return dict(zip(design.spec.clusters, cluster_counts(design), strict=True))
+        return dict(zip(design.spec.clusters, cluster_counts(design, design.spec.clusters), strict=True))
     return {key: size for key, size in estimate.latent.resampled_levels().items() if size >= FEW_CLUSTERS}
 
 

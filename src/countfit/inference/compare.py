@@ -76,12 +76,12 @@ def _nested_test(
     df = larger.parameter_count - smaller.parameter_count
     if df <= 0:
         return NestedTest(df=0, test="none: the same model")
-    if smaller.options.is_robust or larger.options.is_robust:
+    if smaller.is_robust or larger.is_robust:
         return NestedTest(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
     if smaller.options.penalty or larger.options.penalty:
         return NestedTest(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
     chi2 = scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, fullest.scale)
-    statistic, p = referred(chi2, df, fullest.df)
+    statistic, p = referred(chi2, df, fullest.df.least)
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
         if bootstrap == 0:
             return NestedTest(statistic, df, test="none: it needs the bootstrap")
@@ -97,9 +97,9 @@ def _nested_test(
         )
         # The column of p-values holds plain numbers, and can't show that this one is a bound.
         return NestedTest(statistic, df, p, f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how)
-    name = "LR chi-square" if fullest.df is None else "F"
+    name = "LR chi-square" if fullest.df.least is None else "F"
     if nested.on_boundary:
-        one_fewer = referred(chi2, df - 1, fullest.df)[1] if df > 1 else 0.0
+        one_fewer = referred(chi2, df - 1, fullest.df.least)[1] if df > 1 else 0.0
         return NestedTest(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected")
     return NestedTest(statistic, df, p, name)
 

@@ -24,7 +24,7 @@ def profile_bounds(
     """The lower and the upper ends of the profile intervals for these of the P coefficients."""
     require_likelihood(estimate, "A profile interval")
     require_choice("alternative", alternative, ALTERNATIVES)
-    critical = critical_value(level, estimate.df, alternative)
+    critical = critical_value(level, estimate.df.least, alternative)
     surface = Surface.of(estimate)
     unbounded = {"less": -1, "greater": 1}.get(alternative)
     ends = []
@@ -46,7 +46,9 @@ def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: flo
     wanted = list(lexicon.meanings) if names is None else names if isinstance(names, list | tuple) else [names]
     chosen = [lexicon.find(name) for name in wanted]
     positions = sorted({j for _, j in chosen})
-    table = wald_table(estimate.coefficients, estimate.errors, labels(estimate.names), estimate.df, level)
+    table = wald_table(
+        estimate.coefficients, estimate.errors, labels(estimate.names), estimate.df.of_coefficients(slice(None)), level
+    )
     wald = table.to_numpy()[:, [0, 4, 5]]
     if estimate.latent.deviations:
         wald = np.vstack([wald, estimate.random_table(level).to_numpy()[:, [0, 2, 3]]])
@@ -74,7 +76,7 @@ def profile_curve(
         raise OptionError(f"{name!r} is aliased, so it has no profile. Take the redundant term out.")
     profile = profile_of(estimate, j, Surface.of(estimate))
     if values is None:
-        grid = _grid(profile, critical_value(level, estimate.df), require_whole("points", points, 2))
+        grid = _grid(profile, critical_value(level, estimate.df.least), require_whole("points", points, 2))
         grid = grid[::-1] if is_reversed(estimate, name, j) else grid
         shown = as_shown(estimate, name, j, grid)
     else:

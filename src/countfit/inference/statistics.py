@@ -27,7 +27,7 @@ NEGATIVE_RATIO = -0.01
 
 def require_likelihood(estimate: FittedModel, what: str) -> None:
     """Raise if the fit has robust or clustered errors, which a method based on the likelihood would ignore."""
-    if estimate.options.is_robust:
+    if estimate.is_robust:
         option = "cov" if estimate.options.cluster is None else "cluster"
         raise OptionError(
             f"{what} rests on the likelihood alone, and would ignore {option}=. Use Wald tests and intervals "
@@ -92,12 +92,12 @@ class Statistics:
         estimate = self.estimate
         contrast_matrix = null.contrast_matrix
         targets = null.targets
-        for _ in range(1 if estimate.options.is_robust else 3):
+        for _ in range(1 if estimate.is_robust else 3):
             values, covariance = estimate.combination(contrast_matrix)
             if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
                 break
             factor = linear.cholesky(covariance)
-            limit = ROBUST_CONDITION if estimate.options.is_robust else linear.ILL_CONDITIONED
+            limit = ROBUST_CONDITION if estimate.is_robust else linear.ILL_CONDITIONED
             if factor is not None and linear.condition_estimate(factor, covariance.diagonal()) < limit:
                 return float((values - targets) @ linear.solve(factor, values - targets))
             if estimate.likelihood.active_tolerance:
@@ -147,7 +147,7 @@ def scaled_drop(drop: float, scale: float) -> float:
 
 def why_no_value(estimate: FittedModel, method: str) -> str:
     """The sentence that explains a statistic of NaN."""
-    if estimate.options.is_robust and estimate.is_interior:
+    if estimate.is_robust and estimate.is_interior:
         return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
     if not estimate.scale > 0:
         return "No residual variation is left from which to estimate the scale."

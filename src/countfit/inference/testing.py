@@ -43,7 +43,7 @@ def run_test(
     if estimate.options.penalty and method == "lr":
         title = f"Penalized {title.lower()}"
     notes = [why_no_value(estimate, method)] if np.isnan(statistic) else list(_cautions(estimate, terms))
-    test = Test(f"{title} of {wording!r}", statistic, null.df, p, estimate.df, alternative, " ".join(notes))
+    test = Test(f"{title} of {wording!r}", statistic, null.df, p, estimate.df.least, alternative, " ".join(notes))
     if bootstrap is None:
         return test
     flip = -1 if alternative == "less" else 1
@@ -62,12 +62,12 @@ def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None)
     """The analysis of deviance of type `kind`, with a row for each term."""
     if not isinstance(kind, int | str | np.integer) or kind not in TYPES:
         raise OptionError(f"type must be 1, 2 or 3, not {kind!r}.")
-    statistics = Statistics(estimate, ("wald" if estimate.options.is_robust else "lr") if method is None else method)
+    statistics = Statistics(estimate, ("wald" if estimate.is_robust else "lr") if method is None else method)
     terms = model_terms(estimate)
     rows = []
     for null, within in tracked(_comparisons(estimate, terms, TYPES[kind]), len(terms), "Testing terms"):
         df = null.df - (within.df if within else 0)
-        statistic, p = referred(statistics.chi2(null, within) if df else np.nan, df, estimate.df)
+        statistic, p = referred(statistics.chi2(null, within) if df else np.nan, df, estimate.df.least)
         rows.append((statistic, df, p))
     table = pd.DataFrame(
         rows, pd.Index([term.label for term in terms], dtype=str), ["statistic", "df", "p_value"], float
@@ -76,14 +76,14 @@ def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None)
     if len(blank := table.index[table["statistic"].isna() & (table["df"] > 0)]):
         message = f"There is no test of {listing(blank)}. {why_no_value(estimate, statistics.method)}"
         warn(message)
-    return table if estimate.df is None else table.assign(df_resid=estimate.df)
+    return table if estimate.df.least is None else table.assign(df_resid=estimate.df.least)
 
 
 def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tuple[float, float]:
     """The statistic and its p-value, two-sided or one-sided."""
     if alternative == "two-sided":
-        return referred(statistics.chi2(null), null.df, statistics.estimate.df)
-    return signed(*statistics.one_sided(null), statistics.estimate.df, alternative)
+        return referred(statistics.chi2(null), null.df, statistics.estimate.df.least)
+    return signed(*statistics.one_sided(null), statistics.estimate.df.least, alternative)
 
 
 def _comparisons(

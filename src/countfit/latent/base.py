@@ -100,6 +100,14 @@ class Latent:
         """The scores, in the parameters of `information`."""
         return RowScores(fit.rows, fit.linearized, fit.free)
 
+    def information_columns(self, fit: FitState) -> tuple[Likelihood, Subspace]:
+        """Two sets of columns whose weighted product over a cluster's rows is that cluster's information."""
+        return fit.linearized, fit.linearized.subspace
+
+    def information_without(self, key: str, cluster: int) -> Array | None:
+        """The expected information without one cluster, if the effects make it more than a sum over the other rows."""
+        return None
+
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
         """At a fit under a hypothesis, the gradient and information in all the directions of `problem.subspace`."""
         return score_sums(fit.rows, fit.optimum, fit.problem.subspace)[1:]

@@ -13,7 +13,7 @@ TWO_CLUSTERINGS = "two cluster columns"
 
 ALWAYS = frozenset(
     {"family", "link", "zero_link", "theta", "dispersion", "exposure", "offset", "weights", "freq"}
-    | {"cov", "cluster", "quadrature", "encoding", "start"}
+    | {"cov", "cluster", "quadrature", "encoding", "start", "correct"}
 )
 
 

@@ -19,10 +19,11 @@ from countfit.families import Eta, Family
 from countfit.latent.base import NO_LATENT, Latent, RowVariance
 from countfit.latent.fitter import Fitter, Solution
 from countfit.model.covariance import Covariance
+from countfit.model.degrees_of_freedom import DegreesOfFreedom
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics import linear
-from countfit.numerics.reference import critical_value
+from countfit.numerics.reference import Df, critical_value
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import statistics
 from countfit.solver.constrained import start_under
@@ -47,6 +48,13 @@ class Training(NamedTuple):
     optimum: Optimum
 
 
+class Uncertainty(NamedTuple):
+    """The estimator of the covariance that a fit uses, with the notes on how it was corrected."""
+
+    estimator: Covariance
+    corrections: tuple[Note, ...] = ()
+
+
 @final
 @dataclass(frozen=True, eq=False)
 class FittedModel:
@@ -55,11 +63,14 @@ class FittedModel:
     The finite part of the estimates is `free` in `likelihood.subspace`, and `likelihood.limit` has any directions of
     divergence. Arrays over the P coefficients include constant dispersion parameters; `shown` picks those of `coef`.
     Everything is computed on first use, unless it is `known`, as from a model file.
+
+    `requested` is the estimator that the options ask for, and `correct` may replace it. `adjustments` are the
+    corrections that were made in fitting.
     """
 
     formula: str
     options: Options
-    estimator: Covariance
+    requested: Covariance
     likelihood: Likelihood
     free: Array
     aliased: Array
@@ -70,6 +81,8 @@ class FittedModel:
     training: Training | None
     latent: Latent = NO_LATENT
     known: Mapping[str, Any] = field(default_factory=dict)
+    adjustments: tuple[Note, ...] = ()
+    correct: Callable[["FittedModel"], Uncertainty] | None = None
 
     @classmethod
     def at(
@@ -77,7 +90,7 @@ class FittedModel:
         solution: Solution,
         formula: str,
         options: Options,
-        estimator: Covariance,
+        requested: Covariance,
         data: Any,
         nobs: float,
         notes: tuple[Note, ...] = (),
@@ -87,7 +100,7 @@ class FittedModel:
         return cls(
             formula,
             options,
-            estimator,
+            requested,
             optimum.likelihood,
             optimum.free,
             fitter.problem.aliased,
@@ -126,6 +139,11 @@ class FittedModel:
         """Whether there are random or absorbed effects, so that the log-likelihood is no plain sum over the rows."""
         return bool(self.latent)
 
+    def viewed(self, **changes: Any) -> "FittedModel":
+        """The same fit with some fields changed, as for other rows or groups. Its uncertainty stays this one's."""
+        known = {**self.known, "uncertainty": self.uncertainty, "joint_covariance": self.joint_covariance}
+        return replace(self, known=known, **changes)
+
     def has_note(self, code: str) -> bool:
         return any(note.code == code for note in self.notes)
 
@@ -160,7 +178,7 @@ class FittedModel:
         own = training.fitter.problem.rows
         if (rows := own.reading(columns)) is own:
             return self
-        return replace(self, training=training._replace(fitter=training.fitter.reading(rows)))
+        return self.viewed(training=training._replace(fitter=training.fitter.reading(rows)))
 
     def rows_of(self, spec: Spec, table: Table) -> MemoryRows:
         """New data under this fit's design."""
@@ -230,7 +248,7 @@ class FittedModel:
 
     def with_aliased_at_zero(self) -> "FittedModel":
         """The same fit, taking aliased coefficients for zero, so that every new row has a prediction."""
-        return replace(self, aliases=RecessionCone.none(self.design.size)) if self.aliases else self
+        return self.viewed(aliases=RecessionCone.none(self.design.size)) if self.aliases else self
 
     @cached_property
     def parameters(self) -> dict[str, tuple[float, float]]:
@@ -335,10 +353,27 @@ class FittedModel:
 
     # Uncertainty
 
+    @known_or_computed
+    def uncertainty(self) -> Uncertainty:
+        if self.correct is None:
+            return Uncertainty(self.requested)
+        with blas_held(self.rows):
+            return self.correct(self)
+
     @property
-    def df(self) -> float | None:
-        """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
-        return self.estimator.df(self)
+    def estimator(self) -> Covariance:
+        return self.uncertainty.estimator
+
+    @property
+    def corrections(self) -> tuple[Note, ...]:
+        """What was done to the textbook's numbers."""
+        return (*self.adjustments, *self.uncertainty.corrections)
+
+    @cached_property
+    def df(self) -> DegreesOfFreedom:
+        """The degrees of freedom of the t distribution in tests and intervals."""
+        estimator = self.estimator
+        return DegreesOfFreedom(self.design, estimator.df(self), estimator.coefficient_df)
 
     @known_or_computed
     def bread(self) -> Array:
@@ -396,7 +431,7 @@ class FittedModel:
             self.design, contrast_matrix
         )
         values[signs != 0] = signs[signs != 0] * np.inf
-        return values, blanked(slopes @ self.covariance @ slopes.T, signs != 0)
+        return values, blanked(slopes @ self.covariance @ slopes.T, (signs != 0) | self.df.lacking(contrast_matrix))
 
     def variances(self, gradients: Array) -> Array:
         """The delta-method variances of quantities with these finite gradients, one in each row.
@@ -404,11 +439,25 @@ class FittedModel:
         A gradient is in the solver's P coefficients, followed by `latent.gradient_size` effects.
         """
         in_free = self.likelihood.subspace.to_free(gradients[:, : self.design.size])
-        return np.maximum(self.latent.variances(self, in_free, gradients[:, self.design.size :]), 0.0)
+        variances = np.maximum(self.latent.variances(self, in_free, gradients[:, self.design.size :]), 0.0)
+        if self.df.own is None:
+            return variances
+        return np.where(np.isnan(np.asarray(self.df_of_gradients(gradients))), np.nan, variances)
+
+    def df_of_gradients(self, gradients: Array) -> Df:
+        """The degrees of freedom of quantities with these gradients, as `variances` takes them."""
+        if self.df.own is None:
+            return self.df.usual
+        # The covariance of all the coefficients, also of those that have no standard error.
+        slopes = self.likelihood.subspace.to_free(self.design.from_user(np.eye(self.design.size)))
+        return self.df.of_gradients(gradients[:, : self.design.size], slopes @ self.covariance @ slopes.T)
 
     def variance_by_row(self, block: Block, slopes: Mapping[int, PerRow], in_variance: Array | None = None) -> Array:
         """The delta-method variance of a per-row quantity with these derivatives, as in `RowVariance`."""
-        return self._row_variance(block, slopes, in_variance)
+        variances = self._row_variance(block, slopes, in_variance)
+        if self.df.own is None:
+            return variances
+        return np.where(np.isnan(np.asarray(self.df.by_row(block, slopes))), np.nan, variances)
 
     @cached_property
     def linearized(self) -> Likelihood:
@@ -423,7 +472,7 @@ class FittedModel:
 
     def random_table(self, level: float) -> pd.DataFrame:
         """The standard deviations and correlations of any random effects, with their errors and intervals."""
-        rows = self.latent.component_table(self, critical_value(level, self.df))
+        rows = self.latent.component_table(self, critical_value(level, self.df.usual))
         return pd.DataFrame.from_dict(rows, "index", float, ESTIMATE_COLUMNS)
 
     @cached_property
@@ -433,9 +482,9 @@ class FittedModel:
         subspace = self.likelihood.subspace
         for _ in range(2):
             matrix = self.design.to_user(subspace.direction(matrix), rescale=False).T
-        if subspace.plain:
+        if subspace.plain and self.df.own is None:
             return matrix
-        undefined = ~np.isfinite(self.coefficients)
+        undefined = ~np.isfinite(self.coefficients) | np.isnan(self.df.each)
         if self.likelihood.active_tolerance:
             # A coefficient that the boundary holds still has no Wald error.
             undefined |= (
@@ -485,7 +534,8 @@ class FittedModel:
         points = self.latent.shared_points([other.latent for other in others])
         if points == self.latent.points:
             return self
-        return replace(self._fitted_by(self.trained.fitter.with_points(points), False), notes=self.notes)
+        refit = self._fitted_by(self.trained.fitter.with_points(points), False)
+        return replace(refit, notes=self.notes, adjustments=self.adjustments, correct=self.correct)
 
     def _fitted_by(self, fitter: Fitter, explore: bool) -> "FittedModel":
         """The fit by another fitter of the same design, starting from this one where that is a guide."""
@@ -498,7 +548,7 @@ class FittedModel:
 
     def _at(self, solution: Solution) -> "FittedModel":
         assert self.training is not None
-        return FittedModel.at(solution, self.formula, self.options, self.estimator, self.training.data, self.nobs)
+        return FittedModel.at(solution, self.formula, self.options, self.requested, self.training.data, self.nobs)
 
     # Simulation
 
@@ -510,7 +560,7 @@ class FittedModel:
         """The fit with any random effects drawn given the rows. Their modes follow the rows too closely."""
         self.rows.verify()
         likelihood = self.latent.with_drawn_effects(self, rng)
-        return self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
+        return self if likelihood is self.likelihood else self.viewed(likelihood=likelihood)
 
 
 def blanked(matrix: Array, undefined: Array) -> Array:

@@ -10,6 +10,7 @@ from countfit.design.streamed.rows import fitting_rows
 from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
 from countfit.latent.kinds import kind_of
+from countfit.model.corrections import corrected_uncertainty
 from countfit.model.covariance import covariance_for
 from countfit.model.estimate import FittedModel
 from countfit.model.exposure import refuse_repeated_exposure
@@ -61,8 +62,9 @@ def fit_rows(
     near: FittedModel | None = None,
 ) -> FittedModel:
     """The fit to rows whose design is learned. `data` is what a later `update` fits to, and `notes` are about it."""
-    estimator = covariance_for(options)
-    cautions = estimator.check(rows.design)
+    estimator = covariance_for(options, rows.design.spec)
+    estimator.check(rows.design)
+    cautions = [] if options.correct else estimator.cautions(rows.design)
     with blas_held(rows):
         fitter = kind_of(rows.design.spec).fitter.prepare(rows, family, options.settings)
         if near is not None:
@@ -77,8 +79,8 @@ def fit_rows(
         options = replace(options, start=None)
     estimate = FittedModel.at(solution, formula, options, estimator, data, nobs, (*notes, *findings, *cautions))
     if of_latent := estimate.latent.notes(estimate):
-        return replace(estimate, notes=(*estimate.notes, *of_latent))
-    return estimate
+        estimate = replace(estimate, notes=(*estimate.notes, *of_latent))
+    return replace(estimate, correct=corrected_uncertainty) if options.correct else estimate
 
 
 def _refuse_shared_names(rows: Rows, family: Family) -> None:

@@ -1,7 +1,6 @@
 """Predictions for rows whose group is known, is new, or is averaged over."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -16,7 +15,7 @@ from countfit.model import distribution, predict
 from countfit.model.estimate import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
-from countfit.numerics.types import Array
+from countfit.numerics.types import Array, PerRow
 
 GROUPS = ("known", "new", "either", "average")
 # Of rows times counts times nodes, for a table of probabilities.
@@ -29,8 +28,7 @@ def for_group(estimate: FittedModel, group: str) -> FittedModel:
     if group == "known":
         return estimate
     latent, likelihood = estimate.latent.for_group(estimate, group)
-    known = {**estimate.known, "joint_covariance": estimate.joint_covariance}
-    return replace(estimate, latent=latent, likelihood=likelihood, known=known)
+    return estimate.viewed(latent=latent, likelihood=likelihood)
 
 
 def predictions(
@@ -44,7 +42,7 @@ def predictions(
     def mean(obs: Outcome, eta: Eta) -> Jet:
         return dict.fromkeys([(), (0,)], family.mu(obs, eta)) if kind == "count" else family.mean(obs, eta)
 
-    def of_block(block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
+    def of_block(block: Block, obs: Outcome, eta: Eta, critical: PerRow) -> Array:
         total: Jet = {}
         deviation = np.sqrt(view.latent.unseen_variance(block))
         in_deviation = 0.0
@@ -56,8 +54,8 @@ def predictions(
         error = np.sqrt(view.variance_by_row(block, jets.slopes(total), in_variance))
         value = predict.at_limits(view, np.broadcast_to(total[()], len(block)))
         if kind == "count":
-            return predict.from_link_scale(family.parts[0], np.log(value), error / value, reach)
-        return predict.from_response_scale(family, value, error, reach)
+            return predict.from_link_scale(family.parts[0], np.log(value), error / value, critical)
+        return predict.from_response_scale(family, value, error, critical)
 
     return predict.predict(view, data, kind, level, given, per, of_block)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
@@ -16,6 +18,7 @@ from countfit.solver.penalties import NO_PENALTY, PENALTIES, Penalty
 INPUTS = ("exposure", "offset", "weights", "freq")
 # A longer list can only be a label for each row.
 MOST_LISTED_COLUMNS = 4
+DEFAULT_FAMILY = "poisson"
 CLUSTERS = ("cluster", "second cluster")
 
 
@@ -23,7 +26,7 @@ CLUSTERS = ("cluster", "second cluster")
 class Options:
     """As `cf.fit` documents them."""
 
-    family: str | Family | type[Family] = "poisson"
+    family: str | Family | type[Family] | None = None
     link: str | None = None
     zero_link: str | None = None
     exposure: Any = None
@@ -42,8 +45,11 @@ class Options:
     quadrature: int | None = None
     encoding: str | None = None
     start: Any = None
+    correct: bool = True
 
     def __post_init__(self) -> None:
+        if not isinstance(self.correct, bool | np.bool_):
+            raise OptionError(f"correct must be True or False, not {self.correct!r}.")
         require_choice("information", self.information, ("observed", "expected"))
         require_choice("method", self.method, ("newton", "fisher"))
         if self.cov is not None:
@@ -68,11 +74,11 @@ class Options:
         """With these changes. A new family drops the settings of the old one that it has no use for."""
         kept = {name: getattr(self, name) for name in NAMES}
         if "family" in changes:
-            family = make_family(changes["family"])
+            family = make_family(changes["family"] or DEFAULT_FAMILY)
             usable = {
                 "link": self.link in family.links and not isinstance(changes["family"], Family),
                 "zero_link": family.has_zero_part,
-                "theta": takes_theta(changes["family"]),
+                "theta": takes_theta(changes["family"] or DEFAULT_FAMILY),
                 "dispersion": bool(family.extra),
             }
             kept |= {name: None for name, wanted in usable.items() if not wanted}
@@ -104,16 +110,6 @@ class Options:
     def is_robust(self) -> bool:
         return self.cov is not None or self.cluster is not None
 
-    def errors_in_words(self) -> str:
-        if self.cluster is not None:
-            names = [given if isinstance(given, str) else "the given groups" for given in self.clusters.values()]
-            return f"clustered by {' and '.join(names)}" + " (HC1)" * (self.cov == "HC1")
-        if self.cov is not None:
-            return f"robust ({self.cov})"
-        if self.penalty is not None:
-            return "from the expected information, without Firth's penalty"
-        return f"from the {self.information} information"
-
     def scale_rule(self, family: Family) -> str | float:
         """ "pearson", "deviance" or the number that multiplies the variances."""
         if self.scale is None:
@@ -138,7 +134,7 @@ class Options:
 
     def checked_family(self) -> Family:
         """The family that these ask for, unless another of them has no meaning with it."""
-        family = make_family(self.family, self.link, self.zero_link, self.theta)
+        family = make_family(self.family or DEFAULT_FAMILY, self.link, self.zero_link, self.theta)
         if self.absorbed:
             self.check_latent(ABSORBED, family)
         combinations.check_with_family(self.given, family)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.arguments import is_between
+from countfit.arguments import is_between, require_level
 from countfit.design.rows import Block
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Family, Outcome, Part
@@ -65,7 +65,7 @@ def predict(
     level: float,
     given: Mapping[str, Any],
     per: float | None = None,
-    averaged: Callable[[Block, Outcome, Eta, float], Array] | None = None,
+    averaged: Callable[[Block, Outcome, Eta, PerRow], Array] | None = None,
 ) -> pd.DataFrame:
     """`averaged` gives a block's four columns, where the mean is one over random effects."""
     unit = rate_unit(per)
@@ -75,10 +75,12 @@ def predict(
     require_choice("kind", kind, KINDS)
     roles = [part.role for part in family.parts]
     if kind == "zero" and not family.has_zero_part:
-        raise OptionError(f"The {family.name} family has no zero part. For P(Y = 0), use probabilities(up_to=0).")
+        has_probabilities = family.response == "count" and not family.quasi
+        remedy = " For P(Y = 0), use probabilities(up_to=0)." if has_probabilities else ""
+        raise OptionError(f"The {family.name} family has no zero part.{remedy}")
     if kind == "count" and family.response != "count":
         raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
-    reach = critical_value(level, estimate.df)
+    require_level(level)
     means = [k for k, role in enumerate(roles) if role == "mean"]
     linked = kind in ("link", "zero", "count") or family.mean_is_linked
     chosen = [roles.index("zero")] if kind == "zero" else means
@@ -99,11 +101,12 @@ def predict(
 
     def at_own_exposure(block: Block, eta: Eta) -> Array:
         obs = block.outcome
+        critical = critical_value(level, estimate.df.by_row(block, chosen if linked else range(len(roles))))
         if averaged:
-            return averaged(block, obs, eta, reach)
+            return averaged(block, obs, eta, critical)
         if not linked:
-            return _of_whole_distribution(estimate, block, obs, eta, reach)
-        each = [_through_link(estimate, block, obs, eta, k, kind == "link", reach) for k in chosen]
+            return _of_whole_distribution(estimate, block, obs, eta, critical)
+        each = [_through_link(estimate, block, obs, eta, k, kind == "link", critical) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
     def of_scene(view: PredictionData) -> pd.DataFrame:
@@ -119,7 +122,7 @@ def predict(
 
 
 def _through_link(
-    estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, reach: float
+    estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, k: int, on_link_scale: bool, critical: PerRow
 ) -> Array:
     """(4, m) for a quantity that depends on predictor k alone."""
     part = estimate.family.parts[k]
@@ -131,22 +134,22 @@ def _through_link(
         divergence_rate = estimate.likelihood.divergence_rate(block)[k]
         error = np.where(divergence_rate == 0, error, np.nan)
     if on_link_scale:
-        low = centre - reach * error
-        high = centre + reach * error
+        low = centre - critical * error
+        high = centre + critical * error
         return np.array(
             [at_limits(estimate, np.where(divergence_rate == 0, centre, divergence_rate * np.inf)), error, low, high]
         )
-    result = from_link_scale(part, centre, error, reach)
+    result = from_link_scale(part, centre, error, critical)
     result[0] = at_limits(estimate, result[0])
     if len(limit.directions):
         result[2:, np.isnan(error)] = np.nan
     return product(result, obs.exposure if part.role == "mean" else None)
 
 
-def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Array:
+def from_link_scale(part: Part, centre: Array, error: Array, critical: PerRow) -> Array:
     """(4, m): the mean with its standard error and its interval, from a predictor and its standard error."""
-    low = centre - reach * error
-    high = centre + reach * error
+    low = centre - critical * error
+    high = centre + critical * error
     if part.link.falls:
         # The mean has no bound where the interval holds zero.
         low, high = np.where(centre * high > 0, high, -0.0), np.where(centre * low > 0, low, 0.0)
@@ -157,13 +160,13 @@ def from_link_scale(part: Part, centre: Array, error: Array, reach: float) -> Ar
     return np.array([value, np.abs(slope) * error, part.link.inverse(low)[0], part.link.inverse(high)[0]])
 
 
-def _of_whole_distribution(estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, reach: float) -> Array:
+def _of_whole_distribution(estimate: FittedModel, block: Block, obs: Outcome, eta: Eta, critical: PerRow) -> Array:
     """(4, m) or (4, levels, m), by the delta method on a scale where the mean has no bounds."""
     family = estimate.family
     jet = family.mean(obs, eta)
     error = at_limits(estimate, np.sqrt(estimate.variance_by_row(block, jets.slopes(jet))))
     mean = at_limits(estimate, np.broadcast_to(jet[()], error.shape))
-    return from_response_scale(family, mean, error, reach)
+    return from_response_scale(family, mean, error, critical)
 
 
 def unbounding_link(family: Family) -> Link:
@@ -172,13 +175,13 @@ def unbounding_link(family: Family) -> Link:
     return LINKS["logit" if high == 1 else "log" if low == 0 else "identity"]
 
 
-def from_response_scale(family: Family, mean: Array, error: Array, reach: float) -> Array:
+def from_response_scale(family: Family, mean: Array, error: Array, critical: PerRow) -> Array:
     """(4, ...): a mean and its standard error, with an interval that stays in the family's range."""
     floor = family.smallest_count
     link = unbounding_link(family)
     centre = link(mean - floor)
     error = np.where(np.isfinite(centre), error, np.nan)
-    spread = reach * error / link.inverse(centre, 1)[1]
+    spread = critical * error / link.inverse(centre, 1)[1]
     return np.array([mean, error, *(floor + link.inverse(centre + side * spread)[0] for side in (-1, 1))])
 
 

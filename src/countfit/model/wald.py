@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.numerics.reference import critical_value, p_value
+from countfit.numerics.reference import Df, critical_value, p_value
 from countfit.numerics.types import Array
 
 COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
@@ -22,7 +22,7 @@ def wald_table(estimates: Array, errors: Array, index: pd.Index, *arguments: Any
 def wald_columns(
     estimates: Array,
     errors: Array,
-    df: float | None,
+    df: Df,
     level: float = 0.95,
     alternative: str = "two-sided",
     exp: bool = False,

@@ -1,21 +1,27 @@
 """The distributions that statistics are referred to. `df` is None where the scale is known."""
 
+from typing import TypeAlias, get_args
+
 import numpy as np
 from scipy import special
 
 from countfit.arguments import require_level
+from countfit.choices import Alternative
 from countfit.errors import require_choice
 from countfit.numerics.types import PerRow
 
-ALTERNATIVES = ("two-sided", "greater", "less")
+ALTERNATIVES = get_args(Alternative)
+
+# The degrees of freedom of t: one number for all statistics, one for each, or None for the normal distribution.
+Df: TypeAlias = PerRow | None
 
 
-def upper_tail(z: PerRow, df: float | None) -> PerRow:
+def upper_tail(z: PerRow, df: Df) -> PerRow:
     """Return the upper tail of the normal distribution, or of Student's t."""
     return special.ndtr(-z) if df is None else special.stdtr(df, -z)
 
 
-def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerRow:
+def p_value(z: PerRow, df: Df, alternative: str = "two-sided") -> PerRow:
     """Return the p-value of a z or t statistic."""
     if alternative == "two-sided":
         return 2 * upper_tail(np.abs(z), df)
@@ -23,10 +29,10 @@ def p_value(z: PerRow, df: float | None, alternative: str = "two-sided") -> PerR
     return upper_tail(z if alternative == "greater" else -z, df)
 
 
-def critical_value(level: float, df: float | None, alternative: str = "two-sided") -> float:
+def critical_value(level: float, df: Df, alternative: str = "two-sided") -> PerRow:
     """Return how many standard errors an interval reaches."""
     outside = (1 - require_level(level)) / (2 if alternative == "two-sided" else 1)
-    return -float(special.ndtri(outside) if df is None else special.stdtrit(df, outside))
+    return -float(special.ndtri(outside)) if df is None else -special.stdtrit(df, outside)
 
 
 def chi_square_tail(value: PerRow, df: float, scale_df: float | None = None, upper: bool = True) -> PerRow:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from countfit.arguments import require_whole
-from countfit.checking.bins import MOST_BINS, _given_cuts
+from countfit.checking.bins import MOST_BINS, given_cuts
 from countfit.errors import OptionError
 from countfit.numerics.types import Array
 from countfit.plots.expressions import AxisVariable
@@ -83,7 +83,7 @@ def binned(x: AxisVariable, freq: Array, bins: BinChoice | None = None, least: i
             raise OptionError(f"{x.name!r} has levels, which are its bins, so it takes no cut points. Leave out bins.")
         return RowGroups(np.where(known, x.values, len(x.levels)).astype(np.intp), len(x.levels))
     if are_cut_points(bins):
-        cuts = _given_cuts(bins, x.kind)
+        cuts = given_cuts(bins, x.kind)
         return RowGroups(np.where(known, np.searchsorted(cuts, x.values), len(cuts) + 1), len(cuts) + 1)
     count = usual_bin_count(freq, least) if bins is None else require_whole("bins", bins, 1)
     if count > MOST_BINS:

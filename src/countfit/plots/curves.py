@@ -103,7 +103,7 @@ def _paths(
     if sample.rows.count != first.rows.count or not np.allclose(sample.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
     variables = Variables(estimate)
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     groups = series[:1] if sample.family.categories else series
     paths = [fitted_path(sample, variables, axis, one.rows, critical) for one in groups]
     return paths * (len(series) // len(groups))

@@ -90,7 +90,14 @@ def _table(estimate: FittedModel, level: float, as_ratios: bool, every: bool, al
             kinds |= {j: kind for j in range(span.start, span.stop) if every or j != intercept}
     chosen = [j for j in kinds if j not in estimate.constants]
     index = labels([estimate.names[j] for j in chosen])
-    table = wald_table(estimate.coefficients[chosen], estimate.errors[chosen], index, estimate.df, level, exp=as_ratios)
+    table = wald_table(
+        estimate.coefficients[chosen],
+        estimate.errors[chosen],
+        index,
+        estimate.df.of_coefficients(chosen),
+        level,
+        exp=as_ratios,
+    )
     return table.assign(kind=[kinds[j] for j in chosen])
 
 

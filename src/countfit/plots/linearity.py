@@ -25,7 +25,7 @@ def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | N
     if family.categories:
         raise OptionError("A multinomial has a predictor for each level, and no one link scale. Use curve().")
     axis = path_axis(sample, x, None)
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     if axis.column.levels is not None:
         raise OptionError(f"{axis.column.name!r} has levels and no slope, so there is no line to check. Use curve().")
     groups = binned(axis.shown, sample.freq, bins, least=7)

@@ -23,7 +23,7 @@ SLOPE_STEP = 1e-3
 
 def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | None, level: float) -> None:
     """Draw a parameter's profile log-likelihood; for a coefficient, with the tests of the value `null`."""
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
     curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)

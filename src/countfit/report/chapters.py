@@ -129,9 +129,9 @@ def _term_tests(estimate: FittedModel) -> list[PageTable]:
     terms = len(model_terms(estimate))
     if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
         return []
-    by_refits = not estimate.options.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
+    by_refits = not estimate.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
     columns = {
-        "statistic": ("chi-square" if estimate.df is None else "F", fixed),
+        "statistic": ("chi-square" if estimate.df.least is None else "F", fixed),
         "df": ("df", "{:,.0f}".format),
         "p_value": ("p", p_text),
     }

@@ -8,10 +8,11 @@ import pandas as pd
 
 from countfit.checking.battery import INFLUENCE_ROWS
 from countfit.checking.collinearity import INFLATED
-from countfit.checking.dispersion import NOTICEABLE, allows_for_dispersion
+from countfit.checking.dispersion import allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.verdict import ALPHA, Check
 from countfit.model.estimate import FittedModel
+from countfit.model.overdispersion import NOTICEABLE
 from countfit.numerals import fixed, p_text
 from countfit.plots import frequencies, linearity, residuals, variance
 from countfit.plots.observations import Observations

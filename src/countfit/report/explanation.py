@@ -142,7 +142,7 @@ class Explainer:
 
 def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
     """The fit in sentences: its overall rate if it has an exposure, each variable's effects, and cautions."""
-    critical = critical_value(level, estimate.df)
+    critical = critical_value(level, estimate.df.least)
     unit = rate_unit(per)
     variables = Variables(estimate, rates=True)
     exposure = variables.exposure

@@ -92,9 +92,11 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
         "pearson": "Pearson's X2 over its degrees of freedom",
         "deviance": "the deviance over its degrees of freedom",
     }
-    scaled = f", at a scale of {scales.get(str(rule), rule)}" if rule != 1 and not options.is_robust else ""
-    yield f"Estimates are by {how}. Standard errors are {options.errors_in_words()}{scaled}."
-    reference = "the normal distribution" if estimate.df is None else f"t on {estimate.df:,} degrees of freedom"
+    scaled = f", at a scale of {scales.get(str(rule), rule)}" if rule != 1 and not estimate.is_robust else ""
+    yield f"Estimates are by {how}. Standard errors are {estimate.estimator.in_words()}{scaled}."
+    reference = (
+        "the normal distribution" if estimate.df.least is None else f"t on {estimate.df.least:,} degrees of freedom"
+    )
     yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
 
 

@@ -79,7 +79,12 @@ def _coefficients(
         names = estimate.names[span]
         as_ratio = exp and part.ratio is not None
         table = wald_table(
-            estimate.coefficients[span], estimate.errors[span], as_index(names), estimate.df, level, exp=as_ratio
+            estimate.coefficients[span],
+            estimate.errors[span],
+            as_index(names),
+            estimate.df.of_coefficients(span),
+            level,
+            exp=as_ratio,
         )
         for name, (value, error, _, p, low, high) in zip(names, table.to_numpy(), strict=True):
             below = {
@@ -135,8 +140,8 @@ def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) ->
     """The sentences that say what the estimates are, if ratios, and what the errors are, if any are robust."""
     if exp:
         yield from _by_fit("Estimates are {}", [_ratios(estimate) for estimate in estimates], names)
-    errors = [estimate.options.errors_in_words() for estimate in estimates]
-    if any(estimate.options.is_robust for estimate in estimates):
+    errors = [estimate.estimator.in_words() for estimate in estimates]
+    if any(estimate.is_robust for estimate in estimates):
         yield from _by_fit("Errors are {}", errors, names)
 
 

@@ -47,7 +47,8 @@ def summarize(estimate: FittedModel, notes: Sequence[Note]) -> Summary:
     title = f"{model}, {family.link.name} link"
     if estimate.latent.groupings:
         sections.append(_random_section(estimate))
-    return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), [n.message for n in notes])
+    messages = [note.message for note in (*estimate.corrections, *notes)]
+    return Summary(title, list(_model(estimate)), sections, list(_statistics(estimate)), messages)
 
 
 def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
@@ -88,8 +89,8 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
 def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     """The table of one part's coefficients, which are those in `span`."""
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
-    table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df)
-    header = ["", "estimate", "std. error", "z" if estimate.df is None else "t", "p"]
+    table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df.of_coefficients(span))
+    header = ["", "estimate", "std. error", "z" if estimate.df.least is None else "t", "p"]
     header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
     with np.errstate(over="ignore"):
         scaled = np.exp(table[[0, 4, 5]]) if part.ratio else table[[0, 4, 5]]
@@ -150,7 +151,7 @@ def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
             f"{fixed(estimate.loglik)} with {counted(estimate.parameter_count, 'parameter')}",
         )
         yield "AIC, BIC", f"{fixed(estimate.aic)}, {fixed(estimate.bic)}"
-    yield "Standard errors", estimate.options.errors_in_words()
+    yield "Standard errors", estimate.estimator.in_words()
 
 
 def _total(value: float) -> str:

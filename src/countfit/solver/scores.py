@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -26,14 +26,22 @@ MOST_TOTALS = 20_000_000
 EXACT_FIT = 1e-9
 
 
+class ClusterProducts(NamedTuple):
+    """The sum of the outer products of the clusters' scores, how many clusters there are, and some of their scores."""
+
+    products: Array
+    clusters: int
+    totals: Array
+
+
 class Scores(Protocol):
     """A fit's scores in its free parameters, as a sandwich needs them."""
 
     def row_products(self, leverage: Leverage | None = None, power: int = 0) -> Array:
         """The sum of the rows' outer products, each over this power of one less its leverage."""
 
-    def cluster_products(self, keys: Sequence[str]) -> tuple[Array, int]:
-        """The sum of the outer products of the totals over each combination of these columns, and how many occur."""
+    def cluster_products(self, keys: Sequence[str], wanted: Array) -> ClusterProducts:
+        """The products over each combination of these columns that occurs, with a row for each `wanted` code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +56,23 @@ class RowScores:
         of_block = partial(_row_products, self.likelihood, self.free, leverage, power)
         return self.likelihood.subspace.gather(self.rows.fold(of_block))
 
-    def cluster_products(self, keys: Sequence[str]) -> tuple[Array, int]:
+    def cluster_products(self, keys: Sequence[str], wanted: Array) -> ClusterProducts:
         subspace = self.likelihood.subspace
         sizes = [len(self.rows.design.groups[key].levels or ()) for key in keys]
         width = subspace.slot_spans[-1].stop
         passes = 1 + min(prod(sizes), self.rows.count) * width // MOST_TOTALS
         products = np.zeros((width, width))
         count = 0
+        chosen = np.zeros((len(wanted), width))
         for share in range(passes):
             of_block = partial(_cluster_totals, self.likelihood, self.free, keys, sizes, passes, share)
             found, totals = self.rows.fold(of_block).merged()
             products += totals @ totals.T
             count += len(found)
-        return subspace.gather(products), count
+            is_wanted = np.isin(found, wanted)
+            chosen[np.searchsorted(wanted, found[is_wanted])] = totals[:, is_wanted].T
+        in_free = np.array([subspace.gather(each) for each in chosen]).reshape(len(wanted), len(subspace))
+        return ClusterProducts(subspace.gather(products), count, in_free)
 
 
 def block_scores(

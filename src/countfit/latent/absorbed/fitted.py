@@ -155,6 +155,11 @@ class Absorbed(Latent):
     def linearized(self, fit: FitState) -> Likelihood:
         return linearized_at(fit.likelihood, self.effects, fit.free, self.slopes)
 
+    def information_without(self, key: str, cluster: int) -> Array | None:
+        finite = self.optimum.finite
+        others = np.flatnonzero(finite.rows.group_codes()[key] != cluster)
+        return self.optimum.information_on(finite.take(others), leverage_weights) if len(others) else None
+
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
         return self.optimum.freed_sums(fit.problem.subspace, self.problem.kept.grouped.shifts, score_terms)[1:]
 

@@ -63,6 +63,10 @@ class AbsorbedOptimum(Optimum):
             self.finite, self.ordinary.subspace, self._complement(self.finite, self.ordinary, self.free, terms)
         )
 
+    def information_on(self, grouped: GroupedRows, terms: Terms) -> Array:
+        """The information that some of the `finite` rows give, allowing for the effects."""
+        return self._eliminated(grouped, self.ordinary, self.free, terms).sums.information
+
     def freed_sums(self, unrestricted: Subspace, shifts: Array | None, terms: Terms) -> Sums:
         """The sums at this point along the directions of a wider subspace, whose columns may need `shifts`."""
         if not self.finite.rows.count:

@@ -40,7 +40,7 @@ from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
 from countfit.solver.scores import Scores
-from countfit.solver.subspace import linear_predictors
+from countfit.solver.subspace import Subspace, linear_predictors
 
 OTHER_GROUPS = 'Use group="new" for a new group, or group="average" for the mean over all groups'
 
@@ -111,6 +111,9 @@ class Random(Latent):
 
     def scores(self, fit: FitState) -> Scores:
         return MarginalScores(self.problem.integral(self.optimum), fit.design)
+
+    def information_columns(self, fit: FitState) -> tuple[Likelihood, Subspace]:
+        return fit.likelihood, fit.leverage.likelihood.subspace
 
     @np.errstate(all="ignore")
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from countfit.latent.random.modes import Grouped
 from countfit.latent.random.quadrature import Quadrature
 from countfit.numerics.types import Array
 from countfit.solver.leverage import Leverage
+from countfit.solver.scores import ClusterProducts
 
 
 def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
@@ -40,11 +41,11 @@ class MarginalScores:
     def row_products(self, leverage: Leverage | None = None, power: int = 0) -> Array:
         raise OptionError("A mixed model's rows aren't independent. Give the outermost grouping as cluster=.")
 
-    def cluster_products(self, keys: Sequence[str]) -> tuple[Array, int]:
+    def cluster_products(self, keys: Sequence[str], wanted: Array) -> ClusterProducts:
         (key,) = keys
         count = len(self.design.groups[key].levels or ())
         totals = cluster_scores(self.integral, key, count)
-        return totals @ totals.T, count
+        return ClusterProducts(totals @ totals.T, count, totals[:, wanted].T)
 
 
 def cluster_scores(integral: Laplace | Quadrature, key: str, count: int) -> Array:

@@ -1,5 +1,6 @@
 """Estimators of the covariance. Each takes any model's bread and scores."""
 
+from countfit.design.spec import Spec
 from countfit.model.covariance.base import Covariance, ModelBased
 from countfit.model.covariance.sandwich import Clustered, Sandwich
 from countfit.model.options import Options
@@ -7,11 +8,11 @@ from countfit.model.options import Options
 __all__ = ["Covariance", "covariance_for"]
 
 
-def covariance_for(options: Options) -> Covariance:
+def covariance_for(options: Options, spec: Spec) -> Covariance:
     """The estimator that the options ask for."""
     if options.cluster is not None:
         names = tuple(given if isinstance(given, str) else "the given groups" for given in options.clusters.values())
-        return Clustered(options.cov or "HC0", names)
+        return Clustered(options.cov or "HC0", names, spec.clusters)
     if options.cov is not None:
         return Sandwich(options.cov)
     penalty = options.settings.penalty

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 from countfit.design.design import Design
 from countfit.latent.state import FitState
@@ -14,7 +13,11 @@ class Covariance(ABC):
     """An estimator of the covariance of a fit's free parameters."""
 
     # Whether it holds where the family's variance doesn't.
-    is_robust: ClassVar[bool] = False
+    is_robust: bool = False
+    # The groupings within which rows may be correlated.
+    keys: tuple[str, ...] = ()
+    # (P,): each coefficient's own degrees of freedom, in place of `df`. NaN marks one that has no standard error.
+    coefficient_df: Array | None = None
 
     @abstractmethod
     def matrix(self, fit: FitState) -> Array:
@@ -28,8 +31,11 @@ class Covariance(ABC):
         """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
         return fit.df_resid if fit.scale_is_estimated else None
 
-    def check(self, design: Design) -> list[Note]:
-        """Refuse a design that can't support this estimator, or return the notes on one that barely does."""
+    def check(self, design: Design) -> None:  # noqa: B027
+        """Refuse a design that can't support this estimator."""
+
+    def cautions(self, design: Design) -> list[Note]:
+        """The notes on a design that barely supports it, for a fit without corrections."""
         return []
 
     def notes(self, fit: FitState) -> list[Note]:
@@ -48,3 +54,29 @@ class ModelBased(Covariance):
 
     def in_words(self) -> str:
         return f"from {self.source}"
+
+
+@dataclass(frozen=True, eq=False)
+class Computed(Covariance):
+    """A covariance that is already at hand, from a correction or a model file, with what describes it."""
+
+    values: Array
+    words: str
+    usual_df: float | None
+    is_robust: bool = False
+    coefficient_df: Array | None = None
+
+    @classmethod
+    def of(cls, fit: FitState, estimator: Covariance) -> "Computed":
+        """What this estimator gives for this fit."""
+        words = estimator.in_words()
+        return cls(estimator.matrix(fit), words, estimator.df(fit), estimator.is_robust, estimator.coefficient_df)
+
+    def matrix(self, fit: FitState) -> Array:
+        return self.values
+
+    def in_words(self) -> str:
+        return self.words
+
+    def df(self, fit: FitState) -> float | None:
+        return self.usual_df

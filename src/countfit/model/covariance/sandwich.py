@@ -1,6 +1,7 @@
 """Sandwich estimators, for independent rows and for clusters: bread, meat, bread."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -61,6 +62,7 @@ class Clustered(Sandwich):
     """The sandwich of the clusters' total scores. Two clusterings combine as in Cameron, Gelbach and Miller (2011)."""
 
     names: tuple[str, ...]
+    keys: tuple[str, ...] = field()
 
     def matrix(self, fit: FitState) -> Array:
         covariance = super().matrix(fit)
@@ -69,48 +71,47 @@ class Clustered(Sandwich):
         return _without_negative_variances(covariance, fit.bread, fit.likelihood.subspace)
 
     def meat(self, fit: FitState) -> Array:
-        scores = fit.scores
-        keys = fit.design.spec.clusters
-
-        def clustered_by(*chosen: str) -> Array:
-            products, count = scores.cluster_products(chosen)
-            return products * (count / (count - 1))
-
-        meat = np.sum([clustered_by(key) for key in keys], axis=0)
-        if len(keys) == 2:
-            meat -= clustered_by(*keys)
+        meat = np.sum([self.meat_of(fit, (key,)) for key in self.keys], axis=0)
+        if len(self.keys) == 2:
+            meat -= self.meat_of(fit, self.keys)
         return np.asarray(meat * self._df_factor(fit, fit.nobs - 1))
+
+    def meat_of(self, fit: FitState, keys: tuple[str, ...]) -> Array:
+        """The term of the G combinations of these groupings, with its factor G / (G - 1)."""
+        products, count, _ = fit.scores.cluster_products(keys, np.zeros(0, np.intp))
+        return products * (count / (count - 1))
 
     def in_words(self) -> str:
         words = f"clustered by {' and '.join(self.names)}"
         return f"{words} (HC1)" if self.kind == "HC1" else words
 
     def df(self, fit: FitState) -> float | None:
-        return min(cluster_counts(fit.design)) - 1
+        return min(cluster_counts(fit.design, self.keys)) - 1
 
-    def check(self, design: Design) -> list[Note]:
-        notes = []
-        for key, count in zip(design.spec.clusters, cluster_counts(design), strict=True):
-            label = design.groups[key].label
+    def check(self, design: Design) -> None:
+        for key, count in zip(self.keys, cluster_counts(design, self.keys), strict=True):
             if count < 2:
+                label = design.groups[key].label
                 raise DataError(f"{label!r} has one value in the rows used, and cluster= needs at least two clusters.")
-            if count < FEW_CLUSTERS:
-                message = (
-                    f"{label!r} has only {count} clusters, so the standard errors are rough, and likely too small."
-                )
-                notes.append(Note("few_clusters", message))
-        return notes
+
+    def cautions(self, design: Design) -> list[Note]:
+        rough = "clusters, so the standard errors are rough, and likely too small."
+        return [
+            Note("few_clusters", f"{design.groups[key].label!r} has only {count} {rough}")
+            for key, count in zip(self.keys, cluster_counts(design, self.keys), strict=True)
+            if count < FEW_CLUSTERS
+        ]
 
     def notes(self, fit: FitState) -> list[Note]:
-        counts = cluster_counts(fit.design)
+        counts = cluster_counts(fit.design, self.keys)
         # Fewer clusters than coefficients always leave directions without variance, and two clusterings negative ones.
         if len(counts) > 1 or counts[0] <= len(fit.free):
             return []
         return _exact_fit_notes(fit, "cluster")
 
 
-def cluster_counts(design: Design) -> list[int]:
-    return [len(design.groups[key].levels or ()) for key in design.spec.clusters]
+def cluster_counts(design: Design, keys: Sequence[str]) -> list[int]:
+    return [len(design.groups[key].levels or ()) for key in keys]
 
 
 def _exact_fit_notes(fit: FitState, unit: str) -> list[Note]:

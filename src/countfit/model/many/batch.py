@@ -34,6 +34,7 @@ BATCHED_OPTIONS = (
     "information",
     "method",
     "encoding",
+    "correct",
 )
 
 
@@ -136,7 +137,7 @@ def _estimates(
         sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
     usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(unrestricted))
     design = likelihood.subspace.design
-    estimator = covariance_for(options)
+    estimator = covariance_for(options, design.spec)
     not_aliased = np.zeros(0, dtype=np.intp), RecessionCone.none(design.size)
     shared: dict[str, object] = {}
     for j, free in zip(np.flatnonzero(usable), at.free[settled[usable]][:, unrestricted], strict=True):

@@ -24,7 +24,7 @@ from countfit.warning import warn
 
 STATISTICS = ("nobs", "df_resid", "loglik", "aic", "bic", "deviance", "scale")
 # Rows that were left out show in nobs, and a guessed encoding is warned of once for all the models.
-UNLISTED = (*REASONS, "encoding")
+UNLISTED = (*REASONS, "encoding", "serial_dates")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,14 @@ class Result:
         values = estimate.coefficients[shown]
         errors = estimate.errors[shown]
         return cls(
-            names, values, errors, estimate.df, numbers, ", ".join(codes), None, (estimate.design, estimate.family)
+            names,
+            values,
+            errors,
+            estimate.df.least,
+            numbers,
+            ", ".join(codes),
+            None,
+            (estimate.design, estimate.family),
         )
 
     def against(self, references: Mapping[str, Any]) -> "Result":

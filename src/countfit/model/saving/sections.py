@@ -13,13 +13,14 @@ from countfit.families import Family
 from countfit.latent.kinds import KINDS, kind_of
 from countfit.model.covariance import covariance_for
 from countfit.model.estimate import FittedModel
+from countfit.model.saving.corrections import read_corrections, read_notes, write_corrections
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
 from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
-SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution"}
+SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution", "corrections"}
 SECTIONS |= {kind.section for kind in KINDS}
 # What a fit would compute from its rows.
 SUMS = ("loglik", "deviance", "null_deviance", "pearson_chi2", "scale")
@@ -40,6 +41,8 @@ def write_sections(estimate: FittedModel, notes: Sequence[Note]) -> dict[str, An
         **write_variables(estimate),
         "solution": write_solution(estimate),
     }
+    if estimate.corrections:
+        sections["corrections"] = write_corrections(estimate)
     if estimate.latent:
         sections[estimate.latent.section] = estimate.latent.write(estimate)
     return sections
@@ -67,20 +70,23 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
     known["joint_covariance"] = read_symmetric(root["solution"]["covariance"], len(free))
     if family.response in ("count", "proportion"):
         known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
+    known |= of_latent
+    if root["corrections"]:
+        known["uncertainty"] = read_corrections(root["corrections"], known["joint_covariance"], design.size)
     estimate = FittedModel(
         formula=root["formula"].text(),
         options=options,
-        estimator=covariance_for(options),
+        requested=covariance_for(options, design.spec),
         likelihood=likelihood,
         free=free,
         aliased=aliased,
         aliases=aliases,
         nobs=statistics["nobs"].whole(1),
         iterations=statistics["iterations"].whole(),
-        notes=tuple(Note(note["code"].text(), note["message"].text()) for note in root["notes"]),
+        notes=read_notes(root["notes"]),
         training=None,
         latent=latent,
-        known=known | of_latent,
+        known=known,
     )
     _check_coefficients(root["coefficients"], estimate)
     return estimate

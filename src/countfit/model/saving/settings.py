@@ -28,7 +28,9 @@ def write_settings(estimate: FittedModel) -> dict[str, Any]:
     family = estimate.family
     options = estimate.options
     described: dict[str, Any] = {"name": family.name, "link": family.link.name}
-    if not isinstance(options.family, str):
+    if options.family is None:
+        described["named"] = False
+    elif not isinstance(options.family, str):
         described["own"] = {"parameters": family.extra, "probe": _probe(family)}
     given = {name: value for name in NAMES if name != "family" and (value := getattr(options, name)) is not None}
     return {"family": described, "options": {name: _kept(value, estimate.rows.count) for name, value in given.items()}}
@@ -46,11 +48,14 @@ def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Optio
     if own is not None and not described["own"]:
         raise OptionError(f"{root.file} names its family ({name[:60]}), so leave out family=.")
     given = {option: _option(option, entry) for option, entry in root["options"].fields().items()}
-    given["family"] = name if own is None else own
+    is_named = not described["named"] or described["named"].flag()
+    given["family"] = own or (name if is_named else None)
+    # A file without this option is from before there were corrections.
+    given.setdefault("correct", False)
     if isinstance(own, type):
         given["link"] = described["link"].text()
     options = Options.of(**given)
-    return options, make_family(options.family, described["link"].text(), options.zero_link, options.theta)
+    return options, make_family(own or name, described["link"].text(), options.zero_link, options.theta)
 
 
 def check_own_family(root: Entry, family: Family) -> None:

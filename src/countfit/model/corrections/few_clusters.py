@@ -1,0 +1,117 @@
+"""The `jackknife` correction: CR3 and Satterthwaite's t, where few clusters or rows carry a coefficient."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.errors import listing
+from countfit.model.corrections.threshold import matters
+from countfit.model.covariance import Covariance
+from countfit.model.covariance.base import Computed
+from countfit.model.covariance.cluster_information import ClusterInformation, Leverages
+from countfit.model.covariance.jackknife import Jackknife, moments
+from countfit.model.estimate import FittedModel
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+# With this many effective clusters for every coefficient, and this many rows for each, no interval widens by 10%.
+ENOUGH_CLUSTERS = 40
+ENOUGH_ROWS = 30
+# Large data are first judged by a sample of at least this many rows, and this many for each coefficient.
+SAMPLED_ROWS = 8_000
+SAMPLED_PER_COEFFICIENT = 300
+# The sample stands for all the rows if it gives every variance to within this factor.
+REPRESENTATIVE = 1.25
+# Above this leverage, it matters that deleting a cluster also moves the absorbed effects that it shares with others.
+DOMINANT = 0.5
+MOST_DOMINANT = 10
+
+
+@np.errstate(all="ignore")
+def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
+    """Each coefficient's own degrees of freedom, and CR3 unless `cov` names another, if the design calls for them."""
+    if not estimator.is_robust:
+        return None
+    positions = np.flatnonzero(np.isfinite(estimate.coefficients) & ~_of_dispersion(estimate))
+    contrasts = estimate.likelihood.subspace.to_free(estimate.design.from_user(np.eye(estimate.design.size)[positions]))
+    # A coefficient that a boundary holds still has no error to correct.
+    is_free = contrasts.any(axis=1)
+    positions = positions[is_free]
+    contrasts = contrasts[is_free]
+    likelihood, profiled = estimate.latent.information_columns(estimate)
+    informations = [ClusterInformation(likelihood, estimate.free, profiled, key) for key in estimator.keys or [None]]
+    if not len(positions) or all(_is_plainly_enough(estimate, each, contrasts) for each in informations):
+        return None
+
+    leverages = [_leverages(estimate, each) for each in informations]
+    found = [moments(each, contrasts) for each in leverages]
+    usual = estimator.df(estimate)
+    df = np.minimum(np.min([each.df for each in found], axis=0), np.inf if usual is None else usual)
+    inflation = np.ones(len(positions))
+    if estimator.keys and estimate.options.cov is None:
+        assert usual is not None
+        inflation = np.max([each.jackknife / each.plain for each in found], axis=0) * usual / (usual + 1)
+        by_key = dict(zip(estimator.keys, leverages, strict=True))
+        labels = tuple(estimate.design.groups[key].label for key in estimator.keys)
+        estimator = Jackknife("HC0", labels, estimator.keys, by_key)
+    if not matters(inflation, df, usual).any():
+        return None
+    coefficient_df = np.full(estimate.design.size, np.inf if usual is None else float(usual))
+    coefficient_df[positions] = df
+    corrected = replace(Computed.of(estimate, estimator), coefficient_df=coefficient_df)
+    return corrected, _note(estimate, corrected, "cluster" if estimator.keys else "row")
+
+
+def _of_dispersion(estimate: FittedModel) -> Array:
+    """(P,): the coefficients of dispersion parameters, which have no part in the hat matrix."""
+    design = estimate.design
+    return np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
+
+
+def _is_plainly_enough(estimate: FittedModel, information: ClusterInformation, contrasts: Array) -> bool:
+    """Whether every coefficient has many effective clusters, which is much quicker to find than the leverages."""
+    rows = estimate.rows
+    size = len(estimate.free)
+    is_few = information.key and len(estimate.design.groups[information.key].levels or ()) < ENOUGH_CLUSTERS
+    if is_few or estimate.nobs < ENOUGH_ROWS * size:
+        return False
+    wanted = max(SAMPLED_ROWS, SAMPLED_PER_COEFFICIENT * size)
+    # A mixed model's columns give a cluster's information only from all of its rows.
+    sample = rows.sample(wanted) if rows.count >= 4 * wanted and not estimate.latent.groupings else rows
+    variances, effective = information.effective_clusters(sample, contrasts)
+    if sample is not rows:
+        of_all = np.einsum("qf,qf->q", contrasts @ estimate.bread[:size, :size], contrasts)
+        if not (np.abs(np.log(variances * sample.count / rows.count / of_all)) < np.log(REPRESENTATIVE)).all():
+            return False
+    return bool((effective >= ENOUGH_CLUSTERS).all())
+
+
+def _leverages(estimate: FittedModel, information: ClusterInformation) -> Leverages:
+    leverages = information.leverages(estimate.rows)
+    if information.key is None:
+        return leverages
+    by_size = np.argsort(-leverages.values)
+    dominant = dict.fromkeys(leverages.clusters[by_size[leverages.values[by_size] > DOMINANT]].tolist())
+    for cluster in list(dominant)[:MOST_DOMINANT]:
+        if (left := estimate.latent.information_without(information.key, cluster)) is not None:
+            leverages = leverages.with_information(cluster, leverages.coroot @ leverages.coroot.T - left)
+    return leverages
+
+
+def _note(estimate: FittedModel, corrected: Computed, unit: str) -> Note:
+    assert corrected.coefficient_df is not None
+    df = corrected.coefficient_df[estimate.shown]
+    names = np.array(estimate.names, dtype=object)[estimate.shown]
+    sentences = []
+    if not np.isnan(df).all():
+        sentences.append(
+            f"Few {unit}s carry some coefficients, so the standard errors are {corrected.in_words()}, and each "
+            f"coefficient's t has its own degrees of freedom, "
+            f"down to {np.nanmin(df):.3g} for {names[np.nanargmin(df)]}."
+        )
+    if np.isnan(df).any():
+        sentences.append(
+            f"There is no standard error for {listing(names[np.isnan(df)])}: a single {unit} decides such an "
+            f"estimate, so nothing shows how it would vary from {unit} to {unit}."
+        )
+    return Note("jackknife", " ".join([*sentences, "correct=False gives the textbook's."]))

@@ -1,0 +1,61 @@
+"""The `robust` correction: sandwich errors where the model's own rest on a variance that nobody stated."""
+
+from countfit.design.rows import Block
+from countfit.families.totals import is_poisson
+from countfit.model.covariance import Covariance
+from countfit.model.covariance.sandwich import FEW_CLUSTERS, Clustered, Sandwich
+from countfit.model.estimate import FittedModel
+from countfit.model.overdispersion import dispersion_ratio, poisson_overdispersion
+from countfit.notes import Note
+from countfit.numerals import size_phrase
+
+# A product within this share of a whole number is one, but for rounding.
+WHOLE = 1e-9
+
+
+def robust(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
+    """A sandwich, if the Poisson variance was only the default and fails, or if the weights are no precisions."""
+    options = estimate.options
+    if estimator.is_robust or options.scale is not None or estimate.latent.groupings:
+        return None
+    if options.family is None:
+        cause = _poisson_failure(estimate)
+        textbook = 'family="poisson"'
+    else:
+        cause = _weights_failure(estimate)
+        textbook = "correct=False"
+    if cause is None or estimate.df_resid <= 0:
+        return None
+    sandwich = Sandwich("HC3")
+    # Rows of an absorbed level are seldom independent, and the effect doesn't take up all that they share.
+    for key, size in estimate.latent.resampled_levels().items():
+        if size >= FEW_CLUSTERS:
+            sandwich = Clustered("HC0", (estimate.design.groups[key].label,), (key,))
+    message = f"{cause}, so the standard errors are {sandwich.in_words()}. {textbook} gives the model's own."
+    return sandwich, Note("robust", message)
+
+
+def _poisson_failure(estimate: FittedModel) -> str | None:
+    if estimate.rows.fold(_is_fractional, max):
+        return "The response isn't a count, and has no Poisson variance"
+    if poisson_overdispersion(estimate) is None:
+        return None
+    return f"The counts vary more than a Poisson's (X2/df is {size_phrase(dispersion_ratio(estimate))})"
+
+
+def _weights_failure(estimate: FittedModel) -> str | None:
+    family = estimate.family
+    if estimate.options.weights is None or family.support != "counts" or is_poisson(family):
+        return None
+    return f"In the {family.name} family a weight is no precision (give counts of rows as freq=)"
+
+
+def _is_fractional(block: Block) -> bool:
+    """Whether some response isn't whole. A rate whose weight is its exposure stands for a count."""
+    obs = block.outcome
+    if (obs.y == obs.y.round()).all():
+        return False
+    if obs.weight is None:
+        return True
+    totals = obs.y * obs.weight
+    return bool((abs(totals - totals.round()) > WHOLE * (1 + totals)).any())
