@@ -16,7 +16,7 @@ import countfit as cf
 from countfit import choices as words
 from countfit.api.keywords import ChangedOptions
 from countfit.cli import main
-from countfit.families import FAMILIES
+from countfit.families import ALL_FAMILIES
 from countfit.families.links import LINKS
 from countfit.model.options import Options
 from tests.public import CALLS, CLASSES, MEMBERS, choices, is_ours, parameters
@@ -131,7 +131,7 @@ def test_a_misspelt_option_gets_a_suggestion(call):
 
 
 def test_the_typed_names_are_those_that_exist():
-    assert set(get_args(words.FamilyName)) == set(FAMILIES)
+    assert set(get_args(words.FamilyName)) == set(ALL_FAMILIES)
     assert set(get_args(words.LinkName)) == set(LINKS)
     assert list(get_args(words.DatasetName)) == cf.datasets.names()
 

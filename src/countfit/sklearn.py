@@ -117,7 +117,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         >>> CountRegressor().fit([[0], [0], [1], [1]], [1, 3, 5, 7]).coef_.round(3).tolist()
         [1.099]
         """
-        if make_family(self.family).response == "category":
+        if make_family(self.family).support == "nominal":
             raise OptionError("A regressor predicts one number for each row. For a multinomial, use cf.fit.")
         formula, table = self._model_of_matrix(X, y) if self.formula is None else self._model_of_table(X, y)
         settings = {name: getattr(self, name) for name in ("family", "link", "zero_link", "theta", "penalty")}
@@ -194,7 +194,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         mu = self.predict(X, exposure)
         y = np.ravel(check_array(y, ensure_2d=False, dtype=np.float64))
         check_consistent_length(mu, y, sample_weight)
-        if self.fit_._estimate.family.response != "count":
+        if self.fit_._estimate.family.support != "counts":
             return float(r2_score(y, mu, sample_weight=sample_weight))
         if (y < 0).any():
             raise DataError("y is negative in some rows, and a count can't be.")
@@ -220,7 +220,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         if fit := state.get("fit_"):
             sections = fit.sections if isinstance(fit, SavedFit) else plain(write_sections(fit._estimate, fit.notes))
             family = fit._estimate.options.family
-            state["fit_"] = (sections, None if isinstance(family, str) else family)
+            state["fit_"] = (sections, None if isinstance(family, str | None) else family)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

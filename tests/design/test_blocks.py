@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from countfit.data.inputs import as_table
 from countfit.design.matrix import Matrix
-from countfit.design.memory import MemoryRows
 from countfit.design.prepare import training_rows
+from countfit.design.rows import MemoryRows
 from countfit.families import make_family
 from countfit.model.options import Options
 from countfit.model.specify import specify

@@ -90,8 +90,8 @@ def test_blocks_and_missing_rows_change_nothing(table, monkeypatch):
     formula, holed = "y ~ poly(x, 2) + cut(z, c(-Inf, 0, Inf)) + g + factor(n) | x", table.copy()
     holed.loc[::7, "x"] = np.nan
     whole = cf.fit(formula, holed.dropna(), "zip")
-    monkeypatch.setattr("countfit.design.memory.UNTHREADED_CELLS", 0)
-    monkeypatch.setattr("countfit.design.memory.BLOCK_ROWS", (40, 40))
+    monkeypatch.setattr("countfit.design.rows.UNTHREADED_CELLS", 0)
+    monkeypatch.setattr("countfit.design.rows.BLOCK_ROWS", (40, 40))
     pieces = cf.fit(formula, holed, "zip")
     pd.testing.assert_frame_equal(pieces.effects(), whole.effects(), rtol=1e-5)
     pd.testing.assert_frame_equal(pieces.means("z"), whole.means("z"), rtol=1e-5)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import countfit as cf
-from countfit.design import memory
+from countfit.design import rows as design_rows
 from countfit.families import ALL_FAMILIES, FAMILIES, Outcome, make_family
 
 SETTINGS = [(name, link, None) for name, (base, _) in FAMILIES.items() for link in base.links if "quasi" not in name]
@@ -167,7 +167,7 @@ def test_blocks_codes_and_row_order_dont_matter(name, monkeypatch):
     data = table_for(name)
     whole = cf.fit("y ~ x * g", data, name)
     for setting, value in {"UNTHREADED_CELLS": 0, "BLOCK_ROWS": (70, 70), "KEPT_CELLS": 0}.items():
-        monkeypatch.setattr(memory, setting, value)
+        monkeypatch.setattr(design_rows, setting, value)
     monkeypatch.setattr("countfit.design.design._codes_pay", lambda pieces, rows: True)
     pieces = cf.fit("y ~ x * g", data.sort_values("y"), name)
     assert_same_fit(whole, pieces)

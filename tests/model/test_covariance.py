@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 import countfit as cf
-from countfit.design import design, memory
+from countfit.design import design
+from countfit.design import rows as design_rows
 from countfit.solver import scores
 from tests.reference import from_r, public_data
 
@@ -40,8 +41,8 @@ def test_blocks_passes_and_coded_factors_change_nothing(epil, monkeypatch, kind)
         return cf.fit("y ~ lbase * C(subject %% 3)", epil, "negbin", **OPTIONS[kind]).se
 
     whole = errors()
-    monkeypatch.setattr(memory, "UNTHREADED_CELLS", 0)
-    monkeypatch.setattr(memory, "BLOCK_ROWS", (30, 30))
+    monkeypatch.setattr(design_rows, "UNTHREADED_CELLS", 0)
+    monkeypatch.setattr(design_rows, "BLOCK_ROWS", (30, 30))
     monkeypatch.setattr(design, "_codes_pay", lambda pieces, count: True)
     monkeypatch.setattr(scores, "MOST_TOTALS", 500)
     np.testing.assert_allclose(errors(), whole, rtol=1e-6)

@@ -50,7 +50,7 @@ def test_mistakes_are_named(new, arguments, error, mentions):
 @pytest.fixture(scope="module", params=FAMILIES)
 def fit(request):
     name, data = request.param, ARTICLES.iloc[::6]
-    y = {"proportion": data.art > 1, "category": data.art.clip(upper=2)}.get(FAMILIES[name][0].response, data.art)
+    y = {"trials": data.art > 1, "nominal": data.art.clip(upper=2)}.get(FAMILIES[name][0].support, data.art)
     return cf.fit("art ~ ment + fem", data.assign(art=y + 1 if name.startswith(("trunc", "gamma")) else y), name)
 
 

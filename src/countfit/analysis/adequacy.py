@@ -5,7 +5,7 @@ from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.zeros import zero_ratio, zeros_phrase
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import dispersion_ratio
 from countfit.numerals import UpperBound, p_phrase, size_phrase
 
@@ -30,13 +30,13 @@ def faults(estimate: FittedModel) -> dict[str, str]:
 def applicable(estimate: FittedModel) -> list[str]:
     """The names of the checks that have a meaning for this fit."""
     family = estimate.family
-    if family.response in ("real", "category") or estimate.scale_is_estimated or estimate.df_resid <= 0:
+    if family.support not in ("counts", "trials") or estimate.scale_is_estimated or estimate.df_resid <= 0:
         return []
     counts = counts_of(estimate)
     # Neither all zeros nor single trials have a variance to check.
-    if is_biased(estimate) or counts.largest <= (1 if family.response == "proportion" else 0):
+    if is_biased(estimate) or counts.largest <= (1 if family.support == "trials" else 0):
         return []
-    if family.response != "count" or counts.has_fractions:
+    if family.support != "counts" or counts.has_fractions:
         return ["dispersion"]
     checks = ["dispersion"]
     if not (family.has_zero_part or family.smallest_count):

@@ -10,10 +10,9 @@ from countfit.checking.reference import Reference
 from countfit.checking.terms import PEARSON, counts_of, totals
 from countfit.checking.verdict import ALPHA
 from countfit.families import FAMILIES, Family, make_family
-from countfit.families.totals import is_mean_only
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import DEFAULT_FAMILY, Options
 from countfit.model.overdispersion import dispersion_ratio
 
@@ -61,7 +60,7 @@ def one_part(formula: str) -> str:
 def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
     first = baseline.family
-    related = [family for family in map(make_family, FAMILIES) if family.response == first.response]
+    related = [family for family in map(make_family, FAMILIES) if family.support == first.support]
     found = _moment_models(one_part(formula), baseline, [family for family in related if family.quasi])
     if response.kind == "proportion":
         return (found if counts_of(baseline).largest > 1 else []), {}
@@ -69,7 +68,7 @@ def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[
         return found, {"count distributions": "the response has fractions"}
     if baseline.df_resid <= 0 or not response.largest:
         return [], {"other families": "Poisson fits every row exactly, so nothing could tell them apart"}
-    families = sorted(filterfalse(is_mean_only, related), key=_complexity)
+    families = sorted((each for each in related if not each.is_mean_only), key=_complexity)
     skipped: dict[str, str] = {}
     for has_trait, causes in _ruled_out(baseline, response):
         families = list(filterfalse(has_trait, families))
@@ -158,7 +157,7 @@ def _moment_models(formula: str, baseline: FittedModel, quasi: Sequence[Family])
         return []
     options = baseline.options
     found = [Candidate(family.name, family.name, formula) for family in quasi]
-    if options.absorbed and not options.is_robust and baseline.family.response == "count":
+    if options.absorbed and not options.is_robust and baseline.family.support == "counts":
         changes = {"cluster": options.absorbed[0]}
         found.insert(
             0,

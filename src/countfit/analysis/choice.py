@@ -9,8 +9,7 @@ from countfit.analysis.adequacy import faults
 from countfit.analysis.response import Response
 from countfit.checking.terms import counts_of
 from countfit.errors import ConvergenceError, OptionError
-from countfit.families.totals import is_mean_only
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 
 # Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.
 TIED = 2.0
@@ -61,7 +60,7 @@ def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float],
     if not preferred:
         return Choice([*corrected, baseline][0], bool(corrected), scores, found, barred)
     closest = min(preferred, key=scores.__getitem__)
-    if corrected and is_mean_only(estimates[closest].family) and "dispersion" in found[closest]:
+    if corrected and estimates[closest].family.is_mean_only and "dispersion" in found[closest]:
         # Where no other distribution could be used, a right mean and right errors are all that can be asked.
         return Choice(corrected[0], len(scores) == 1, scores, found, barred)
     return Choice(closest, False, scores, found, barred)
@@ -88,7 +87,7 @@ def _only_corrects_errors(estimate: FittedModel, baseline: FittedModel) -> bool:
 
 
 def _has_fractions(estimate: FittedModel) -> bool:
-    return estimate.family.response == "count" and counts_of(estimate).has_fractions
+    return estimate.family.support == "counts" and counts_of(estimate).has_fractions
 
 
 def _faults(estimate: FittedModel) -> dict[str, str]:

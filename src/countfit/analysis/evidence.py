@@ -35,7 +35,7 @@ def comparison(fits: Mapping[str, Fit], choice: Choice) -> pd.DataFrame:
     rows = {}
     for name, fit in fits.items():
         estimate = fit._estimate
-        has_zeros = estimate.family.response == "count" and not estimate.family.quasi
+        has_zeros = estimate.family.support == "counts" and not estimate.family.quasi
         rows[name] = {
             "family": fit.family,
             "parameters": estimate.parameter_count,
@@ -145,7 +145,7 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
     options = best._estimate.options
     if options.clusters:
         yield "The comparison and the checks take the rows as independent; only the standard errors allow for clusters."
-    if options.weights is not None and best._estimate.family.response == "count":
+    if options.weights is not None and best._estimate.family.support == "counts":
         yield (
             "The comparison and the checks take the weights as precisions, so their size matters. With survey "
             f"weights, scale them to a mean of one, and give {robust_option(best._estimate, 'HC0')}."

@@ -12,7 +12,7 @@ from countfit.design.sums import sum_jet
 from countfit.families import Eta, Family
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import Options
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet

@@ -11,10 +11,10 @@ import numpy as np
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.choice import OUTCLASSED
 from countfit.analysis.trials import tried
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
 from countfit.families import make_family
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import DEFAULT_FAMILY, Options
 from countfit.model.specify import by_column
@@ -29,7 +29,7 @@ def screened(
 ) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates to fit to all the rows, and why each other isn't."""
     size = max(SAMPLED_ROWS, 50 * baseline.design.size)
-    if baseline.rows.count < 3 * size or options.absorbed or baseline.family.response != "count":
+    if baseline.rows.count < 3 * size or options.absorbed or baseline.family.support != "counts":
         return list(candidates), {}
     rows = _sample(baseline, size)
     table = rows.used_table()

@@ -7,7 +7,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import counted
 from countfit.families.outcome import product
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
@@ -63,7 +63,7 @@ def describe(estimate: FittedModel) -> Response:
     (first, second, zeros), ends = estimate.rows.fold(of_block, lambda a, b: (a[0] + b[0], np.maximum(a[1], b[1])))
     n = estimate.nobs
     node = estimate.design.spec.response
-    kind = estimate.family.response
+    kind = {"counts": "count", "trials": "proportion", "nominal": "category"}.get(estimate.family.support, "real")
     assert node is not None
     if kind == "count" and estimate.has_note("noninteger"):
         kind = "amount"

@@ -16,7 +16,7 @@ from countfit.analysis.response import Response
 from countfit.api.fit import Fit
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

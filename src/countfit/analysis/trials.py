@@ -7,7 +7,7 @@ from typing import Any
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.gain import gains_nothing
 from countfit.errors import CountfitError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.progress import tracked

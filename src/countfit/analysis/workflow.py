@@ -24,7 +24,7 @@ from countfit.families import make_family
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import parse
 from countfit.formula.terms import split
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import INPUTS, Options
 from countfit.model.specify import wanted_names
@@ -105,10 +105,10 @@ def _baseline(formula: str, source: Table, options: Options, families: Sequence[
     def fitted(family: FamilyLike) -> FittedModel:
         return fit_model(one_part(formula), source, Candidate("", family, "").options(options))
 
-    kinds = {make_family(family).response for family in families}
+    kinds = {"real" if each.is_continuous else each.support for each in map(make_family, families)}
     if len(kinds) > 1:
         raise OptionError("These families are for different kinds of response, so their likelihoods can't be compared.")
-    if kinds - {"count"}:
+    if kinds - {"counts"}:
         return fitted(families[0])
     if families:
         return fitted("poisson")

@@ -11,7 +11,7 @@ from countfit.errors import OptionError
 from countfit.inference import compare as comparing
 from countfit.inference.result import Test
 from countfit.inference.vuong import vuong as vuong_test
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.report import side_by_side as table
 from countfit.report.publication import PublicationTable
 

@@ -10,7 +10,7 @@ from countfit.data.inputs import as_data
 from countfit.errors import DataError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.model.arrays import as_arrays
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.saving.document import Entry, read_document, write_document
 from countfit.model.saving.sections import may_be_another_maximum, read_sections, require_same_fit

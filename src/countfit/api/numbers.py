@@ -3,7 +3,7 @@
 import pandas as pd
 
 from countfit.model import predict
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.iterations import trace
 from countfit.model.wald import labels
 from countfit.notes import Note

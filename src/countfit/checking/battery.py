@@ -12,9 +12,9 @@ from countfit.checking.influence import influence
 from countfit.checking.reference import Reference
 from countfit.checking.verdict import Check
 from countfit.checking.zeros import zero_inflation
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 
 # Past these, one row seldom matters, and a reference by refitting takes too long to be unasked for.
 INFLUENCE_ROWS = 50_000

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor, as_column, as_numbers, from_numbers
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 MOST_BINS = 200

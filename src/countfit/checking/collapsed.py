@@ -18,10 +18,10 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
-from countfit.families.totals import as_totals, is_mean_only
+from countfit.families.totals import as_totals
 from countfit.inference.calibration import single_rows
 from countfit.model import Likelihood
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.special import half_deviance
 from countfit.numerics.tails import NO_TEST, Tails, chi_square
@@ -99,7 +99,7 @@ def _bin_totals(estimate: FittedModel, bins: Bins) -> BinTotals:
         ones = np.ones((max(len(family.categories), 1), len(block)))
         size = product(ones, obs.multiplier)
         # A weight that only multiplies a count's term enters its variance twice.
-        variance = product(size * family.variance(obs, eta), None if family.response == "real" else obs.weight)
+        variance = product(size * family.variance(obs, eta), None if family.is_continuous else obs.weight)
         each = [product(ones, obs.freq), size, size * family.observed(obs), size * family.mean(obs, eta)[()], variance]
         return np.array([[np.bincount(own, level, count) for level in values] for values in each])
 
@@ -108,7 +108,7 @@ def _bin_totals(estimate: FittedModel, bins: Bins) -> BinTotals:
 
 def _variances(family: Family, cells: BinTotals) -> Array:
     """The variance of each total. A binomial's bin is taken to have one probability, as in the Hosmer-Lemeshow test."""
-    if family.response != "proportion":
+    if family.support != "trials":
         return cells.variance
     return cells.fitted * (1 - cells.fitted / np.maximum(cells.size, TINY))
 
@@ -121,10 +121,10 @@ def _statistics(family: Family, cells: BinTotals) -> Array:
     gap = observed - fitted
     pearson = deviance = gap * gap / variances
     with np.errstate(all="ignore"):
-        if family.response == "proportion":
+        if family.support == "trials":
             failures = np.maximum(size - observed, 0.0)
             deviance = 2 * (half_deviance(observed, fitted, gap) + half_deviance(failures, size - fitted, -gap))
-        elif family.response != "real":
+        elif not family.is_continuous:
             # The Poisson deviance of the totals, over the factor by which their variance is larger.
             deviance = 2 * half_deviance(observed, fitted, gap) * (fitted / variances)
     return np.array([deviance.sum(), pearson.sum()])
@@ -165,8 +165,8 @@ def _calibrated(
 def _is_sparse(family: Family, cells: BinTotals) -> bool:
     """Whether the bins are too sparse for chi-square, by Cochran's rule on the events that each total is worth."""
     live = cells.variance > AT_LIMIT
-    worth = cells.variance[live] if is_mean_only(family) else cells.fitted[live] ** 2 / cells.variance[live]
-    return family.response != "real" and bool((worth < 1).any() or (worth < 5).mean() > 0.2)
+    worth = cells.variance[live] if family.is_mean_only else cells.fitted[live] ** 2 / cells.variance[live]
+    return not family.is_continuous and bool((worth < 1).any() or (worth < 5).mean() > 0.2)
 
 
 def _eigenvalues(estimate: FittedModel, bins: Bins, cells: BinTotals) -> Array:

@@ -6,7 +6,7 @@ import pandas as pd
 from countfit.checking.tolerances import TINY
 from countfit.checking.verdict import Check, label_phrase
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.wald import labels
 from countfit.numerals import size_phrase
 from countfit.numerics.linear import generalized_inverse

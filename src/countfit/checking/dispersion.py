@@ -14,7 +14,7 @@ from countfit.families import Eta, Family, negbin_form
 from countfit.families.outcome import product
 from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, is_poisson, total
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.overdispersion import NOTICEABLE, dispersion_ratio, poisson_overdispersion
 from countfit.notes import Note
@@ -93,7 +93,7 @@ def _is_plainly_overdispersed(estimate: FittedModel) -> bool:
         obs = as_totals(family, block.outcome)
         excess = pearson_residuals(family, replace(obs, weight=None), eta) ** 2 - 1
         # Responses that are all or nothing say nothing of their dispersion.
-        informative = (obs.y > 0) & (obs.y < 1) if family.response == "proportion" else obs.y > 1
+        informative = (obs.y > 0) & (obs.y < 1) if family.support == "trials" else obs.y > 1
         return total(np.array([excess, product(excess * excess, obs.weight), 1.0 * informative]), obs)
 
     excess, squares, informative = estimate.fold(of_block)
@@ -102,7 +102,7 @@ def _is_plainly_overdispersed(estimate: FittedModel) -> bool:
 
 def _wider_form(family: Family) -> str | None:
     """The name of the family that adds a dispersion to this one, if there is one."""
-    return negbin_form(family) or ("quasibinomial" if family.response == "proportion" else None)
+    return negbin_form(family) or ("quasibinomial" if family.support == "trials" else None)
 
 
 def _remedy(estimate: FittedModel, other: str | None) -> str:
@@ -168,9 +168,9 @@ def _require_meaning(estimate: FittedModel) -> None:
     """Raise unless the fit's response can be overdispersed."""
     family = estimate.family
     require_variation(estimate)
-    if family.response == "real":
+    if family.is_continuous:
         raise OptionError(f"The {family.name} family estimates its variance freely. See fit.scale, and the residuals.")
-    if family.categories or (family.response == "proportion" and counts_of(estimate).largest <= 1):
+    if family.categories or (family.support == "trials" and counts_of(estimate).largest <= 1):
         raise OptionError(
             "A single categorical response can't be overdispersed, since its mean fixes its variance. "
             'Test the mean with gof(by="fitted").'

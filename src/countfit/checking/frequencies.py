@@ -8,7 +8,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families import Eta
 from countfit.families.totals import total
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.tails import chi_square
 from countfit.numerics.types import Array
 

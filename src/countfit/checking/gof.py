@@ -9,7 +9,7 @@ from countfit.checking.reference import Reference, chi_square_holds
 from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
 from countfit.checking.verdict import ALPHA, Check
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.tails import NO_TEST, Tails, chi_square
 
@@ -77,7 +77,7 @@ def _obstacle(estimate: FittedModel) -> str:
         return "No test: the model has as many coefficients as rows, and fits them exactly."
     if estimate.scale_is_estimated:
         return f"No test: the scale is estimated from these same statistics, so they always agree with it. {COLLAPSE}"
-    if estimate.family.response == "real":
+    if estimate.family.is_continuous:
         return ""
     if estimate.family.categories or counts_of(estimate).largest <= 1:
         kind = "one response in each row" if estimate.family.categories else "responses of only 0 and 1"
@@ -103,12 +103,12 @@ def _tails(estimate: FittedModel, reference: Reference, name: str, value: float 
 
 
 def _has_distribution(estimate: FittedModel) -> bool:
-    return estimate.scale == 1 and estimate.family.response != "real" and not counts_of(estimate).has_fractions
+    return estimate.scale == 1 and not estimate.family.is_continuous and not counts_of(estimate).has_fractions
 
 
 def _is_nearly_normal(estimate: FittedModel) -> bool:
     """Whether the rows are so nearly normal that chi-square is a good reference."""
-    if estimate.family.response == "real":
+    if estimate.family.is_continuous:
         return estimate.family.mean_range[0] < 0
     return chi_square_holds(estimate, estimate.scale)
 

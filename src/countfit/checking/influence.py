@@ -14,7 +14,7 @@ from countfit.families.outcome import product
 from countfit.families.residuals import flushed
 from countfit.model import Leverage
 from countfit.model.distribution import MOST_CELLS
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics import jets

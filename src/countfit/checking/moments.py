@@ -22,7 +22,7 @@ from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, total
 from countfit.model import Likelihood
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import IGNORED_CHANCE
 from countfit.numerics import jets, linear
 from countfit.numerics.jets import Jet
@@ -64,7 +64,7 @@ class Outcomes:
         trials = 1.0 if obs.trials is None else obs.trials
         for count, probability in enumerate(islice(family.probabilities(obs, eta), self.listed)):
             if probability.max() > SKIPPED_CHANCE:
-                y = np.minimum(count / trials, 1.0) if family.response == "proportion" else count
+                y = np.minimum(count / trials, 1.0) if family.support == "trials" else count
                 yield obs.with_y(y), np.broadcast_to(probability, left.shape), False
             left = left - probability
             if not left.max() > REMAINING_CHANCE:
@@ -215,7 +215,7 @@ def _on_grid(estimate: FittedModel) -> tuple[Outcome, Eta] | None:
     """
     family = estimate.family
     further = estimate.fold(lambda block, eta: eta[1:], lambda first, _: first, estimate.rows.sample(2))
-    if family.response != "count" or any(map(np.ndim, further)):
+    if family.support != "counts" or any(map(np.ndim, further)):
         return None
 
     def of_block(block: Block, eta: Eta) -> Array:

@@ -22,8 +22,8 @@ from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.residuals import pearson_residuals
-from countfit.families.totals import as_totals, is_mean_only
-from countfit.model.estimate import FittedModel
+from countfit.families.totals import as_totals
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import mean_of
 from countfit.notes import Note
 from countfit.numerals import size_phrase
@@ -36,7 +36,7 @@ NOTICEABLE_SHIFT = 0.5
 
 def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple[Check, FittedModel]:
     """The goodness-of-fit test on the collapsed data, and the model fitted to them."""
-    if not is_mean_only(estimate.family) or estimate.has_latent_effects:
+    if not estimate.family.is_mean_only or estimate.has_latent_effects:
         raise OptionError(
             "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
             "or absorbed effects. Leave it out, to sum the fit's own values."
@@ -93,7 +93,7 @@ def _without_collapsing_error(pooled: Pooled) -> tuple[FittedModel, float]:
     lowest, highest = family.link.far
     adjusted = pooled.fit_with_offset(np.nan_to_num(family.link(rates), neginf=lowest, posinf=highest))
     varies = variance > AT_LIMIT
-    if family.response != "proportion" or not varies.any():
+    if family.support != "trials" or not varies.any():
         return adjusted, 1.0
     return adjusted, float(1 / np.mean(variance[varies] / (fitted * (1 - rates))[varies]))
 

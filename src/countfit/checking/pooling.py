@@ -10,13 +10,12 @@ import pandas as pd
 from countfit.checking.bins import Bins
 from countfit.data.columns import Factor, as_numbers, from_numbers
 from countfit.data.inputs import as_table
-from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
 from countfit.formula.syntax import Node, column_node, quoted
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_rows
 from countfit.model.options import INPUTS
 from countfit.model.specify import specify
@@ -77,7 +76,7 @@ class Pooled:
     def sizes(self) -> Array:
         """The total exposure, or a binomial's total trials, in each cell."""
         obs = as_totals(self.estimate.family, self.rows.outcome())
-        if self.estimate.family.response == "proportion":
+        if self.estimate.family.support == "trials":
             return self.total(obs.trials)
         offset = np.exp(self.rows.collect(_offset)) if self._offset_is_exposure else None
         return self.total(product(offset, obs.exposure))
@@ -109,7 +108,7 @@ class Pooled:
         events = self.events
         sizes = self.sizes
         inputs = {}
-        if family.response == "proportion":
+        if family.support == "trials":
             response = f"cbind({added('successes', events)}, {added('failures', np.maximum(sizes - events, 0.0))})"
         else:
             count_name, size_name = self._count_names()
@@ -129,7 +128,7 @@ class Pooled:
     def _offset_is_exposure(self) -> bool:
         """Whether an offset multiplies a count's mean, so that it is summed as an exposure is, and not averaged."""
         family = self.estimate.family
-        return bool(self.estimate.design.spec.offsets["mean"]) and family.link.multiplies and family.response == "count"
+        return bool(self.estimate.design.spec.offsets["mean"]) and family.link.multiplies and family.support == "counts"
 
     def _is_predictor(self, name: str) -> bool:
         return any(name in node.names for node in self.estimate.design.spec.variables.values())

@@ -26,7 +26,7 @@ def quantile_residuals(family: Family, obs: Outcome, eta: Eta, jitter: Array, sc
 
     `jitter` is uniform, and places each row within the step that the distribution function takes at its count.
     """
-    if family.response == "real":
+    if family.is_continuous:
         return _continuous(family, obs, eta, scale)
     counts = product(obs.y, obs.trials)
     if fractional(counts).any():
@@ -81,7 +81,7 @@ def _log_tail(
     log_beyond = np.log(beyond)
     if (lost := (beyond < UNDERFLOW) & (log_own < np.log(UNDERFLOW) + 40)).any() and not family.categories:
         neighbour = obs.y + step
-        largest = 1 + PROPORTION_ROUNDING if family.response == "proportion" else np.inf
+        largest = 1 + PROPORTION_ROUNDING if family.support == "trials" else np.inf
         exists = (neighbour > -PROPORTION_ROUNDING) & (neighbour < largest)
         log_next = family.loglik(obs.with_y(np.where(exists, np.abs(neighbour), obs.y)), eta)
         series = log_next - np.log1p(-np.exp(log_next - log_own))

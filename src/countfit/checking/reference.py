@@ -6,9 +6,8 @@ from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembered, totals
 from countfit.errors import OptionError, require_choice
-from countfit.families.totals import is_mean_only
 from countfit.inference.calibration import rank_p_value, require_refits
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.tails import Cumulants, Tails, chi_square
 from countfit.numerics.types import Array
 
@@ -106,7 +105,7 @@ def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
 
     Within these bounds, a test at 5% rejects a true model no more than about 6% of the time.
     """
-    if not is_mean_only(estimate.family) or estimate.has_latent_effects:
+    if not estimate.family.is_mean_only or estimate.has_latent_effects:
         return False
     smallness = scale * counts_of(estimate).smallness
     return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs
@@ -114,7 +113,7 @@ def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
 
 def require_variation(estimate: FittedModel) -> None:
     """Raise if the response is always zero, or if the model leaves no residual degrees of freedom."""
-    if estimate.family.response == "count" and not counts_of(estimate).largest:
+    if estimate.family.support == "counts" and not counts_of(estimate).largest:
         raise OptionError("The response is zero in every row, so there is nothing to check.")
     if estimate.df_resid <= 0:
         raise OptionError("The model has as many coefficients as rows, so nothing is left to check. Take out terms.")

@@ -13,15 +13,14 @@ from countfit.arguments import generator
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.tolerances import FITTED_EXACTLY
 from countfit.checking.verdict import Check, CheckedRows, label_phrase
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.families.residuals import flushed, pearson_residuals
 from countfit.families.totals import as_totals
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import mean_of, per_row
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
@@ -121,7 +120,7 @@ def _verdict(estimate: FittedModel, kind: str, standardized: bool, values: Array
     if standardized:
         title = f"standardized {title}"
     verdict = f"Of the {title} residuals, {largest}"
-    if estimate.family.response != "real" and not (estimate.family.quasi or estimate.has_note("noninteger")):
+    if not estimate.family.is_continuous and not (estimate.family.quasi or estimate.has_note("noninteger")):
         verdict += ' Only kind="quantile" is normal for small counts.'
     return verdict
 
@@ -135,7 +134,7 @@ def _unstandardized(estimate: FittedModel, kind: str, block: Block, eta: Eta) ->
     if kind == "working":
         mean = family.mean(obs, eta)
         gap = obs.y - mean[()]
-        if family.response == "proportion" and obs.exposure is None:
+        if family.support == "trials" and obs.exposure is None:
             # 1 - mu rounds to zero long before its ratio to the slope does.
             gap = np.where(obs.y == 1, np.exp(family.link.log_odds_parts(eta[0], 1)[1][0]), gap)
         return np.asarray(gap / mean[(0,)])

@@ -14,7 +14,7 @@ from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import fractional, product
 from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, total
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
@@ -112,6 +112,6 @@ def _counts(family: Family, block: Block, eta: Eta) -> Counts:
     """The kind of counts in one block. A binomial's `largest` is its most trials."""
     obs = as_totals(family, block.outcome)
     counts = product(obs.y, obs.trials)
-    possible = counts if family.response == "count" else product(np.ones(len(block)), obs.trials)
+    possible = counts if family.support == "counts" else product(np.ones(len(block)), obs.trials)
     smallness = total(1 / np.maximum(count_variance(family, obs, eta), AT_LIMIT), obs)
     return Counts(float(possible.max(initial=0.0)), bool(fractional(counts).any()), float(smallness))

@@ -13,7 +13,7 @@ from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals, is_poisson, total
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.tails import NO_TEST, Tails, chi_square
 from countfit.numerics.types import Array
@@ -80,7 +80,7 @@ def _require_meaning(estimate: FittedModel) -> None:
     family = estimate.family
     require_variation(estimate)
     require_distribution(estimate, "a test of the zeros")
-    if family.response in ("real", "category") or (family.response != "count" and counts_of(estimate).largest <= 1):
+    if family.support not in ("counts", "trials") or (family.support != "counts" and counts_of(estimate).largest <= 1):
         raise OptionError(f"Zero inflation concerns counts, which this {family.name} fit lacks. Use gof(by=...).")
     if family.smallest_count:
         raise OptionError(f"In the {family.name} family a zero can't occur. With zeros, fit a hurdle family.")
@@ -105,7 +105,7 @@ def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails) -> str
             remedy = " Zero-inflated families take random effects, but not absorb=; cluster= allows for the zeros."
         elif is_poisson(estimate.family):
             remedy = ' Overdispersion can do that too: try family="negbin" as well as "zip".'
-        elif estimate.family.response == "count":
+        elif estimate.family.support == "counts":
             remedy = ' Try family="zinb" or "hurdle_negbin".'
         return f"More zeros than the model expects ({counts}; {p_phrase(tails.upper)}).{remedy}"
     if tails.lower <= ALPHA / 2:

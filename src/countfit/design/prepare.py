@@ -11,9 +11,8 @@ from countfit.data.table import Table
 from countfit.design.codes import refuse_missing_codes
 from countfit.design.design import Design, lay_out
 from countfit.design.frame import check_defined, evaluate_frame
-from countfit.design.memory import MemoryRows
 from countfit.design.new_data import check_types, warn_beyond_splines
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.screening import DataSummary, check_exposure, require_rows, screen
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
@@ -57,7 +56,7 @@ def for_response(spec: Spec, family: Family, summary: DataSummary) -> Family:
         return family
     noun = "levels" if len(levels) > 1 else "level"
     found = f"The response {spec.response.label!r} has the {noun} {listing(levels)}"
-    if family.response == "proportion" and len(levels) != 2:
+    if family.support == "trials" and len(levels) != 2:
         remedy = 'For more, use family="multinomial".' if len(levels) > 2 else "Code it as 0 and 1."
         raise DataError(f"{found}, but the {family.name} family needs two. {remedy}")
     if not 2 <= len(levels) <= family.most_categories:

@@ -138,17 +138,17 @@ def require_rows(summary: DataSummary) -> None:
 def _response(frame: Frame, node: Node, family: Family) -> Array | None:
     """The response if it is one numeric column; other forms are checked here."""
     value = frame.values[node.key]
-    if family.response == "category" and not isinstance(value, Columns):
+    if family.support == "nominal" and not isinstance(value, Columns):
         frame.values[node.key] = value if isinstance(value, Factor) else as_factor(frame.as_read(node))
         return None
-    if family.response == "proportion" and isinstance(value, Factor):
+    if family.support == "trials" and isinstance(value, Factor):
         return None
     if isinstance(value, Factor) and is_amount(value):
         refuse_two_categories(node, value, family)
         frame.values[node.key] = frame.numbers(node)
     if not isinstance(value, Columns):
         return frame.numbers(node)
-    if family.response != "proportion" or len(value.values) != 2:
+    if family.support != "trials" or len(value.values) != 2:
         raise FormulaError(
             f"The response {node.label[:60]} has several columns. Only cbind(successes, failures) may, "
             'with family="binomial" or "quasibinomial".'
@@ -190,7 +190,7 @@ def _count_fractional(frame: Frame, node: Node, family: Family, y: Array) -> int
     """The number of used rows without a whole count. A proportion of an unknown total is an error."""
     if family.quasi or not family.takes_fractions or y.dtype.kind != "f":
         return 0
-    if family.response == "count":
+    if family.support == "counts":
         return int(np.count_nonzero(frame.among_used(fractional(y, as_given=True))))
     if (weights := frame.spec.inputs.get("weights")) is None:
         remedy = 'Give the numbers of trials as weights=, write cbind(successes, failures), or use "quasibinomial".'

@@ -21,7 +21,7 @@ from countfit.families.outcome import product
 from countfit.families.residuals import flushed
 from countfit.formula.syntax import Node
 from countfit.model import Likelihood
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 

@@ -15,7 +15,7 @@ from countfit.effects.variants import Variants, repeated
 from countfit.errors import OptionError, listing
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.terms import Term
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 MOST_NUMBERS = 30_000_000

@@ -13,7 +13,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.model.distribution import require_spread
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
@@ -99,7 +99,7 @@ def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> 
 
     def guess(side: float, rows: Array) -> Array:
         """A first value for the search. For counts it is a gamma quantile by Wilson and Hilferty's cube."""
-        if family.response != "count":
+        if family.support != "counts":
             return mean[rows] + side * spread[rows]
         third = spread[rows] / mean[rows] / 3
         return np.nan_to_num(mean[rows] * (1 - third * third + side * third) ** 3)
@@ -128,7 +128,7 @@ def _rule(number: int) -> tuple[Array, Array]:
 def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread: Array) -> Array:
     """The least value with this share of the distribution at or below it."""
     family = mixture.family
-    is_whole = family.response != "real"
+    is_whole = not family.is_continuous
     floor = family.smallest_count if is_whole else family.mean_range[0]
 
     def reached(among: Array, values: Array) -> Array:

@@ -12,11 +12,11 @@ from countfit.effects.averages import Averages, Counterfactuals, Scenario, avera
 from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
 from countfit.effects.shifts import interpolated_means, shifted, shifts_of, slopes_from_shifts, uniform_shifts
 from countfit.effects.stencil import stencil
-from countfit.effects.variables import Raw, Variables
+from countfit.effects.variables import RawVariable, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.formula.syntax import Node
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.numerics.types import Array
 
@@ -58,14 +58,14 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
     return described(estimate, table, "average effect", note)
 
 
-def _labels(raw: Raw) -> list[str]:
+def _labels(raw: RawVariable) -> list[str]:
     """The labels of a variable's rows in the table."""
     if raw.kind == "numbers" or raw.axis is None:
         return [raw.name]
     return [f"{raw.name}[T.{label}]" for label in raw.axis.labels[1:]]
 
 
-def _closed_shifts(variables: Variables, raw: Raw) -> Averages | None:
+def _closed_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
     """What each level, or a unit of a number, adds to the predictor, if effects follow from that in closed form."""
     is_number = raw.kind == "numbers"
     if link_measure(variables) not in ("ratio", "difference"):
@@ -88,7 +88,7 @@ def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> di
     return known
 
 
-def _scenarios(variables: Variables, raw: Raw, shifts: Averages | None, in_full: bool) -> list[Scenario]:
+def _scenarios(variables: Variables, raw: RawVariable, shifts: Averages | None, in_full: bool) -> list[Scenario]:
     """The scenarios that a variable's effects need: its slope, or the mean at each of its levels.
 
     Unless `in_full`, a number needs none and a factor only its first level, as the rest follows in closed form.
@@ -109,7 +109,7 @@ def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
     return {name: repeated(value, table.length)}
 
 
-def _from_scenarios(raw: Raw, means: Averages) -> Averages:
+def _from_scenarios(raw: RawVariable, means: Averages) -> Averages:
     """A variable's effects, from the averages of its `_scenarios`."""
     if raw.kind != "numbers":
         return means[1:] - means[:1]
@@ -118,7 +118,9 @@ def _from_scenarios(raw: Raw, means: Averages) -> Averages:
     return Averages(np.where(is_undefined, np.nan, means.values), means.gradient)
 
 
-def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Averages, observed: Averages) -> Averages:
+def _from_shifts(
+    variables: Variables, raw: RawVariable, shifts: Averages, at_first: Averages, observed: Averages
+) -> Averages:
     """A variable's effects in closed form, from its shifts of the predictor.
 
     Where the mean is proportional to exp(eta), they are multiples of the average mean: the `observed` one for a
@@ -138,7 +140,7 @@ def _from_shifts(variables: Variables, raw: Raw, shifts: Averages, at_first: Ave
     return Averages(factor * base.values, gradient)
 
 
-def _slope(raw: Raw, nodes: list[Node], steps: list[Node], rows: Counterfactuals) -> Averages:
+def _slope(raw: RawVariable, nodes: list[Node], steps: list[Node], rows: Counterfactuals) -> Averages:
     """The total derivative of the mean in a number, by central differences.
 
     A jump has no derivative, so the expressions in `steps` are held at their values, and alone they give NaN.

@@ -32,8 +32,8 @@ from countfit.effects.variables import Axis, Variables
 from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
 from countfit.families.residuals import flushed
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import mean_is_proportional
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
 from countfit.model.wald import wald_table
 from countfit.numerics.reference import critical_value

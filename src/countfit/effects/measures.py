@@ -10,7 +10,7 @@ import pandas as pd
 from countfit.effects.averages import Averages
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, listing, require_choice
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.model.wald import wald_table
 from countfit.numerics.types import Array
@@ -46,7 +46,7 @@ class Comparison:
 def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
     """The unit of exposure that multiplies a difference. It raises if the measure or `per` has no meaning here."""
     require_choice("measure", measure, MEASURES)
-    if measure == "odds" and estimate.family.response not in ("proportion", "category"):
+    if measure == "odds" and estimate.family.support not in ("trials", "nominal"):
         raise OptionError(f'Odds are of probabilities, and the {estimate.family.name} family has none. Use "ratio".')
     if per is not None and measure != "difference":
         raise OptionError('A ratio is the same per any unit. Leave out per=, or add measure="difference".')

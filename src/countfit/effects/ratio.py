@@ -25,10 +25,10 @@ from countfit.effects.measures import (
     outcome_labels,
     pair_label,
 )
-from countfit.effects.variables import Axis, Raw, Variables
+from countfit.effects.variables import Axis, RawVariable, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 # Each is a pass over the rows.
@@ -43,7 +43,7 @@ class Rise:
     by: float = 0.0
     times: float = 1.0
 
-    def applied(self, raw: Raw, column: Any) -> Column:
+    def applied(self, raw: RawVariable, column: Any) -> Column:
         return raw.column(as_numbers(column) * self.times + self.by)
 
     def label(self, name: str) -> str:
@@ -59,7 +59,7 @@ class Rise:
 class Plan:
     """The values that a variable takes, and which of them are compared. Without `values`, each row's own."""
 
-    raw: Raw
+    raw: RawVariable
     values: Axis | None
     after: Array
     before: Array
@@ -95,7 +95,7 @@ def ratio(
 
 @np.errstate(all="ignore")
 def compare(
-    variables: Variables, raw: Raw, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float = 1.0
+    variables: Variables, raw: RawVariable, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float = 1.0
 ) -> Comparison:
     """The comparison of the means for a `rise` in a number, or else for each level against the first.
 
@@ -137,11 +137,11 @@ def linear_change(variables: Variables, plan: Plan, axes: Sequence[Axis] = ()) -
     return grid[(*leading, plan.after)] - grid[(*leading, plan.before)]
 
 
-def plan_of_levels(raw: Raw, levels: Axis) -> Plan:
+def plan_of_levels(raw: RawVariable, levels: Axis) -> Plan:
     return Plan(raw, levels, np.arange(1, len(levels)), np.zeros(len(levels) - 1, dtype=np.intp))
 
 
-def plan_of_rise(raw: Raw, rise: Rise) -> Plan:
+def plan_of_rise(raw: RawVariable, rise: Rise) -> Plan:
     return Plan(raw, None, np.array([1]), np.array([0]), rise)
 
 
@@ -155,7 +155,7 @@ def plan_from(plan: Plan, starts: Axis) -> Plan:
     return replace(plan, values=values, after=count + np.arange(count), before=np.arange(count))
 
 
-def _plan(raw: Raw, rise: Rise | None, given: Axis | None, measure: str) -> tuple[Plan, Labels]:
+def _plan(raw: RawVariable, rise: Rise | None, given: Axis | None, measure: str) -> tuple[Plan, Labels]:
     """The plan for a rise or for a factor's levels, at any values `given` by the user, with its labels."""
     if rise is None:
         levels = given or raw.axis
@@ -181,7 +181,7 @@ def _columns(plan: Plan, axes: Sequence[Axis], cell: tuple[int, ...], table: Tab
     return columns
 
 
-def _rise(raw: Raw, by: Any, times: Any) -> Rise | None:
+def _rise(raw: RawVariable, by: Any, times: Any) -> Rise | None:
     """The rise that the user's by= or times= asks for: by one for a number, unless given, and None for a factor."""
     if by is None and times is None:
         return Rise(by=1.0) if raw.kind == "numbers" else None

@@ -10,7 +10,7 @@ from countfit.effects import forms
 from countfit.effects.averages import Averages, Scenario, averaged
 from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
 from countfit.effects.uncertainty import gradient_of_linear
-from countfit.effects.variables import Raw, Variables
+from countfit.effects.variables import RawVariable, Variables
 
 # Each number of nodes is tried in turn, if the levels are over twice as many.
 NODES = (24, 72)
@@ -20,7 +20,7 @@ NEGLIGIBLE = 1e-13
 SHIFT = 2e-5
 
 
-def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
+def uniform_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
     """What a variable adds to the predictors, if that is the same in every row; otherwise None.
 
     The shape is (levels - 1, K), for each later level against the first, or (1, K) for a unit of a number.
@@ -38,7 +38,7 @@ def uniform_shifts(variables: Variables, raw: Raw) -> Averages | None:
     return shifts_of(variables, raw)
 
 
-def shifts_of(variables: Variables, raw: Raw) -> Averages:
+def shifts_of(variables: Variables, raw: RawVariable) -> Averages:
     """The `uniform_shifts` of a variable that is known to have them."""
     estimate = variables.estimate
     is_number = raw.kind == "numbers"
@@ -72,7 +72,7 @@ def slopes_from_shifts(variables: Variables, each: Sequence[Averages]) -> Averag
     return Averages(values @ rates.values, gradient)
 
 
-def interpolated_means(variables: Variables, raw: Raw, shifts: Averages) -> Averages | None:
+def interpolated_means(variables: Variables, raw: RawVariable, shifts: Averages) -> Averages | None:
     """The average means (levels, L) at a cost that doesn't grow with the levels.
 
     It is None where that can't be exact, or saves nothing.

@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.data.columns import as_numbers
 from countfit.data.table import Table
-from countfit.effects.variables import Raw
+from countfit.effects.variables import RawVariable
 from countfit.formula.bases import Columns, State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node
@@ -25,7 +25,7 @@ BEND_TO_RISE = 1e-3
 BEND_TO_SPREAD = 1e-6
 
 
-def stencil(raw: Raw, nodes: Sequence[Node], table: Table, states: dict[str, State]) -> tuple[Array, Array]:
+def stencil(raw: RawVariable, nodes: Sequence[Node], table: Table, states: dict[str, State]) -> tuple[Array, Array]:
     """The values below and above each row's own. They are equal where there is no slope, as for sqrt(x) at zero."""
     x = as_numbers(np.asarray(table[raw.name]))
     step = STEP * max(raw.seen.spread, LEAST_SPREAD * abs(raw.seen.mean)) or STEP

@@ -10,7 +10,7 @@ from countfit.design.rows import Block
 from countfit.families import Eta
 from countfit.model import Likelihood
 from countfit.model.estimability import non_estimable_rows
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 

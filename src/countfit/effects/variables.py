@@ -19,8 +19,8 @@ from countfit.formula.evaluate import Evaluator
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node, parse
 from countfit.formula.terms import Term
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
+from countfit.model.fitted import FittedModel
 
 # The mean is proportional to exp(eta) if it equals its own derivative to this relative error, which is rounding.
 PROPORTIONAL_TOLERANCE = 1e-12
@@ -39,7 +39,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawVariable:
     """A column of the data, as a variable of the model.
 
     `kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
@@ -139,7 +139,7 @@ class Variables:
         }
 
     @cached_property
-    def explanatory(self) -> list[Raw]:
+    def explanatory(self) -> list[RawVariable]:
         """The variables with coefficients in the mean, in the formula's order."""
         layouts = self.estimate.design.layouts
         used = {name for k in self.predictors for term in layouts[k].terms for name in self.names_in(term)}
@@ -148,7 +148,7 @@ class Variables:
         last = written.get(".", len(written))
         return sorted((raw for raw in self.all.values() if raw.name in used), key=lambda r: written.get(r.name, last))
 
-    def __getitem__(self, name: Any) -> Raw:
+    def __getitem__(self, name: Any) -> RawVariable:
         """The variable with this column's name, or with that of a factor made from the column alone."""
         if isinstance(name, str) and name in self.absorbed:
             raise OptionError(f"{name!r} is absorbed. For its effects, make it a term of the formula.")
@@ -175,7 +175,7 @@ class Variables:
         """The terms that use this variable, each with its predictor. An offset counts as a term."""
         return self._terms_by_name.get(name, [])
 
-    def partners(self, name: str) -> list[Raw]:
+    def partners(self, name: str) -> list[RawVariable]:
         """The variables that this one interacts with."""
         others = (other for _, term in self.terms_with(name) for other in self.names_in(term) if other != name)
         return [self.all[other] for other in dict.fromkeys(others)]
@@ -219,14 +219,14 @@ class Variables:
     def _is_step_of(self, node: Node, name: str) -> bool:
         return self.is_step(node) and all(other == name or other in CONSTANTS for other in node.names)
 
-    def _raw(self, name: str, seen: ColumnSummary, levelled: bool, stepped: bool) -> Raw:
+    def _raw(self, name: str, seen: ColumnSummary, levelled: bool, stepped: bool) -> RawVariable:
         """The variable for a column, with its kind and any axis."""
         kind = "levels" if seen.is_text or levelled else "steps" if stepped and seen.distinct else "numbers"
         if seen.distinct is None or (kind == "numbers" and len(seen.distinct) != 2):
-            return Raw(name, kind, None, seen)
+            return RawVariable(name, kind, None, seen)
         in_order = sorted(seen.distinct, key=seen.distinct.__getitem__)
         values = _as_column(in_order if seen.is_text else map(seen.distinct.get, in_order), seen.is_text)
-        return Raw(name, kind, self._labelled(name, values, kind), seen)
+        return RawVariable(name, kind, self._labelled(name, values, kind), seen)
 
     def _labelled(self, name: str, values: Column, kind: str) -> Axis:
         """The axis of these values, in the order and with the names of a factor that tells them all apart, if any."""

@@ -10,8 +10,7 @@ from countfit.data.columns import Column, Factor
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame, check_defined, evaluate_frame
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.design.spec import Spec
 from countfit.errors import DataError
 from countfit.formula.syntax import Node

@@ -28,7 +28,6 @@ Support: TypeAlias = Literal["counts", "trials", "positive", "semicontinuous", "
 DIFFERENCE_STEP = 1e-3
 # Keeps a relative step from being zero where the predictor is.
 LEAST_PREDICTOR = 1e-100
-_RESPONSES = {"counts": "count", "trials": "proportion", "nominal": "category"}
 _RATIOS_OF_CHANCES = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
 
 
@@ -137,7 +136,6 @@ class Family:
     name = "custom"
     label = ""  # in prose
     support: ClassVar[Support] = "real"
-    response: ClassVar[str] = "real"  # the coarser form of `support`
     links: tuple[str, ...] = ("log", "identity", "sqrt", "inverse")
     mean_range: tuple[float, float] = (0.0, np.inf)
     extra: tuple[str, ...] = ()
@@ -172,7 +170,6 @@ class Family:
         if not is_declared and tuple(cls.mean_range) == (0, 1):
             cls.support = "trials"
         require_choice(f"The support of {cls.__name__}", cls.support, get_args(Support))
-        cls.response = _RESPONSES.get(cls.support, "real")
 
     def __init__(self, link: str | None = None) -> None:
         link = self.links[0] if link is None else link

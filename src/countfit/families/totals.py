@@ -9,10 +9,6 @@ from countfit.families.outcome import Outcome, product
 from countfit.numerics.types import Array, PerRow
 
 
-def is_mean_only(family: Family) -> bool:
-    return family.is_mean_only
-
-
 def is_poisson(family: Family) -> bool:
     return family.support == "counts" and family.is_mean_only
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import generator
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
     refit_each,
@@ -21,9 +21,9 @@ from countfit.inference.calibration import (
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.hypothesis import as_fitted
 from countfit.model.covariance.sandwich import FEW_CLUSTERS, cluster_counts
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
-from countfit.model.shortcuts import Surface
+from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.types import Array
 
 KINDS = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
@@ -99,7 +99,7 @@ def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, see
     """The bootstrap of a fit, from n refits to samples of this kind."""
     n = require_refits(n)
     kind = _checked_kind(estimate, kind)
-    surface = Surface.of(estimate)
+    surface = LikelihoodSurface.of(estimate)
 
     def refit(rows: MemoryRows) -> Array:
         quick = surface.maximum(rows) if surface else None

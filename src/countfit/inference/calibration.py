@@ -8,13 +8,13 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from countfit.arguments import generator, require_whole
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import product
-from countfit.families.totals import as_totals, is_mean_only
+from countfit.families.totals import as_totals
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import UpperBound
 from countfit.numerics.types import Array
 from countfit.progress import tracked
@@ -96,9 +96,9 @@ def responses(model: FittedModel, refitted: Family, n: int, seed: int | None) ->
     rows = single_rows(model)
     rng = generator(seed)
     per_total = None
-    if (obs := rows.outcome()).weight is not None and is_mean_only(refitted):
+    if (obs := rows.outcome()).weight is not None and refitted.is_mean_only:
         rows = rows.with_outcome(as_totals(refitted, obs))
-        per_total = 1 / obs.weight if refitted.response == "count" else None
+        per_total = 1 / obs.weight if refitted.support == "counts" else None
     return (product(model.draw(rows, rng)[0], per_total) for _ in range(require_refits(n)))
 
 

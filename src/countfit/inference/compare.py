@@ -13,7 +13,7 @@ from countfit.inference.labels import fit_labels
 from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import UpperBound, p_phrase
 
 DEFAULT_SAMPLES = 199
@@ -121,7 +121,7 @@ def _notes(estimate: FittedModel, given: FittedModel, estimates: list[FittedMode
     """The cautions for one row of the table. `estimate` is the `given` fit, or its refit for the comparison."""
     if estimate is not given:
         yield "refitted with the other mixed fits' quadrature"
-    if estimate.family.response == "real" and any(other.family.response != "real" for other in estimates):
+    if estimate.family.is_continuous and any(not other.family.is_continuous for other in estimates):
         yield "a density among probabilities, so its loglik, AIC and BIC are only roughly comparable"
     if estimate.loglik is None:
         yield "no likelihood, so no AIC or BIC; use F tests, or a full family such as negbin"

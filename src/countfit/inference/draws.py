@@ -7,7 +7,7 @@ import pandas as pd
 
 from countfit.arguments import require_level
 from countfit.inference.names import as_shown, dispersion_positions
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.wald import COLUMNS
 from countfit.numerals import UpperBound, p_text
 from countfit.numerics.types import Array

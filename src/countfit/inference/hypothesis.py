@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.linear import pivot_columns, row_and_null_space
 from countfit.numerics.types import Array
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from countfit.families import Family
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 
 
 def fit_labels(estimates: Sequence[FittedModel], full: bool = False) -> list[str]:

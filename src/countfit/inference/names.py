@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from countfit.errors import FormulaError, suggestion
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 Meaning = TypeVar("Meaning")

@@ -12,13 +12,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from countfit.design.matrix import Coded, Matrix
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.design.totals import totals_by_group
 from countfit.errors import DataError
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array, PerRow
 
 BUCKETS_PER_ROW = 3

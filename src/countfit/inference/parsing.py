@@ -11,7 +11,7 @@ from countfit.errors import FormulaError, OptionError, listing, suggestion
 from countfit.inference.hypothesis import Hypothesis, as_fitted, estimable, independent, picking
 from countfit.inference.names import Lexicon
 from countfit.inference.terms import ModelTerm, model_terms, terms_of
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")

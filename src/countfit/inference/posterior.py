@@ -18,7 +18,7 @@ from countfit.inference.samplers import CHAINS
 from countfit.inference.statistics import require_likelihood
 from countfit.model.density import Density
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.warning import warn
 

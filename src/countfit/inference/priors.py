@@ -11,7 +11,7 @@ from countfit.design.rows import Block
 from countfit.errors import DataError, OptionError, listing
 from countfit.inference.hypothesis import picking
 from countfit.inference.names import Lexicon
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 # The prior's sd where a predictor's likelihood levels off: at the columns' means, and per sd of a column.

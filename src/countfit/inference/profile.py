@@ -10,8 +10,8 @@ from countfit.errors import OptionError, require_choice
 from countfit.inference.names import as_shown, is_reversed, named_parameters
 from countfit.inference.profile_search import Profile, profile_of
 from countfit.inference.statistics import require_likelihood
-from countfit.model.estimate import FittedModel
-from countfit.model.shortcuts import Surface
+from countfit.model.fitted import FittedModel
+from countfit.model.shortcuts import LikelihoodSurface
 from countfit.model.wald import labels, wald_table
 from countfit.numerics.reference import ALTERNATIVES, critical_value
 from countfit.numerics.types import Array
@@ -25,7 +25,7 @@ def profile_bounds(
     require_likelihood(estimate, "A profile interval")
     require_choice("alternative", alternative, ALTERNATIVES)
     critical = critical_value(level, estimate.df.least, alternative)
-    surface = Surface.of(estimate)
+    surface = LikelihoodSurface.of(estimate)
     unbounded = {"less": -1, "greater": 1}.get(alternative)
     ends = []
     for j in tracked(positions, len(positions), "Profiling"):
@@ -74,7 +74,7 @@ def profile_curve(
     name, j = named_parameters(estimate).find(name)
     if j in estimate.aliased:
         raise OptionError(f"{name!r} is aliased, so it has no profile. Take the redundant term out.")
-    profile = profile_of(estimate, j, Surface.of(estimate))
+    profile = profile_of(estimate, j, LikelihoodSurface.of(estimate))
     if values is None:
         grid = _grid(profile, critical_value(level, estimate.df.least), require_whole("points", points, 2))
         grid = grid[::-1] if is_reversed(estimate, name, j) else grid

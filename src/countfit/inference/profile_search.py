@@ -7,8 +7,8 @@ import numpy as np
 from countfit.errors import ConvergenceError, DataError
 from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
-from countfit.model.estimate import FittedModel
-from countfit.model.shortcuts import Surface
+from countfit.model.fitted import FittedModel
+from countfit.model.shortcuts import LikelihoodSurface
 from countfit.warning import warn
 
 # This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
@@ -32,7 +32,7 @@ JUMP = 0.01
 class Profile:
     """The likelihood of coefficient j, maximized over all the others."""
 
-    def __init__(self, estimate: FittedModel, j: int, surface: Surface | None = None) -> None:
+    def __init__(self, estimate: FittedModel, j: int, surface: LikelihoodSurface | None = None) -> None:
         self.estimate = estimate
         self.j = j
         self.surface = surface
@@ -84,7 +84,7 @@ class Profile:
         if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
             # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
             bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
-            doubtful = estimate.family.starting_models() and (bends or self.surface.gap_to_rival < drop)
+            doubtful = estimate.family.multimodal and (bends or self.surface.gap_to_rival < drop)
             if not doubtful or self.root(end) > critical - CONFIRMED:
                 return end
         for _ in range(3):
@@ -193,5 +193,5 @@ class DeviationProfile(Profile):
         return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)
 
 
-def profile_of(estimate: FittedModel, j: int, surface: Surface | None) -> Profile:
+def profile_of(estimate: FittedModel, j: int, surface: LikelihoodSurface | None) -> Profile:
     return (Profile if j < estimate.design.size else DeviationProfile)(estimate, j, surface)

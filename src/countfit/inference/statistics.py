@@ -6,8 +6,8 @@ import numpy as np
 
 from countfit.errors import OptionError, require_choice
 from countfit.inference.hypothesis import Hypothesis
-from countfit.model.estimate import FittedModel
-from countfit.model.shortcuts import Surface
+from countfit.model.fitted import FittedModel
+from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.warning import warn
@@ -69,8 +69,8 @@ class Statistics:
         return self.chi2(null), float(np.nan_to_num(np.sign(gap)))
 
     @cached_property
-    def _surface(self) -> Surface | None:
-        return Surface.of(self.estimate)
+    def _surface(self) -> LikelihoodSurface | None:
+        return LikelihoodSurface.of(self.estimate)
 
     def _drop(self, null: Hypothesis, alone: bool) -> float:
         """The rise in minus twice the log-likelihood under a hypothesis.
@@ -114,8 +114,8 @@ class Statistics:
         gradient, information = estimate.score_at(estimate.restricted(null.contrast_matrix, null.targets))
         if within is not None:
             solver = estimate.problem
-            slopes = solver.subspace.to_free(estimate.design.from_user(within.contrast_matrix)) / solver.reach
-            free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.reach
+            slopes = solver.subspace.to_free(estimate.design.from_user(within.contrast_matrix)) / solver.sensitivity
+            free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.sensitivity
             gradient = free @ gradient
             information = free @ information @ free.T
         if linear.cholesky(information) is None and _is_indefinite(information):

@@ -9,7 +9,7 @@ import numpy as np
 
 from countfit.design.coding import Piece, Variable
 from countfit.formula.terms import Term
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 
 

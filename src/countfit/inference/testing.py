@@ -14,7 +14,7 @@ from countfit.inference.parsing import parse_hypothesis
 from countfit.inference.result import Test, referred, signed
 from countfit.inference.statistics import METHODS, Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
 from countfit.warning import warn

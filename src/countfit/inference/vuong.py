@@ -7,7 +7,7 @@ from countfit.inference.nesting import nesting, sketches
 from countfit.inference.result import Test
 from countfit.inference.statistics import require_likelihood
 from countfit.model.distribution import require_distribution
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import ALTERNATIVES, p_value
 from countfit.numerics.types import Array
 

@@ -9,9 +9,8 @@ import pandas as pd
 
 from countfit.data.table import Table
 from countfit.design.design import Design
-from countfit.design.memory import MemoryRows
 from countfit.design.prepare import new_rows
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import OptionError
 from countfit.families import Eta

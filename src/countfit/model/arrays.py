@@ -13,7 +13,7 @@ from countfit.data.table import Table
 from countfit.design.design import MOST_COEFFICIENTS
 from countfit.errors import DataError
 from countfit.formula.syntax import quoted
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 
 SPARSE_NAME = "x"
 # A sparse matrix up to this size is simply made dense.

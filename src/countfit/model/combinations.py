@@ -86,12 +86,12 @@ def check_with_family(given: Mapping[str, Any], family: Family) -> None:
     if "dispersion" in given and not family.extra:
         reason = "theta is fixed" if given.get("theta") else f"the {family.name} family has no dispersion parameter"
         raise OptionError(f"dispersion= can't be used, as {reason}. Use it with negbin, for example.")
-    if "exposure" in given and family.response in ("proportion", "category"):
+    if "exposure" in given and family.support in ("trials", "nominal"):
         raise OptionError(
             f"An exposure would multiply the {family.name} family's probabilities. For the chance of any event "
             'in a time t, use family="binomial", link="cloglog" and offset(log(t)).'
         )
-    if isinstance(scale, str) and family.response == "category":
+    if isinstance(scale, str) and family.support == "nominal":
         raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
 
 
@@ -105,7 +105,7 @@ def _check_absorbing_family(family: Family) -> None:
 
 
 def _check_mixed_family(family: Family) -> None:
-    if family.quasi or family.free_scale or family.response == "category":
+    if family.quasi or family.free_scale or family.support == "nominal":
         reason = "has no likelihood to integrate" if family.quasi else "can't have random effects"
         raise OptionError(
             f"The {family.name} family {reason}. They go with the count families, such as poisson and negbin, and "

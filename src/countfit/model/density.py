@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError
 from countfit.families.outcome import product
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.progress import tracked
@@ -83,7 +83,7 @@ class Density:
         if estimate.is_interior:
             free = problem.subspace.coordinates(estimate.optimum.point)
         else:
-            free = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
+            free = starts.constant_start(problem.scales.scaling_sample, likelihood, problem.levels)
             free = starts.inside_domain(self.rows, likelihood, free, problem.scales)
         if likelihood.bounds:
             # The mode may lie on the edge of the link's domain, and the chains need a start inside it.

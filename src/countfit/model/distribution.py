@@ -13,7 +13,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import fractional, product
 from countfit.families.residuals import flushed
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.types import Array
 
@@ -90,7 +90,7 @@ def simulate(estimate: FittedModel, n: int, seed: int | None) -> pd.DataFrame:
     draws = (np.rint(draws * rows.outcome().trials) if estimate.design.spec.is_paired else draws).T
     if (levels := estimate.design.response_levels) is not None:
         draws = np.array(levels)[draws.astype(np.intp)]
-    elif family.response != "real" and (draws == np.rint(draws)).all():
+    elif not family.is_continuous and (draws == np.rint(draws)).all():
         draws = draws.astype(np.int64)
     return pd.DataFrame(draws, rows.index, copy=False)
 
@@ -110,7 +110,7 @@ def _values(estimate: FittedModel, up_to: int | None, what: str) -> pd.Index:
     """The outcomes to tabulate: the levels, or the counts from 0."""
     family = estimate.family
     require_distribution(estimate, what)
-    if family.response == "real":
+    if family.is_continuous:
         raise OptionError(f"{what} is for counts and categories, and the {family.name} family is continuous.")
     if family.categories:
         return pd.Index(family.categories)

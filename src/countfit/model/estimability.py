@@ -5,9 +5,9 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families import Eta
 from countfit.families.residuals import flushed
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
-from countfit.solver.recession import STILL_EDGE
+from countfit.solver.recession import NEGLIGIBLE_RAY_RATE
 
 
 def non_estimable_rows(estimate: FittedModel, predictors: list[int], block: Block, eta: Eta) -> Array:
@@ -30,5 +30,5 @@ def _has_leader(estimate: FittedModel, block: Block) -> Array:
         for direction in (*limit.directions, *limit.null_directions, *-limit.null_directions):
             placed = zip(block.matrices, estimate.design.to_slots(direction), strict=True)
             rates = np.array([np.zeros(len(block)), *(matrix.times(slots) for matrix, slots in placed)])
-            leads &= rates >= rates.max(axis=0) - STILL_EDGE
+            leads &= rates >= rates.max(axis=0) - NEGLIGIBLE_RAY_RATE
     return np.asarray(leads.any(axis=0))

@@ -162,7 +162,7 @@ def _poisson_deviance(y: Array, shape: Array) -> float:
 
 
 def _has_rates(family: Family) -> bool:
-    return family.link.multiplies and family.response not in ("proportion", "category")
+    return family.link.multiplies and family.support not in ("trials", "nominal")
 
 
 def _is_logarithm(node: Node) -> bool:

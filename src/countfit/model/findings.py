@@ -116,7 +116,7 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
 
 def _on_edge(likelihood: Likelihood, free: Array, block: Block) -> Marked:
     eta = np.broadcast_to(likelihood.predictors(block, free)[0], len(block))
-    return _marked(block, likelihood.on_edge(eta))
+    return _marked(block, likelihood.on_bound(eta))
 
 
 def _marked(block: Block, mask: Array) -> Marked:

@@ -10,11 +10,11 @@ from countfit.design.streamed.rows import fitting_rows
 from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
 from countfit.latent.kinds import kind_of
-from countfit.model.corrections import corrected_uncertainty
+from countfit.model.corrections import corrected
 from countfit.model.covariance import covariance_for
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import refuse_repeated_exposure
 from countfit.model.findings import examine
+from countfit.model.fitted import FittedModel
 from countfit.model.iterations import start_at, start_given
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
@@ -80,7 +80,7 @@ def fit_rows(
     estimate = FittedModel.at(solution, formula, options, estimator, data, nobs, (*notes, *findings, *cautions))
     if of_latent := estimate.latent.notes(estimate):
         estimate = replace(estimate, notes=(*estimate.notes, *of_latent))
-    return replace(estimate, correct=corrected_uncertainty) if options.correct else estimate
+    return corrected(estimate) if options.correct else estimate
 
 
 def _refuse_shared_names(rows: Rows, family: Family) -> None:

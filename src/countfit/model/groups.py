@@ -12,7 +12,7 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
 from countfit.model import distribution, predict
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow

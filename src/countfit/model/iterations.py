@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.errors import OptionError, counted, listing, suggestion
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.problem import Problem
 
@@ -38,7 +38,7 @@ def start_given(problem: Problem, start: Any) -> Array:
             f"start must be {counted(len(positions), 'finite number')}, for {listing(positions)}, or a dict of "
             "some of them by name."
         )
-    values = design.to_user(problem.subspace.point(problem.flat_start(problem.likelihood_on(problem.subspace))))
+    values = design.to_user(problem.subspace.point(problem.constant_start(problem.likelihood_on(problem.subspace))))
     values[[positions[name] for name in names]] = given
     return start_at(problem, values)
 

@@ -5,7 +5,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families import Eta
 from countfit.families.totals import as_totals, total
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.tails import Cumulants, Tails
 from countfit.numerics.types import Array
 

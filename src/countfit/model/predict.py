@@ -13,8 +13,8 @@ from countfit.families import Eta, Family, Outcome, Part
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import product
 from countfit.families.residuals import NOTHING, flushed
-from countfit.model.estimate import ESTIMATE_COLUMNS, FittedModel
 from countfit.model.exposure import Exposure, mean_is_proportional
+from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
@@ -75,10 +75,10 @@ def predict(
     require_choice("kind", kind, KINDS)
     roles = [part.role for part in family.parts]
     if kind == "zero" and not family.has_zero_part:
-        has_probabilities = family.response == "count" and not family.quasi
+        has_probabilities = family.support == "counts" and not family.quasi
         remedy = " For P(Y = 0), use probabilities(up_to=0)." if has_probabilities else ""
         raise OptionError(f"The {family.name} family has no zero part.{remedy}")
-    if kind == "count" and family.response != "count":
+    if kind == "count" and family.support != "counts":
         raise OptionError(f'The {family.name} family has no count part. Use kind="mean".')
     require_level(level)
     means = [k for k, role in enumerate(roles) if role == "mean"]

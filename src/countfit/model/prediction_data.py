@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.inputs import as_data, as_table, is_dask_frame
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.design.streamed.rows import StreamedRows
 from countfit.errors import DataError, OptionError, suggestion
 from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
 from countfit.formula.syntax import Node
 from countfit.model.estimability import non_estimable_rows
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure, mean_is_proportional
+from countfit.model.fitted import FittedModel
 from countfit.model.specify import argument_column, names_in, with_inputs
 from countfit.numerics.types import Array, PerRow
 from countfit.warning import warn

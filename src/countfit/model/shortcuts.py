@@ -12,7 +12,7 @@ import numpy as np
 
 from countfit.design.rows import Rows, blas_held
 from countfit.errors import ConvergenceError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver import newton, starts
@@ -36,7 +36,7 @@ CLEAR_MOVE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class LikelihoodSurface:
     estimate: FittedModel
     rows: Rows
     problem: Problem
@@ -62,10 +62,10 @@ class Surface:
         estimate = self.estimate
         problem = self.problem
         inner = estimate.design.from_user(contrast_matrix)
-        if estimate.family.starting_models() or (start := start_under(self.optimum, inner, targets)) is None:
+        if estimate.family.multimodal or (start := start_under(self.optimum, inner, targets)) is None:
             return None
         with blas_held(self.rows):
-            subspace = problem.subspace.restricted(inner, targets, problem.reach)
+            subspace = problem.subspace.restricted(inner, targets, problem.sensitivity)
             likelihood = replace(estimate.likelihood, subspace=subspace)
             objective = partial(likelihood.evaluate, self.rows)
             gauge = problem.scales.scaling(likelihood)
@@ -111,7 +111,7 @@ class Surface:
     def maximum(self, rows: Rows) -> Array | None:
         """The user's coefficients on a resample of the rows."""
         likelihood = self.estimate.likelihood
-        if likelihood.family.starting_models():
+        if likelihood.family.multimodal:
             return None
         with blas_held(rows):
             steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.free, self._scaling)
@@ -132,7 +132,7 @@ class Surface:
         likelihood = replace(self.estimate.likelihood, subspace=problem.subspace)
         with blas_held(self.rows):
             for start in starts.candidates(
-                problem.subsamples, likelihood, problem.flat_start(likelihood), problem.scales
+                problem.subsamples, likelihood, problem.constant_start(likelihood), problem.scales
             ):
                 with suppress(ConvergenceError):
                     gaps.append(2 * (self.optimum.value - problem.solve(start=start, explore=False).value))

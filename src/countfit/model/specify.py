@@ -90,9 +90,9 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
             f"Random effects can enter only the count part, and the {role} part has one. Move it there, as in "
             '"y ~ x + (1 | g) | z".'
         )
-    if family.response == "category" and (parsed.mean.offsets or "offset" in inputs):
+    if family.support == "nominal" and (parsed.mean.offsets or "offset" in inputs):
         raise FormulaError(f"An offset has no meaning in the {family.name} family. Take it out.")
-    if family.response == "proportion" and "weights" in inputs and not parsed.response.is_call("cbind"):
+    if family.support == "trials" and "weights" in inputs and not parsed.response.is_call("cbind"):
         inputs = inputs | {"trials": inputs["weights"]}
     clusters = {node.key: node for name, node in inputs.items() if name in CLUSTERS}
     inputs = {name: node for name, node in inputs.items() if name not in CLUSTERS}

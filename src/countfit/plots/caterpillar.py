@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from countfit.errors import require_choice
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import critical_value
 from countfit.plots import style
 

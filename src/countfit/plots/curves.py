@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import unbounding_link
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array

@@ -6,7 +6,7 @@ import numpy as np
 
 from countfit.data.columns import Column, Factor, as_factor, as_numbers
 from countfit.data.table import Table
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import FormulaError, OptionError, suggestion
 from countfit.formula.bases import Columns, Sample
 from countfit.formula.evaluate import Evaluator

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from countfit.errors import OptionError, suggestion
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.wald import labels, wald_table
 from countfit.numerics.types import Array
 from countfit.plots import marks, style

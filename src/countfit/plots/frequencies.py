@@ -12,7 +12,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.model.distribution import marginal, require_distribution, whole_counts
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import quantiles
@@ -78,7 +78,7 @@ def _classes(estimate: FittedModel, up_to: int | None, what: str) -> Classes:
     """The classes that suit the fit's counts. `what` names the plot in an error."""
     require_distribution(estimate, what)
     family = estimate.family
-    if family.response == "real":
+    if family.is_continuous:
         raise OptionError(f"The {family.name} family is continuous, and {what} is for counts. Use qq() instead.")
     if family.categories:
         return Classes(0, 1, len(family.categories), is_open=False)
@@ -90,7 +90,7 @@ def _classes(estimate: FittedModel, up_to: int | None, what: str) -> Classes:
         return Classes(least, 1, up_to - least + 1)
     obs = estimate.rows.sample(SAMPLED_ROWS).outcome()
     low, upper, bulk, high = (int(q) for q in quantiles(whole_counts(obs), obs.copies, [0.001, 0.75, 0.9, 0.999]))
-    if family.response == "proportion" and largest <= MOST_CLASSES:
+    if family.support == "trials" and largest <= MOST_CLASSES:
         return Classes(0, 1, largest + 1, is_open=False)
     low = least if low < (high - low) / 2 + 3 else low - 1
     # Single counts where most rows would fill them, since a bar of its own is what shows excess zeros.

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from countfit.choices import ResidualKind
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.plots import (
     caterpillar,
     curves,

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.columns import Column, Factor
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.families.outcome import product
 from countfit.formula.syntax import Node
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import mean_of, readable_unit
 from countfit.numerics.types import Array
 from countfit.plots.expressions import AxisVariable, ExpressionReader

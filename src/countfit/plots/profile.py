@@ -10,7 +10,7 @@ from countfit.arguments import is_between
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.inference.profile import profile_curve
 from countfit.inference.testing import run_test
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array

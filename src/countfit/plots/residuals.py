@@ -11,9 +11,9 @@ from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
 from countfit.checking.residuals import behind_quantiles, default_kind
 from countfit.checking.residuals import residuals as residuals_by_row
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
@@ -54,7 +54,7 @@ def residuals(
         variable = sample.variable(x)
         against = style.short(variable.name)
     is_fitted = x is None or special_x == "fitted values"
-    on_log = is_fitted and sample.family.response == "count" and _spans_decades(variable.values)
+    on_log = is_fitted and sample.family.support == "counts" and _spans_decades(variable.values)
     if on_log:
         # Rows fitted at a limit of zero have no place on this scale, and no residual to judge.
         logs = np.log10(np.where(variable.values > 0, variable.values, np.nan))
@@ -104,7 +104,7 @@ def qq(
         heights = ends if standardized else _through_quartiles(values, ends)
         line = ax.plot(ends, heights, color=style.COLOURS[0], linewidth=1.0)[0]
         entries.append((line, "Standard normal" if standardized else "Line through the quartiles"))
-        if sample.family.response != "real":
+        if not sample.family.is_continuous:
             note = "At small counts these residuals aren't normal, even under a true model."
     size = 4.5 if len(ranks) < 60 else 3.0
     ax.plot(expected[~outside], observed[~outside], "o", color=style.MUTED, markersize=size, markeredgewidth=0)

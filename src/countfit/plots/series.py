@@ -9,7 +9,7 @@ from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families.outcome import product
 from countfit.inference.labels import fit_labels
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.plots import style
 from countfit.plots.observations import Observations

@@ -32,7 +32,7 @@ def variance(
     """Draw the variances of groups of rows against their means."""
     estimate = sample.estimate
     family = sample.family
-    if family.categories or (family.response == "proportion" and estimate.largest_count <= 1):
+    if family.categories or (family.support == "trials" and estimate.largest_count <= 1):
         raise OptionError("The mean of a single categorical response fixes its variance. Check the mean with curve().")
     if estimate.df_resid <= 0:
         raise OptionError("The model fits every row exactly, so no variance is left to plot. Take out some terms.")
@@ -45,7 +45,7 @@ def variance(
     kept = (groups.total(sample.freq) > 1) & ((mean > 0) | (family.mean_range[0] < 0))
     if not kept.any():
         raise OptionError("No group has two rows and a mean above zero. Give fewer bins=, or another by=.")
-    laws = _count_laws(sample, residual_share) if family.response == "count" else {}
+    laws = _count_laws(sample, residual_share) if family.support == "counts" else {}
     mean = mean[kept]
     spread = spread[kept]
     on_log = mean.min() > 0 and spread.min() > 0 and (mean.max() > 15 * mean.min() or spread.min() > 30 * mean.max())

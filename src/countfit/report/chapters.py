@@ -4,7 +4,7 @@ import numpy as np
 
 from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerals import fixed, p_text
 from countfit.plots import caterpillar, curves, distributions, forest
 from countfit.plots.observations import Observations

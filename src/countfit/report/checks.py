@@ -11,7 +11,7 @@ from countfit.checking.collinearity import INFLATED
 from countfit.checking.dispersion import allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.verdict import ALPHA, Check
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import NOTICEABLE
 from countfit.numerals import fixed, p_text
 from countfit.plots import frequencies, linearity, residuals, variance
@@ -68,7 +68,7 @@ def checks_chapter(sample: Observations, checks: Mapping[str, Check]) -> Chapter
     """The chapter with each check's verdict and the diagnostic plots."""
     estimate = sample.estimate
     chapter = Chapter("Checks", [*findings(estimate, checks)])
-    is_count = estimate.family.response == "count"
+    is_count = estimate.family.support == "counts"
 
     if any(isinstance(block, Finding) and block.table for block in chapter.blocks):
         chapter.add(Text(REFERENCE_READING, "small"))
@@ -79,7 +79,7 @@ def checks_chapter(sample: Observations, checks: Mapping[str, Check]) -> Chapter
 
     if is_count:
         draw("the rootogram", "rootogram", frequencies.rootogram, estimate, None)
-    if _has_variance_law(estimate) or estimate.family.response == "real":
+    if _has_variance_law(estimate) or estimate.family.is_continuous:
         draw("variance against mean", "variance", variance.variance, sample, None, None)
     draw("the QQ plot", "qq", residuals.qq, sample, "quantile", LEVEL, 0)
     draw("residuals against fitted values", "fitted", residuals.residuals, sample, None, None, 0)
@@ -111,8 +111,8 @@ def _is_sorted_by_response(sample: Observations) -> bool:
 
 def _has_variance_law(estimate: FittedModel) -> bool:
     """Whether the response is a count or a share of several trials, whose variance can differ from the model's."""
-    response = estimate.family.response
-    return response == "count" or (response == "proportion" and estimate.largest_count > 1)
+    support = estimate.family.support
+    return support == "counts" or (support == "trials" and estimate.largest_count > 1)
 
 
 def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding]:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from countfit.checking.verdict import Check
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.notes import Note
 from countfit.plots import forest, frequencies
 from countfit.plots.series import Model
@@ -74,7 +74,7 @@ def comparison_chapter(found: Recommendation) -> Chapter:
             is_last = table is found.effect_tables[-1]
             cells = [[cell or "no value" for cell in row] for row in table[1:]]
             chapter.add(PageTable(Section("", table[0], cells, reading if is_last else ""), names.index(found.name)))
-    if (shown := _contrasting(found)) and shown[0][1].family.response == "count":
+    if (shown := _contrasting(found)) and shown[0][1].family.support == "counts":
         reading = "The bars are the data. A model that suits them has its dots near their tops."
         with chapter.attempt("the expected frequencies"):
             chapter.add(picture("expected frequencies", reading, frequencies.frequencies, shown, None))

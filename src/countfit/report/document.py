@@ -9,7 +9,7 @@ from countfit import datasets
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
 from countfit.errors import OptionError, counted, joined, listing
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.notes import Note
 from countfit.plots.observations import Observations
 from countfit.report.chapters import data_chapter, effects_chapter

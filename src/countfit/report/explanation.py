@@ -13,7 +13,7 @@ from countfit.effects import forms
 from countfit.effects.measures import TYPICAL_GROUP, link_measure
 from countfit.effects.ratio import Rise, compare
 from countfit.effects.typical_values import table_of
-from countfit.effects.variables import Axis, Raw, Variables
+from countfit.effects.variables import Axis, RawVariable, Variables
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Eta, Family
 from countfit.families.outcome import product
@@ -21,7 +21,7 @@ from countfit.families.residuals import flushed
 from countfit.formula.bases import Sample
 from countfit.formula.syntax import Node
 from countfit.labels import printable
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit, readable_unit
 from countfit.notes import Note
 from countfit.numerics.reference import critical_value
@@ -52,7 +52,7 @@ class Explainer:
     variables: Variables
     wording: Wording
 
-    def about(self, raw: Raw) -> Iterator[str]:
+    def about(self, raw: RawVariable) -> Iterator[str]:
         """The sentences about one variable."""
         variables = self.variables
         name = raw.name
@@ -80,7 +80,7 @@ class Explainer:
             others = sum(other.varies for other in variables.explanatory) > 1 + len(conditions)
             yield from self.wording.sentences(comparison, conditions, subjects, others)
 
-    def _changes(self, raw: Raw) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
+    def _changes(self, raw: RawVariable) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
         """The changes in a variable to describe: each a rise, its start, and a subject for each comparison."""
         name = raw.name
         seen = raw.seen
@@ -107,22 +107,22 @@ class Explainer:
                 subject = f"a rise in {name} from {value_text(low)} to {value_text(high)}"
                 yield Rise(by=numbers[j + 1] - numbers[j]), start, [subject]
 
-    def _has_form(self, raw: Raw, form: Callable[[Node, str], bool]) -> bool:
+    def _has_form(self, raw: RawVariable, form: Callable[[Node, str], bool]) -> bool:
         """Whether each term has the variable in at most one expression, which is of this form."""
         nodes = (
             [n for n in term.variables if forms.depends(n, raw.name)] for _, term in self.variables.terms_with(raw.name)
         )
         return all(len(own) <= 1 and all(form(node, raw.name) for node in own) for own in nodes)
 
-    def _measure(self, raw: Raw, given: dict[str, Axis]) -> str:
+    def _measure(self, raw: RawVariable, given: dict[str, Axis]) -> str:
         """The measure to compare by: the link's own, so that an odds ratio is told as one; else the plainest."""
         natural = link_measure(self.variables)
         family = self.variables.estimate.family
         if natural == "odds" and any(p.axis is None and p.name not in given for p in self.variables.partners(raw.name)):
             natural = None
-        return natural or ("ratio" if family.response == "count" or family.mean_range == (0, np.inf) else "difference")
+        return natural or ("ratio" if family.support == "counts" or family.mean_range == (0, np.inf) else "difference")
 
-    def _typical(self, raw: Raw, shares: list[float]) -> Axis:
+    def _typical(self, raw: RawVariable, shares: list[float]) -> Axis:
         """The variable's quantiles at these shares, rounded for reading but within the data's range."""
         rows = self.variables.estimate.rows.sample(SAMPLED_ROWS)
         seen = raw.seen

@@ -7,7 +7,7 @@ import scipy
 
 from countfit.checking.verdict import Check
 from countfit.errors import joined, listing
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.version import __version__
 
 CHECKS = {

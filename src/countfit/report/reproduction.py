@@ -11,7 +11,7 @@ import pandas as pd
 from countfit import datasets
 from countfit.data.table import Table
 from countfit.errors import listing
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import Options
 from countfit.model.specify import argument_column
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
+from countfit.model.fitted import FittedModel
 from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
 from countfit.model.wald import wald_table

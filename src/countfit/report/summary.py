@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit.errors import counted
 from countfit.families import Part
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text

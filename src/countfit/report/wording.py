@@ -10,8 +10,8 @@ import pandas as pd
 
 from countfit.effects.measures import Comparison
 from countfit.effects.variables import Axis
-from countfit.model.estimate import FittedModel
 from countfit.model.exposure import Exposure
+from countfit.model.fitted import FittedModel
 from countfit.numerals import number
 from countfit.numerics.types import Array
 
@@ -88,7 +88,7 @@ class Wording:
     @np.errstate(over="ignore")
     def _change(self, outcome: str, measure: str, value: float, ends: list[float]) -> tuple[str, str, str]:
         """The change in brief and in full, and its interval in the same terms."""
-        counts = self.estimate.family.response == "count"
+        counts = self.estimate.family.support == "counts"
         if measure != "difference" and np.exp(value) >= LARGE_RATIO:
             times, low, high = _figures(np.exp([value, *ends]), 1.0)
             compared = f"as many {outcome}" if counts else outcome
@@ -111,7 +111,7 @@ class Wording:
         family = self.estimate.family
         levels = self.estimate.design.response_levels
         if not self._is_chance:
-            lead = "" if family.response == "count" else "the mean "
+            lead = "" if family.support == "counts" else "the mean "
             return [f"{lead}{self._response}{self._per(self.per if measure == 'difference' else 1)}"]
         lead = f"the {'odds' if measure == 'odds' else 'probability'} of {self._response}"
         if levels is None:
@@ -131,7 +131,7 @@ class Wording:
 
     @property
     def _is_chance(self) -> bool:
-        return self.estimate.family.response in ("proportion", "category")
+        return self.estimate.family.support in ("trials", "nominal")
 
     @property
     def _response(self) -> str:

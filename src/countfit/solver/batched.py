@@ -93,19 +93,19 @@ class Stack:
         return bool(self.used.all())
 
 
-class Gauges(NamedTuple):
+class StepScalings(NamedTuple):
     """A `StepScaling` for each model: `sensitivity` and `cap_units` (B, P), and `loglik_scale` (B,)."""
 
     sensitivity: Array
     cap_units: Array
     loglik_scale: Array
 
-    def take(self, models: Array) -> "Gauges":
-        return Gauges(*(each[models] for each in self))
+    def take(self, models: Array) -> "StepScalings":
+        return StepScalings(*(each[models] for each in self))
 
 
 @dataclass
-class Climbed:
+class FinalPoints:
     """The points where the models stopped. Each is `settled` at a maximum, or was `rising` along the watched
     coordinate.
     """
@@ -118,7 +118,9 @@ class Climbed:
     rising: Array
 
 
-def climb_all(family: Family, stack: Stack, free: Array, scalings: Gauges, watched: int | None = None) -> Climbed:
+def maximize_all(
+    family: Family, stack: Stack, free: Array, scalings: StepScalings, watched: int | None = None
+) -> FinalPoints:
     """Run Newton's method on every model of the stack, from `free` (B, P).
 
     Steps are capped, and halved until they gain. A model that does anything unusual is dropped, unsettled.
@@ -128,7 +130,7 @@ def climb_all(family: Family, stack: Stack, free: Array, scalings: Gauges, watch
     for k, _ in stack.held:
         unrestricted[stack.spans[k]] = False
     nothing = np.zeros(count, dtype=bool)
-    points = Climbed(
+    points = FinalPoints(
         free.copy(), np.full(count, -np.inf), 0 * free, np.zeros((count, size, size)), nothing, nothing.copy()
     )
     active = np.arange(count)
@@ -166,7 +168,9 @@ def climb_all(family: Family, stack: Stack, free: Array, scalings: Gauges, watch
     return points
 
 
-def _steps(gradient: Array, information: Array, scaling: Gauges, unrestricted: Array) -> tuple[Array, Array, Array]:
+def _steps(
+    gradient: Array, information: Array, scaling: StepScalings, unrestricted: Array
+) -> tuple[Array, Array, Array]:
     """Each model's step, as from `linear.ridge_solve`; and whether it is well-conditioned there, and concave."""
     information = information[:, unrestricted][:, :, unrestricted]
     diagonal = np.abs(information.diagonal(axis1=1, axis2=2))

@@ -103,6 +103,6 @@ def expected_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
     jet = likelihood.family.expected_held(block.outcome, eta)
     if likelihood.active_tolerance:
         # A row on the edge of the link's domain is held there, and its weight is infinite.
-        held = likelihood.on_edge(eta[0])
+        held = likelihood.on_bound(eta[0])
         jet = {key: np.where(held, 0.0, value) if 0 in key else value for key, value in jet.items()}
     return jet

@@ -106,7 +106,7 @@ class Likelihood:
         """Whether some estimate is infinite, non-estimable, or held on a bound of the link's domain."""
         return bool(self.limit or self.active_tolerance)
 
-    def on_edge(self, first: PerRow) -> Array:
+    def on_bound(self, first: PerRow) -> Array:
         """The rows whose first predictor is held at an end of its domain."""
         return np.any([np.abs(first - bound) <= self.active_tolerance for _, bound in self.bounds], axis=0)
 

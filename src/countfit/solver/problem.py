@@ -9,8 +9,7 @@ from typing import TypeVar, final
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import ConvergenceError
 from countfit.families import Family
 from countfit.numerics.jets import Jet
@@ -26,7 +25,7 @@ from countfit.solver.recession import RecessionCone
 from countfit.solver.separation import column_sizes
 from countfit.solver.stopping import ScoringDone
 from countfit.solver.subspace import Subspace
-from countfit.solver.tolerances import SAME_MAXIMUM, SAMPLED_TOLERANCE, VAGUE
+from countfit.solver.tolerances import SAME_MAXIMUM, SAMPLED_TOLERANCE, VAGUE_DISPERSION
 
 Found = TypeVar("Found", bound=Optimum)
 
@@ -103,7 +102,7 @@ class Problem:
         return replace(self, penalty=None)
 
     @cached_property
-    def reach(self) -> Array:
+    def sensitivity(self) -> Array:
         """How far a unit change in each coordinate of `subspace` can move a predictor."""
         return np.asarray(accumulate.largest_column_values(self.scales.scaling_sample, self.subspace).max(axis=0))
 
@@ -123,9 +122,9 @@ class Problem:
             with suppress(ConvergenceError):
                 start = starts.inside_domain(self.rows, likelihood, start, self.scales)
                 found.append(self._supremum_from(likelihood, start, scoring))
-            if found and not (explore and self.family.starting_models()):
+            if found and not (explore and self.family.multimodal):
                 return found[0]
-        constant = self.flat_start(likelihood)
+        constant = self.constant_start(likelihood)
         points = starts.candidates(self.subsamples, likelihood, constant, self.scales)
         for free in points if points[-1] is constant else [*points, constant]:
             if free is constant and free is not points[-1] and found:
@@ -149,9 +148,9 @@ class Problem:
         """The likelihood over this subspace, before any limit is taken."""
         return Likelihood(self.family, subspace, RecessionCone.none(subspace.design.size), self.unit)
 
-    def flat_start(self, likelihood: Likelihood) -> Array:
+    def constant_start(self, likelihood: Likelihood) -> Array:
         """The start with constant predictors, or a valid point near it."""
-        constant = starts.flat_start(self.scales.scaling_sample, likelihood, self.levels)
+        constant = starts.constant_start(self.scales.scaling_sample, likelihood, self.levels)
         return starts.inside_domain(self.rows, likelihood, constant, self.scales)
 
     def highest(self, found: list[Found]) -> Found:
@@ -166,7 +165,7 @@ class Problem:
         reached = best.likelihood.subspace
         if best.likelihood.has_limit:
             return
-        is_mixture = family.has_zero_part and family.starting_models()
+        is_mixture = family.has_zero_part and family.multimodal
         if subspace is self.subspace and len(self.subsamples) == 1 and is_mixture and not design.layouts[-1].constant:
             # In few rows, a mixture often has another maximum at which its zero part rises more sharply.
             point = best.point.copy()
@@ -176,7 +175,7 @@ class Problem:
             return
         # A few huge counts can hold up a peak at no overdispersion, beyond a valley from a vague one.
         axis = subspace.columns == design.spans[k].start
-        if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE * self.scales.weight:
+        if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE_DISPERSION * self.scales.weight:
             held = subspace.select(~axis).moved_to(subspace.point(np.where(axis, NEARLY_POISSON, 0.0)))
             with suppress(ConvergenceError):
                 rival = self._supremum_from(replace(best.likelihood, subspace=held), best.free[~axis], False)

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.design import Design
 from countfit.design.rows import Block
 from countfit.numerics.types import Array, PerRow
-from countfit.solver.tolerances import NEGLIGIBLE_RATE, STILL_EDGE
+from countfit.solver.tolerances import NEGLIGIBLE_RATE, NEGLIGIBLE_RAY_RATE
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +59,14 @@ class RecessionCone:
 
         def rates(directions: Array) -> Array:
             user = design.to_user(directions, rescale=False)
-            floors = np.where(np.arange(len(user)) == 0, STILL_EDGE / 10, STILL_EDGE * 10)[:, None]
+            floors = np.where(np.arange(len(user)) == 0, NEGLIGIBLE_RAY_RATE / 10, NEGLIGIBLE_RAY_RATE * 10)[:, None]
             user = np.where(np.abs(user) * self.sizes > floors, user, 0.0) / design.scales
             if contrast_matrix is None:
                 return user
             result = user @ contrast_matrix.T
-            return np.where(np.abs(result) > STILL_EDGE * (np.abs(user) @ np.abs(contrast_matrix.T)), result, 0.0)
+            return np.where(
+                np.abs(result) > NEGLIGIBLE_RAY_RATE * (np.abs(user) @ np.abs(contrast_matrix.T)), result, 0.0
+            )
 
         moving = rates(self.directions)
         up = (moving > 0).any(axis=0)
@@ -108,8 +110,8 @@ def moved_both_ways(
         for k, placed in enumerate(design.to_slots(directions[some])):
             rates = block.matrices[k].times(placed) if placed.any() else np.zeros((1, 1))
             rates = rates if k or further is None else rates + further(some)
-            up[k] |= (rates > STILL_EDGE).any(axis=0)
-            down[k] |= (rates < -STILL_EDGE).any(axis=0)
+            up[k] |= (rates > NEGLIGIBLE_RAY_RATE).any(axis=0)
+            down[k] |= (rates < -NEGLIGIBLE_RAY_RATE).any(axis=0)
     return np.asarray(up & down)
 
 

@@ -147,4 +147,4 @@ def column_sizes(rows: Rows, design: Design) -> Array:
 
 def _value(family: Family, obs: Outcome, eta: Eta) -> Array:
     """Each row's log-likelihood: exact for counts, and without the constants of a family with a free scale."""
-    return family.jet(obs, eta, 0)[()] if family.free_scale else family.loglik(obs, eta)
+    return family.jet(obs, eta, 0)[()] if family.free_scale else family.row_loglik(replace(obs, weight=None), eta, 1.0)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.memory import MemoryRows, spread_positions
-from countfit.design.rows import SAMPLE_GROWTH, Block, Rows
+from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions
 from countfit.families import Family, Outcome
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
@@ -92,7 +91,7 @@ def typical_size(family: Family, obs: Outcome) -> float:
     return abs(family.start(obs.with_y(np.abs(obs.y)))[0]) if family.link.has_units else 1.0
 
 
-def flat_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
+def constant_start(rows: Rows, likelihood: Likelihood, levels: list[float]) -> Array:
     """The point whose predictors, without their offsets, are nearest to these constants."""
     subspace = likelihood.subspace
     design = likelihood.subspace.design

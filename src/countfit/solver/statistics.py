@@ -69,7 +69,7 @@ def loglik(rows: Rows, likelihood: Likelihood, free: Array, total_deviance: floa
 def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> float:
     """The deviance of the model with only the intercepts, offsets and exposure, at the fit's own dispersion."""
     design = likelihood.subspace.design
-    subspace = null_basis(likelihood, free)
+    subspace = null_subspace(likelihood, free)
     if not len(subspace) and len(design.layouts[0].pieces):
         subspace = replace(subspace, columns=_constant_column(problem.rows))
     null = replace(likelihood, subspace=subspace, limit=RecessionCone.none(design.size), active_tolerance=0.0)
@@ -85,7 +85,7 @@ def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> floa
     return deviance(problem.rows, optimum.likelihood, optimum.free)
 
 
-def null_basis(likelihood: Likelihood, free: Array) -> Subspace:
+def null_subspace(likelihood: Likelihood, free: Array) -> Subspace:
     """The subspace of the intercepts, whose origin has only the fit's dispersion."""
     design = likelihood.subspace.design
     held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])

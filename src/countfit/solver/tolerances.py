@@ -38,7 +38,7 @@ SAMPLED_TOLERANCE = 1e-8
 # Two maxima whose values differ by less than this are the same one.
 SAME_MAXIMUM = 1e-7
 # An information on log(theta) below this leaves room for a higher maximum; none was seen above half of it.
-VAGUE = 5.0
+VAGUE_DISPERSION = 5.0
 
 # --- Estimates at infinity ---
 
@@ -61,7 +61,7 @@ NEAR_LIMIT_PLATEAU = 1e-4
 # Directions are scaled to move a predictor by at most one, so a smaller rate than this is rounding.
 NEGLIGIBLE_RATE = 1e-11
 # The same for the extreme rays of the recession cone, which come from a linear program and are less exact.
-STILL_EDGE = 1e-8
+NEGLIGIBLE_RAY_RATE = 1e-8
 # A row's likelihood has levelled off if its slope at the limit is below this.
 LEVEL_SLOPE = 1e-11
 # The cone's constraints have a largest entry of one, so a product below this is rounding.

@@ -7,7 +7,7 @@ import pytest
 import countfit as cf
 from countfit.data.inputs import as_data
 from countfit.data.table import Table
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from tests.large import assert_same_fit, claims, write
 
 DATA = claims()

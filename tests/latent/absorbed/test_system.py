@@ -16,7 +16,7 @@ ROUTES = {
     "threads, and separation from the graph": {
         f"{SYSTEM}.THREADED_ROWS": 0,
         "countfit.latent.absorbed.problem.THREADED_ROWS": 0,
-        "countfit.design.memory.UNTHREADED_CELLS": 0,
+        "countfit.design.rows.UNTHREADED_CELLS": 0,
     },
 }
 

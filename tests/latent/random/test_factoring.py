@@ -5,7 +5,7 @@ import pytest
 
 import countfit as cf
 from countfit.latent.random import factoring
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.structure import Structure
 from tests.grouped import simulated
 
@@ -13,7 +13,7 @@ from tests.grouped import simulated
 def grouped_rows(terms, data):
     rows = cf.fit(f"y ~ {terms}", data)._estimate.rows
     block = rows.whole_block()
-    return Grouped.of(Structure.learn(rows.design, block), block)
+    return GroupedBlock.of(Structure.learn(rows.design, block), block)
 
 
 @pytest.mark.parametrize(

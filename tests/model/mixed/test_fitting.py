@@ -8,7 +8,7 @@ from scipy import special, stats
 import countfit as cf
 from countfit.latent.random import fitter
 from countfit.latent.random.marginal import MarginalLikelihood
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from tests.grouped import epilepsy, simulated, ticks
 from tests.reference import from_r, public_data
 
@@ -198,7 +198,7 @@ def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     estimate, scores = fit._estimate, []
     optimum, size = estimate.optimum, estimate.latent.structure.size
     for top in range(6):
-        grouped = Grouped.of(
+        grouped = GroupedBlock.of(
             estimate.latent.structure, estimate.rows.take(np.flatnonzero(data.top == top)).whole_block()
         )
         alone = MarginalLikelihood(

@@ -59,7 +59,7 @@ def test_supplied_rows_give_the_saved_one_of_two_maxima(path, monkeypatch):
     x, y = np.array([-1.0, 0, 0, 1]), np.array([1.0, 30, 40, 1.5])
     data = pd.DataFrame({"x": x, "y": y})
     with monkeypatch.context() as other_release:
-        other_release.setattr("countfit.solver.starts.flat_start", lambda *_: np.array([20.0, -18.0]))
+        other_release.setattr("countfit.solver.starts.constant_start", lambda *_: np.array([20.0, -18.0]))
         lower = cf.fit("y ~ x", data, "gamma", "identity")
     lower.save(path)
     assert cf.fit("y ~ x", data, "gamma", "identity").coef["x"] > 0

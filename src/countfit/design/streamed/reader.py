@@ -10,7 +10,7 @@ from countfit.data.large.source import PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.frame import Frame, evaluate_frame
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.design.screening import DataSummary, screen_rows
 from countfit.design.spec import Spec
 from countfit.families import Family

@@ -16,9 +16,8 @@ from countfit.data.large.piece import DataPiece, joined, rows_within
 from countfit.data.large.source import SAMPLE_CELLS, LargeData, PieceTable
 from countfit.data.table import Table
 from countfit.design.design import Design, lay_out
-from countfit.design.memory import MemoryRows, spread_positions
 from countfit.design.prepare import CENTRING_ROWS, centred, for_response, training_rows
-from countfit.design.rows import SAMPLE_GROWTH, Block, Rows, summed
+from countfit.design.rows import SAMPLE_GROWTH, Block, MemoryRows, Rows, spread_positions, summed
 from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
 from countfit.design.streamed.first_pass import run_first_pass

@@ -6,7 +6,7 @@ level's Poisson counts don't depend on its effect. Other families have no such p
 
 import numpy as np
 
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.optimum import AbsorbedOptimum
 from countfit.latent.absorbed.tolerances import TINY

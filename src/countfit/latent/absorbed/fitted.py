@@ -10,8 +10,7 @@ import pandas as pd
 
 from countfit.caching import known_or_computed
 from countfit.design.matrix import Matrix
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, blas_held
+from countfit.design.rows import Block, MemoryRows, blas_held
 from countfit.errors import OptionError
 from countfit.families.residuals import flushed
 from countfit.families.totals import is_poisson
@@ -111,7 +110,7 @@ class Absorbed(Latent):
 
     def null_deviance(self, fit: FitState) -> float | None:
         """The deviance of one effect for all rows, as without `absorb`."""
-        subspace = statistics.null_basis(fit.likelihood, fit.free)
+        subspace = statistics.null_subspace(fit.likelihood, fit.free)
         factors = self.effects.factors
         values = np.zeros(factors.size)
         with blas_held(fit.rows):

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from countfit.design.design import Design
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Rows
+from countfit.design.rows import MemoryRows, Rows
 from countfit.entries import Entry
 from countfit.errors import DataError, counted
 from countfit.families import Family

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countfit.design.matrix import Matrix
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, Result, Rows, summed
+from countfit.design.rows import Block, MemoryRows, Result, Rows, summed
 from countfit.families.outcome import product
 from countfit.latent.absorbed import Codes
 from countfit.latent.absorbed.levels import Factors, Levels, by_row, compiled

@@ -31,7 +31,7 @@ def _separation(fit: FitState, absorbed: AbsorbedProblem, optimum: AbsorbedOptim
                 some = listing((levels[code] for code in codes[:5]), total=len(codes))
                 found.append(f"{word} for {counted(len(codes), 'level')} of {groups[key].label!r} ({some})")
     if found:
-        alike = "all 0 or all 1" if fit.family.response == "proportion" else "all zero"
+        alike = "all 0 or all 1" if fit.family.support == "trials" else "all zero"
         diluted = " They still count in df_resid, which lowers the scale; cluster= doesn't depend on that."
         yield Note(
             "separation",
@@ -53,7 +53,7 @@ def _incidental(fit: FitState, optimum: AbsorbedOptimum) -> Iterator[Note]:
     """The effects' errors don't average out of a likelihood whose scores aren't linear in them, nor out of theta."""
     family = fit.family
     finite = optimum.finite
-    if not finite.rows.count or not (family.extra or family.response == "proportion"):
+    if not finite.rows.count or not (family.extra or family.support == "trials"):
         return
     obs = finite.rows.outcome()
     counts = finite.levels.totals(product(obs.trials, obs.freq))

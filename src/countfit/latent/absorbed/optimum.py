@@ -65,7 +65,7 @@ class AbsorbedOptimum(Optimum):
 
     def information_on(self, grouped: GroupedRows, terms: Terms) -> Array:
         """The information that some of the `finite` rows give, allowing for the effects."""
-        return self._eliminated(grouped, self.ordinary, self.free, terms).sums.information
+        return self._complement(grouped, self.ordinary, self.free, terms).sums.information
 
     def freed_sums(self, unrestricted: Subspace, shifts: Array | None, terms: Terms) -> Sums:
         """The sums at this point along the directions of a wider subspace, whose columns may need `shifts`."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import ConvergenceError
 from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import GroupedRows
@@ -97,7 +97,7 @@ def _start(
     elif free is None:
         free = np.zeros(len(subspace))
         if problem.family.extra:
-            free = starts.flat_start(problem.scales.scaling_sample, likelihood, [0.0, *other_levels])
+            free = starts.constant_start(problem.scales.scaling_sample, likelihood, [0.0, *other_levels])
         if absorbed.starting_sample is not None and len(free):
             free = start_from_sample(absorbed.starting_sample, likelihood, free, level, problem.scales)
     point = subspace.point(free)

@@ -12,19 +12,18 @@ import pandas as pd
 
 from countfit.data.table import Table
 from countfit.design.design import Design
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families.outcome import product
 from countfit.families.residuals import flushed
 from countfit.latent.base import Latent, RowVariance
-from countfit.latent.random.ascent import MixedOptimum
 from countfit.latent.random.components import components, level_effects
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import GivenEffects, RandomEffects
 from countfit.latent.random.laplace import Adjoint
 from countfit.latent.random.leverage import MixedLeverage
+from countfit.latent.random.newton_run import MixedOptimum
 from countfit.latent.random.notes import random_notes, switch_note
 from countfit.latent.random.problem import RESCUE_POINTS, MixedProblem
 from countfit.latent.random.row_variance import MixedRowVariance, unseen_variance

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Rows
+from countfit.design.rows import MemoryRows, Rows
 from countfit.entries import Entry
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Family
@@ -12,7 +11,7 @@ from countfit.latent.fitter import Fitter, Saved, Settings, Solution
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.fitted import Random
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.problem import MixedProblem
 from countfit.latent.random.quadrature import MOST_NODES
 from countfit.latent.random.saving import read_random
@@ -47,7 +46,7 @@ class RandomFitter(Fitter):
         points = points_for(structure, settings.quadrature)
         parameters = rows.design.size + len(structure.names) ** 2
         _check_cells(3 * structure.size * parameters, f"{structure.size:,} random effects")
-        grouped = Grouped.of(structure, block)
+        grouped = GroupedBlock.of(structure, block)
         check_identified(grouped, family)
         for key in rows.design.spec.clusters:
             clusters_of_levels(grouped, key)
@@ -62,7 +61,7 @@ class RandomFitter(Fitter):
         if isinstance(own, MemoryRows) and rows.frame is own.frame and rows.positions is own.positions:
             grouped = replace(grouped, block=replace(grouped.block, outcome=rows.outcome()))
         else:
-            grouped = Grouped.of(grouped.structure, rows.whole_block())
+            grouped = GroupedBlock.of(grouped.structure, rows.whole_block())
         mixed = MixedProblem.prepare(rows, family, grouped, self.mixed.points)
         return replace(self, problem=mixed.fixed, mixed=mixed)
 

@@ -12,7 +12,7 @@ from countfit.design.sums import sum_jet
 from countfit.families.outcome import product
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.laplace import along
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.z_matrix import ZMatrix
 from countfit.numerics import linear
@@ -30,7 +30,7 @@ class MixedLeverage(Leverage):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, grouped: Grouped, likelihood: Likelihood, free: Array, effects: RandomEffects) -> "MixedLeverage":
+    def of(cls, grouped: GroupedBlock, likelihood: Likelihood, free: Array, effects: RandomEffects) -> "MixedLeverage":
         """The leverage at these estimates, along columns in which the modes follow the coefficients."""
         block = grouped.block
         z_matrix = grouped.z_matrix

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.matrix import Matrix
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.laplace import Laplace
-from countfit.latent.random.modes import Grouped, Integrand
+from countfit.latent.random.modes import GroupedBlock, Integrand
 from countfit.latent.random.quadrature import Quadrature
 from countfit.latent.random.tolerances import VARIANCE_RIDGE
 from countfit.numerics import linear
@@ -31,7 +31,7 @@ class MarginalLikelihood:
     from, and `sensitivity` is as in `StepScaling`.
     """
 
-    grouped: Grouped
+    grouped: GroupedBlock
     likelihood: Likelihood
     covariance_factors: CovarianceFactors
     points: int

@@ -30,7 +30,7 @@ STEP_LIMIT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
+class GroupedBlock:
     """All the rows as one block, with how they share effects.
 
     Rows that are `non_adaptive` have no say in the modes or the curvature, so their levels' nodes are the prior's.
@@ -42,7 +42,7 @@ class Grouped:
     non_adaptive: Array | None = None
 
     @classmethod
-    def of(cls, structure: Structure, block: Block) -> "Grouped":
+    def of(cls, structure: Structure, block: Block) -> "GroupedBlock":
         z_matrix = ZMatrix.of(structure, block)
         return cls(block, z_matrix, pattern_of(structure, z_matrix.pairs))
 
@@ -55,7 +55,7 @@ class Grouped:
 class Integrand:
     """The log-density of the rows and the effects u, at given coefficients and a given `root`."""
 
-    grouped: Grouped
+    grouped: GroupedBlock
     likelihood: Likelihood
     matrices: Sequence[Matrix]
     free: Array

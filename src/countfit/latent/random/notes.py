@@ -4,9 +4,9 @@ import numpy as np
 
 from countfit.errors import listing
 from countfit.families import Family
-from countfit.latent.random.ascent import TOO_FLAT_FOR_NODES
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.factoring import widest
+from countfit.latent.random.newton_run import TOO_FLAT_FOR_NODES
 from countfit.notes import Note
 
 
@@ -39,7 +39,7 @@ def random_notes(family: Family, effects: RandomEffects, points: int) -> list[No
             )
             message = f"{finding}: the data support fewer random effects than that. Take out a slope, or use ||."
             notes.append(Note("boundary", message))
-    if points == 1 and family.starting_models() and widest(effects.factor, structure) > TOO_FLAT_FOR_NODES:
+    if points == 1 and family.multimodal and widest(effects.factor, structure) > TOO_FLAT_FOR_NODES:
         message = (
             "A group with only zeros is explained about as well by a low effect as by structural zeros, which "
             "Laplace's approximation handles poorly. Check the fit with more quadrature points or a hurdle family."

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import ConvergenceError
 from countfit.families import Family
-from countfit.latent.random.ascent import FlatPeak, MixedNewtonRun, MixedOptimum, Position
 from countfit.latent.random.covariance_factors import LEAST_START, CovarianceFactors
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.marginal import MarginalLikelihood
-from countfit.latent.random.modes import Grouped, Integrand
+from countfit.latent.random.modes import GroupedBlock, Integrand
+from countfit.latent.random.newton_run import FlatPeak, MixedNewtonRun, MixedOptimum, Position
 from countfit.latent.random.quadrature import Quadrature
 from countfit.latent.random.tolerances import LEAST_EFFECTIVE_LEVELS, NULL_FACTOR
 from countfit.numerics.types import Array
@@ -37,13 +37,13 @@ class MixedProblem:
     """
 
     fixed: Problem
-    grouped: Grouped
+    grouped: GroupedBlock
     points: int
     covariance_factors: CovarianceFactors
     may_switch: bool = False
 
     @classmethod
-    def prepare(cls, rows: MemoryRows, family: Family, grouped: Grouped, points: int) -> "MixedProblem":
+    def prepare(cls, rows: MemoryRows, family: Family, grouped: GroupedBlock, points: int) -> "MixedProblem":
         return cls(Problem.prepare(rows, family), grouped, points, CovarianceFactors.whole(grouped.structure))
 
     @np.errstate(all="ignore")
@@ -54,7 +54,7 @@ class MixedProblem:
         subspace = self.fixed.subspace if subspace is None else subspace
         likelihood = self.fixed.likelihood_on(subspace)
         run = MixedNewtonRun(self.fixed.rows, self.grouped, self.fixed.scales, subspace, self.covariance_factors)
-        several = explore and bool(self.fixed.family.starting_models())
+        several = explore and self.fixed.family.multimodal
         found: list[MixedOptimum] = []
         if start is not None:
             given = self._with_effects(likelihood, start) if near is None else self._warm(likelihood, start, near)
@@ -112,7 +112,7 @@ class MixedProblem:
             if not fixed.likelihood.limit or len(self.fixed.family.parts) == 1:
                 yield self._with_effects(fixed.likelihood, fixed.free)
         yield self._with_effects(
-            likelihood, starts.flat_start(self.fixed.scales.scaling_sample, likelihood, self.fixed.levels)
+            likelihood, starts.constant_start(self.fixed.scales.scaling_sample, likelihood, self.fixed.levels)
         )
 
     def _with_effects(self, likelihood: Likelihood, free: Array) -> Position:

@@ -9,14 +9,14 @@ from countfit.design.design import Design
 from countfit.design.totals import totals_by_group
 from countfit.errors import OptionError
 from countfit.latent.random.laplace import Laplace
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.quadrature import Quadrature
 from countfit.numerics.types import Array
 from countfit.solver.leverage import Leverage
 from countfit.solver.scores import ClusterProducts
 
 
-def clusters_of_levels(grouped: Grouped, key: str) -> list[Array]:
+def clusters_of_levels(grouped: GroupedBlock, key: str) -> list[Array]:
     """For each grouping, the cluster that each of its levels lies in."""
     clusters = grouped.block.groups[key].astype(np.intp)
     found = []

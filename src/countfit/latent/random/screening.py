@@ -6,12 +6,12 @@ from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.latent.random.covariance_factors import CovarianceFactors
-from countfit.latent.random.modes import Grouped
+from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.tolerances import DISTINCT_VARIANCES, LEAST_TRACE
 from countfit.numerics.types import Array
 
 
-def check_identified(grouped: Grouped, family: Family) -> None:
+def check_identified(grouped: GroupedBlock, family: Family) -> None:
     """Refuse the model unless every variance and correlation changes the rows' distribution in its own way."""
     z_matrix = grouped.z_matrix
     structure = grouped.structure
@@ -33,7 +33,7 @@ def check_identified(grouped: Grouped, family: Family) -> None:
                 f"apart, as a slope's variable doesn't vary enough within the groups. Use (1 | {first.label}), or "
                 f"(0 + f || {first.label}) for a variance at each level of a factor f."
             )
-    if family.response == "proportion":
+    if family.support == "trials":
         _check_trials(grouped)
 
 
@@ -47,7 +47,7 @@ def _are_distinct(gram: Array, unrestricted: Array) -> bool:
     return bool(norms.all() and np.linalg.eigvalsh(inner / norms / norms[:, None])[0] > DISTINCT_VARIANCES)
 
 
-def _check_trials(grouped: Grouped) -> None:
+def _check_trials(grouped: GroupedBlock) -> None:
     """Refuse a random intercept for proportions if no level has both a success and a failure."""
     obs = grouped.block.outcome
     weights = product(np.ones(len(obs.y)), obs.multiplier)

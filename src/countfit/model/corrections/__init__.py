@@ -1,26 +1,41 @@
 """The corrections that a fit makes by default, where the textbook's large-sample numbers don't hold.
 
-Each is one module. Those of the covariance are tried in the order of `OF_COVARIANCE`, on first use of an error.
+Each is one module. Those of the estimates are made in fitting, and those of the covariance on first use of an error.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from countfit.model.corrections.few_clusters import few_clusters
+from countfit.model.corrections.incidental import incidental
+from countfit.model.corrections.limit import limit
 from countfit.model.corrections.robust import robust
+from countfit.model.corrections.scale import counted_levels, exact_rows
+from countfit.model.corrections.small_sample import small_sample
 from countfit.model.covariance import Covariance
-from countfit.model.estimate import FittedModel, Uncertainty
+from countfit.model.fitted import FittedModel, Uncertainty
 from countfit.notes import Note
 
 # Each takes the estimator so far, and returns a better one with its note, or None if that one holds.
-OF_COVARIANCE: tuple[Callable[[FittedModel, Covariance], tuple[Covariance, Note] | None], ...] = (robust, few_clusters)
+CovarianceCorrection = Callable[[FittedModel, Covariance], tuple[Covariance, Note] | None]
+OF_COVARIANCE: tuple[CovarianceCorrection, ...] = (robust, counted_levels, few_clusters, small_sample)
+# Each returns the fit, with a note among its `adjustments` if it changed anything.
+OF_ESTIMATES: tuple[Callable[[FittedModel], FittedModel], ...] = (incidental, exact_rows, limit)
 
 
-def corrected_uncertainty(estimate: FittedModel) -> Uncertainty:
+def corrected(estimate: FittedModel) -> FittedModel:
+    """The fit with all the corrections that apply to it."""
+    for correction in OF_ESTIMATES:
+        estimate = correction(estimate)
+    return replace(estimate, correct=_uncertainty)
+
+
+def _uncertainty(estimate: FittedModel) -> Uncertainty:
     """The estimator of the covariance after all corrections, with their notes."""
     estimator = estimate.requested
     notes = []
     for correction in OF_COVARIANCE:
-        if corrected := correction(estimate, estimator):
-            estimator, note = corrected
+        if better := correction(estimate, estimator):
+            estimator, note = better
             notes.append(note)
     return Uncertainty(estimator, tuple(notes))

@@ -10,7 +10,7 @@ from countfit.model.covariance import Covariance
 from countfit.model.covariance.base import Computed
 from countfit.model.covariance.cluster_information import ClusterInformation, Leverages
 from countfit.model.covariance.jackknife import Jackknife, moments
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.notes import Note
 from countfit.numerics.types import Array
 

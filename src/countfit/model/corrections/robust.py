@@ -4,7 +4,7 @@ from countfit.design.rows import Block
 from countfit.families.totals import is_poisson
 from countfit.model.covariance import Covariance
 from countfit.model.covariance.sandwich import FEW_CLUSTERS, Clustered, Sandwich
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import dispersion_ratio, poisson_overdispersion
 from countfit.notes import Note
 from countfit.numerals import size_phrase

@@ -29,7 +29,7 @@ class Covariance(ABC):
 
     def df(self, fit: FitState) -> float | None:
         """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
-        return fit.df_resid if fit.scale_is_estimated else None
+        return fit.df_scale if fit.scale_is_estimated else None
 
     def check(self, design: Design) -> None:  # noqa: B027
         """Refuse a design that can't support this estimator."""

@@ -11,15 +11,15 @@ from countfit.families.links import FAR
 from countfit.families.outcome import product
 from countfit.families.residuals import pearson_residuals
 from countfit.model.covariance import covariance_for
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import INPUTS, Options
 from countfit.notes import Note
 from countfit.numerics.types import Array
 from countfit.solver import starts
-from countfit.solver.batched import Climbed, Gauges, Stack, climb_all
+from countfit.solver.batched import FinalPoints, Stack, StepScalings, maximize_all
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import RELATIVE_STRICTNESS
-from countfit.solver.problem import VAGUE, vanishing_dispersion
+from countfit.solver.problem import VAGUE_DISPERSION, vanishing_dispersion
 from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
 
@@ -42,8 +42,8 @@ def can_batch(options: Options, family: Family) -> bool:
     """Whether one climb of the plain likelihood, from the usual start, is all that a fit usually takes."""
     if any(name not in BATCHED_OPTIONS for name in options.given):
         return False
-    has_local_maxima = bool(family.starting_models()) or not (family.concave or family.response == "count")
-    return not (has_local_maxima or family.response == "category" or family.has_caveats or family.parts[0].bounded)
+    has_local_maxima = family.multimodal or not (family.concave or family.support == "counts")
+    return not (has_local_maxima or family.support == "nominal" or family.has_caveats or family.parts[0].bounded)
 
 
 @np.errstate(all="ignore")
@@ -53,7 +53,7 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
     start, gauges = _starts(design, family, stack)
     k = vanishing_dispersion(design, family)
     watched = None if k is None else design.spans[k].start
-    first = climb_all(family, stack, start, gauges, watched)
+    first = maximize_all(family, stack, start, gauges, watched)
     if k is not None:
         _unsettle_if_beaten(family, stack, gauges, first, k)
     found = dict(_estimates(formula, options, whole, stack, np.arange(len(start)), first))
@@ -62,7 +62,7 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
 
     rising = np.flatnonzero(first.rising)
     at_limit = replace(stack.take(rising), held=((k, FAR),))
-    last = climb_all(family, at_limit, first.free[rising], gauges.take(rising))
+    last = maximize_all(family, at_limit, first.free[rising], gauges.take(rising))
     # The likelihood must still rise at the limit, by about as much as an exponential's tail had left to gain.
     gain = last.value - first.value[rising]
     last.settled &= (last.gradient[:, watched] > 0) & (gain > 0.5 * first.gradient[rising, watched])
@@ -70,21 +70,21 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
     limit = replace(whole, subspace=whole.subspace.select(~axis), limit=whole.limit.extended(1.0 * axis[None]))
     found |= _estimates(formula, options, limit, at_limit, rising, last, Note("boundary", family.boundary(k, 1) or ""))
     if len(rest := rising[~last.settled]):
-        resumed = climb_all(family, stack.take(rest), first.free[rest], gauges.take(rest))
+        resumed = maximize_all(family, stack.take(rest), first.free[rest], gauges.take(rest))
         _unsettle_if_beaten(family, stack.take(rest), gauges.take(rest), resumed, k)
         found |= _estimates(formula, options, whole, stack.take(rest), rest, resumed)
     return found
 
 
-def _unsettle_if_beaten(family: Family, stack: Stack, gauges: Gauges, at: Climbed, k: int) -> None:
+def _unsettle_if_beaten(family: Family, stack: Stack, gauges: StepScalings, at: FinalPoints, k: int) -> None:
     """Leave to the ordinary solver the vague maxima that are lower than the one without overdispersion."""
     j = stack.spans[k].start
-    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE * gauges.loglik_scale))):
-        rival = climb_all(family, replace(stack.take(vague), held=((k, FAR),)), at.free[vague], gauges.take(vague))
+    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE_DISPERSION * gauges.loglik_scale))):
+        rival = maximize_all(family, replace(stack.take(vague), held=((k, FAR),)), at.free[vague], gauges.take(vague))
         at.settled[vague] = rival.settled & (rival.value <= at.value[vague])
 
 
-def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges]:
+def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, StepScalings]:
     count, length = stack.used.shape
     levels = np.empty((count, len(design.roles)))
     ticks = np.empty(count)
@@ -104,11 +104,11 @@ def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, Gauges
     if family.link.has_units:
         reach[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
         limited[:, design.spans[0]] = 0.0
-    return free, Gauges(reach, limited, ticks)
+    return free, StepScalings(reach, limited, ticks)
 
 
 def _estimates(
-    formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: Climbed, *notes: Note
+    formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: FinalPoints, *notes: Note
 ) -> Iterator[tuple[int, FittedModel]]:
     """`models` numbers those of `stack` and `at`."""
     if not len(settled := np.flatnonzero(at.settled)):

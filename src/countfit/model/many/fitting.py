@@ -12,7 +12,7 @@ from countfit.design.screening import REASONS
 from countfit.errors import CountfitError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.families.outcome import fractional, product
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.many.batch import can_batch, settle
 from countfit.model.many.models import Batch, Models
@@ -112,12 +112,12 @@ def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
     has_fractions = np.zeros(len(numbers), dtype=bool)
     if family.takes_fractions and not family.quasi:
         counts = product(stack.outcome.y, stack.outcome.trials)
-        has_fractions = stack.totals(fractional(counts, as_given=family.response == "count")) > 0
+        has_fractions = stack.totals(fractional(counts, as_given=family.support == "counts")) > 0
     results = {}
     names = None
     for position, estimate in estimates.items():
         # Whether a fractional proportion is noted or refused depends on how it was given.
-        if not has_fractions[position] or family.response == "count":
+        if not has_fractions[position] or family.support == "counts":
             results[int(numbers[position])] = result = Result.of(
                 estimate, names, ["noninteger"] * int(has_fractions[position])
             )

@@ -11,7 +11,7 @@ import pandas as pd
 from countfit.data.columns import as_factor
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
-from countfit.design.memory import MemoryRows
+from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError, DataError, OptionError, counted
 from countfit.families import Family
 from countfit.formula.evaluate import COLUMN_TYPES

@@ -9,9 +9,8 @@ import pandas as pd
 
 from countfit.data.table import Table
 from countfit.design.design import lay_out
-from countfit.design.memory import MemoryRows
 from countfit.design.prepare import training_rows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
 from countfit.families import Family

@@ -11,8 +11,7 @@ import pandas as pd
 from countfit.data.columns import Column, type_of
 from countfit.data.inputs import as_table
 from countfit.data.table import Table
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block
+from countfit.design.rows import Block, MemoryRows
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError
 from countfit.families import Family
 from countfit.formula.syntax import quoted

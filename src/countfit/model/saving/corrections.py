@@ -5,7 +5,7 @@ from typing import Any
 
 from countfit.entries import Entry
 from countfit.model.covariance.base import Computed
-from countfit.model.estimate import FittedModel, Uncertainty
+from countfit.model.fitted import FittedModel, Uncertainty
 from countfit.notes import Note
 from countfit.numerics.types import Array
 

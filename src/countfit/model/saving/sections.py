@@ -12,7 +12,7 @@ from countfit.errors import DataError, listing
 from countfit.families import Family
 from countfit.latent.kinds import KINDS, kind_of
 from countfit.model.covariance import covariance_for
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.saving.corrections import read_corrections, read_notes, write_corrections
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
 from countfit.model.saving.solution import read_solution, write_solution
@@ -30,7 +30,7 @@ def write_sections(estimate: FittedModel, notes: Sequence[Note]) -> dict[str, An
     rows = zip(estimate.names, estimate.coefficients, estimate.errors, strict=True)
     statistics = {"rows": estimate.rows.count, "nobs": estimate.nobs, "iterations": estimate.iterations}
     statistics |= {name: getattr(estimate, name) for name in SUMS}
-    if estimate.family.response in ("count", "proportion"):
+    if estimate.family.support in ("counts", "trials"):
         statistics["largest_count"] = estimate.largest_count
     sections = {
         "formula": estimate.formula,
@@ -68,7 +68,7 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
         name: statistics[name].number() if statistics[name] or name == "scale" else None for name in SUMS
     }
     known["joint_covariance"] = read_symmetric(root["solution"]["covariance"], len(free))
-    if family.response in ("count", "proportion"):
+    if family.support in ("counts", "trials"):
         known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
     known |= of_latent
     if root["corrections"]:

@@ -8,7 +8,7 @@ import numpy as np
 from countfit.entries import Entry
 from countfit.errors import DataError, OptionError
 from countfit.families import Family, Outcome, make_family
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import NAMES, Options
 
 GIVEN_AS_VALUES = {"given_as": "values"}
@@ -90,4 +90,5 @@ def _option(name: str, entry: Entry) -> Any:
 @np.errstate(all="ignore")
 def _probe(family: Family) -> Any:
     """The log-likelihoods of a 0 and a 1 with every predictor at 0.5, by which to recognise a family."""
-    return family.loglik(Outcome(np.array([0.0, 1.0])), [np.full(2, 0.5) for _ in family.parts])
+    trials = np.ones(2) if family.support == "trials" else None
+    return family.loglik(Outcome(np.array([0.0, 1.0]), trials=trials), [np.full(2, 0.5) for _ in family.parts])

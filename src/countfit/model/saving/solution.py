@@ -7,7 +7,7 @@ import numpy as np
 from countfit.design.design import Design
 from countfit.entries import Entry, write_symmetric
 from countfit.families import Family
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.recession import RecessionCone

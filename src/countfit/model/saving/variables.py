@@ -19,7 +19,7 @@ from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
 from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.formula.syntax import Node, parse
-from countfit.model.estimate import FittedModel
+from countfit.model.fitted import FittedModel
 from countfit.model.options import Options
 from countfit.model.saving.column_types import read_types, write_types
 from countfit.model.saving.settings import Unsaved

@@ -63,7 +63,7 @@ class Firth(Penalty):
         found = [] if start is None else self._maxima(problem, likelihood, [start])
         # The penalty isn't concave, so that a small sample can have several maxima in any family.
         if not found or explore:
-            constant = starts.flat_start(problem.scales.scaling_sample, likelihood, problem.levels)
+            constant = starts.constant_start(problem.scales.scaling_sample, likelihood, problem.levels)
             points = starts.candidates(problem.subsamples, likelihood, constant, problem.scales)
             found += self._maxima(problem, likelihood, points)
         if not found:

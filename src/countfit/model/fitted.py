@@ -11,8 +11,7 @@ import pandas as pd
 from countfit.caching import known_or_computed
 from countfit.data.table import Table
 from countfit.design.design import Design
-from countfit.design.memory import MemoryRows
-from countfit.design.rows import Block, Rows, blas_held, summed
+from countfit.design.rows import Block, MemoryRows, Rows, blas_held, summed
 from countfit.design.spec import Spec
 from countfit.errors import DataError, OptionError
 from countfit.families import Eta, Family
@@ -65,7 +64,7 @@ class FittedModel:
     Everything is computed on first use, unless it is `known`, as from a model file.
 
     `requested` is the estimator that the options ask for, and `correct` may replace it. `adjustments` are the
-    corrections that were made in fitting.
+    corrections that were made in fitting. `unused_df` are the residual degrees of freedom that say nothing of a scale.
     """
 
     formula: str
@@ -82,6 +81,7 @@ class FittedModel:
     latent: Latent = NO_LATENT
     known: Mapping[str, Any] = field(default_factory=dict)
     adjustments: tuple[Note, ...] = ()
+    unused_df: float = 0.0
     correct: Callable[["FittedModel"], Uncertainty] | None = None
 
     @classmethod
@@ -275,6 +275,11 @@ class FittedModel:
     def df_resid(self) -> float:
         return self.nobs - self.coefficient_count - self.latent.df_taken
 
+    @property
+    def df_scale(self) -> float:
+        """The degrees of freedom of an estimated scale."""
+        return self.df_resid - self.unused_df
+
     @cached_property
     def df_left(self) -> float:
         """What a sum of squared residuals should come to: `df_resid`, less what latent effects take besides."""
@@ -300,7 +305,7 @@ class FittedModel:
         if not isinstance(rule, str):
             return rule
         total = self.pearson_chi2 if rule == "pearson" else self.deviance
-        return total / self.df_resid if total is not None and self.df_resid > 0 else np.nan
+        return total / self.df_scale if total is not None and self.df_scale > 0 else np.nan
 
     @known_or_computed
     def deviance(self) -> float | None:
@@ -322,7 +327,7 @@ class FittedModel:
             obs = block.outcome
             return float(obs.y.max() if of_counts else 1 if obs.trials is None else obs.trials.max())
 
-        of_counts = self.family.response == "count"
+        of_counts = self.family.support == "counts"
         largest: float = self.rows.fold(of_block, max)
         return round(largest)
 
@@ -510,7 +515,7 @@ class FittedModel:
         problem = fitter.problem
         inner = self.design.from_user(contrast_matrix)
         with np.errstate(all="ignore"), blas_held(problem.rows):
-            subspace = problem.subspace.restricted(inner, targets, problem.reach)
+            subspace = problem.subspace.restricted(inner, targets, problem.sensitivity)
             start = start_under(optimum, inner, targets)
             solution = fitter.solve(subspace, None if start is None else subspace.coordinates(start), explore=explore)
         return self._at(solution)

@@ -14,7 +14,7 @@ from countfit.latent.random.effects import GivenEffects, RandomEffects
 from countfit.latent.random.factoring import widest
 from countfit.latent.random.laplace import mode_motions
 from countfit.latent.random.marginal import MarginalLikelihood
-from countfit.latent.random.modes import Grouped, Mode
+from countfit.latent.random.modes import GroupedBlock, Mode
 from countfit.latent.random.tolerances import ROUGH_GAIN, ROUGH_STEP, ZERO_FACTOR_GAIN, ZERO_FACTOR_SIZE
 from countfit.numerics import linear
 from countfit.numerics.types import Array
@@ -85,7 +85,7 @@ class MixedNewtonRun:
     """The parts that all phases of one mixed fit share. `unrestricted` is the subspace before any limit was taken."""
 
     rows: Rows
-    grouped: Grouped
+    grouped: GroupedBlock
     scales: Scales
     unrestricted: Subspace
     covariance_factors: CovarianceFactors
@@ -267,7 +267,7 @@ class _MarginalPhase(Phase):
         """The error to raise if a conditional variance is over `limit` times the prior's; otherwise None."""
         best = self.marginal.best
         structure = self.run.grouped.structure
-        if best and self.start.likelihood.family.starting_models() and widest(best.mode.factor, structure) > limit:
+        if best and self.start.likelihood.family.multimodal and widest(best.mode.factor, structure) > limit:
             return FlatPeak(best.mode)
         return None
 
