@@ -5,9 +5,10 @@ OVERDISPERSED = ["ships.csv", "incidents ~ year"]
 
 @pytest.mark.parametrize("command", [["fit"], ["fit", "--json"], ["fit", "--csv"], ["anova"]], ids=" ".join)
 def test_notes_name_flags(run, command):
-    text = " ".join(run(*command, *OVERDISPERSED).output.split())
+    text = " ".join(run(*command, *OVERDISPERSED, "--no-correct").output.split())
     assert "--family negbin or quasipoisson" in text
     assert "--cov HC3" in text
+    assert "--family poisson gives the model's own" in " ".join(run(*command, *OVERDISPERSED).output.split())
 
 
 def test_the_method_of_a_test_is_not_the_method_of_the_fit(run):

@@ -14,7 +14,7 @@ def test_fit_equals_r(name, method):
     want = dict(case["want"])
     # pscl, glmmTMB and nnet stop a general optimizer early, and difference their Hessians.
     tolerance = 2e-3 if want.pop("loose", False) else 2e-6
-    fit = cf.fit(case["formula"], public_data(*case["source"]), method=method, **dict(case["options"]))
+    fit = cf.fit(case["formula"], public_data(*case["source"]), method=method, correct=False, **dict(case["options"]))
     for member, value in want.items():
         got = getattr(fit, member)
         if value is None:

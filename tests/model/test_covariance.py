@@ -24,7 +24,7 @@ def epil():
 @pytest.mark.parametrize("family", ["poisson", "gaussian", "negbin"])
 @pytest.mark.parametrize("kind", OPTIONS)
 def test_errors_agree_with_sandwich(epil, family, kind):
-    fit = cf.fit(FORMULA, epil, family, information="expected", **OPTIONS[kind])
+    fit = cf.fit(FORMULA, epil, family, information="expected", correct=False, **OPTIONS[kind])
     np.testing.assert_allclose(fit.se, from_r("inference")["sandwich"][family][kind], rtol=1e-5)
 
 
@@ -56,7 +56,7 @@ def test_separated_rows_add_nothing(epil, kind):
 
 
 def test_clustered_tests_use_t_on_one_less_than_the_fewer_clusters(epil):
-    fit = cf.fit(FORMULA, epil, cluster=["subject", "other"])
+    fit = cf.fit(FORMULA, epil, cluster=["subject", "other"], correct=False)
     table = fit.table()
     np.testing.assert_allclose(table.p_value, 2 * stats.t.sf(abs(table.statistic), epil.other.nunique() - 1))
     assert "clustered by subject and other" in str(fit)
@@ -64,7 +64,7 @@ def test_clustered_tests_use_t_on_one_less_than_the_fewer_clusters(epil):
 
 
 def test_two_way_clustering_never_gives_a_negative_variance(epil):
-    fit = cf.fit(FORMULA, epil, "gaussian", cluster=["subject", epil.age % 7 + epil.period])
+    fit = cf.fit(FORMULA, epil, "gaussian", cluster=["subject", epil.age % 7 + epil.period], correct=False)
     with pytest.warns(cf.CountfitWarning, match="negative variance"):
         assert np.linalg.eigvalsh(fit.vcov).min() > -1e-12
 
@@ -84,7 +84,7 @@ def test_clusters_may_be_values_and_must_be_several(epil):
 @pytest.mark.parametrize(("lone", "named"), [("z", "g[T.z] are"), ("a", "Intercept, g[T.b], g[T.c] are"), ("b", None)])
 def test_errors_that_rest_on_one_row_are_named(options, lone, named):
     data = {"y": np.arange(1, 61) % 7 + 1, "g": [lone, *"bc" * 29, "b"], "herd": np.arange(60) // 2}
-    found = [note.message for note in cf.fit("y ~ g", data, **options).notes if note.code == "exact_fit"]
+    found = [note.message for note in cf.fit("y ~ g", data, correct=False, **options).notes if note.code == "exact_fit"]
     assert [f"errors of {named} too small" in message for message in found] == [True] * bool(named)
 
 

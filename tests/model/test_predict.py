@@ -10,7 +10,7 @@ SHIPS, ARTICLES = cf.datasets.load("ships"), cf.datasets.load("articles")
 
 
 def test_a_rate_has_its_closed_form_interval():
-    fit = cf.fit("incidents ~ type", SHIPS, exposure="service")
+    fit = cf.fit("incidents ~ type", SHIPS, "poisson", exposure="service")
     events, months = SHIPS[SHIPS.type == "B"][["incidents", "service"]].sum()
     rate, factor = events / months, np.exp(stats.norm.ppf(0.95) / np.sqrt(events))
     want = np.array([rate, rate / np.sqrt(events), rate / factor, rate * factor])
@@ -63,7 +63,7 @@ def test_intervals_hold_the_estimate_and_stay_in_range(fit):
 
 
 def test_pearson_residuals_add_to_x2(fit):
-    assert np.square(fit.residuals("pearson")).sum(axis=None) == pytest.approx(fit.pearson_chi2)
+    assert np.square(fit.residuals("pearson").to_numpy()).sum() == pytest.approx(fit.pearson_chi2)
     assert fit.residuals("response").shape == fit.fitted.shape
 
 

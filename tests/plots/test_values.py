@@ -33,8 +33,8 @@ def test_a_group_is_averaged_over_its_own_rows(rows):
 
 @pytest.mark.parametrize("terms", ["x + g", "x + offset(0.1 * site)"])
 def test_an_offset_of_log_exposure_draws_as_the_exposure_does(rows, terms):
-    one = cf.fit(f"y ~ {terms}", rows, exposure="t")
-    other = cf.fit(f"y ~ {terms} + offset(log(t))", rows)
+    one = cf.fit(f"y ~ {terms}", rows, "poisson", exposure="t")
+    other = cf.fit(f"y ~ {terms} + offset(log(t))", rows, "poisson")
     for name in ("curve", "scatter", "linearity"):
         assert_allclose(numbers(getattr(one.plot, name)()), numbers(getattr(other.plot, name)()), atol=1e-7)
     assert other.plot.curve().axes[0].get_ylabel() == "y per unit of t"
@@ -47,7 +47,7 @@ def test_an_offset_with_a_known_coefficient_is_no_exposure(rows):
 
 
 def test_absorbed_effects_draw_as_a_factor_does(rows):
-    absorbed, plain = cf.fit("y ~ x", rows, absorb="site"), cf.fit("y ~ x + factor(site)", rows)
+    absorbed, plain = cf.fit("y ~ x", rows, "poisson", absorb="site"), cf.fit("y ~ x + factor(site)", rows, "poisson")
     assert_allclose(numbers(absorbed.plot.curve(bins=5)), numbers(plain.plot.curve(bins=5)), rtol=1e-5)
 
 

@@ -23,7 +23,9 @@ def test_a_log_term_is_told_per_ten_percent():
 
 def test_rates_and_levels():
     ships = cf.datasets.load("ships")
-    sentences = cf.fit("incidents ~ type + factor(year) + factor(period)", ships, exposure="service").explain(per=1e5)
+    sentences = cf.fit(
+        "incidents ~ type + factor(year) + factor(period)", ships, "poisson", exposure="service"
+    ).explain(per=1e5)
     assert f"at {1e5 * ships.incidents.sum() / ships.service.sum():.0f} per 100,000 units of service" in sentences[0]
     # McCullagh and Nelder give -0.54 for type B, and -0.08 with an error of 0.29 for type D.
     assert sentences[1] == (

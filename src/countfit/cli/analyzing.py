@@ -51,7 +51,7 @@ def analyze(formula: str, report: str | None, save: str | None, families: Sequen
         found |= {"comparison": analysis.comparison.to_dict("index"), "failures": analysis.failures}
         output.write_json(found | {"best": output.fit_object(analysis.best, analysis.best.table())}, job.destination)
     elif job.form == "csv":
-        output.write_table(analysis.comparison, "model", job, analysis.best.notes)
+        output.write_table(analysis.comparison, "model", job, output.remarks_on(analysis.best))
     else:
         output.write_text(_text(analysis), job.destination)
 

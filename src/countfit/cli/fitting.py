@@ -44,7 +44,7 @@ def fit(
     if job.form == "json":
         output.write_json(output.fit_object(model, table), job.destination)
     elif job.form == "csv":
-        output.write_table(table, "term", job, model.notes)
+        output.write_table(table, "term", job, output.remarks_on(model))
     else:
         # The summary has 95% Wald intervals, so any others follow it.
         blocks = [output.fit_text(model)]

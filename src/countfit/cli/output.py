@@ -101,6 +101,11 @@ def write_table(table: pd.DataFrame, label: str, job: Job, notes: Sequence[Note]
         write_text("\n".join(lines), job.destination)
 
 
+def remarks_on(fit: Fit) -> list[Note]:
+    """What must be said beside any table from this fit: its corrections, then its notes."""
+    return [*fit.corrections, *fit.notes]
+
+
 def fit_text(fit: Fit) -> str:
     """A fit's summary, with the advice in its notes spelled as flags."""
     summary, heading, notes = str(fit).partition("\n\nNotes\n")
@@ -123,7 +128,8 @@ def fit_object(fit: Fit, table: pd.DataFrame) -> dict[str, Any]:
     described["dispersion"] = fit.dispersion.to_dict("index")
     if fit.random_sd is not None and fit.random_corr is not None:
         described |= {"random_sd": fit.random_sd.to_dict(), "random_corr": fit.random_corr.to_dict()}
-    return described | {"notes": _note_objects(fit.notes)}
+    described["df_test"] = fit.df_test.to_dict()
+    return described | {"corrections": _note_objects(fit.corrections), "notes": _note_objects(fit.notes)}
 
 
 def _note_objects(notes: Sequence[Note]) -> list[Mapping[str, str]]:

@@ -9,6 +9,7 @@ import click
 from countfit.choices import TestMethod
 
 _NAMES = {
+    "correct=False": "--no-correct",
     "`sheet`": "--sheet",
     "cf.analyze": "countfit analyze",
     "cf.compare": "countfit compare",

@@ -38,7 +38,7 @@ def test(
 
     import pandas as pd
 
-    from countfit.cli.output import write_table
+    from countfit.cli.output import remarks_on, write_table
 
     fit = job.fit(formula)
     tests = [fit.test(hypothesis, kind or "wald", alternative) for hypothesis in hypotheses]
@@ -46,7 +46,7 @@ def test(
     table = pd.DataFrame([[getattr(each, name) for name in columns] for each in tests], list(hypotheses), columns)
     remarks = [Note("test", f"{each.title}: {each.note}") for each in tests if each.note]
     table = table.drop(columns="df_resid") if table["df_resid"].isna().all() else table
-    write_table(table, "hypothesis", job, [*remarks, *fit.notes])
+    write_table(table, "hypothesis", job, [*remarks, *remarks_on(fit)])
 
 
 @click.command(cls=ModelCommand)
@@ -65,10 +65,10 @@ def anova(formula: str, order: Literal[1, 2, 3], kind: TestMethod | None, **valu
     """
     job = Job.of(values)
 
-    from countfit.cli.output import write_table
+    from countfit.cli.output import remarks_on, write_table
 
     fit = job.fit(formula)
-    write_table(fit.anova(order, kind), "term", job, fit.notes)
+    write_table(fit.anova(order, kind), "term", job, remarks_on(fit))
 
 
 @click.command(cls=ModelCommand)
@@ -93,13 +93,13 @@ def compare(formulas: Sequence[str], families: Sequence[FamilyName], **values: A
 
     from countfit.api.comparing import compare
     from countfit.api.fit import fit
-    from countfit.cli.output import write_table
+    from countfit.cli.output import remarks_on, write_table
 
     rows = job.rows_for(*formulas)
     fits = [fit(formulas[j % len(formulas)], rows, families[j % len(families)], **job.options) for j in range(count)]
     table = compare(fits)
     found = zip(table.index, fits, strict=True)
-    notes = [Note(note.code, f"{name}: {note.message}") for name, each in found for note in each.notes]
+    notes = [Note(note.code, f"{name}: {note.message}") for name, each in found for note in remarks_on(each)]
     write_table(table, "model", job, notes)
 
 
@@ -118,12 +118,12 @@ def contrasts(formula: str, by: Sequence[str], adjust: Adjustment, level: float,
     """
     job = Job.of(values)
 
-    from countfit.cli.output import write_table
+    from countfit.cli.output import remarks_on, write_table
 
     fit = job.fit(formula)
     table = fit.contrasts(list(by), adjust, level=level)
     meaning = Note("contrasts", f"Each estimate is the {table.columns.name}. {table.attrs['note']}")
-    write_table(table, "levels", job, [meaning, *fit.notes])
+    write_table(table, "levels", job, [meaning, *remarks_on(fit)])
 
 
 @click.command(cls=ModelCommand)
@@ -140,7 +140,7 @@ def check(formula: str, **values: Any) -> None:
 
     import pandas as pd
 
-    from countfit.cli.output import write_table
+    from countfit.cli.output import remarks_on, write_table
 
     fit = job.fit(formula)
     tables = {}
@@ -154,4 +154,4 @@ def check(formula: str, **values: Any) -> None:
     if not tables:
         raise OptionError(f"None of the checks applies. {notes[0].message}")
     table = pd.concat(tables, names=["check", "test"]).reindex(columns=["statistic", "df", "p_value", "method"])
-    write_table(table, "test", job, [*notes, *(note for note in fit.notes if note.code not in tables)])
+    write_table(table, "test", job, [*notes, *(note for note in remarks_on(fit) if note.code not in tables)])

@@ -22,6 +22,23 @@ INPUTS = {
     "weights": "{} as prior weights",
     "freq": "{} as frequencies",
 }
+# What each correction allows for, by its code.
+ALLOWED_FOR = {
+    "robust": "a variance that isn't the model's",
+    "jackknife": "few clusters or rows (Satterthwaite's df)",
+    "small_sample": "a variance estimated from few rows or groups",
+    "incidental": "the bias from absorbed effects",
+    "limit": "infinite estimates",
+    "scale": "exactly fitted rows or absorbed levels",
+    "reference": "a first level without events",
+    "zero_part": "the exposure in the zero part",
+}
+
+
+def allowed_for(estimate: FittedModel) -> str:
+    """A phrase for what the fit's corrections allow for; empty if it has none."""
+    phrases = [ALLOWED_FOR.get(note.code, note.code) for note in estimate.corrections]
+    return joined(list(dict.fromkeys(phrases))) if phrases else ""
 
 
 def model_name(estimate: FittedModel) -> str:
@@ -84,8 +101,8 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
     options = estimate.options
     rule = estimate.options.scale_rule(estimate.family)
     how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"
-    if options.penalty:
-        how += " with Firth's penalty"
+    if estimate.penalty:
+        how += f" with {estimate.penalty.label}"
     if options.theta:
         how += f", with theta held at {options.theta:g}"
     scales = {
@@ -94,10 +111,14 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
     }
     scaled = f", at a scale of {scales.get(str(rule), rule)}" if rule != 1 and not estimate.is_robust else ""
     yield f"Estimates are by {how}. Standard errors are {estimate.estimator.in_words()}{scaled}."
-    reference = (
-        "the normal distribution" if estimate.df.least is None else f"t on {estimate.df.least:,} degrees of freedom"
-    )
+    reference = "the normal distribution"
+    if estimate.df.own is not None:
+        reference = "t, on each coefficient's own degrees of freedom"
+    elif estimate.df.usual is not None:
+        reference = f"t on {estimate.df.usual:,.10g} degrees of freedom"
     yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
+    if corrected := allowed_for(estimate):
+        yield f"The results were corrected for {corrected}."
 
 
 def _checking(checks: Mapping[str, Check]) -> Iterator[str]:

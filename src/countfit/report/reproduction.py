@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,8 @@ WIDTH = 88
 
 
 def given_options(options: Options) -> dict[str, Any]:
-    """The options that differ from their defaults, and always the family."""
-    given = {field.name: (getattr(options, field.name), field.default) for field in fields(options)}
-    return {
-        name: value
-        for name, (value, default) in given.items()
-        if value is not None and not (isinstance(value, str) and value == default and name != "family")
-    }
+    """The options that differ from their defaults."""
+    return dict(options.given)
 
 
 def bundled_name(estimate: FittedModel) -> str | None:

@@ -14,6 +14,7 @@ from countfit.model.specify import argument_column
 from countfit.model.wald import labels as as_index
 from countfit.model.wald import wald_table
 from countfit.numerals import fixed, number, p_text
+from countfit.report.methods import allowed_for
 from countfit.report.publication import Cell, PublicationTable, Row
 
 USUAL_STAR_LEVELS = (0.05, 0.01, 0.001)
@@ -137,12 +138,14 @@ def _parameters(estimate: FittedModel) -> dict[str, float]:
 
 
 def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) -> Iterator[str]:
-    """The sentences that say what the estimates are, if ratios, and what the errors are, if any are robust."""
+    """The sentences that say what the estimates are, if ratios, and what was done to the errors and estimates."""
     if exp:
         yield from _by_fit("Estimates are {}", [_ratios(estimate) for estimate in estimates], names)
     errors = [estimate.estimator.in_words() for estimate in estimates]
     if any(estimate.is_robust for estimate in estimates):
         yield from _by_fit("Errors are {}", errors, names)
+    corrections = [allowed_for(estimate) for estimate in estimates]
+    yield from _by_fit("Corrected for {}", corrections, names)
 
 
 def _ratios(estimate: FittedModel) -> str:
@@ -157,7 +160,7 @@ def _ratios(estimate: FittedModel) -> str:
 
 def _by_fit(pattern: str, texts: Sequence[str], names: Sequence[str]) -> Iterator[str]:
     """One sentence for each different text, which names its fits unless it holds for all."""
-    for text in dict.fromkeys(texts):
+    for text in filter(None, dict.fromkeys(texts)):
         own = [name for name, other in zip(names, texts, strict=True) if other == text]
         sentence = pattern.format(text)
         yield f"{sentence}." if len(own) == len(names) else f"In {', '.join(own)}, {sentence[0].lower()}{sentence[1:]}."

@@ -13,6 +13,9 @@ from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
 
+# From here t is as good as z, and the degrees of freedom aren't worth their width.
+LARGE_DF = 1000
+
 
 @dataclass(frozen=True)
 class Section:
@@ -64,8 +67,8 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
             yield title, node.label if isinstance(getattr(options, name), str) else "as given"
     if (levels := design.response_levels) and not estimate.family.categories:
         yield "Event", f"{levels[1]} (against {levels[0]})"
-    if options.penalty:
-        yield "Penalty", "Firth (Jeffreys prior); the fit statistics leave it out"
+    if estimate.penalty:
+        yield "Penalty", f"{estimate.penalty.label}, which the fit statistics leave out"
     if design.spec.absorbed:
         factors = (design.groups[node.key] for node in design.spec.absorbed)
         yield "Absorbed", ", ".join(f"{v.label} ({counted(len(v.levels or ()), 'level')})" for v in factors)
@@ -100,6 +103,10 @@ def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
         cells = [number(error), fixed(statistic), p_text(p)] if isfinite(error) else [""] * 3
         interval = f"{number(low)} to {number(high)}" if isfinite(error) else ""
         rows.append([name, number(value), *cells, *([number(ratio)] if part.ratio else []), interval])
+    if estimate.df.own is not None:
+        header.insert(4, "df")
+        for row, df in zip(rows, estimate.df.own[span], strict=True):
+            row.insert(4, "" if not row[2] else number(df, 3) if df < LARGE_DF else f">{LARGE_DF - 1}")
     return Section(part.title, header, rows, part.reading)
 
 

@@ -114,7 +114,7 @@ def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path, monk
 
     fit = cf.fit(FORMULA, frame, Fatal)
     assert marker.exists()
-    assert_same_fit(fit, cf.fit(FORMULA, DATA))
+    assert_same_fit(fit, cf.fit(FORMULA, DATA, "poisson"))
 
 
 @pytest.mark.usefixtures("no_client")

@@ -194,7 +194,7 @@ def test_aliased_columns_and_missing_groups():
 @pytest.mark.parametrize(("terms", "points"), [("(1 + x | g) + (1 | top)", 1), ("(1 | g)", 5)])
 def test_cluster_errors_come_from_each_clusters_own_score(terms, points):
     data = simulated(groups=18, rows=144)
-    fit = cf.fit(f"over ~ x + {terms}", data, "negbin", cluster="top", quadrature=points)
+    fit = cf.fit(f"over ~ x + {terms}", data, "negbin", cluster="top", quadrature=points, correct=False)
     estimate, scores = fit._estimate, []
     optimum, size = estimate.optimum, estimate.latent.structure.size
     for top in range(6):

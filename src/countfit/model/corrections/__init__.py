@@ -6,6 +6,7 @@ Each is one module. Those of the estimates are made in fitting, and those of the
 from collections.abc import Callable
 from dataclasses import replace
 
+from countfit.design.rows import MemoryRows
 from countfit.model.corrections.few_clusters import few_clusters
 from countfit.model.corrections.incidental import incidental
 from countfit.model.corrections.limit import limit
@@ -27,7 +28,11 @@ def corrected(estimate: FittedModel) -> FittedModel:
     """The fit with all the corrections that apply to it."""
     for correction in OF_ESTIMATES:
         estimate = correction(estimate)
-    return replace(estimate, correct=_uncertainty)
+    estimate = replace(estimate, correct=_uncertainty)
+    if isinstance(estimate.rows, MemoryRows) or estimate.requested.is_robust:
+        return estimate
+    # A file or a Dask cluster may be gone by the time that the errors are read.
+    return estimate.viewed()
 
 
 def _uncertainty(estimate: FittedModel) -> Uncertainty:
