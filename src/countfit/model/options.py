@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from countfit.arguments import is_between, require_whole
+from countfit.choices import CovarianceName, FittingMethod, InformationKind, ScaleRule
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_theta
 from countfit.latent.fitter import Settings
@@ -24,7 +25,7 @@ CLUSTERS = ("cluster", "second cluster")
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """As `cf.fit` documents them."""
+    """The options of a fit, as `cf.fit` documents them. `family` is None where none was named."""
 
     family: str | Family | type[Family] | None = None
     link: str | None = None
@@ -50,17 +51,17 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.correct, bool | np.bool_):
             raise OptionError(f"correct must be True or False, not {self.correct!r}.")
-        require_choice("information", self.information, ("observed", "expected"))
-        require_choice("method", self.method, ("newton", "fisher"))
+        require_choice("information", self.information, get_args(InformationKind))
+        require_choice("method", self.method, get_args(FittingMethod))
         if self.cov is not None:
-            require_choice("cov", self.cov, ("HC0", "HC1", "HC2", "HC3"))
+            require_choice("cov", self.cov, get_args(CovarianceName))
         combinations.check_covariance(self.cov, len(self.clusters))
         if self.penalty is not None and not isinstance(self.penalty, Penalty):
             require_choice("penalty", self.penalty, PENALTIES)
         if self.quadrature is not None and require_whole("quadrature", self.quadrature, 1) > MOST_POINTS:
             raise OptionError(f"quadrature={self.quadrature} is too many points; the limit is {MOST_POINTS}.")
         if isinstance(self.scale, str):
-            require_choice("scale", self.scale, ("pearson", "deviance"))
+            require_choice("scale", self.scale, get_args(ScaleRule))
         elif self.scale is not None and not is_between(self.scale, 0):
             raise OptionError(f'scale must be "pearson", "deviance" or a positive number, not {self.scale!r}.')
 
@@ -71,7 +72,7 @@ class Options:
         return cls(**given)
 
     def changed(self, changes: dict[str, Any]) -> "Options":
-        """With these changes. A new family drops the settings of the old one that it has no use for."""
+        """These options with some changes. A new family drops the settings that it has no use for."""
         kept = {name: getattr(self, name) for name in NAMES}
         if "family" in changes:
             family = make_family(changes["family"] or DEFAULT_FAMILY)
@@ -111,7 +112,7 @@ class Options:
         return self.cov is not None or self.cluster is not None
 
     def scale_rule(self, family: Family) -> str | float:
-        """ "pearson", "deviance" or the number that multiplies the variances."""
+        """How the scale is found: "pearson", "deviance", or the number itself."""
         if self.scale is None:
             return "pearson" if family.quasi or family.free_scale else 1.0
         return self.scale if isinstance(self.scale, str) else float(self.scale)

@@ -18,7 +18,7 @@ from countfit.report.comparison import Recommendation, comparison_chapter
 from countfit.report.explanation import explain
 from countfit.report.methods import methods, model_name
 from countfit.report.page import Chapter, Finding, Items, Text, write_page
-from countfit.report.reproduction import bundled_name, code, given_options
+from countfit.report.reproduction import bundled_name, code
 from countfit.report.summary import summarize
 from countfit.warning import collected_warnings
 
@@ -32,7 +32,7 @@ def report_fit(path: Path, estimate: FittedModel, notes: Sequence[Note], title: 
     def chapters() -> list[Chapter]:
         checks = usual_checks(estimate, estimate)
         conclusion = Chapter("Conclusion", [Text(_standing(estimate, findings(estimate, checks)), "lead")])
-        script = code("fit", estimate.formula, given_options(estimate.options), estimate, path, title)
+        script = code("fit", estimate.formula, estimate.options.given, estimate, path, title)
         with _cautions(conclusion, [note.message for note in notes]):
             _explained(conclusion, estimate, notes)
             effects, checked, data = _of_model(estimate, notes, checks, "")

@@ -11,15 +11,9 @@ from countfit import datasets
 from countfit.data.table import Table
 from countfit.errors import listing
 from countfit.model.fitted import FittedModel
-from countfit.model.options import Options
 from countfit.model.specify import argument_column
 
 WIDTH = 88
-
-
-def given_options(options: Options) -> dict[str, Any]:
-    """The options that differ from their defaults."""
-    return dict(options.given)
 
 
 def bundled_name(estimate: FittedModel) -> str | None:

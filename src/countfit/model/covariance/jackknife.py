@@ -25,7 +25,7 @@ UNSUPPORTED_SHARE = 0.01
 MOST_DEPENDENT = 50
 
 
-class Moments(NamedTuple):
+class SandwichMoments(NamedTuple):
     """For each contrast, the means of CR0 and CR3 over its true variance, and CR3's degrees of freedom.
 
     The last is NaN for a contrast that rests on one cluster.
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
     df: Array
 
 
-def moments(leverages: Leverages, contrasts: Array) -> Moments:
+def moments(leverages: Leverages, contrasts: Array) -> SandwichMoments:
     """The moments for contrasts (q, F) in the free coefficients."""
     clusters, values, vectors, copies, diffuse, root, _ = leverages
     whitened = contrasts @ root
@@ -47,14 +47,14 @@ def moments(leverages: Leverages, contrasts: Array) -> Moments:
     gains = _gains(values)
     starts = np.flatnonzero(np.diff(clusters, prepend=-1))
     if not len(starts):
-        return Moments(rest, rest, np.full(len(contrasts), diffuse))
+        return SandwichMoments(rest, rest, np.full(len(contrasts), diffuse))
     own = np.add.reduceat(loadings**2 * gains, starts, axis=1)
     mean = own @ copies[starts] + rest
     second = own**2 @ copies[starts] + rest**2 / diffuse
     second += [_between_clusters(leverages, starts, each * gains) for each in loadings]
     is_unsupported = shares @ (values > 1 - EXACT_FIT) > UNSUPPORTED_SHARE
     plain = shares @ (copies * (1 - values)) + rest
-    return Moments(plain, mean, np.where(is_unsupported, np.nan, mean**2 / second))
+    return SandwichMoments(plain, mean, np.where(is_unsupported, np.nan, mean**2 / second))
 
 
 @dataclass(frozen=True)
