@@ -14,7 +14,7 @@ def main() -> None:
     data["y"] = tables.counts(np.exp(eta))
     for clusters in (30, 1_000, 100_000):
         g = np.random.default_rng(0).integers(clusters, size=ROWS)
-        table = data.assign(law=1.0 * (g < TREATED))
+        table = data.assign(x_law=1.0 * (g < TREATED))
         formula = tables.additive(table)
         table["g"] = g
         assert cf.fit(formula, table, "poisson", cluster="g").corrections
