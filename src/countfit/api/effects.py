@@ -62,7 +62,7 @@ class EffectMethods(CheckingMethods):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.ratio("width", by=2)[["estimate", "conf_low", "conf_high"]].round(2)
         ratio      estimate  conf_low  conf_high
         width + 2      1.39      1.28        1.5
@@ -100,7 +100,7 @@ class EffectMethods(CheckingMethods):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), "poisson", exposure="service")
         >>> fit.means("type", per=1000)["estimate"].round(2).to_dict()
         {'A': 3.6, 'B': 2.06, 'C': 1.91, 'D': 2.88, 'E': 5.28}
         """
@@ -140,7 +140,7 @@ class EffectMethods(CheckingMethods):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), "poisson", exposure="service")
         >>> fit.contrasts("type")[["estimate", "p_value"]].head(2).round(3)
         ratio  estimate  p_value
         type
@@ -152,7 +152,8 @@ class EffectMethods(CheckingMethods):
     def effects(self, level: float = 0.95, *, per: float | None = None) -> pd.DataFrame:
         """The average marginal effect of each variable on the mean, at the observed exposures.
 
-        A number's effect is the mean derivative, and a level's is the mean difference from the first level.
+        A number's effect is the mean derivative, or the mean step between its values if it has only two. A level's is
+        the mean difference from the first level. A row counts by its frequency, trials and weight.
 
         Parameters
         ----------
@@ -169,7 +170,7 @@ class EffectMethods(CheckingMethods):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.effects()[["estimate", "std_error"]].round(3)
         average effect  estimate  std_error
         width              0.479      0.062
@@ -187,6 +188,8 @@ class EffectMethods(CheckingMethods):
     ) -> pd.DataFrame:
         """An equal-tailed interval for a new response in each row, which allows for the coefficients' uncertainty.
 
+        If no family was named and the Poisson variance fails, the response is a negative binomial with the fit's mean.
+
         Parameters
         ----------
         data, exposure, offset, group
@@ -202,7 +205,7 @@ class EffectMethods(CheckingMethods):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.predict_interval({"width": [24, 28]})
            low  high
         0  0.0   5.0

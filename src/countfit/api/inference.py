@@ -46,7 +46,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.table(exp=True)[["estimate", "conf_low", "conf_high"]].round(3)
                    estimate  conf_low  conf_high
         Intercept     0.037     0.013      0.106
@@ -95,7 +95,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> print(f"{fit.test('width = 0.2', method='lr').p_value:.3f}")
         0.070
         """
@@ -119,7 +119,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
+        >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), "poisson", exposure="service")
         >>> fit.anova()["statistic"].round(2).to_dict()
         {'type': 25.33, 'year': 22.88}
         """
@@ -180,7 +180,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.profile("width", [0.1, 0.15, 0.2]).round(2)
                loglik  statistic  signed_root
         width
@@ -219,7 +219,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.bootstrap(50).draws.shape
         (50, 2)
         """
@@ -256,7 +256,7 @@ class InferenceMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> print(fit.posterior(prior={"width": (0, 1)}).draws["width"].mean().round(1))
         0.2
         """

@@ -52,7 +52,7 @@ class PredictionMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.predict({"width": [24, 28]}).round(2)
            estimate  std_error  conf_low  conf_high
         0      1.88       0.14      1.62       2.18
@@ -72,6 +72,8 @@ class PredictionMethods(FitNumbers):
     ) -> pd.DataFrame:
         """The probability of each count, P(Y = k), or of each level of the response, for each row.
 
+        If no family was named and the Poisson variance fails, they are a negative binomial's with the fit's mean.
+
         Parameters
         ----------
         data, exposure, offset, group
@@ -87,7 +89,7 @@ class PredictionMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.probabilities({"width": [24]}, up_to=3).round(3)
                0      1     2      3
         0  0.152  0.287  0.27  0.169
@@ -111,7 +113,7 @@ class PredictionMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.marginal(up_to=2).round(1)
            observed  expected
         0        62      14.0
@@ -138,7 +140,7 @@ class PredictionMethods(FitNumbers):
         Examples
         --------
         >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
         >>> fit.simulate(3).shape
         (173, 3)
         """

@@ -22,6 +22,7 @@ from countfit.families.residuals import flushed
 from countfit.formula.syntax import Node
 from countfit.model import Likelihood
 from countfit.model.fitted import FittedModel
+from countfit.numerics.reference import Df
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
@@ -79,6 +80,11 @@ class Averages:
         errors = np.full(defined.shape, np.nan)
         errors[defined] = np.sqrt(estimate.variances(self.gradient[defined]))
         return errors
+
+    def df(self, estimate: FittedModel) -> Df:
+        """The degrees of freedom of each value, in a flat array; or the fit's, if all its coefficients share them."""
+        gradients = self.gradient.reshape(self.values.size, -1)
+        return estimate.df_of_gradients(np.where(np.isfinite(gradients), gradients, 0.0))
 
 
 @dataclass(frozen=True)
@@ -189,14 +195,14 @@ class Counterfactuals:
         eta = [own + shift for own, shift in zip_longest(anchor.eta, shifts.values, fillvalue=0.0)]
         means = self.function(Variant(anchor.block, {}), eta)
         gradient = sum(
-            np.outer(product(slope, self.block.outcome.freq).sum(axis=1), shifts.gradient[k])
+            np.outer(product(slope, self.block.outcome.multiplier).sum(axis=1), shifts.gradient[k])
             for k, slope in means.slopes.items()
             if k < len(shifts.values)
         )
         return self.total(means) + Averages(np.zeros(1), np.asarray(gradient))
 
     def total(self, means: Means, weights: Array | None = None) -> Averages:
-        return self.function.total(means, product(weights, self.block.outcome.freq))
+        return self.function.total(means, product(weights, self.block.outcome.multiplier))
 
 
 # Gives the total of something over a block.
@@ -209,13 +215,13 @@ def changed(columns: Callable[[Table], Mapping[str, Column]]) -> Scenario:
 
 
 def averaged(variables: Variables, scenarios: Sequence[Scenario]) -> Averages:
-    """The average of each scenario over all the observations, of shape (scenarios, L)."""
+    """The average (scenarios, L) of each scenario over the rows, which count by frequency, trials and weight."""
     estimate = variables.estimate
     function = MeanFunction.of(variables)
     batches = [scenarios[start : start + SCENARIOS_PER_PASS] for start in range(0, len(scenarios), SCENARIOS_PER_PASS)]
     totals = [estimate.fold(partial(_totals, function, batch)) for batch in tracked(batches, len(batches), "Averaging")]
     joined = Averages(np.concatenate([t.values for t in totals]), np.concatenate([t.gradient for t in totals]))
-    return joined * (1 / estimate.nobs)
+    return joined * (1 / variables.total_weight)
 
 
 def _totals(function: MeanFunction, scenarios: Sequence[Scenario], block: Block, eta: Eta) -> Averages:

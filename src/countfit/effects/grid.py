@@ -16,6 +16,7 @@ from countfit.errors import OptionError, listing
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.terms import Term
 from countfit.model.fitted import FittedModel
+from countfit.numerics.reference import Df
 from countfit.numerics.types import Array
 
 MOST_NUMBERS = 30_000_000
@@ -50,6 +51,10 @@ class Linear:
             variances[span] = covariance.diagonal()
         shape = self.offsets.shape
         return values.reshape(shape) + self.offsets, np.sqrt(np.maximum(variances, 0.0)).reshape(shape)
+
+    def df(self, estimate: FittedModel) -> Df:
+        """The degrees of freedom of each value, in a flat array; or the fit's, if all its coefficients share them."""
+        return estimate.df.of_contrasts(self.weights.reshape(self.offsets.size, -1))
 
 
 @dataclass(frozen=True)

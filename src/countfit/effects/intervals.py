@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from countfit.arguments import require_level
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
 from countfit.model.distribution import require_spread
+from countfit.model.extra_spread import ExtraSpread, extra_spread
 from countfit.model.fitted import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerics.reference import critical_value
@@ -60,27 +62,33 @@ class Mixture:
 def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
     """The prediction interval of a new response in each row of `data`, or of the fit."""
     family = estimate.family
-    critical = critical_value(level, estimate.df.least)
+    require_level(level)
     require_spread(estimate, "predict_interval()")
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
-    # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
-    deviate = critical if family.free_scale else critical_value(level, None)
+    spread = extra_spread(estimate, "predict_interval()")
 
     def of_rows(view: PredictionData) -> pd.DataFrame:
-        limits = view.collect(lambda block, eta: _of_block(estimate, block, eta, deviate))
+        limits = view.collect(lambda block, eta: _of_block(estimate, spread, block, eta, level))
         return pd.DataFrame(limits.T, view.index, ["low", "high"])
 
     return for_each_row(estimate, of_rows, data, given, response=estimate.design.spec.has_trials)
 
 
-def _of_block(estimate: FittedModel, block: Block, eta: Eta, deviate: float) -> Array:
-    """The lower and upper limits (2, rows) in one block, at the normal quantiles -`deviate` and `deviate`."""
+def _of_block(estimate: FittedModel, extra: ExtraSpread | None, block: Block, eta: Eta, level: float) -> Array:
+    """The lower and upper limits (2, rows) in one block."""
     family = estimate.family
+    if extra is not None:
+        family, eta = extra.distribution(family, eta)
+    # An estimated scale widens the interval as t does the normal, which is exact for the gaussian family.
+    deviate = critical_value(level, estimate.df.usual if family.free_scale else None)
     obs = block.outcome
     size = len(block)
     scale = estimate.scale if family.free_scale else 1.0
     error = np.broadcast_to(np.sqrt(estimate.variance_by_row(block, {0: 1.0})), size)
+    if (df := estimate.df.by_row(block, [0])) is not None:
+        # The normal predictor is stretched to reach as far as its t does.
+        error = error * (critical_value(level, df) / deviate)
     error = np.where(estimate.likelihood.divergence_rate(block)[0] == 0, error, 0.0)
     eta = [np.broadcast_to(value, size) for value in eta]
     jet = family.mean(obs, eta)

@@ -23,7 +23,10 @@ from countfit.numerics.types import Array
 
 @np.errstate(all="ignore")
 def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None) -> pd.DataFrame:
-    """The table of average marginal effects: a row for each number, and for each later level of a factor."""
+    """The table of average marginal effects: a row for each number, and for each later level of a factor.
+
+    A number with only two values is treated as a factor, since no row lies between them.
+    """
     unit = rate_unit(per)
     variables = Variables(estimate, rates=per is not None)
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
@@ -52,9 +55,12 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
     if per is not None:
         result *= unit / variables.mean_exposure
     labels = [(None, [label for raw in chosen for label in _labels(raw)]), *outcome_labels(estimate)]
-    table = Comparison("difference", labels, result.values, result.errors(estimate)).table(estimate.df.least, level)
+    table = Comparison("difference", labels, result.values, result.errors(estimate), result.df(estimate)).table(level)
     scale = "at the observed exposures" if per is None else f"per {unit:,.15g} units of exposure"
-    note = f"The mean slope of a number, or the mean difference from a factor's first level, {scale}."
+    note = (
+        "The mean slope of a number, the mean step from the lower to the higher value of one that has only two, "
+        f"or the mean difference from a factor's first level, {scale}."
+    )
     return described(estimate, table, "average effect", note)
 
 
@@ -67,7 +73,7 @@ def _labels(raw: RawVariable) -> list[str]:
 
 def _closed_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
     """What each level, or a unit of a number, adds to the predictor, if effects follow from that in closed form."""
-    is_number = raw.kind == "numbers"
+    is_number = raw.axis is None
     if link_measure(variables) not in ("ratio", "difference"):
         return None
     if not variables.is_uniform(raw.name, forms.is_linear if is_number else None):
@@ -79,7 +85,7 @@ def _closed_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
 def _without_scenarios(variables: Variables, uniform: dict[str, Averages]) -> dict[str, Averages]:
     """The averages that `_scenarios` would give, for the variables whose uniform shifts offer a shorter way."""
     known = {}
-    if numbers := [name for name in uniform if variables[name].kind == "numbers"]:
+    if numbers := [name for name in uniform if variables[name].axis is None]:
         slopes = slopes_from_shifts(variables, [uniform[name][0] for name in numbers])
         known = {name: slopes[j : j + 1] for j, name in enumerate(numbers)}
     for name in uniform.keys() - known.keys():
@@ -93,7 +99,7 @@ def _scenarios(variables: Variables, raw: RawVariable, shifts: Averages | None, 
 
     Unless `in_full`, a number needs none and a factor only its first level, as the rest follows in closed form.
     """
-    if raw.kind == "numbers" or raw.axis is None:
+    if raw.axis is None:
         used = {node.key: node for _, term in variables.terms_with(raw.name) for node in term.variables}
         nodes = [node for node in used.values() if raw.name in node.names]
         steps = [node for node in nodes if variables.is_step(node)]
@@ -111,7 +117,7 @@ def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
 
 def _from_scenarios(raw: RawVariable, means: Averages) -> Averages:
     """A variable's effects, from the averages of its `_scenarios`."""
-    if raw.kind != "numbers":
+    if raw.axis is not None:
         return means[1:] - means[:1]
     # With every row at its limit, a slope of zero says nothing of the step between them.
     is_undefined = np.isnan(means.gradient).any(axis=-1) & (means.values == 0)
@@ -128,7 +134,7 @@ def _from_shifts(
     """
     if not variables.is_proportional:
         return shifts * variables.mean_exposure
-    if raw.kind == "numbers":
+    if raw.axis is None:
         factor = shifts.values
         slope = np.ones(1)
         base = observed

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import require_level
 from countfit.data.table import Table
 from countfit.design.matrix import Matrix
 from countfit.effects.averages import BOUNDLESS, Averages, Counterfactuals, MeanFunction, averaged
@@ -36,7 +37,7 @@ from countfit.model.exposure import mean_is_proportional
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
 from countfit.model.wald import wald_table
-from countfit.numerics.reference import critical_value
+from countfit.numerics.reference import Df, critical_value
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 from countfit.warning import warn
@@ -209,11 +210,13 @@ def means(
     """The table of estimated marginal means, with a row for each combination of the levels in `by`."""
     family = estimate.family
     unit = rate_unit(per)
-    critical = critical_value(level, estimate.df.least)
+    require_level(level)
     grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
     if family.mean_is_linked and not grid.variables.absorbed:
-        centre, error = (values.ravel() for values in grid.predictors().estimated(estimate))
-        columns = from_link_scale(family.parts[0], _settled(estimate, centre), error, critical)
+        linear = grid.predictors()
+        centre, error = (values.ravel() for values in linear.estimated(estimate))
+        df = linear.df(estimate)
+        columns = from_link_scale(family.parts[0], _settled(estimate, centre), error, critical_value(level, df))
         columns[0] = np.where(np.isinf(centre) & (columns[0] > 1), np.inf, flushed(columns[0]))
         columns[1:, np.isnan(error)] = np.nan
     else:
@@ -222,14 +225,13 @@ def means(
         size = np.repeat(grid.exposures, averages.values.shape[1])
         counts = averages.values.ravel() * size
         errors = averages.errors(estimate).ravel() * size
-        columns = from_response_scale(family, counts, errors, critical) / size
+        df = averages.df(estimate)
+        columns = from_response_scale(family, counts, errors, critical_value(level, df)) / size
         link = unbounding_link(family)
         centre = link(columns[0])
         error = columns[1] / link.inverse(centre, 1)[1]
     labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
-    table = wald_table(
-        centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), estimate.df.least
-    )
+    table = wald_table(centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), df)
     table[COLUMNS] = columns.T * unit
     table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
     heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
@@ -268,31 +270,35 @@ def contrasts(
         (name, [pair_label(a, b, measure) for a, b in combinations(cells, 2)]),
         *outcome_labels(estimate, measure),
     ]
-    values, errors = _pairs(grid, groups, count, measure)
-    p_values, critical = adjusted(values / errors, count, adjust, estimate.df.least, level)
+    values, errors, df = _pairs(grid, groups, count, measure)
+    p_values, critical = adjusted(values / errors, count, adjust, df, level)
     bounds = (values - critical * errors).ravel(), (values + critical * errors).ravel()
-    table = wald_table(
-        values.ravel(), errors.ravel(), index_of(labels), estimate.df.least, exp=measure != "difference", bounds=bounds
-    )
+    is_ratio = measure != "difference"
+    table = wald_table(values.ravel(), errors.ravel(), index_of(labels), None, exp=is_ratio, bounds=bounds)
     table["p_value"] = p_values.ravel()
     note = f"The earlier level against the later, with {adjust!r} adjustment of p-values and intervals.{grid.note}"
     return described(estimate, table, NAMES[measure], note)
 
 
-def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Array]:
-    """The comparisons of all pairs of means and their standard errors, each of shape (groups, pairs, L)."""
+def _pairs(grid: Grid, groups: int, count: int, measure: str) -> tuple[Array, Array, Df]:
+    """The comparisons (groups, pairs, L) of all pairs of means, with their standard errors and degrees of freedom."""
     estimate = grid.variables.estimate
+    parts = []
     if estimate.family.mean_is_linked and measure == link_measure(grid.variables):
         flat = grid.predictors()
         linear = Linear(flat.weights.reshape(groups, count, 1, -1), flat.offsets.reshape(groups, count, 1))
-        each = ((linear[:, [j]] - linear[:, j + 1 :]).estimated(estimate) for j in range(count - 1))
-        parts = [(values * grid.per, errors * grid.per) for values, errors in each]
+        for j in range(count - 1):
+            contrast = linear[:, [j]] - linear[:, j + 1 :]
+            values, errors = contrast.estimated(estimate)
+            parts.append((values * grid.per, errors * grid.per, contrast.df(estimate)))
     else:
         scaled = on_scale(estimate, grid.means().shaped(groups, count), measure)
         changes = (scaled[:, [j]] - scaled[:, j + 1 :] for j in range(count - 1))
-        parts = [(change.values, change.errors(estimate)) for change in changes]
-    values, errors = (np.concatenate(side, axis=1) for side in zip(*parts, strict=True))
-    return values, errors
+        parts = [(change.values, change.errors(estimate), change.df(estimate)) for change in changes]
+    values, errors = (np.concatenate([part[k] for part in parts], axis=1) for k in range(2))
+    if estimate.df.own is None:
+        return values, errors, estimate.df.usual
+    return values, errors, np.concatenate([np.asarray(df).reshape(own.shape) for own, _, df in parts], axis=1)
 
 
 def _settled(estimate: FittedModel, eta: Array) -> Array:

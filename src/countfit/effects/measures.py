@@ -13,6 +13,7 @@ from countfit.errors import OptionError, listing, require_choice
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.model.wald import wald_table
+from countfit.numerics.reference import Df, critical_value
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
@@ -22,6 +23,7 @@ AT_LIMIT = (
     "What rests on a mean at its limit, as in a level of only zeros, has no standard error: the delta method would "
     'take that mean as exactly known, however few its rows. Use test(method="lr"), or fit with penalty="firth".'
 )
+ONE_CLUSTER = "What a single cluster or row decides has no standard error; see the fit's corrections."
 # A name, and the label of each position along one axis of a result.
 Labels: TypeAlias = tuple[str | None, list[Any]]
 
@@ -34,13 +36,20 @@ class Comparison:
     labels: list[Labels]
     values: Array
     errors: Array
+    df: Df
     # Whether it compares average predictions, as it differs from row to row.
     is_averaged: bool = False
 
-    def table(self, df: float | None, level: float) -> pd.DataFrame:
+    def ends(self, level: float) -> Array:
+        """(2, values): the lower and the upper ends of the confidence intervals."""
+        reach = critical_value(level, self.df) * self.errors.ravel()
+        return np.array([self.values.ravel() - reach, self.values.ravel() + reach])
+
+    def table(self, level: float) -> pd.DataFrame:
         """The table with Wald tests and intervals, in which differences of logarithms are shown as ratios."""
         index = index_of(self.labels)
-        return wald_table(self.values.ravel(), self.errors.ravel(), index, df, level, exp=self.measure != "difference")
+        is_ratio = self.measure != "difference"
+        return wald_table(self.values.ravel(), self.errors.ravel(), index, self.df, level, exp=is_ratio)
 
 
 def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
@@ -106,6 +115,8 @@ def described(estimate: FittedModel, table: pd.DataFrame, heading: str, note: st
         sentences.append(TYPICAL_GROUP)
     if at_limit:
         sentences.append(AT_LIMIT)
+    if np.isnan(estimate.df.each).any() and table["std_error"].isna().any():
+        sentences.append(ONE_CLUSTER)
     table.attrs["note"] = " ".join(sentences)
     if (unknown := table["estimate"].isna().to_numpy()).any():
         likelihood = estimate.likelihood

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from countfit.errors import require_choice
-from countfit.numerics.reference import chi_square_tail, critical_value, p_value
+from countfit.numerics.reference import Df, chi_square_tail, critical_value, p_value
 from countfit.numerics.studentized import range_quantile, range_tail
 from countfit.numerics.types import Array
 
@@ -19,26 +19,40 @@ def adjustment(name: str) -> str:
     return name
 
 
-def adjusted(statistics: Array, means: int, adjust: str, df: float | None, level: float) -> tuple[Array, Array]:
-    """The adjusted p-values, and the critical values of the intervals. Each family of tests lies along axis 1."""
+def adjusted(statistics: Array, means: int, adjust: str, df: Df, level: float) -> tuple[Array, Array]:
+    """The adjusted p-values, and the critical values of the intervals. Each family of tests lies along axis 1.
+
+    Each test may have its own degrees of freedom, as in Games and Howell's (1976) form of Tukey's method.
+    """
     plain = critical_value(level, df)
     p = p_value(statistics, df)
-    if adjust == "none" or means == 2 or df == 0:
+    if adjust == "none" or means == 2 or np.all(df == 0):
         return p, np.array(plain)
-    if adjust == "tukey":
-        root = np.sqrt(2)
-        return range_tail(np.abs(statistics) * root, means, df), np.array(range_quantile(1 - level, means, df) / root)
-    if adjust == "scheffe":
-        rank = means - 1
-        squared = special.chdtri(rank, 1 - level) if df is None else rank * special.fdtri(rank, df, level)
-        return chi_square_tail(statistics**2, rank, df), np.sqrt(squared)
+    if adjust in ("tukey", "scheffe"):
+        each_df = np.broadcast_to(np.inf if df is None else df, statistics.shape)
+        p, critical = np.full((2, *statistics.shape), np.nan)
+        for value in np.unique(each_df[each_df > 0]).tolist():
+            own = each_df == value
+            shared = None if value == np.inf else value
+            p[own], critical[own] = _simultaneous(statistics[own], means, adjust, shared, level)
+        return p, critical
     tests = np.maximum(np.isfinite(p).sum(axis=1, keepdims=True), 1)
     # Stepwise methods have no intervals of their own, and take Bonferroni's.
     each = level ** (1 / tests) if adjust == "sidak" else 1 - (1 - level) / tests
-    critical = np.vectorize(lambda share: critical_value(float(share), df))(each)
+    critical = -special.ndtri((1 - each) / 2) if df is None else -special.stdtrit(df, (1 - each) / 2)
     if adjust == "sidak":
         return -np.expm1(tests * np.log1p(-p)), critical
     return np.minimum(p * tests if adjust == "bonferroni" else _stepwise(p, tests, adjust), 1.0), critical
+
+
+def _simultaneous(statistics: Array, means: int, adjust: str, df: float | None, level: float) -> tuple[Array, float]:
+    """Tukey's or Scheffe's p-values and critical value, for tests that share their degrees of freedom."""
+    if adjust == "tukey":
+        root = np.sqrt(2)
+        return range_tail(np.abs(statistics) * root, means, df), range_quantile(1 - level, means, df) / root
+    rank = means - 1
+    squared = special.chdtri(rank, 1 - level) if df is None else rank * special.fdtri(rank, df, level)
+    return chi_square_tail(statistics**2, rank, df), np.sqrt(squared)
 
 
 def discovery_rates(p: Array, any_dependence: bool) -> Array:

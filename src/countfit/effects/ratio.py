@@ -90,7 +90,7 @@ def ratio(
     if comparison.is_averaged:
         heading += " of average predictions"
         note = f"It differs from row to row, so this is the {heading} over the rows. at= fixes values."
-    return described(estimate, comparison.table(estimate.df.least, level), heading, note)
+    return described(estimate, comparison.table(level), heading, note)
 
 
 @np.errstate(all="ignore")
@@ -114,8 +114,9 @@ def compare(
         form = forms.is_linear if rise.times == 1 else forms.is_logarithmic
     fixed = {axis.name for axis in axes}
     if measure == link_measure(variables) and variables.is_uniform(raw.name, form, fixed):
-        values, errors = linear_change(variables, plan, axes).estimated(estimate)
-        return Comparison(measure, labels, values * unit, errors * unit)
+        linear = linear_change(variables, plan, axes)
+        values, errors = linear.estimated(estimate)
+        return Comparison(measure, labels, values * unit, errors * unit, linear.df(estimate))
     check_size([*axes, *filter(None, [plan.values])], 1, MOST_SCENARIOS)
     steps = len(plan.values) if plan.values else 2
     shape = (*map(len, axes), steps)
@@ -124,7 +125,9 @@ def compare(
     scaled = on_scale(estimate, means * (unit / variables.mean_exposure if measure == "difference" else 1.0), measure)
     change = scaled[:, plan.after] - scaled[:, plan.before]
     free = set(filter(variables.terms_with, variables.all)) - fixed - ({raw.name} if plan.values else set())
-    return Comparison(measure, labels, change.values, change.errors(estimate), is_averaged=bool(free))
+    return Comparison(
+        measure, labels, change.values, change.errors(estimate), change.df(estimate), is_averaged=bool(free)
+    )
 
 
 def linear_change(variables: Variables, plan: Plan, axes: Sequence[Axis] = ()) -> Linear:

@@ -29,7 +29,7 @@ def uniform_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
     is_ordinary = estimate.is_interior and not (estimate.aliases or estimate.likelihood.bounds)
     if not is_ordinary or variables.partners(raw.name):
         return None
-    if raw.kind == "numbers":
+    if raw.axis is None:
         terms = (term.variables for _, term in variables.terms_with(raw.name))
         is_linear = all(len(nodes) == 1 and forms.is_linear(nodes[0], raw.name) for nodes in terms)
         # `SHIFT` is small only beside a predictor without units.
@@ -41,9 +41,8 @@ def uniform_shifts(variables: Variables, raw: RawVariable) -> Averages | None:
 def shifts_of(variables: Variables, raw: RawVariable) -> Averages:
     """The `uniform_shifts` of a variable that is known to have them."""
     estimate = variables.estimate
-    is_number = raw.kind == "numbers"
-    size = (max(raw.seen.spread, abs(raw.seen.mean)) or 1.0) if is_number else 1.0
-    plan = plan_of_rise(raw, Rise(by=size)) if is_number or raw.axis is None else plan_of_levels(raw, raw.axis)
+    size = (max(raw.seen.spread, abs(raw.seen.mean)) or 1.0) if raw.axis is None else 1.0
+    plan = plan_of_rise(raw, Rise(by=size)) if raw.axis is None else plan_of_levels(raw, raw.axis)
     change = linear_change(variables, plan)
     return Averages(change.estimated(estimate)[0], gradient_of_linear(estimate, change.weights)) * (1 / size)
 

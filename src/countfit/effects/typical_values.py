@@ -56,15 +56,15 @@ class ColumnSummary:
 
 @dataclass(frozen=True)
 class RowsSummary:
-    """The summary of each column over some rows, with their total `exposure`."""
+    """The summary of each column over some rows, with their total `weight` and weighted total `exposure`."""
 
     columns: dict[str, ColumnSummary]
+    weight: float
     exposure: float
 
     def __add__(self, other: "RowsSummary") -> "RowsSummary":
-        return RowsSummary(
-            {name: a + other.columns[name] for name, a in self.columns.items()}, self.exposure + other.exposure
-        )
+        columns = {name: own + other.columns[name] for name, own in self.columns.items()}
+        return RowsSummary(columns, self.weight + other.weight, self.exposure + other.exposure)
 
 
 def table_of(block: Block) -> Table:
@@ -97,26 +97,27 @@ def summarize_block(
             columns[name] = ColumnSummary(column.levels[column.codes[0]], ranks, is_text=True)
         elif name in steps:
             marks = [Evaluator(table, states).column(node) for node in steps[name]]
-            columns[name] = _of_numbers(column, obs.freq, _first_of_each(column, marks))
+            columns[name] = _of_numbers(column, obs.multiplier, _first_of_each(column, marks))
         else:
             columns[name] = _of_numbers(
-                column, obs.freq, _values(column) if name in levelled else _values_if_binary(column)
+                column, obs.multiplier, _values(column) if name in levelled else _values_if_binary(column)
             )
-    return RowsSummary(columns, float(np.sum(product(exposure.in_block(block), obs.freq))))
+    weight = float(len(block) if obs.multiplier is None else obs.multiplier.sum())
+    return RowsSummary(columns, weight, float(np.sum(product(exposure.in_block(block), obs.multiplier))))
 
 
-def _of_numbers(column: Array, freq: Array | None, distinct: dict[Any, Any] | None) -> ColumnSummary:
+def _of_numbers(column: Array, weights: Array | None, distinct: dict[Any, Any] | None) -> ColumnSummary:
     """The summary of a numeric column, whose moments and range are those of its finite values."""
     values = as_numbers(column)
     if not np.isfinite(values.sum()):
         known = np.isfinite(values)
         values = values[known]
-        freq = None if freq is None else freq[known]
+        weights = None if weights is None else weights[known]
     if not len(values):
         return ColumnSummary(column[0], distinct)
-    count = float(len(values) if freq is None else freq.sum())
-    mean = float(product(values, freq).sum() / count)
-    squares = float(np.dot(product(values - mean, freq), values - mean))
+    count = float(len(values) if weights is None else weights.sum())
+    mean = float(product(values, weights).sum() / count)
+    squares = float(np.dot(product(values - mean, weights), values - mean))
     return ColumnSummary(column[0], distinct, False, count, mean, squares, float(values.min()), float(values.max()))
 
 

@@ -133,7 +133,8 @@ class Variables:
             if name not in levelled and all(self._is_step_of(node, name) for node in own)
         }
         summary = estimate.fold(lambda block, eta: summarize_block(block, names, levelled, steps, states, exposure))
-        self.mean_exposure: float = summary.exposure / estimate.nobs
+        self.total_weight: float = summary.weight
+        self.mean_exposure: float = summary.exposure / summary.weight
         self.all = {
             name: self._raw(name, seen, name in levelled, name in steps) for name, seen in summary.columns.items()
         }

@@ -1,6 +1,7 @@
 """Predictions for rows whose group is known, is new, or is averaged over."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
 from countfit.model import distribution, predict
+from countfit.model.extra_spread import extra_spread
 from countfit.model.fitted import FittedModel
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -64,6 +66,8 @@ def probabilities(
     estimate: FittedModel, data: Any, up_to: int | None, given: Mapping[str, Any], group: str
 ) -> pd.DataFrame:
     view = for_group(estimate, group)
+    if (spread := extra_spread(estimate, "probabilities()")) is not None:
+        return distribution.probabilities(view, data, up_to, given, partial(spread.probabilities, view.family))
     if group == "known":
         return distribution.probabilities(view, data, up_to, given)
 

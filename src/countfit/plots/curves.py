@@ -12,7 +12,6 @@ from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import unbounding_link
-from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import BinChoice, binned
@@ -103,9 +102,8 @@ def _paths(
     if sample.rows.count != first.rows.count or not np.allclose(sample.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
     variables = Variables(estimate)
-    critical = critical_value(level, estimate.df.least)
     groups = series[:1] if sample.family.categories else series
-    paths = [fitted_path(sample, variables, axis, one.rows, critical) for one in groups]
+    paths = [fitted_path(sample, variables, axis, one.rows, level) for one in groups]
     return paths * (len(series) // len(groups))
 
 

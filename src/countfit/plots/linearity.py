@@ -25,14 +25,15 @@ def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | N
     if family.categories:
         raise OptionError("A multinomial has a predictor for each level, and no one link scale. Use curve().")
     axis = path_axis(sample, x, None)
-    critical = critical_value(level, estimate.df.least)
+    # A bin's interval rests on the model's variance and its scale, and on no coefficient's standard error.
+    critical = critical_value(level, estimate.df.usual)
     if axis.column.levels is not None:
         raise OptionError(f"{axis.column.name!r} has levels and no slope, so there is no line to check. Use curve().")
     groups = binned(axis.shown, sample.freq, bins, least=7)
     if axis.expression is None:
         axis = _as_in_formula(sample, axis)
     variable = axis.shown
-    path = fitted_path(sample, Variables(estimate), axis, np.arange(sample.rows.count), critical)
+    path = fitted_path(sample, Variables(estimate), axis, np.arange(sample.rows.count), level)
     size = sample.weight * sample.size
     observed, expected = (groups.ratio(sample.weight * each, size) for each in (sample.y, sample.mean))
     error = np.sqrt(groups.total(sample.weight * sample.variance)) / groups.total(size)

@@ -14,6 +14,7 @@ from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.formula.syntax import Node, column_node
 from countfit.model.predict import from_link_scale, unbounding_link
+from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots.binning import tied
 from countfit.plots.expressions import AxisVariable
@@ -115,8 +116,8 @@ def _is_monotone(x: Array, y: Array) -> bool:
 
 
 @np.errstate(all="ignore")
-def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows: Array, critical: float) -> Path:
-    """The path along an axis, averaged over these `rows`. Its interval spans `critical` standard errors each way."""
+def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows: Array, level: float) -> Path:
+    """The path along an axis, averaged over these `rows`. Its interval has this confidence level."""
     x = axis.column
     at = axis.grid(rows)
     estimate = sample.estimate
@@ -148,6 +149,8 @@ def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows
     totals, (size, eta) = chosen.fold(of_block)
     rate = totals.values.T / size
     error = totals.at_limits(estimate).errors(estimate).T / size
+    df = totals.df(estimate)
+    critical = critical_value(level, df.reshape(totals.values.shape).T if isinstance(df, np.ndarray) else df)
     family = sample.family
     part = family.parts[0] if family.mean_is_linked else replace(family.parts[0], link=unbounding_link(family))
     centre = part.link(rate)

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from countfit.arguments import require_level
 from countfit.data.columns import as_numbers
 from countfit.design.rows import Block
 from countfit.effects import forms
@@ -24,7 +25,6 @@ from countfit.labels import printable
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit, readable_unit
 from countfit.notes import Note
-from countfit.numerics.reference import critical_value
 from countfit.progress import tracked
 from countfit.report.html import render
 from countfit.report.text import wrapped
@@ -127,7 +127,8 @@ class Explainer:
         rows = self.variables.estimate.rows.sample(SAMPLED_ROWS)
         seen = raw.seen
         values = rows.collect(lambda block: as_numbers(np.asarray(table_of(block)[raw.name])))
-        points = np.array(Sample(values, rows.outcome().freq).quantiles(np.array(shares)))
+        obs = rows.outcome()
+        points = np.array(Sample(values, product(obs.freq, obs.trials)).quantiles(np.array(shares)))
         if points[0] == points[-1]:
             points = np.array([seen.low, seen.high])
         if np.array_equal(values, np.rint(values)):
@@ -142,28 +143,31 @@ class Explainer:
 
 def explain(estimate: FittedModel, notes: Sequence[Note], level: float = 0.95, per: float | None = None) -> Explanation:
     """The fit in sentences: its overall rate if it has an exposure, each variable's effects, and cautions."""
-    critical = critical_value(level, estimate.df.least)
+    require_level(level)
     unit = rate_unit(per)
     variables = Variables(estimate, rates=True)
     exposure = variables.exposure
     sentences = []
     if exposure:
         total = estimate.fold(partial(_fitted_total, estimate.family))
-        rate = total / estimate.nobs / variables.mean_exposure
+        rate = total / variables.total_weight / variables.mean_exposure
         if per is None:
             unit = readable_unit(rate)
-    wording = Wording(estimate, level, critical, unit, exposure)
+    wording = Wording(estimate, level, unit, exposure)
     if exposure:
         sentences.append(wording.overall(rate))
     explainer = Explainer(variables, wording)
     chosen = [raw for raw in variables.explanatory if raw.varies]
     about = [sentence for raw in tracked(chosen, len(chosen), "Explaining") for sentence in explainer.about(raw)]
-    sentences += [*about, *_cautions(estimate, notes)] if about else ["The model has no variables to explain."]
+    sentences += about or ["The model has no variables to explain."]
+    sentences += [note.message for note in estimate.corrections]
+    if about:
+        sentences += _cautions(estimate, notes)
     return Explanation(map(printable, sentences))
 
 
 def _fitted_total(family: Family, block: Block, eta: Eta) -> float:
-    return float(flushed(product(family.mean(block.outcome, eta)[()], block.outcome.freq).sum()))
+    return float(flushed(product(family.mean(block.outcome, eta)[()], block.outcome.multiplier).sum()))
 
 
 def _cautions(estimate: FittedModel, notes: Sequence[Note]) -> Iterator[str]:

@@ -23,13 +23,11 @@ LARGE_RATIO = 2.0
 class Wording:
     """The writer of sentences about one fit.
 
-    Intervals at this `level` span `critical` standard errors each way, and rates are `per` so many units of the
-    `exposure`.
+    Intervals have this confidence `level`, and rates are `per` so many units of the `exposure`.
     """
 
     estimate: FittedModel
     level: float
-    critical: float
     per: float
     exposure: Exposure
 
@@ -56,14 +54,13 @@ class Wording:
         ending = ", on average over the rows" if comparison.is_averaged else ""
         if has_others:
             ending += ", other terms fixed"
-        for (place, subject, outcome), value, error in zip(
-            cases, comparison.values.ravel(), comparison.errors.ravel(), strict=True
-        ):
-            text = self._statement(subject, outcome, comparison.measure, value, error, ending)
+        intervals = comparison.ends(self.level).T.tolist()
+        for (place, subject, outcome), value, ends in zip(cases, comparison.values.ravel(), intervals, strict=True):
+            text = self._statement(subject, outcome, comparison.measure, value, ends, ending)
             text = f"where {' and '.join(place)}, {text}" if place else text
             yield f"{text[0].upper()}{text[1:]}."
 
-    def _statement(self, subject: str, outcome: str, measure: str, value: float, error: float, ending: str) -> str:
+    def _statement(self, subject: str, outcome: str, measure: str, value: float, ends: list[float], ending: str) -> str:
         """One comparison as a clause: what change in the `outcome` goes with the `subject`, and how surely."""
         if np.isnan(value):
             return f"these data can't tell what change in {outcome} goes with {subject}"
@@ -73,11 +70,13 @@ class Wording:
                 f"{subject} goes with a {direction} in {outcome} that has no finite estimate, as the fit is at a limit "
                 "there; a likelihood-ratio test or a profile interval can weigh the evidence"
             )
-        if value == error == 0:
+        if value == ends[0] == ends[1] == 0:
             return f"the model's form allows no change in {outcome} with {subject}"
-        ends = [value - self.critical * error, value + self.critical * error]
         brief, change, interval = self._change(outcome, measure, value, ends)
-        if np.isnan(error):
+        if np.isnan(ends).any():
+            if np.isnan(self.estimate.df.each).any():
+                doubt = "it has no standard error, as a single cluster or row decides it, and may be chance"
+                return f"{subject} goes with {change} in these data ({doubt}){ending}"
             return f"{subject} goes with {change} (with no interval, as the fit gives no standard error){ending}"
         interval = f"{100 * self.level:.10g}% CI {interval}"
         if ends[0] <= 0 <= ends[1]:

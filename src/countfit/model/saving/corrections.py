@@ -5,12 +5,17 @@ from typing import Any
 
 from countfit.entries import Entry
 from countfit.model.covariance.base import Computed
+from countfit.model.extra_spread import SPREAD_FAMILIES, ExtraSpread, spread_of
 from countfit.model.fitted import FittedModel, Uncertainty
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
 
-def write_corrections(estimate: FittedModel) -> dict[str, Any]:
+def write_corrections(estimate: FittedModel) -> dict[str, Any] | None:
+    """The section of a model file, or None for a fit that has the textbook's numbers."""
+    spread = spread_of(estimate)
+    if not estimate.corrections and spread is None:
+        return None
     estimator = estimate.estimator
     return {
         "notes": [asdict(note) for note in estimate.corrections],
@@ -18,6 +23,7 @@ def write_corrections(estimate: FittedModel) -> dict[str, Any]:
         "robust": estimator.is_robust,
         "df": estimate.df.usual,
         "df_test": estimate.df.own,
+        "spread": None if spread is None else {"family": spread.name, "alpha": spread.alpha},
     }
 
 
@@ -29,6 +35,18 @@ def read_corrections(entry: Entry, covariance: Array, size: int) -> Uncertainty:
         raise entry["df_test"].damaged("must be positive")
     estimator = Computed(covariance, entry["errors"].text(), df, entry["robust"].flag(), own)
     return Uncertainty(estimator, read_notes(entry["notes"]))
+
+
+def read_spread(entry: Entry) -> ExtraSpread | None:
+    """The distribution of new counts, where it isn't the family's."""
+    if not entry:
+        return None
+    if not entry["family"]:
+        return ExtraSpread(None)
+    spread = ExtraSpread(entry["family"].text(), float(entry["alpha"].array()))
+    if spread.name not in SPREAD_FAMILIES or spread.alpha <= 0:
+        raise entry.damaged("must be a negative binomial with a positive alpha")
+    return spread
 
 
 def read_notes(entry: Entry) -> tuple[Note, ...]:

@@ -13,7 +13,7 @@ from countfit.families import Family
 from countfit.latent.kinds import KINDS, kind_of
 from countfit.model.covariance import covariance_for
 from countfit.model.fitted import FittedModel
-from countfit.model.saving.corrections import read_corrections, read_notes, write_corrections
+from countfit.model.saving.corrections import read_corrections, read_notes, read_spread, write_corrections
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
 from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
@@ -41,8 +41,8 @@ def write_sections(estimate: FittedModel, notes: Sequence[Note]) -> dict[str, An
         **write_variables(estimate),
         "solution": write_solution(estimate),
     }
-    if estimate.corrections:
-        sections["corrections"] = write_corrections(estimate)
+    if corrections := write_corrections(estimate):
+        sections["corrections"] = corrections
     if estimate.latent:
         sections[estimate.latent.section] = estimate.latent.write(estimate)
     return sections
@@ -73,6 +73,7 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
     known |= of_latent
     if root["corrections"]:
         known["uncertainty"] = read_corrections(root["corrections"], known["joint_covariance"], design.size)
+        known["extra_spread"] = read_spread(root["corrections"]["spread"])
     estimate = FittedModel(
         formula=root["formula"].text(),
         options=options,

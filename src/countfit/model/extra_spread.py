@@ -1,0 +1,86 @@
+"""The distribution of new counts, for a fit that named no family and whose Poisson variance failed."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.errors import OptionError
+from countfit.families import Eta, Family, make_family
+from countfit.families.outcome import fractional, product
+from countfit.model.fitted import FittedModel
+from countfit.model.overdispersion import poisson_overdispersion
+from countfit.numerics.types import Array
+
+SPREAD_FAMILIES = ("negbin", "negbin1")
+
+
+class ExtraSpread(NamedTuple):
+    """A negative binomial around the fit's own means: its family's name and its alpha.
+
+    A response with fractions has no distribution of counts, and no name.
+    """
+
+    name: str | None
+    alpha: float = np.nan
+
+    def distribution(self, poisson: Family, eta: Eta) -> tuple[Family, Eta]:
+        """The family and its predictors, from those of the Poisson fit."""
+        assert self.name is not None
+        return make_family(self.name, poisson.link.name), [eta[0], -float(np.log(self.alpha))]
+
+    def probabilities(self, poisson: Family, block: Block, eta: Eta, size: int) -> Array:
+        """(size, rows): the probabilities of the first so many counts."""
+        family, eta = self.distribution(poisson, eta)
+        return np.array(list(islice(family.probabilities(block.outcome, eta), size)))
+
+
+def extra_spread(estimate: FittedModel, what: str) -> ExtraSpread | None:
+    """The `spread_of` a fit, for a result that needs a distribution. It raises if there is none."""
+    spread = spread_of(estimate)
+    if spread is not None and spread.name is None:
+        raise OptionError(
+            f"The response isn't a count, so the fit gives only its mean, and {what} needs a distribution. "
+            'Name a family, such as "gamma" for positive amounts; for a rate, fit the count with exposure=.'
+        )
+    return spread
+
+
+@np.errstate(all="ignore")
+def spread_of(estimate: FittedModel) -> ExtraSpread | None:
+    """The more likely of NB2 and NB1, with alpha from Pearson's X2. It is None if the fit's own family stands."""
+    options = estimate.options
+    if estimate.training is None:
+        saved: ExtraSpread | None = estimate.known.get("extra_spread")
+        return saved
+    if not options.correct or options.family is not None or options.scale is not None or estimate.latent.groupings:
+        return None
+    if estimate.rows.fold(_has_fractions, max):
+        return ExtraSpread(None)
+    if poisson_overdispersion(estimate) is None:
+        return None
+    poisson = estimate.family
+
+    def totals(block: Block, eta: Eta) -> Array:
+        obs = block.outcome
+        weights = product(obs.weight, obs.copies)
+        return np.array([weights.sum(), weights @ obs.y, obs.copies.sum()])
+
+    weight, count, rows = estimate.fold(totals)
+    # X2 is a weighted sum, and the spread of one count doesn't depend on the weights' unit.
+    excess = float((estimate.pearson_chi2 or 0.0) / estimate.df_left * rows / weight - 1)
+    if not excess > 0:
+        return None
+    candidates = [ExtraSpread("negbin", float(excess * weight / count)), ExtraSpread("negbin1", excess)]
+
+    def logliks(block: Block, eta: Eta) -> Array:
+        obs = block.outcome
+        each = (candidate.distribution(poisson, eta) for candidate in candidates)
+        return np.array([np.nansum(product(family.loglik(obs, own), obs.multiplier)) for family, own in each])
+
+    return candidates[int(estimate.fold(logliks).argmax())]
+
+
+def _has_fractions(block: Block) -> bool:
+    return bool(fractional(block.outcome.y, as_given=True).any())
