@@ -15,7 +15,7 @@ def test_the_gaussian_interval_is_the_textbook_one(table):
 
 @pytest.mark.parametrize("exposure", [0.1, 3, 300, 1e5, 1e9])
 def test_counts_match_draws_from_the_mixture(table, exposure):
-    fit, new = cf.fit("y ~ x", table[:40], exposure="t"), pd.DataFrame({"x": [5.0], "t": exposure})
+    fit, new = cf.fit("y ~ x", table[:40], "poisson", exposure="t"), pd.DataFrame({"x": [5.0], "t": exposure})
     link = fit.predict(new, kind="link").iloc[0]
     means = exposure * np.exp(link.estimate + link.std_error * stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000))
     for limit, share in zip(fit.predict_interval(new).iloc[0], (0.025, 0.975), strict=True):

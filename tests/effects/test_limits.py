@@ -48,9 +48,9 @@ def test_collinear_columns_cant_change_alone(table, family, response):
 
 
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
-def test_an_infinite_coefficient_has_an_infinite_slope(table, family):
+def test_an_infinite_coefficient_of_a_flag_is_a_step_down_to_zero(table, family):
     fit = cf.fit("y ~ flag + x", table.assign(flag=table.z > 1, y=table.event * (table.z <= 1)), family)
-    assert fit.effects().estimate["flag"] == -np.inf
+    assert fit.effects().estimate["flag"] == pytest.approx(-fit.predict(table.assign(flag=False)).estimate.mean())
     assert fit.ratio("flag").estimate.item() == 0
 
 

@@ -24,7 +24,7 @@ def test_rates_and_every_adjustment_match_emmeans(family):
 
 
 def test_interactions_match_emmeans():
-    fit = cf.fit("Days ~ Eth * Age + Sex * Lrn", public_data("MASS", "quine"))
+    fit = cf.fit("Days ~ Eth * Age + Sex * Lrn", public_data("MASS", "quine"), "poisson")
     assert_matches(fit.contrasts("Age", within="Eth"), R["within"], rtol=1e-5)
     assert_matches(fit.means(["Eth", "Sex"]), R["two_factors"])
 
@@ -47,7 +47,7 @@ def test_two_part_means_match_emmeans(family, name):
 
 
 def test_one_factor_gives_the_observed_rates(table):
-    fit, totals = cf.fit("y ~ g", table, exposure="t"), table.groupby("g")[["y", "t"]].sum()
+    fit, totals = cf.fit("y ~ g", table, "poisson", exposure="t"), table.groupby("g")[["y", "t"]].sum()
     means = fit.means("g", per=100_000)
     np.testing.assert_allclose(means.estimate, 1e5 * totals.y / totals.t)
     np.testing.assert_allclose(means.std_error, 1e5 * np.sqrt(totals.y) / totals.t)
