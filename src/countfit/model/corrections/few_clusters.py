@@ -48,7 +48,8 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     usual = estimator.df(estimate)
     df = np.minimum(np.min([each.df for each in found], axis=0), np.inf if usual is None else usual)
     inflation = np.ones(len(positions))
-    if estimator.keys and estimate.options.cov is None:
+    is_jackknifed = bool(estimator.keys) and estimate.options.cov is None
+    if is_jackknifed:
         assert usual is not None
         inflation = np.max([each.jackknife / each.plain for each in found], axis=0) * usual / (usual + 1)
         by_key = dict(zip(estimator.keys, leverages, strict=True))
@@ -59,7 +60,7 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     coefficient_df = np.full(estimate.design.size, np.inf if usual is None else float(usual))
     coefficient_df[positions] = df
     corrected = replace(Computed.of(estimate, estimator), coefficient_df=coefficient_df)
-    return corrected, _note(estimate, corrected, "cluster" if estimator.keys else "row")
+    return corrected, _note(estimate, coefficient_df, "cluster" if estimator.keys else "row", is_jackknifed)
 
 
 def _of_dispersion(estimate: FittedModel) -> Array:
@@ -98,15 +99,14 @@ def _leverages(estimate: FittedModel, information: ClusterInformation) -> Levera
     return leverages
 
 
-def _note(estimate: FittedModel, corrected: Computed, unit: str) -> Note:
-    assert corrected.coefficient_df is not None
-    df = corrected.coefficient_df[estimate.shown]
+def _note(estimate: FittedModel, coefficient_df: Array, unit: str, is_jackknifed: bool) -> Note:
+    df = coefficient_df[estimate.shown]
     names = np.array(estimate.names, dtype=object)[estimate.shown]
     sentences = []
     if not np.isnan(df).all():
+        errors = "the standard errors are the jackknife's (CR3), and " if is_jackknifed else ""
         sentences.append(
-            f"Few {unit}s carry some coefficients, so the standard errors are {corrected.in_words()}, and each "
-            f"coefficient's t has its own degrees of freedom, "
+            f"Few {unit}s carry some coefficients, so {errors}each t has its own degrees of freedom, "
             f"down to {np.nanmin(df):.3g} for {names[np.nanargmin(df)]}."
         )
     if np.isnan(df).any():
