@@ -16,7 +16,7 @@ def test_a_draw_is_the_fit_to_its_resample(quine, family):
 
 def test_each_kind_estimates_its_own_standard_error(quine):
     data = pd.concat([quine] * 3)
-    fit = cf.fit("Days ~ Eth", data)
+    fit = cf.fit("Days ~ Eth", data, "poisson")
     for found, want in [
         (fit.bootstrap(400, "parametric"), fit.se),
         (fit.bootstrap(400), fit.update(cov="HC0").se),

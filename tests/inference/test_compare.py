@@ -8,7 +8,7 @@ from tests.reference import from_r
 
 def fitted(data, model):
     terms, options = model if isinstance(model, tuple) else (model, {})
-    return cf.fit(f"Days ~ {terms}", data, **options)
+    return cf.fit(f"Days ~ {terms}", data, correct=False, **options)
 
 
 NEGBIN = {"family": "negbin"}
@@ -92,7 +92,7 @@ def test_where_there_is_no_test_the_table_says_why(quine):
     small, large = cf.fit("Days ~ 1", quine), cf.fit("Days ~ Eth", quine)
     for pair, reason in [
         ((large, small), "smaller model first"),
-        ((small, large.update(cov="HC0")), "Wald"),
+        ((small.update(cov="HC0"), large), "give the larger fit"),
         ((small, large.update(penalty="firth")), "penalties"),
     ]:
         row = cf.compare(*pair).iloc[1]

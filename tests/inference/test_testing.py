@@ -62,8 +62,10 @@ def test_df_counts_only_what_is_estimable(quine, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_nearly_collinear_columns_give_the_test_of_their_span(quine, method):
     data = quine.assign(year=1990 + quine.row % 30)
-    raw = cf.fit("Days ~ year + I(year^2) + I(year^3)", data).test("year, I(year^2), I(year^3)", method)
-    assert raw.statistic == pytest.approx(cf.fit("Days ~ poly(year, 3)", data).anova(method=method).iloc[0, 0], 1e-5)
+    raw = cf.fit("Days ~ year + I(year^2) + I(year^3)", data, "poisson").test("year, I(year^2), I(year^3)", method)
+    assert raw.statistic == pytest.approx(
+        cf.fit("Days ~ poly(year, 3)", data, "poisson").anova(method=method).iloc[0, 0], 1e-5
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -82,7 +84,8 @@ def test_each_part_has_its_own_terms(quine):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_absorbing_a_factor_changes_no_test(epil, method):
-    absorbed, explicit = cf.fit("y ~ V4 + period", epil, absorb="subject"), cf.fit("y ~ V4 + period + C(subject)", epil)
+    absorbed = cf.fit("y ~ V4 + period", epil, "poisson", absorb="subject")
+    explicit = cf.fit("y ~ V4 + period + C(subject)", epil, "poisson")
     assert absorbed.test("V4, period", method).statistic == pytest.approx(explicit.test("V4, period", method).statistic)
 
 
@@ -90,14 +93,6 @@ def test_the_three_tests_of_a_mixed_model_agree_near_the_estimate(epil):
     fit = cf.fit("y ~ lbase + V4 + (1 | subject)", epil)
     found = [fit.test(f"lbase = {fit.coef['lbase'] + 0.02}", method).statistic for method in METHODS]
     assert found == pytest.approx([found[0]] * 3, rel=0.01)
-
-
-def test_robust_fits_refuse_what_would_ignore_their_errors(epil):
-    fit = cf.fit("y ~ trt", epil, cluster="subject")
-    assert fit.anova().p_value["trt"] == pytest.approx(fit.table().p_value.iloc[1])
-    for call in (lambda: fit.test("trt", "lr"), lambda: fit.anova(2, "score"), lambda: fit.table(interval="profile")):
-        with pytest.raises(cf.OptionError, match=r"Wald.*cluster bootstrap"):
-            call()
 
 
 def test_a_test_prints_as_a_sentence(quine):

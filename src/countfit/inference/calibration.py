@@ -57,6 +57,11 @@ def rank_p_value(observed: float, simulated: Array) -> float:
     return p if beyond else UpperBound(p)
 
 
+def surprise(p: float) -> float:
+    """Minus the logarithm of a p-value: a statistic by which tests with different references can be ranked."""
+    return float(-np.log(np.maximum(p, np.finfo(float).tiny)))
+
+
 def refit_each(
     refit: Callable[[Sample], Result | None],
     samples: Iterable[Sample],

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from countfit.errors import OptionError
-from countfit.inference.calibration import require_refits, simulated_p_value
+from countfit.inference.calibration import Refit, require_refits, simulated_p_value, surprise
+from countfit.inference.design_effect import Rescaling, is_rescaled, likelihood_df, rescaling, typical_design_effect
 from countfit.inference.labels import fit_labels
-from countfit.inference.nesting import Nesting, Sketch, nesting, sketches
+from countfit.inference.nesting import Nesting, Sketch, constraints, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
+from countfit.model.covariance.sandwich import Clustered
 from countfit.model.fitted import FittedModel
-from countfit.numerals import UpperBound, p_phrase
+from countfit.model.sandwich_score import sandwich_of
+from countfit.numerals import UpperBound, p_phrase, size_phrase
 
 DEFAULT_SAMPLES = 199
 
@@ -51,7 +54,7 @@ def compare(
         # As in an analysis of deviance, the scale is that of the fullest model that nests this one.
         last = next((j for j in range(at + 1, len(nestings)) if nestings[j] is None), len(nestings))
         fullest = estimates[last] if _same_scale_rule(estimates[at + 1 : last + 1]) else larger.estimate
-        tests.append(_nested_test(smaller.estimate, larger.estimate, fullest, nested, bootstrap, seed))
+        tests.append(_nested_test(smaller, larger, fullest, nested, bootstrap, seed))
     columns = {
         "loglik": np.array([estimate.loglik for estimate in estimates], dtype=float),
         "parameters": np.array([estimate.parameter_count for estimate in estimates]),
@@ -65,43 +68,83 @@ def compare(
 
 
 def _nested_test(
-    smaller: FittedModel,
-    larger: FittedModel,
-    fullest: FittedModel,
-    nested: Nesting,
-    bootstrap: int | None,
-    seed: int | None,
+    before: Sketch, after: Sketch, fullest: FittedModel, nested: Nesting, bootstrap: int | None, seed: int | None
 ) -> NestedTest:
-    """The likelihood-ratio or F test between two nested fits, with the scale of `fullest`."""
+    """The likelihood-ratio or F test between two nested fits.
+
+    It follows the larger fit's errors where those aren't the likelihood's, and otherwise has the scale of `fullest`.
+    """
+    smaller = before.estimate
+    larger = after.estimate
     df = larger.parameter_count - smaller.parameter_count
     if df <= 0:
         return NestedTest(df=0, test="none: the same model")
-    if smaller.is_robust or larger.is_robust:
-        return NestedTest(df=df, test="none: it would ignore cov= and cluster=; use a Wald test()")
     if smaller.options.penalty or larger.options.penalty:
         return NestedTest(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
-    chi2 = scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, fullest.scale)
-    statistic, p = referred(chi2, df, fullest.df.least)
+    rescaled = Rescaling(likelihood_df(fullest))
+    remark = ""
+    if not _differ_in_terms_alone(smaller, larger):
+        if smaller.options.is_robust or larger.options.is_robust:
+            remark = ", which ignores cov= and cluster="
+    elif smaller.options.is_robust and not larger.options.is_robust:
+        return NestedTest(df=df, test="none: give the larger fit the smaller's cov= or cluster=")
+    elif is_rescaled(larger) or larger.df.own is not None:
+        fullest = larger
+        rescaled = _rescaling(before, after, df)
+        if np.isnan(rescaled.mean):
+            return NestedTest(df=df, test="none: the larger fit has no standard error for what it adds")
+        remark = f", rescaled by a design effect of {size_phrase(rescaled.mean)}"
+    chi2 = rescaled.of_ratio(scaled_drop(smaller.minus_twice_loglik - larger.minus_twice_loglik, fullest.scale))
+    statistic, p = rescaled.referred(chi2, df)
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
         if bootstrap == 0:
             return NestedTest(statistic, df, test="none: it needs the bootstrap")
-        observed = _likelihood_ratio(smaller, larger)
-        samples = bootstrap or DEFAULT_SAMPLES
-        p, how = simulated_p_value(
-            smaller,
-            larger.family,
-            lambda refit: _likelihood_ratio(refit(smaller), refit(larger)),
-            observed,
-            samples,
-            seed,
-        )
+        robust_p = p if larger.is_robust and rescaled.mean != 1 else None
+        p, how = _simulated(smaller, larger, robust_p, bootstrap or DEFAULT_SAMPLES, seed)
         # The column of p-values holds plain numbers, and can't show that this one is a bound.
-        return NestedTest(statistic, df, p, f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how)
-    name = "LR chi-square" if fullest.df.least is None else "F"
+        return NestedTest(statistic, df, p, (f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how) + remark)
+    name = "LR chi-square" if rescaled.df_resid is None else "F"
     if nested.on_boundary:
-        one_fewer = referred(chi2, df - 1, fullest.df.least)[1] if df > 1 else 0.0
-        return NestedTest(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected")
-    return NestedTest(statistic, df, p, name)
+        one_fewer = rescaled.referred(chi2, df - 1)[1] if df > 1 else 0.0
+        return NestedTest(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected{remark}")
+    return NestedTest(statistic, df, p, name + remark)
+
+
+def _differ_in_terms_alone(smaller: FittedModel, larger: FittedModel) -> bool:
+    """Whether the larger fit adds no dispersion, zero part or random effect. A test of those judges the variance."""
+    return (
+        smaller.family.signature == larger.family.signature
+        and smaller.latent.variance_components == larger.latent.variance_components
+    )
+
+
+def _rescaling(before: Sketch, after: Sketch, df: int) -> Rescaling:
+    """The rescaling for the `df` parameters that the larger fit adds, by its errors."""
+    larger = after.estimate
+    contrast_matrix = constraints(before, after)
+    if len(contrast_matrix) == df:
+        return rescaling(larger, contrast_matrix)
+    # Absorbed effects have no errors. Among independent rows they vary as the coefficients do.
+    if isinstance(sandwich_of(larger), Clustered):
+        return Rescaling(None, np.nan)
+    return Rescaling(larger.df.usual, typical_design_effect(larger))
+
+
+def _simulated(
+    smaller: FittedModel, larger: FittedModel, robust_p: float | None, samples: int, seed: int | None
+) -> tuple[float, str]:
+    """The parametric bootstrap's p-value, and the method in words.
+
+    A test that was rescaled for robust errors is ranked among the samples' plain ones by its p-value, `robust_p`.
+    """
+    df = larger.parameter_count - smaller.parameter_count
+
+    def of_sample(refit: Refit) -> float:
+        ratio = _likelihood_ratio(refit(smaller), refit(larger))
+        return ratio if robust_p is None else surprise(referred(ratio, df, likelihood_df(larger))[1])
+
+    observed = _likelihood_ratio(smaller, larger) if robust_p is None else surprise(robust_p)
+    return simulated_p_value(smaller, larger.family, of_sample, observed, samples, seed)
 
 
 def _likelihood_ratio(smaller: FittedModel, larger: FittedModel) -> float:

@@ -18,6 +18,7 @@ from countfit.errors import DataError
 from countfit.families.nesting import reduction
 from countfit.families.outcome import product
 from countfit.model.fitted import FittedModel
+from countfit.numerics.linear import row_and_null_space
 from countfit.numerics.types import Array, PerRow
 
 BUCKETS_PER_ROW = 3
@@ -125,6 +126,27 @@ def nesting(smaller: Sketch, larger: Sketch) -> Nesting | None:
         if not _within(needed[None], larger.columns[role]):
             return None
     return Nesting(len(boundary) + variances, any(len(larger.columns[role]) > 1 for role in boundary))
+
+
+def constraints(smaller: Sketch, larger: Sketch) -> Array:
+    """The functions (q, P) of the larger model's coefficients that a nested model of the same family holds fixed."""
+    design = larger.estimate.design
+    is_estimated = np.ones(design.size, dtype=bool)
+    is_estimated[larger.estimate.aliased] = False
+    to_solver = design.from_user(np.eye(design.size))
+    found = []
+    for role, span in zip(design.roles, design.spans, strict=True):
+        positions = np.arange(design.size)[span][is_estimated[span]]
+        columns = larger.columns[role]
+        lengths = np.maximum(np.linalg.norm(columns, axis=1), TINY)
+        own = smaller.columns[role] / np.maximum(np.linalg.norm(smaller.columns[role], axis=1, keepdims=True), TINY)
+        # The smaller model's columns as combinations of the larger's, whose absorbed levels come last.
+        combinations = np.linalg.lstsq((columns / lengths[:, None]).T, own.T)[0].T[:, : len(positions)]
+        held = row_and_null_space(combinations, OUTSIDE)[1]
+        functions = np.zeros((len(held), design.size))
+        functions[:, positions] = np.where(np.abs(held) > OUTSIDE, held, 0.0) * lengths[: len(positions)]
+        found.append(np.linalg.solve(to_solver.T, functions.T).T)
+    return np.vstack(found)
 
 
 def _spans_role(smaller: Sketch, larger: Sketch, role: str) -> bool:

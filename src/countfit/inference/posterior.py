@@ -15,7 +15,6 @@ from countfit.inference import chains, samplers
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.priors import prior_of, require_proper
 from countfit.inference.samplers import CHAINS
-from countfit.inference.statistics import require_likelihood
 from countfit.model.density import Density
 from countfit.model.distribution import require_distribution
 from countfit.model.fitted import FittedModel
@@ -178,7 +177,12 @@ def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed:
 def _require_exact_likelihood(estimate: FittedModel) -> None:
     """Raise unless the fit has parameters, and a full likelihood that is a plain sum over its rows."""
     require_distribution(estimate, "a posterior")
-    require_likelihood(estimate, "A posterior")
+    if estimate.options.is_robust:
+        option = "cov" if estimate.options.cluster is None else "cluster"
+        raise OptionError(
+            f"A posterior rests on the likelihood alone, and would ignore {option}=. Use confint(), or bootstrap(), "
+            "which is a cluster bootstrap if the fit has clusters."
+        )
     if estimate.has_latent_effects:
         raise OptionError("posterior() doesn't sample random or absorbed effects. Use bootstrap(), or confint().")
     if estimate.options.penalty:

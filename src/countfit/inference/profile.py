@@ -1,19 +1,22 @@
 """Profile likelihoods: their curves, and the intervals that they give."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from countfit.arguments import require_whole
+from countfit.arguments import require_level, require_whole
+from countfit.choices import IntervalMethod
 from countfit.errors import OptionError, require_choice
+from countfit.inference.hypothesis import picking
 from countfit.inference.names import as_shown, is_reversed, named_parameters
 from countfit.inference.profile_search import Profile, profile_of
-from countfit.inference.statistics import require_likelihood
+from countfit.inference.statistics import why_no_value
 from countfit.model.fitted import FittedModel
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.model.wald import labels, wald_table
-from countfit.numerics.reference import ALTERNATIVES, critical_value
+from countfit.numerics.reference import ALTERNATIVES
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
@@ -22,26 +25,28 @@ def profile_bounds(
     estimate: FittedModel, positions: Sequence[int], level: float, alternative: str = "two-sided"
 ) -> tuple[Array, Array]:
     """The lower and the upper ends of the profile intervals for these of the P coefficients."""
-    require_likelihood(estimate, "A profile interval")
     require_choice("alternative", alternative, ALTERNATIVES)
-    critical = critical_value(level, estimate.df.least, alternative)
+    require_level(level)
     surface = LikelihoodSurface.of(estimate)
     unbounded = {"less": -1, "greater": 1}.get(alternative)
     ends = []
     for j in tracked(positions, len(positions), "Profiling"):
         profile = profile_of(estimate, j, surface)
+        critical = profile.critical_root(level, alternative)
         beyond = np.nan if j in estimate.aliased else np.inf
         ends.append([side * beyond if side == unbounded else profile.bound(side, critical) for side in (-1, 1)])
     low, high = np.array(ends).reshape(-1, 2).T
     return low, high
 
 
-def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: float, method: str) -> pd.DataFrame:
+def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: float, method: str | None) -> pd.DataFrame:
     """The table of intervals for coefficients, dispersion parameters and random effects' standard deviations.
 
     Wald intervals for the last two are made on the log scale.
     """
-    require_choice("method", method, ("profile", "wald"))
+    if method is None:
+        method = "wald" if estimate.options.is_robust else "profile"
+    require_choice("method", method, get_args(IntervalMethod))
     lexicon = named_parameters(estimate)
     wanted = list(lexicon.meanings) if names is None else names if isinstance(names, list | tuple) else [names]
     chosen = [lexicon.find(name) for name in wanted]
@@ -69,14 +74,16 @@ def profile_curve(
 
     `statistic` is the likelihood-ratio chi-square of that value, `signed_root` its root with the sign of
     value - estimate, and `loglik` the profile log-likelihood (penalized, if the fit is; NaN for a quasi family).
+    The first two are rescaled as `test` is.
     """
-    require_likelihood(estimate, "A profile")
     name, j = named_parameters(estimate).find(name)
     if j in estimate.aliased:
         raise OptionError(f"{name!r} is aliased, so it has no profile. Take the redundant term out.")
     profile = profile_of(estimate, j, LikelihoodSurface.of(estimate))
+    if np.isnan(profile.rescaling.mean):
+        raise OptionError(f"{name!r} has no profile. {why_no_value(estimate, 'lr', picking(estimate, [j]))}")
     if values is None:
-        grid = _grid(profile, critical_value(level, estimate.df.least), require_whole("points", points, 2))
+        grid = _grid(profile, profile.critical_root(level), require_whole("points", points, 2))
         grid = grid[::-1] if is_reversed(estimate, name, j) else grid
         shown = as_shown(estimate, name, j, grid)
     else:
@@ -84,10 +91,11 @@ def profile_curve(
     roots = np.array([profile.height(value) for value in tracked(grid.tolist(), len(grid), "Profiling")])
     centre = as_shown(estimate, name, j, [profile.centre])[0]
     top = np.nan if estimate.loglik is None else estimate.loglik + estimate.optimum.penalty
+    statistic = np.array([profile.rescaling.of_ratio(root**2) for root in roots])
     columns = {
         "loglik": top - roots**2 / 2 * (1.0 if estimate.family.free_scale else estimate.scale),
-        "statistic": roots**2,
-        "signed_root": np.where(shown < centre, -roots, roots),
+        "statistic": statistic,
+        "signed_root": np.where(shown < centre, -1, 1) * np.sqrt(statistic),
     }
     return pd.DataFrame(columns, pd.Index(shown, name=name))
 

@@ -1,14 +1,17 @@
 """The likelihood of one parameter, maximized over the others, and the search for where it falls to a bound."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from countfit.errors import ConvergenceError, DataError
+from countfit.inference.design_effect import Rescaling, deviation_rescaling, rescaling, with_model_errors
 from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
 from countfit.model.fitted import FittedModel
 from countfit.model.shortcuts import LikelihoodSurface
+from countfit.numerics.reference import critical_value
 from countfit.warning import warn
 
 # This many natural steps from the start, a predictor has moved by so much that it has reached any limit.
@@ -48,6 +51,16 @@ class Profile:
         unit = estimate.likelihood.unit if self.j < design.spans[0].stop else 1.0
         sizes = estimate.likelihood.limit.sizes
         return float(unit / (sizes[self.j] * design.scales[self.j]) if not estimate.is_interior else self.error)
+
+    @cached_property
+    def rescaling(self) -> Rescaling:
+        """What makes the likelihood ratio follow the parameter's standard error."""
+        return rescaling(self.estimate, picking(self.estimate, [self.j]))
+
+    def critical_root(self, level: float, alternative: str = "two-sided") -> float:
+        """The `root` at which the rescaled test rejects, and so the interval ends."""
+        critical = critical_value(level, self.rescaling.df_resid, alternative)
+        return float(np.copysign(np.sqrt(self.rescaling.ratio_at(critical**2)), critical))
 
     def root(self, value: float) -> float:
         """The square root of the likelihood-ratio statistic; infinite where no fit can be found."""
@@ -100,10 +113,11 @@ class Profile:
         return np.nan
 
     def _described(self) -> tuple[str, float, float]:
-        """The parameter's name, estimate and standard error."""
+        """The parameter's name and estimate, and the standard error that the likelihood implies."""
         estimate = self.estimate
         j = self.j
-        return estimate.names[j], float(estimate.coefficients[j]), float(estimate.errors[j])
+        error = estimate.errors[j] / np.sqrt(self.rescaling.mean)
+        return estimate.names[j], float(estimate.coefficients[j]), float(error)
 
     def _holding(self, value: float) -> FittedModel:
         """The fit with the parameter held at this value."""
@@ -178,9 +192,12 @@ class DeviationProfile(Profile):
     def natural_step(self) -> float:
         return self.estimate.latent.deviation_step(self.column)
 
+    @cached_property
+    def rescaling(self) -> Rescaling:
+        return deviation_rescaling(self.estimate, self.column)
+
     def _described(self) -> tuple[str, float, float]:
-        """The standard deviation's name, estimate and standard error."""
-        value, error = self.estimate.random_table(0.95).to_numpy()[self.column, :2]
+        value, error = with_model_errors(self.estimate).random_table(0.95).to_numpy()[self.column, :2]
         return f"sd({list(self.estimate.latent.deviations)[self.column]})", float(value), float(error)
 
     def _holding(self, value: float) -> FittedModel:

@@ -27,7 +27,7 @@ class Test:
     p_value : float
         NaN where the test has none; `note` then says why.
     df_resid : float or None
-        The degrees of freedom of an estimated scale, or of clustered errors. None for chi-square and z.
+        The degrees of freedom of an estimated scale, or of clustered or corrected errors. None for chi-square and z.
     alternative : {"two-sided", "greater", "less"}
         The alternative hypothesis.
     note : str
@@ -62,7 +62,7 @@ class Test:
         if np.isnan(self.statistic):
             return f"{self.title}: no value. {self.note}".strip()
         shown = [self.df if self.alternative == "two-sided" else None, self.df_resid]
-        df = " and ".join(f"{df:,.15g}" for df in shown if df is not None)
+        df = " and ".join(f"{round(df, 1):,.15g}" for df in shown if df is not None)
         side = "" if self.alternative == "two-sided" else f" (one-sided, {self.alternative})"
         statistic = f"{self.statistic:.2f}" if 1 <= abs(self.statistic) < LARGEST_PLAIN else f"{self.statistic:.3g}"
         statistic += f" on {df} df" if df else ""

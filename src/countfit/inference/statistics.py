@@ -1,12 +1,17 @@
 """The Wald, likelihood-ratio and score statistics of a hypothesis, on the scale of chi-square."""
 
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
-from countfit.errors import OptionError, require_choice
+from countfit.choices import TestMethod
+from countfit.errors import OptionError, listing, require_choice
+from countfit.inference.design_effect import Rescaling, rescaling
 from countfit.inference.hypothesis import Hypothesis
+from countfit.model.covariance.sandwich import Sandwich
 from countfit.model.fitted import FittedModel
+from countfit.model.sandwich_score import sandwich_of, score_covariance
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics import linear
 from countfit.numerics.types import Array
@@ -25,23 +30,11 @@ NEGATIVE_EIGENVALUE = -1e-4
 NEGATIVE_RATIO = -0.01
 
 
-def require_likelihood(estimate: FittedModel, what: str) -> None:
-    """Raise if the fit has robust or clustered errors, which a method based on the likelihood would ignore."""
-    if estimate.is_robust:
-        option = "cov" if estimate.options.cluster is None else "cluster"
-        raise OptionError(
-            f"{what} rests on the likelihood alone, and would ignore {option}=. Use Wald tests and intervals "
-            '(method="wald"), or bootstrap(), which is a cluster bootstrap if the fit has clusters.'
-        )
-
-
 class Statistics:
     """The test statistics of one fit by one method. It keeps its refits, which the terms of an anova share."""
 
     def __init__(self, estimate: FittedModel, method: str) -> None:
-        require_choice("method", method, METHODS)
-        if method != "wald":
-            require_likelihood(estimate, f"A {METHODS[method].lower()}")
+        require_choice("method", method, get_args(TestMethod))
         if method == "score" and estimate.options.penalty:
             raise OptionError('A penalized fit has no score test. Use method="lr", for the penalized likelihood ratio.')
         self.estimate = estimate
@@ -49,24 +42,35 @@ class Statistics:
         self._drops: dict[Hypothesis, float] = {}
 
     @np.errstate(all="ignore")
-    def chi2(self, null: Hypothesis, within: Hypothesis | None = None) -> float:
-        """The statistic of `null` against the model, or against the model under `within`, which `null` includes."""
+    def chi2(self, null: Hypothesis, within: Hypothesis | None = None) -> tuple[float, Rescaling]:
+        """The statistic of `null` against the model, or against the model under `within`, which `null` includes.
+
+        It comes with the rescaling that it has had, which gives its p-value.
+        """
+        estimate = self.estimate
         within = within if within is not None and within.df else None
         if self.method == "score":
-            return self._score(null, within)[0]
+            return self._score(null, within)[:2]
         if self.method == "wald":
-            return float(np.maximum(self._wald(null) - (self._wald(within) if within else 0.0), 0.0))
+            chi2 = float(np.maximum(self._wald(null) - (self._wald(within) if within else 0.0), 0.0))
+            return chi2, Rescaling(estimate.df.of_hypothesis(null.contrast_matrix))
         drop = self._drop(null, alone=within is None) - (self._drop(within, alone=False) if within else 0.0)
-        return scaled_drop(drop, self.estimate.scale)
+        rescaled = rescaling(estimate, null.contrast_matrix, within.contrast_matrix if within else None)
+        return rescaled.of_ratio(scaled_drop(drop, estimate.scale)), rescaled
 
-    def one_sided(self, null: Hypothesis) -> tuple[float, float]:
-        """The statistic of one equation, and the side of its target that the data favour."""
+    @np.errstate(all="ignore")
+    def one_sided(self, null: Hypothesis) -> tuple[float, Rescaling, float]:
+        """The statistic of one equation, its rescaling, and the side of its target that the data favour."""
         if self.method == "score":
-            chi2, step = self._score(null, None)
-            slopes = self.estimate.problem.subspace.to_free(self.estimate.design.from_user(null.contrast_matrix))
-            return chi2, float(np.sign(slopes[0] @ step))
+            chi2, rescaled, step = self._score(null, None)
+            return chi2, rescaled, float(np.sign(self._slopes(null)[0] @ step))
         gap = self.estimate.combination(null.contrast_matrix)[0][0] - null.targets[0]
-        return self.chi2(null), float(np.nan_to_num(np.sign(gap)))
+        return *self.chi2(null), float(np.nan_to_num(np.sign(gap)))
+
+    @cached_property
+    def _sandwich(self) -> Sandwich | None:
+        """The sandwich of a generalized score test. With random or absorbed effects, the plain one is rescaled."""
+        return None if self.estimate.has_latent_effects else sandwich_of(self.estimate)
 
     @cached_property
     def _surface(self) -> LikelihoodSurface | None:
@@ -96,10 +100,9 @@ class Statistics:
             values, covariance = estimate.combination(contrast_matrix)
             if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
                 break
-            factor = linear.cholesky(covariance)
             limit = ROBUST_CONDITION if estimate.is_robust else linear.ILL_CONDITIONED
-            if factor is not None and linear.condition_estimate(factor, covariance.diagonal()) < limit:
-                return float((values - targets) @ linear.solve(factor, values - targets))
+            if not np.isnan(chi2 := _quadratic_form(values - targets, covariance, limit)):
+                return chi2
             if estimate.likelihood.active_tolerance:
                 break
             # Nearly collinear estimates: the same hypothesis, in combinations that are far less so.
@@ -108,20 +111,51 @@ class Statistics:
             targets = vectors @ targets
         return np.nan
 
-    def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Array]:
-        """The score statistic, and the scoring step from the restricted fit."""
+    def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Rescaling, Array]:
+        """The score statistic, its rescaling, and the scoring step from the restricted fit."""
         estimate = self.estimate
-        gradient, information = estimate.score_at(estimate.restricted(null.contrast_matrix, null.targets))
+        restricted = estimate.restricted(null.contrast_matrix, null.targets)
+        gradient, information = estimate.score_at(restricted)
+        rescaled = rescaling(estimate, null.contrast_matrix, within.contrast_matrix if within else None)
+        free = None
         if within is not None:
-            solver = estimate.problem
-            slopes = solver.subspace.to_free(estimate.design.from_user(within.contrast_matrix)) / solver.sensitivity
-            free = linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / solver.sensitivity
+            free = self._directions_under(within)
             gradient = free @ gradient
             information = free @ information @ free.T
         if linear.cholesky(information) is None and _is_indefinite(information):
-            return np.nan, np.zeros(len(gradient))
-        step = linear.generalized_inverse(information) @ gradient
-        return float(np.float64(gradient @ step) / estimate.scale), step
+            return np.nan, rescaled, np.zeros(len(gradient))
+        inverse = linear.generalized_inverse(information)
+        step = inverse @ gradient
+        if self._sandwich is None or np.isnan(rescaled.mean):
+            return rescaled.of_ratio(float(np.float64(gradient @ step) / estimate.scale)), rescaled, step
+        meat = score_covariance(self._sandwich, restricted)
+        slopes = self._slopes(null)
+        if free is not None and within is not None:
+            meat = free @ meat @ free.T
+            slopes = slopes / np.abs(slopes / estimate.problem.sensitivity).max(axis=1, keepdims=True)
+            slopes = np.linalg.svd(slopes @ free.T, full_matrices=False)[2][: null.df - within.df]
+        chi2 = _quadratic_form(slopes @ step, slopes @ inverse @ meat @ inverse @ slopes.T, ROBUST_CONDITION)
+        return chi2, Rescaling(rescaled.df_resid), step
+
+    def _slopes(self, hypothesis: Hypothesis) -> Array:
+        """The functions of a hypothesis, in the directions of `problem.subspace`."""
+        return self.estimate.problem.subspace.to_free(self.estimate.design.from_user(hypothesis.contrast_matrix))
+
+    def _directions_under(self, hypothesis: Hypothesis) -> Array:
+        """The directions of `problem.subspace` that a hypothesis leaves free, one in each row."""
+        sensitivity = self.estimate.problem.sensitivity
+        slopes = self._slopes(hypothesis) / sensitivity
+        return linear.row_and_null_space(slopes / np.abs(slopes).max(axis=1, keepdims=True))[1] / sensitivity
+
+
+def _quadratic_form(values: Array, covariance: Array, largest_condition: float) -> float:
+    """The squared length of these values in the metric of their covariance. It is NaN if that is singular."""
+    if not (np.isfinite(covariance).all() and (covariance.diagonal() > 0).all()):
+        return np.nan
+    factor = linear.cholesky(covariance)
+    if factor is None or not linear.condition_estimate(factor, covariance.diagonal()) < largest_condition:
+        return np.nan
+    return float(values @ linear.solve(factor, values))
 
 
 def _is_indefinite(information: Array) -> bool:
@@ -145,8 +179,13 @@ def scaled_drop(drop: float, scale: float) -> float:
     return float(np.maximum(chi2, 0.0))
 
 
-def why_no_value(estimate: FittedModel, method: str) -> str:
-    """The sentence that explains a statistic of NaN."""
+def why_no_value(estimate: FittedModel, method: str, contrast_matrix: Array) -> str:
+    """The sentence that explains a statistic of NaN, for a hypothesis on these functions."""
+    if len(lacking := np.flatnonzero(np.isnan(estimate.df.each) & contrast_matrix.any(axis=0))):
+        return (
+            f"There is no standard error for {listing([estimate.names[j] for j in lacking])}: a single row or cluster "
+            "decides such an estimate. Merge rare levels, or leave it out of the hypothesis."
+        )
     if estimate.is_robust and estimate.is_interior:
         return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
     if not estimate.scale > 0:

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from countfit.errors import OptionError, listing, require_choice
-from countfit.inference.calibration import simulated_p_value
+from countfit.inference.calibration import simulated_p_value, surprise
+from countfit.inference.design_effect import Rescaling, with_model_errors
 from countfit.inference.hypothesis import Hypothesis, estimable, picking
 from countfit.inference.parsing import parse_hypothesis
-from countfit.inference.result import Test, referred, signed
+from countfit.inference.result import Test, signed
 from countfit.inference.statistics import METHODS, Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
 from countfit.model.fitted import FittedModel
+from countfit.numerals import size_phrase
 from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
 from countfit.warning import warn
@@ -38,23 +40,19 @@ def run_test(
         raise OptionError(f"A one-sided test needs one equation, and {wording[:60]!r} has {null.df}.")
     if bootstrap is not None and method != "lr":
         raise OptionError('bootstrap= calibrates the likelihood ratio, so it needs method="lr".')
-    statistic, p = _statistic(statistics, null, alternative)
+    statistic, p, rescaled = _statistic(statistics, null, alternative)
     title = METHODS[method]
     if estimate.options.penalty and method == "lr":
         title = f"Penalized {title.lower()}"
-    notes = [why_no_value(estimate, method)] if np.isnan(statistic) else list(_cautions(estimate, terms))
-    test = Test(f"{title} of {wording!r}", statistic, null.df, p, estimate.df.least, alternative, " ".join(notes))
+    if np.isnan(statistic):
+        notes = [why_no_value(estimate, method, null.contrast_matrix)]
+    else:
+        notes = [*_rescaling_notes(rescaled), *_cautions(estimate, terms)]
+    df_resid = None if np.isnan(rescaled.df_resid or 0) else rescaled.df_resid
+    test = Test(f"{title} of {wording!r}", statistic, null.df, p, df_resid, alternative, " ".join(notes))
     if bootstrap is None:
         return test
-    flip = -1 if alternative == "less" else 1
-    p, how = simulated_p_value(
-        estimate.restricted(null.contrast_matrix, null.targets),
-        estimate.family,
-        lambda refit: flip * _statistic(Statistics(refit(estimate), method), null, alternative)[0],
-        flip * statistic,
-        bootstrap,
-        seed,
-    )
+    p, how = _simulated(estimate, null, alternative, test, bootstrap, seed)
     return replace(test, p_value=p, note=" ".join([f"The p-value is from a {how}.", *notes]))
 
 
@@ -62,28 +60,70 @@ def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None)
     """The analysis of deviance of type `kind`, with a row for each term."""
     if not isinstance(kind, int | str | np.integer) or kind not in TYPES:
         raise OptionError(f"type must be 1, 2 or 3, not {kind!r}.")
-    statistics = Statistics(estimate, ("wald" if estimate.is_robust else "lr") if method is None else method)
+    if method is None:
+        method = "wald" if estimate.options.is_robust else "lr"
+    statistics = Statistics(estimate, method)
     terms = model_terms(estimate)
     rows = []
-    for null, within in tracked(_comparisons(estimate, terms, TYPES[kind]), len(terms), "Testing terms"):
+    untested: dict[str, list[str]] = {}
+    comparisons = tracked(_comparisons(estimate, terms, TYPES[kind]), len(terms), "Testing terms")
+    for (null, within), term in zip(comparisons, terms, strict=True):
         df = null.df - (within.df if within else 0)
-        statistic, p = referred(statistics.chi2(null, within) if df else np.nan, df, estimate.df.least)
-        rows.append((statistic, df, p))
-    table = pd.DataFrame(
-        rows, pd.Index([term.label for term in terms], dtype=str), ["statistic", "df", "p_value"], float
-    )
-    table = table.astype({"df": int})
-    if len(blank := table.index[table["statistic"].isna() & (table["df"] > 0)]):
-        message = f"There is no test of {listing(blank)}. {why_no_value(estimate, statistics.method)}"
-        warn(message)
-    return table if estimate.df.least is None else table.assign(df_resid=estimate.df.least)
+        chi2, rescaled = statistics.chi2(null, within) if df else (np.nan, Rescaling(estimate.df.usual))
+        statistic, p = rescaled.referred(chi2, df)
+        rows.append((statistic, df, p, rescaled.df_resid))
+        if df and np.isnan(statistic):
+            untested.setdefault(why_no_value(estimate, method, null.contrast_matrix), []).append(term.label)
+    for reason, labels in untested.items():
+        warn(f"There is no test of {listing(labels)}. {reason}")
+    index = pd.Index([term.label for term in terms], dtype=str)
+    table = pd.DataFrame([row[:3] for row in rows], index, ["statistic", "df", "p_value"], float).astype({"df": int})
+    df_resid = [row[3] for row in rows]
+    if estimate.df.usual is None and all(each is None for each in df_resid):
+        return table
+    # In a table of F tests, a chi-square is its df times an F with an infinite denominator.
+    table["statistic"] /= np.where([each is None for each in df_resid], table["df"], 1)
+    return table.assign(df_resid=[np.inf if each is None else each for each in df_resid])
 
 
-def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tuple[float, float]:
-    """The statistic and its p-value, two-sided or one-sided."""
+def _statistic(statistics: Statistics, null: Hypothesis, alternative: str) -> tuple[float, float, Rescaling]:
+    """The statistic, its p-value, two-sided or one-sided, and its rescaling."""
     if alternative == "two-sided":
-        return referred(statistics.chi2(null), null.df, statistics.estimate.df.least)
-    return signed(*statistics.one_sided(null), statistics.estimate.df.least, alternative)
+        chi2, rescaled = statistics.chi2(null)
+        return *rescaled.referred(chi2, null.df), rescaled
+    chi2, rescaled, sign = statistics.one_sided(null)
+    return *signed(chi2, sign, rescaled.df_resid, alternative), rescaled
+
+
+def _simulated(
+    estimate: FittedModel, null: Hypothesis, alternative: str, test: Test, samples: int, seed: int | None
+) -> tuple[float, str]:
+    """The parametric bootstrap's p-value of a likelihood-ratio `test`, and the method in words.
+
+    The samples have the family's variance, and so need no rescaling. Data with robust errors don't, and their
+    rescaled test is ranked among the samples' by its p-value.
+    """
+    flip = -1 if alternative == "less" else 1
+
+    def extremeness(fit: FittedModel) -> float:
+        statistic, p, _ = _statistic(Statistics(with_model_errors(fit), "lr"), null, alternative)
+        return surprise(p) if estimate.is_robust else flip * statistic
+
+    return simulated_p_value(
+        estimate.restricted(null.contrast_matrix, null.targets),
+        estimate.family,
+        lambda refit: extremeness(refit(estimate)),
+        surprise(test.p_value) if estimate.is_robust else extremeness(estimate),
+        samples,
+        seed,
+    )
+
+
+def _rescaling_notes(rescaled: Rescaling) -> Iterator[str]:
+    """A sentence on the design effect, if the statistic was rescaled by one."""
+    if rescaled.mean != 1:
+        order = ", with Rao and Scott's second-order p-value" if rescaled.spread else ""
+        yield f"It is rescaled by a design effect of {size_phrase(rescaled.mean)}{order}."
 
 
 def _comparisons(

@@ -5,7 +5,6 @@ import numpy as np
 from countfit.errors import OptionError, require_choice
 from countfit.inference.nesting import nesting, sketches
 from countfit.inference.result import Test
-from countfit.inference.statistics import require_likelihood
 from countfit.model.distribution import require_distribution
 from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import ALTERNATIVES, p_value
@@ -21,7 +20,7 @@ def vuong(first: FittedModel, second: FittedModel, alternative: str = "two-sided
     for estimate in (first, second):
         require_distribution(estimate, "Vuong's test")
         if estimate.options.cluster is not None:
-            require_likelihood(estimate, "Vuong's test")
+            raise OptionError("Vuong's test needs independent rows, and would ignore cluster=. Compare by AIC.")
         if estimate.latent.variance_components:
             raise OptionError("Vuong's test needs independent rows, which a mixed model lacks. Compare by AIC.")
     one, other = sketches([first, second], "vuong()")

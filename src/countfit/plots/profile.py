@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from countfit.arguments import is_between
+from countfit.arguments import is_between, require_level
 from countfit.errors import ConvergenceError, DataError, OptionError
+from countfit.inference.names import named_parameters
 from countfit.inference.profile import profile_curve
+from countfit.inference.profile_search import profile_of
 from countfit.inference.testing import run_test
 from countfit.model.fitted import FittedModel
 from countfit.numerals import p_phrase, size_phrase
@@ -23,11 +25,13 @@ SLOPE_STEP = 1e-3
 
 def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | None, level: float) -> None:
     """Draw a parameter's profile log-likelihood; for a coefficient, with the tests of the value `null`."""
-    critical = critical_value(level, estimate.df.least)
+    require_level(level)
     if null is not None and not is_between(null):
         raise OptionError(f"null must be a finite number, or None for no tests, not {null!r}.")
     curve = profile_curve(estimate, name or _first_effect(estimate), level=max(level, 0.999), points=POINTS)
     name = str(curve.index.name)
+    rescaled = profile_of(estimate, named_parameters(estimate).find(name)[1], None).rescaling
+    critical = critical_value(level, rescaled.df_resid)
     values = curve.index.to_numpy()
     heights = -curve["statistic"].to_numpy() / 2
     is_tested = null is not None and name in [estimate.names[j] for j in estimate.shown]
@@ -49,7 +53,8 @@ def profile(ax: Axes, estimate: FittedModel, name: str | None, null: float | Non
         entries += _tests(ax, estimate, name, near, further[2], slope, values)
     ax.set_ylim(1.04 * bottom, -0.07 * bottom)
     note = f"The tests are of {style.short(name)} = {null:g}." if is_tested else ""
-    style.finish(ax, "Profile log-likelihood", name, "Relative log-likelihood", entries, note)
+    height = "Relative log-likelihood" if rescaled.mean == 1 else "Relative log-likelihood, rescaled"
+    style.finish(ax, "Profile log-likelihood", name, height, entries, note)
 
 
 def _tests(

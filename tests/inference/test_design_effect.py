@@ -1,0 +1,138 @@
+"""Likelihood-ratio and score tests, profiles and comparisons under errors that aren't the likelihood's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, stats
+
+import countfit as cf
+from countfit.inference.profile import confint
+from countfit.inference.testing import run_test
+from countfit.model.covariance.base import Computed
+from countfit.model.fitted import Uncertainty
+
+METHODS = ("wald", "lr", "score")
+AGES = ["Age[T.F1]", "Age[T.F2]", "Age[T.F3]"]
+
+
+def test_a_likelihood_ratio_is_divided_by_its_mean_design_effect(quine):
+    plain = cf.fit("Days ~ Eth + Age", quine, "poisson")
+    robust = plain.update(cov="HC0", correct=False)
+    effects = linalg.eigvalsh(*(fit.vcov.loc[AGES, AGES] for fit in (robust, plain)))
+    test = robust.test("Age", "lr")
+    assert test.statistic == pytest.approx(plain.test("Age", "lr").statistic / effects.mean())
+    moments = (effects**2).mean() / effects.mean() ** 2
+    assert test.p_value == pytest.approx(stats.chi2.sf(test.statistic / moments, 3 / moments))
+    assert "design effect" in test.note
+
+
+@pytest.mark.parametrize("options", [{"cov": "HC0"}, {"cov": "HC3"}, {"cluster": "school"}])
+def test_the_score_test_is_the_generalized_one(quine, options):
+    data = quine.assign(school=quine.row % 25)
+    x = (data.Eth == "N") - (data.Eth == "N").mean()
+    scores = x * (data.Days - data.Days.mean())
+    if "cluster" in options:
+        variance = (scores.groupby(data.school).sum() ** 2).sum() * 25 / 24
+    else:
+        variance = (scores**2).sum() / (1 - (options["cov"] == "HC3") / 146) ** 2
+    fit = cf.fit("Days ~ Eth", data, correct=False, **options)
+    assert fit.test("Eth", "score").statistic == pytest.approx(scores.sum() ** 2 / variance)
+
+
+@pytest.mark.parametrize("method", ["lr", "score"])
+def test_a_sequential_test_is_that_of_the_smaller_model(quine, method):
+    table = cf.fit("Days ~ Eth + Age + Lrn", quine, cov="HC0", correct=False).anova(1, method)
+    alone = cf.fit("Days ~ Eth + Age", quine, cov="HC0", correct=False).test("Age", method)
+    # The likelihood ratio's design effect comes from the residuals of the whole model.
+    assert table.statistic["Age"] == pytest.approx(alone.statistic, rel=1e-6 if method == "score" else 0.1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ lbase + V4", {}),
+        ("y ~ lbase + V4", {"family": "negbin", "cluster": "subject"}),
+        ("y ~ lbase + V4", {"family": "gaussian", "cov": "HC1"}),
+        ("y ~ period + V4", {"absorb": "subject"}),
+        ("y ~ lbase + V4 + (1 | subject)", {"cluster": "subject"}),
+    ],
+)
+def test_the_three_tests_agree_near_the_estimate(epil, formula, options):
+    fit = cf.fit(formula, epil, **options)
+    found = [fit.test(f"V4 = {fit.coef['V4'] + 0.05 * fit.se['V4']}", method) for method in METHODS]
+    assert [test.statistic for test in found] == pytest.approx([0.05**2] * 3, rel=0.1)
+    assert len({test.df_resid for test in found}) == 1
+
+
+def test_a_profile_interval_ends_where_the_rescaled_test_rejects(epil):
+    fit = cf.fit("y ~ trt + lbase", epil, cluster="subject")
+    ends = fit.confint("lbase", method="profile").iloc[0, 1:].tolist()
+    assert [fit.test(f"lbase = {end!r}", "lr").p_value for end in ends] == pytest.approx([0.05, 0.05], rel=1e-5)
+    critical = stats.t.ppf(0.975, fit.df_test["lbase"])
+    assert fit.profile("lbase", ends).signed_root.tolist() == pytest.approx([-critical, critical], rel=1e-5)
+
+
+def test_a_variance_that_is_estimated_again_gives_the_normal_models_t(quine):
+    """With many events a negative binomial is a normal model of the logarithms, whose exact interval is Wald's t."""
+    y = np.round(1e6 * np.exp(0.01 * np.random.default_rng(0).normal(size=8)))
+    estimate = cf.fit("y ~ x", {"y": y, "x": np.arange(8) % 2}, "negbin", correct=False)._estimate
+    wider = Computed(estimate.bread * 8 / 6, "wider", 6)
+    estimate = replace(estimate, known={"uncertainty": Uncertainty(wider)})
+    want = stats.ttest_ind(np.log(y[1::2]), np.log(y[::2]))
+    assert run_test(estimate, "x", "lr").p_value == pytest.approx(want.pvalue, rel=0.01)
+    ends = confint(estimate, "x", 0.95, "profile").iloc[0, 1:]
+    assert ends.tolist() == pytest.approx(list(want.confidence_interval()), abs=2e-4)
+
+
+def test_an_infinite_estimate_takes_the_design_effect_of_the_others(quine):
+    fit = cf.fit("Days ~ Eth + none", quine.assign(none=quine.row <= 3, Days=quine.Days * (quine.row > 3)))
+    plain = fit.update(family="poisson")
+    assert 5 < plain.test("none", "lr").statistic / fit.test("none", "lr").statistic < 20
+    bounds = [each.confint(fit.coef.index[-1], method="profile").conf_high.iloc[0] for each in (plain, fit)]
+    assert bounds[0] + 1 < bounds[1] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "term", "options"),
+    [
+        ("Eth", "Eth + Age", "Age", {}),
+        ("row", "poly(row, 1) + I(row^2)", "I(row^2)", {"cov": "HC1"}),
+        ("Eth", "Eth + row", "row", {"absorb": "Age"}),
+        ("Eth", "Eth + Age", "Age", {"family": "negbin", "cluster": "school"}),
+    ],
+)
+def test_compare_rescales_as_test_does(quine, smaller, larger, term, options):
+    fits = [cf.fit(f"Days ~ {terms}", quine.assign(school=quine.row % 12), **options) for terms in (smaller, larger)]
+    row = cf.compare(fits).iloc[1]
+    want = fits[1].test(term, "lr")
+    assert (row.statistic, row.p_value) == pytest.approx((want.statistic, want.p_value), rel=1e-5)
+    assert "design effect" in row.test
+
+
+@pytest.mark.parametrize("family", ["negbin", "zip"])
+def test_a_test_of_the_variance_is_never_rescaled(quine, family):
+    larger = cf.fit("Days ~ Eth", quine, family)
+    corrected, plain = (cf.compare(cf.fit("Days ~ Eth", quine, each), larger).iloc[1] for each in (None, "poisson"))
+    pd.testing.assert_series_equal(corrected, plain)
+
+
+def test_a_simulated_p_value_follows_robust_errors(quine):
+    small, large = cf.fit("Days ~ Eth", quine), cf.fit("Days ~ Eth + Sex", quine)
+    want = large.test("Sex", "lr").p_value
+    assert large.test("Sex", "lr", bootstrap=299).p_value == pytest.approx(want, abs=0.07)
+    assert cf.compare(small, large, bootstrap=299).p_value.iloc[1] == pytest.approx(want, abs=0.07)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_coefficient_without_an_error_has_no_test(quine, method):
+    data = quine.assign(school=quine.row % 12, law=quine.row % 12 == 0)
+    fit = cf.fit("Days ~ Eth + law", data, cluster="school")
+    test = fit.test("law", method)
+    assert np.isnan([test.statistic, test.p_value]).all()
+    assert "no standard error for law" in test.note
+    with pytest.warns(cf.CountfitWarning, match="no test of law. There is no standard error"):
+        table = fit.anova(method=method)
+    assert table.df_resid["Eth"] == pytest.approx(fit.df_test["Eth[T.N]"])
+    assert fit.confint(method="profile").conf_low.isna().tolist() == [False, False, True]
