@@ -14,7 +14,6 @@ from countfit.inference.labels import fit_labels
 from countfit.inference.nesting import Nesting, Sketch, constraints, nesting, sketches
 from countfit.inference.result import referred
 from countfit.inference.statistics import scaled_drop
-from countfit.model.covariance.sandwich import Clustered
 from countfit.model.fitted import FittedModel
 from countfit.model.sandwich_score import sandwich_of
 from countfit.numerals import UpperBound, p_phrase, size_phrase
@@ -125,7 +124,7 @@ def _rescaling(before: Sketch, after: Sketch, df: int) -> Rescaling:
     if len(contrast_matrix) == df:
         return rescaling(larger, contrast_matrix)
     # Absorbed effects have no errors. Among independent rows they vary as the coefficients do.
-    if isinstance(sandwich_of(larger), Clustered):
+    if (sandwich := sandwich_of(larger)) and sandwich.keys:
         return Rescaling(None, np.nan)
     return Rescaling(larger.df.usual, typical_design_effect(larger))
 

@@ -62,10 +62,10 @@ class Rescaling:
 
 def is_rescaled(estimate: FittedModel) -> bool:
     """Whether the fit's covariance is other than its scale times the inverse of its information."""
-    if isinstance(estimate.estimator, ModelBased):
-        return False
     if estimate.is_robust:
         return True
+    if estimate.estimator is estimate.requested:
+        return False
     own = estimate.scale * estimate.bread.diagonal()
     return not np.allclose(estimate.joint_covariance.diagonal(), own, rtol=SAME_VARIANCE, atol=0, equal_nan=True)
 
@@ -73,7 +73,8 @@ def is_rescaled(estimate: FittedModel) -> bool:
 def with_model_errors(estimate: FittedModel) -> FittedModel:
     """The same fit with the covariance that its likelihood implies. No correction of the errors is computed for it."""
     known = {name: value for name, value in estimate.known.items() if name != "joint_covariance"}
-    return replace(estimate, known=known | {"uncertainty": Uncertainty(ModelBased("the information"))})
+    own = ModelBased("the information")
+    return replace(estimate, requested=own, known=known | {"uncertainty": Uncertainty(own)})
 
 
 def likelihood_df(estimate: FittedModel) -> float | None:
