@@ -32,6 +32,7 @@ from sklearn.metrics import r2_score  # noqa: E402
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data  # noqa: E402
 
 RESPONSE = "y="
+FIT_OPTIONS = ("family", "link", "zero_link", "theta", "penalty", "correct")
 # float32 stays so, because its columns are aliased at its own precision.
 FLOATS = [np.float64, np.float32]
 
@@ -41,7 +42,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    family, link, zero_link, theta, penalty
+    family, link, zero_link, theta, penalty, correct
         As in `cf.fit`.
     fit_intercept : bool, default True
         Whether to add an intercept to the columns of X.
@@ -83,6 +84,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         zero_link: ZeroLinkName | None = None,
         theta: float | None = None,
         penalty: PenaltyName | None = None,
+        correct: bool = True,
     ) -> None:
         self.family = family
         self.link = link
@@ -91,6 +93,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         self.zero_link = zero_link
         self.theta = theta
         self.penalty = penalty
+        self.correct = correct
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Fit the model.
@@ -120,7 +123,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         if make_family(self.family).support == "nominal":
             raise OptionError("A regressor predicts one number for each row. For a multinomial, use cf.fit.")
         formula, table = self._model_of_matrix(X, y) if self.formula is None else self._model_of_table(X, y)
-        settings = {name: getattr(self, name) for name in ("family", "link", "zero_link", "theta", "penalty")}
+        settings = {name: getattr(self, name) for name in FIT_OPTIONS}
         options = Options.of(**settings, weights=_by_position(sample_weight), exposure=_by_position(exposure))
         estimate = fit_model(formula, table, options)
         if estimate.rows.count < table.length and estimate.has_note("missing"):

@@ -1,6 +1,7 @@
 """`cf.load`: a fit from a model file."""
 
 import os
+from dataclasses import replace
 from typing import Any, Unpack
 
 from countfit.api.fit import Fit, fit
@@ -88,9 +89,15 @@ def load(
     settings = saved.options.changed(changes)
     found = as_data(data, lambda: wanted_names(saved.formula, settings), settings.encoding)
     source = with_saved_levels(found, saved.design)
-    refit = fit_model(saved.formula, source, settings, is_saved=True)
+    moved = tuple(note for note in saved.corrections if note.code == "reference")
+    firsts = {key: variable.levels[0] for key, variable in saved.design.variables.items() if variable.levels}
+    references = firsts if moved else {}
+    refit = fit_model(saved.formula, source, settings, is_saved=True, references=references)
     if may_be_another_maximum(saved, refit):
-        refit = fit_model(saved.formula, source, settings, is_saved=True, near=saved)
+        refit = fit_model(saved.formula, source, settings, is_saved=True, near=saved, references=references)
+    if moved:
+        # The rows were given the saved order of levels, so the refit can't tell that a reference was moved.
+        refit = replace(refit, adjustments=(*moved, *(note for note in refit.adjustments if note.code != "reference")))
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 

@@ -184,7 +184,10 @@ def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:
 
 
 def check_defined(frame: Frame) -> None:
-    """Refuse the undefined and infinite values in rows that are to be used. An offset may be -inf."""
+    """Refuse the undefined and infinite values in rows that are to be used. An offset may be -inf.
+
+    So may the logarithm of the exposure in a zero part.
+    """
     offsets = {node.key for node in frame.spec.offsets["mean"]} - frame.spec.variables.keys()
     for node, absent in frame.doubtful:
         value = frame.values[node.key]
@@ -193,7 +196,7 @@ def check_defined(frame: Frame) -> None:
             continue
         frame.refuse(absent, node, "is undefined", "Change the expression, or drop those rows.")
         infinite = np.isinf(value.values).any(axis=0) if isinstance(value, Columns) else np.isinf(value)
-        if node.key in offsets and isinstance(value, np.ndarray):
+        if (node.key in offsets or node.kind == "exposure") and isinstance(value, np.ndarray):
             infinite &= value > 0
         remedy = "Correct those values, or make them NaN." if node.kind == "name" else "Change it, or drop those rows."
         frame.refuse(infinite, node, "is infinite", remedy)

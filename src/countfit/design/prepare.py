@@ -49,6 +49,12 @@ def training_rows(spec: Spec, table: Table | LargeData, family: Family) -> tuple
     return rows if design is rows.design else rows.with_design(design), family, summary
 
 
+def laid_out_again(rows: Rows, spec: Spec, family: Family, summary: DataSummary) -> Rows:
+    """The same rows under the design of another spec of the same columns, or of a summary with reordered levels."""
+    rows = rows.recoded(lay_out(spec, family, summary, rows.design.states))
+    return rows.with_design(centred(rows))
+
+
 def for_response(spec: Spec, family: Family, summary: DataSummary) -> Family:
     """The family for a categorical response's levels, whose number it must allow; otherwise the family as it is."""
     assert spec.response is not None

@@ -96,6 +96,10 @@ class Rows:
         """The same rows under a design with the same variables."""
         raise NotImplementedError
 
+    def recoded(self, design: Design) -> "Rows":
+        """The same rows under a design that orders the levels differently, or has further terms of the same columns."""
+        return self.with_design(design)
+
     def reading(self, columns: Sequence[str]) -> "Rows":
         """The same rows, with these further columns of the data in each block's `source`."""
         return self
@@ -218,6 +222,9 @@ class MemoryRows(Rows):
         other.design = design
         other._kept = None
         return other
+
+    def recoded(self, design: Design) -> "MemoryRows":
+        return MemoryRows(design, replace(self.frame, spec=design.spec), self.positions)
 
     def describe(self, positions: Array, total: int) -> str:
         return self.frame.table.describe(self.index[positions[:5]], total)

@@ -1,12 +1,12 @@
 """Everything that a model reads from the data, as expressions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from countfit.formula.functions import LEVELLING
 from countfit.formula.syntax import Node
-from countfit.formula.terms import RandomTerm, Side
+from countfit.formula.terms import RandomTerm, Side, Term
 
 
 @dataclass(eq=False)
@@ -85,6 +85,18 @@ class Spec:
         calls = [each for node in self.nodes for each in node.walk() if each.function in LEVELLING]
         nodes = [*self.groups, *(argument for call in calls for argument in call.arguments)]
         return list(dict.fromkeys(node.value for node in nodes if node.kind == "name"))
+
+    @property
+    def exposure_term(self) -> Node | None:
+        """The logarithm of the exposure, if that was added to the zero part."""
+        terms = self.sides["zero"].terms if "zero" in self.sides else ()
+        return terms[-1].variables[0] if terms and terms[-1].is_exposure else None
+
+    def with_exposure_term(self, node: Node) -> "Spec":
+        """The spec whose zero part ends with this logarithm of the exposure, in place of any other that was added."""
+        zero = self.sides["zero"]
+        terms = [term for term in zero.terms if not term.is_exposure]
+        return replace(self, sides={**self.sides, "zero": replace(zero, terms=(*terms, Term((node,))))})
 
     def for_prediction(self, inputs: Mapping[str, Node], groups: Sequence[Node] = ()) -> "Spec":
         """The spec for new data: the same predictors, with these inputs and groups and no response."""

@@ -74,7 +74,7 @@ class Evaluator:
             return _number(node.value)
         if node.kind == "text":
             return node.value
-        if node.kind == "group":
+        if node.kind in ("group", "exposure"):
             return self._value(node.arguments[0])
         function = self._function(node)
         if node.is_call("C") and any(CONTRASTS.match(each.label) for each in node.arguments[1:]):

@@ -45,7 +45,8 @@ PREFIX_BINDING = {"~": 1, "!": 4, "-": 10, "+": 10}
 class Node:
     """One node of a parsed expression.
 
-    `kind` is "number", "name", "text", "call", "operator", "group" or "sum".
+    `kind` is "number", "name", "text", "call", "operator", "group" or "sum"; or "exposure", for the logarithm of the
+    exposure where that is added to a hurdle's zero part. Its one argument computes it.
 
     `value` is the literal, or the name of the column, function or operator. A sum holds a whole chain of additions, so
     that a long formula isn't a deep one; its value is the sign of each argument.
@@ -69,7 +70,8 @@ class Node:
             return f"`{self.value}`"
         if self.kind == "text":
             return repr(self.value)
-        if self.kind == "number":
+        # The exposure is one variable of the model, whichever columns new data give it in.
+        if self.kind in ("number", "exposure"):
             return self.value
         inner = [child.key for child in self.arguments] + [f"{name}={value.key}" for name, value in self.keywords]
         return f"{self.value}({','.join(inner)})"

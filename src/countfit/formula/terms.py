@@ -25,6 +25,11 @@ class Term:
     def label(self) -> str:
         return ":".join(node.label for node in self.variables) or "Intercept"
 
+    @property
+    def is_exposure(self) -> bool:
+        """Whether it is the logarithm of the exposure that was added to a hurdle's zero part, and no predictor."""
+        return any(node.kind == "exposure" for node in self.variables)
+
     def times(self, other: "Term") -> "Term":
         """The product of two terms, with each variable once."""
         variables = (*self.variables, *(node for node in other.variables if node.key not in self.keys))

@@ -1,5 +1,6 @@
 """What a rate is per: the exposure, whether it was given as `exposure=` or as an offset under the log link."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -12,6 +13,7 @@ from countfit.design.rows import Block, Rows
 from countfit.design.spec import Spec
 from countfit.errors import OptionError
 from countfit.families import Family, Outcome
+from countfit.families.outcome import product
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node
 from countfit.model.specify import argument_column
@@ -26,11 +28,16 @@ SAMPLED_ROWS = 2_000
 SAME_LOGARITHM = 1e-3
 # The drop in the scaled deviance, of a chi-square's size, beyond which an offset is taken to lack its logarithm.
 CLEARLY_BETTER = 15.0
+# Twice the exposure gives twice the mean if it does so to this relative error, which is rounding.
+PROPORTIONAL = 1e-9
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """Either the `amount` that `exposure=` names, or the `offsets` whose sum is its logarithm, or neither."""
+    """A model's exposure: the `amount` that `exposure=` names, or the `offsets` whose sum is its logarithm.
+
+    It is false where the model has neither.
+    """
 
     design: Design
     amount: Node | None = None
@@ -38,16 +45,11 @@ class Exposure:
 
     @classmethod
     def of(cls, design: Design, family: Family, from_offsets: bool = True) -> "Exposure":
-        """Without `exposure=`, it is the offsets that are written as logarithms, or else those that are columns.
-
-        Any other offset, such as `0.3 * x`, is a term with a known coefficient.
-        """
+        """The exposure of a design. Offsets count as one only `from_offsets`."""
         amount = design.spec.inputs.get("exposure")
         if amount is not None or not from_offsets or not _has_rates(family):
             return cls(design, amount)
-        offsets = design.spec.offsets["mean"]
-        logarithms = tuple(filter(_is_logarithm, offsets))
-        return cls(design, offsets=logarithms or tuple(node for node in offsets if node.kind == "name"))
+        return cls(design, offsets=_exposure_offsets(design.spec))
 
     def __bool__(self) -> bool:
         return self.amount is not None or bool(self.offsets)
@@ -60,6 +62,7 @@ class Exposure:
 
     @property
     def label(self) -> str:
+        """Its name in results, such as "t" for both `exposure="t"` and `offset(log(t))`."""
         if self.amount is not None:
             return "exposure" if self.amount.label == argument_column("exposure") else self.amount.label
         return " x ".join(
@@ -79,9 +82,22 @@ class Exposure:
         return self.in_table(table.take(rows))
 
     def in_table(self, table: Table) -> Array:
+        """The exposure in each row of a table; one where the model has none."""
         if self.amount is not None:
             return _evaluated(self.amount, table, self.design)
         return np.exp(sum((_evaluated(node, table, self.design) for node in self.offsets), np.zeros(table.length)))
+
+    def as_term(self) -> Node:
+        """Its logarithm, as a term of a zero part."""
+        return exposure_term(self.amount, self.offsets)
+
+    def design_at(self, amount: float) -> Design:
+        """The design in which a zero part that was given this exposure has it at `amount` in every row."""
+        spec = self.design.spec
+        if not self or spec.exposure_term is None:
+            return self.design
+        number = repr(float(amount))
+        return replace(self.design, spec=spec.with_exposure_term(exposure_term(Node("number", number, number))))
 
     def removed_from(self, spec: Spec) -> Spec:
         """The spec of rows with one unit of exposure each."""
@@ -96,6 +112,32 @@ class Exposure:
         return replace(spec, sides={**spec.sides, "mean": mean}, inputs=inputs)
 
 
+def exposure_term(amount: Node | None, offsets: Sequence[Node] = ()) -> Node:
+    """The sum of an amount's logarithm and these offsets, as the term that is added to a hurdle's zero part."""
+    parts = list(offsets)
+    names = [node.label.removesuffix("=") for node in offsets]
+    if amount is not None:
+        name = "exposure" if amount.label == argument_column("exposure") else amount.spelling
+        parts.append(Node("call", "log", f"log({name})", (amount,)))
+        names.append(f"log({name})")
+    spelling = names[0] if len(names) == 1 else f"I({' + '.join(names)})"
+    return Node("exposure", "log of the exposure", spelling, (Node("sum", "+" * len(parts), spelling, tuple(parts)),))
+
+
+def with_own_exposure_term(spec: Spec) -> Spec:
+    """The spec of a saved hurdle, with the logarithm of its exposure added to the zero part as it was in the fit."""
+    amount = spec.inputs.get("exposure")
+    offsets = _exposure_offsets(spec) if amount is None else ()
+    if "zero" not in spec.sides or (amount is None and not offsets):
+        raise ValueError("only a zero part beside an exposure can have that as a term")
+    return spec.with_exposure_term(exposure_term(amount, offsets))
+
+
+def differ_by_a_constant(first: Array, second: Array) -> bool:
+    """Whether two logarithms that vary are those of one exposure, in any units."""
+    return bool(np.ptp(first - second) < SAME_LOGARITHM * np.ptp(first))
+
+
 @np.errstate(all="ignore")
 def mean_is_proportional(family: Family) -> bool:
     """Whether twice the exposure gives twice the mean. It doesn't where zeros are cut off, as in a hurdle."""
@@ -103,12 +145,12 @@ def mean_is_proportional(family: Family) -> bool:
         return True
     obs = Outcome(np.ones(2), exposure=np.array([1.0, 2.0]))
     single, double = family.mean(obs, [np.full(2, 0.4)] * len(family.parts))[()]
-    return bool(np.isclose(double, 2 * single, rtol=1e-9))
+    return bool(np.isclose(double, 2 * single, rtol=PROPORTIONAL))
 
 
 @np.errstate(all="ignore")
 def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
-    """An exposure that is also an offset would make the mean proportional to its square."""
+    """Refuse an exposure that is also an offset, which would make the mean proportional to its square."""
     design = rows.design
     amount = design.spec.inputs.get("exposure")
     offsets = design.spec.offsets["mean"]
@@ -120,7 +162,7 @@ def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
         label = amount.label.removesuffix("=")
         logarithms.append((f"the exposure {label}", np.log(_evaluated(amount, table, design))))
     for (first, a), (second, b) in combinations(logarithms, 2):
-        if np.ptp(a - b) < SAME_LOGARITHM * np.ptp(a):
+        if differ_by_a_constant(a, b):
             raise OptionError(
                 f"This counts one exposure twice, as {first} and as {second}. Give it once; for a product of two "
                 'amounts, write exposure="a * b".'
@@ -145,7 +187,9 @@ def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
         offset = _evaluated(node, table.take(positions), design)
         if not offset.min() > 0:
             continue
-        as_exposure = _poisson_deviance(y, fitted * offset * np.exp(offset.min() - offset))
+        with_terms = _poisson_deviance(y, fitted * offset * np.exp(offset.min() - offset))
+        # A large offset ruins the coefficients and takes fitted means to zero, so the amount is also tried alone.
+        as_exposure = np.fmin(with_terms, _poisson_deviance(y, product(offset, block.outcome.exposure)))
         if _poisson_deviance(y, fitted) - as_exposure > CLEARLY_BETTER * max(as_exposure / len(y), 1.0):
             message = (
                 f"The offset {node.label.removesuffix('=')!r} is added to the log of the mean, but the counts follow "
@@ -156,9 +200,18 @@ def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
 
 
 def _poisson_deviance(y: Array, shape: Array) -> float:
-    """Of means that are proportional to `shape`, and have the counts' total."""
+    """The Poisson deviance of means that are proportional to `shape`, and have the counts' total."""
     mu = shape * (y.sum() / np.sum(shape))
     return 2 * float(half_deviance(y, mu, y - mu).sum())
+
+
+def _exposure_offsets(spec: Spec) -> tuple[Node, ...]:
+    """The offsets that stand for an exposure: those written as logarithms, or else those that are columns.
+
+    Any other offset, such as `0.3 * x`, is a term with a known coefficient.
+    """
+    offsets = spec.offsets["mean"]
+    return tuple(filter(_is_logarithm, offsets)) or tuple(node for node in offsets if node.kind == "name")
 
 
 def _has_rates(family: Family) -> bool:
@@ -166,7 +219,7 @@ def _has_rates(family: Family) -> bool:
 
 
 def _is_logarithm(node: Node) -> bool:
-    """Such as log(t), or log(a) + log(b) - log(1000)."""
+    """Whether an expression is written as a logarithm, such as log(t), or log(a) + log(b) - log(1000)."""
     if node.kind in ("sum", "group") or node.function == "I":
         varying = [child for child in node.arguments if child.names]
         return bool(varying) and all(map(_is_logarithm, varying))

@@ -1,16 +1,27 @@
 """Fit a formula to data."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from countfit.data.inputs import as_data
+from countfit.design.prepare import laid_out_again
 from countfit.design.rows import Rows, blas_held
+from countfit.design.screening import DataSummary
 from countfit.design.streamed.rows import fitting_rows
 from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
+from countfit.formula.syntax import Node
 from countfit.latent.kinds import kind_of
 from countfit.model.corrections import corrected
+from countfit.model.corrections.reference import better_references, reference_note, reordered_levels
+from countfit.model.corrections.zero_part import (
+    confounding_notes,
+    exposure_term_note,
+    lacking_exposure_term,
+    term_is_estimable,
+)
 from countfit.model.covariance import covariance_for
 from countfit.model.exposure import refuse_repeated_exposure
 from countfit.model.findings import examine
@@ -22,11 +33,21 @@ from countfit.notes import Note
 
 
 def fit_model(
-    formula: str, data: Any, options: Options, is_saved: bool = False, near: FittedModel | None = None
+    formula: str,
+    data: Any,
+    options: Options,
+    is_saved: bool = False,
+    near: FittedModel | None = None,
+    references: Mapping[str, Any] | None = None,
 ) -> FittedModel:
     """Read the data, learn the design, and fit. A model that `is_saved` is refitted as it was, without new refusals.
 
     With `near`, a fit of the same model without latent effects, it seeks the maximum that that one is at.
+
+    `references` takes the place of the `reference` correction, for fits that must agree in their reference levels. It
+    gives the level to put first, by the factor's key in `design.variables`; a level that the rows lack is ignored, and
+    every other factor keeps its first. So `{}` turns the correction off. `corrections.reference.references_with_events`
+    makes the choice for any rows, without a fit.
     """
     family = options.checked_family()
     source = as_data(data, lambda: wanted_names(formula, options), options.encoding)
@@ -42,8 +63,24 @@ def fit_model(
         refuse_repeated_exposure(rows, family)
     assert spec.response is not None
     notes = (*source.details.notes(), *summary.notes(spec.response.label, family))
+
+    def fit(options: Options, term: Node | None, references: Mapping[str, Any], *cautions: Note) -> FittedModel:
+        own, adjustments = _with_corrected_design(rows, family, summary, term, references)
+        estimate = _maximized(formula, options, own, family, source, summary.nobs, (*notes, *cautions), near)
+        return replace(estimate, adjustments=adjustments) if adjustments else estimate
+
     try:
-        return fit_rows(formula, options, rows, family, source, summary.nobs, notes, near)
+        chosen = references or {}
+        if not options.correct:
+            return fit(options, None, chosen)
+        term = lacking_exposure_term(rows, family) if near is None else near.design.spec.exposure_term
+        estimate = fit(options, term, chosen)
+        # The fit's own options have no `start`, which would suit only the first design.
+        if references is None and (chosen := better_references(estimate)):
+            estimate = fit(estimate.options, term, chosen)
+        if term is not None and not term_is_estimable(estimate):
+            estimate = fit(estimate.options, None, chosen, *confounding_notes(estimate))
+        return corrected(estimate)
     except ConvergenceError as error:
         if not family.link.multiplies or not any(node.kind == "name" for node in spec.offsets["mean"]):
             raise
@@ -51,7 +88,28 @@ def fit_model(
         raise ConvergenceError(f"{error} {hint}") from None
 
 
-def fit_rows(
+def fit_rows(formula: str, options: Options, rows: Rows, family: Family, data: Any, nobs: float) -> FittedModel:
+    """The fit to rows whose design is learned, and stays as it is. `data` is what a later `update` fits to."""
+    estimate = _maximized(formula, options, rows, family, data, nobs)
+    return corrected(estimate) if options.correct else estimate
+
+
+def _with_corrected_design(
+    rows: Rows, family: Family, summary: DataSummary, term: Node | None, references: Mapping[str, Any]
+) -> tuple[Rows, tuple[Note, ...]]:
+    """The rows with any exposure term in their zero part and with these reference levels, and the notes on both."""
+    spec = rows.design.spec
+    adjustments = []
+    if reordered := reordered_levels(rows.design, references):
+        summary = replace(summary, levels=summary.levels | reordered)
+        adjustments.append(reference_note(rows.design, family, reordered))
+    if term is not None:
+        spec = spec.with_exposure_term(term)
+        adjustments.append(exposure_term_note(term))
+    return laid_out_again(rows, spec, family, summary) if adjustments else rows, tuple(adjustments)
+
+
+def _maximized(
     formula: str,
     options: Options,
     rows: Rows,
@@ -61,7 +119,7 @@ def fit_rows(
     notes: tuple[Note, ...] = (),
     near: FittedModel | None = None,
 ) -> FittedModel:
-    """The fit to rows whose design is learned. `data` is what a later `update` fits to, and `notes` are about it."""
+    """The fit before any correction of its estimates or errors. `notes` are about the data."""
     estimator = covariance_for(options, rows.design.spec)
     estimator.check(rows.design)
     cautions = [] if options.correct else estimator.cautions(rows.design)
@@ -80,10 +138,11 @@ def fit_rows(
     estimate = FittedModel.at(solution, formula, options, estimator, data, nobs, (*notes, *findings, *cautions))
     if of_latent := estimate.latent.notes(estimate):
         estimate = replace(estimate, notes=(*estimate.notes, *of_latent))
-    return corrected(estimate) if options.correct else estimate
+    return estimate
 
 
 def _refuse_shared_names(rows: Rows, family: Family) -> None:
+    """Refuse a design in which two coefficients have one name."""
     names = rows.design.names(family)
     if len(set(names)) < len(names):
         shared = Counter(names).most_common(1)[0][0]

@@ -1,6 +1,6 @@
 """The rows that a per-row result is about: the fit's own, or new data under its design."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,14 @@ import pandas as pd
 
 from countfit.data.inputs import as_data, as_table, is_dask_frame
 from countfit.design.rows import Block, MemoryRows
+from countfit.design.spec import Spec
 from countfit.design.streamed.rows import StreamedRows
 from countfit.errors import DataError, OptionError, suggestion
 from countfit.families import Eta
 from countfit.formula.functions import CONSTANTS
-from countfit.formula.syntax import Node
+from countfit.formula.syntax import Node, parse
 from countfit.model.estimability import non_estimable_rows
-from countfit.model.exposure import Exposure, mean_is_proportional
+from countfit.model.exposure import Exposure, exposure_term, mean_is_proportional
 from countfit.model.fitted import FittedModel
 from countfit.model.specify import argument_column, names_in, with_inputs
 from countfit.numerics.types import Array, PerRow
@@ -24,17 +25,23 @@ from countfit.warning import warn
 
 @dataclass(frozen=True)
 class PredictionData:
+    """A fit with the rows to give results for, which are its own or new ones.
+
+    `lacks_exposure` marks new data without the exposure that the zero part needs. They serve only the other parts.
+    """
+
     estimate: FittedModel
     rows: MemoryRows
     is_new: bool
+    lacks_exposure: bool = False
 
     @property
     def index(self) -> pd.Index:
-        """New data keep all their rows; the fit has only those that it used."""
+        """The labels of a result's rows. New data keep all their rows; the fit has only those that it used."""
         return self.rows.frame.table.index if self.is_new else self.rows.index
 
     def collect(self, function: Callable[[Block, Eta], Array], predictors: Iterable[int] | None = None) -> Array:
-        """`function(block, eta)` along the last axis, NaN in rows where the model gives no value.
+        """The values of `function(block, eta)` along the last axis, NaN in rows where the model gives no value.
 
         `predictors` are those that the function reads one by one; by default it concerns the whole distribution.
         """
@@ -43,6 +50,9 @@ class PredictionData:
         if not (self.is_new or (estimate.family.zeros_skip_counts and (estimate.aliases or estimate.likelihood.limit))):
             return estimate.collect(function, self.rows)
         chosen = list(range(len(estimate.design.layouts)) if predictors is None else predictors)
+        if self.lacks_exposure and estimate.design.roles.index("zero") in chosen:
+            exposure = estimate.design.spec.inputs["exposure"]
+            _require_input("exposure", exposure, self.rows.frame.table.names, estimate)
 
         def of_block(block: Block, eta: Eta) -> Array:
             if predictors is None:
@@ -64,6 +74,7 @@ class PredictionData:
         return whole
 
     def _warn(self, unknown: PerRow) -> None:
+        """Warn of any rows without a result, and give the possible causes."""
         if unknown.any():
             causes = []
             exposure = self.rows.outcome().exposure
@@ -88,7 +99,9 @@ def prediction_data(
     response: bool = False,
     per_unit: bool = False,
 ) -> PredictionData:
-    """`given` replaces inputs such as the exposure. New data need that, and the response, only if asked.
+    """The rows of `data` under the fit's design, or the fit's own rows if there are no data.
+
+    `given` replaces inputs such as the exposure. New data need that, and the response, only if asked.
 
     Rows `per_unit` of exposure also do without an offset that stands for it.
     """
@@ -100,18 +113,45 @@ def prediction_data(
     trained = estimate.design.spec
     if per_unit or ("exposure" in given and "offset" not in given):
         trained = Exposure.of(estimate.design, estimate.family).removed_from(trained)
-    needed = ["offset", *["exposure"] * exposure, *["trials"] * response]
+    has_term = trained.exposure_term is not None
+    needed = ["offset"]
+    if exposure or (has_term and "exposure" in given):
+        needed.append("exposure")
+    if response:
+        needed.append("trials")
     inputs = {name: trained.inputs[name] for name in needed if name in trained.inputs and name not in given}
     for name in given.keys() - estimate.design.spec.inputs.keys() - {"exposure"}:
         raise OptionError(f"The fit has no {name}, so new data can't have one.")
     spec = trained.for_prediction(inputs)
     spec = replace(spec, response=trained.response) if response and "trials" not in inputs else spec
     table = as_table(data, lambda: [*spec.columns, *_named(given)], "A result for every row")
-    for name, node in [*inputs.items(), *(("offset", node) for node in trained.offsets["mean"])]:
+    for name, node in [*inputs.items(), *(("offset", node) for node in trained.sides["mean"].offsets)]:
         _require_input(name, node, table.names, estimate)
     usable = {name: value for name, value in given.items() if name in needed and name in (*trained.inputs, "exposure")}
     table, replaced = with_inputs(table, usable)
-    return PredictionData(estimate, estimate.rows_of(replace(spec, inputs=inputs | replaced), table), is_new=True)
+    spec = replace(spec, inputs=inputs | replaced)
+    lacks_exposure = False
+    if has_term:
+        term = _new_exposure_term(estimate, spec, table.names)
+        lacks_exposure = term is None
+        spec = spec.with_exposure_term(term or exposure_term(parse("1")))
+    return PredictionData(estimate, estimate.rows_of(spec, table), is_new=True, lacks_exposure=lacks_exposure)
+
+
+def _new_exposure_term(estimate: FittedModel, spec: Spec, columns: Sequence[str]) -> Node | None:
+    """The zero part's exposure term for new data that `spec` reads; None if they lack an exposure that it doesn't read.
+
+    It is made from the exposure that the count part has, which `exposure=` or `offset=` may have replaced.
+    """
+    trained = Exposure.of(estimate.design, estimate.family)
+    amount = spec.inputs.get("exposure", trained.amount)
+    if amount is not None and "exposure" not in spec.inputs and not set(amount.names) <= {*columns, *CONSTANTS}:
+        return None
+    keys = {node.key for node in trained.offsets}
+    offsets = [node for node in spec.sides["mean"].offsets if node.key in keys]
+    if "offset" in spec.inputs and estimate.design.spec.inputs["offset"].key in keys:
+        offsets.append(spec.inputs["offset"])
+    return exposure_term(amount, offsets)
 
 
 def for_each_row(
@@ -153,6 +193,7 @@ def _named(given: Mapping[str, Any]) -> list[str]:
 
 
 def _require_input(name: str, node: Node, columns: Iterable[str], estimate: FittedModel) -> None:
+    """Refuse new data that lack a column of the fit's exposure, offset or trials."""
     columns = list(columns)
     for column in node.names:
         if column in columns or column in CONSTANTS:

@@ -19,6 +19,7 @@ from countfit.families import Family
 from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
 from countfit.formula.evaluate import COLUMN_TYPES
 from countfit.formula.syntax import Node, parse
+from countfit.model.exposure import with_own_exposure_term
 from countfit.model.fitted import FittedModel
 from countfit.model.options import Options
 from countfit.model.saving.column_types import read_types, write_types
@@ -40,6 +41,7 @@ def write_variables(estimate: FittedModel) -> dict[str, Any]:
             "suffixes": None if variable.suffixes == ("",) else variable.suffixes,
             "sparse_entries": variable.entries,
             "unit": design.units.get(key),
+            "is_exposure": True if spec.variables[key].kind == "exposure" else None,
         }
         variables.append({field: value for field, value in described.items() if value is not None})
     return {
@@ -59,6 +61,9 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     given = {name: np.zeros(0) if isinstance(value, Unsaved) else value for name, value in options.by_row.items()}
     _, inputs = with_inputs(no_rows, given)
     spec = specify(root["formula"].text(), options, family, no_rows.names, inputs)
+    entries = list(root["variables"])
+    if any(entry["is_exposure"] for entry in entries):
+        spec = with_own_exposure_term(spec)
     assert spec.response is not None
     states = {
         parse(spelling).key: _state(parse(spelling).function, entry)
@@ -77,7 +82,6 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     summary.group_levels = numbered
     if root["response_levels"]:
         summary.levels[spec.response.key] = root["response_levels"].levels()
-    entries = list(root["variables"])
     if [entry["name"].text() for entry in entries] != [node.label for node in spec.variables.values()]:
         raise root["variables"].damaged("are not those of the formula")
     for (key, node), entry in zip(spec.variables.items(), entries, strict=True):
