@@ -47,7 +47,8 @@ def test_a_streamed_fit_equals_the_fit_in_memory(pattern, name):
 def test_separation_is_found_and_described_alike(tmp_path, suffix):
     data = DATA.assign(y=DATA["y"] * (DATA["region"] != "east"))
     streamed, loaded = (cf.fit("y ~ x + region", d) for d in (write(data, tmp_path, suffix, files=1), data))
-    assert streamed.coef["Intercept"] == -np.inf
+    assert streamed.coef["region[T.east]"] == -np.inf
+    assert streamed.corrections == loaded.corrections
     assert_same_fit(streamed, loaded)
     assert streamed._estimate.notes == loaded._estimate.notes
 
