@@ -15,9 +15,18 @@ from countfit.solver.recession import RecessionCone
 from countfit.solver.scores import Scores
 
 
+class FitOptions(Protocol):
+    """The part of `model.Options` that lower layers read."""
+
+    @property
+    def correct(self) -> bool: ...
+
+
 class FitState(Protocol):
     """The part of `model.FittedModel` that lower layers read. That class documents each member."""
 
+    @property
+    def options(self) -> FitOptions: ...
     @property
     def family(self) -> Family: ...
     @property

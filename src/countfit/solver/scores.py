@@ -46,14 +46,18 @@ class Scores(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class RowScores:
-    """The `Scores` of a log-likelihood that is a sum over the rows, at the free coefficients."""
+    """The `Scores` of a log-likelihood that is a sum over the rows, at the free coefficients.
+
+    `added` (K, rows) are the slopes of a penalty in each row's predictors, for all of its copies together.
+    """
 
     rows: Rows
     likelihood: Likelihood
     free: Array
+    added: Array | None = None
 
     def row_products(self, leverage: Leverage | None = None, power: int = 0) -> Array:
-        of_block = partial(_row_products, self.likelihood, self.free, leverage, power)
+        of_block = partial(_row_products, self.likelihood, self.free, self.added, leverage, power)
         return self.likelihood.subspace.gather(self.rows.fold(of_block))
 
     def cluster_products(self, keys: Sequence[str], wanted: Array) -> ClusterProducts:
@@ -65,7 +69,7 @@ class RowScores:
         count = 0
         chosen = np.zeros((len(wanted), width))
         for share in range(passes):
-            of_block = partial(_cluster_totals, self.likelihood, self.free, keys, sizes, passes, share)
+            of_block = partial(_cluster_totals, self.likelihood, self.free, self.added, keys, sizes, passes, share)
             found, totals = self.rows.fold(of_block).merged()
             products += totals @ totals.T
             count += len(found)
@@ -76,18 +80,24 @@ class RowScores:
 
 
 def block_scores(
-    likelihood: Likelihood, free: Array, block: Block
+    likelihood: Likelihood, free: Array, block: Block, added: Array | None = None
 ) -> tuple[Sequence[Matrix], dict[int, PerRow], list[PerRow]]:
     """The matrices, the slopes and the finite predictors. One copy of a row has the score `slopes[k] * matrices[k]`."""
     subspace = likelihood.subspace
     matrices = subspace.extend(block)
     eta = linear_predictors(matrices, subspace.to_slots(free), block)
     slopes = jets.slopes(likelihood.terms(block, eta, order=1))
-    return matrices, {k: product(slope, block.outcome.precision) for k, slope in slopes.items()}, eta
+    slopes = {k: product(slope, block.outcome.precision) for k, slope in slopes.items()}
+    if added is not None:
+        own = added[:, block.start : block.start + len(block)] / block.outcome.copies
+        slopes = {k: slope + own[k] for k, slope in slopes.items()}
+    return matrices, slopes, eta
 
 
-def _row_products(likelihood: Likelihood, free: Array, leverage: Leverage | None, power: int, block: Block) -> Array:
-    matrices, slopes, eta = block_scores(likelihood, free, block)
+def _row_products(
+    likelihood: Likelihood, free: Array, added: Array | None, leverage: Leverage | None, power: int, block: Block
+) -> Array:
+    matrices, slopes, eta = block_scores(likelihood, free, block, added)
     weights: PerRow = 1.0
     if leverage is not None:
         rest = 1 - leverage(block, likelihood.settle(block, eta))
@@ -99,14 +109,21 @@ def _row_products(likelihood: Likelihood, free: Array, leverage: Leverage | None
 
 
 def _cluster_totals(
-    likelihood: Likelihood, free: Array, keys: Sequence[str], sizes: list[int], passes: int, share: int, block: Block
+    likelihood: Likelihood,
+    free: Array,
+    added: Array | None,
+    keys: Sequence[str],
+    sizes: list[int],
+    passes: int,
+    share: int,
+    block: Block,
 ) -> KeyedTotals:
     """The scores' totals, by slot, in those clusters of a block that belong to this `share` of the passes."""
     cells = np.ravel_multi_index([block.groups[key] for key in keys], sizes)
     # A large odd multiplier spreads any pattern of cells over the passes.
     chosen = np.flatnonzero((cells * 2654435761 >> 16) % passes == share) if passes > 1 else slice(None)
     codes, found = pd.factorize(cells[chosen])
-    matrices, slopes, _ = block_scores(likelihood, free, block)
+    matrices, slopes, _ = block_scores(likelihood, free, block, added)
     totals = []
     for k, matrix in enumerate(matrices):
         weights = np.broadcast_to(product(slopes.get(k, 0.0), block.outcome.freq), len(block))[chosen]

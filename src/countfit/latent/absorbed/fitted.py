@@ -17,8 +17,9 @@ from countfit.families.totals import is_poisson
 from countfit.latent.absorbed import Codes
 from countfit.latent.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.latent.absorbed.effects import AbsorbedEffects
-from countfit.latent.absorbed.levels import Factors, by_row
-from countfit.latent.absorbed.notes import absorbed_notes
+from countfit.latent.absorbed.levels import Factors, Levels, by_row
+from countfit.latent.absorbed.modification import Modification, ModificationAt
+from countfit.latent.absorbed.notes import absorbed_notes, has_short_levels
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection, linearized_at
 from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
@@ -35,6 +36,7 @@ from countfit.solver.constrained import score_terms
 from countfit.solver.leverage import Leverage, leverage_weights
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.recession import RecessionCone, moved_both_ways
+from countfit.solver.scores import RowScores, Scores
 from countfit.warning import warn
 
 # Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
@@ -49,7 +51,8 @@ class Absorbed(Latent):
     """Fixed effects that were fitted beside the coefficients.
 
     A fit has the problem that it `solved`, with the maximum; a loaded model has what is `known` from its file.
-    With `expected`, the effects follow the coefficients as the expected information says.
+    With `expected`, the effects follow the coefficients as the expected information says. With a `modification`,
+    the maximum is that of the modified profile likelihood.
     """
 
     section = "absorbed"
@@ -59,6 +62,7 @@ class Absorbed(Latent):
     solved: tuple[AbsorbedProblem, AbsorbedOptimum] | None = None
     expected: bool = False
     known: Mapping[str, Any] = field(default_factory=dict)
+    modification: Modification | None = None
 
     @property
     def problem(self) -> AbsorbedProblem:
@@ -84,6 +88,18 @@ class Absorbed(Latent):
     def df_taken(self) -> int:
         return self.rank.value
 
+    def rank_across(self, fit: FitState, clusters: Sequence[str]) -> int:
+        """The number of free effects, where all the factors that are nested in one of these groupings count as one."""
+        levels = self.problem.every
+        assert isinstance(fit.rows, MemoryRows)
+        groups = fit.rows.group_codes()
+        nested = [key for key in levels.factors.keys if any(_is_nested(groups[key], groups[c]) for c in clusters)]
+        if not nested:
+            return self.rank.value
+        sizes = dict(zip(levels.factors.keys, levels.factors.sizes, strict=True))
+        factors = Factors(tuple(nested), tuple(sizes[key] for key in nested))
+        return self.rank.value - rank_of(Levels(factors, factors.codes(groups))).value + 1
+
     def df_left(self, fit: FitState) -> float:
         """The rows at a limit are left out. They add nothing to X2, so counting them would hide overdispersion."""
         count = fit.rows.count
@@ -93,7 +109,7 @@ class Absorbed(Latent):
             left = fit.df_resid
         elif finite.rows.count:
             coefficients = len(fit.free) - int(np.isfinite(fit.coefficients[fit.constants]).sum())
-            left = self._finite_nobs - coefficients - rank_of(finite.levels).value
+            left = self._finite_nobs - coefficients - self.optimum.finite_rank
         return max(left, min(fit.df_resid, 1.0))
 
     def varying_nobs(self, fit: FitState) -> float:
@@ -160,7 +176,44 @@ class Absorbed(Latent):
         return self.optimum.information_on(finite.take(others), leverage_weights) if len(others) else None
 
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
-        return self.optimum.freed_sums(fit.problem.subspace, self.problem.kept.grouped.shifts, score_terms)[1:]
+        optimum = self.optimum
+        shifts = self.problem.kept.grouped.shifts
+        _, gradient, information = optimum.freed_sums(fit.problem.subspace, shifts, score_terms)
+        if self.modification is None or not optimum.finite.rows.count:
+            return gradient, information
+        grouped, likelihood, free = optimum.freed(fit.problem.subspace, shifts)
+        complement = optimum.complement(grouped, likelihood, free, Likelihood.terms)
+        projection = Projection(complement.system, complement.slopes)
+        effects = self.effects.values + grouped.shift(optimum.point)
+        term = ModificationAt(self.modification, grouped, likelihood, free, effects, projection)
+        return gradient + term.gradient, information + term.information
+
+    def modified_here(self, modification: Modification) -> ModificationAt:
+        """A modification at this maximum, with its first derivatives."""
+        optimum = self.optimum
+        grouped = replace(optimum.finite, shifts=None)
+        return ModificationAt(
+            modification, grouped, optimum.ordinary, optimum.free, self.effects.values, optimum.projection, order=1
+        )
+
+    def scores(self, fit: FitState) -> Scores:
+        """The rows' scores, with their parts in any modification, without which they wouldn't sum to zero."""
+        if self.modification is None:
+            return super().scores(fit)
+        return RowScores(fit.rows, fit.linearized, fit.free, self._modification_slopes)
+
+    @cached_property
+    def _modification_slopes(self) -> Array:
+        """(K, rows): the derivatives of the modification in each row's predictors."""
+        assert self.modification is not None
+        likelihood = self.optimum.likelihood
+        is_finite = self.problem.coefficients.rows.collect(
+            lambda block: np.broadcast_to(likelihood.divergence_rate(block)[0] == 0, len(block))
+        )
+        slopes = np.zeros((len(likelihood.family.parts), len(is_finite)))
+        for (k,), slope in self.modified_here(self.modification).row_slopes.items():
+            slopes[k, is_finite] = slope
+        return slopes
 
     def leverage(self, fit: FitState) -> Leverage:
         rows = fit.rows
@@ -224,7 +277,7 @@ class Absorbed(Latent):
     def biases_checks(self, fit: FitState) -> bool:
         if is_poisson(fit.family):
             return False
-        return fit.has_note("incidental") or has_rough_effects(self.optimum, fit.nobs)
+        return has_short_levels(fit.family, self.optimum) or has_rough_effects(self.optimum, fit.nobs)
 
     def resampled_levels(self) -> dict[str, int]:
         """Those of the largest factor, as repeated rows would overfit them."""
@@ -239,6 +292,13 @@ class _AbsorbedLeverage(Leverage):
     def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
         within = super().between(block, matrices, k, j)
         return within if k or j else within + self.system.variance(self.system.levels.factors.codes(block.groups))
+
+
+def _is_nested(inner: Array, outer: Array) -> bool:
+    """Whether all the rows with one `inner` code have the same `outer` one."""
+    of_level = np.zeros(inner.max() + 1, dtype=outer.dtype)
+    of_level[inner] = outer
+    return bool((of_level[inner] == outer).all())
 
 
 def _effects_scale(fit: FitState) -> float:

@@ -11,6 +11,7 @@ from countfit.families import Family
 from countfit.latent.absorbed.fitted import Absorbed
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Factors
+from countfit.latent.absorbed.modification import Modification, can_modify
 from countfit.latent.absorbed.optimum import AbsorbedOptimum
 from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.saving import read_absorbed
@@ -27,10 +28,16 @@ MOST_CELLS = 60_000_000
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedFitter(Fitter):
-    """Maximizes over the coefficients and the effects together. A refit starts from the effects of `near`."""
+    """Maximizes over the coefficients and the effects together. A refit starts from the effects of `near`.
+
+    With a `modified_scale`, which is as in `Modification.at`, it maximizes the modified profile likelihood. The first
+    fit to some rows sets the `modification`, and refits under a hypothesis keep it.
+    """
 
     absorbed: AbsorbedProblem
     near: AbsorbedOptimum | None = None
+    modified_scale: float | None = None
+    modification: Modification | None = None
 
     @classmethod
     def prepare(cls, rows: Rows, family: Family, settings: Settings) -> Self:
@@ -41,14 +48,32 @@ class AbsorbedFitter(Fitter):
     def on(self, rows: Rows, family: Family) -> Self:
         absorbed = _problem(rows, family)
         near = self.near if rows.design.size == self.problem.rows.design.size else None
-        return replace(self, problem=absorbed.coefficients, absorbed=absorbed, near=near)
+        return replace(self, problem=absorbed.coefficients, absorbed=absorbed, near=near, modification=None)
 
     def solve(
         self, subspace: Subspace | None = None, start: Array | None = None, scoring: bool = False, explore: bool = True
     ) -> Solution:
-        optimum = solve_absorbed(self.absorbed, subspace, start, self.near)
-        latent = Absorbed(optimum.effects, (self.absorbed, optimum), self.settings.expected)
-        return Solution(replace(self, near=optimum), optimum, latent)
+        optimum = solve_absorbed(self.absorbed, subspace, start, self.near, self.modification)
+        solution = self._solution(optimum, self.modification)
+        if self.modified_scale is None or self.modification is not None:
+            return solution
+        if not can_modify(self.problem.family) or not optimum.finite.rows.count:
+            return solution
+        return self.modified(optimum, self.modified_scale)
+
+    def modified(self, maximum: AbsorbedOptimum, scale: float) -> Solution:
+        """The maximum of the modified profile likelihood, given that of the likelihood."""
+        modification = Modification.at(maximum, scale)
+        optimum = solve_absorbed(self.absorbed, near=maximum, modification=modification)
+        # The term is measured from its value here, so that this fit's value is its log-likelihood.
+        modification = replace(modification, constant=-optimum.penalty)
+        visits = (*maximum.visits, optimum.visits[-1])
+        optimum = replace(optimum, value=optimum.value - optimum.penalty, penalty=0.0, visits=visits)
+        return replace(self, modified_scale=scale)._solution(optimum, modification)
+
+    def _solution(self, optimum: AbsorbedOptimum, modification: Modification | None) -> Solution:
+        latent = Absorbed(optimum.effects, (self.absorbed, optimum), self.settings.expected, modification=modification)
+        return Solution(replace(self, near=optimum, modification=modification), optimum, latent)
 
     @staticmethod
     def read(entry: Entry, likelihood: Likelihood, aliases: RecessionCone) -> Saved:

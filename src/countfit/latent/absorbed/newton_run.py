@@ -22,11 +22,15 @@ class AbsorbedNewtonRun:
     """Newton's iterates for the coefficients and the effects, whose steps eliminate the effects.
 
     The effects go with the columns of `grouped.blocks`. `likelihood` is an ordinary one, without them.
+    A run that `holds_coefficients` moves only the effects.
     """
 
     level_sums: LevelSums
 
-    def __init__(self, grouped: GroupedRows, likelihood: Likelihood, scales: Scales) -> None:
+    def __init__(
+        self, grouped: GroupedRows, likelihood: Likelihood, scales: Scales, holds_coefficients: bool = False
+    ) -> None:
+        self._holds_coefficients = holds_coefficients
         self.grouped = grouped
         self.likelihood = likelihood
         self._free = len(likelihood.subspace)
@@ -66,7 +70,11 @@ class AbsorbedNewtonRun:
     def _step(self, joined: Array, sums: Sums, scaling: StepScaling) -> Iterate:
         """The Newton step from the point that was evaluated last."""
         self._complement = complement = self.level_sums.schur_complement(STEP_ACCURACY, self._complement)
-        inner = newton.newton_step(self.split(joined)[0], complement.sums, self.scaling)
+        free = self.split(joined)[0]
+        if self._holds_coefficients:
+            inner = Iterate(free, complement.sums, np.zeros(len(free)), 0.0, 0.0, None)
+        else:
+            inner = newton.newton_step(free, complement.sums, self.scaling)
         step = np.append(inner.step, complement.step - np.dot(inner.step, complement.slopes))
         size = float(np.abs(step * scaling.sensitivity).max())
         return Iterate(joined, sums, step, inner.decrement + complement.decrement, size, inner.factor)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from countfit.errors import counted, listing
+from countfit.families import Family
 from countfit.families.outcome import product
+from countfit.latent.absorbed.modification import can_modify
 from countfit.latent.absorbed.optimum import AbsorbedOptimum
 from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.system import DENSE_ON_REQUEST
@@ -32,13 +34,14 @@ def _separation(fit: FitState, absorbed: AbsorbedProblem, optimum: AbsorbedOptim
                 found.append(f"{word} for {counted(len(codes), 'level')} of {groups[key].label!r} ({some})")
     if found:
         alike = "all 0 or all 1" if fit.family.support == "trials" else "all zero"
-        diluted = " They still count in df_resid, which lowers the scale; cluster= doesn't depend on that."
+        diluted = ""
+        if fit.scale_is_estimated and not fit.options.correct and not fit.is_robust:
+            diluted = " They still count in df_resid, which lowers the scale; cluster= doesn't depend on that."
         yield Note(
             "separation",
             f"The absorbed effect is {' and '.join(found)}, whose responses are {alike}. Their "
             f"{counted(fit.rows.count - kept, 'row')} are fitted exactly, and say nothing about the coefficients."
-            + diluted
-            * (fit.scale_is_estimated and not fit.is_robust),
+            + diluted,
         )
     mean = fit.design.spans[0]
     if (others := kept - optimum.finite.rows.count) and not np.isinf(fit.coefficients[mean]).any():
@@ -49,26 +52,39 @@ def _separation(fit: FitState, absorbed: AbsorbedProblem, optimum: AbsorbedOptim
         )
 
 
+def observations_per_level(optimum: AbsorbedOptimum) -> float:
+    """The observations that aren't at a limit, counting a binomial's trials, over the levels that they have."""
+    levels = optimum.finite.levels
+    obs = optimum.finite.rows.outcome()
+    counts = levels.totals(product(obs.trials, obs.freq))
+    return float(counts[levels.factors.spans[0]].sum() / np.count_nonzero(counts))
+
+
+def has_short_levels(family: Family, optimum: AbsorbedOptimum) -> bool:
+    """Whether the levels have so few observations that the effects' errors bias maximum likelihood.
+
+    They don't average out of a likelihood whose scores aren't linear in them, nor out of theta.
+    """
+    if not optimum.finite.rows.count or not (family.extra or family.support == "trials"):
+        return False
+    return observations_per_level(optimum) < FEW_PER_LEVEL
+
+
 def _incidental(fit: FitState, optimum: AbsorbedOptimum) -> Iterator[Note]:
-    """The effects' errors don't average out of a likelihood whose scores aren't linear in them, nor out of theta."""
+    """The note on a bias that no correction will take out."""
     family = fit.family
-    finite = optimum.finite
-    if not finite.rows.count or not (family.extra or family.support == "trials"):
+    if (fit.options.correct and can_modify(family)) or not has_short_levels(family, optimum):
         return
-    obs = finite.rows.outcome()
-    counts = finite.levels.totals(product(obs.trials, obs.freq))
-    each = counts[finite.levels.factors.spans[0]].sum() / np.count_nonzero(counts)
-    if each < FEW_PER_LEVEL:
-        biased = "coefficients are biased away from zero"
-        remedy = "a random effect, as in (1 | g)"
-        if family.extra:
-            biased = "theta is biased upwards and the standard errors are too small"
-            remedy = f'family="poisson" with cluster=, or {remedy}'
-        yield Note(
-            "incidental",
-            f"With only {each:.3g} observations per absorbed level, {'the ' * (not family.extra)}{biased}, "
-            f"however many levels there are. Use {remedy}.",
-        )
+    biased = "the coefficients are biased away from zero"
+    remedy = "a random effect, as in (1 | g)"
+    if family.extra:
+        biased = "theta is biased upwards and the standard errors are too small"
+        remedy = f'family="poisson" with cluster=, or {remedy}'
+    yield Note(
+        "incidental",
+        f"With only {observations_per_level(optimum):.3g} observations per absorbed level, {biased}, "
+        f"however many levels there are. Use {remedy}.",
+    )
 
 
 def _bounded_df(absorbed: AbsorbedProblem) -> Iterator[Note]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from countfit.design.rows import Block
 from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import GroupedRows, SchurComplement
 from countfit.latent.absorbed.levels import Factors, by_row
+from countfit.latent.absorbed.redundancy import rank_of
 from countfit.latent.absorbed.system import System
 from countfit.latent.absorbed.tolerances import COVARIANCE_ACCURACY
 from countfit.numerics.jets import Jet
@@ -55,28 +56,37 @@ class AbsorbedOptimum(Optimum):
     finite: GroupedRows
     ordinary: Likelihood
 
+    @cached_property
+    def finite_rank(self) -> int:
+        """The number of free effects in the `finite` rows."""
+        return rank_of(self.finite.levels).value if self.finite.rows.count else 0
+
     def projected(self, terms: Terms) -> Projection:
         """The projection under other second derivatives than the observed ones."""
         if not self.finite.rows.count:
             return self.projection
         return Projection.of(
-            self.finite, self.ordinary.subspace, self._complement(self.finite, self.ordinary, self.free, terms)
+            self.finite, self.ordinary.subspace, self.complement(self.finite, self.ordinary, self.free, terms)
         )
 
     def information_on(self, grouped: GroupedRows, terms: Terms) -> Array:
         """The information that some of the `finite` rows give, allowing for the effects."""
-        return self._complement(grouped, self.ordinary, self.free, terms).sums.information
+        return self.complement(grouped, self.ordinary, self.free, terms).sums.information
 
     def freed_sums(self, unrestricted: Subspace, shifts: Array | None, terms: Terms) -> Sums:
         """The sums at this point along the directions of a wider subspace, whose columns may need `shifts`."""
         if not self.finite.rows.count:
             return Sums(0.0, np.zeros(len(unrestricted)), np.zeros((len(unrestricted), len(unrestricted))))
+        return self.complement(*self.freed(unrestricted, shifts), terms).sums
+
+    def freed(self, unrestricted: Subspace, shifts: Array | None) -> tuple[GroupedRows, Likelihood, Array]:
+        """The `finite` rows, their likelihood over a wider subspace, and this point in that."""
         grouped = self.finite if self.finite.shifts is not None else replace(self.finite, shifts=shifts)
-        likelihood = replace(self.ordinary, subspace=unrestricted.moved_to(self.point))
-        return self._complement(grouped, likelihood, np.zeros(len(unrestricted)), terms).sums
+        return grouped, replace(self.ordinary, subspace=unrestricted.moved_to(self.point)), np.zeros(len(unrestricted))
 
     @np.errstate(all="ignore")
-    def _complement(self, grouped: GroupedRows, likelihood: Likelihood, free: Array, terms: Terms) -> SchurComplement:
+    def complement(self, grouped: GroupedRows, likelihood: Likelihood, free: Array, terms: Terms) -> SchurComplement:
+        """The equations of these rows at this point, which is `free` in the likelihood's subspace."""
         effects = self.effects.values + grouped.shift(self.point)
         return grouped.level_sums(likelihood.subspace, free, effects, partial(terms, likelihood)).schur_complement(
             COVARIANCE_ACCURACY

@@ -12,6 +12,8 @@ from countfit.errors import ConvergenceError
 from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Factors, Levels
+from countfit.latent.absorbed.modification import Modification
+from countfit.latent.absorbed.modified_run import ModifiedRun, Profiled
 from countfit.latent.absorbed.newton_run import AbsorbedNewtonRun
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection
 from countfit.latent.absorbed.problem import AbsorbedProblem
@@ -49,8 +51,12 @@ def solve_absorbed(
     subspace: Subspace | None = None,
     start: Array | None = None,
     near: AbsorbedOptimum | None = None,
+    modification: Modification | None = None,
 ) -> AbsorbedOptimum:
-    """The supremum over the effects and a `subspace` of the coefficients. `near` is a maximum to take effects from."""
+    """The supremum over the effects and a `subspace` of the coefficients. `near` is a maximum to take effects from.
+
+    With a `modification`, it is that of the modified profile likelihood.
+    """
     whole = absorbed.coefficients.subspace
     subspace = whole if subspace is None else subspace
     rest = absorbed.kept
@@ -62,7 +68,7 @@ def solve_absorbed(
         found = separate(rest.grouped, subspace, absorbed.sides, separation, absorbed.bridging, nowhere)
         separation = found or separation
     point, effects = _start(absorbed, separation.rest.grouped, subspace, start, near)
-    return _supremum_from(absorbed, subspace, separation, point, effects)
+    return _supremum_from(_AbsorbedPhase.on(absorbed, subspace, separation, point, effects), modification)
 
 
 def common_effect(problem: Problem, subspace: Subspace) -> float:
@@ -104,20 +110,43 @@ def _start(
     return point, starting_effects(grouped, likelihood, free, level, warm) - grouped.shift(point)
 
 
-def _supremum_from(
-    absorbed: AbsorbedProblem, subspace: Subspace, separation: Separation, point: Array, effects: Array
-) -> AbsorbedOptimum:
-    """The supremum that Newton's method reaches from this point and these effects, out to any limit."""
-    phase, current, visits = maximize(_AbsorbedPhase.on(absorbed, subspace, separation, point, effects))
+def _supremum_from(first: "_AbsorbedPhase", modification: Modification | None) -> AbsorbedOptimum:
+    """The supremum that Newton's method reaches from the start of this phase, out to any limit."""
+    phase, current, visits = maximize(first)
     grouped = phase.separation.rest.grouped
     if current is NO_ROWS:
-        nothing = Projection(System.unweighted(grouped.levels), np.zeros((0, len(effects))))
+        nothing = Projection(System.unweighted(grouped.levels), np.zeros((0, len(first.effects))))
         return phase.optimum(0.0, np.zeros((0, 0)), nothing, visits[:-1])
+    if modification is not None:
+        return _modified_from(phase.reached(current), modification, visits)
     complement = phase.run.refined()
     projection = Projection.of(grouped, phase.likelihood.subspace, complement)
     return phase.reached(current).optimum(
         current.sums.value + current.decrement / 2, complement.sums.information, projection, visits
     )
+
+
+def _modified_from(phase: "_AbsorbedPhase", modification: Modification, visits: tuple[Visit, ...]) -> AbsorbedOptimum:
+    """The maximum of the modified profile likelihood, from a phase that starts at that of the likelihood.
+
+    Rows at a limit of the mean stay there. The effects can hide all the overdispersion, so theta is freed again.
+    """
+    found = None
+    if phase.likelihood.limit:
+        freed = phase.off_dispersion_limit()
+        reached, diverges = freed.modified_maximum(modification)
+        if not diverges:
+            phase = freed
+            found = reached
+    if found is None:
+        found = phase.modified_maximum(modification)[0]
+    subspace = phase.likelihood.subspace
+    projection = Projection.of(phase.separation.rest.grouped, subspace, found.complement)
+    visits = (*visits, Visit(subspace, found.free, found.sums.value - found.penalty))
+    optimum = phase.moved_to(found.free, found.effects).optimum(
+        found.sums.value, found.sums.information, projection, visits
+    )
+    return replace(optimum, penalty=found.penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,9 +229,32 @@ class _AbsorbedPhase(Phase):
 
     def reached(self, current: Iterate) -> Self:
         """This phase, moved to the iterate."""
-        free, effects = self.run.split(current.free + current.step * current.converged)
+        return self.moved_to(*self.run.split(current.free + current.step * current.converged))
+
+    def moved_to(self, free: Array, effects: Array) -> Self:
+        """This phase at these coefficients, with effects that go with the shifted columns."""
         point = self.likelihood.subspace.point(free)
-        return replace(self, free=free, point=point, effects=effects - self.run.grouped.shift(point))
+        return replace(self, free=free, point=point, effects=effects - self.separation.rest.grouped.shift(point))
+
+    def modified_maximum(self, modification: Modification) -> tuple[Profiled, bool]:
+        """The result of `ModifiedRun.maximum` from this phase's start."""
+        grouped = self.separation.rest.grouped
+        effects = self.effects + grouped.shift(self.point)
+        run = ModifiedRun(modification, grouped, self.likelihood, self.absorbed.coefficients.scales, effects)
+        return run.maximum(self.free)
+
+    def off_dispersion_limit(self) -> Self:
+        """The phase with the same means and no limit of the dispersion, at about twice the Poisson's variance."""
+        rest = self.separation.rest
+        design = rest.subspace.design
+        obs = rest.grouped.rows.outcome()
+        wanted = self.point.copy()
+        wanted[design.spans[1]] = 0.0
+        if design.intercepts[1] is not None:
+            wanted[design.intercepts[1]] = np.log(obs.average(obs.y))
+        subspace = rest.subspace.moved_to(self.point)
+        point = subspace.point(subspace.coordinates(wanted))
+        return self.on(self.absorbed, self.unrestricted, self.separation, point, self.effects)
 
     def _separated(self, run: AbsorbedNewtonRun, current: Iterate) -> Self | None:
         """The next phase, with more rows separated; None if there are none.

@@ -69,3 +69,12 @@ FAINT_WEIGHT = 1e-7
 FAINT_SHARE = 1e-9
 # At convergence, a dispersion with less information than this may be at its limit.
 FADED_INFORMATION = 1e-8
+
+# --- The modified profile likelihood ---
+
+# The step of a forward difference in a predictor, whose error is about as large, and so is that of rounding.
+FOURTH_DERIVATIVE_STEP = 1e-7
+# The effects are at their best once a step is below this. It is still taken, which leaves its square.
+PROFILED_STEP = 1e-6
+# With less than this to gain, the estimates are within its square root of a standard error of the maximum.
+MODIFIED_GAIN = 1e-10

@@ -1,7 +1,138 @@
-"""The `incidental` correction."""
+"""The `incidental` correction: binomial and negbin estimates without the bias that absorbed effects give them."""
 
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from countfit.design.rows import blas_held
+from countfit.errors import DataError
+from countfit.families.outcome import fractional, product
+from countfit.latent.absorbed.fitted import Absorbed
+from countfit.latent.absorbed.fitter import AbsorbedFitter
+from countfit.latent.absorbed.modification import Modification, can_modify
+from countfit.latent.absorbed.notes import FEW_PER_LEVEL, observations_per_level
+from countfit.model.findings import examine
 from countfit.model.fitted import FittedModel
+from countfit.notes import Note
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+
+# A bias of this many standard errors lowers the coverage of a 95% interval by less than one point.
+NOTICEABLE_BIAS = 0.25
+# With this many left after the correction it covers under 90%. The fit is refused if that is also this share of the
+# coefficients: in very large data, a bias can be many errors and yet too small to matter.
+MOST_REMAINING_BIAS = 0.75
+MOST_REMAINING_SHARE = 0.05
 
 
+def absorbed_in(estimate: FittedModel) -> Absorbed | None:
+    """The fit's absorbed effects, if it has any."""
+    return cast(Absorbed, estimate.latent) if estimate.design.spec.absorbed else None
+
+
+@np.errstate(all="ignore")
 def incidental(estimate: FittedModel) -> FittedModel:
-    return estimate
+    """The fit at the maximum of the modified profile likelihood, if the bias of maximum likelihood matters."""
+    absorbed = absorbed_in(estimate)
+    if absorbed is None or not can_modify(estimate.family) or not absorbed.optimum.finite.rows.count:
+        return estimate
+    if not 0 < (scale := _variance_ratio(estimate, absorbed)) < np.inf:
+        return estimate
+    with blas_held(estimate.rows):
+        if not (_biases_theta(estimate, absorbed) or _biases_coefficients(estimate, absorbed, scale)):
+            return estimate
+        fitter = cast(AbsorbedFitter, estimate.trained.fitter)
+        solution, findings = examine(fitter.modified(absorbed.optimum, scale))
+    was_poisson = np.isinf(estimate.coefficients[estimate.constants]).any()
+    if was_poisson and len(solution.optimum.free) == len(estimate.free):
+        return estimate  # There is still no overdispersion, and Poisson estimates have no such bias.
+    # Maximum likelihood may have put theta on a boundary that the corrected one is off.
+    notes = tuple(note for note in estimate.notes if note.code != "boundary" or note in findings)
+    corrected = FittedModel.at(
+        solution, estimate.formula, estimate.options, estimate.requested, estimate.trained.data, estimate.nobs, notes
+    )
+    return replace(corrected, adjustments=(*estimate.adjustments, _note(estimate, corrected, absorbed, scale)))
+
+
+def _variance_ratio(estimate: FittedModel, absorbed: Absorbed) -> float:
+    """The responses' variance over the family's, to which the bias is proportional."""
+    if estimate.family.support != "trials":
+        return 1.0
+    obs = absorbed.optimum.finite.rows.outcome()
+    is_fractional = fractional(product(obs.y, obs.trials)).any()
+    if not is_fractional and (obs.precision is None or (obs.precision == 1).all()):
+        return 1.0  # The mean of a single trial fixes its variance.
+    if is_fractional or estimate.scale_is_estimated or estimate.options.is_robust:
+        return (estimate.pearson_chi2 or 0.0) / estimate.df_left if estimate.df_left > 0 else np.nan
+    return estimate.scale
+
+
+def _biases_theta(estimate: FittedModel, absorbed: Absorbed) -> bool:
+    """Whether the effects take up a share of the variance that matters, and is noticeable beside theta's error.
+
+    That share is the effects over the observations, and a variance has a relative error of sqrt(2 / observations).
+    """
+    if not estimate.family.extra:
+        return False
+    nobs = absorbed.varying_nobs(estimate)
+    share = absorbed.optimum.finite_rank / nobs
+    return bool(1 / FEW_PER_LEVEL < share < 1 and share > NOTICEABLE_BIAS * np.sqrt(2 / nobs))
+
+
+def _biases_coefficients(estimate: FittedModel, absorbed: Absorbed, scale: float) -> bool:
+    """Whether the first-order bias of some coefficient of the mean is noticeable."""
+    optimum = absorbed.optimum
+    if not len(optimum.free) or (factor := linear.cholesky(optimum.information)) is None:
+        return False
+    gradient = absorbed.modified_here(Modification.at(optimum, scale)).gradient
+    biases = _mean_coefficients(estimate) @ linear.solve(factor, gradient)
+    return bool((np.abs(biases) > NOTICEABLE_BIAS * _model_errors(estimate, scale)).any())
+
+
+def _mean_coefficients(estimate: FittedModel) -> Array:
+    """(q, F): the derivatives of the mean's finite coefficients in the free ones."""
+    design = estimate.design
+    chosen = np.eye(design.size)[design.spans[0]][np.isfinite(estimate.coefficients[design.spans[0]])]
+    return estimate.likelihood.subspace.to_free(design.from_user(chosen))
+
+
+def _model_errors(estimate: FittedModel, scale: float) -> Array:
+    """(q,): the standard errors of those coefficients from the information, whatever errors the fit reports."""
+    slopes = _mean_coefficients(estimate)
+    covariance = linear.generalized_inverse(estimate.optimum.information)
+    return np.asarray(np.sqrt(scale * np.einsum("qf,qf->q", slopes @ covariance, slopes)))
+
+
+def _note(plain: FittedModel, corrected: FittedModel, absorbed: Absorbed, scale: float) -> Note:
+    """The note on the correction, or an error where that isn't enough."""
+    each = observations_per_level(absorbed.optimum)
+    cause = f"With {each:,.{1 if each < FEW_PER_LEVEL else 0}f} observations per absorbed level"
+    biased = "theta and the coefficients are" if plain.family.extra else "the coefficients are"
+    sentences = [f"{cause}, maximum likelihood is biased, so {biased} those of the modified profile likelihood."]
+    if plain.family.support == "trials":
+        share, in_errors = _remaining_bias(plain, corrected, each, scale)
+        if in_errors > MOST_REMAINING_BIAS and share > MOST_REMAINING_SHARE:
+            raise DataError(
+                f"{cause}, the {plain.family.name} coefficients are biased by more than a correction can take out. "
+                "Use a random effect, as in (1 | g), with the levels' means of the predictors as further terms; or "
+                'family="gaussian" with cluster=, for differences in probability. correct=False gives the biased fit.'
+            )
+        if in_errors > MOST_REMAINING_BIAS:
+            sentences.append(f"A bias of about {100 * share:.1g}% may remain, which the intervals don't allow for.")
+    return Note("incidental", " ".join([*sentences, "correct=False gives the uncorrected ones."]))
+
+
+def _remaining_bias(plain: FittedModel, corrected: FittedModel, each: float, scale: float) -> tuple[float, float]:
+    """The rough size of the bias that is left: as a share of the coefficients, and at most in standard errors.
+
+    The correction takes out the first term of a series, and the next is about its square. That is 1 / each^2 for weak
+    predictors, and in simulations the square of the share that was taken out follows it for strong ones.
+    """
+    finite = np.isfinite(corrected.coefficients)
+    after = corrected.coefficients[finite]
+    before = plain.coefficients[finite]
+    errors = _model_errors(corrected, scale)
+    taken_out = np.linalg.norm((before - after) / errors) / np.linalg.norm(before / errors)
+    share = float(max(taken_out, scale / each) ** 2)
+    return share, share * float(np.abs(after / errors).max(initial=0.0))

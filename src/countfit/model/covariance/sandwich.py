@@ -26,10 +26,14 @@ UNDERSTATED_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Sandwich(Covariance):
-    """The heteroskedasticity-consistent estimator of this `kind`, "HC0" to "HC3" (MacKinnon and White 1985)."""
+    """The heteroskedasticity-consistent estimator of this `kind`, "HC0" to "HC3" (MacKinnon and White 1985).
+
+    HC1 counts this many `absorbed` effects among the coefficients.
+    """
 
     is_robust = True
     kind: str
+    absorbed: int = field(default=0, kw_only=True)
 
     @np.errstate(all="ignore")
     def matrix(self, fit: FitState) -> Array:
@@ -53,7 +57,7 @@ class Sandwich(Covariance):
         """HC1's factor: `count` over the observations less the coefficients."""
         if self.kind != "HC1":
             return 1.0
-        left = fit.nobs - fit.coefficient_count
+        left = fit.nobs - fit.coefficient_count - self.absorbed
         return count / left if left > 0 else np.nan
 
 
