@@ -18,6 +18,8 @@ def panel(rows=240, levels=(24, 4), seed=3):
 
 
 def both(formula, data, family="poisson", absorb=("g", "t"), **options):
+    """The two are the same model, so their textbook numbers are equal. Their corrections need not be."""
+    options = {"correct": False} | options
     dummies = formula.replace("~", "~ " + "".join(f"factor({name}) + " for name in absorb))
     return cf.fit(formula, data, family, absorb=absorb, **options), cf.fit(dummies, data, family, **options)
 

@@ -6,7 +6,7 @@ import countfit as cf
 from tests.model.absorbed.panels import assert_same, both, codes, panel
 from tests.reference import from_r, public_data
 
-ROADS = {"absorb": ["state", "year"], "cluster": "state"}
+ROADS = {"absorb": ["state", "year"], "cluster": "state", "correct": False}
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_columns_that_the_factors_span_are_aliased():
 
 def test_a_column_that_they_nearly_span_keeps_its_digits():
     data = panel().assign(v=lambda d: np.sin(d.g) + np.cos(d.t) + 1e-7 * d.w)
-    near, plain = (cf.fit(f"y ~ x + {name}", data, absorb=["g", "t"]) for name in "vw")
+    near, plain = (cf.fit(f"y ~ x + {name}", data, "poisson", absorb=["g", "t"]) for name in "vw")
     np.testing.assert_allclose(near.table().iloc[1, :2] * 1e-7, plain.table().iloc[1, :2], 1e-6)
     assert near.test("v", method="score").statistic == pytest.approx(plain.test("w", method="score").statistic)
 
@@ -122,7 +122,7 @@ def test_alpha_can_be_zero(dispersion):
     ],
 )
 def test_few_rows_per_level_are_noted_where_they_bias(response, family, levels, is_noted):
-    fit = cf.fit(f"{response} ~ w", panel(levels=(levels,)), family, absorb="g")
+    fit = cf.fit(f"{response} ~ w", panel(levels=(levels,)), family, absorb="g", correct=False)
     assert ("incidental" in codes(fit)) == is_noted
 
 
@@ -150,7 +150,7 @@ def test_a_model_too_large_is_refused():
         cf.fit("y ~ factor(f)", {"y": rows % 3, "f": rows % 2000, "g": rows // 2}, absorb="g")
 
 
-def test_rows_at_a_limit_count_in_the_scale_as_with_dummies():
+def test_uncorrected_rows_at_a_limit_count_in_the_scale_as_with_dummies():
     data = panel().assign(y=lambda d: d.y * (d.g >= 10))
     absorbed, dummies = both("y ~ w", data, "quasipoisson", ["g"])
     assert (absorbed.scale, absorbed.se["w"]) == pytest.approx((dummies.scale, dummies.se["w"]), rel=1e-5)
@@ -159,6 +159,6 @@ def test_rows_at_a_limit_count_in_the_scale_as_with_dummies():
 
 def test_all_zero_levels_dont_hide_overdispersion():
     data = panel().assign(y=lambda d: d.y * (d.g >= 16))
-    whole, rest = (cf.fit("y ~ w", rows, absorb="g") for rows in (data, data[data.g >= 16]))
+    whole, rest = (cf.fit("y ~ w", rows, "poisson", absorb="g") for rows in (data, data[data.g >= 16]))
     assert codes(whole) == ["separation", "overdispersion"]
     assert whole.notes[-1] == rest.notes[-1]

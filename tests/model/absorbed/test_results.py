@@ -81,7 +81,7 @@ def test_the_bootstrap_keeps_levels_whole():
 def test_beyond_a_dense_inverse_variances_are_solved_for_or_refused(monkeypatch):
     expected = fits("poisson")[1].predict()
     monkeypatch.setattr("countfit.latent.absorbed.fitted.DENSE_ON_REQUEST", 2)
-    fit = cf.fit("y ~ x + w + f", DATA, exposure="e", absorb=["g", "t"])
+    fit = cf.fit("y ~ x + w + f", DATA, "poisson", exposure="e", absorb=["g", "t"])
     np.testing.assert_allclose(fit.predict(DATA.head(6)), expected.head(6), 1e-5)
     with pytest.warns(cf.CountfitWarning, match="at most 100 rows"):
         every = fit.predict()
@@ -152,7 +152,7 @@ def test_the_command_line(tmp_path, capsys):
 
 
 def test_analyze_never_recommends_a_biased_fit():
-    analysis = cf.analyze("y ~ w", DATA, absorb="g", exposure="e")
+    analysis = cf.analyze("y ~ w", DATA, absorb="g", exposure="e", correct=False)
     assert "incidental" in codes(analysis.fits["negbin"])
     assert analysis.fits["negbin"].aic < analysis.fits["poisson"].aic
     assert analysis.best.family != "negbin"

@@ -102,6 +102,8 @@ class Absorbed(Latent):
 
     def df_left(self, fit: FitState) -> float:
         """The rows at a limit are left out. They add nothing to X2, so counting them would hide overdispersion."""
+        if self.solved is None:
+            return float(self.known.get("df_left", fit.df_resid))
         count = fit.rows.count
         finite = self.optimum.finite
         left = 0.0
@@ -139,7 +141,8 @@ class Absorbed(Latent):
         return absorbed_notes(fit, self.problem, self.optimum)
 
     def write(self, fit: FitState) -> dict[str, Any]:
-        return write_absorbed(fit.design, self.effects, {name: getattr(self, name) for name in FROM_ROWS})
+        known = {name: getattr(self, name) for name in FROM_ROWS}
+        return write_absorbed(fit.design, self.effects, known | {"df_left": fit.df_left})
 
     def absorbed_effects(self, fit: FitState) -> dict[str, pd.Series]:
         return by_factor(fit.design, self.reported)
@@ -226,7 +229,16 @@ class Absorbed(Latent):
         return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
 
     def row_variance(self, fit: FitState) -> RowVariance:
-        return partial(_row_variance, super().row_variance(fit), self.effects.factors, self.system, _effects_scale(fit))
+        return partial(
+            _row_variance, super().row_variance(fit), self.effects.factors, self.system, self._effects_scale(fit)
+        )
+
+    def _effects_scale(self, fit: FitState) -> float:
+        """What multiplies the effects' own variance. A sandwich can't estimate it, as their scores sum to zero."""
+        if not fit.is_robust or fit.scale_is_estimated:
+            return fit.scale
+        df = fit.df_left if fit.options.correct else fit.df_resid
+        return fit.pearson_chi2 / df if fit.pearson_chi2 is not None and df > 0 else np.nan
 
     @property
     def gradient_size(self) -> int:
@@ -239,7 +251,7 @@ class Absorbed(Latent):
         # The effects follow the coefficients, and have an error of their own besides.
         own = self.system.solve(np.ascontiguousarray(in_effects), [FOR_VARIANCES] * len(in_free))[1].diagonal()
         followed = super().variances(fit, in_free - in_effects @ self.slopes.T, in_effects)
-        return np.asarray(followed + _effects_scale(fit) * own)
+        return np.asarray(followed + self._effects_scale(fit) * own)
 
     # New rows
 
@@ -299,13 +311,6 @@ def _is_nested(inner: Array, outer: Array) -> bool:
     of_level = np.zeros(inner.max() + 1, dtype=outer.dtype)
     of_level[inner] = outer
     return bool((of_level[inner] == outer).all())
-
-
-def _effects_scale(fit: FitState) -> float:
-    """What multiplies the effects' own variance. A sandwich can't estimate it, as their scores sum to zero."""
-    if fit.is_robust and not fit.scale_is_estimated:
-        return fit.pearson_chi2 / fit.df_resid if fit.pearson_chi2 is not None and fit.df_resid > 0 else np.nan
-    return fit.scale
 
 
 def _row_variance(

@@ -23,13 +23,14 @@ FROM_ROWS = ("reported", "rank", "alias_effects", "non_estimable_shift", "slopes
 
 
 def write_absorbed(design: Design, effects: AbsorbedEffects, known: Mapping[str, Any]) -> dict[str, Any]:
-    """The section of the effects. `known` has the values that `FROM_ROWS` names."""
+    """The section of the effects. `known` has the values that `FROM_ROWS` names, and the fit's `df_left`."""
     separated = np.flatnonzero(effects.separated)
     return {
         "levels": {node.label: design.groups[node.key].levels for node in design.spec.absorbed},
         "effects": known["reported"],
         "rank": known["rank"].value,
         "rank_is_exact": known["rank"].is_exact,
+        "df_left": known["df_left"],
         "values": effects.values,
         "infinite": {"positions": separated, "ranks": effects.separated[separated]},
         "directions": effects.directions,
@@ -62,6 +63,8 @@ def read_absorbed(
         "slopes": entry["slopes"].array(len(plain.subspace), size),
         "system": _read_cells(entry["cells"], factors) if entry["cells"] else None,
     }
+    if entry["df_left"]:
+        known["df_left"] = entry["df_left"].number()
     return replace(plain, subspace=replace(plain.subspace, design=design), effects=effects), effects, known
 
 

@@ -134,5 +134,5 @@ def _remaining_bias(plain: FittedModel, corrected: FittedModel, each: float, sca
     before = plain.coefficients[finite]
     errors = _model_errors(corrected, scale)
     taken_out = np.linalg.norm((before - after) / errors) / np.linalg.norm(before / errors)
-    share = float(max(taken_out, scale / each) ** 2)
+    share = max(float(taken_out), scale / each) ** 2
     return share, share * float(np.abs(after / errors).max(initial=0.0))
