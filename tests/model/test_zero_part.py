@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import countfit as cf
+from countfit.design.layout import SparseLayout
 from countfit.design.streamed.rows import StreamedRows
+from countfit.model.saving.document import read_document, write_document
+from countfit.sklearn import CountRegressor
 
 FAMILY = "hurdle_poisson"
 
@@ -86,6 +90,8 @@ def test_only_the_count_part_does_without_the_exposure(written):
     assert_allclose(fit.predict(new, "link"), written.predict(DATA[:3], "link"), rtol=1e-6)
     with pytest.raises(cf.DataError, match="lack 't', the fit's exposure"):
         fit.predict(new, "zero")
+    with pytest.raises(cf.DataError, match="'t' is negative"):
+        fit.predict(new.assign(t=-1))
     with pytest.warns(UserWarning, match="no distribution without exposure"):
         assert fit.predict(new.assign(t=[0, 1, 2])).estimate.isna().tolist() == [True, False, False]
 
@@ -100,6 +106,20 @@ def test_files_and_pickles_keep_it(fit, way, tmp_path):
     for other in (cf.load(tmp_path / "m.json"), with_rows, pickle.loads(pickle.dumps(fit))):
         assert other.corrections == fit.corrections
         assert_allclose(other.predict(DATA[:4], exposure=2), fit.predict(DATA[:4], exposure=2))
+
+
+def test_a_file_from_before_the_corrections_is_refitted_without_them(tmp_path):
+    data = DATA.assign(g=np.tile(list("abcd"), 100))
+    data = data.assign(y=data.y * (data.g != "a"))
+    fit = cf.fit("y ~ x + g", data, FAMILY, exposure="t", correct=False)
+    fit.save(tmp_path / "m.json")
+    sections = read_document(tmp_path / "m.json").value
+    del sections["options"]["correct"], sections["types"]
+    write_document(tmp_path / "old.json", {**sections, "version": 1})
+    loaded = cf.load(tmp_path / "old.json", data=data)
+    for other in (loaded, loaded.update()):
+        assert not other.corrections
+        pd.testing.assert_series_equal(other.coef, fit.coef)
 
 
 def test_updates_follow_the_new_model():
@@ -151,13 +171,19 @@ def test_a_streamed_fit_has_it(written, monkeypatch):
 
 
 def test_the_regressor_has_it(written):
-    from countfit.sklearn import CountRegressor
-
     X = DATA[["x", "z"]].to_numpy()
     model = pickle.loads(pickle.dumps(CountRegressor(FAMILY).fit(X, DATA.y, exposure=DATA.t)))
     assert_allclose(model.predict(X, exposure=DATA.t), written.fitted, rtol=1e-6)
     textbook = CountRegressor(FAMILY, correct=False).fit(X, DATA.y, exposure=DATA.t)
     assert "zero:log(exposure)" not in textbook.fit_.coef
+
+
+def test_it_stands_beside_a_sparse_matrix(written, monkeypatch):
+    monkeypatch.setattr("countfit.model.arrays.DENSIFIED_CELLS", 0)
+    X = sparse.csr_array(DATA[["x", "z"]].to_numpy())
+    fit = CountRegressor(FAMILY).fit(X, DATA.y, exposure=DATA.t).fit_
+    assert isinstance(fit._estimate.design.layouts[-1], SparseLayout)
+    assert_allclose(fit.table(), written.table(), rtol=1e-6)
 
 
 def test_an_offset_too_large_for_exp_is_still_noted():

@@ -101,16 +101,21 @@ class SparseLayout(Layout):
     """A user's sparse matrix, whose entries go to the kernels as those of factors do."""
 
     def __init__(self, terms: Sequence[Term], pieces: Sequence[Piece]) -> None:
+        """Place any intercept and exposure term first, as dense columns, and the matrix after them."""
         super().__init__(terms, pieces, use_codes=False)
-        (self.variable,) = pieces[-1].variables
-        self.dense_size = int(self.has_intercept)
-        self.coded_size = pieces[-1].size
+        (sparse,) = [piece for piece in pieces if any(variable.entries is not None for variable in piece.variables)]
+        (self.variable,) = sparse.variables
+        self._others = Layout((), [piece for piece in pieces if piece is not sparse], use_codes=False)
+        self.dense_size = self._others.size
+        self.coded_size = sparse.size
+        is_sparse = np.repeat([piece is sparse for piece in pieces], [piece.size for piece in pieces])
+        self.slots[np.argsort(is_sparse, kind="stable")] = np.arange(self.size)
         self.entries = 2 * (self.variable.entries or 0)
         self.centrable = np.zeros(self.size, dtype=bool)
 
     def build(self, values: Mapping[str, Any], rows: int, centres: Sequence[float] | None = None) -> Matrix:
         slots, numbers = values[self.variable.key].padded()
-        return Matrix(np.ones((self.dense_size, rows)), Coded(slots, numbers, self.coded_size))
+        return Matrix(self._others.build(values, rows).dense, Coded(slots, numbers, self.coded_size))
 
 
 class _CodedPiece:

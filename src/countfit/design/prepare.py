@@ -112,6 +112,9 @@ def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
     """The complete rows of new data. `spec` is the design's own, or one from its `for_prediction`."""
     check_types(design, spec, table)
     frame = evaluate_frame(spec, table, design.states)
+    # First, since a negative exposure also leaves its logarithm in a zero part undefined.
+    if exposure := spec.inputs.get("exposure"):
+        check_exposure(frame, exposure)
     check_defined(frame)
     refuse_missing_codes(frame)
     for key, node in spec.variables.items():
@@ -120,7 +123,5 @@ def new_rows(design: Design, spec: Spec, table: Table) -> MemoryRows:
             frame.numbers(node)
     for node in (*spec.inputs.values(), *spec.offset_nodes):
         frame.numbers(node)
-    if exposure := spec.inputs.get("exposure"):
-        check_exposure(frame, exposure)
     warn_beyond_splines(frame)
     return MemoryRows(design, frame, frame.used())

@@ -22,11 +22,14 @@ DENSIFIED_CELLS = 500_000
 
 @dataclass(frozen=True)
 class Arrays:
+    """The formula and the table that stand for a matrix and a response."""
+
     formula: str
     table: Table
 
 
 def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
+    """The formula and the table for a design matrix and a response, which may be two columns for a binomial."""
     table = matrix_table(matrix, index=y.index if isinstance(y, pd.Series | pd.DataFrame) else None)
     names = table.names
     columns = [y]
@@ -43,7 +46,7 @@ def as_arrays(matrix: Any, y: Any, intercept: bool = False) -> Arrays:
 
 
 def as_new_data(estimate: FittedModel, data: Any) -> Any:
-    """A matrix for prediction, in the form that the fit had; other data as they are."""
+    """New data for prediction: a matrix as a table in the form that the fit had, and other data as they are."""
     if not (
         hasattr(data, "tocsr") or isinstance(data, list) or (isinstance(data, np.ndarray) and not data.dtype.names)
     ):
@@ -59,7 +62,10 @@ def as_new_data(estimate: FittedModel, data: Any) -> Any:
 
 
 def matrix_table(matrix: Any, sparse: bool | None = None, index: pd.Index | None = None) -> Table:
-    """Columns x0, x1, ... and rows `index`, or as a DataFrame names them. `sparse` forces the form."""
+    """A matrix as a table with the columns x0, x1, ... and the rows `index`, or with a DataFrame's own names.
+
+    `sparse` forces the form, which otherwise follows the matrix and its size.
+    """
     if isinstance(matrix, pd.DataFrame):
         return as_table(matrix)
     is_sparse = hasattr(matrix, "tocsr")

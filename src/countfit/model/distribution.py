@@ -22,6 +22,7 @@ MOST_COUNTS = 100_000
 
 
 def require_distribution(estimate: FittedModel, what: str) -> None:
+    """Refuse a quasi family, which has no distribution. `what` names the result that needs one."""
     if estimate.family.quasi:
         raise OptionError(
             f"The {estimate.family.name} family gives only a mean and a variance, and {what} needs a distribution. "
@@ -30,7 +31,7 @@ def require_distribution(estimate: FittedModel, what: str) -> None:
 
 
 def require_spread(estimate: FittedModel, what: str) -> None:
-    """For results that show how far new responses spread, which a multiplied variance would contradict."""
+    """Refuse a result that shows how far new responses spread, where `scale=` or a quasi family would contradict it."""
     require_distribution(estimate, what)
     if estimate.has_scale and not estimate.family.free_scale:
         raise OptionError(
@@ -46,22 +47,26 @@ def probabilities(
     given: Mapping[str, Any],
     tabulate: Callable[[Block, Eta, int], Array] | None = None,
 ) -> pd.DataFrame:
-    """`tabulate` gives a block's first so many probabilities, where those aren't simply the family's."""
+    """The probability of each count or level, for each row.
+
+    `tabulate` gives a block's first so many probabilities, where those aren't simply the family's.
+    """
 
     def of_family(block: Block, eta: Eta, size: int) -> Array:
         return np.array(list(islice(estimate.family.probabilities(block.outcome, eta), size)))
 
     values = _values(estimate, up_to, "probabilities()")
 
-    def of_scene(view: PredictionData) -> pd.DataFrame:
-        _check_size(view.rows.count, len(values), "a smaller up_to")
-        table = view.collect(lambda block, eta: flushed((tabulate or of_family)(block, eta, len(values))))
-        return pd.DataFrame(table.T, view.index, values, copy=False)
+    def of_rows(part: PredictionData) -> pd.DataFrame:
+        _check_size(part.rows.count, len(values), "a smaller up_to")
+        table = part.collect(lambda block, eta: flushed((tabulate or of_family)(block, eta, len(values))))
+        return pd.DataFrame(table.T, part.index, values, copy=False)
 
-    return for_each_row(estimate, of_scene, data, given, response=estimate.design.spec.has_trials)
+    return for_each_row(estimate, of_rows, data, given, response=estimate.design.spec.has_trials)
 
 
 def marginal(estimate: FittedModel, up_to: int | None = None) -> pd.DataFrame:
+    """The observed and the expected number of rows with each count or level."""
     family = estimate.family
     values = _values(estimate, up_to, "marginal()")
     size = len(values)
@@ -80,7 +85,7 @@ def marginal(estimate: FittedModel, up_to: int | None = None) -> pd.DataFrame:
 
 
 def simulate(estimate: FittedModel, n: int, seed: int | None) -> pd.DataFrame:
-    """A column for each of n draws. A row with a frequency is drawn that many times."""
+    """Responses drawn from the fit, in a column for each of n draws. A row is drawn as often as its frequency."""
     require_spread(estimate, "simulate()")
     family = estimate.family
     n = require_whole("n", n, 1)
@@ -121,6 +126,7 @@ def _values(estimate: FittedModel, up_to: int | None, what: str) -> pd.Index:
 
 
 def _check_size(rows: float, columns: int, remedy: str) -> None:
+    """Refuse a table with too many cells."""
     if rows * columns > MOST_CELLS:
         raise OptionError(
             f"That would be a table of {rows:,} x {columns:,} numbers; the limit is {MOST_CELLS:,}. Give {remedy}."

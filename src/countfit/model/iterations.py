@@ -44,7 +44,7 @@ def start_given(problem: Problem, start: Any) -> Array:
 
 
 def trace(estimate: FittedModel) -> pd.DataFrame:
-    """A row for each iteration: the coefficients, the log-likelihood and deviance, and the step taken from there.
+    """A table with a row for each iteration: the coefficients, log-likelihood and deviance, and the step from there.
 
     The solver sums the log-likelihood without its constants, so each value is the fit's own less what was left to gain.
     """

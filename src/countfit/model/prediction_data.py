@@ -161,7 +161,10 @@ def for_each_row(
     given: Mapping[str, Any] | None = None,
     **needs: bool,
 ) -> Any:
-    """A pandas object by row, from `function`. Large data go piece by piece, and Dask's stay on its workers."""
+    """The pandas object that `function` gives for the fit's rows, or for new data.
+
+    Large data go piece by piece, and Dask's stay on its workers.
+    """
     given = {name: value for name, value in (given or {}).items() if value is not None}
     if data is None and not given and isinstance(rows := estimate.rows, StreamedRows):
         return rows.tabulate(lambda part: function(PredictionData(estimate, part, is_new=False)))

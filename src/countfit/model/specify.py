@@ -1,4 +1,4 @@
-"""From a formula and options to the expressions that a model reads."""
+"""The translation of a formula and options into the expressions that a model reads."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -31,7 +31,10 @@ def wanted_names(formula: str, options: Options) -> list[str]:
 
 
 def with_inputs(table: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Node]]:
-    """Each input as an expression. One that was given as values becomes a column named like its argument."""
+    """The table, and each input as an expression on it.
+
+    An input that was given as values becomes a column named like its argument.
+    """
     inputs = {}
     for name, value in given.items():
         if isinstance(value, str) and name in CLUSTERS:
@@ -45,11 +48,12 @@ def with_inputs(table: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Nod
 
 
 def argument_column(name: str) -> str:
+    """The name of the column that holds an argument which was given as values."""
     return f"{name}="
 
 
 def by_column(options: Options) -> Options:
-    """With each input that was given as values named by the column that `with_inputs` makes of it."""
+    """The options with each input that was given as values named by the column that `with_inputs` makes of it."""
     named: dict[str, Any] = {
         name: value if isinstance(value, str) else argument_column(name)
         for name, value in options.by_row.items()
@@ -61,7 +65,10 @@ def by_column(options: Options) -> Options:
 
 
 def specify(formula: str, options: Options, family: Family, columns: Iterable[str], inputs: dict[str, Node]) -> Spec:
-    """`columns` are those of the data. A dot leaves out the ones that options name, and those that group the rows."""
+    """The expressions that the model reads from data with these `columns`.
+
+    A dot in the formula leaves out the columns that options name, and those that group the rows.
+    """
     columns = list(columns)
     absorbed = {node.key: node for node in (_grouping_node(text, columns) for text in options.absorbed)}
     grouping = Spec(None, {"mean": expand(formula, columns).mean}).random_groups if "|" in formula else ()
@@ -103,12 +110,12 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
 
 @lru_cache(maxsize=128)
 def _spec(response: Node, sides: Any, inputs: Any, *labelling: Any) -> Spec:
-    """The same object for the same model, so that what is derived from it is kept."""
+    """The spec with these parts. It is the same object for the same model, so that what is derived from it is kept."""
     return Spec(response, dict(sides), dict(inputs), *labelling)
 
 
 def _grouping_node(text: str, columns: list[str]) -> Node:
-    """A column, an expression, or "a:b" for the combinations of two."""
+    """The expression that groups the rows: a column, a call, or "a:b" for the combinations of two."""
     parts = [part.strip() for part in text.split(":")]
     if text not in columns and len(parts) > 1 and set(parts) <= set(columns):
         return parse(f"interaction({', '.join(map(quoted, parts))})")
@@ -116,6 +123,7 @@ def _grouping_node(text: str, columns: list[str]) -> Node:
 
 
 def _one_sided(text: str, columns: list[str]) -> Side:
+    """The terms of the one-sided formula in `dispersion=`."""
     parsed = expand(text, columns) if "~" in text else None
     if parsed is None or parsed.response is not None or parsed.zero is not None:
         raise FormulaError(f'dispersion must be a one-sided formula such as "~ site", not {text[:60]!r}.')

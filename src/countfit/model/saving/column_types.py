@@ -11,7 +11,10 @@ from countfit.entries import Entry
 
 
 def write_types(design: Design) -> dict[str, Any]:
-    """Without those of columns that only cluster the errors, whose labels might identify rows."""
+    """The section of a model file with each column's type.
+
+    It leaves out columns that only cluster the errors, whose labels might identify rows.
+    """
     spec = design.spec
     for_new_data = spec.for_prediction(spec.inputs, spec.random_groups)
     names = {*for_new_data.columns, *(spec.response.names if spec.response else ())}
@@ -23,13 +26,14 @@ def write_types(design: Design) -> dict[str, Any]:
 
 
 def read_types(root: Entry) -> dict[str, ColumnType]:
-    """Format 1 has none."""
+    """Each column's type in a model file. Format 1 has none, so there they are unrecorded."""
     if not root["types"]:
         return dict.fromkeys(root["columns"].texts(), UNRECORDED)
     return {name: _read_type(entry) for name, entry in root["types"].fields().items()}
 
 
 def _read_type(entry: Entry) -> ColumnType:
+    """One column's type, read from its entry and checked."""
     precision, zone, period = (entry[name].text() if entry[name] else None for name in ("precision", "zone", "period"))
     if entry["kind"].text() not in KINDS or precision not in (None, *PRECISIONS):
         raise entry.damaged("is no known type")
@@ -44,6 +48,7 @@ def _read_type(entry: Entry) -> ColumnType:
 
 
 def _read_label(entry: Entry) -> tuple[Any, str]:
+    """A code of a labelled column, with its label."""
     pair = entry.levels()
     if len(pair) != 2 or not isinstance(pair[1], str):
         raise entry.damaged("must be a code and its label")

@@ -24,7 +24,7 @@ MOST_CONTAINERS = 1_000_000
 
 
 def plain(value: Any) -> Any:
-    """As strict JSON can hold it. Non-finite numbers are the strings "inf", "-inf" and "nan"."""
+    """The value as strict JSON can hold it. Non-finite numbers are the strings "inf", "-inf" and "nan"."""
     if isinstance(value, np.ndarray | np.generic):
         finite = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
         return value.tolist() if finite else plain(value.tolist())
@@ -38,6 +38,7 @@ def plain(value: Any) -> Any:
 
 
 def write_document(path: str | os.PathLike[str], sections: Mapping[str, Any]) -> None:
+    """Write a model file with these sections, its version and its checksum."""
     content = plain({"format": FORMAT, "version": VERSION, "written_by": __version__, **sections})
     text = _laid_out(content | {"checksum": checksum(content)}) + "\n"
     if len(text) > MOST_BYTES:
@@ -47,7 +48,7 @@ def write_document(path: str | os.PathLike[str], sections: Mapping[str, Any]) ->
 
 
 def checksum(content: Mapping[str, Any]) -> str:
-    """Of the values, whatever their spacing and the order of their names."""
+    """The SHA-256 of the values, whatever their spacing and the order of their names."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
@@ -83,7 +84,7 @@ def read_document(path: Any) -> "Entry":
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
-    """One field, or one row of a table, to a line."""
+    """The value as JSON text with one field, or one row of a table, to a line."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
         lines = [f"{inner}{json.dumps(name)}: {_laid_out(item, inner)}" for name, item in value.items()]

@@ -12,10 +12,12 @@ from countfit.model.fitted import FittedModel
 from countfit.model.options import NAMES, Options
 
 GIVEN_AS_VALUES = {"given_as": "values"}
+# A family of the user's is the saved one if its log-likelihoods agree to this relative error, on any machine.
+SAME_LIKELIHOOD = 1e-8
 
 
 class Unsaved:
-    """Stands for an option that was given as a value for each row."""
+    """A placeholder for an option that was given as a value for each row, which a model file doesn't hold."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -25,6 +27,7 @@ class Unsaved:
 
 
 def write_settings(estimate: FittedModel) -> dict[str, Any]:
+    """The sections of a model file that hold the family and the options."""
     family = estimate.family
     options = estimate.options
     described: dict[str, Any] = {"name": family.name, "link": family.link.name}
@@ -37,7 +40,10 @@ def write_settings(estimate: FittedModel) -> dict[str, Any]:
 
 
 def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Options, Family]:
-    """`own` is the user's family. The one returned doesn't yet know the response's levels."""
+    """The options and the family in a model file. `own` is the user's family, if the fit had one.
+
+    The family that is returned doesn't yet know the response's levels.
+    """
     described = root["family"]
     name = described["name"].text()
     if described["own"] and not (isinstance(own, Family) or (isinstance(own, type) and issubclass(own, Family))):
@@ -59,11 +65,12 @@ def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Optio
 
 
 def check_own_family(root: Entry, family: Family) -> None:
+    """Refuse a user's family that isn't the one that the model was fitted with."""
     if not (own := root["family"]["own"]):
         return
     name = root["family"]["name"].text()
     same = family.name == name and list(family.extra) == own["parameters"].texts()
-    if not (same and np.allclose(_probe(family), own["probe"].array(2, finite=False), 1e-8, equal_nan=True)):
+    if not (same and np.allclose(_probe(family), own["probe"].array(2, finite=False), SAME_LIKELIHOOD, equal_nan=True)):
         raise OptionError(
             f"The family passed to cf.load is not the one that {root.file} was fitted with ({name[:60]!r}): its "
             "name, parameters or likelihood differ. Pass the same family, with the same settings."
@@ -71,13 +78,17 @@ def check_own_family(root: Entry, family: Family) -> None:
 
 
 def _kept(value: Any, rows: int) -> Any:
-    """A list that is shorter than the rows is one of columns, such as two clusterings."""
+    """An option's value as a file holds it, which is only a marker for values by row.
+
+    A list that is shorter than the rows is one of columns, such as two clusterings.
+    """
     if isinstance(value, list | tuple) and len(value) < rows:
         return [_kept(item, 0) for item in value]
     return value if isinstance(value, str | Real) else GIVEN_AS_VALUES
 
 
 def _option(name: str, entry: Entry) -> Any:
+    """An option's value, read from its entry."""
     if entry.value == GIVEN_AS_VALUES:
         return Unsaved(name)
     if isinstance(entry.value, list):

@@ -15,7 +15,7 @@ from countfit.solver.subspace import Subspace
 
 
 def write_solution(estimate: FittedModel) -> dict[str, Any]:
-    """An ordinary maximum needs only its values and their covariance."""
+    """The section of a model file for the maximum. An ordinary one needs only its values and their covariance."""
     likelihood = estimate.likelihood
     subspace = estimate.likelihood.subspace
     solution: dict[str, Any] = {"values": estimate.free, "covariance": write_symmetric(estimate.covariance)}
@@ -52,6 +52,7 @@ def read_solution(entry: Entry, design: Design, family: Family) -> tuple[Likelih
 
 
 def _write_limit(limit: RecessionCone) -> dict[str, Any]:
+    """The entry for a recession cone."""
     return {
         "directions": limit.directions,
         "flat": limit.null_directions,
@@ -61,6 +62,7 @@ def _write_limit(limit: RecessionCone) -> dict[str, Any]:
 
 
 def _read_limit(entry: Entry, size: int) -> RecessionCone:
+    """The recession cone in an entry; the empty one if there is no entry."""
     if not entry:
         return RecessionCone.none(size)
     directions, flat = (entry[name].array(None, size) for name in ("directions", "flat"))

@@ -28,6 +28,7 @@ from countfit.model.specify import specify, with_inputs
 
 
 def write_variables(estimate: FittedModel) -> dict[str, Any]:
+    """The sections of a model file that describe the data's columns and the design's variables."""
     design = estimate.design
     spec = estimate.design.spec
     texts = [estimate.formula, estimate.options.dispersion or "1"]
@@ -56,7 +57,7 @@ def write_variables(estimate: FittedModel) -> dict[str, Any]:
 
 
 def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, Family]:
-    """The design, and the family for the response's levels."""
+    """The design in a model file, and the family for the response's levels."""
     no_rows = Table(root["columns"].texts(), 0, lambda name: np.zeros(0))
     given = {name: np.zeros(0) if isinstance(value, Unsaved) else value for name, value in options.by_row.items()}
     _, inputs = with_inputs(no_rows, given)
@@ -105,7 +106,10 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
 
 
 def with_saved_levels(data: Table | LargeData, design: Design) -> Table | LargeData:
-    """In memory, columns take their saved types. One that is a factor is declared so, with the model's order."""
+    """The data with each column in its saved type, and each factor declared in the model's order of levels.
+
+    Large data are returned as they are.
+    """
     if not isinstance(data, Table):
         return data
     spec = design.spec
@@ -126,7 +130,7 @@ def with_saved_levels(data: Table | LargeData, design: Design) -> Table | LargeD
 
 
 def _in_order(factor: Factor, levels: tuple[Any, ...]) -> Factor:
-    """Its other levels keep their places."""
+    """The factor with these levels in this order. Its other levels keep their places."""
     shared = set(levels).intersection(factor.levels)
     queue = (level for level in levels if level in shared)
     places = {next(queue) if level in shared else level: j for j, level in enumerate(factor.levels)}
@@ -134,17 +138,20 @@ def _in_order(factor: Factor, levels: tuple[Any, ...]) -> Factor:
 
 
 def _transforms(spec: Spec) -> Iterator[Node]:
+    """The calls in the model that learn from the rows, such as `poly(x, 2)`."""
     return (node for whole in spec.nodes for node in whole.walk() if node.function in LEARNED)
 
 
 def _state(function: str, entry: Entry) -> State:
+    """What one such call had learned, read from its entry and checked."""
+
     def few(name: str, length: int | None = None) -> list[float]:
         if len(values := entry[name].array(length)) > MOST_COLUMNS + 1:
             raise entry[name].damaged("are too many")
         return list(values.tolist())
 
     if function in ("bs", "ns"):
-        (low, high) = few("boundary", 2)
+        low, high = few("boundary", 2)
         knots = few("knots")
         if not low < high or [low, *knots, high] != sorted([low, *knots, high]):
             raise entry.damaged("has its knots out of order")
@@ -155,6 +162,7 @@ def _state(function: str, entry: Entry) -> State:
     if function == "poly" and entry["degree"]:
         return {"degree": entry["degree"].whole(1, MOST_COLUMNS)}
     if function == "poly":
-        return {"centers": (centers := few("centers")), "norms": few("norms", len(centers) + 1)}
+        centers = few("centers")
+        return {"centers": centers, "norms": few("norms", len(centers) + 1)}
     names = ("center", "scale") if function in ("scale", "center") else ("value",)
     return {name: float(entry[name].array()) for name in names}
