@@ -70,7 +70,7 @@ def load(
     --------
     >>> import countfit as cf
     >>> crabs = cf.datasets.load("crabs")
-    >>> cf.fit("satellites ~ width", crabs).save("crabs.json")
+    >>> cf.fit("satellites ~ width", crabs, "poisson").save("crabs.json")
     >>> cf.load("crabs.json").predict({"width": [26]}).round(2)
        estimate  std_error  conf_low  conf_high
     0      2.61       0.13      2.37       2.88
