@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, NoReturn, TypeAlias
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from countfit.notes import Note
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import statistics
 from countfit.solver.constrained import score_sums
+from countfit.solver.cox_reid import JointLikelihood, RowLikelihood
 from countfit.solver.leverage import Leverage, variance_by_row
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
@@ -28,6 +29,31 @@ from countfit.solver.subspace import Subspace
 # The delta-method variance of a per-row quantity, from its slope in each predictor. The last argument is its slope
 # in `Latent.unseen_variance`, if it has one.
 RowVariance: TypeAlias = Callable[[Block, Mapping[int, PerRow], Array | None], Array]
+
+
+class VarianceSample(NamedTuple):
+    """The rows or groups that a variance is estimated from: their number, and what those `units` are called.
+
+    The `coefficients` take a degree of freedom each, and the variance's `parameters` share the rest.
+    """
+
+    size: float
+    coefficients: int
+    units: str
+    parameters: int = 1
+
+    @property
+    def left(self) -> float:
+        return self.size - self.coefficients
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the coefficients leave nothing to estimate the variance from."""
+        return self.left < 1
+
+    @property
+    def df(self) -> float:
+        return max(self.left / self.parameters, 1.0)
 
 
 class Latent:
@@ -106,6 +132,14 @@ class Latent:
     def information_without(self, key: str, cluster: int) -> Array | None:
         """The expected information without one cluster, if the effects make it more than a sum over the other rows."""
         return None
+
+    def joint_likelihood(self, fit: FitState, likelihood: Likelihood, free: Array) -> JointLikelihood:
+        """This likelihood of the fit's rows with any variance parameters added, to be started from `free`."""
+        return RowLikelihood(fit.rows, likelihood, free, fit.problem.scales.scaling(likelihood))
+
+    def variance_samples(self, fit: FitState) -> list[VarianceSample]:
+        """The groups that each variance of random effects is estimated from."""
+        return []
 
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
         """At a fit under a hypothesis, the gradient and information in all the directions of `problem.subspace`."""

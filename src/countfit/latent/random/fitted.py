@@ -17,7 +17,7 @@ from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families.outcome import product
 from countfit.families.residuals import flushed
-from countfit.latent.base import Latent, RowVariance
+from countfit.latent.base import Latent, RowVariance, VarianceSample
 from countfit.latent.random.components import components, level_effects
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import GivenEffects, RandomEffects
@@ -26,6 +26,7 @@ from countfit.latent.random.leverage import MixedLeverage
 from countfit.latent.random.newton_run import MixedOptimum
 from countfit.latent.random.notes import random_notes, switch_note
 from countfit.latent.random.problem import RESCUE_POINTS, MixedProblem
+from countfit.latent.random.reml import MixedLikelihood, variance_samples
 from countfit.latent.random.row_variance import MixedRowVariance, unseen_variance
 from countfit.latent.random.saving import write_random
 from countfit.latent.random.scores import MarginalScores
@@ -35,6 +36,7 @@ from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array
 from countfit.solver.constrained import freed
+from countfit.solver.cox_reid import JointLikelihood
 from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
@@ -113,6 +115,13 @@ class Random(Latent):
 
     def information_columns(self, fit: FitState) -> tuple[Likelihood, Subspace]:
         return fit.likelihood, fit.leverage.likelihood.subspace
+
+    def joint_likelihood(self, fit: FitState, likelihood: Likelihood, free: Array) -> JointLikelihood:
+        return MixedLikelihood(self.problem, self.optimum, likelihood, free)
+
+    @np.errstate(all="ignore")
+    def variance_samples(self, fit: FitState) -> list[VarianceSample]:
+        return variance_samples(self.problem.grouped, fit.likelihood.subspace)
 
     @np.errstate(all="ignore")
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:

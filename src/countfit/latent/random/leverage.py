@@ -8,12 +8,10 @@ import numpy as np
 
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
-from countfit.design.sums import sum_jet
-from countfit.families.outcome import product
 from countfit.latent.random.effects import RandomEffects
-from countfit.latent.random.laplace import along
 from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.structure import Structure
+from countfit.latent.random.working_model import WorkingModel
 from countfit.latent.random.z_matrix import ZMatrix
 from countfit.numerics import linear
 from countfit.numerics.types import Array
@@ -33,27 +31,11 @@ class MixedLeverage(Leverage):
     def of(cls, grouped: GroupedBlock, likelihood: Likelihood, free: Array, effects: RandomEffects) -> "MixedLeverage":
         """The leverage at these estimates, along columns in which the modes follow the coefficients."""
         block = grouped.block
-        z_matrix = grouped.z_matrix
-        subspace = likelihood.subspace
-        root = effects.root
-        ones = product(np.ones(len(block)), block.outcome.multiplier)
         expected = expected_curvatures(likelihood, block, likelihood.predictors(block, free))
-        jet = {key: value * ones for key, value in expected.items()}
-        matrices = subspace.extend(block)
-        effects = replace(effects, curvature=z_matrix.sandwich(root.T, z_matrix.gram(-jet[0, 0])))
-        mixed_derivatives = np.zeros((len(free), len(effects.modes)))
-        solved = np.zeros_like(mixed_derivatives)
-        motion = np.zeros_like(mixed_derivatives)
-        for a, unit in enumerate(np.eye(len(free))):
-            placed = subspace.to_slots(unit, from_origin=False)
-            moves = {k: matrix.times(own) for k, (matrix, own) in enumerate(zip(matrices, placed, strict=True))}
-            mixed_derivatives[a] = effects.structure.apply(root.T, z_matrix.transposed_times(along(jet, 0, moves)))
-            solved[a] = effects.factor.solve(mixed_derivatives[a])
-            motion[a] = effects.structure.apply(root, solved[a])
-        by_slot = sum_jet(jet, matrices, subspace.slot_spans, None, 2)[2]
-        assert by_slot is not None
-        inverse = linear.generalized_inverse(-subspace.gather(by_slot) - mixed_derivatives @ solved.T)
-        followed = ProfiledColumns.of(subspace, partial(_motion, effects.structure, motion))
+        model = WorkingModel(grouped, likelihood.subspace, expected, effects.root)
+        effects = replace(effects, curvature=model.curvature)
+        inverse = linear.generalized_inverse(model.information)
+        followed = ProfiledColumns.of(likelihood.subspace, partial(_motion, effects.structure, model.motion))
         return cls(replace(likelihood, subspace=followed), inverse, followed.spread(inverse), effects)
 
     def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:

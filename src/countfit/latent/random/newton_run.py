@@ -182,11 +182,7 @@ class _MarginalPhase(Phase):
     def __post_init__(self) -> None:
         run = self.run
         likelihood = self.start.likelihood
-        fixed = run.scales.scaling(likelihood)
-        random = np.full(len(run.covariance_factors), FACTOR_SENSITIVITY)
-        self.scaling = StepScaling(
-            np.concatenate([fixed.sensitivity, random]), np.concatenate([fixed.cap_units, random]), fixed.loglik_scale
-        )
+        self.scaling = joint_scaling(run.scales, likelihood, run.covariance_factors)
         self.marginal = MarginalLikelihood(
             run.grouped, likelihood, run.covariance_factors, self.points, self.scaling.sensitivity, self.start.u
         )
@@ -270,6 +266,15 @@ class _MarginalPhase(Phase):
         if best and self.start.likelihood.family.multimodal and widest(best.mode.factor, structure) > limit:
             return FlatPeak(best.mode)
         return None
+
+
+def joint_scaling(scales: Scales, likelihood: Likelihood, covariance_factors: CovarianceFactors) -> StepScaling:
+    """The scaling of steps in the free coefficients and the covariance factor's coordinates."""
+    fixed = scales.scaling(likelihood)
+    random = np.full(len(covariance_factors), FACTOR_SENSITIVITY)
+    return StepScaling(
+        np.concatenate([fixed.sensitivity, random]), np.concatenate([fixed.cap_units, random]), fixed.loglik_scale
+    )
 
 
 def _position(marginal: MarginalLikelihood, x: Array) -> Position:

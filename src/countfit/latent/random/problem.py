@@ -57,7 +57,7 @@ class MixedProblem:
         several = explore and self.fixed.family.multimodal
         found: list[MixedOptimum] = []
         if start is not None:
-            given = self._with_effects(likelihood, start) if near is None else self._warm(likelihood, start, near)
+            given = self._with_effects(likelihood, start) if near is None else self.warm_start(likelihood, start, near)
             with suppress(ConvergenceError):
                 found.append(self._from(run, given))
         failure = None
@@ -98,7 +98,7 @@ class MixedProblem:
                 position = run.near_maximum(position)
         return run.optimum(position, self.points)
 
-    def _warm(self, likelihood: Likelihood, free: Array, near: RandomEffects) -> Position:
+    def warm_start(self, likelihood: Likelihood, free: Array, near: RandomEffects) -> Position:
         """The start at these coefficients, with the variances and the effects of a nearby fit."""
         coordinates = self.covariance_factors.start(near.root)
         inverse = np.linalg.pinv(self.covariance_factors.at(coordinates), NULL_FACTOR)

@@ -62,6 +62,13 @@ LEAST_TRACE = 1e-300
 # A correlation within this of one is on its boundary but for rounding, and has no Wald error.
 PERFECT_CORRELATION = 1e-12
 
+# --- Degrees of freedom ---
+
+# Against rows of variance one, this deviation of the groups leaves ranks within about 1e-4 of whole numbers.
+DOMINANT_DEVIATION = 100.0
+# Added to the variances so that their factor has an inverse. Only counts near 1e8 in a group would notice it.
+LEAST_VARIANCE = 1e-10
+
 # --- Model files ---
 
 # The deviations that a file lists for its readers must agree with its covariance factor to this share.

@@ -1,9 +1,149 @@
-"""The `small_sample` correction."""
+"""The `small_sample` correction: errors from the REML estimate of a variance that few rows or groups give, with t."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.design.rows import Block
+from countfit.errors import ConvergenceError, listing
+from countfit.families.outcome import product
+from countfit.latent.base import VarianceSample
+from countfit.model.corrections.threshold import matters
 from countfit.model.covariance import Covariance
+from countfit.model.covariance.base import Computed
 from countfit.model.fitted import FittedModel
 from countfit.notes import Note
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+from countfit.solver.cox_reid import cox_reid_estimate
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.problem import vanishing_dispersion
+
+# With this many degrees of freedom, and this many rows or groups for each coefficient, no interval widens by 10%.
+ENOUGH_DF = 40
+ENOUGH_PER_COEFFICIENT = 10
 
 
 def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
-    return None
+    """The covariance at the REML variances, and each coefficient's degrees of freedom, if the design calls for them."""
+    latent = estimate.latent
+    has_variances = latent.groupings if latent else estimate.family.extra
+    if not has_variances or estimator.is_robust or estimate.has_scale or estimate.penalty:
+        return None
+    of_rows = _dispersion_sample(estimate)
+    samples = [] if of_rows is None else [of_rows]
+    # At worst, every coefficient is told only between the levels.
+    if any(_is_small(VarianceSample(count, len(estimate.free), "")) for count in latent.groupings.values()):
+        samples += latent.variance_samples(estimate)
+    if not (small := list(filter(_is_small, samples))):
+        return None
+    return _corrected(estimate, estimator, of_rows, small)
+
+
+def _is_small(sample: VarianceSample) -> bool:
+    """Whether allowing for the bias and the error of this variance could widen an interval much."""
+    if sample.df >= ENOUGH_DF and sample.size >= ENOUGH_PER_COEFFICIENT * sample.coefficients:
+        return False
+    return sample.is_exhausted or bool(matters(np.array(sample.size / sample.left), np.array(sample.df), None))
+
+
+def _dispersion_sample(estimate: FittedModel) -> VarianceSample | None:
+    """The rows that any dispersion is estimated from. With a zero part, those are the positive counts."""
+    family = estimate.family
+    if not family.extra:
+        return None
+    design = estimate.design
+    sizes = [span.stop - span.start for span in design.spans]
+    for position in estimate.aliased.tolist():
+        sizes[sum(position >= span.stop for span in design.spans)] -= 1
+    parameters = max(1, *(size for size, role in zip(sizes, design.roles, strict=True) if role == "dispersion"))
+    if not family.has_zero_part:
+        return VarianceSample(estimate.nobs, sizes[0], "rows", parameters)
+    # A sample of large data with enough positive counts spares a pass over them all.
+    for rows in estimate.problem.subsamples:
+        sample = VarianceSample(rows.fold(_positive_count), sizes[0], "positive counts", parameters)
+        if not _is_small(sample):
+            return sample if rows is estimate.rows else None
+    return sample
+
+
+def _positive_count(block: Block) -> float:
+    return float(product(block.outcome.y > 0, block.outcome.freq).sum())
+
+
+@np.errstate(all="ignore")
+def _corrected(
+    estimate: FittedModel, estimator: Covariance, of_rows: VarianceSample | None, small: list[VarianceSample]
+) -> tuple[Covariance, Note]:
+    """The corrected estimator with its note. Where REML has no estimate, only the degrees of freedom change."""
+    design = estimate.design
+    roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
+    # The zero part of a hurdle has a likelihood of its own, without any variance to estimate.
+    is_affected = roles == "mean" if estimate.family.zeros_skip_counts else roles != "dispersion"
+    uncorrected = Computed.of(estimate, estimator)
+    source = listing(dict.fromkeys(f"{sample.size:g} {sample.units}" for sample in small))
+    df = np.full(design.size, np.inf)
+    found = None if any(sample.is_exhausted for sample in small) else _at_reml(estimate, uncorrected.values, roles)
+    if found is None:
+        df[is_affected] = min(sample.df for sample in small)
+        message = (
+            f"A variance is estimated from only {source}, too few for REML, so the standard errors are the "
+            f"textbook's and may be too small. Tests and intervals use t on {df.min():.3g} df; correct=False uses z."
+        )
+        return replace(uncorrected, coefficient_df=df), Note("small_sample", message)
+    covariance, of_groups = found
+    df[is_affected] = np.minimum(of_groups, max(estimate.df_resid, 1) if of_rows is None else of_rows.df)[is_affected]
+    least = df.min()
+    reference = (
+        f"t on {least:.3g} df" if df[is_affected].max(initial=least) == least else f"t on {least:.3g} df or more"
+    )
+    message = (
+        f"A variance is estimated from only {source}, so the standard errors come from its REML estimate, and tests "
+        f"and intervals use {reference}. correct=False gives the textbook's."
+    )
+    words = f"{uncorrected.words}, at the REML estimate of the variance"
+    return Computed(covariance, words, None, coefficient_df=df), Note("small_sample", message)
+
+
+def _at_reml(estimate: FittedModel, uncorrected: Array, roles: Array) -> tuple[Array, Array] | None:
+    """The joint covariance at the REML variances, and the degrees of freedom (P,) from any groups; None on failure.
+
+    Only the coefficients' covariance given the variances is replaced. What the variances' own error adds to it stays
+    that of maximum likelihood, as do the variances' reported estimates and errors.
+    """
+    likelihood, free = _with_finite_dispersion(estimate)
+    subspace = likelihood.subspace
+    joint = estimate.latent.joint_likelihood(estimate, likelihood, free)
+    is_variance = np.ones(len(joint.start), dtype=bool)
+    is_variance[: len(free)] = subspace.direction(np.eye(len(free)))[:, roles == "dispersion"].any(axis=1)
+    own = np.flatnonzero(~is_variance)
+    others = np.setdiff1d(np.arange(len(uncorrected)), own)
+    try:
+        x = cox_reid_estimate(joint, is_variance) if len(own) and is_variance.any() else joint.start
+        information = joint.expected(x) if estimate.options.information == "expected" else joint.observed(x)
+        df = joint.coefficient_df(x, subspace.to_free(estimate.design.from_user(np.eye(len(roles)))))
+    except (ConvergenceError, np.linalg.LinAlgError):
+        return None
+    if (factor := linear.cholesky(information[np.ix_(own, own)])) is None:
+        return None
+    covariance = uncorrected.copy()
+    covariance[np.ix_(own, own)] = linear.inverse(factor)
+    if len(others):
+        across = uncorrected[np.ix_(own, others)]
+        of_variances = linear.generalized_inverse(uncorrected[np.ix_(others, others)])
+        covariance[np.ix_(own, own)] += across @ of_variances @ across.T
+    return (covariance, df) if np.isfinite(covariance).all() else None
+
+
+def _with_finite_dispersion(estimate: FittedModel) -> tuple[Likelihood, Array]:
+    """The fit's likelihood and free coefficients, followed by its dispersion if that has vanished, as at alpha = 0."""
+    likelihood = estimate.likelihood.without_effects
+    design = estimate.design
+    limit = likelihood.limit
+    k = vanishing_dispersion(design, estimate.family)
+    if k is None or not len(limit.directions) or limit.directions[0, design.spans[k].start] <= 0:
+        return likelihood, estimate.free
+    axis = np.arange(design.size) == design.spans[k].start
+    subspace = likelihood.subspace.moved_to(np.where(axis, 0.0, likelihood.subspace.origin)).joined(1.0 * axis[None])
+    limit = replace(limit, directions=np.where(axis, 0.0, limit.directions))
+    return replace(likelihood, subspace=subspace, limit=limit), np.append(estimate.free, estimate.problem.levels[k])

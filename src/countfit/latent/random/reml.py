@@ -1,0 +1,110 @@
+"""What REML needs of a mixed model: its likelihood, and the degrees of freedom that its groups give."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.latent.base import VarianceSample
+from countfit.latent.random.marginal import MarginalLikelihood
+from countfit.latent.random.modes import GroupedBlock
+from countfit.latent.random.newton_run import MixedOptimum, joint_scaling
+from countfit.latent.random.problem import MixedProblem
+from countfit.latent.random.tolerances import DOMINANT_DEVIATION, LEAST_VARIANCE
+from countfit.latent.random.working_model import WorkingModel
+from countfit.numerics import linear
+from countfit.numerics.types import Array
+from countfit.solver.accumulate import Sums
+from countfit.solver.cox_reid import JointLikelihood, coefficient_curvatures
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.subspace import Subspace
+
+
+def variance_samples(grouped: GroupedBlock, subspace: Subspace) -> list[VarianceSample]:
+    """For each set of correlated random columns, its levels and how many coefficients are told only between those.
+
+    Both are ranks. They are found as traces in a model with equal weights, in which one grouping's variance dominates.
+    """
+    structure = grouped.structure
+    samples = []
+    for grouping, span in zip(structure.groupings, structure.spans, strict=True):
+        deviations = np.zeros(len(structure.names))
+        deviations[span] = DOMINANT_DEVIATION
+        model = WorkingModel(grouped, subspace, {(0, 0): -1.0}, np.diag(deviations))
+        levels = deviations * model.precision_times_root.diagonal()
+        values, vectors = linear.scaled_spectrum(model.information, model.information.diagonal())
+        between = np.zeros(len(deviations))
+        for value, vector in zip(values, vectors, strict=True):
+            if value > linear.LEAST_EIGENVALUE:
+                between += deviations**2 * model.variance_gradient(vector).diagonal() / value
+        for cluster in structure.clusters:
+            if span.start <= cluster.start < span.stop:
+                worst = cluster.start + int(np.argmin((levels - between)[cluster]))
+                count = min(round(levels[worst]), grouping.count)
+                samples.append(VarianceSample(count, round(between[worst]), f"levels of {grouping.label!r}"))
+    return samples
+
+
+class MixedLikelihood(JointLikelihood):
+    """The `JointLikelihood` of a mixed model, which starts near its maximum but off any variance of zero."""
+
+    def __init__(self, problem: MixedProblem, optimum: MixedOptimum, likelihood: Likelihood, free: Array) -> None:
+        factors = optimum.covariance_factors
+        self.grouped = replace(problem.grouped, non_adaptive=optimum.non_adaptive)
+        self.likelihood = likelihood
+        position = problem.warm_start(likelihood, free, optimum.effects)
+        self.start = np.concatenate([free, position.coordinates])
+        self.scaling = joint_scaling(problem.fixed.scales, likelihood, factors)
+        self._latest = MarginalLikelihood(
+            self.grouped, likelihood, factors, problem.points, self.scaling.sensitivity, position.u
+        )
+
+    def __call__(self, x: Array) -> Sums:
+        # A `MarginalLikelihood` keeps to its highest point, and REML leads away from that.
+        latest = self._latest
+        marginal = MarginalLikelihood(
+            self.grouped, self.likelihood, latest.covariance_factors, latest.points, latest.sensitivity, latest.u
+        )
+        sums = marginal(x)
+        if marginal.best is not None:
+            self._latest = marginal
+        return sums
+
+    def observed(self, x: Array) -> Array:
+        self(x)
+        return self._latest.refreshed().information
+
+    def expected(self, x: Array) -> Array:
+        return self._working_model(x).information
+
+    def coefficient_df(self, x: Array, contrasts: Array) -> Array:
+        """Satterthwaite's degrees of freedom, with each estimated covariance taken as a Wishart matrix.
+
+        A function that compares whole groups gets those between the groups, whatever their variance is.
+        """
+        model = self._working_model(x)
+        root = np.linalg.cholesky(model.root @ model.root.T + LEAST_VARIANCE * np.eye(len(model.root)))
+        model = replace(model, root=root)
+        precision = np.linalg.solve(root.T, model.precision_times_root.T)
+        moves = contrasts @ linear.generalized_inverse(model.information)
+        gradients = np.array([model.variance_gradient(move) for move in moves])
+        gradients /= np.einsum("qf,qf->q", moves, contrasts)[:, None, None]
+        reciprocal = np.zeros(len(contrasts))
+        for cluster, sample in zip(self.grouped.structure.clusters, self._samples, strict=True):
+            # The covariance of a typical level's own estimate, its error included.
+            typical = sample.size * np.linalg.pinv(precision[cluster, cluster])
+            shares = gradients[:, cluster, cluster] @ typical
+            reciprocal += np.minimum(np.nan_to_num(np.einsum("qab,qba->q", shares, shares)), 1.0) / sample.df
+        return np.asarray(np.maximum(1 / reciprocal, min(sample.df for sample in self._samples)))
+
+    @cached_property
+    def _samples(self) -> list[VarianceSample]:
+        return variance_samples(self.grouped, self.likelihood.subspace)
+
+    def _working_model(self, x: Array) -> WorkingModel:
+        """The working model at x, with the modes extrapolated from the point that was evaluated last."""
+        block = self.grouped.block
+        integrand = self._latest.integrand(x)
+        eta = self.likelihood.settle(block, [integrand.predictor(self._latest.modes_near(x)), *integrand.fixed[1:]])
+        curvatures = coefficient_curvatures(self.likelihood, block, eta)
+        return WorkingModel(self.grouped, self.likelihood.subspace, curvatures, integrand.root)

@@ -1,0 +1,186 @@
+"""The adjusted profile likelihood of Cox and Reid (1987), which for a normal model is REML.
+
+It is a function of the variance parameters: any dispersions, and any variances of random effects. From their profile
+log-likelihood it subtracts half the log-determinant of the coefficients' information, and so allows for the degrees
+of freedom that the coefficients take.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.rows import Block, Rows
+from countfit.errors import ConvergenceError, OptionError
+from countfit.families import Eta
+from countfit.numerics import linear
+from countfit.numerics.jets import Jet
+from countfit.numerics.types import Array, PerRow
+from countfit.solver import newton
+from countfit.solver.accumulate import Sums, accumulate
+from countfit.solver.leverage import expected_curvatures
+from countfit.solver.likelihood import Likelihood
+from countfit.solver.newton import StepScaling
+
+# The decrement at which the variance parameters are within a thousandth of a standard error of their maximum.
+VARIANCE_GAIN = 1e-6
+# The same for the coefficients, whose last step is allowed for without being taken.
+COEFFICIENT_GAIN = 1e-5
+# Where no step gains any more, as under an approximate information, a thirtieth of a standard error will do.
+STALLED_GAIN = 1e-3
+# The step in a predictor for the derivatives of the log-determinant. Second differences need a fairly long one.
+DETERMINANT_STEP = 1e-3
+MOST_ITERATIONS = 100
+
+
+class JointLikelihood(ABC):
+    """A log-likelihood in x: the free coefficients, followed by any coordinates of the random effects' variances."""
+
+    # The point to start from, and how steps from it are judged.
+    start: Array
+    scaling: StepScaling
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Sums:
+        """The value and the gradient, with an information that is good enough for Newton's method."""
+
+    @abstractmethod
+    def observed(self, x: Array) -> Array:
+        """The exact observed information."""
+
+    @abstractmethod
+    def expected(self, x: Array) -> Array:
+        """(F, F): the expected information with all variances held, at or near the point that was evaluated last."""
+
+    def coefficient_df(self, x: Array, contrasts: Array) -> Array:
+        """The degrees of freedom that the variances of random effects leave these functions (q, F)."""
+        return np.full(len(contrasts), np.inf)
+
+
+@dataclass(eq=False)
+class RowLikelihood(JointLikelihood):
+    """The `JointLikelihood` of a model without latent effects."""
+
+    rows: Rows
+    likelihood: Likelihood
+    start: Array
+    scaling: StepScaling
+
+    def __call__(self, x: Array) -> Sums:
+        return self.likelihood.evaluate(self.rows, x)
+
+    def observed(self, x: Array) -> Array:
+        return self(x).information
+
+    def expected(self, x: Array) -> Array:
+        return accumulate(self.rows, self.likelihood.subspace, x, partial(_weights, self.likelihood)).information
+
+
+def coefficient_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
+    """The rows' second derivatives with any dispersion held: the expected ones, unless the family has none."""
+    try:
+        return expected_curvatures(likelihood, block, eta)
+    except OptionError:
+        jet = likelihood.family.without_dispersion(likelihood.family.derivatives(block.outcome, eta, 2))
+        return {key: value for key, value in jet.items() if len(key) == 2}
+
+
+def cox_reid_estimate(joint: JointLikelihood, is_variance: Array) -> Array:
+    """The x whose variance parameters (a mask) maximize the adjusted likelihood, with the best coefficients for them.
+
+    A maximum at a limit, such as alpha = 0, is approached until the rest of the way gains nothing.
+    """
+    adjusted = _AdjustedProfile(joint, is_variance)
+    scaling = _scaling_of(joint.scaling, is_variance)
+    gain = np.inf
+    for count, current in enumerate(newton.iterates(adjusted, joint.start[is_variance], scaling)):
+        gain = current.decrement / scaling.loglik_scale
+        # Near a variance of zero the slope is small whether or not that is the maximum; the curvature tells.
+        if (gain < VARIANCE_GAIN and current.factor is not None) or current.converged or count == MOST_ITERATIONS:
+            break
+    if not gain < STALLED_GAIN:
+        raise ConvergenceError("The adjusted profile likelihood has no maximum.")
+    return adjusted.best.x
+
+
+class _ProfilePoint(NamedTuple):
+    """A point of the profile, with the adjusted value. `tangents` are its derivatives in each variance parameter."""
+
+    x: Array
+    tangents: Array
+    value: float
+
+
+class _AdjustedProfile:
+    """The objective in the variance parameters. Each search for the coefficients starts from the `best` point."""
+
+    def __init__(self, joint: JointLikelihood, is_variance: Array) -> None:
+        self.joint = joint
+        self.is_variance = is_variance
+        self.variances = np.flatnonzero(is_variance)
+        self.coefficients = np.flatnonzero(~is_variance)
+        self.best = _ProfilePoint(joint.start, np.eye(len(is_variance))[is_variance], -np.inf)
+
+    def __call__(self, variances: Array) -> Sums:
+        """The adjusted value and gradient. The information leaves out the adjustment's mixed derivatives."""
+        outside = Sums(-np.inf, np.zeros(len(variances)), np.eye(len(variances)))
+        start = self.best.x + (variances - self.best.x[self.variances]) @ self.best.tangents
+        if (found := self._best_coefficients(start)) is None:
+            return outside
+        x, sums, factor = found
+        tangents = np.eye(len(x))[self.variances]
+        tangents[:, self.coefficients] = -linear.solve(
+            factor, sums.information[self.coefficients[:, None], self.variances]
+        ).T
+        steps = DETERMINANT_STEP / self.joint.scaling.sensitivity[self.variances]
+        moves = tangents * steps[:, None]
+        here = self._adjustment(x)
+        below = np.array([self._adjustment(x - move) for move in moves])
+        above = np.array([self._adjustment(x + move) for move in moves])
+        if not np.isfinite(here + below.sum() + above.sum()):
+            return outside
+        value = sums.value - here
+        if value >= self.best.value:
+            self.best = _ProfilePoint(x, tangents, value)
+        return Sums(
+            value,
+            tangents @ sums.gradient - (above - below) / (2 * steps),
+            tangents @ sums.information @ tangents.T + np.diag((above + below - 2 * here) / steps**2),
+        )
+
+    def _best_coefficients(self, start: Array) -> tuple[Array, Sums, Array] | None:
+        """The best x with these variances, the sums next to it, and the factor of the coefficients' information."""
+        own = self.coefficients
+        x = start.copy()
+        latest: list[Sums] = []
+
+        def objective(coefficients: Array) -> Sums:
+            x[own] = coefficients
+            sums = self.joint(x.copy())
+            latest[:] = [sums]
+            return Sums(sums.value, sums.gradient[own], sums.information[own[:, None], own])
+
+        scaling = _scaling_of(self.joint.scaling, ~self.is_variance)
+        for count, current in enumerate(newton.iterates(objective, start[own], scaling)):
+            if current.decrement < COEFFICIENT_GAIN * scaling.loglik_scale and current.factor is not None:
+                x[own] = current.free + current.step
+                return x, latest[0]._replace(value=current.sums.value + current.decrement / 2), current.factor
+            if current.converged or count == MOST_ITERATIONS:
+                break
+        return None
+
+    def _adjustment(self, x: Array) -> float:
+        """Half the log-determinant of the coefficients' information; NaN if that is singular."""
+        own = self.coefficients
+        factor = linear.cholesky(self.joint.expected(x)[own[:, None], own])
+        return np.nan if factor is None else float(np.log(factor.diagonal()).sum())
+
+
+def _scaling_of(scaling: StepScaling, kept: Array) -> StepScaling:
+    return replace(scaling, sensitivity=scaling.sensitivity[kept], cap_units=scaling.cap_units[kept])
+
+
+def _weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
+    return coefficient_curvatures(likelihood, block, likelihood.settle(block, eta))
