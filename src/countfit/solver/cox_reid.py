@@ -7,20 +7,16 @@ of freedom that the coefficients take.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.rows import Block, Rows
-from countfit.errors import ConvergenceError, OptionError
-from countfit.families import Eta
+from countfit.design.rows import Rows
+from countfit.errors import ConvergenceError
 from countfit.numerics import linear
-from countfit.numerics.jets import Jet
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 from countfit.solver import newton
-from countfit.solver.accumulate import Sums, accumulate
-from countfit.solver.leverage import expected_curvatures
+from countfit.solver.accumulate import Sums
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton import StepScaling
 
@@ -47,12 +43,15 @@ class JointLikelihood(ABC):
         """The value and the gradient, with an information that is good enough for Newton's method."""
 
     @abstractmethod
-    def observed(self, x: Array) -> Array:
-        """The exact observed information."""
+    def information(self, x: Array, expected: bool) -> Array:
+        """The information that standard errors come from: the observed one, unless the `expected` is asked for."""
 
-    @abstractmethod
-    def expected(self, x: Array) -> Array:
-        """(F, F): the expected information with all variances held, at or near the point that was evaluated last."""
+    def coefficient_information(self, x: Array) -> Array:
+        """The information whose determinant adjusts the profile. Only the entries of the mean's coefficients count.
+
+        It is asked for only at or near the point that was evaluated last.
+        """
+        return self(x).information
 
     def coefficient_df(self, x: Array, contrasts: Array) -> Array:
         """The degrees of freedom that the variances of random effects leave these functions (q, F)."""
@@ -71,28 +70,17 @@ class RowLikelihood(JointLikelihood):
     def __call__(self, x: Array) -> Sums:
         return self.likelihood.evaluate(self.rows, x)
 
-    def observed(self, x: Array) -> Array:
-        return self(x).information
-
-    def expected(self, x: Array) -> Array:
-        return accumulate(self.rows, self.likelihood.subspace, x, partial(_weights, self.likelihood)).information
+    def information(self, x: Array, expected: bool) -> Array:
+        return self.likelihood.evaluate(self.rows, x, expected=expected).information
 
 
-def coefficient_curvatures(likelihood: Likelihood, block: Block, eta: Eta) -> Jet:
-    """The rows' second derivatives with any dispersion held: the expected ones, unless the family has none."""
-    try:
-        return expected_curvatures(likelihood, block, eta)
-    except OptionError:
-        jet = likelihood.family.without_dispersion(likelihood.family.derivatives(block.outcome, eta, 2))
-        return {key: value for key, value in jet.items() if len(key) == 2}
+def cox_reid_estimate(joint: JointLikelihood, is_coefficient: Array, is_variance: Array) -> Array:
+    """The x whose variance parameters maximize the adjusted likelihood, with the best coefficients for them.
 
-
-def cox_reid_estimate(joint: JointLikelihood, is_variance: Array) -> Array:
-    """The x whose variance parameters (a mask) maximize the adjusted likelihood, with the best coefficients for them.
-
+    What is in neither mask stays at its start.
     A maximum at a limit, such as alpha = 0, is approached until the rest of the way gains nothing.
     """
-    adjusted = _AdjustedProfile(joint, is_variance)
+    adjusted = _AdjustedProfile(joint, is_coefficient, is_variance)
     scaling = _scaling_of(joint.scaling, is_variance)
     gain = np.inf
     for count, current in enumerate(newton.iterates(adjusted, joint.start[is_variance], scaling)):
@@ -116,11 +104,10 @@ class _ProfilePoint(NamedTuple):
 class _AdjustedProfile:
     """The objective in the variance parameters. Each search for the coefficients starts from the `best` point."""
 
-    def __init__(self, joint: JointLikelihood, is_variance: Array) -> None:
+    def __init__(self, joint: JointLikelihood, is_coefficient: Array, is_variance: Array) -> None:
         self.joint = joint
-        self.is_variance = is_variance
         self.variances = np.flatnonzero(is_variance)
-        self.coefficients = np.flatnonzero(~is_variance)
+        self.coefficients = np.flatnonzero(is_coefficient)
         self.best = _ProfilePoint(joint.start, np.eye(len(is_variance))[is_variance], -np.inf)
 
     def __call__(self, variances: Array) -> Sums:
@@ -162,7 +149,7 @@ class _AdjustedProfile:
             latest[:] = [sums]
             return Sums(sums.value, sums.gradient[own], sums.information[own[:, None], own])
 
-        scaling = _scaling_of(self.joint.scaling, ~self.is_variance)
+        scaling = _scaling_of(self.joint.scaling, own)
         for count, current in enumerate(newton.iterates(objective, start[own], scaling)):
             if current.decrement < COEFFICIENT_GAIN * scaling.loglik_scale and current.factor is not None:
                 x[own] = current.free + current.step
@@ -174,13 +161,12 @@ class _AdjustedProfile:
     def _adjustment(self, x: Array) -> float:
         """Half the log-determinant of the coefficients' information; NaN if that is singular."""
         own = self.coefficients
-        factor = linear.cholesky(self.joint.expected(x)[own[:, None], own])
+        try:
+            factor = linear.cholesky(self.joint.coefficient_information(x)[own[:, None], own])
+        except np.linalg.LinAlgError:
+            return np.nan
         return np.nan if factor is None else float(np.log(factor.diagonal()).sum())
 
 
 def _scaling_of(scaling: StepScaling, kept: Array) -> StepScaling:
     return replace(scaling, sensitivity=scaling.sensitivity[kept], cap_units=scaling.cap_units[kept])
-
-
-def _weights(likelihood: Likelihood, block: Block, eta: list[PerRow]) -> Jet:
-    return coefficient_curvatures(likelihood, block, likelihood.settle(block, eta))

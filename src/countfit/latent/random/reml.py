@@ -15,7 +15,7 @@ from countfit.latent.random.working_model import WorkingModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.accumulate import Sums
-from countfit.solver.cox_reid import JointLikelihood, coefficient_curvatures
+from countfit.solver.cox_reid import JointLikelihood
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.subspace import Subspace
 
@@ -70,11 +70,12 @@ class MixedLikelihood(JointLikelihood):
             self._latest = marginal
         return sums
 
-    def observed(self, x: Array) -> Array:
+    def information(self, x: Array, expected: bool) -> Array:
+        """The observed information, as the marginal likelihood has no other."""
         self(x)
         return self._latest.refreshed().information
 
-    def expected(self, x: Array) -> Array:
+    def coefficient_information(self, x: Array) -> Array:
         return self._working_model(x).information
 
     def coefficient_df(self, x: Array, contrasts: Array) -> Array:
@@ -102,9 +103,10 @@ class MixedLikelihood(JointLikelihood):
         return variance_samples(self.grouped, self.likelihood.subspace)
 
     def _working_model(self, x: Array) -> WorkingModel:
-        """The working model at x, with the modes extrapolated from the point that was evaluated last."""
-        block = self.grouped.block
+        """The working model of the mean at x, with the modes extrapolated from the point that was evaluated last."""
         integrand = self._latest.integrand(x)
-        eta = self.likelihood.settle(block, [integrand.predictor(self._latest.modes_near(x)), *integrand.fixed[1:]])
-        curvatures = coefficient_curvatures(self.likelihood, block, eta)
-        return WorkingModel(self.grouped, self.likelihood.subspace, curvatures, integrand.root)
+        eta = [integrand.predictor(self._latest.modes_near(x)), *integrand.fixed[1:]]
+        curvatures = self.likelihood.terms(self.grouped.block, eta)[0, 0]
+        if self.grouped.non_adaptive is not None:
+            curvatures = np.where(self.grouped.non_adaptive, 0.0, curvatures)
+        return WorkingModel(self.grouped, self.likelihood.subspace, {(0, 0): curvatures}, integrand.root)

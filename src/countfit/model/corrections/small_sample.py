@@ -85,10 +85,11 @@ def _corrected(
     df = np.full(design.size, np.inf)
     found = None if any(sample.is_exhausted for sample in small) else _at_reml(estimate, uncorrected.values, roles)
     if found is None:
-        df[is_affected] = min(sample.df for sample in small)
+        least = min(sample.df for sample in small)
+        df[is_affected] = least
         message = (
-            f"A variance is estimated from only {source}, too few for REML, so the standard errors are the "
-            f"textbook's and may be too small. Tests and intervals use t on {df.min():.3g} df; correct=False uses z."
+            f"A variance is estimated from only {source}, and REML has no estimate of it, so the standard errors "
+            f"may be too small. Tests and intervals use t on {least:.3g} df; correct=False uses z."
         )
         return replace(uncorrected, coefficient_df=df), Note("small_sample", message)
     covariance, of_groups = found
@@ -108,19 +109,24 @@ def _corrected(
 def _at_reml(estimate: FittedModel, uncorrected: Array, roles: Array) -> tuple[Array, Array] | None:
     """The joint covariance at the REML variances, and the degrees of freedom (P,) from any groups; None on failure.
 
-    Only the coefficients' covariance given the variances is replaced. What the variances' own error adds to it stays
-    that of maximum likelihood, as do the variances' reported estimates and errors.
+    Only the covariance of the mean's coefficients given the other parameters is replaced. What the error of those
+    others adds to it stays that of maximum likelihood, as do their own errors. A zero part is held, because its
+    information vanishes where a larger dispersion explains the zeros, and the adjustment then has no bound.
     """
     likelihood, free = _with_finite_dispersion(estimate)
     subspace = likelihood.subspace
     joint = estimate.latent.joint_likelihood(estimate, likelihood, free)
-    is_variance = np.ones(len(joint.start), dtype=bool)
-    is_variance[: len(free)] = subspace.direction(np.eye(len(free)))[:, roles == "dispersion"].any(axis=1)
-    own = np.flatnonzero(~is_variance)
+    moved = subspace.direction(np.eye(len(free))) != 0
+    is_held = moved[:, roles == "zero"].any(axis=1)
+    is_dispersion = moved[:, roles == "dispersion"].any(axis=1) & ~is_held
+    of_effects = np.ones(len(joint.start) - len(free), dtype=bool)
+    is_variance = np.concatenate([is_dispersion, of_effects])
+    is_coefficient = np.concatenate([~is_dispersion & ~is_held, ~of_effects])
+    own = np.flatnonzero(is_coefficient)
     others = np.setdiff1d(np.arange(len(uncorrected)), own)
     try:
-        x = cox_reid_estimate(joint, is_variance) if len(own) and is_variance.any() else joint.start
-        information = joint.expected(x) if estimate.options.information == "expected" else joint.observed(x)
+        x = cox_reid_estimate(joint, is_coefficient, is_variance) if len(own) and is_variance.any() else joint.start
+        information = joint.information(x, estimate.options.information == "expected")
         df = joint.coefficient_df(x, subspace.to_free(estimate.design.from_user(np.eye(len(roles)))))
     except (ConvergenceError, np.linalg.LinAlgError):
         return None
