@@ -1,6 +1,7 @@
 """The small_sample correction, against glmmTMB's REML, a direct Cox-Reid maximization, and closed forms."""
 
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,9 @@ from scipy import optimize, stats
 
 import countfit as cf
 from countfit.errors import ConvergenceError
-from countfit.model.corrections import small_sample
+
+# The package's attribute of this name is the function.
+small_sample = import_module("countfit.model.corrections.small_sample")
 
 GROUPS = pd.DataFrame(
     {"g": np.repeat(np.arange(6), [4, 6, 8, 5, 7, 6]), "w": np.arange(36) % 4, "h": np.arange(36) % 5}
@@ -106,7 +109,7 @@ def test_theta_against_a_direct_maximization(reml_estimates):
 
 
 def test_an_alpha_of_zero_can_have_a_positive_reml_estimate():
-    data = pd.DataFrame({"y": [7, 13, 10, 6, 14, 16, 24, 20, 14, 26], "x": np.arange(10) // 5})
+    data = pd.DataFrame({"y": [7, 13, 10, 6, 14, 16, 24, 20, 14, 25], "x": np.arange(10) // 5})
     fit = cf.fit("y ~ x", data, "negbin")
     assert fit.theta == np.inf
     np.testing.assert_allclose(fit.vcov, np.linalg.inv(direct_cox_reid(data)[1]), 2e-3)
@@ -115,7 +118,7 @@ def test_an_alpha_of_zero_can_have_a_positive_reml_estimate():
 
 @pytest.mark.parametrize(("formula", "family", "df"), [("y ~ x", "negbin", 10), ("y ~ x + (1 | g)", "poisson", 4)])
 def test_a_variance_that_reml_too_puts_at_zero_gives_poisson_errors_with_t(formula, family, df):
-    data = pd.DataFrame({"y": [9, 10, 12, 11] * 3, "g": np.arange(12) // 2, "x": np.arange(12) // 2 % 2})
+    data = pd.DataFrame({"y": [9, 12, 10, 11] * 3, "g": np.arange(12) // 2, "x": np.arange(12) // 2 % 2})
     fit = cf.fit(formula, data, family)
     np.testing.assert_allclose(fit.se, cf.fit("y ~ x", data, "poisson").se, 1e-4)
     np.testing.assert_allclose(fit.df_test, df, 0.02)
@@ -187,8 +190,24 @@ def test_without_a_reml_estimate_the_table_has_a_note(monkeypatch):
     for formula, data, family, df in [("y ~ x", ROWS, "negbin", 8), ("y ~ x + (1 | x)", GROUPS, "poisson", 1)]:
         fit = cf.fit(formula, data, family)
         assert fit.se.tolist() == cf.fit(formula, data, family, correct=False).se.tolist()
-        assert fit.df_test.tolist() == [df, df]
+        assert fit.df_test.tolist() == pytest.approx([df, df], 0.05)
         assert "REML has no estimate" in fit.corrections[0].message
+
+
+def test_groups_that_the_coefficients_use_up_leave_the_df_within_them():
+    fit = cf.fit("y ~ factor(g) + w + (1 | g)", GROUPS, "poisson")
+    assert "REML has no estimate" in fit.corrections[0].message
+    assert fit.df_test["w"] == 29
+
+
+@pytest.mark.parametrize(("size", "deviation"), [(1e5, 0.002), (1e7, 0.5), (1e9, 0.5)])
+def test_large_counts_give_the_t_test_of_the_groups_logs(size, deviation):
+    rng = np.random.default_rng(2)
+    g = np.arange(60) // 10
+    y = rng.poisson(size * np.exp(rng.normal(0, deviation, 6))[g])
+    fit = cf.fit("y ~ x + (1 | g)", {"y": y, "g": g, "x": g % 2}, "poisson")
+    line = stats.linregress(np.arange(6) % 2, np.log(np.bincount(g, y)))
+    assert (fit.se["x"], fit.df_test["x"]) == pytest.approx((line.stderr, 4), 0.01)
 
 
 @pytest.mark.parametrize(("formula", "data"), [("y ~ x", ROWS), ("y ~ x + w + (1 | g)", GROUPS)])

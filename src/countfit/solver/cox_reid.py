@@ -26,8 +26,9 @@ VARIANCE_GAIN = 1e-6
 COEFFICIENT_GAIN = 1e-5
 # Where no step gains any more, as under an approximate information, a thirtieth of a standard error will do.
 STALLED_GAIN = 1e-3
-# The step in a predictor for the derivatives of the log-determinant. Second differences need a fairly long one.
-DETERMINANT_STEP = 1e-3
+# The step for the derivatives of the log-determinant, in standard errors, or in a predictor if that is shorter.
+# Second differences need a long one, since large counts leave the determinant few digits.
+DETERMINANT_STEP = 0.02
 MOST_ITERATIONS = 100
 
 
@@ -77,8 +78,8 @@ class RowLikelihood(JointLikelihood):
 def cox_reid_estimate(joint: JointLikelihood, is_coefficient: Array, is_variance: Array) -> Array:
     """The x whose variance parameters maximize the adjusted likelihood, with the best coefficients for them.
 
-    What is in neither mask stays at its start.
-    A maximum at a limit, such as alpha = 0, is approached until the rest of the way gains nothing.
+    What is in neither mask stays at its start. A maximum at a limit, such as alpha = 0, is approached until the rest
+    of the way gains nothing.
     """
     adjusted = _AdjustedProfile(joint, is_coefficient, is_variance)
     scaling = _scaling_of(joint.scaling, is_variance)
@@ -121,7 +122,9 @@ class _AdjustedProfile:
         tangents[:, self.coefficients] = -linear.solve(
             factor, sums.information[self.coefficients[:, None], self.variances]
         ).T
-        steps = DETERMINANT_STEP / self.joint.scaling.sensitivity[self.variances]
+        information = tangents @ sums.information @ tangents.T
+        precisions = np.sqrt(np.abs(information.diagonal()))
+        steps = DETERMINANT_STEP / np.maximum(precisions, self.joint.scaling.sensitivity[self.variances])
         moves = tangents * steps[:, None]
         here = self._adjustment(x)
         below = np.array([self._adjustment(x - move) for move in moves])
@@ -134,7 +137,7 @@ class _AdjustedProfile:
         return Sums(
             value,
             tangents @ sums.gradient - (above - below) / (2 * steps),
-            tangents @ sums.information @ tangents.T + np.diag((above + below - 2 * here) / steps**2),
+            information + np.diag((above + below - 2 * here) / steps**2),
         )
 
     def _best_coefficients(self, start: Array) -> tuple[Array, Sums, Array] | None:

@@ -88,7 +88,7 @@ class MixedLikelihood(JointLikelihood):
         model = replace(model, root=root)
         precision = np.linalg.solve(root.T, model.precision_times_root.T)
         moves = contrasts @ linear.generalized_inverse(model.information)
-        gradients = np.array([model.variance_gradient(move) for move in moves])
+        gradients = np.array([model.variance_gradient(move) for move in moves]).reshape(-1, *root.shape)
         gradients /= np.einsum("qf,qf->q", moves, contrasts)[:, None, None]
         reciprocal = np.zeros(len(contrasts))
         for cluster, sample in zip(self.grouped.structure.clusters, self._samples, strict=True):

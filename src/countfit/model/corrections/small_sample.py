@@ -1,5 +1,6 @@
 """The `small_sample` correction: errors from the REML estimate of a variance that few rows or groups give, with t."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +19,13 @@ from countfit.numerics.types import Array
 from countfit.solver.cox_reid import cox_reid_estimate
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.problem import vanishing_dispersion
+from countfit.solver.subspace import Subspace
 
 # With this many degrees of freedom, and this many rows or groups for each coefficient, no interval widens by 10%.
 ENOUGH_DF = 40
 ENOUGH_PER_COEFFICIENT = 10
+# Degrees of freedom within this of each other are one number in the note.
+SAME_DF = 0.05
 
 
 def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
@@ -29,6 +33,8 @@ def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     latent = estimate.latent
     has_variances = latent.groupings if latent else estimate.family.extra
     if not has_variances or estimator.is_robust or estimate.has_scale or estimate.penalty:
+        return None
+    if not estimate.design.layouts[0].size:
         return None
     of_rows = _dispersion_sample(estimate)
     samples = [] if of_rows is None else [of_rows]
@@ -78,67 +84,81 @@ def _corrected(
     """The corrected estimator with its note. Where REML has no estimate, only the degrees of freedom change."""
     design = estimate.design
     roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
+    likelihood, free = _with_finite_dispersion(estimate)
+    joint = estimate.latent.joint_likelihood(estimate, likelihood, free)
+    uncorrected = Computed.of(estimate, estimator)
+    x = joint.start
+    covariance = None
+    if not any(sample.is_exhausted for sample in small):
+        with suppress(ConvergenceError):
+            is_coefficient, is_variance = _kinds_of_parameters(likelihood.subspace, roles, len(x))
+            if is_coefficient.any() and is_variance.any():
+                x = cox_reid_estimate(joint, is_coefficient, is_variance)
+            information = joint.information(x, estimate.options.information == "expected")
+            covariance = _with_information(uncorrected.values, information, np.flatnonzero(is_coefficient))
+
     # The zero part of a hurdle has a likelihood of its own, without any variance to estimate.
     is_affected = roles == "mean" if estimate.family.zeros_skip_counts else roles != "dispersion"
-    uncorrected = Computed.of(estimate, estimator)
-    source = listing(dict.fromkeys(f"{sample.size:g} {sample.units}" for sample in small))
+    contrasts = likelihood.subspace.to_free(design.from_user(np.eye(design.size)[is_affected]))
+    try:
+        own = joint.coefficient_df(x, contrasts)
+    except np.linalg.LinAlgError:
+        own = np.full(len(contrasts), min(sample.df for sample in small))
+    own = np.minimum(own, max(estimate.df_resid, 1) if of_rows is None else of_rows.df)
     df = np.full(design.size, np.inf)
-    found = None if any(sample.is_exhausted for sample in small) else _at_reml(estimate, uncorrected.values, roles)
-    if found is None:
-        least = min(sample.df for sample in small)
-        df[is_affected] = least
-        message = (
-            f"A variance is estimated from only {source}, and REML has no estimate of it, so the standard errors "
-            f"may be too small. Tests and intervals use t on {least:.3g} df; correct=False uses z."
-        )
-        return replace(uncorrected, coefficient_df=df), Note("small_sample", message)
-    covariance, of_groups = found
-    df[is_affected] = np.minimum(of_groups, max(estimate.df_resid, 1) if of_rows is None else of_rows.df)[is_affected]
-    least = df.min()
-    reference = (
-        f"t on {least:.3g} df" if df[is_affected].max(initial=least) == least else f"t on {least:.3g} df or more"
-    )
-    message = (
-        f"A variance is estimated from only {source}, so the standard errors come from its REML estimate, and tests "
-        f"and intervals use {reference}. correct=False gives the textbook's."
-    )
+    df[is_affected] = own
+
+    note = _note(small, own, covariance is not None)
+    if covariance is None:
+        return replace(uncorrected, coefficient_df=df), note
     words = f"{uncorrected.words}, at the REML estimate of the variance"
-    return Computed(covariance, words, None, coefficient_df=df), Note("small_sample", message)
+    return Computed(covariance, words, None, coefficient_df=df), note
 
 
-def _at_reml(estimate: FittedModel, uncorrected: Array, roles: Array) -> tuple[Array, Array] | None:
-    """The joint covariance at the REML variances, and the degrees of freedom (P,) from any groups; None on failure.
+def _note(small: list[VarianceSample], df: Array, has_estimate: bool) -> Note:
+    source = listing(dict.fromkeys(f"{sample.size:g} {sample.units}" for sample in small))
+    reference = f"t on {df.min():.3g} df" if df.max() - df.min() < SAME_DF else f"t on {df.min():.3g} df or more"
+    if has_estimate:
+        rest = (
+            f"so the standard errors come from its REML estimate, and tests and intervals use {reference}. "
+            "correct=False gives the textbook's."
+        )
+    else:
+        rest = (
+            "and REML has no estimate of it, so the standard errors may be too small. "
+            f"Tests and intervals use {reference}; correct=False uses z."
+        )
+    return Note("small_sample", f"A variance is estimated from only {source}, {rest}")
 
-    Only the covariance of the mean's coefficients given the other parameters is replaced. What the error of those
-    others adds to it stays that of maximum likelihood, as do their own errors. A zero part is held, because its
-    information vanishes where a larger dispersion explains the zeros, and the adjustment then has no bound.
+
+def _kinds_of_parameters(subspace: Subspace, roles: Array, size: int) -> tuple[Array, Array]:
+    """The masks of the mean's coefficients and of the variance parameters, among the `size` of the joint likelihood.
+
+    A zero part is in neither, and so is held. Its information vanishes where a larger dispersion explains the zeros,
+    which would leave the adjusted likelihood without a maximum.
     """
-    likelihood, free = _with_finite_dispersion(estimate)
-    subspace = likelihood.subspace
-    joint = estimate.latent.joint_likelihood(estimate, likelihood, free)
-    moved = subspace.direction(np.eye(len(free))) != 0
+    moved = subspace.direction(np.eye(len(subspace))) != 0
     is_held = moved[:, roles == "zero"].any(axis=1)
     is_dispersion = moved[:, roles == "dispersion"].any(axis=1) & ~is_held
-    of_effects = np.ones(len(joint.start) - len(free), dtype=bool)
-    is_variance = np.concatenate([is_dispersion, of_effects])
-    is_coefficient = np.concatenate([~is_dispersion & ~is_held, ~of_effects])
-    own = np.flatnonzero(is_coefficient)
-    others = np.setdiff1d(np.arange(len(uncorrected)), own)
-    try:
-        x = cox_reid_estimate(joint, is_coefficient, is_variance) if len(own) and is_variance.any() else joint.start
-        information = joint.information(x, estimate.options.information == "expected")
-        df = joint.coefficient_df(x, subspace.to_free(estimate.design.from_user(np.eye(len(roles)))))
-    except (ConvergenceError, np.linalg.LinAlgError):
-        return None
+    of_effects = np.ones(size - len(subspace), dtype=bool)
+    return np.concatenate([~is_dispersion & ~is_held, ~of_effects]), np.concatenate([is_dispersion, of_effects])
+
+
+def _with_information(uncorrected: Array, information: Array, own: Array) -> Array | None:
+    """The joint covariance in which the parameters at `own` have this information; None if that is singular.
+
+    Only their covariance given the other parameters is replaced. What the error of those others adds to it stays that
+    of maximum likelihood, as do their own errors, since their estimates are those of maximum likelihood too.
+    """
     if (factor := linear.cholesky(information[np.ix_(own, own)])) is None:
         return None
     covariance = uncorrected.copy()
     covariance[np.ix_(own, own)] = linear.inverse(factor)
-    if len(others):
+    if len(others := np.setdiff1d(np.arange(len(uncorrected)), own)):
         across = uncorrected[np.ix_(own, others)]
-        of_variances = linear.generalized_inverse(uncorrected[np.ix_(others, others)])
-        covariance[np.ix_(own, own)] += across @ of_variances @ across.T
-    return (covariance, df) if np.isfinite(covariance).all() else None
+        of_others = linear.generalized_inverse(uncorrected[np.ix_(others, others)])
+        covariance[np.ix_(own, own)] += across @ of_others @ across.T
+    return covariance if np.isfinite(covariance).all() else None
 
 
 def _with_finite_dispersion(estimate: FittedModel) -> tuple[Likelihood, Array]:
