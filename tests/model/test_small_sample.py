@@ -164,6 +164,7 @@ def test_the_design_alone_decides():
     assert codes(cf.fit(formula, data, "negbin")) == []
     assert codes(cf.fit(formula, data[:40], "negbin")) == ["small_sample"]
     assert codes(cf.fit("y ~ x", ROWS, "negbin", theta=2)) == []
+    assert "small_sample" not in codes(cf.fit("y ~ x", ROWS.assign(y=0), "negbin"))
     assert "small_sample" not in codes(cf.fit("y ~ x", ROWS, "negbin", cov="HC3"))
 
 
@@ -172,6 +173,12 @@ def test_frequencies_count_as_rows():
     long = cf.fit("y ~ x", data.loc[data.index.repeat(data.n)], "negbin")
     pd.testing.assert_frame_equal(cf.fit("y ~ x", data, "negbin", freq="n").table(), long.table(), rtol=1e-3)
     assert long.df_test.tolist() == [12, 12]
+
+
+def test_a_level_without_events_adds_no_df():
+    data = pd.concat([ROWS.assign(f="a"), pd.DataFrame({"y": 0, "x": np.linspace(0, 1, 60), "f": "b"})])
+    table = cf.fit("y ~ x + f", data, "negbin").table()
+    pd.testing.assert_frame_equal(table[:2], cf.fit("y ~ x", ROWS, "negbin").table(), rtol=1e-3)
 
 
 def test_a_hurdle_counts_its_positive_rows_and_keeps_its_zero_part():

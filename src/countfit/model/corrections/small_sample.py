@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from countfit.design.rows import Block
+from countfit.design.rows import Block, Rows
 from countfit.errors import ConvergenceError, listing
 from countfit.families.outcome import product
 from countfit.latent.base import VarianceSample
@@ -34,16 +35,17 @@ def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     has_variances = latent.groupings if latent else estimate.family.extra
     if not has_variances or estimator.is_robust or estimate.has_scale or estimate.penalty:
         return None
-    if not estimate.design.layouts[0].size:
-        return None
-    of_rows = _dispersion_sample(estimate)
-    samples = [] if of_rows is None else [of_rows]
+    samples = []
+    # Part of large data may be enough, which spares a pass over them all.
+    if estimate.family.extra and all(_is_small(_row_sample(estimate, rows)) for rows in estimate.problem.subsamples):
+        samples.append(_row_sample(estimate, estimate.rows))
     # At worst, every coefficient is told only between the levels.
     if any(_is_small(VarianceSample(count, len(estimate.free), "")) for count in latent.groupings.values()):
         samples += latent.variance_samples(estimate)
     if not (small := list(filter(_is_small, samples))):
         return None
-    return _corrected(estimate, estimator, of_rows, small)
+    of_rows = _row_sample(estimate, estimate.rows)
+    return _corrected(estimate, estimator, small, of_rows.df) if of_rows.coefficients else None
 
 
 def _is_small(sample: VarianceSample) -> bool:
@@ -53,34 +55,38 @@ def _is_small(sample: VarianceSample) -> bool:
     return sample.is_exhausted or bool(matters(np.array(sample.size / sample.left), np.array(sample.df), None))
 
 
-def _dispersion_sample(estimate: FittedModel) -> VarianceSample | None:
-    """The rows that any dispersion is estimated from. With a zero part, those are the positive counts."""
-    family = estimate.family
-    if not family.extra:
-        return None
+def _row_sample(estimate: FittedModel, rows: Rows) -> VarianceSample:
+    """Those of these rows that tell about a dispersion: the positive counts if there is a zero part, and otherwise
+    all whose mean isn't fitted exactly at a limit.
+    """
+    likelihood = estimate.likelihood.without_effects
     design = estimate.design
-    sizes = [span.stop - span.start for span in design.spans]
-    for position in estimate.aliased.tolist():
-        sizes[sum(position >= span.stop for span in design.spans)] -= 1
-    parameters = max(1, *(size for size, role in zip(sizes, design.roles, strict=True) if role == "dispersion"))
-    if not family.has_zero_part:
-        return VarianceSample(estimate.nobs, sizes[0], "rows", parameters)
-    # A sample of large data with enough positive counts spares a pass over them all.
-    for rows in estimate.problem.subsamples:
-        sample = VarianceSample(rows.fold(_positive_count), sizes[0], "positive counts", parameters)
-        if not _is_small(sample):
-            return sample if rows is estimate.rows else None
-    return sample
+    if likelihood.subspace.plain:
+        sizes = [layout.size for layout in design.layouts]
+    else:
+        moved = likelihood.subspace.direction(np.eye(len(estimate.free)))
+        sizes = [int(moved[:, span].any(axis=1).sum()) for span in design.spans]
+    of_dispersions = [size for size, role in zip(sizes, design.roles, strict=True) if role == "dispersion"]
+    parameters = max([1, *of_dispersions])
+    if estimate.family.has_zero_part:
+        return VarianceSample(rows.fold(_positive_count), sizes[0], "positive counts", parameters)
+    if likelihood.limit.directions[:, design.spans[0]].any():
+        return VarianceSample(rows.fold(partial(_informative_count, likelihood)), sizes[0], "rows", parameters)
+    return VarianceSample(estimate.nobs, sizes[0], "rows", parameters)
 
 
 def _positive_count(block: Block) -> float:
     return float(product(block.outcome.y > 0, block.outcome.freq).sum())
 
 
+def _informative_count(likelihood: Likelihood, block: Block) -> float:
+    """How many rows aren't fitted exactly. A positive count isn't, though its truncated mean may tend to zero."""
+    rate = likelihood.divergence_rate(block)[0]
+    return float(product((rate == 0) | ((rate < 0) & (block.outcome.y > 0)), block.outcome.freq).sum())
+
+
 @np.errstate(all="ignore")
-def _corrected(
-    estimate: FittedModel, estimator: Covariance, of_rows: VarianceSample | None, small: list[VarianceSample]
-) -> tuple[Covariance, Note]:
+def _corrected(estimate: FittedModel, estimator: Covariance, small: list[VarianceSample], most_df: float) -> tuple[Covariance, Note]:
     """The corrected estimator with its note. Where REML has no estimate, only the degrees of freedom change."""
     design = estimate.design
     roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
@@ -104,7 +110,7 @@ def _corrected(
         own = joint.coefficient_df(x, contrasts)
     except np.linalg.LinAlgError:
         own = np.full(len(contrasts), min(sample.df for sample in small))
-    own = np.minimum(own, max(estimate.df_resid, 1) if of_rows is None else of_rows.df)
+    own = np.minimum(own, most_df)
     df = np.full(design.size, np.inf)
     df[is_affected] = own
 
