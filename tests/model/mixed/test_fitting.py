@@ -41,7 +41,7 @@ def codes(fit):
 @pytest.mark.parametrize("name", FITS)
 def test_laplace_agrees_with_glmmtmb(name):
     (formula, data, options), want = FITS[name], from_r("mixed")["fits"][name]
-    fit = cf.fit(formula, data(), quadrature=1, **options)
+    fit = cf.fit(formula, data(), quadrature=1, correct=False, **options)
     assert (fit.loglik, fit.aic) == pytest.approx((want["loglik"], want["aic"]), abs=1e-5)
     assert fit.coef.tolist() == pytest.approx(want["coef"], abs=2e-4)
     assert fit.se.tolist() == pytest.approx(want["se"], rel=1e-3)
@@ -50,7 +50,8 @@ def test_laplace_agrees_with_glmmtmb(name):
 
 
 def test_one_scalar_effect_takes_15_points_as_in_lme4():
-    fit, want = cf.fit(HERDS, public_data("lme4", "cbpp"), "binomial"), from_r("mixed")["adaptive"]
+    fit = cf.fit(HERDS, public_data("lme4", "cbpp"), "binomial", correct=False)
+    want = from_r("mixed")["adaptive"]
     assert "adaptive quadrature, 15 points" in str(fit)
     assert [*fit.coef, *fit.random_sd] == pytest.approx([*want["coef"], want["sd"]], abs=1e-5)
     assert fit.se.tolist() == pytest.approx(want["se"], rel=1e-3)

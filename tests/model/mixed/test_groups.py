@@ -12,7 +12,8 @@ from tests.reference import from_r
 
 def test_known_groups_agree_with_glmmtmb():
     nested = cf.fit("TICKS ~ height + (1 | LOCATION/BROOD)", ticks()).predict(ticks()[:6], "link")
-    crossed = cf.fit("y ~ lbase + (1 | subject) + (1 | period)", epilepsy()[1:]).predict(epilepsy()[:6], "link")
+    crossed = cf.fit("y ~ lbase + (1 | subject) + (1 | period)", epilepsy()[1:], correct=False)
+    crossed = crossed.predict(epilepsy()[:6], "link")
     for table, want in ((nested, from_r("mixed")["nested"]), (crossed, from_r("mixed")["crossed"])):
         assert table["estimate"].tolist() == pytest.approx(want["fit"], abs=1e-4)
         assert table["std_error"].tolist() == pytest.approx(want["se.fit"], rel=2e-4)

@@ -86,7 +86,9 @@ def _informative_count(likelihood: Likelihood, block: Block) -> float:
 
 
 @np.errstate(all="ignore")
-def _corrected(estimate: FittedModel, estimator: Covariance, small: list[VarianceSample], most_df: float) -> tuple[Covariance, Note]:
+def _corrected(
+    estimate: FittedModel, estimator: Covariance, small: list[VarianceSample], most_df: float
+) -> tuple[Covariance, Note]:
     """The corrected estimator with its note. Where REML has no estimate, only the degrees of freedom change."""
     design = estimate.design
     roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
