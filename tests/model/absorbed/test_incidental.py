@@ -85,6 +85,15 @@ def test_overdispersion_that_the_effects_hide_is_found():
     assert "boundary" not in codes(fit)
 
 
+def test_a_dispersion_can_leave_its_limit_in_only_some_rows():
+    rng = np.random.default_rng(0)
+    mixed = rng.poisson(rng.gamma(10, 0.5, 4_000))
+    data = {"g": np.arange(4_400) // 2, "even": np.arange(4_400) >= 4_000, "y": np.r_[mixed, rng.binomial(6, 0.8, 400)]}
+    fit = cf.fit("y ~ 1", data, "negbin", absorb="g", dispersion="~ even")
+    alone = cf.fit("y ~ 1", {"g": data["g"][:4_000], "y": mixed}, "negbin", absorb="g")
+    np.testing.assert_allclose(fit.coef, [np.log(alone.theta), np.inf], 1e-5)
+
+
 @pytest.mark.parametrize(
     ("response", "options"),
     [

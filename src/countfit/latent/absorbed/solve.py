@@ -131,15 +131,12 @@ def _modified_from(phase: "_AbsorbedPhase", modification: Modification, visits: 
 
     Rows at a limit of the mean stay there. The effects can hide all the overdispersion, so theta is freed again.
     """
-    found = None
     if phase.likelihood.limit:
-        freed = phase.off_dispersion_limit()
-        reached, diverges = freed.modified_maximum(modification)
-        if not diverges:
-            phase = freed
-            found = reached
-    if found is None:
-        found = phase.modified_maximum(modification)[0]
+        phase = phase.off_dispersion_limit()
+    found, diverges = phase.modified_maximum(modification)
+    while diverges and (further := phase.moved_to(found.free, found.effects).at_dispersion_limit(SEPARATION_GAIN)):
+        phase = further
+        found, diverges = phase.modified_maximum(modification)
     subspace = phase.likelihood.subspace
     projection = Projection.of(phase.separation.rest.grouped, subspace, found.complement)
     visits = (*visits, Visit(subspace, found.free, found.sums.value - found.penalty))
@@ -280,10 +277,7 @@ class _AbsorbedPhase(Phase):
         return None if found is None else self.on(absorbed, self.unrestricted, found, self.point, self.effects)
 
     def _dispersed(self, run: AbsorbedNewtonRun, current: Iterate, limit_tolerance: float) -> Self | None:
-        """The next phase, with the dispersion at its limit; None if it isn't heading there.
-
-        A limit of the dispersion leaves the mean alone, so the ordinary search finds it with the effects held.
-        """
+        """The next phase, with the dispersion at its limit; None if it isn't heading there."""
         if not self.likelihood.family.extra or current.decrement > DISPERSION_GAIN * run.scaling.loglik_scale:
             return None
         faded = (
@@ -292,10 +286,18 @@ class _AbsorbedPhase(Phase):
         )
         if current.converged and not faded.any():
             return None
+        return self.at_dispersion_limit(limit_tolerance)
+
+    def at_dispersion_limit(self, limit_tolerance: float) -> Self | None:
+        """The phase at the limit of the dispersion that this one's start is near; None if there is none.
+
+        Such a limit leaves the mean alone, so the ordinary search finds it with the effects held.
+        """
         design = self.likelihood.subspace.design
         of_mean = np.arange(design.size) < design.spans[0].stop
         scale = self.absorbed.coefficients.scales.row_loglik_scale
-        find_limit = partial(take_limit, run.grouped.rows, limit_tolerance=limit_tolerance, loglik_scale=scale)
+        rows = self.separation.rest.grouped.rows
+        find_limit = partial(take_limit, rows, limit_tolerance=limit_tolerance, loglik_scale=scale)
         held = replace(self.likelihood, effects=self._effects(self.likelihood.limit))
         if (found := limit_apart_from(of_mean, find_limit, held, self.free, self.separation.rest.subspace)) is None:
             return None

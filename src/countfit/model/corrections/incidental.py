@@ -44,15 +44,19 @@ def incidental(estimate: FittedModel) -> FittedModel:
             return estimate
         fitter = cast(AbsorbedFitter, estimate.trained.fitter)
         solution, findings = examine(fitter.modified(absorbed.optimum, scale))
-    was_poisson = np.isinf(estimate.coefficients[estimate.constants]).any()
-    if was_poisson and len(solution.optimum.free) == len(estimate.free):
-        return estimate  # There is still no overdispersion, and Poisson estimates have no such bias.
     # Maximum likelihood may have put theta on a boundary that the corrected one is off.
     notes = tuple(note for note in estimate.notes if note.code != "boundary" or note in findings)
     corrected = FittedModel.at(
         solution, estimate.formula, estimate.options, estimate.requested, estimate.trained.data, estimate.nobs, notes
     )
+    if estimate.family.extra and _is_poisson(estimate) and _is_poisson(corrected):
+        return estimate  # Poisson estimates have no such bias.
     return replace(corrected, adjustments=(*estimate.adjustments, _note(estimate, corrected, absorbed, scale)))
+
+
+def _is_poisson(estimate: FittedModel) -> bool:
+    """Whether a negbin fit has no overdispersion in any row."""
+    return not estimate.fold(lambda block, eta: np.any(estimate.likelihood.divergence_rate(block)[1] <= 0), max)
 
 
 def _variance_ratio(estimate: FittedModel, absorbed: Absorbed) -> float:
