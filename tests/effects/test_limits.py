@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::countfit.errors.CountfitWarning
 def test_a_level_of_zeros(table, family, empty):
     response = "event" if family == "binomial" else "y"
     data = table.assign(y=table[response] * (table.g != empty))
-    fit, rest = (cf.fit("y ~ g + x", rows, family) for rows in (data, data[data.g != empty]))
+    fit, rest = (cf.fit("y ~ g + x", rows, family, correct=False) for rows in (data, data[data.g != empty]))
     means = fit.means("g", at={"x": 2})
     assert means.estimate[empty] == 0
     assert means.loc[empty].iloc[1:].isna().all()
@@ -68,7 +68,7 @@ def test_no_inflation_leaves_the_count_model(table):
 
 def test_a_difference_from_a_lone_zero_claims_no_precision():
     # The limit of the delta method is 2 +- 0.28, yet a mean of 2 gives a zero one time in seven.
-    fit = cf.fit("y ~ g", {"y": [0, *[1, 3] * 50], "g": ["a", *["b"] * 100]})
+    fit = cf.fit("y ~ g", {"y": [0, *[1, 3] * 50], "g": ["a", *["b"] * 100]}, correct=False)
     effects = fit.effects()
     assert effects.estimate.item() == pytest.approx(2)
     assert effects.iloc[0, 1:].isna().all()

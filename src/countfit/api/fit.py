@@ -23,6 +23,7 @@ from countfit.choices import (
 )
 from countfit.families import make_family
 from countfit.formula.terms import updated, without_zero_part
+from countfit.inference.coefficients import profile_for_saving
 from countfit.model.arrays import as_arrays
 from countfit.model.fitting import fit_model
 from countfit.model.options import DEFAULT_FAMILY, NAMES, Options
@@ -228,6 +229,7 @@ class Fit(LatentMethods, PredictionMethods, InferenceMethods, EffectMethods, Plo
         from countfit.model.saving.document import write_document
         from countfit.model.saving.sections import write_sections
 
+        profile_for_saving(self._estimate)
         write_document(path, write_sections(self._estimate, self.notes))
 
     def __repr__(self) -> str:

@@ -10,9 +10,10 @@ from countfit.choices import Alternative, BootstrapKind, IntervalMethod, TestMet
 from countfit.errors import require_choice
 from countfit.inference import profile, testing
 from countfit.inference.bootstrap import Bootstrap, bootstrap, with_clusters
+from countfit.inference.coefficients import coefficient_columns
 from countfit.inference.posterior import Posterior, posterior
 from countfit.inference.result import Test
-from countfit.model.wald import wald_table
+from countfit.model.wald import as_table
 
 
 class InferenceMethods(FitNumbers):
@@ -26,6 +27,9 @@ class InferenceMethods(FitNumbers):
         alternative: Alternative = "two-sided",
     ) -> pd.DataFrame:
         """The coefficients, with their Wald tests and confidence intervals.
+
+        An infinite estimate, or one in a zero part that is nearly a step, has the likelihood-ratio test and the
+        profile interval instead.
 
         Parameters
         ----------
@@ -57,11 +61,7 @@ class InferenceMethods(FitNumbers):
         bounds = None
         if interval == "profile":
             bounds = profile.profile_bounds(estimate, estimate.shown.tolist(), level, alternative)
-        values = estimate.coefficients[estimate.shown]
-        errors = estimate.errors[estimate.shown]
-        return wald_table(
-            values, errors, self._labels(), estimate.df.of_coefficients(estimate.shown), level, alternative, exp, bounds
-        )
+        return as_table(coefficient_columns(estimate, estimate.shown, level, alternative, exp, bounds), self._labels())
 
     def test(
         self,

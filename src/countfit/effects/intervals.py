@@ -17,6 +17,7 @@ from countfit.model.distribution import require_spread
 from countfit.model.extra_spread import ExtraSpread, extra_spread
 from countfit.model.fitted import FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
+from countfit.model.weak_prior import weakly_penalized
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 
@@ -67,9 +68,20 @@ def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapp
     if family.categories:
         raise OptionError("Categories have no interval. For the chance of each, use probabilities().")
     spread = extra_spread(estimate, "predict_interval()")
+    penalized = weakly_penalized(estimate)
+    covers_all = estimate.limit_correction is not None and estimate.limit_correction.covers_all
+
+    def of_block(block: Block, eta: Eta) -> Array:
+        limits = _of_block(estimate, spread, block, eta, level)
+        if penalized is None:
+            return limits
+        # A row at its limit has a distribution of one value, which would claim that its mean is known.
+        at_limit = ((limits[0] == limits[1]) | covers_all) & ~np.isnan(limits[0])
+        low, high = _of_block(penalized, spread, block, penalized.likelihood.predictors(block, penalized.free), level)
+        return np.where(at_limit, [np.fmin(limits[0], low), np.fmax(limits[1], high)], limits)
 
     def of_rows(view: PredictionData) -> pd.DataFrame:
-        limits = view.collect(lambda block, eta: _of_block(estimate, spread, block, eta, level))
+        limits = view.collect(of_block)
         return pd.DataFrame(limits.T, view.index, ["low", "high"])
 
     return for_each_row(estimate, of_rows, data, given, response=estimate.design.spec.has_trials)

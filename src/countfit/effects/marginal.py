@@ -9,7 +9,7 @@ from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.effects import forms
 from countfit.effects.averages import Averages, Counterfactuals, Scenario, averaged, changed
-from countfit.effects.measures import Comparison, described, link_measure, outcome_labels
+from countfit.effects.measures import comparison_table, described, link_measure, outcome_labels
 from countfit.effects.shifts import interpolated_means, shifted, shifts_of, slopes_from_shifts, uniform_shifts
 from countfit.effects.stencil import stencil
 from countfit.effects.variables import RawVariable, Variables
@@ -18,6 +18,8 @@ from countfit.errors import OptionError
 from countfit.formula.syntax import Node
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
+from countfit.model.wald import wald_columns
+from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.types import Array
 
 
@@ -32,6 +34,25 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
     chosen = [raw for raw in variables.explanatory if _labels(raw)]
     if not chosen:
         raise OptionError("The model has no variable that could have an effect. For its mean, use means().")
+
+    def columns(fit: FittedModel) -> Array:
+        result = _average_effects(variables.under(fit), chosen)
+        if per is not None:
+            result *= unit / variables.mean_exposure
+        return wald_columns(result.values.ravel(), result.errors(fit).ravel(), result.df(fit), level)
+
+    labels = [(None, [label for raw in chosen for label in _labels(raw)]), *outcome_labels(estimate)]
+    table = comparison_table(with_limit_intervals(estimate, columns), labels, "difference")
+    scale = "at the observed exposures" if per is None else f"per {unit:,.15g} units of exposure"
+    note = (
+        "The mean slope of a number, the mean step from the lower to the higher value of one that has only two, "
+        f"or the mean difference from a factor's first level, {scale}."
+    )
+    return described(estimate, table, "average effect", note)
+
+
+def _average_effects(variables: Variables, chosen: list[RawVariable]) -> Averages:
+    """The effects (rows of the table, L) of these variables, at the observed exposures."""
     closed = {raw.name: shift for raw in chosen if (shift := _closed_shifts(variables, raw)) is not None}
     others = [raw for raw in chosen if raw.name not in closed]
     uniform = {raw.name: shift for raw in others if (shift := uniform_shifts(variables, raw)) is not None}
@@ -43,7 +64,7 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
         own = _scenarios(variables, raw, uniform.get(raw.name), in_full=raw.name not in closed)
         spans[raw.name] = slice(len(scenarios), len(scenarios) + len(own))
         scenarios += own
-    means = averaged(variables, scenarios).at_limits(estimate)
+    means = averaged(variables, scenarios).at_limits(variables.estimate)
     known |= {name: means[span] for name, span in spans.items()}
     parts = [
         _from_shifts(variables, raw, closed[raw.name], known[raw.name], means[0])
@@ -51,17 +72,7 @@ def effects(estimate: FittedModel, level: float = 0.95, per: float | None = None
         else _from_scenarios(raw, known[raw.name])
         for raw in chosen
     ]
-    result = Averages(np.concatenate([p.values for p in parts]), np.concatenate([p.gradient for p in parts]))
-    if per is not None:
-        result *= unit / variables.mean_exposure
-    labels = [(None, [label for raw in chosen for label in _labels(raw)]), *outcome_labels(estimate)]
-    table = Comparison("difference", labels, result.values, result.errors(estimate), result.df(estimate)).table(level)
-    scale = "at the observed exposures" if per is None else f"per {unit:,.15g} units of exposure"
-    note = (
-        "The mean slope of a number, the mean step from the lower to the higher value of one that has only two, "
-        f"or the mean difference from a factor's first level, {scale}."
-    )
-    return described(estimate, table, "average effect", note)
+    return Averages(np.concatenate([p.values for p in parts]), np.concatenate([p.gradient for p in parts]))
 
 
 def _labels(raw: RawVariable) -> list[str]:

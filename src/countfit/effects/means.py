@@ -19,6 +19,7 @@ from countfit.effects.grid import CellWeights, Linear, check_size, crossed, line
 from countfit.effects.measures import (
     Labels,
     check_measure,
+    comparison_table,
     described,
     index_of,
     link_measure,
@@ -36,7 +37,8 @@ from countfit.families.residuals import flushed
 from countfit.model.exposure import mean_is_proportional
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
-from countfit.model.wald import wald_table
+from countfit.model.wald import as_table, wald_columns
+from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.reference import Df, critical_value
 from countfit.numerics.types import Array
 from countfit.progress import tracked
@@ -61,6 +63,7 @@ class Grid:
     kept: list[Axis]
     averaged: list[Axis]
     per: float
+    given_cells: Cells | None = None
 
     @classmethod
     def of(cls, variables: Variables, by: Sequence[str], at: Mapping[str, Any] | None, per: float) -> "Grid":
@@ -79,6 +82,12 @@ class Grid:
             kept.append(axis)
         return cls(variables, kept, list(listed.values()), per)
 
+    def under(self, estimate: FittedModel) -> "Grid":
+        """The same grid for another fit of the same design. It leaves out the same cells."""
+        if estimate is self.variables.estimate:
+            return self
+        return replace(self, variables=self.variables.under(estimate), given_cells=self.cells)
+
     @cached_property
     def fixed(self) -> dict[str, Any]:
         """One value for every variable: a number's mean, or any one value of what the grid varies."""
@@ -89,6 +98,8 @@ class Grid:
     @cached_property
     def cells(self) -> Cells:
         """The weights of the cells, where some are nested or left out. Leaving one out gives a warning."""
+        if self.given_cells is not None:
+            return self.given_cells
         cells = cells_of(self.variables, self.kept, self.averaged)
         if cells.left_out:
             warn(_left_out(cells))
@@ -208,10 +219,22 @@ def means(
     per: float | None = None,
 ) -> pd.DataFrame:
     """The table of estimated marginal means, with a row for each combination of the levels in `by`."""
-    family = estimate.family
     unit = rate_unit(per)
     require_level(level)
     grid = Grid.of(Variables(estimate, rates=per is not None), _names(by), at, 1.0)
+    labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
+    columns = with_limit_intervals(estimate, lambda fit: _mean_columns(grid.under(fit), level))
+    table = as_table(columns, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]))
+    table[COLUMNS] *= unit
+    table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
+    heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
+    return described(estimate, table, heading, f"Estimated marginal means.{grid.note}")
+
+
+def _mean_columns(grid: Grid, level: float) -> Array:
+    """The `wald_columns` of the grid's means, with tests on the scale of the link."""
+    estimate = grid.variables.estimate
+    family = estimate.family
     if family.mean_is_linked and not grid.variables.absorbed:
         linear = grid.predictors()
         centre, error = (values.ravel() for values in linear.estimated(estimate))
@@ -230,12 +253,8 @@ def means(
         link = unbounding_link(family)
         centre = link(columns[0])
         error = columns[1] / link.inverse(centre, 1)[1]
-    labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
-    table = wald_table(centre, error, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]), df)
-    table[COLUMNS] = columns.T * unit
-    table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
-    heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
-    return described(estimate, table, heading, f"Estimated marginal means.{grid.note}")
+    tests = wald_columns(centre, error, df)[2:4]
+    return np.concatenate([columns[:2], tests, columns[2:]])
 
 
 @np.errstate(all="ignore")
@@ -270,12 +289,15 @@ def contrasts(
         (name, [pair_label(a, b, measure) for a, b in combinations(cells, 2)]),
         *outcome_labels(estimate, measure),
     ]
-    values, errors, df = _pairs(grid, groups, count, measure)
-    p_values, critical = adjusted(values / errors, count, adjust, df, level)
-    bounds = (values - critical * errors).ravel(), (values + critical * errors).ravel()
-    is_ratio = measure != "difference"
-    table = wald_table(values.ravel(), errors.ravel(), index_of(labels), None, exp=is_ratio, bounds=bounds)
-    table["p_value"] = p_values.ravel()
+
+    def columns(fit: FittedModel) -> Array:
+        values, errors, df = _pairs(grid.under(fit), groups, count, measure)
+        statistics = values / errors
+        p_values, critical = adjusted(statistics, count, adjust, df, level)
+        reach = critical * errors
+        return np.array([values, errors, statistics, p_values, values - reach, values + reach]).reshape(6, -1)
+
+    table = comparison_table(with_limit_intervals(estimate, columns), labels, measure)
     note = f"The earlier level against the later, with {adjust!r} adjustment of p-values and intervals.{grid.note}"
     return described(estimate, table, NAMES[measure], note)
 

@@ -12,8 +12,8 @@ from countfit.effects.variables import Variables
 from countfit.errors import OptionError, listing, require_choice
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
-from countfit.model.wald import wald_table
-from countfit.numerics.reference import Df, critical_value
+from countfit.model.wald import as_table, exponentiated, wald_columns
+from countfit.numerics.reference import Df
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
@@ -22,6 +22,9 @@ TYPICAL_GROUP = "These figures are for a typical group, whose random effects are
 AT_LIMIT = (
     "What rests on a mean at its limit, as in a level of only zeros, has no standard error: the delta method would "
     'take that mean as exactly known, however few its rows. Use test(method="lr"), or fit with penalty="firth".'
+)
+PENALIZED = (
+    "Where Wald's method fails, tests and intervals are from a fit with a weak prior; see the fit's corrections."
 )
 ONE_CLUSTER = "What a single cluster or row decides has no standard error; see the fit's corrections."
 # A name, and the label of each position along one axis of a result.
@@ -40,16 +43,14 @@ class Comparison:
     # Whether it compares average predictions, as it differs from row to row.
     is_averaged: bool = False
 
-    def ends(self, level: float) -> Array:
-        """(2, values): the lower and the upper ends of the confidence intervals."""
-        reach = critical_value(level, self.df) * self.errors.ravel()
-        return np.array([self.values.ravel() - reach, self.values.ravel() + reach])
+    def columns(self, level: float) -> Array:
+        """The `wald_columns` of the differences."""
+        return wald_columns(self.values.ravel(), self.errors.ravel(), self.df, level)
 
-    def table(self, level: float) -> pd.DataFrame:
-        """The table with Wald tests and intervals, in which differences of logarithms are shown as ratios."""
-        index = index_of(self.labels)
-        is_ratio = self.measure != "difference"
-        return wald_table(self.values.ravel(), self.errors.ravel(), index, self.df, level, exp=is_ratio)
+
+def comparison_table(columns: Array, labels: Sequence[Labels], measure: str) -> pd.DataFrame:
+    """The table of these `wald_columns`, in which differences of logarithms are shown as ratios."""
+    return as_table(columns if measure == "difference" else exponentiated(columns), index_of(labels))
 
 
 def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
@@ -113,7 +114,13 @@ def described(estimate: FittedModel, table: pd.DataFrame, heading: str, note: st
     sentences = [note]
     if estimate.design.spec.random:
         sentences.append(TYPICAL_GROUP)
-    if at_limit:
+    if (
+        (limit := estimate.limit_correction) is not None
+        and limit.penalized is not None
+        and (at_limit or limit.covers_all)
+    ):
+        sentences.append(PENALIZED)
+    elif at_limit:
         sentences.append(AT_LIMIT)
     if np.isnan(estimate.df.each).any() and table["std_error"].isna().any():
         sentences.append(ONE_CLUSTER)

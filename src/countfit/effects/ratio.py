@@ -19,6 +19,7 @@ from countfit.effects.measures import (
     Comparison,
     Labels,
     check_measure,
+    comparison_table,
     described,
     link_measure,
     on_scale,
@@ -29,6 +30,7 @@ from countfit.effects.variables import Axis, RawVariable, Variables
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.model.fitted import FittedModel
+from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.types import Array
 
 # Each is a pass over the rows.
@@ -84,18 +86,38 @@ def ratio(
         raise OptionError(
             f"{raw.name!r} is no term of the mean: it is only in the exposure, the dispersion or the random effects."
         )
-    comparison = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit)
+    comparison, columns = compare(variables, raw, _rise(raw, by, times), variables.axes(at), measure, unit, level)
     heading = NAMES[measure]
     note = "It holds whatever the values of the other variables."
     if comparison.is_averaged:
         heading += " of average predictions"
         note = f"It differs from row to row, so this is the {heading} over the rows. at= fixes values."
-    return described(estimate, comparison.table(level), heading, note)
+    return described(estimate, comparison_table(columns, comparison.labels, measure), heading, note)
+
+
+def compare(
+    variables: Variables,
+    raw: RawVariable,
+    rise: Rise | None,
+    at: Mapping[str, Axis],
+    measure: str,
+    unit: float,
+    level: float,
+) -> tuple[Comparison, Array]:
+    """The `_comparison`, and its `columns` with the tests and intervals that the fit's corrections give."""
+    own = _comparison(variables, raw, rise, at, measure, unit)
+
+    def columns(fit: FittedModel) -> Array:
+        if fit is variables.estimate:
+            return own.columns(level)
+        return _comparison(variables.under(fit), raw, rise, at, measure, unit).columns(level)
+
+    return own, with_limit_intervals(variables.estimate, columns)
 
 
 @np.errstate(all="ignore")
-def compare(
-    variables: Variables, raw: RawVariable, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float = 1.0
+def _comparison(
+    variables: Variables, raw: RawVariable, rise: Rise | None, at: Mapping[str, Axis], measure: str, unit: float
 ) -> Comparison:
     """The comparison of the means for a `rise` in a number, or else for each level against the first.
 

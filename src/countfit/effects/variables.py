@@ -1,6 +1,7 @@
 """The raw variables of a fit: the data's columns, with their levels and how the formula uses them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -138,6 +139,12 @@ class Variables:
         self.all = {
             name: self._raw(name, seen, name in levelled, name in steps) for name, seen in summary.columns.items()
         }
+
+    def under(self, estimate: FittedModel) -> "Variables":
+        """The same variables, for another fit of the same design to the same rows."""
+        other = copy(self)
+        other.estimate = estimate
+        return other
 
     @cached_property
     def explanatory(self) -> list[RawVariable]:

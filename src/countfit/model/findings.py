@@ -100,9 +100,9 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
         f"{name} is {'+' if sign > 0 else '-'}inf" for name, sign in zip(names, signs, strict=True) if abs(sign) == 1
     ]
     unknown = names[np.isnan(signs)]
-    left_open = f" The data leave {counted(len(unknown), 'estimate')} open, as NaN: {listing(unknown)}." * bool(
-        len(unknown)
-    )
+    left_open = ""
+    if len(unknown):
+        left_open = f" The data leave {counted(len(unknown), 'estimate')} open, as NaN: {listing(unknown)}."
     if not where:
         return Note("undetermined", f"Several sets of estimates fit equally well.{left_open} Use a simpler model.")
     cause = "fit is perfect or at its limit" if code == "separation" else "dispersion is at its limit"

@@ -19,6 +19,7 @@ from countfit.latent.base import NO_LATENT, Latent, RowVariance
 from countfit.latent.fitter import Fitter, Solution
 from countfit.model.covariance import Covariance
 from countfit.model.degrees_of_freedom import DegreesOfFreedom
+from countfit.model.limits import LimitCorrection
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics import linear
@@ -65,6 +66,7 @@ class FittedModel:
 
     `requested` is the estimator that the options ask for, and `correct` may replace it. `adjustments` are the
     corrections that were made in fitting. `unused_df` are the residual degrees of freedom that say nothing of a scale.
+    `find_limit` gives the `limit_correction`, in a fit that may need one.
     """
 
     formula: str
@@ -83,6 +85,7 @@ class FittedModel:
     adjustments: tuple[Note, ...] = ()
     unused_df: float = 0.0
     correct: Callable[["FittedModel"], Uncertainty] | None = None
+    find_limit: Callable[["FittedModel"], LimitCorrection | None] | None = None
 
     @classmethod
     def at(
@@ -142,6 +145,7 @@ class FittedModel:
     def viewed(self, **changes: Any) -> "FittedModel":
         """The same fit with some fields changed, as for other rows or groups. Its uncertainty stays this one's."""
         known = {**self.known, "uncertainty": self.uncertainty, "joint_covariance": self.joint_covariance}
+        known["limit_correction"] = self.limit_correction
         return replace(self, known=known, **changes)
 
     def has_note(self, code: str) -> bool:
@@ -372,7 +376,13 @@ class FittedModel:
     @property
     def corrections(self) -> tuple[Note, ...]:
         """What was done to the textbook's numbers."""
-        return (*self.adjustments, *self.uncertainty.corrections)
+        of_limit = () if self.limit_correction is None else self.limit_correction.notes
+        return (*self.adjustments, *self.uncertainty.corrections, *of_limit)
+
+    @known_or_computed
+    def limit_correction(self) -> LimitCorrection | None:
+        """What replaces Wald's tests and intervals at an infinite estimate, or in a zero part that is nearly a step."""
+        return None if self.find_limit is None else self.find_limit(self)
 
     @cached_property
     def df(self) -> DegreesOfFreedom:

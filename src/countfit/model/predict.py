@@ -16,6 +16,7 @@ from countfit.families.residuals import NOTHING, flushed
 from countfit.model.exposure import Exposure, mean_is_proportional
 from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel
 from countfit.model.prediction_data import PredictionData, for_each_row
+from countfit.model.weak_prior import penalized_solution, with_limit_intervals
 from countfit.numerics import jets
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
@@ -67,7 +68,7 @@ def predict(
     per: float | None = None,
     averaged: Callable[[Block, Outcome, Eta, PerRow], Array] | None = None,
 ) -> pd.DataFrame:
-    """`averaged` gives a block's four columns, where the mean is one over random effects."""
+    """The table of predictions. `averaged` gives a block's four columns, where the mean is one over random effects."""
     unit = rate_unit(per)
     if per is not None and kind != "rate":
         raise OptionError('per= is the unit of a rate. Add kind="rate".')
@@ -100,13 +101,19 @@ def predict(
         return np.asarray(values * unit / size)
 
     def at_own_exposure(block: Block, eta: Eta) -> Array:
+        return with_limit_intervals(
+            estimate,
+            lambda fit: under(fit, block, eta if fit is estimate else fit.likelihood.predictors(block, fit.free)),
+        )
+
+    def under(fit: FittedModel, block: Block, eta: Eta) -> Array:
         obs = block.outcome
-        critical = critical_value(level, estimate.df.by_row(block, chosen if linked else range(len(roles))))
-        if averaged:
+        critical = critical_value(level, fit.df.by_row(block, chosen if linked else range(len(roles))))
+        if averaged and fit is estimate:
             return averaged(block, obs, eta, critical)
         if not linked:
-            return _of_whole_distribution(estimate, block, obs, eta, critical)
-        each = [_through_link(estimate, block, obs, eta, k, kind == "link", critical) for k in chosen]
+            return _of_whole_distribution(fit, block, obs, eta, critical)
+        each = [_through_link(fit, block, obs, eta, k, kind == "link", critical) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
     def of_scene(view: PredictionData) -> pd.DataFrame:
@@ -117,6 +124,8 @@ def predict(
         index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
         return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
 
+    # It is found now, because the blocks may be predicted in other threads or on other machines.
+    penalized_solution(estimate)
     needs_exposure = kind in ("mean", "count", "rate") and not per_unit
     return for_each_row(estimate, of_scene, data, given, exposure=needs_exposure, per_unit=per_unit)
 

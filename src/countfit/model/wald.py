@@ -14,8 +14,13 @@ COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low",
 
 
 def wald_table(estimates: Array, errors: Array, index: pd.Index, *arguments: Any, **options: Any) -> pd.DataFrame:
-    """Takes the further arguments of `wald_columns`."""
-    return pd.DataFrame(wald_columns(estimates, errors, *arguments, **options).T, index, COLUMNS.view(), copy=False)
+    """The table of `wald_columns`, whose further arguments it takes."""
+    return as_table(wald_columns(estimates, errors, *arguments, **options), index)
+
+
+def as_table(columns: Array, index: pd.Index) -> pd.DataFrame:
+    """The table of these `COLUMNS` (6, n)."""
+    return pd.DataFrame(columns.T, index, COLUMNS.view(), copy=False)
 
 
 @np.errstate(all="ignore")
@@ -38,10 +43,16 @@ def wald_columns(
             estimates + (errors * np.inf if alternative == "greater" else reach),
         )
     values = np.array([estimates, errors, statistic, p, *bounds])
-    if exp:
-        values[[0, 4, 5]] = np.exp(values[[0, 4, 5]])
-        values[1] *= values[0]
-    return values
+    return exponentiated(values) if exp else values
+
+
+@np.errstate(all="ignore")
+def exponentiated(columns: Array) -> Array:
+    """`COLUMNS` of logarithms, as those of ratios. The tests stay as they are."""
+    ratios = columns.copy()
+    ratios[[0, 4, 5]] = np.exp(columns[[0, 4, 5]])
+    ratios[1] *= ratios[0]
+    return ratios
 
 
 def labels(names: Sequence[str]) -> pd.Index:

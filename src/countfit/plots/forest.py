@@ -9,8 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from countfit.errors import OptionError, suggestion
+from countfit.inference.coefficients import coefficient_columns
 from countfit.model.fitted import FittedModel
-from countfit.model.wald import labels, wald_table
+from countfit.model.wald import as_table, labels
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.series import Model
@@ -90,14 +91,7 @@ def _table(estimate: FittedModel, level: float, as_ratios: bool, every: bool, al
             kinds |= {j: kind for j in range(span.start, span.stop) if every or j != intercept}
     chosen = [j for j in kinds if j not in estimate.constants]
     index = labels([estimate.names[j] for j in chosen])
-    table = wald_table(
-        estimate.coefficients[chosen],
-        estimate.errors[chosen],
-        index,
-        estimate.df.of_coefficients(chosen),
-        level,
-        exp=as_ratios,
-    )
+    table = as_table(coefficient_columns(estimate, chosen, level, exp=as_ratios), index)
     return table.assign(kind=[kinds[j] for j in chosen])
 
 

@@ -13,7 +13,9 @@ from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.families import Eta
 from countfit.formula.syntax import Node, column_node
+from countfit.model.fitted import FittedModel
 from countfit.model.predict import from_link_scale, unbounding_link
+from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots.binning import tied
@@ -118,9 +120,23 @@ def _is_monotone(x: Array, y: Array) -> bool:
 @np.errstate(all="ignore")
 def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows: Array, level: float) -> Path:
     """The path along an axis, averaged over these `rows`. Its interval has this confidence level."""
-    x = axis.column
     at = axis.grid(rows)
-    estimate = sample.estimate
+    etas = []
+
+    def band(fit: FittedModel) -> Array:
+        columns, eta = _along(sample, variables.under(fit), axis.column, at, rows, level)
+        etas.append(eta)
+        return columns
+
+    rate, _, low, high = sample.unit * with_limit_intervals(sample.estimate, band)
+    return Path(axis.places(sample, at), rate, low, high, etas[0])
+
+
+def _along(
+    sample: Observations, variables: Variables, x: AxisVariable, at: Array, rows: Array, level: float
+) -> tuple[Array, Array]:
+    """The pooled rate with its error and interval (4, response levels, places), and the average first predictor."""
+    estimate = variables.estimate
     # The data beside the path have their groups' effects in them, so it keeps those too.
     function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
     columns = _columns(sample, variables, x, at)
@@ -156,7 +172,7 @@ def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, rows
     centre = part.link(rate)
     _, _, low, high = from_link_scale(part, centre, error / np.abs(part.link.inverse(centre, 1)[1]), critical)
     low, high = np.where(np.isnan(error), np.nan, [low, high])
-    return Path(axis.places(sample, at), sample.unit * rate, sample.unit * low, sample.unit * high, eta)
+    return np.array([rate, error, low, high]), eta
 
 
 def _columns(sample: Observations, variables: Variables, x: AxisVariable, at: Array) -> list[Column]:

@@ -72,13 +72,14 @@ class Explainer:
             given = at | ({name: start} if start else {})
             measure = self._measure(raw, given)
             try:
-                comparison = compare(variables, raw, rise, given, measure, self.wording.unit(measure))
+                unit = self.wording.unit(measure)
+                comparison, columns = compare(variables, raw, rise, given, measure, unit, self.wording.level)
             except (DataError, OptionError) as error:
                 yield f"No comparison is made for {name}. {error}"
                 return
             conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
             others = sum(other.varies for other in variables.explanatory) > 1 + len(conditions)
-            yield from self.wording.sentences(comparison, conditions, subjects, others)
+            yield from self.wording.sentences(comparison, columns[-2:], conditions, subjects, others)
 
     def _changes(self, raw: RawVariable) -> Iterator[tuple[Rise | None, Axis | None, list[str]]]:
         """The changes in a variable to describe: each a rise, its start, and a subject for each comparison."""

@@ -46,16 +46,25 @@ class Wording:
         )
 
     def sentences(
-        self, comparison: Comparison, conditions: Sequence[Axis], subjects: Sequence[str], has_others: bool
+        self,
+        comparison: Comparison,
+        intervals: Array,
+        conditions: Sequence[Axis],
+        subjects: Sequence[str],
+        has_others: bool,
     ) -> Iterator[str]:
-        """A sentence for each combination of the `conditions`, each subject, and each level of a multinomial."""
+        """A sentence for each combination of the `conditions`, each subject, and each level of a multinomial.
+
+        `intervals` (2, comparisons) are the ends of the confidence intervals.
+        """
         places = product(*([f"{axis.name} = {value_text(label)}" for label in axis.labels] for axis in conditions))
         cases = product(places, subjects, self._outcomes(comparison.measure))
         ending = ", on average over the rows" if comparison.is_averaged else ""
         if has_others:
             ending += ", other terms fixed"
-        intervals = comparison.ends(self.level).T.tolist()
-        for (place, subject, outcome), value, ends in zip(cases, comparison.values.ravel(), intervals, strict=True):
+        for (place, subject, outcome), value, ends in zip(
+            cases, comparison.values.ravel(), intervals.T.tolist(), strict=True
+        ):
             text = self._statement(subject, outcome, comparison.measure, value, ends, ending)
             text = f"where {' and '.join(place)}, {text}" if place else text
             yield f"{text[0].upper()}{text[1:]}."
@@ -66,10 +75,13 @@ class Wording:
             return f"these data can't tell what change in {outcome} goes with {subject}"
         if np.isinf(value):
             direction = "rise" if value > 0 else "fall"
-            return (
-                f"{subject} goes with a {direction} in {outcome} that has no finite estimate, as the fit is at a limit "
-                "there; a likelihood-ratio test or a profile interval can weigh the evidence"
-            )
+            finding = f"{subject} goes with a {direction} in {outcome} that has no finite estimate"
+            finding += ", as the fit is at a limit there"
+            end = ends[0] if value > 0 else ends[1]
+            if not np.isfinite(end):
+                return f"{finding}; a likelihood-ratio test or a profile interval can weigh the evidence"
+            reach = f"{100 * self.level:.10g}% CI ends at {self._change(outcome, measure, end, [end, end])[0]}"
+            return f"{finding} ({reach})" if end * value > 0 else f"{finding}, but it may be chance ({reach})"
         if value == ends[0] == ends[1] == 0:
             return f"the model's form allows no change in {outcome} with {subject}"
         brief, change, interval = self._change(outcome, measure, value, ends)

@@ -1,7 +1,83 @@
-"""The `limit` correction."""
+"""The `limit` correction: tests and intervals at an infinite estimate, or in a zero part that is nearly a step."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.errors import listing
 from countfit.model.fitted import FittedModel
+from countfit.model.limits import LimitCorrection
+from countfit.model.weak_prior import PRIOR_SD, column_moments
+from countfit.notes import Note
+from countfit.numerics.types import Array
+
+# A zero part is nearly a step if one typical step of a column moves it by more than the prior's standard deviation,
+# with a standard error above this. The likelihood is then far from quadratic.
+VAGUE_ERROR = 1.0
+# A profile takes about a dozen refits. At most this many coefficients get one, and fewer in a large fit: their number
+# times the cells of the design and of its information stays below the second limit.
+MOST_PROFILES = 20
+MOST_PROFILED_CELLS = 20_000_000
 
 
 def limit(estimate: FittedModel) -> FittedModel:
-    return estimate
+    """The fit, set to look for this correction on first use if it could need it."""
+    could_apply = len(estimate.likelihood.limit.directions) or estimate.family.has_zero_part
+    return replace(estimate, find_limit=_found) if could_apply and not estimate.penalty else estimate
+
+
+def _found(estimate: FittedModel) -> LimitCorrection | None:
+    """The correction, without any of its refits; None if Wald's tests and intervals hold."""
+    design = estimate.design
+    shown = np.setdiff1d(estimate.shown, estimate.aliased)
+    values = estimate.coefficients[shown]
+    in_zero_part = np.repeat([role == "zero" for role in design.roles], [layout.size for layout in design.layouts])
+    steep = _steep(estimate, shown[in_zero_part[shown] & np.isfinite(values)])
+    infinite = shown[np.isinf(values)]
+    positions = np.union1d(infinite, steep)
+    # Under separation by several columns, each coefficient may be left open, with no sign.
+    is_separated = len(estimate.likelihood.limit.directions) and not np.isfinite(values).all()
+    cells = estimate.rows.count * design.size + design.size**3
+    is_profiled = 0 < len(positions) <= min(MOST_PROFILES, MOST_PROFILED_CELLS / cells)
+    is_penalized = not estimate.has_latent_effects and (len(steep) or is_separated)
+    if not (is_profiled or is_penalized):
+        return None
+    names = np.array(estimate.names, dtype=object)
+    causes = []
+    if len(infinite):
+        causes.append(f"the estimate is infinite for {listing(names[infinite])}")
+    if len(steep):
+        causes.append(f"the zero part is nearly a step in {listing(names[steep])}")
+    remedies = []
+    if is_profiled:
+        remedies.append("such a coefficient has the likelihood-ratio p-value and the profile interval")
+    if is_penalized:
+        served = "predictions and effects" if is_profiled else "such coefficients, predictions and effects"
+        remedies.append(f"{served} take intervals from a fit with a weak normal prior")
+    cause = " and ".join(causes) or "some estimates have no finite value"
+    message = f"Wald's method fails, as {cause}. So {', and '.join(remedies)}; correct=False gives Wald's."
+    # Where only its intercept is infinite, the zero part has vanished, and the count model's intervals hold.
+    is_step = len(steep) or any(in_zero_part[j] and j not in design.intercepts for j in infinite.tolist())
+    # A sandwich's intervals allow for more than the penalized fit's can, so they stay wherever they exist.
+    covers_all = bool(is_step) and not estimate.is_robust
+    return LimitCorrection(positions, is_profiled, covers_all, (Note("limit", message),))
+
+
+def _steep(estimate: FittedModel, positions: Array) -> Array:
+    """Those of these finite coefficients of the zero part that are both large and vague."""
+    if not len(positions):
+        return positions
+    design = estimate.design
+    problem = estimate.problem
+    # An intercept is judged at the centre of the data, where the solver has it.
+    sizes = np.abs(estimate.likelihood.subspace.point(estimate.free))[positions]
+    slopes = estimate.likelihood.subspace.to_free(np.eye(design.size)[positions])
+    errors = np.sqrt(np.abs(np.einsum("qf,qf->q", slopes @ estimate.covariance, slopes)))
+
+    def is_steep(steps: Array) -> Array:
+        return (sizes * steps[positions] > PRIOR_SD) & (errors * steps[positions] > VAGUE_ERROR)
+
+    # No step is longer than the column's range, which spares most fits a pass over the rows.
+    if not is_steep(2 * problem.subspace.direction(problem.sensitivity)).any():
+        return positions[:0]
+    return positions[is_steep(column_moments(estimate).steps)]

@@ -3,10 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
-from countfit.entries import Entry
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.entries import Entry, read_symmetric
+from countfit.families import Family
 from countfit.model.covariance.base import Computed
 from countfit.model.extra_spread import SPREAD_FAMILIES, ExtraSpread, spread_of
 from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.limits import LimitCorrection, PenalizedSolution
+from countfit.model.saving.solution import read_solution, write_solution
+from countfit.model.weak_prior import weakly_penalized
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
@@ -24,7 +31,43 @@ def write_corrections(estimate: FittedModel) -> dict[str, Any] | None:
         "df": estimate.df.usual,
         "df_test": estimate.df.own,
         "spread": None if spread is None else {"family": spread.name, "alpha": spread.alpha},
+        "limit": _write_limit(estimate),
     }
+
+
+def _write_limit(estimate: FittedModel) -> dict[str, Any] | None:
+    """The results of the `limit` correction, which a model without rows couldn't find again."""
+    if (limit := estimate.limit_correction) is None:
+        return None
+    penalized = weakly_penalized(estimate)
+    levels = sorted(level for level, alternative in limit.bounds if alternative == "two-sided")
+    return {
+        "positions": limit.positions,
+        "tests": limit.tests,
+        "intervals": [{"level": level, "ends": limit.bounds[level, "two-sided"]} for level in levels],
+        "covers_all": limit.covers_all,
+        "penalized": None if penalized is None else write_solution(penalized),
+    }
+
+
+def read_limit(entry: Entry, design: Design, family: Family) -> LimitCorrection | None:
+    """The `limit` correction with all its results. Its note is among the others."""
+    if not entry:
+        return None
+    positions = entry["positions"].positions(design.size)
+    if (np.diff(positions) <= 0).any():
+        raise entry["positions"].damaged("must rise")
+    limit = LimitCorrection(positions, bool(entry["tests"]), entry["covers_all"].flag(), is_solved=True)
+    if limit.is_profiled:
+        limit.tests = entry["tests"].array(2, len(positions), finite=False)
+    for interval in entry["intervals"]:
+        if not 0 < (level := interval["level"].number()) < 1:
+            raise interval["level"].damaged("must lie between 0 and 1")
+        limit.bounds[level, "two-sided"] = interval["ends"].array(2, len(positions), finite=False)
+    if saved := entry["penalized"]:
+        likelihood, free, _, _ = read_solution(saved, design, family)
+        limit.penalized = PenalizedSolution(likelihood, free, read_symmetric(saved["covariance"], len(free)))
+    return limit
 
 
 def read_corrections(entry: Entry, covariance: Array, size: int) -> Uncertainty:

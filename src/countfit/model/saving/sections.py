@@ -13,7 +13,7 @@ from countfit.families import Family
 from countfit.latent.kinds import KINDS, kind_of
 from countfit.model.covariance import covariance_for
 from countfit.model.fitted import FittedModel
-from countfit.model.saving.corrections import read_corrections, read_notes, read_spread, write_corrections
+from countfit.model.saving.corrections import read_corrections, read_limit, read_notes, read_spread, write_corrections
 from countfit.model.saving.settings import check_own_family, read_settings, write_settings
 from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
@@ -74,6 +74,7 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
     if root["corrections"]:
         known["uncertainty"] = read_corrections(root["corrections"], known["joint_covariance"], design.size)
         known["extra_spread"] = read_spread(root["corrections"]["spread"])
+        known["limit_correction"] = read_limit(root["corrections"]["limit"], design, family)
     estimate = FittedModel(
         formula=root["formula"].text(),
         options=options,
