@@ -76,6 +76,11 @@ def test_theta_is_near_the_truth_with_two_rows_a_level():
     assert fit.update(correct=False).theta > 3.5
 
 
+def test_a_theta_from_few_rows_gives_t():
+    few, many = (cf.fit("y ~ x", short_panel(levels, 4), "negbin", absorb="g") for levels in (4, 40))
+    assert (few.df_test["x"], many.df_test["x"]) == (16 - 4 - 1, np.inf)
+
+
 def test_overdispersion_that_the_effects_hide_is_found():
     rng = np.random.default_rng(0)
     data = {"g": np.arange(4_000) // 2, "y": rng.poisson(rng.gamma(10, 0.5, 4_000))}

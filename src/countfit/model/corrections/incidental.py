@@ -1,6 +1,6 @@
 """The `incidental` correction: binomial and negbin estimates without the bias that absorbed effects give them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -12,6 +12,9 @@ from countfit.latent.absorbed.fitted import Absorbed
 from countfit.latent.absorbed.fitter import AbsorbedFitter
 from countfit.latent.absorbed.modification import Modification, can_modify
 from countfit.latent.absorbed.notes import FEW_PER_LEVEL, observations_per_level
+from countfit.latent.state import FitState
+from countfit.model.corrections.threshold import matters
+from countfit.model.covariance.base import ModelBased
 from countfit.model.findings import examine
 from countfit.model.fitted import FittedModel
 from countfit.notes import Note
@@ -51,7 +54,24 @@ def incidental(estimate: FittedModel) -> FittedModel:
     )
     if estimate.family.extra and _is_poisson(estimate) and _is_poisson(corrected):
         return estimate  # Poisson estimates have no such bias.
+    if _needs_t(corrected):
+        corrected = replace(corrected, requested=_WithT(f"the {estimate.options.information} information"))
     return replace(corrected, adjustments=(*estimate.adjustments, _note(estimate, corrected, absorbed, scale)))
+
+
+@dataclass(frozen=True)
+class _WithT(ModelBased):
+    """The model's own errors, with the degrees of freedom that the effects leave to theta."""
+
+    def df(self, fit: FitState) -> float | None:
+        return fit.df_left
+
+
+def _needs_t(estimate: FittedModel) -> bool:
+    """Whether the errors rest on a theta from so few degrees of freedom that the normal distribution won't do."""
+    if not estimate.family.extra or estimate.requested.is_robust or estimate.has_scale or estimate.df_left <= 0:
+        return False
+    return bool(matters(np.ones(1), np.array([estimate.df_left]), None).all())
 
 
 def _is_poisson(estimate: FittedModel) -> bool:
@@ -114,6 +134,8 @@ def _note(plain: FittedModel, corrected: FittedModel, absorbed: Absorbed, scale:
     cause = f"With {each:,.{1 if each < FEW_PER_LEVEL else 0}f} observations per absorbed level"
     biased = "theta and the coefficients are" if plain.family.extra else "the coefficients are"
     sentences = [f"{cause}, maximum likelihood is biased, so {biased} those of the modified profile likelihood."]
+    if corrected.requested is not plain.requested:
+        sentences.append(f"Theta rests on {corrected.df_left:,.0f} degrees of freedom, and so do tests and intervals.")
     if plain.family.support == "trials":
         share, in_errors = _remaining_bias(plain, corrected, each, scale)
         if in_errors > MOST_REMAINING_BIAS and share > MOST_REMAINING_SHARE:
