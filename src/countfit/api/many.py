@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,24 +11,25 @@ from countfit.api.fit import Fit, fit
 from countfit.api.keywords import FamilyLike, FitOptions, with_options_of
 from countfit.choices import Alternative, DiscoveryRule, LinkName
 from countfit.effects.multiplicity import discovery_rates
-from countfit.errors import OptionError, counted, listing, require_choice
+from countfit.errors import ConvergenceError, OptionError, counted, listing, require_choice
 from countfit.labels import printable
-from countfit.model.fitting import fit_model
-from countfit.model.many.fitting import Result, fit_all
+from countfit.model.many.columns import TableColumns, table_columns
+from countfit.model.many.fitting import FittedModels, fit_all
 from countfit.model.many.groups import Groups
-from countfit.model.many.models import Models
 from countfit.model.many.responses import Responses
 from countfit.model.options import Options
-from countfit.model.wald import COLUMNS, wald_table
+from countfit.model.wald import COLUMNS
+from countfit.notes import Note
 from countfit.numerics.types import Array
 
 
 class Fits:
     """The results of `cf.fit_many`. Iterating gives the groups or responses, and `fits[key]` is one's whole `Fit`."""
 
-    def __init__(self, models: Models, results: list[Result]) -> None:
-        self._models = models
-        self._results = results
+    def __init__(self, fitted: FittedModels) -> None:
+        self._fitted = fitted
+        self._models = fitted.models
+        self._results = fitted.results
 
     def table(
         self,
@@ -36,8 +37,9 @@ class Fits:
         exp: bool = False,
         alternative: Alternative = "two-sided",
         adjust: DiscoveryRule = "bh",
+        method: Literal["wald", "lr"] = "wald",
     ) -> pd.DataFrame:
-        """The estimates by model and term, with their Wald tests and intervals.
+        """The estimates by model and term, with their tests and intervals.
 
         Parameters
         ----------
@@ -50,6 +52,9 @@ class Fits:
         adjust : str, default "bh"
             How `p_adjusted` controls the false discovery rate of each term over the models: "bh" is Benjamini and
             Hochberg's rule, and "by" is Benjamini and Yekutieli's, which holds under any dependence.
+        method : str, default "wald"
+            The test: "wald", or "lr" for the likelihood ratio, whose signed root is then the `statistic`. The
+            intervals are Wald's with either.
 
         Returns
         -------
@@ -60,7 +65,7 @@ class Fits:
         --------
         >>> import countfit as cf
         >>> articles = cf.datasets.load("articles")
-        >>> fits = cf.fit_many("art ~ kid5", articles, by="fem")
+        >>> fits = cf.fit_many("art ~ kid5", articles, "poisson", by="fem")
         >>> fits.table()[["estimate", "p_adjusted"]].round(3)
                          estimate  p_adjusted
         fem   term
@@ -70,19 +75,21 @@ class Fits:
               kid5         -0.108       0.163
         """
         require_choice("adjust", adjust, get_args(DiscoveryRule))
-        results = self._results
+        require_choice("method", method, ("wald", "lr"))
         keys = self._models.keys
-        owner = np.repeat(np.arange(len(results)), [len(result.names) for result in results])
-        estimates = np.concatenate([result.estimates for result in results])
-        errors = np.concatenate([result.errors for result in results])
-        values = np.empty((len(owner), len(COLUMNS)))
-        for df, rows in _positions(np.array([result.df or 0 for result in results])[owner]):
-            values[rows] = wald_table(
-                estimates[rows], errors[rows], pd.Index(rows), df or None, level, alternative, exp
-            )
-        terms = np.array([name for result in results for name in result.names], dtype=object)
+        terms = np.array([name for result in self._results for name in result.names], dtype=object)
+        columns = table_columns(self._fitted, level, alternative, method)
+        owner = columns.owner
+        for model in np.unique(owner[columns.unfinished | columns.untested]):
+            self._finish(columns, model, level, alternative)
+        values = columns.values
+        if exp:
+            values[[0, 4, 5]] = np.exp(values[[0, 4, 5]])
+            values[1] *= values[0]
         levels = [keys.get_level_values(j)[owner] for j in range(keys.nlevels)]
-        table = pd.DataFrame(values, pd.MultiIndex.from_arrays([*levels, terms], names=[*keys.names, "term"]), COLUMNS)
+        table = pd.DataFrame(
+            values.T, pd.MultiIndex.from_arrays([*levels, terms], names=[*keys.names, "term"]), COLUMNS
+        )
         p_values = table["p_value"].to_numpy()
         adjusted = np.full(len(owner), np.nan)
         for _, rows in _positions(terms):
@@ -91,16 +98,54 @@ class Fits:
         remarks = {name: self._statistics[name].array[owner] for name in ("notes", "error")}
         return table.assign(p_adjusted=adjusted, **remarks)
 
+    def _finish(self, columns: TableColumns, model: int, level: float, alternative: Alternative) -> None:
+        """Fill in those of a model's rows that need its whole fit."""
+        self._models.table.verify()
+        whole = Fit(self._fitted.fit(model))
+        rows = np.arange(*np.searchsorted(columns.owner, [model, model + 1]))
+        names = np.array(self._results[model].names, dtype=object)
+        if (unfinished := columns.unfinished[rows]).any():
+            own = whole.table(level, alternative=alternative)
+            columns.values[:, rows[unfinished]] = own.loc[names[unfinished], COLUMNS].to_numpy().T
+        for row, name in zip(rows[columns.untested[rows]], names[columns.untested[rows]], strict=True):
+            try:
+                test = whole.test(f"{name} = 0", "lr", alternative)
+            except ConvergenceError:  # one restricted fit that fails doesn't stop the table
+                columns.values[2:4, row] = np.nan
+                continue
+            root = np.sqrt(test.statistic) if alternative == "two-sided" else test.statistic
+            columns.values[2:4, row] = (np.copysign(root, columns.values[0, row]), test.p_value)
+
     @property
     def statistics(self) -> pd.DataFrame:
-        """A row for each model: its numbers, the codes of its `notes`, and the `error` of one that failed."""
+        """A row for each model: its numbers, the codes of its `notes` and `corrections`, and any `error`."""
         return self._statistics.copy()
 
     @cached_property
     def _statistics(self) -> pd.DataFrame:
         results = self._results
         table = pd.DataFrame([result.numbers for result in results], self._models.keys, dtype=float)
-        return table.assign(notes=[result.notes for result in results], error=[result.error for result in results])
+        return table.assign(
+            notes=[result.notes for result in results],
+            corrections=[", ".join([note.code for note in result.corrections]) for result in results],
+            error=[result.error for result in results],
+        )
+
+    @cached_property
+    def corrections(self) -> tuple[Note, ...]:
+        """What was done because the textbook's numbers don't hold: a note for each `code`, naming its models."""
+        found: dict[str, list[tuple[int, Note]]] = {}
+        for model, result in enumerate(self._results):
+            for note in result.corrections:
+                found.setdefault(note.code, []).append((model, note))
+        notes = []
+        for code, uses in found.items():
+            model, note = uses[0]
+            if code != "moderated":
+                where = f"In {len(uses):,} of {counted(len(self), 'model')}, such as {list(self)[model]!r}"
+                note = Note(code, f"{where}: {note.message}")
+            notes.append(note)
+        return tuple(notes)
 
     def __getitem__(self, key: Any) -> Fit:
         """The whole `Fit` of one group or response, fitted again alone. For a model that failed, this raises."""
@@ -108,7 +153,7 @@ class Fits:
         if key not in self:
             raise OptionError(f"There is no model {key!r}. Choose from: {listing(map(repr, models.keys), 8)}.")
         models.table.verify()
-        return Fit(fit_model(*models.alone(self._numbers[key]), models.options))
+        return Fit(self._fitted.fit(self._numbers[key]))
 
     def __contains__(self, key: Any) -> bool:
         return key in self._numbers
@@ -121,6 +166,7 @@ class Fits:
 
     def __repr__(self) -> str:
         lines = [f"{counted(len(self), 'model')} of {self._models.formula}; see table() and statistics."]
+        lines += [f"Corrected ({note.code}): {note.message}" for note in self.corrections]
         noted = self.statistics.notes.str.split(", ").explode().value_counts().drop("", errors="ignore")
         lines += [f"{count:,} with the note {code}" for code, count in noted.items()]
         if len(failures := self.statistics.error.dropna()):
@@ -154,12 +200,13 @@ def fit_many(
     responses : list of str, table or matrix, optional
         Names of columns, or a table or a matrix (sparse too) with a column for each response. Give this or `by`.
     **options
-        The other options of `cf.fit`.
+        The other options of `cf.fit`. With `responses`, `exposure` and `offset` may be matrices of the same shape.
+        From 50 responses on, their dispersions are shrunk towards their trend, unless `correct=False`.
 
     Returns
     -------
     Fits
-        The results, with `table()` and `statistics`.
+        The results, with `table()`, `statistics` and `corrections`.
 
     Examples
     --------
@@ -175,7 +222,7 @@ def fit_many(
     if (by is None) == (responses is None):
         raise OptionError('Give either by="column", for a model of each group, or responses=, for one of each column.')
     models = Responses.of(formula, data, settings, responses) if by is None else Groups.of(formula, data, settings, by)
-    return Fits(models, fit_all(models))
+    return Fits(fit_all(models))
 
 
 def _positions(values: Array) -> Iterator[tuple[Any, Array]]:

@@ -1,4 +1,4 @@
-"""Newton's method on many small models at once. It settles only well-conditioned, ordinary maxima."""
+"""Newton's method on many small models at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,12 @@ from countfit.solver.newton import FIRST_STEP_LIMIT, rounding
 from countfit.solver.tolerances import LEAST_BATCHED_DIAGONAL, LEAST_CURVATURE, STEP_TOLERANCE
 
 MOST_PASSES = 30
+# On the way to a limit, each pass gains only a fixed share of what is left.
+MOST_PASSES_TO_LIMIT = 100
+# A supremum is reached when a step promises less than this, in units of one row's log-likelihood.
+LEAST_GAIN = 1e-10
+# An eigenvalue of the scaled information is known only to about this.
+CURVATURE_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True)
@@ -117,45 +123,43 @@ class FinalPoints:
     settled: Array
     rising: Array
 
+    @classmethod
+    def before(cls, free: Array) -> "FinalPoints":
+        """The starting points `free` (B, P), not yet evaluated."""
+        count, size = free.shape
+        nothing = np.zeros(count, dtype=bool)
+        information = np.zeros((count, size, size))
+        return cls(free.copy(), np.full(count, -np.inf), np.zeros(free.shape), information, nothing, nothing.copy())
+
 
 def maximize_all(
     family: Family, stack: Stack, free: Array, scalings: StepScalings, watched: int | None = None
 ) -> FinalPoints:
     """Run Newton's method on every model of the stack, from `free` (B, P).
 
-    Steps are capped, and halved until they gain. A model that does anything unusual is dropped, unsettled.
+    Steps are capped, and halved until they gain. Only well-conditioned, ordinary maxima are settled: a model that
+    does anything unusual is dropped.
     """
     count, size = free.shape
     unrestricted = np.ones(size, dtype=bool)
     for k, _ in stack.held:
         unrestricted[stack.spans[k]] = False
-    nothing = np.zeros(count, dtype=bool)
-    points = FinalPoints(
-        free.copy(), np.full(count, -np.inf), 0 * free, np.zeros((count, size, size)), nothing, nothing.copy()
-    )
+    points = FinalPoints.before(free)
     active = np.arange(count)
     step = np.zeros((count, size))
     rises = np.zeros(count, dtype=int)
     for _ in range(MOST_PASSES):
-        trial = points.free[active] + step[active]
-        value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
-        finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
-        gained = finite & (value >= points.value[active] - rounding(value, scalings.loglik_scale[active]))
-        step[active[~gained]] /= 2
+        gained = _try_steps(family, stack, points, active, step, scalings)
         continuing = ~gained & np.isfinite(points.value[active])
-
         moved = active[gained]
-        scaling = scalings.take(active[gained])
-        points.free[moved] = trial[gained]
-        points.value[moved] = value[gained]
-        points.gradient[moved] = gradient[gained]
-        points.information[moved] = information[gained]
-        newton, well_conditioned, concave = _steps(gradient[gained], information[gained], scaling, unrestricted)
+        scaling = scalings.take(moved)
+        newton, well_conditioned, concave = _steps(
+            points.gradient[moved], points.information[moved], scaling, unrestricted
+        )
         converged = (np.abs(newton) * scaling.sensitivity).max(axis=1) < STEP_TOLERANCE
         points.settled[moved] = converged & well_conditioned & concave
         points.free[moved[converged]] += newton[converged]
-        length = (np.abs(newton) * scaling.cap_units).max(axis=1, keepdims=True)
-        step[moved] = newton / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
+        step[moved] = _capped(newton, scaling)
         if watched is not None:
             # Down the tail of an exponential, every Newton step is near one.
             rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < 0.3))
@@ -168,6 +172,70 @@ def maximize_all(
     return points
 
 
+def supremum(
+    family: Family, stack: Stack, free: Array, scalings: StepScalings, directions: Array | None = None
+) -> FinalPoints:
+    """Climb from `free` (B, P), along the columns of `directions` if they are given, until nothing is left to gain.
+
+    A model is settled even if its likelihood is highest at infinity. Its value is then right, and so are the fitted
+    means, but the coefficients that diverge are merely large.
+    """
+    count, size = free.shape
+    directions = np.eye(size) if directions is None else directions
+    points = FinalPoints.before(free)
+    active = np.arange(count)
+    step = np.zeros((count, size))
+    for _ in range(MOST_PASSES_TO_LIMIT):
+        gained = _try_steps(family, stack, points, active, step, scalings)
+        moved = active[gained]
+        scaling = scalings.take(moved)
+        gradient = points.gradient[moved] @ directions
+        information = directions.T @ points.information[moved] @ directions
+        # A coefficient whose rows have all reached their limit has no information of its own to be scaled by.
+        least = CURVATURE_ROUNDING * scaling.loglik_scale[:, None] * scaling.cap_units**2 @ directions**2
+        diagonal = np.maximum(np.abs(information.diagonal(axis1=1, axis2=2)), least)
+        newton = _solve(gradient, information, np.where(diagonal > 0, diagonal, 1.0), CURVATURE_ROUNDING)[0]
+        points.settled[moved] = (newton * gradient).sum(axis=1) < LEAST_GAIN * scaling.loglik_scale
+        step[moved] = _capped(newton @ directions.T, scaling)
+        continuing = ~points.settled[active] & np.isfinite(points.value[active])
+        if not continuing.any():
+            break
+        active = active[continuing]
+        stack = stack.take(np.flatnonzero(continuing))
+    points.free[points.settled] += step[points.settled]
+    return points
+
+
+def _try_steps(
+    family: Family, stack: Stack, points: FinalPoints, active: Array, step: Array, scalings: StepScalings
+) -> Array:
+    """Move the `active` points by their steps where that gains, and halve the other steps. Return which gained."""
+    trial = points.free[active] + step[active]
+    value, gradient, information = stack.sums(family.derivatives(stack.outcome, stack.predictors(trial), 2))
+    finite = np.isfinite(value + gradient.sum(axis=1) + information.sum(axis=(1, 2)))
+    gained = finite & (value >= points.value[active] - rounding(value, scalings.loglik_scale[active]))
+    step[active[~gained]] /= 2
+    moved = active[gained]
+    points.free[moved] = trial[gained]
+    points.value[moved] = value[gained]
+    points.gradient[moved] = gradient[gained]
+    points.information[moved] = information[gained]
+    return np.asarray(gained)
+
+
+def _capped(steps: Array, scaling: StepScalings) -> Array:
+    length = (np.abs(steps) * scaling.cap_units).max(axis=1, keepdims=True)
+    return steps / np.maximum(length / FIRST_STEP_LIMIT, 1.0)
+
+
+def _solve(gradient: Array, information: Array, diagonal: Array, least: float) -> tuple[Array, Array]:
+    """The uphill Newton steps, and the eigenvalues of the information over `diagonal`. None counts as below `least`."""
+    unit = 1 / np.sqrt(diagonal)
+    values, vectors = np.linalg.eigh(information * unit[:, :, None] * unit[:, None, :])
+    along = ((gradient * unit)[:, None, :] @ vectors)[:, 0] / np.maximum(np.abs(values), least)
+    return (vectors @ along[:, :, None])[:, :, 0] * unit, values
+
+
 def _steps(
     gradient: Array, information: Array, scaling: StepScalings, unrestricted: Array
 ) -> tuple[Array, Array, Array]:
@@ -177,11 +245,7 @@ def _steps(
     present = (
         diagonal > LEAST_BATCHED_DIAGONAL * scaling.loglik_scale[:, None] * scaling.cap_units[:, unrestricted] ** 2
     )
-    unit = 1 / np.sqrt(np.where(present, diagonal, 1.0))
-    values, vectors = np.linalg.eigh(information * unit[:, :, None] * unit[:, None, :])
-    along = ((gradient[:, unrestricted] * unit)[:, None, :] @ vectors)[:, 0] / np.maximum(
-        np.abs(values), LEAST_CURVATURE
-    )
     steps = np.zeros(gradient.shape)
-    steps[:, unrestricted] = (vectors @ along[:, :, None])[:, :, 0] * unit
+    diagonal = np.where(present, diagonal, 1.0)
+    steps[:, unrestricted], values = _solve(gradient[:, unrestricted], information, diagonal, LEAST_CURVATURE)
     return steps, present.all(axis=1) & (np.abs(values).min(axis=1) > LEAST_CURVATURE), values[:, 0] > 0

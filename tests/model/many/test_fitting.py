@@ -5,7 +5,7 @@ from scipy import sparse, stats
 
 import countfit as cf
 from countfit.families import FAMILIES
-from countfit.model.many import fitting
+from countfit.model.many import models, results
 
 
 def make_data(groups=8, seed=0):
@@ -24,7 +24,7 @@ def make_data(groups=8, seed=0):
 
 
 DATA = make_data()
-RESPONSES = {"truncated": "I(y + 1)", "gamma": "I(y + t)", "binomial": "cbind(y, f)", "quasibinomial": "I(y > 2)"}
+RESPONSES = {"truncated": "I(y + 1)", "gamma": "I(y + t)", "binomial": "cbind(y, f)", "quasibinomial": "I(f > 1)"}
 RESPONSES |= {"multinomial": "I(y > 2)"}
 
 
@@ -41,7 +41,7 @@ def assert_same(many, key, alone):
     assert list(table.index) == list(expected.index)
     np.testing.assert_allclose(table.estimate, expected.estimate, rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(table[expected.columns], expected, rtol=1e-4, atol=1e-5)
-    for name in (*fitting.STATISTICS, *fit.dispersion.index):
+    for name in (*results.STATISTICS, *fit.dispersion.index):
         value = fit.dispersion.estimate.get(name) if name in fit.dispersion.index else getattr(fit, name)
         np.testing.assert_allclose(numbers[name], np.nan if value is None else value, rtol=1e-6, atol=1e-9)
     for code in ("boundary", "separation", "aliased", "noninteger"):
@@ -51,8 +51,14 @@ def assert_same(many, key, alone):
 @pytest.fixture
 def lone_fits(monkeypatch):
     """Records each use of the ordinary solver."""
-    calls, original = [], fitting.fit_model
-    monkeypatch.setattr(fitting, "fit_model", lambda *arguments: calls.append(arguments) or original(*arguments))
+    calls = []
+    original = models.fit_model
+
+    def recorded(*arguments, **options):
+        calls.append(arguments)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(models, "fit_model", recorded)
     return calls
 
 
@@ -68,7 +74,8 @@ def test_each_group_gets_its_ordinary_fit(family):
 @pytest.mark.parametrize(
     ("formula", "options", "batched"),
     [
-        ("y ~ x + g", {"exposure": "t", "weights": "w", "freq": "f"}, True),
+        ("y ~ x + g", {"exposure": "t", "weights": "w", "freq": "f", "correct": False}, True),
+        ("y ~ x", {"weights": "w"}, False),
         ("y ~ x + offset(log(t))", {"information": "expected", "scale": "pearson"}, True),
         ("y ~ 0 + g", {"theta": 2.0, "scale": "deviance"}, True),
         ("I(y / 2) ~ x", {"family": "poisson"}, True),
@@ -88,7 +95,7 @@ def test_options(formula, options, batched, lone_fits):
 
 
 def test_no_overdispersion_needs_no_lone_fit(lone_fits):
-    statistics = cf.fit_many("y ~ x", DATA, "negbin", by="site", exposure="t").statistics
+    statistics = cf.fit_many("y ~ x", DATA, "negbin", by="site", exposure="t", correct=False).statistics
     assert (statistics.alpha[::3] == 0).all()
     assert not lone_fits
 
@@ -100,11 +107,13 @@ def test_awkward_groups_do_not_stop_or_slow_the_rest(lone_fits):
     data.loc[data.site == 3, "g"] = "b"
     data.loc[data.site == 4, "x"] = 9.0
     data.loc[data.site == 5, "x"] = np.nan
-    many = cf.fit_many("y ~ x + g", data, by="site", exposure=data.t[::-1])
+    many = cf.fit_many("y ~ x + g", data, "poisson", by="site", exposure=data.t[::-1])
     assert len(lone_fits) < 8
-    for site, rows in data[data.site != 3].groupby("site"):
-        assert_same(many, site, lambda rows=rows: cf.fit("y ~ x + g", rows, exposure="t"))
+    for site, rows in data[~data.site.isin([2, 3])].groupby("site"):
+        assert_same(many, site, lambda rows=rows: cf.fit("y ~ x + g", rows, "poisson", exposure="t"))
     assert many.table()["estimate"][3].dropna().to_dict() == pytest.approx({"x": many[3].coef["x"]})
+    # The other groups have events at the first level, so it stays the reference.
+    assert many.table()["estimate"][2, "g[T.b]"] == many[2].coef["g[T.b]"] == np.inf
     assert many.statistics.error.dropna().index.tolist() == [1, 5]
     assert "2 failed" in str(many)
     assert many[2].fitted.index.equals(data[data.site == 2].dropna().index)
@@ -140,10 +149,10 @@ def test_each_response_gets_its_ordinary_fit(family):
 def test_responses_in_any_form(lone_fits):
     data, counts = make_responses()
     counts = counts.iloc[:, 2:12]
-    expected = cf.fit_many("~ x", data, responses=counts).table().estimate.to_numpy()
+    expected = cf.fit_many("~ x", data, "poisson", responses=counts).table().estimate.to_numpy()
     for responses in (counts.to_numpy(), sparse.csr_array(counts), counts.to_dict("list")):
-        np.testing.assert_allclose(cf.fit_many("~ x", data, responses=responses).table().estimate, expected)
-    named = cf.fit_many("~ .", data[["x"]].join(counts), responses=list(counts))
+        np.testing.assert_allclose(cf.fit_many("~ x", data, "poisson", responses=responses).table().estimate, expected)
+    named = cf.fit_many("~ .", data[["x"]].join(counts), "poisson", responses=list(counts))
     np.testing.assert_allclose(named.table().estimate, expected)
     assert not lone_fits
 
@@ -173,3 +182,34 @@ def test_the_false_discovery_rate_is_by_term(adjust):
 def test_a_mistake_in_the_call_raises(formula, arguments, message):
     with pytest.raises(cf.CountfitError, match=message):
         cf.fit_many(formula, DATA, **arguments)
+
+
+@pytest.mark.parametrize("family", [None, "poisson", "negbin", "quasipoisson", "gaussian", "hurdle_poisson"])
+@pytest.mark.parametrize("alternative", ["two-sided", "less"])
+def test_a_likelihood_ratio_table_has_each_fits_tests(family, alternative):
+    data = DATA[DATA.site < 4]
+    table = cf.fit_many("y ~ x + g", data, family, by="site").table(alternative=alternative, method="lr")
+    for site, rows in data.groupby("site"):
+        fit = cf.fit("y ~ x + g", rows, family)
+        expected = [fit.test(f"{name} = 0", "lr", alternative).p_value for name in fit.coef.dropna().index]
+        np.testing.assert_allclose(table.loc[site].dropna(subset="estimate").p_value, expected, rtol=1e-4)
+
+
+def test_likelihood_ratios_are_found_in_the_batch(lone_fits):
+    cf.fit_many("y ~ x", DATA, "negbin", by="site", correct=False).table(method="lr")
+    assert not lone_fits
+
+
+@pytest.mark.parametrize(
+    ("family", "size", "code"),
+    [(None, 30, "robust"), ("negbin", 9, "small_sample"), ("hurdle_negbin", 24, "small_sample")],
+)
+def test_each_group_gets_the_corrections_of_its_ordinary_fit(family, size, code):
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"site": np.repeat(np.arange(20), size), "x": rng.normal(size=20 * size)})
+    data["y"] = rng.poisson(2 * rng.gamma(4, 1 / 4, len(data)))
+    many = cf.fit_many("y ~ x", data, family, by="site")
+    for site, rows in data.groupby("site"):
+        assert_same(many, site, lambda rows=rows: cf.fit("y ~ x", rows, family))
+    assert code in [note.code for note in many.corrections]
+    assert f"Corrected ({code})" in str(many)

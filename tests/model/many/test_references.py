@@ -39,3 +39,18 @@ def test_a_multinomial_keeps_its_base_level():
     estimates = cf.fit_many("dose ~ x", DATA, "multinomial", by="site").table()["estimate"]
     assert estimates[2].isna().all()
     assert estimates[1].notna().all()
+
+
+def test_a_reference_without_events_in_one_group_stays():
+    data = DATA.assign(dose=["low", "mid", "top"] * 40)
+    data["y"] = data.y.mask((data.dose == "low") & (data.site == 1), 0)
+    estimates = cf.fit_many("y ~ dose", data, by="site").table()["estimate"]
+    assert estimates[1].to_dict() == {"Intercept": -np.inf, "dose[T.mid]": np.inf, "dose[T.top]": np.inf}
+
+
+def test_a_reference_without_any_events_is_replaced_in_all_the_models():
+    data = DATA.assign(y=DATA.y.mask(DATA.dose == "low", 0))
+    by_site = cf.fit_many("y ~ dose", data, by="site").table()["estimate"]
+    by_response = cf.fit_many("~ dose", data, responses=np.outer(data.y, np.arange(50) + 1)).table()["estimate"]
+    for estimates in (by_site[1], by_site[2], by_response[0], by_response[49]):
+        assert np.isfinite(estimates[["Intercept", "dose[T.top]"]]).all()

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from countfit.design.design import Design
-from countfit.families import Family
+from countfit.families import Eta, Family
 from countfit.families.links import FAR
-from countfit.families.outcome import product
+from countfit.families.outcome import fractional, product
 from countfit.families.residuals import pearson_residuals
 from countfit.model.covariance import covariance_for
 from countfit.model.fitted import FittedModel
@@ -39,7 +39,7 @@ BATCHED_OPTIONS = (
 
 
 def can_batch(options: Options, family: Family) -> bool:
-    """Whether one climb of the plain likelihood, from the usual start, is all that a fit usually takes."""
+    """Whether a fit is usually one run of Newton's method on the plain likelihood, from the usual start."""
     if any(name not in BATCHED_OPTIONS for name in options.given):
         return False
     has_local_maxima = family.multimodal or not (family.concave or family.support == "counts")
@@ -48,21 +48,21 @@ def can_batch(options: Options, family: Family) -> bool:
 
 @np.errstate(all="ignore")
 def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, FittedModel]:
-    """By position in the stack. These estimates have no rows, and hold only the sums that a table needs."""
+    """The fits that the batch settles, by position in the stack. They have no rows, only the sums for a table."""
     whole = Likelihood(family, Subspace.whole(design), RecessionCone.none(design.size))
-    start, gauges = _starts(design, family, stack)
+    start, scalings = starting_points(design, family, stack)
     k = vanishing_dispersion(design, family)
     watched = None if k is None else design.spans[k].start
-    first = maximize_all(family, stack, start, gauges, watched)
+    first = maximize_all(family, stack, start, scalings, watched)
     if k is not None:
-        _unsettle_if_beaten(family, stack, gauges, first, k)
+        _unsettle_if_beaten(family, stack, scalings, first, k)
     found = dict(_estimates(formula, options, whole, stack, np.arange(len(start)), first))
     if k is None or watched is None or not first.rising.any():
         return found
 
     rising = np.flatnonzero(first.rising)
     at_limit = replace(stack.take(rising), held=((k, FAR),))
-    last = maximize_all(family, at_limit, first.free[rising], gauges.take(rising))
+    last = maximize_all(family, at_limit, first.free[rising], scalings.take(rising))
     # The likelihood must still rise at the limit, by about as much as an exponential's tail had left to gain.
     gain = last.value - first.value[rising]
     last.settled &= (last.gradient[:, watched] > 0) & (gain > 0.5 * first.gradient[rising, watched])
@@ -70,30 +70,34 @@ def settle(formula: str, options: Options, design: Design, family: Family, stack
     limit = replace(whole, subspace=whole.subspace.select(~axis), limit=whole.limit.extended(1.0 * axis[None]))
     found |= _estimates(formula, options, limit, at_limit, rising, last, Note("boundary", family.boundary(k, 1) or ""))
     if len(rest := rising[~last.settled]):
-        resumed = maximize_all(family, stack.take(rest), first.free[rest], gauges.take(rest))
-        _unsettle_if_beaten(family, stack.take(rest), gauges.take(rest), resumed, k)
+        resumed = maximize_all(family, stack.take(rest), first.free[rest], scalings.take(rest))
+        _unsettle_if_beaten(family, stack.take(rest), scalings.take(rest), resumed, k)
         found |= _estimates(formula, options, whole, stack.take(rest), rest, resumed)
     return found
 
 
-def _unsettle_if_beaten(family: Family, stack: Stack, gauges: StepScalings, at: FinalPoints, k: int) -> None:
+def _unsettle_if_beaten(family: Family, stack: Stack, scalings: StepScalings, at: FinalPoints, k: int) -> None:
     """Leave to the ordinary solver the vague maxima that are lower than the one without overdispersion."""
     j = stack.spans[k].start
-    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE_DISPERSION * gauges.loglik_scale))):
-        rival = maximize_all(family, replace(stack.take(vague), held=((k, FAR),)), at.free[vague], gauges.take(vague))
+    if len(vague := np.flatnonzero(at.settled & (at.information[:, j, j] < VAGUE_DISPERSION * scalings.loglik_scale))):
+        rival = maximize_all(family, replace(stack.take(vague), held=((k, FAR),)), at.free[vague], scalings.take(vague))
         at.settled[vague] = rival.settled & (rival.value <= at.value[vague])
 
 
-def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, StepScalings]:
+def starting_points(design: Design, family: Family, stack: Stack) -> tuple[Array, StepScalings]:
+    """Each model's usual start (B, P), and the scales by which its steps are judged."""
+    offsets = stack.offsets[: len(family.parts)]
     count, length = stack.used.shape
     levels = np.empty((count, len(design.roles)))
-    ticks = np.empty(count)
+    loglik_scales = np.empty(count)
     units = np.ones(count)
     for model, used in enumerate(stack.used):
         own = model * length + used.nonzero()[0]
         obs = stack.outcome.take(own)
-        levels[model] = starts.constants(family, obs, [None if each is None else each[own] for each in stack.offsets])
-        ticks[model] = family.typical_information(obs) * (1.0 if obs.multiplier is None else obs.multiplier.mean())
+        levels[model] = starts.constants(family, obs, [None if each is None else each[own] for each in offsets])
+        loglik_scales[model] = family.typical_information(obs) * (
+            1.0 if obs.multiplier is None else obs.multiplier.mean()
+        )
         units[model] = starts.typical_size(family, obs)
     free = np.zeros((count, design.size))
     for level, intercept in zip(levels.T, design.intercepts, strict=True):
@@ -104,13 +108,13 @@ def _starts(design: Design, family: Family, stack: Stack) -> tuple[Array, StepSc
     if family.link.has_units:
         reach[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
         limited[:, design.spans[0]] = 0.0
-    return free, StepScalings(reach, limited, ticks)
+    return free, StepScalings(reach, limited, loglik_scales)
 
 
 def _estimates(
     formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: FinalPoints, *notes: Note
 ) -> Iterator[tuple[int, FittedModel]]:
-    """`models` numbers those of `stack` and `at`."""
+    """The fits of the settled models, each with its number in `models`, which has those of `stack` and `at`."""
     if not len(settled := np.flatnonzero(at.settled)):
         return
     family = likelihood.family
@@ -123,27 +127,49 @@ def _estimates(
         information = stack.sums(family.expected(obs, eta))[2]
     inverses = np.linalg.inv(information[:, unrestricted][:, :, unrestricted])
     nobs = stack.totals(product(1.0, obs.freq))
-    sums = {}
-    if family.has_deviance:
-        sums["deviance"] = stack.totals(product(family.deviance(obs, eta), obs.multiplier))
-    if options.scale_rule(family) == "pearson":
-        sums["pearson_chi2"] = stack.totals(product(pearson_residuals(family, obs, eta) ** 2, obs.freq))
-    if not family.quasi:
-        scale = 1.0
-        if family.free_scale:
-            weight = stack.totals(product(1.0, obs.multiplier))
-            each = map(family.likelihood_scale, sums["deviance"], nobs, weight)
-            scale = np.repeat(list(each), stack.used.shape[1])  # type: ignore[assignment]
-        sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
+    sums = fit_statistics(family, stack, eta)
+    if options.scale_rule(family) == "pearson" or options.family is None:
+        sums["pearson_chi2"] = pearson_chi2(family, stack, eta)
     usable = np.isfinite([inverses.sum(axis=(1, 2)), *sums.values()]).all(axis=0) & (nobs > len(unrestricted))
     design = likelihood.subspace.design
     estimator = covariance_for(options, design.spec)
-    not_aliased = np.zeros(0, dtype=np.intp), RecessionCone.none(design.size)
+    aliased = np.zeros(0, dtype=np.intp)
+    aliases = RecessionCone.none(design.size)
     shared: dict[str, object] = {}
     for j, free in zip(np.flatnonzero(usable), at.free[settled[usable]][:, unrestricted], strict=True):
         known = shared | {name: float(values[j]) for name, values in sums.items()} | {"bread": inverses[j]}
         estimate = FittedModel(
-            formula, options, estimator, likelihood, free, *not_aliased, round(nobs[j]), 0, notes, None, known=known
+            formula, options, estimator, likelihood, free, aliased, aliases, round(nobs[j]), 0, notes, None, known=known
         )
         shared = shared or {name: getattr(estimate, name) for name in ("names", "constants", "shown")}
         yield int(models[settled[j]]), estimate
+
+
+def pearson_chi2(family: Family, stack: Stack, eta: Eta) -> Array:
+    """Each model's Pearson statistic at these predictors."""
+    return stack.totals(product(pearson_residuals(family, stack.outcome, eta) ** 2, stack.outcome.freq))
+
+
+def fit_statistics(family: Family, stack: Stack, eta: Eta) -> dict[str, Array]:
+    """Each model's deviance and log-likelihood at these predictors, where the family has them."""
+    obs = stack.outcome
+    sums = {}
+    if family.has_deviance:
+        sums["deviance"] = stack.totals(product(family.deviance(obs, eta), obs.multiplier))
+    if not family.quasi:
+        scale = 1.0
+        if family.free_scale:
+            nobs = stack.totals(product(1.0, obs.freq))
+            weight = stack.totals(product(1.0, obs.multiplier))
+            each = map(family.likelihood_scale, sums["deviance"], nobs, weight)
+            scale = np.repeat(list(each), stack.used.shape[1])  # type: ignore[assignment]
+        sums["loglik"] = stack.totals(product(family.row_loglik(obs, eta, scale), obs.freq))
+    return sums
+
+
+def has_fractions(family: Family, stack: Stack) -> Array:
+    """Which models have a count, or a number of successes, that isn't whole."""
+    if not family.takes_fractions or family.quasi:
+        return np.zeros(len(stack.used), dtype=bool)
+    counts = product(stack.outcome.y, stack.outcome.trials)
+    return stack.totals(fractional(counts, as_given=family.support == "counts")) > 0

@@ -29,13 +29,14 @@ FEWEST_STACKED = 4
 
 @dataclass(frozen=True, eq=False)
 class Groups(Models):
-    """Group j has the rows `order[bounds[j] : bounds[j + 1]]`."""
+    """The models of groups of rows. Group j has the rows `order[bounds[j] : bounds[j + 1]]`."""
 
     order: Array
     bounds: Array
 
     @classmethod
     def of(cls, formula: str, data: Any, options: Options, by: Any) -> "Groups":
+        """The groups that the values of the columns `by` make, in the order of their levels."""
         names = [by] if isinstance(by, str) else by
         if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
             raise OptionError('by must be the name of a column, as in by="site", or a list of names.')
@@ -59,10 +60,14 @@ class Groups(Models):
     def alone(self, model: int) -> tuple[str, Table]:
         return self.formula, self.table.take(self.order[self.bounds[model] : self.bounds[model + 1]])
 
+    def pooled(self) -> tuple[str, Table, Options]:
+        return self.formula, self.table.take(self.order), self.options
+
     def batches(self, family: Family) -> Iterator[Batch]:
         return self._batches(family, 0, len(self.keys))
 
     def _batches(self, family: Family, first: int, stop: int) -> Iterator[Batch]:
+        """The batches of the groups from `first` up to `stop`, each with groups of like size."""
         bounds = self.bounds[first : stop + 1]
         table = self.table.take(self.order[bounds[0] : bounds[-1]])
         try:
@@ -88,6 +93,7 @@ class Groups(Models):
 
 
 def _stack(rows: MemoryRows, numbers: Array, starts: Array, sizes: Array) -> tuple[Array, Stack]:
+    """The groups' numbers and their stack, in which each is padded to the longest with its own last row."""
     place = np.arange(sizes.max())
     padded = rows.take((starts[:, None] + np.minimum(place, sizes[:, None] - 1)).ravel())
     block = padded.whole_block()

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,14 @@ from countfit.design.prepare import training_rows
 from countfit.design.rows import Block, MemoryRows
 from countfit.design.screening import DataSummary
 from countfit.design.spec import Spec
+from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.formula.syntax import quoted
 from countfit.formula.terms import expand
+from countfit.model.corrections.reference import references_with_events
+from countfit.model.corrections.zero_part import lacking_exposure_term
+from countfit.model.fitted import FittedModel
+from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.model.specify import argument_column, by_column, specify, with_inputs
 from countfit.numerics.types import Array
@@ -30,7 +36,7 @@ STAND_IN = argument_column("responses")
 
 
 class Batch(NamedTuple):
-    """`stack()` gives the numbers of some models and their stack. It is called on another thread."""
+    """Some models that share a design. `stack()` gives their numbers and their stack, and runs on another thread."""
 
     rows: MemoryRows
     family: Family
@@ -39,7 +45,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """`keys` label the models, which are numbered from 0. The options name columns of `table`."""
+    """The models to be fitted, numbered from 0 and labelled by `keys`. The options name columns of `table`."""
 
     formula: str
     table: Table
@@ -50,13 +56,34 @@ class Models:
         """The formula and data with which `cf.fit` gives this model."""
         raise NotImplementedError
 
+    def fit(self, model: int, options: Options | None = None) -> FittedModel:
+        """The ordinary fit of one model, under other `options` if they are given."""
+        return fit_model(*self.alone(model), options or self.options, references=self.references)
+
+    @cached_property
+    def references(self) -> dict[str, Any]:
+        """The `reference` correction, chosen once from the events of all the models together."""
+        if not self.options.correct or self.options.checked_family().is_continuous:
+            return {}
+        formula, table, options = self.pooled()
+        family = options.checked_family()
+        try:
+            rows, family, _ = training_rows(_spec(formula, table, options), table, family)
+        except CountfitError:  # each model that has this fault reports it
+            return {}
+        return references_with_events(rows, family)
+
+    def pooled(self) -> tuple[str, Table, Options]:
+        """A single model that has events in a level if any of these models has."""
+        raise NotImplementedError
+
     def batches(self, family: Family) -> Iterator[Batch]:
-        """They may leave out any models."""
+        """The batches of these models. Any that are left out are fitted alone."""
         raise NotImplementedError
 
 
 def as_columns(formula: str, table: Table, options: Options, hidden: Iterable[str]) -> tuple[Table, Options]:
-    """Options that are values become columns, so that they follow the rows. `hidden` columns are taken out."""
+    """The table without its `hidden` columns, and with the options' values as columns, so that they follow the rows."""
     hidden = set(hidden)
     shown = Table(
         [name for name in table.names if name not in hidden], table.length, table.__getitem__, lambda: table.index
@@ -70,30 +97,36 @@ def as_columns(formula: str, table: Table, options: Options, hidden: Iterable[st
 
 
 def _spec(formula: str, table: Table, options: Options) -> Spec:
-    """What the models read. Where each has its own response, a stand-in takes its place."""
+    """The expressions that the models read. Where each has its own response, a stand-in takes its place."""
     if expand(formula).response is None:
         formula = f"{quoted(STAND_IN)} {formula}"
     inputs = with_inputs(table, options.by_row)[1]
     return specify(formula, options, options.checked_family(), table.names, inputs)
 
 
-def shared_rows(formula: str, table: Table, options: Options, family: Family) -> tuple[MemoryRows, DataSummary] | None:
+def shared_rows(
+    formula: str, table: Table, options: Options, family: Family, most_coefficients: float = MOST_COEFFICIENTS
+) -> tuple[MemoryRows, DataSummary] | None:
     """The rows under a design of dense columns; None if that design doesn't suit a batch."""
     spec = specify(formula, options, family, table.names, with_inputs(table, options.by_row)[1])
     if any(side.random for side in spec.sides.values()):
         return None
     rows, _, summary = training_rows(spec, table, family)
-    if not 0 < rows.design.size <= MOST_COEFFICIENTS:
+    if not 0 < rows.design.size <= most_coefficients:
+        return None
+    # Whether a hurdle's zero part gets the exposure as a term is decided by each model's own rows.
+    if options.correct and lacking_exposure_term(rows, family) is not None:
         return None
     dense = lay_out(spec, family, replace(summary, rows=0), rows.design.states)
     return rows.with_design(replace(rows.design, layouts=dense.layouts)), summary
 
 
 def stack_size(rows: int, coefficients: int) -> int:
+    """How many models of this size go in one stack."""
     return max(1, min(STACKED_ROWS // rows, STACKED_CELLS // (coefficients * max(rows, coefficients))))
 
 
 def stacked_matrices(block: Block, count: int) -> list[Array]:
-    """(count, p, n) for each predictor, from a block of `count` models in turn."""
-    shape = count, len(block) // count
+    """Each predictor's matrices (count, p, n), from a block that holds `count` models in turn."""
+    shape = (count, len(block) // count)
     return [np.ascontiguousarray(m.dense.reshape(len(m.dense), *shape).swapaxes(0, 1)) for m in block.matrices]

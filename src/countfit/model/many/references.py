@@ -16,7 +16,7 @@ from countfit.formula.evaluate import Evaluator
 
 
 def shared_references(designs: Sequence[Design], table: Table) -> dict[str, Any]:
-    """By factor, where the designs differ in it: of their reference levels, the first in the order of the table."""
+    """The reference of each factor on which the designs differ: of their own, the first in the order of the table."""
     found: dict[str, dict[str, Any]] = {}
     for design in designs:
         for key, levels in _levels(design).items():
@@ -60,6 +60,7 @@ def against(references: Mapping[str, Any], design: Design, family: Family) -> di
 
 
 def _levels(design: Design) -> dict[str, tuple[Any, ...]]:
+    """The levels of each factor, and of a response that has them."""
     levels = {key: variable.levels for key, variable in design.variables.items() if variable.levels}
     if design.spec.response is not None and design.response_levels:
         levels[design.spec.response.key] = design.response_levels
@@ -67,6 +68,7 @@ def _levels(design: Design) -> dict[str, tuple[Any, ...]]:
 
 
 def _order(key: str, design: Design, table: Table) -> list[str]:
+    """The keys of a factor's levels in the whole table, in their order."""
     node = next(node for node in design.spec.nodes if node.key == key)
     try:
         column = Evaluator(table, design.states).column(node)
@@ -77,11 +79,12 @@ def _order(key: str, design: Design, table: Table) -> list[str]:
 
 
 def _contrasted(piece: Piece) -> set[str]:
+    """The factors of a piece that are measured from their reference level."""
     return {variable.key for variable, full in zip(piece.variables, piece.full, strict=True) if not full}
 
 
 def _spanned(piece: Piece) -> list[frozenset[str]]:
-    """The products whose contrasts it stands for: a factor with a column for every level may be in or out."""
+    """The products whose contrasts a piece stands for: a factor with a column for every level may be in or out."""
     pairs = zip(piece.variables, piece.full, strict=True)
     optional = [variable.key for variable, full in pairs if full and variable.levels is not None]
     keys = frozenset(variable.key for variable in piece.variables)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,20 +19,29 @@ from countfit.formula.terms import expand
 from countfit.model.many import models
 from countfit.model.many.models import STAND_IN, Batch, Models
 from countfit.model.options import Options
-from countfit.model.specify import wanted_names
+from countfit.model.specify import argument_column, wanted_names
 from countfit.numerics.types import Array
 from countfit.solver.batched import Stack
+
+# The options that may differ by response, each with the value at which it has no effect.
+NEUTRAL = {"exposure": 1.0, "offset": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
 class Responses(Models):
-    """`matrix` (rows, responses) may be sparse. It is infinite in the place of `others`, which aren't plain numbers."""
+    """The models of the columns of `matrix` (rows, responses), which may be sparse.
+
+    It is infinite in the place of `others`, which aren't plain numbers. `inputs` has the offsets or exposures that
+    differ by response, in the same shape; the table has a neutral column in their place.
+    """
 
     matrix: Any
     others: dict[int, Column]
+    inputs: dict[str, Array]
 
     @classmethod
     def of(cls, formula: str, data: Any, options: Options, responses: Any) -> "Responses":
+        """The models of `responses`, which are names of the data's columns, a table or a matrix."""
         if expand(formula).response is not None:
             raise FormulaError('With responses=, leave the response out of the formula, as in "~ x + g".')
         wanted = wanted_names(formula, options)
@@ -49,26 +58,47 @@ class Responses(Models):
         if not keys.is_unique:
             raise DataError(f"Several responses are named {keys[keys.duplicated()][0]!r}. Give each its own name.")
         hidden = {*names, *map(str, keys if isinstance(responses, pd.DataFrame) else ())} - set(wanted)
+        inputs = {
+            name: cast(Array, table.guard(name, _input_matrix(name, given, table, keys)))
+            for name in NEUTRAL
+            if np.ndim(given := getattr(options, name)) == 2
+        }
+        options = options.changed({name: NEUTRAL[name] for name in inputs})
         table, options = models.as_columns(formula, table, options, hidden)
         matrix = table.guard("responses", matrix) if isinstance(matrix, np.ndarray) else matrix
-        return cls(formula, table, options, keys.rename("response"), matrix, others)
+        return cls(formula, table, options, keys.rename("response"), matrix, others, inputs)
 
     def alone(self, model: int) -> tuple[str, Table]:
         name = self.keys[model]
         if not isinstance(name, str) or name in self.table or "`" in name or name in ("", "."):
             name = STAND_IN
         column = self.others[model] if model in self.others else self._values(slice(model, model + 1))[0]
-        return f"{quoted(name)} {self.formula}", self.table.with_columns({name: column})
+        inputs = {argument_column(option): np.array(values[:, model]) for option, values in self.inputs.items()}
+        return f"{quoted(name)} {self.formula}", self.table.with_columns({name: column} | inputs)
 
-    def batches(self, family: Family) -> Iterator[Batch]:
+    def pooled(self) -> tuple[str, Table, Options]:
+        has_event = np.zeros(self.table.length, dtype=bool)
+        step = models.stack_size(self.table.length, 1)
+        for start in range(0, len(self.keys), step):
+            values = self._values(slice(start, start + step))
+            has_event |= ((values > 0) & np.isfinite(values)).any(axis=0)
+        table = self.table.with_columns({STAND_IN: has_event.astype(float)})
+        return f"{quoted(STAND_IN)} {self.formula}", table, self.options
+
+    def batches(self, family: Family, any_size: bool = False) -> Iterator[Batch]:
+        """The batches of these models. With `any_size`, also where a model is too large to gain from a batch."""
+        # A zero part may take the exposure as a term, which would give each response a design of its own.
+        if self.inputs and family.has_zero_part:
+            return
         # Zero where the family allows it, as only that lets rows without exposure be left out.
         stand_in = np.full(self.table.length, float(_refused(family, np.zeros(1))[0]))
         table = self.table.with_columns({STAND_IN: stand_in})
+        most = np.inf if any_size else models.MOST_COEFFICIENTS
         try:
-            shared = models.shared_rows(f"{quoted(STAND_IN)} {self.formula}", table, self.options, family)
+            shared = models.shared_rows(f"{quoted(STAND_IN)} {self.formula}", table, self.options, family, most)
         except CountfitError:
             return
-        if shared is None or shared[0].count > models.MOST_ROWS:
+        if shared is None or (shared[0].count > models.MOST_ROWS and not any_size):
             return
         rows, summary = shared
         block = rows.whole_block()
@@ -80,33 +110,48 @@ class Responses(Models):
     def _stack(
         self, rows: MemoryRows, block: Block, family: Family, unexposed: bool, span: slice
     ) -> tuple[Array, Stack]:
-        """Without the responses that a fit would refuse."""
+        """The numbers and the stack of the responses in `span`, without those that a fit would refuse."""
+        kept = slice(None) if rows.positions is None else rows.positions
         whole = self._values(span)
-        y = whole if rows.positions is None else whole[:, rows.positions]
+        y = whole[:, kept]
+        inputs = {name: values[kept, span].T for name, values in self.inputs.items()}
         used = ~np.isnan(y)
-        fine = ~((np.isinf(y) | _refused(family, y.ravel()).reshape(y.shape)) & used).any(axis=1)
-        fine &= used.sum(axis=1) > rows.design.size
+        refused = np.isinf(y) | _refused(family, y.ravel()).reshape(y.shape)
+        for name, values in inputs.items():
+            is_empty = values == (0.0 if name == "exposure" else -np.inf)
+            used &= ~np.isnan(values) & ~(is_empty & (y == 0) & (family.support == "counts") & family.link.multiplies)
+            refused |= np.isinf(values) | ((values <= 0) & (name == "exposure"))
+        fine = used.any(axis=1) & ~(refused & used).any(axis=1)
         if unexposed:
             fine &= (np.abs(whole) > 0).sum(axis=1) == (np.abs(y) > 0).sum(axis=1)
-        y = y[fine]
         used = used[fine]
-        y = np.where(used, y, y[np.arange(len(y)), used.argmax(axis=1)][:, None])
-        cells = np.tile(np.arange(rows.count), len(y))
+        cells = np.tile(np.arange(rows.count), len(used))
         offsets = [None if offset is None else offset[cells] for offset in block.offsets]
-        outcome = replace(block.outcome.take(cells), y=y.ravel())
+        outcome = replace(block.outcome.take(cells), y=_filled(y[fine], used))
+        if "exposure" in inputs:
+            outcome = replace(outcome, exposure=_filled(inputs["exposure"][fine], used))
+        if "offset" in inputs:
+            offsets[0] = _filled(inputs["offset"][fine], used) + (0.0 if offsets[0] is None else offsets[0])
         return span.start + np.flatnonzero(fine), Stack(models.stacked_matrices(block, 1), offsets, outcome, used)
 
     def _values(self, span: slice) -> Array:
-        """(responses, rows)"""
+        """The responses in `span`, as dense numbers (responses, rows)."""
         part = self.matrix[:, span]
         return np.array((part if isinstance(part, np.ndarray) else part.toarray()).T, dtype=float, order="C")
 
 
+def _filled(values: Array, used: Array) -> Array:
+    """The values (responses, rows) laid flat, with a response's first used one in place of those that aren't used."""
+    return np.where(used, values, values[np.arange(len(values)), used.argmax(axis=1)][:, None]).ravel()
+
+
 def _refused(family: Family, y: Array) -> Array:
+    """Which values are outside the family's support."""
     return np.any([np.zeros(len(y), dtype=bool), *(mask for mask, _, _ in family.refusals(y))], axis=0)
 
 
 def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, Column]]:
+    """The responses' names, their matrix in the order of the table's rows, and the columns that aren't numbers."""
     keys = None
     others = {}
     if hasattr(responses, "tocsc"):
@@ -133,7 +178,7 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
             else:
                 others[j] = column
     if isinstance(responses, pd.DataFrame) and not responses.index.equals(table.index):
-        aligned: Any = table.with_array(STAND_IN, pd.Series(np.arange(len(responses)), responses.index))[STAND_IN]
+        aligned = _row_order(STAND_IN, responses, table)
         matrix = matrix[aligned]
         others = {j: column[aligned] for j, column in others.items()}
     if matrix.ndim != 2 or matrix.shape[0] != table.length or not matrix.shape[1]:
@@ -142,3 +187,33 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
             "each response. Is it transposed?"
         )
     return pd.RangeIndex(matrix.shape[1]) if keys is None else keys, matrix, others
+
+
+def _input_matrix(name: str, given: Any, table: Table, keys: pd.Index) -> Array:
+    """An offset or exposure for each row and response. A DataFrame is aligned by its index and its columns."""
+    if isinstance(given, pd.DataFrame):
+        columns = given.columns.to_flat_index()
+        if columns.is_unique and keys.isin(columns).all():
+            given = given.iloc[:, columns.get_indexer(keys)]
+        elif not (isinstance(keys, pd.RangeIndex) or isinstance(columns, pd.RangeIndex)):
+            raise DataError(f"{name} needs one column for each response, under the same name. Rename its columns.")
+        if not given.index.equals(table.index):
+            given = given.iloc[_row_order(name, given, table)]
+    try:
+        if isinstance(given, pd.DataFrame):
+            matrix = given.to_numpy(float, na_value=np.nan)
+        else:
+            matrix = np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
+    except (TypeError, ValueError):
+        raise OptionError(f"A matrix given as {name} must be dense, and hold only numbers.") from None
+    if matrix.shape != (table.length, len(keys)):
+        raise DataError(
+            f"{name} has the shape {matrix.shape}; it needs that of the responses, {(table.length, len(keys))}. For "
+            "the same values in every model, give a column's name or a vector."
+        )
+    return matrix
+
+
+def _row_order(name: str, frame: pd.DataFrame, table: Table) -> Any:
+    """The position in `frame` of each of the table's rows."""
+    return table.with_array(name, pd.Series(np.arange(len(frame)), frame.index))[name]

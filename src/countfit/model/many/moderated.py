@@ -1,0 +1,387 @@
+"""The `moderated` correction: the dispersions of many responses are shrunk towards their trend.
+
+It follows the quasi-likelihood of Lund et al. (2012). Each response is fitted, its scale is estimated, the scales are
+shrunk, and t has the degrees of freedom of the response and of the prior together. Counts are fitted three times: as
+Poisson, for the trend of the negative binomial alpha; at that trend, for their scales; and at an alpha of their own,
+which gives the variance that their shrunken scale does.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.errors import CountfitError
+from countfit.families import Eta, Family
+from countfit.families.negbin import INFINITE_THETA, NegativeBinomial
+from countfit.families.outcome import product
+from countfit.model.covariance.base import Computed
+from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.many.batch import can_batch, fit_statistics, has_fractions, pearson_chi2, starting_points
+from countfit.model.many.deviances import chi_square_equivalents
+from countfit.model.many.models import Batch
+from countfit.model.many.responses import Responses
+from countfit.model.many.results import STATISTICS, Result, listed_codes
+from countfit.model.many.shrinkage import shrink
+from countfit.model.options import Options
+from countfit.notes import Note
+from countfit.numerics.threads import ordered_map
+from countfit.numerics.types import Array, PerRow
+from countfit.progress import tracked
+from countfit.solver.batched import FinalPoints, Stack, StepScalings, supremum
+
+# Fewer responses than this say too little about the spread of their dispersions.
+FEWEST_RESPONSES = 50
+# A row whose fitted count is this near the end of its range is at a limit: the solver stops far nearer.
+AT_LIMIT = 1e-7
+# A direction is undetermined if some rows hold less than this share of what all the rows hold of it.
+UNDETERMINED = 1e-10
+# Continuous responses whose scale is below this share of their mean square are constant, but for rounding.
+CONSTANT = 1e-24
+LIMIT = Note(
+    "limit", "An estimate is infinite, so its row has the likelihood-ratio p-value and the profile-likelihood bound."
+)
+
+
+class GivenShapes(NegativeBinomial):
+    """The negative binomial whose log(theta) is given for each row, as a second predictor without coefficients."""
+
+    def __init__(self, link: str) -> None:
+        super().__init__(link, theta=1.0)
+
+    def shape(self, mu: PerRow, eta: Eta) -> PerRow:
+        return np.exp(eta[1])
+
+
+class Spread(NamedTuple):
+    """What the fit of each response says about its dispersion.
+
+    `sensitivity` is the rise in the expected `scale` for a unit rise in alpha, `covariate` is what the trend is in, and
+    `leverage` is the rows' average.
+    """
+
+    scale: Array
+    df: Array
+    covariate: Array
+    sensitivity: Array
+    leverage: Array
+    is_fractional: Array
+
+    def alpha_at(self, scale: Array) -> Array:
+        """The alpha at which counts vary as much as they do with this Pearson `scale` on a Poisson's variance.
+
+        A large count raises its own fitted variance, which makes Pearson's statistic too small by the factor
+        1 + alpha * leverage. That is exact for a group of equal means.
+        """
+        rough = np.maximum((scale - 1) / self.sensitivity, 0.0)
+        return (scale * (1 + rough * self.leverage) - 1) / self.sensitivity
+
+
+@dataclass(frozen=True, eq=False)
+class Moderation:
+    """Each response's shrunken dispersion, as `alpha` (None unless they are counts) and `scale`, with its `df`.
+
+    All are NaN for a response that can't be fitted. `working` is the models in the family that their batches take.
+    """
+
+    working: Responses
+    alpha: Array | None
+    scale: Array
+    df: Array
+    note: Note
+
+    def batches(self) -> Iterator[Batch]:
+        """The batches of the responses, each at its own alpha."""
+        for batch in self.working.batches(self.working.options.checked_family(), any_size=True):
+            yield _at_alpha(batch, self.alpha)
+
+    def fit(self, model: int) -> FittedModel:
+        """The whole fit of one response at its shrunken dispersion."""
+        if np.isnan(self.scale[model]):
+            return self.working.fit(model)
+        if self.alpha is None:
+            options = replace(self.working.options, scale=float(self.scale[model]))
+        else:
+            options = replace(self.working.options, family="negbin", theta=float(_theta(self.alpha[model])))
+        estimate = self.working.fit(model, options)
+        return replace(estimate, correct=partial(_uncertainty, float(self.df[model]), self.note))
+
+
+def _uncertainty(df: float, note: Note, estimate: FittedModel) -> Uncertainty:
+    """The model's own covariance, with the degrees of freedom of a shrunken dispersion."""
+    return Uncertainty(replace(Computed.of(estimate, estimate.requested), usual_df=df), (note,))
+
+
+@np.errstate(all="ignore")
+def moderate(models: Responses) -> tuple[Moderation, dict[int, Result]] | None:
+    """The shrunken dispersions, with the results that the batches settle; None if the correction doesn't apply."""
+    options = models.options
+    family = options.checked_family()
+    of_counts = _estimates_alpha(options, family)
+    has_scale = isinstance(options.scale_rule(family), str) and len(family.parts) == 1
+    if not (options.correct and (of_counts or has_scale) and can_batch(options, family)):
+        return None
+    count = len(models.keys)
+    if count < FEWEST_RESPONSES:
+        return None
+    working = models
+    if of_counts and options.family is not None:
+        # The first fit is the Poisson's, in a form that refuses what the negative binomial refuses.
+        working = replace(models, options=replace(options, family="negbin", link=family.link.name, theta=np.inf))
+    runs = [Run(batch) for batch in working.batches(working.options.checked_family(), any_size=True)]
+    rule = "deviance" if options.scale == "deviance" else "pearson"
+    spread = _spread(runs, count, None, rule)
+    if np.count_nonzero(spread.df > 0) < FEWEST_RESPONSES:
+        return None
+    scale, trend, prior_df = shrink(spread.scale, spread.df, spread.covariate)
+    alpha = None
+    # Amounts and weighted rows have no unit in which a Poisson's variance is the least, so they keep a scale.
+    of_counts = of_counts and options.weights is None and not (spread.is_fractional > 0).any()
+    if of_counts:
+        trend_alpha = np.maximum(spread.alpha_at(trend), 0.0)
+        spread = _spread(runs, count, trend_alpha, rule)
+        scale, _, prior_df = shrink(spread.scale, spread.df, spread.covariate)
+        alpha = np.maximum(trend_alpha + (scale - 1) / spread.sensitivity, 0.0)
+        scale = np.where(np.isnan(alpha), np.nan, 1.0)
+    moderation = Moderation(working, alpha, scale, spread.df + prior_df, _note(of_counts, prior_df[spread.df > 0]))
+    results: dict[int, Result] = {}
+    limits = Limits(working)
+    for found in tracked(ordered_map(lambda run: run.results(moderation, limits), runs), len(runs), "Fitting together"):
+        results |= found
+    return moderation, results
+
+
+def _estimates_alpha(options: Options, family: Family) -> bool:
+    """Whether the responses are counts whose overdispersion is left to the data."""
+    if options.scale is not None or options.dispersion is not None:
+        return False
+    # In a negative binomial that was asked for, weights call for a sandwich instead.
+    is_negbin = type(family) is NegativeBinomial and family.theta is None and options.weights is None
+    return options.family is None or is_negbin
+
+
+def _note(of_counts: bool, prior_df: Array) -> Note:
+    what = "negative binomial dispersion" if of_counts else "scale"
+    return Note(
+        "moderated",
+        f"Each response's {what} is shrunk towards the trend of {len(prior_df):,} responses, which adds about "
+        f"{np.median(prior_df):.3g} degrees of freedom to its t and F tests. correct=False fits each on its own.",
+    )
+
+
+def _spread(runs: list["Run"], count: int, alpha: Array | None, rule: str) -> Spread:
+    """The spread of all `count` responses, fitted at these alphas. One that can't be fitted has NaN, on no df."""
+    columns = np.full((len(Spread._fields), count), np.nan)
+    measured = ordered_map(lambda run: run.spread(alpha, rule), runs)
+    for numbers, spread in tracked(measured, len(runs), "Estimating dispersions"):
+        columns[:, numbers] = spread
+    whole = Spread(*columns)
+    return whole._replace(df=np.where(np.isfinite(whole.scale), whole.df, 0.0))
+
+
+def _theta(alpha: Array) -> Array:
+    return 1 / np.maximum(alpha, 1 / INFINITE_THETA)
+
+
+def _at_alpha(batch: Batch, alpha: Array | None) -> Batch:
+    """A batch of Poisson models as negative binomial ones, each with its own alpha; with None, the batch itself."""
+    if alpha is None:
+        return batch
+
+    def stack() -> tuple[Array, Stack]:
+        numbers, plain = batch.stack()
+        length = plain.used.shape[1]
+        offsets = [*plain.offsets, np.repeat(np.log(_theta(alpha[numbers])), length)]
+        return numbers, replace(plain, matrices=[*plain.matrices, np.zeros((1, 0, length))], offsets=offsets)
+
+    return Batch(batch.rows, GivenShapes(batch.family.link.name), stack)
+
+
+class Limits:
+    """The infinite and undetermined estimates of the responses that have rows at a limit.
+
+    They depend only on which rows those are, so one ordinary fit serves every response with the same rows.
+    """
+
+    def __init__(self, models: Responses) -> None:
+        self._models = models
+        self._found: dict[bytes, FittedModel | None] = {}
+
+    def of(self, model: int, pattern: Array) -> FittedModel | None:
+        """The fit of a response whose rows have the same `pattern` as this one's; None if that fit fails."""
+        key = pattern.tobytes()
+        if key not in self._found:
+            try:
+                self._found[key] = self._models.fit(model, replace(self._models.options, correct=False))
+            except CountfitError:
+                self._found[key] = None
+        return self._found[key]
+
+
+class Fitted(NamedTuple):
+    """A batch at its maxima. `ends` (B, n) is -1 or 1 in the rows whose predictor runs off to that side."""
+
+    numbers: Array
+    family: Family
+    stack: Stack
+    points: FinalPoints
+    eta: Eta
+    ends: Array
+
+
+class Run:
+    """The successive fits of one batch. Each starts where the last one ended, and the rows aren't kept between them."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._start: tuple[Array, StepScalings] | None = None
+
+    @np.errstate(all="ignore")
+    def spread(self, alpha: Array | None, rule: str) -> tuple[Array, Spread]:
+        """The numbers of the responses, and their spread: at these alphas, or by the `rule` for a scale."""
+        numbers, family, stack, points, eta, ends = self._fit(alpha)
+        obs = stack.outcome
+        copies = product(1.0, obs.freq)
+        nobs = stack.totals(copies)
+        # Rows at a limit are fitted exactly, and say nothing of the dispersion.
+        varying = stack.totals(copies * (ends == 0).ravel())
+        df = varying - self._whitening.shape[1] + self._undetermined(stack.used & (ends == 0))[0]
+        total = pearson_chi2(family, stack, eta) if rule == "pearson" else fit_statistics(family, stack, eta)[rule]
+        scale = np.where(points.settled & (df > 0), total / df, np.nan)
+        covariate = stack.totals(copies * obs.y) / nobs
+        mu = family.mu(obs, eta)
+        variance = family.variance(obs, eta)
+        if family.is_continuous:
+            scale[total <= CONSTANT * stack.totals(product(mu * mu / variance, obs.multiplier))] = np.nan
+        if family.support in ("counts", "positive", "semicontinuous"):
+            covariate = np.log(covariate)
+        sensitivity = stack.totals(copies * mu * mu / variance) / np.maximum(varying, 1)
+        # A response of zeros has no estimate for an alpha to bear on, and is left at the Poisson.
+        sensitivity[varying == 0] = np.inf
+        leverage = (varying - df) / np.maximum(varying, 1)
+        if alpha is not None:
+            # Pearson's statistic can't pass a bound that few rows set low, so it would hide the largest dispersions.
+            factors, units = chi_square_equivalents(np.asarray(mu), np.repeat(alpha[numbers], stack.used.shape[1]))
+            df = stack.totals(copies * units * (ends == 0).ravel()) * (1 - leverage)
+            total = stack.totals(copies * factors * family.deviance(obs, eta))
+            scale = np.where(np.isnan(scale), np.nan, total / df)
+        return numbers, Spread(scale, df, covariate, sensitivity, leverage, has_fractions(family, stack))
+
+    @np.errstate(all="ignore")
+    def results(self, moderation: Moderation, limits: Limits) -> dict[int, Result]:
+        """The results by model, but for those with aliased coefficients or without a maximum."""
+        fitted = self._fit(moderation.alpha)
+        numbers, family, stack, points, _, ends = fitted
+        design = self._batch.rows.design
+        names = design.names(family)
+        estimates = design.to_user(points.free)
+        errors = self._errors(fitted, moderation)
+        df = np.repeat(moderation.df[numbers, None], design.size, axis=1)
+        statistics = self._statistics(fitted, moderation)
+        rows = np.array(list(statistics.values())).T.tolist()
+        is_fractional = has_fractions(family, stack).tolist()
+        has_limit = np.count_nonzero(ends, axis=1).tolist()
+        usable = points.settled & np.isfinite(errors).all(axis=1)
+        usable &= self._whitening.shape[1] - self._undetermined(stack.used)[0] == design.size
+        results = {}
+        for j in np.flatnonzero(usable).tolist():
+            notes = ["noninteger"] if is_fractional[j] else []
+            corrections: tuple[Note, ...] = (moderation.note,)
+            if has_limit[j]:
+                like = limits.of(numbers[j], np.where(stack.used[j], ends[j], 2))
+                if like is None or like.names != names:
+                    continue
+                is_open = ~np.isfinite(like.coefficients)
+                estimates[j, is_open] = like.coefficients[is_open]
+                errors[j, is_open] = np.nan
+                notes += filter(None, [listed_codes([note for note in like.notes if note.code != "noninteger"])])
+                if is_open.any():
+                    corrections = (LIMIT, moderation.note)
+            own = dict(zip(statistics, rows[j], strict=True))
+            result = Result(names, estimates[j], errors[j], df[j], own, ", ".join(notes), corrections, is_stacked=True)
+            results[int(numbers[j])] = result
+        return results
+
+    def _fit(self, alpha: Array | None) -> Fitted:
+        """The batch at its maxima under these alphas."""
+        batch = _at_alpha(self._batch, alpha)
+        family = batch.family
+        numbers, stack = batch.stack()
+        start, scalings = self._start or starting_points(batch.rows.design, family, stack)
+        points = supremum(family, stack, start, scalings)
+        self._start = (np.where(points.settled[:, None], points.free, start), scalings)
+        eta = stack.predictors(points.free)
+        obs = stack.outcome
+        ends = np.zeros(len(obs.y), dtype=np.int8)
+        if not family.is_continuous:
+            mu = family.mu(obs, eta)
+            # The solver's tolerance is relative to the size of a row's log-likelihood.
+            near = np.repeat(AT_LIMIT * scalings.loglik_scale, stack.used.shape[1]) / product(1.0, obs.multiplier)
+            ends[(obs.y == 0) & (mu < near)] = -1
+            if family.support == "trials":
+                ends[(obs.y == 1) & (1 - mu < near)] = 1
+        return Fitted(numbers, family, stack, points, eta, ends.reshape(stack.used.shape) * stack.used)
+
+    def _errors(self, fitted: Fitted, moderation: Moderation) -> Array:
+        """The standard errors (B, P). Those of coefficients that the rows off a limit don't determine mean nothing."""
+        numbers, family, stack, points, eta, ends = fitted
+        design = self._batch.rows.design
+        information = points.information
+        if moderation.working.options.information == "expected":
+            information = stack.sums(family.expected(stack.outcome, eta))[2]
+        information = self._whitening.T @ information @ self._whitening
+        # Filling the undetermined directions makes the matrix invertible, and changes no other variance.
+        size = np.maximum(information.trace(axis1=1, axis2=2), 1.0)[:, None, None]
+        information = information + size * self._undetermined(stack.used & (ends == 0))[1]
+        values, vectors = np.linalg.eigh(np.where(points.settled[:, None, None], information, 0.0))
+        slopes = design.from_user(np.eye(design.size)) @ self._whitening @ vectors
+        return np.sqrt(moderation.scale[numbers, None] * (slopes**2 / values[:, None, :]).sum(axis=2))
+
+    def _statistics(self, fitted: Fitted, moderation: Moderation) -> dict[str, Array]:
+        """The columns of `Fits.statistics`."""
+        numbers, family, stack, _, eta, _ = fitted
+        size = self._batch.rows.design.size
+        nobs = stack.totals(product(1.0, stack.outcome.freq))
+        columns = dict.fromkeys(STATISTICS, np.full(len(numbers), np.nan)) | fit_statistics(family, stack, eta)
+        parameters = size + family.free_scale
+        columns |= {
+            "nobs": nobs,
+            "df_resid": nobs - size,
+            "aic": 2 * parameters - 2 * columns["loglik"],
+            "bic": np.log(nobs) * parameters - 2 * columns["loglik"],
+            "scale": moderation.scale[numbers],
+        }
+        if moderation.alpha is None:
+            return columns | {name: np.full(len(nobs), value) for name, (value, _) in family.parameters([]).items()}
+        alpha = moderation.alpha[numbers]
+        return columns | {"theta": 1 / alpha, "alpha": alpha}
+
+    @cached_property
+    def _matrix(self) -> Array:
+        """The design matrix (P, n)."""
+        return self._batch.rows.whole_block().matrices[0].dense
+
+    @cached_property
+    def _whitening(self) -> Array:
+        """The combinations (P, rank) of the coefficients whose columns are orthonormal."""
+        lengths = np.linalg.norm(self._matrix, axis=1)
+        lengths[lengths == 0] = 1.0
+        scaled = self._matrix / lengths[:, None]
+        values, vectors = np.linalg.eigh(scaled @ scaled.T)
+        kept = values > UNDETERMINED
+        return vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
+
+    def _undetermined(self, rows: Array) -> tuple[Array, Array]:
+        """How many whitened directions each response's `rows` (B, n) leave open, and the projections on them."""
+        rank = self._whitening.shape[1]
+        counts = np.zeros(len(rows))
+        projections = np.zeros((len(rows), rank, rank))
+        if len(some := np.flatnonzero(~rows.all(axis=1))):
+            columns = self._whitening.T @ self._matrix
+            values, vectors = np.linalg.eigh((columns * rows[some, None, :]) @ columns.T)
+            is_null = values < UNDETERMINED
+            counts[some] = is_null.sum(axis=1)
+            projections[some] = (vectors * is_null[:, None, :]) @ vectors.mT
+        return counts, projections

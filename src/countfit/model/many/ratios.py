@@ -1,0 +1,116 @@
+"""Likelihood-ratio tests and profile bounds of single coefficients, for all the models of a batch at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from countfit.design.design import Design
+from countfit.families import Family
+from countfit.model.many.batch import starting_points
+from countfit.model.many.models import Batch
+from countfit.numerics.threads import ordered_map
+from countfit.numerics.types import Array
+from countfit.solver.batched import FinalPoints, Stack, StepScalings, supremum
+
+# A bound is found when the log of the likelihood-ratio statistic is this near its target.
+BOUND_TOLERANCE = 1e-7
+# A statistic below this is mostly the error of convergence, and doesn't show how far away the bound is.
+FAINT_RATIO = 1e-6
+# The first step towards a bound moves no predictor by more than this. The limit doubles with each further step.
+FIRST_BOUND_STEP = 2.0
+MOST_BOUND_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The likelihoods of a stack of models, with their `start` (B, P) and their highest values `peak` (B,)."""
+
+    design: Design
+    family: Family
+    stack: Stack
+    start: Array
+    scalings: StepScalings
+    peak: Array
+
+    @classmethod
+    def of(cls, design: Design, family: Family, stack: Stack) -> "Profiles":
+        start, scalings = starting_points(design, family, stack)
+        top = supremum(family, stack, start, scalings)
+        return cls(design, family, stack, start, scalings, np.where(top.settled, top.value, np.nan))
+
+    def take(self, models: Array) -> "Profiles":
+        """The profiles of the `models` at these increasing positions."""
+        stack = self.stack.take(models)
+        scalings = self.scalings.take(models)
+        return replace(self, stack=stack, start=self.start[models], scalings=scalings, peak=self.peak[models])
+
+    def ratios(self, j: int) -> Array:
+        """Twice the fall in each log-likelihood when coefficient j is zero; NaN where no maximum was reached."""
+        return self._held(j, np.zeros(len(self.peak)), self.start)[0]
+
+    def bounds(self, j: int, signs: Array, targets: Array) -> Array:
+        """The values of coefficient j, which is infinite with these `signs`, at which the ratio is `targets`.
+
+        The ratio falls to zero like an exponential, so Newton's method is applied to its logarithm.
+        """
+        count = len(signs)
+        found = np.full(count, np.nan)
+        values = np.zeros(count)
+        reach = FIRST_BOUND_STEP / (self.scalings.sensitivity[:, j] * self.design.scales[j])
+        free = self.start.copy()
+        active = np.arange(count)
+        for _ in range(MOST_BOUND_STEPS):
+            ratios, points = self.take(active)._held(j, values[active], free[active])
+            free[active] = points.free
+            gaps = np.log(targets[active] / ratios)
+            slopes = -2 * points.gradient[:, j] * self.design.scales[j] / ratios
+            steps = np.where(ratios < FAINT_RATIO, -signs[active] * np.inf, gaps / slopes)
+            values[active] += np.clip(steps, -reach[active], reach[active])
+            reach *= 2
+            is_found = np.abs(gaps) < BOUND_TOLERANCE
+            found[active[is_found]] = values[active[is_found]]
+            active = active[~is_found & ~np.isnan(steps)]
+            if not len(active):
+                break
+        return found
+
+    def _held(self, j: int, values: Array, near: Array) -> tuple[Array, FinalPoints]:
+        """The likelihood ratios, and the best points, with the user's coefficient j held at `values`."""
+        identity = np.eye(self.design.size)
+        contrast = self.design.from_user(identity[j])
+        start = near.copy()
+        start[:, j] += (values - near @ contrast) / contrast[j]
+        # The solver's coefficient j follows the others, so as to keep the user's where it is.
+        directions = np.delete(identity - np.outer(identity[j], contrast / contrast[j]), j, axis=1)
+        points = supremum(self.family, self.stack, start, self.scalings, directions)
+        return np.where(points.settled, np.maximum(2 * (self.peak - points.value), 0.0), np.nan), points
+
+
+def profile_all(batches: Iterable[Batch], tested: Array, signs: Array, targets: Array) -> tuple[Array, Array]:
+    """The likelihood ratios of the `tested` coefficients, and the bounds of those whose `signs` aren't zero.
+
+    All are (models, coefficients shown), and a bound is where the ratio reaches `targets`. The rest is NaN.
+    """
+    ratios = np.full(tested.shape, np.nan)
+    bounds = np.full(tested.shape, np.nan)
+
+    @np.errstate(all="ignore")
+    def fill(batch: Batch) -> None:
+        numbers, stack = batch.stack()
+        if not len(wanted := np.flatnonzero(tested[numbers].any(axis=1))):
+            return
+        numbers = numbers[wanted]
+        design = batch.rows.design
+        profiles = Profiles.of(design, batch.family, stack.take(wanted))
+        constants = [design.spans[k].start for k in design.constant_dispersions]
+        for column, j in enumerate(np.delete(np.arange(design.size), constants).tolist()):
+            if len(some := np.flatnonzero(tested[numbers, column])):
+                ratios[numbers[some], column] = profiles.take(some).ratios(j)
+            if len(some := np.flatnonzero(signs[numbers, column])):
+                place = (numbers[some], column)
+                bounds[place] = profiles.take(some).bounds(j, signs[place], targets[place])
+
+    # Each batch writes to rows of its own.
+    list(ordered_map(fill, list(batches)))
+    return ratios, bounds
