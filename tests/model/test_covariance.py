@@ -88,6 +88,19 @@ def test_errors_that_rest_on_one_row_are_named(options, lone, named):
     assert [f"errors of {named} too small" in message for message in found] == [True] * bool(named)
 
 
+def test_large_data_give_the_sandwich_of_the_clusters_totals():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90_000), "f": rng.integers(12, size=90_000).astype(str)})
+    data = data.assign(g=rng.integers(50_000, size=90_000), y=rng.poisson(2, 90_000))
+    fit = cf.fit("y ~ x * f", data, "poisson", cluster="g")
+    dummies = pd.get_dummies(data.f, drop_first=True, dtype=float).to_numpy()
+    columns = np.column_stack([np.ones(90_000), data.x, dummies, dummies * data.x.to_numpy()[:, None]])
+    mu = fit.fitted.to_numpy()
+    totals = pd.DataFrame(columns * (data.y.to_numpy() - mu)[:, None]).groupby(data.g).sum().to_numpy()
+    moves = np.linalg.solve(columns.T * mu @ columns, totals.T)
+    np.testing.assert_allclose(fit.se**2, (moves**2).sum(axis=1) * len(totals) / (len(totals) - 1), 1e-6)
+
+
 def test_a_cluster_may_be_the_combinations_of_two_columns():
     ships = cf.datasets.load("ships")
     pasted = ships.assign(both=ships["type"].astype(str) + ships["period"].astype(str))

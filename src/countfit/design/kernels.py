@@ -161,3 +161,15 @@ def add_quadratic(
                 if b < len(other_values):
                     term *= other_values[b, i]
                 out[i] += term
+
+
+@kernel
+def add_by_group(dense: Array, slots: Array, values: Array, weights: Array, codes: Array, out: Array) -> None:
+    """Add each row of X, times its weight, to the row of `out` (groups, q + S) that its code names."""
+    q = len(dense)
+    for i in range(len(weights)):
+        target = out[codes[i]]
+        for j in range(q):
+            target[j] += weights[i] * dense[j, i]
+        for a in range(len(slots)):
+            target[q + slots[a, i]] += weights[i] * values[a, i] if a < len(values) else weights[i]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from countfit.design.matrix import Matrix
+from countfit.design.matrix import Coded, Matrix
 from countfit.numerics.types import Array
 
 
@@ -20,6 +20,17 @@ def totals_by_group(matrix: Matrix, weights: Array, codes: Array, groups: int) -
             entries = weights * coded.values[j] if j < len(coded.values) else weights
             np.add.at(cells, slots.astype(np.intp) * groups + codes, entries)
     return totals
+
+
+def add_by_group(matrix: Matrix, weights: Array, codes: Array, totals: Array) -> None:
+    """Add those sums to `totals` (groups, width), at a cost that doesn't grow with the number of groups."""
+    if not matrix.compiled and len(totals) <= len(codes):
+        totals += totals_by_group(matrix, weights, codes, len(totals)).T
+        return
+    from countfit.design import kernels
+
+    coded = matrix.coded or Coded(np.zeros((0, 0), np.uint16), np.zeros((0, 0)), 0)
+    kernels.add_by_group(matrix.dense, coded.slots, coded.values, np.ascontiguousarray(weights), codes, totals)
 
 
 @dataclass(frozen=True)

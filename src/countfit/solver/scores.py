@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, Rows
 from countfit.design.sums import sum_jet
-from countfit.design.totals import KeyedTotals, totals_by_group
+from countfit.design.totals import KeyedTotals, add_by_group, totals_by_group
 from countfit.families.outcome import product
 from countfit.numerics import jets
 from countfit.numerics.types import Array, PerRow
@@ -24,6 +24,9 @@ from countfit.solver.subspace import linear_predictors
 MOST_TOTALS = 20_000_000
 # A leverage within this of one is one but for rounding: a coefficient fits that row exactly.
 EXACT_FIT = 1e-9
+
+# A block's matrices, its slopes by predictor, and its rows' clusters.
+_BlockScores: TypeAlias = tuple[Sequence[Matrix], list[Array], Array]
 
 
 class ClusterProducts(NamedTuple):
@@ -69,14 +72,36 @@ class RowScores:
         count = 0
         chosen = np.zeros((len(wanted), width))
         for share in range(passes):
-            of_block = partial(_cluster_totals, self.likelihood, self.free, self.added, keys, sizes, passes, share)
-            found, totals = self.rows.fold(of_block).merged()
+            if passes == 1 and len(keys) == 1 and isinstance(self.rows, MemoryRows):
+                found, totals = self._totals_in_place(keys[0], sizes[0])
+            else:
+                of_block = partial(_cluster_totals, self.likelihood, self.free, self.added, keys, sizes, passes, share)
+                found, totals = self.rows.fold(of_block).merged()
             products += totals @ totals.T
             count += len(found)
             is_wanted = np.isin(found, wanted)
             chosen[np.searchsorted(wanted, found[is_wanted])] = totals[:, is_wanted].T
         in_free = np.array([subspace.gather(each) for each in chosen]).reshape(len(wanted), len(subspace))
         return ClusterProducts(subspace.gather(products), count, in_free)
+
+    def _totals_in_place(self, key: str, count: int) -> tuple[Array, Array]:
+        """The clusters that occur, and their totals by slot. Each block is added to one table, in row order."""
+        spans = self.likelihood.subspace.slot_spans
+        totals = [np.zeros((count, span.stop - span.start)) for span in spans]
+        occurs = np.zeros(count, dtype=bool)
+
+        def of_block(block: Block) -> _BlockScores | None:
+            matrices, slopes, _ = block_scores(self.likelihood, self.free, block, self.added)
+            return matrices, _of_all_copies(block, slopes), block.groups[key].astype(np.intp)
+
+        def add(*blocks: _BlockScores | None) -> None:
+            for matrices, weights, codes in filter(None, blocks):
+                occurs[codes] = True
+                for matrix, weight, total in zip(matrices, weights, totals, strict=True):
+                    add_by_group(matrix, weight, codes, total)
+
+        add(self.rows.fold(of_block, add))
+        return np.flatnonzero(occurs), np.hstack(totals)[occurs].T
 
 
 def block_scores(
@@ -125,8 +150,13 @@ def _cluster_totals(
     codes, found = pd.factorize(cells[chosen])
     matrices, slopes, _ = block_scores(likelihood, free, block, added)
     totals = []
-    for k, matrix in enumerate(matrices):
-        weights = np.broadcast_to(product(slopes.get(k, 0.0), block.outcome.freq), len(block))[chosen]
+    for matrix, weights in zip(matrices, _of_all_copies(block, slopes), strict=True):
         own = matrix if isinstance(chosen, slice) else matrix.take(chosen)
-        totals.append(totals_by_group(own, weights, codes, len(found)))
+        totals.append(totals_by_group(own, weights[chosen], codes, len(found)))
     return KeyedTotals([(found, np.vstack(totals))])
+
+
+def _of_all_copies(block: Block, slopes: dict[int, PerRow]) -> list[Array]:
+    """For each predictor, the slope of all the copies of each row."""
+    freq = block.outcome.freq
+    return [np.broadcast_to(product(slopes.get(k, 0.0), freq), len(block)) for k in range(len(block.matrices))]

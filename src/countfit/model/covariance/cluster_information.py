@@ -197,12 +197,14 @@ class ClusterInformation:
         """(clusters, F, F): the information of each of these, which are in order."""
         assert self.key is not None
         key = self.key
+        is_wanted = np.isin(np.arange(self._count(rows)), clusters)
         shape = (len(clusters), self.likelihood.subspace.slot_spans[-1].stop, self.profiled.slot_spans[-1].stop)
 
         def of_block(block: Block) -> Array:
             left, right, weights = self._parts(block)
             codes = block.groups[key]
-            order = np.argsort(codes, kind="stable")
+            wanted = np.flatnonzero(is_wanted[codes])
+            order = wanted[np.argsort(codes[wanted], kind="stable")]
             starts, stops = (np.searchsorted(codes[order], clusters, side) for side in ("left", "right"))
             result = np.zeros(shape)
             for g in np.flatnonzero(stops > starts):
