@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.matrix import Matrix
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.sums import sum_jet
 from countfit.design.totals import KeyedTotals, add_by_group, totals_by_group
 from countfit.families.outcome import product
