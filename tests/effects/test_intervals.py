@@ -43,7 +43,7 @@ def test_gamma_and_binomial_quantiles(table):
 
 
 def test_a_new_group_adds_its_variance(table):
-    fit = cf.fit("y ~ x + (1 | unit)", table, exposure="t")
+    fit = cf.fit("y ~ x + (1 | unit)", table, exposure="t", correct=False)
     new = pd.DataFrame({"x": [2.0], "t": 1e7})
     link = fit.predict(new, kind="link", group="average").iloc[0]
     low, high = np.log(fit.predict_interval(new, group="new").iloc[0])

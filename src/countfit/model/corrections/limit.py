@@ -14,8 +14,8 @@ from countfit.numerics.types import Array
 # A zero part is nearly a step if one typical step of a column moves it by more than the prior's standard deviation,
 # with a standard error above this. The likelihood is then far from quadratic.
 VAGUE_ERROR = 1.0
-# A profile takes about a dozen refits. At most this many coefficients get one, and fewer in a large fit: their number
-# times the cells of the design and of its information stays below the second limit.
+# A profile takes about a dozen refits, and each finds the other infinite estimates again. So there are profiles only
+# for this many coefficients, and only if their number squared, times a refit's cells, is below the second limit.
 MOST_PROFILES = 20
 MOST_PROFILED_CELLS = 20_000_000
 
@@ -38,7 +38,7 @@ def _found(estimate: FittedModel) -> LimitCorrection | None:
     # Under separation by several columns, each coefficient may be left open, with no sign.
     is_separated = len(estimate.likelihood.limit.directions) and not np.isfinite(values).all()
     cells = estimate.rows.count * design.size + design.size**3
-    is_profiled = 0 < len(positions) <= min(MOST_PROFILES, MOST_PROFILED_CELLS / cells)
+    is_profiled = 0 < len(positions) <= min(MOST_PROFILES, np.sqrt(MOST_PROFILED_CELLS / cells))
     is_penalized = not estimate.has_latent_effects and (len(steep) or is_separated)
     if not (is_profiled or is_penalized):
         return None
