@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import countfit as cf
+from tests.large import claims, write
 
 ENDS = ["conf_low", "conf_high"]
 EMPTY = pd.DataFrame({"x": np.repeat([0.0, 1.0], 4), "y": [2, 4, 3, 3, 0, 0, 0, 0]})
@@ -96,3 +97,32 @@ def test_many_infinite_coefficients_share_one_penalized_fit():
     assert "such coefficients, predictions and effects take" in fit.corrections[0].message
     np.testing.assert_allclose(infinite[["p_value", *ENDS]], fit.ratio("g").iloc[19:][["p_value", *ENDS]])
     assert infinite["conf_high"].between(0.1, 1).all()
+
+
+@pytest.mark.parametrize("source", ["files", "dask"])
+def test_large_data_give_the_same_correction(source, streaming, tmp_path):
+    data = claims(1_500).dropna()
+    data.loc[data["region"] == "west", "y"] = 0
+    if source == "files":
+        large = write(data, tmp_path)
+    else:
+        large = pytest.importorskip("dask.dataframe").from_pandas(data, npartitions=2)
+    found, expected = (cf.fit("y ~ x + region", rows) for rows in (large, data))
+    assert codes(found) == codes(expected)
+    assert {"robust", "limit"} <= set(codes(found))
+    new = {"x": [3.0], "region": ["west"]}
+    for result in (cf.Fit.table, cf.Fit.effects, lambda fit: fit.predict(new), lambda fit: fit.predict_interval(new)):
+        np.testing.assert_allclose(result(found), result(expected), rtol=1e-4)
+
+
+def test_plots_draw_the_intervals_at_a_limit():
+    fit = cf.fit("y ~ factor(x)", EMPTY, "poisson")
+
+    def ends(chart):
+        ax = chart.axes[0]
+        return np.concatenate(
+            [np.ravel(lines.get_segments()) for lines in ax.collections if hasattr(lines, "get_segments")]
+        )
+
+    assert np.isclose(ends(fit.plot.forest()), fit.table(exp=True)["conf_high"].iloc[1]).any()
+    assert np.isclose(ends(fit.plot.curve("x", data="none")), fit.means("x")["conf_high"].iloc[1]).any()

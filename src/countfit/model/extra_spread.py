@@ -2,6 +2,7 @@
 
 from itertools import islice
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -36,6 +37,9 @@ class ExtraSpread(NamedTuple):
         return np.array(list(islice(family.probabilities(block.outcome, eta), size)))
 
 
+_found: WeakKeyDictionary[FittedModel, ExtraSpread | None] = WeakKeyDictionary()
+
+
 def extra_spread(estimate: FittedModel, what: str) -> ExtraSpread | None:
     """The `spread_of` a fit, for a result that needs a distribution. It raises if there is none."""
     spread = spread_of(estimate)
@@ -47,13 +51,20 @@ def extra_spread(estimate: FittedModel, what: str) -> ExtraSpread | None:
     return spread
 
 
-@np.errstate(all="ignore")
 def spread_of(estimate: FittedModel) -> ExtraSpread | None:
-    """The more likely of NB2 and NB1, with alpha from Pearson's X2. It is None if the fit's own family stands."""
-    options = estimate.options
+    """The distribution of a fit's new counts, which is found once. It is None if the fit's own family stands."""
     if estimate.training is None:
         saved: ExtraSpread | None = estimate.known.get("extra_spread")
         return saved
+    if estimate not in _found:
+        _found[estimate] = _estimated(estimate)
+    return _found[estimate]
+
+
+@np.errstate(all="ignore")
+def _estimated(estimate: FittedModel) -> ExtraSpread | None:
+    """The more likely of NB2 and NB1, with alpha from Pearson's X2, if the default Poisson variance fails."""
+    options = estimate.options
     if not options.correct or options.family is not None or options.scale is not None or estimate.latent.groupings:
         return None
     if estimate.rows.fold(_has_fractions, max):
