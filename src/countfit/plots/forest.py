@@ -120,7 +120,9 @@ def _limits(table: pd.DataFrame, as_ratios: bool) -> tuple[float, float]:
     values = table[ENDS].to_numpy(float)
     if as_ratios:
         values = np.log(values)
-        values[values[:, 2] - values[:, 0] > np.log(WIDEST_RATIO), 1:] = np.nan
+        # The one finite end of an infinite estimate's interval is all that there is to show of it.
+        is_wide = np.isfinite(values[:, 0]) & (values[:, 2] - values[:, 0] > np.log(WIDEST_RATIO))
+        values[is_wide, 1:] = np.nan
     ends = np.append(values[np.isfinite(values)], 0.0)
     margin = 0.07 * np.ptp(ends) or 1.0
     low = ends.min() - margin
