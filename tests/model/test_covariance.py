@@ -91,7 +91,7 @@ def test_errors_that_rest_on_one_row_are_named(options, lone, named):
 
 def test_large_data_give_the_sandwich_of_the_clusters_totals():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"x": rng.normal(size=90_000), "f": rng.integers(12, size=90_000).astype(str)})
+    data = pd.DataFrame({"x": rng.normal(size=90_000), "f": rng.choice(list("abcdefghijkl"), 90_000)})
     data = data.assign(g=rng.integers(50_000, size=90_000), y=rng.poisson(2, 90_000))
     fit = cf.fit("y ~ x * f", data, "poisson", cluster="g")
     dummies = pd.get_dummies(data.f, drop_first=True, dtype=float).to_numpy()

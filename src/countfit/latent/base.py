@@ -13,7 +13,7 @@ from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import OptionError
-from countfit.families import Eta
+from countfit.families import Eta, Outcome
 from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array, PerRow
@@ -54,6 +54,18 @@ class VarianceSample(NamedTuple):
     @property
     def df(self) -> float:
         return max(self.left / self.parameters, 1.0)
+
+
+class IncidentalBias(NamedTuple):
+    """What shows the bias that estimated effects give to the other parameters.
+
+    `outcome` is that of the rows that aren't at a limit, which have `observations_per_level`. `gradient(scale)` is that
+    of the term that takes the bias out, where the responses vary `scale` times as much as the family says.
+    """
+
+    outcome: Outcome
+    observations_per_level: float
+    gradient: Callable[[float], Array]
 
 
 class Latent:
@@ -209,6 +221,19 @@ class Latent:
         return {}
 
     # Absorbed effects
+
+    @property
+    def finite_rank(self) -> int:
+        """The part of `df_taken` that the rows that aren't at a limit give up."""
+        return 0
+
+    def rank_across(self, fit: FitState, clusters: Sequence[str]) -> int:
+        """The part of `df_taken` that isn't nested in one of these groupings."""
+        return 0
+
+    def incidental_bias(self, fit: FitState) -> IncidentalBias | None:
+        """The bias from the effects' errors, if this family has one that `Fitter.without_bias` can take out."""
+        return None
 
     def absorbed_effects(self, fit: FitState) -> dict[str, pd.Series]:
         raise OptionError("This fit has no absorbed effects. Name their columns in absorb=.")

@@ -67,6 +67,10 @@ class Fitter:
         """The same fitter on the same rows, where those carry further columns of the data."""
         return replace(self, problem=replace(self.problem, subsamples=[*self.problem.subsamples[:-1], rows]))
 
+    def without_bias(self, scale: float) -> Solution:
+        """The solution without the `IncidentalBias` of the last one, for responses with this variance ratio."""
+        return self.solve()
+
     def with_points(self, points: int) -> Self:
         """The fitter with this many quadrature points for any random effects."""
         return self

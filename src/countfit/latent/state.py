@@ -15,7 +15,7 @@ from countfit.solver.recession import RecessionCone
 from countfit.solver.scores import Scores
 
 
-class FitOptions(Protocol):
+class AskedOptions(Protocol):
     """The part of `model.Options` that lower layers read."""
 
     @property
@@ -26,7 +26,7 @@ class FitState(Protocol):
     """The part of `model.FittedModel` that lower layers read. That class documents each member."""
 
     @property
-    def options(self) -> FitOptions: ...
+    def options(self) -> AskedOptions: ...
     @property
     def family(self) -> Family: ...
     @property

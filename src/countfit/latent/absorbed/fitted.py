@@ -18,8 +18,8 @@ from countfit.latent.absorbed import Codes
 from countfit.latent.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.levels import Factors, Levels, by_row
-from countfit.latent.absorbed.modification import Modification, ModificationAt
-from countfit.latent.absorbed.notes import absorbed_notes, has_short_levels
+from countfit.latent.absorbed.modification import Modification, ModificationAt, can_modify
+from countfit.latent.absorbed.notes import absorbed_notes, has_short_levels, observations_per_level
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection, linearized_at
 from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
@@ -27,7 +27,7 @@ from countfit.latent.absorbed.reporting import by_factor, reported_effects
 from countfit.latent.absorbed.saving import FROM_ROWS, write_absorbed
 from countfit.latent.absorbed.solve import common_effect
 from countfit.latent.absorbed.system import DENSE_ON_REQUEST, CGTolerance, System
-from countfit.latent.base import Latent, RowVariance
+from countfit.latent.base import IncidentalBias, Latent, RowVariance
 from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array, PerRow
@@ -87,6 +87,20 @@ class Absorbed(Latent):
     @property
     def df_taken(self) -> int:
         return self.rank.value
+
+    @property
+    def finite_rank(self) -> int:
+        return self.optimum.finite_rank
+
+    def incidental_bias(self, fit: FitState) -> IncidentalBias | None:
+        optimum = self.optimum
+        if not can_modify(fit.family) or not optimum.finite.rows.count:
+            return None
+
+        def gradient(scale: float) -> Array:
+            return self.modified_here(Modification.at(optimum, scale)).gradient
+
+        return IncidentalBias(optimum.finite.rows.outcome(), observations_per_level(optimum), gradient)
 
     def rank_across(self, fit: FitState, clusters: Sequence[str]) -> int:
         """The number of free effects, where all the factors that are nested in one of these groupings count as one."""

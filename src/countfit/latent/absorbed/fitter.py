@@ -59,9 +59,13 @@ class AbsorbedFitter(Fitter):
             return solution
         if not can_modify(self.problem.family) or not optimum.finite.rows.count:
             return solution
-        return self.modified(optimum, self.modified_scale)
+        return self._modified(optimum, self.modified_scale)
 
-    def modified(self, maximum: AbsorbedOptimum, scale: float) -> Solution:
+    def without_bias(self, scale: float) -> Solution:
+        assert self.near is not None
+        return self._modified(self.near, scale)
+
+    def _modified(self, maximum: AbsorbedOptimum, scale: float) -> Solution:
         """The maximum of the modified profile likelihood, given that of the likelihood."""
         modification = Modification.at(maximum, scale)
         optimum = solve_absorbed(self.absorbed, near=maximum, modification=modification)

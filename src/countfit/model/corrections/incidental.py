@@ -1,17 +1,14 @@
 """The `incidental` correction: binomial and negbin estimates without the bias that absorbed effects give them."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from countfit.design.rows import blas_held
 from countfit.errors import DataError
 from countfit.families.outcome import fractional, product
-from countfit.latent.absorbed.fitted import Absorbed
-from countfit.latent.absorbed.fitter import AbsorbedFitter
-from countfit.latent.absorbed.modification import Modification, can_modify
-from countfit.latent.absorbed.notes import FEW_PER_LEVEL, observations_per_level
+from countfit.latent.absorbed.notes import FEW_PER_LEVEL
+from countfit.latent.base import IncidentalBias
 from countfit.latent.state import FitState
 from countfit.model.corrections.threshold import matters
 from countfit.model.covariance.base import ModelBased
@@ -29,24 +26,17 @@ MOST_REMAINING_BIAS = 0.75
 MOST_REMAINING_SHARE = 0.05
 
 
-def absorbed_in(estimate: FittedModel) -> Absorbed | None:
-    """The fit's absorbed effects, if it has any."""
-    return cast(Absorbed, estimate.latent) if estimate.design.spec.absorbed else None
-
-
 @np.errstate(all="ignore")
 def incidental(estimate: FittedModel) -> FittedModel:
     """The fit at the maximum of the modified profile likelihood, if the bias of maximum likelihood matters."""
-    absorbed = absorbed_in(estimate)
-    if absorbed is None or not can_modify(estimate.family) or not absorbed.optimum.finite.rows.count:
+    if (bias := estimate.latent.incidental_bias(estimate)) is None:
         return estimate
-    if not 0 < (scale := _variance_ratio(estimate, absorbed)) < np.inf:
+    if not 0 < (scale := _variance_ratio(estimate, bias)) < np.inf:
         return estimate
     with blas_held(estimate.rows):
-        if not (_biases_theta(estimate, absorbed) or _biases_coefficients(estimate, absorbed, scale)):
+        if not (_biases_theta(estimate) or _biases_coefficients(estimate, bias, scale)):
             return estimate
-        fitter = cast(AbsorbedFitter, estimate.trained.fitter)
-        solution, findings = examine(fitter.modified(absorbed.optimum, scale))
+        solution, findings = examine(estimate.trained.fitter.without_bias(scale))
     # Maximum likelihood may have put theta on a boundary that the corrected one is off.
     notes = tuple(note for note in estimate.notes if note.code != "boundary" or note in findings)
     corrected = FittedModel.at(
@@ -56,7 +46,7 @@ def incidental(estimate: FittedModel) -> FittedModel:
         return estimate  # Poisson estimates have no such bias.
     if _needs_t(corrected):
         corrected = replace(corrected, requested=_WithT(f"the {estimate.options.information} information"))
-    return replace(corrected, adjustments=(*estimate.adjustments, _note(estimate, corrected, absorbed, scale)))
+    return replace(corrected, adjustments=(*estimate.adjustments, _note(estimate, corrected, bias, scale)))
 
 
 @dataclass(frozen=True)
@@ -79,11 +69,11 @@ def _is_poisson(estimate: FittedModel) -> bool:
     return not estimate.fold(lambda block, eta: np.any(estimate.likelihood.divergence_rate(block)[1] <= 0), max)
 
 
-def _variance_ratio(estimate: FittedModel, absorbed: Absorbed) -> float:
+def _variance_ratio(estimate: FittedModel, bias: IncidentalBias) -> float:
     """The responses' variance over the family's, to which the bias is proportional."""
     if estimate.family.support != "trials":
         return 1.0
-    obs = absorbed.optimum.finite.rows.outcome()
+    obs = bias.outcome
     is_fractional = fractional(product(obs.y, obs.trials)).any()
     if not is_fractional and (obs.precision is None or (obs.precision == 1).all()):
         return 1.0  # The mean of a single trial fixes its variance.
@@ -92,24 +82,24 @@ def _variance_ratio(estimate: FittedModel, absorbed: Absorbed) -> float:
     return estimate.scale
 
 
-def _biases_theta(estimate: FittedModel, absorbed: Absorbed) -> bool:
+def _biases_theta(estimate: FittedModel) -> bool:
     """Whether the effects take up a share of the variance that matters, and is noticeable beside theta's error.
 
     That share is the effects over the observations, and a variance has a relative error of sqrt(2 / observations).
     """
     if not estimate.family.extra:
         return False
-    nobs = absorbed.varying_nobs(estimate)
-    share = absorbed.optimum.finite_rank / nobs
+    nobs = estimate.latent.varying_nobs(estimate)
+    share = estimate.latent.finite_rank / nobs
     return bool(1 / FEW_PER_LEVEL < share < 1 and share > NOTICEABLE_BIAS * np.sqrt(2 / nobs))
 
 
-def _biases_coefficients(estimate: FittedModel, absorbed: Absorbed, scale: float) -> bool:
+def _biases_coefficients(estimate: FittedModel, bias: IncidentalBias, scale: float) -> bool:
     """Whether the first-order bias of some coefficient of the mean is noticeable."""
-    optimum = absorbed.optimum
+    optimum = estimate.optimum
     if not len(optimum.free) or (factor := linear.cholesky(optimum.information)) is None:
         return False
-    gradient = absorbed.modified_here(Modification.at(optimum, scale)).gradient
+    gradient = bias.gradient(scale)
     biases = _mean_coefficients(estimate) @ linear.solve(factor, gradient)
     return bool((np.abs(biases) > NOTICEABLE_BIAS * _model_errors(estimate, scale)).any())
 
@@ -128,9 +118,9 @@ def _model_errors(estimate: FittedModel, scale: float) -> Array:
     return np.asarray(np.sqrt(scale * np.einsum("qf,qf->q", slopes @ covariance, slopes)))
 
 
-def _note(plain: FittedModel, corrected: FittedModel, absorbed: Absorbed, scale: float) -> Note:
+def _note(plain: FittedModel, corrected: FittedModel, bias: IncidentalBias, scale: float) -> Note:
     """The note on the correction, or an error where that isn't enough."""
-    each = observations_per_level(absorbed.optimum)
+    each = bias.observations_per_level
     cause = f"With {each:,.{1 if each < FEW_PER_LEVEL else 0}f} observations per absorbed level"
     biased = "theta and the coefficients are" if plain.family.extra else "the coefficients are"
     sentences = [f"{cause}, maximum likelihood is biased, so {biased} those of the modified profile likelihood."]

@@ -8,9 +8,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import counted
 from countfit.families import Eta
-from countfit.model.corrections.incidental import absorbed_in
 from countfit.model.covariance import Covariance
-from countfit.model.covariance.sandwich import Sandwich
 from countfit.model.fitted import FittedModel
 from countfit.notes import Note
 from countfit.solver.likelihood import Likelihood
@@ -25,8 +23,7 @@ def exact_rows(estimate: FittedModel) -> FittedModel:
         return estimate
     exact = estimate.fold(partial(_count_at_limit, estimate.likelihood))
     fitted_to_others = len(estimate.free) - int(np.isfinite(estimate.coefficients[estimate.constants]).sum())
-    if absorbed := absorbed_in(estimate):
-        fitted_to_others += absorbed.optimum.finite_rank
+    fitted_to_others += estimate.latent.finite_rank
     left = max(estimate.nobs - exact - fitted_to_others, 0)
     if not exact or left >= estimate.df_resid:
         return estimate
@@ -40,15 +37,14 @@ def exact_rows(estimate: FittedModel) -> FittedModel:
 
 def counted_levels(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
     """HC1 with the absorbed levels among its coefficients. HC2 and HC3 have them in the leverages already."""
-    if not isinstance(estimator, Sandwich) or estimator.kind != "HC1" or not (absorbed := absorbed_in(estimate)):
+    if estimate.options.cov != "HC1" or not (levels := estimate.latent.rank_across(estimate, estimator.keys)):
         return None
-    levels = absorbed.rank_across(estimate, estimator.keys)
-    nested = ", apart from those nested in the clusters" if levels < absorbed.rank.value else ""
+    nested = ", apart from those nested in the clusters" if levels < estimate.latent.df_taken else ""
     message = (
         f"HC1 counts {counted(levels, 'absorbed effect')} among the coefficients, as it would a factor's "
         f"columns{nested}. correct=False leaves them out."
     )
-    return replace(estimator, absorbed=levels), Note("scale", message)
+    return estimator.counting(levels), Note("scale", message)
 
 
 def _count_at_limit(likelihood: Likelihood, block: Block, eta: Eta) -> float:

@@ -31,6 +31,10 @@ class Covariance(ABC):
         """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
         return fit.df_scale if fit.scale_is_estimated else None
 
+    def counting(self, absorbed: int) -> "Covariance":
+        """This estimator, with so many absorbed effects counted as coefficients in any factor that it has for those."""
+        return self
+
     def check(self, design: Design) -> None:  # noqa: B027
         """Refuse a design that can't support this estimator."""
 

@@ -1,7 +1,7 @@
 """Sandwich estimators, for independent rows and for clusters: bread, meat, bread."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -52,6 +52,9 @@ class Sandwich(Covariance):
 
     def notes(self, fit: FitState) -> list[Note]:
         return _exact_fit_notes(fit, "row")
+
+    def counting(self, absorbed: int) -> Covariance:
+        return replace(self, absorbed=absorbed)
 
     def _df_factor(self, fit: FitState, count: float) -> float:
         """HC1's factor: `count` over the observations less the coefficients."""
