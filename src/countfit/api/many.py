@@ -18,7 +18,7 @@ from countfit.model.many.fitting import FittedModels, fit_all
 from countfit.model.many.groups import Groups
 from countfit.model.many.responses import Responses
 from countfit.model.options import Options
-from countfit.model.wald import COLUMNS
+from countfit.model.wald import COLUMNS, exponentiated
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
@@ -84,8 +84,7 @@ class Fits:
             self._finish(columns, model, level, alternative)
         values = columns.values
         if exp:
-            values[[0, 4, 5]] = np.exp(values[[0, 4, 5]])
-            values[1] *= values[0]
+            values = exponentiated(values)
         levels = [keys.get_level_values(j)[owner] for j in range(keys.nlevels)]
         table = pd.DataFrame(
             values.T, pd.MultiIndex.from_arrays([*levels, terms], names=[*keys.names, "term"]), COLUMNS

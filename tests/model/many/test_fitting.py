@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,9 +30,15 @@ RESPONSES = {"truncated": "I(y + 1)", "gamma": "I(y + t)", "binomial": "cbind(y,
 RESPONSES |= {"multinomial": "I(y > 2)"}
 
 
+@lru_cache(maxsize=1)
+def table_of(many):
+    return many.table()
+
+
 def assert_same(many, key, alone):
     """`alone()` is the ordinary fit."""
-    table, numbers = many.table().loc[key], many.statistics.loc[key]
+    table = table_of(many).loc[key]
+    numbers = many.statistics.loc[key]
     if pd.notna(numbers.error):
         with pytest.raises(cf.CountfitError) as refusal:
             alone()
@@ -44,6 +52,7 @@ def assert_same(many, key, alone):
     for name in (*results.STATISTICS, *fit.dispersion.index):
         value = fit.dispersion.estimate.get(name) if name in fit.dispersion.index else getattr(fit, name)
         np.testing.assert_allclose(numbers[name], np.nan if value is None else value, rtol=1e-6, atol=1e-9)
+    assert numbers.corrections == ", ".join(note.code for note in fit.corrections)
     for code in ("boundary", "separation", "aliased", "noninteger"):
         assert (code in numbers.notes) == any(note.code == code for note in fit._estimate.notes)
 
@@ -80,7 +89,7 @@ def test_each_group_gets_its_ordinary_fit(family):
         ("y ~ 0 + g", {"theta": 2.0, "scale": "deviance"}, True),
         ("I(y / 2) ~ x", {"family": "poisson"}, True),
         ("y ~ x", {"family": "gaussian", "weights": "w", "freq": "f"}, True),
-        ("y ~ x", {"dispersion": "~ t"}, False),
+        ("y ~ x", {"dispersion": "~ t", "correct": False}, False),
         ("y ~ poly(x, 2)", {}, False),
         ("y ~ x", {"cluster": "f"}, False),
         ("y ~ x", {"family": "poisson", "link": "identity"}, False),
@@ -202,7 +211,12 @@ def test_likelihood_ratios_are_found_in_the_batch(lone_fits):
 
 @pytest.mark.parametrize(
     ("family", "size", "code"),
-    [(None, 30, "robust"), ("negbin", 9, "small_sample"), ("hurdle_negbin", 24, "small_sample")],
+    [
+        (None, 30, "robust"),
+        ("negbin", 9, "small_sample"),
+        ("hurdle_negbin", 24, "small_sample"),
+        ("hurdle_poisson", 14, "limit"),
+    ],
 )
 def test_each_group_gets_the_corrections_of_its_ordinary_fit(family, size, code):
     rng = np.random.default_rng(3)

@@ -71,8 +71,7 @@ def test_a_whole_fit_agrees_with_its_rows(family):
     for key in (1, 2, 3, 4, 5) if family == "gaussian" else range(6):
         fit = fits[key]
         own = fit.table(0.9)
-        finite = np.isfinite(own.estimate)
-        np.testing.assert_allclose(table.loc[key, own.columns][finite], own[finite], rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(table.loc[key, own.columns], own, rtol=1e-4, atol=1e-6)
         for name in ("nobs", "deviance", "scale", "aic"):
             value = getattr(fit, name)
             assert fits.statistics[name][key] == pytest.approx(

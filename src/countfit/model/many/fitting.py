@@ -8,15 +8,14 @@ from itertools import islice
 import numpy as np
 
 from countfit.errors import CountfitError, FormulaError, OptionError
-from countfit.families.outcome import product
 from countfit.model.fitted import FittedModel
-from countfit.model.many.batch import can_batch, has_fractions, settle
+from countfit.model.many.batch import can_batch, settle
 from countfit.model.many.models import Batch, Models
 from countfit.model.many.moderated import Moderation, moderate
 from countfit.model.many.references import shared_references
 from countfit.model.many.responses import Responses
 from countfit.model.many.results import Result
-from countfit.model.many.screening import may_need_correction
+from countfit.model.many.screening import may_need_correction, row_facts
 from countfit.notes import Note
 from countfit.numerics.threads import ordered_map
 from countfit.progress import tracked
@@ -90,13 +89,12 @@ def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
         estimates = settle(models.formula, models.options, batch.rows.design, family, stack)
     except (CountfitError, np.linalg.LinAlgError):
         return {}
-    is_fractional = has_fractions(family, stack).tolist()
-    positives = stack.totals(product(stack.outcome.is_positive, stack.outcome.freq)).tolist()
+    facts = row_facts(family, stack)
     results = {}
     for position, estimate in estimates.items():
-        if may_need_correction(estimate, is_fractional[position], positives[position]):
+        if may_need_correction(estimate, facts[position]):
             continue
-        if is_fractional[position]:
+        if facts[position].is_fractional:
             # Whether a fractional proportion is noted or refused depends on how it was given.
             if family.support != "counts":
                 continue

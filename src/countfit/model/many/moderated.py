@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.errors import CountfitError
-from countfit.families import Eta, Family
+from countfit.families import Eta, Family, Outcome
 from countfit.families.negbin import INFINITE_THETA, NegativeBinomial
 from countfit.families.outcome import product
 from countfit.model.covariance.base import Computed
@@ -27,6 +27,8 @@ from countfit.model.many.results import STATISTICS, Result, listed_codes
 from countfit.model.many.shrinkage import shrink
 from countfit.model.options import Options
 from countfit.notes import Note
+from countfit.numerics import jets
+from countfit.numerics.jets import Jet
 from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array, PerRow
 from countfit.progress import tracked
@@ -48,11 +50,25 @@ LIMIT = Note(
 class GivenShapes(NegativeBinomial):
     """The negative binomial whose log(theta) is given for each row, as a second predictor without coefficients."""
 
+    analytic_order = 2
+
     def __init__(self, link: str) -> None:
         super().__init__(link, theta=1.0)
 
     def shape(self, mu: PerRow, eta: Eta) -> PerRow:
         return np.exp(eta[1])
+
+    def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
+        """Return the jet without its gamma functions, which are constant here and would take most of the time."""
+        shape = self.shape(mu, eta)
+        total = obs.y + shape
+        share = shape / (mu + shape)
+        jet: Jet = {
+            (): obs.y * log_rate - total * np.log1p(mu / shape),
+            (0,): (obs.y - mu) * share,
+            (0, 0): -mu * share * total / (mu + shape),
+        }
+        return jets.up_to(jet, order)
 
 
 class Spread(NamedTuple):
