@@ -190,3 +190,37 @@ def test_an_offset_too_large_for_exp_is_still_noted():
     ships = cf.datasets.load("ships").query("service > 0")
     assert "offset" in [note.code for note in cf.fit("incidents ~ type", ships, offset="service").notes]
     assert "offset" not in [note.code for note in cf.fit("incidents ~ type", ships, offset=np.log(ships.service)).notes]
+
+
+def test_means_are_at_the_mean_exposure(fit, written):
+    mean = DATA.t.mean()
+    expected = written.predict({"x": [0, 1], "z": [DATA.z.mean()] * 2, "t": [mean] * 2}, "rate", per=100)
+    columns = ["estimate", "std_error"]
+    assert_allclose(fit.means("x", per=100)[columns], expected[columns], rtol=1e-6)
+
+
+def test_an_exposure_of_two_values_is_not_averaged_over():
+    data = DATA.assign(t=np.where(DATA.b > 1.5, 3.0, 1.0))
+    fit = cf.fit("y ~ x", data, FAMILY, exposure="t")
+    assert_allclose(fit.means("x").estimate, fit.predict({"x": [0, 1]}, "rate", exposure=data.t.mean()).estimate)
+
+
+def test_the_exposure_is_no_predictor_to_explain(fit, written):
+    assert list(fit.effects().index) == list(written.effects().index[:2])
+    assert_allclose(fit.effects(per=10), written.effects(per=10)[:2], rtol=1e-5)
+    assert len([line for line in fit.explain() if "95% CI" in line]) == 2
+
+
+def test_a_predictor_that_is_also_the_exposure_changes_only_its_own_terms():
+    fit = cf.fit("y ~ x + t | x", DATA, FAMILY, exposure="t")
+    longer = fit.predict(DATA.assign(t=DATA.t + 1), exposure=DATA.t).estimate.mean()
+    assert fit.ratio("t").estimate.iloc[0] == pytest.approx(longer / fit.fitted.mean())
+
+
+def test_an_offset_that_is_changed_moves_both_parts():
+    fit = cf.fit("y ~ x + offset(log(t))", DATA, FAMILY)
+    doubled = fit.predict(DATA.assign(t=2 * DATA.t)).estimate.mean()
+    assert fit.ratio("t", times=2).estimate.iloc[0] == pytest.approx(doubled / fit.fitted.mean())
+    assert fit.means(at={"t": 2, "x": 1}).estimate.iloc[0] == pytest.approx(
+        fit.predict({"t": [2], "x": [1]}).estimate[0]
+    )

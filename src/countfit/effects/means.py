@@ -185,7 +185,7 @@ class Grid:
 
     def _total(self, function: MeanFunction, table: Table, weights: Array, size: float) -> Averages:
         """The weighted total of the means at these points of the grid, at an exposure of `size`."""
-        variant = Variants(self.variables.estimate.design, table)({})
+        variant = Variants(self.variables.exposure.design_at(size), table)({})
         # Where the exposure is an offset, the block has one already.
         variant.block.outcome.exposure = size / self.variables.exposure.in_block(variant.block)
         return function.total(function(variant), weights)

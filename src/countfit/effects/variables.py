@@ -115,10 +115,11 @@ class Variables:
         # The predictors that the mean depends on, and whether it is exp(eta) times something free of the first.
         self.predictors = [k for k in range(len(family.parts)) if (k,) in jet]
         self.is_proportional = bool(np.allclose(jet[(0,)], jet[()], rtol=PROPORTIONAL_TOLERANCE, atol=0))
-        self.terms = {
-            k: [*design.layouts[k].terms, *(Term((node,)) for node in offsets[design.roles[k]])]
-            for k in self.predictors
-        }
+        self.terms = {}
+        for k in self.predictors:
+            # The exposure in a hurdle's zero part is a term only where the offset that it repeats is one.
+            terms = [term for term in design.layouts[k].terms if not (exposure and term.is_exposure)]
+            self.terms[k] = [*terms, *(Term((node,)) for node in offsets[design.roles[k]])]
         nodes = [*design.spec.variables.values(), *design.spec.offset_nodes]
         self.absorbed = {name for node in design.spec.absorbed for name in node.names}
         self._nodes: dict[str, list[Node]] = {}
@@ -150,7 +151,8 @@ class Variables:
     def explanatory(self) -> list[RawVariable]:
         """The variables with coefficients in the mean, in the formula's order."""
         layouts = self.estimate.design.layouts
-        used = {name for k in self.predictors for term in layouts[k].terms for name in self.names_in(term)}
+        terms = [term for k in self.predictors for term in layouts[k].terms if not term.is_exposure]
+        used = {name for term in terms for name in self.names_in(term)}
         used -= self.absorbed
         written = {name: j for j, name in enumerate(parse(self.estimate.formula).names)}
         last = written.get(".", len(written))

@@ -44,6 +44,9 @@ class Variants:
         table = self.table.with_columns(columns)
         nodes = self._spec.nodes
         kept = {node.key for node in held}
+        if "exposure" in self.design.spec.inputs:
+            # The rows keep their exposure, so a hurdle's zero part keeps it too.
+            kept |= {node.key for node in nodes if node.kind == "exposure"}
         changed = [node for node in nodes if not columns.keys().isdisjoint(node.names) and node.key not in kept]
         evaluated = self._evaluated(changed, table)
         if lacking := [node for node in nodes if node.key not in evaluated and node.key not in self._unchanged]:

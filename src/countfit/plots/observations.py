@@ -134,7 +134,8 @@ class Observations:
     def predictors(self, role: str | None = None) -> list[str]:
         """The columns that the terms of one part use, or those of all parts."""
         sides = self.spec.sides.values() if role is None else [self.spec.sides[role]]
-        names = (name for side in sides for node in side.variables.values() for name in node.names)
+        nodes = (node for side in sides for node in side.variables.values() if node.kind != "exposure")
+        names = (name for node in nodes for name in node.names)
         return [name for name in dict.fromkeys(names) if self.reader.is_column(name)]
 
     def has_others(self, *names: str | None) -> bool:
