@@ -40,7 +40,9 @@ def test_an_infinite_estimate_has_one_finite_bound(trial):
     # Given the 16 events of arms a and b, the likelihood of the ratio r is (1 + r)^-16.
     bound = np.log(np.expm1(CUTOFF / 32))
     assert ends(cf.fit("y ~ arm", trial), "arm[T.b]") == pytest.approx([-np.inf, bound])
-    assert ends(cf.fit("y ~ arm", trial.replace("a", "d")), "arm[T.d]") == pytest.approx([-bound, np.inf])
+    assert ends(cf.fit("y ~ arm", trial.replace("a", "d"), correct=False), "arm[T.d]") == pytest.approx(
+        [-bound, np.inf]
+    )
 
 
 @pytest.mark.parametrize("exposure", [1e-30, 1.0, 1e30])
