@@ -34,7 +34,7 @@ def test_the_three_forms_give_the_librarys_results(run, ships):
 def test_json_is_strict(run):
     found = json.loads(run("fit", "-", "y ~ g", "--json", stdin="y,g\n2,a\n3,a\n0,b\n0,b\n").stdout)
     assert found["coefficients"]["g[T.b]"]["estimate"] == "-inf"
-    assert found["coefficients"]["g[T.b]"]["p_value"] == "nan"
+    assert found["coefficients"]["g[T.b]"]["std_error"] == "nan"
 
 
 def test_every_option_of_a_fit_has_a_flag(run):

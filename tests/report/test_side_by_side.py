@@ -37,7 +37,7 @@ def test_only_logarithms_become_ratios(fits):
 
 def test_labels_stay_text_in_every_format():
     data = pd.DataFrame({"g": ["0", "<i>|50%_$&\\{x}\n*"] * 10, "y": [1, 0, 3, 0] * 5})
-    table = cf.side_by_side(cf.fit("y ~ g", data), names=["[#1]--"])
+    table = cf.side_by_side(cf.fit("y ~ g", data, correct=False), names=["[#1]--"])
     assert r"| g\[T.\<i\>\|50%\_\$\&\\{x}\\n\*\] | -inf |" in table.to_markdown()
     assert (
         r"g{[}T.\textless{}i\textgreater{}\textbar{}50\%\_\$\&\textbackslash{}\{x\}\textbackslash{}n{*}{]} & $-\infty$"

@@ -573,6 +573,8 @@ class FittedModel:
 
     def with_drawn_effects(self, rng: np.random.Generator) -> "FittedModel":
         """The fit with any random effects drawn given the rows. Their modes follow the rows too closely."""
+        if not self.latent:
+            return self
         self.rows.verify()
         likelihood = self.latent.with_drawn_effects(self, rng)
         return self if likelihood is self.likelihood else self.viewed(likelihood=likelihood)

@@ -101,6 +101,8 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
     options = estimate.options
     rule = estimate.options.scale_rule(estimate.family)
     how = "quasi-likelihood" if estimate.family.quasi else "maximum likelihood"
+    if any(note.code == "incidental" for note in estimate.corrections):
+        how = "the modified profile likelihood"
     if estimate.penalty:
         how += f" with {estimate.penalty.label}"
     if options.theta:

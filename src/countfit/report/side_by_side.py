@@ -8,11 +8,10 @@ import numpy as np
 
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
+from countfit.inference.coefficients import coefficient_columns
 from countfit.model.exposure import Exposure
 from countfit.model.fitted import FittedModel
 from countfit.model.specify import argument_column
-from countfit.model.wald import labels as as_index
-from countfit.model.wald import wald_table
 from countfit.numerals import fixed, number, p_text
 from countfit.report.methods import allowed_for
 from countfit.report.publication import Cell, PublicationTable, Row
@@ -79,22 +78,16 @@ def _coefficients(
             continue
         names = estimate.names[span]
         as_ratio = exp and part.ratio is not None
-        table = wald_table(
-            estimate.coefficients[span],
-            estimate.errors[span],
-            as_index(names),
-            estimate.df.of_coefficients(span),
-            level,
-            exp=as_ratio,
-        )
-        for name, (value, error, _, p, low, high) in zip(names, table.to_numpy(), strict=True):
+        table = coefficient_columns(estimate, span, level, exp=as_ratio)
+        for name, (value, error, _, p, low, high) in zip(names, table.T, strict=True):
             below = {
                 "se": f"({number(error, digits)})",
                 "ci": f"[{number(low, digits)}, {number(high, digits)}]",
                 "p": f"({p_text(p)})",
             }
             above = Cell(number(value, digits), sum(bool(p < limit) for limit in star_levels), is_number=True)
-            yield (part.prefix, name), (above, Cell(below[show], is_number=True) if np.isfinite(error) else Cell())
+            has_below = np.isfinite(error) or (show != "se" and not np.isnan(p))
+            yield (part.prefix, name), (above, Cell(below[show], is_number=True) if has_below else Cell())
 
 
 def _statistics(estimates: Sequence[FittedModel], digits: int) -> Iterator[Row]:

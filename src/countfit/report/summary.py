@@ -8,8 +8,8 @@ import numpy as np
 
 from countfit.errors import counted
 from countfit.families import Part
+from countfit.inference.coefficients import coefficient_columns
 from countfit.model.fitted import FittedModel
-from countfit.model.wald import wald_columns
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
 
@@ -92,7 +92,7 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
 def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     """The table of one part's coefficients, which are those in `span`."""
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
-    table = wald_columns(estimate.coefficients[span], estimate.errors[span], estimate.df.of_coefficients(span))
+    table = coefficient_columns(estimate, span)
     header = ["", "estimate", "std. error", "z" if estimate.df.least is None else "t", "p"]
     header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
     with np.errstate(over="ignore"):
@@ -100,8 +100,9 @@ def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     rows = []
     columns = np.vstack([table[:4], scaled]).tolist()
     for name, value, error, statistic, p, ratio, low, high in zip(names, *columns, strict=True):
-        cells = [number(error), fixed(statistic), p_text(p)] if isfinite(error) else [""] * 3
-        interval = f"{number(low)} to {number(high)}" if isfinite(error) else ""
+        has_test = isfinite(error) or not np.isnan(p)
+        cells = [number(error) if isfinite(error) else "", *([fixed(statistic), p_text(p)] if has_test else ["", ""])]
+        interval = f"{number(low)} to {number(high)}" if has_test else ""
         rows.append([name, number(value), *cells, *([number(ratio)] if part.ratio else []), interval])
     if estimate.df.own is not None:
         header.insert(4, "df")
