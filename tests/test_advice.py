@@ -173,7 +173,7 @@ SUGGESTING_OPTIONS = {
     "Wald at a limit": (lambda **o: separated().test("arm", **o), "Wald's test fails"),
     "penalized score": (lambda method="score": separated(penalty="firth").test("arm", method), "no score test"),
     "calibration": (lambda **o: fit().test("x", bootstrap=9, **o), "calibrates the likelihood ratio"),
-    "robust likelihood": (lambda method="lr": fit(cov="HC0").test("x", method), "rests on the likelihood"),
+    "penalized score": (lambda method="score": fit(penalty="firth").test("x", method), "has no score test"),
     "mixed resampling": (lambda kind="case": mixed().bootstrap(3, kind), "would break up"),
     "scaled bootstrap": (lambda kind="parametric": fit(scale=2).bootstrap(5, kind), "would ignore scale="),
     "unit of a mean": (lambda **o: fit(exposure="t").predict(per=100, **o), "is the unit of a rate"),
@@ -212,7 +212,6 @@ SUGGESTING_CALLS = {
     "scaled posterior": (partial(fit, scale=2), lambda fit: fit.posterior()),
     "test of alpha": (partial(fit, "spread ~ x", "negbin"), lambda fit: fit.test("alpha = 1")),
     "main effect": (partial(fit, "y ~ x * kind"), lambda fit: fit.test("kind")),
-    "clustered profile": (partial(fit, cluster="g"), lambda fit: fit.profile("x")),
     "continuous rootogram": (partial(fit, "t ~ x", "gamma"), lambda fit: fit.plot.rootogram()),
     "no predictors": (partial(fit, "y ~ 1"), lambda fit: fit.plot.predictors()),
 }

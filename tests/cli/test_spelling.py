@@ -12,8 +12,8 @@ def test_notes_name_flags(run, command):
 
 
 def test_the_method_of_a_test_is_not_the_method_of_the_fit(run):
-    result = run("anova", *OVERDISPERSED, "--cov", "HC3", "--test", "lr", status=2)
-    assert "--test wald" in result.stderr
+    result = run("anova", *OVERDISPERSED, "--penalty", "firth", "--test", "score", status=2)
+    assert "--test lr" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_hypotheses(run, fit):
 
 def test_anova(run, fit):
     np.testing.assert_allclose(table_of(run("anova", *MODEL, "--type", "1", "--csv")), fit.anova(1))
-    assert f"{fit.anova().statistic['year']:.3f}" in run("anova", *MODEL).stdout
+    assert f"{fit.anova().statistic['year']:.5g}" in run("anova", *MODEL).stdout
 
 
 def test_contrasts(run, fit):
@@ -43,7 +43,8 @@ def test_compare_reads_standard_input_once(run, ships, fit):
     arguments = ("-", "incidents ~ type", FORMULA, FORMULA, "--exposure", "service", "--csv")
     families = ("--family", "poisson", "--family", "poisson", "--family", "negbin")
     found = table_of(run("compare", *arguments, *families, stdin=ships.to_csv(index=False)))
-    expected = cf.compare(fit.update("incidents ~ type"), fit, fit.update(family="negbin"))
+    poisson = fit.update(family="poisson")
+    expected = cf.compare(poisson.update("incidents ~ type"), poisson, fit.update(family="negbin"))
     np.testing.assert_allclose(found[["aic", "p_value"]], expected[["aic", "p_value"]])
     assert "several formulas" in run("compare", *MODEL, status=2).stderr
 

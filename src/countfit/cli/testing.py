@@ -74,8 +74,8 @@ def anova(formula: str, order: Literal[1, 2, 3], kind: TestMethod | None, **valu
 @click.command(cls=ModelCommand)
 @parameters.data_and_output
 @click.argument("formulas", metavar="FORMULA...", nargs=-1, required=True)
-@click.option("--family", "families", multiple=True, default=["poisson"], help="One for all models, or one for each.")
-def compare(formulas: Sequence[str], families: Sequence[FamilyName], **values: Any) -> None:
+@click.option("--family", "families", multiple=True, help="One for all models, or one for each.")
+def compare(formulas: Sequence[str], families: Sequence[FamilyName | None], **values: Any) -> None:
     """Compare models by AIC, BIC and tests.
 
     Give several formulas, several families, or as many of each. A model is tested against the one before it, where
@@ -87,6 +87,7 @@ def compare(formulas: Sequence[str], families: Sequence[FamilyName], **values: A
       countfit compare ships.csv "incidents ~ type" --family poisson --family negbin
     """
     job = Job.of(values)
+    families = families or [None]
     count = max(len(formulas), len(families))
     if count < 2 or {len(formulas), len(families)} - {1, count}:
         raise OptionError("Give several formulas, or --family several times, or the same number of each.")

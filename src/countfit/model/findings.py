@@ -110,7 +110,7 @@ def _limit_note(code: str, names: Array, signs: Array, where: str) -> Note:
     return Note(
         code,
         f"The {cause} in {where}{found}.{left_open} The other estimates are their exact limits. "
-        "For the infinite ones, use likelihood-ratio tests and profile intervals, or merge sparse levels.",
+        "Only likelihood-ratio tests and profile intervals apply to the infinite ones, unless you merge sparse levels.",
     )
 
 
