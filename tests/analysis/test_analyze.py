@@ -177,3 +177,21 @@ def test_starting_values_go_to_the_families_without_a_zero_part():
     np.testing.assert_allclose(
         analysis.fits["poisson"].trace.loc[0, ["Intercept", "width"]].tolist(), [1, 0], atol=1e-9
     )
+
+
+def test_a_recommended_poisson_has_the_errors_of_the_default_fit():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=100), "y": rng.poisson(rng.gamma(16, 0.25, 100))}
+    analysis = cf.analyze("y ~ x", data)
+    assert (analysis.recommended, [note.code for note in analysis.best.corrections]) == ("poisson", ["robust"])
+    np.testing.assert_allclose(analysis.best.se, cf.fit("y ~ x", data).se)
+    assert any("robust (HC3)" in caution for caution in analysis.cautions)
+    assert not cf.analyze("y ~ x", data, "poisson").best.corrections
+
+
+def test_a_family_with_corrected_errors_is_still_compared():
+    data = cf.datasets.load("articles").assign(w=lambda d: 0.8 + 0.4 * (d.index % 2))
+    corrected, plain = (cf.analyze("art ~ ment", data, weights="w", correct=each) for each in (True, False))
+    assert corrected.recommended == plain.recommended
+    assert corrected.comparison.status.equals(plain.comparison.status)
+    assert [note.code for note in corrected.best.corrections][:1] == ["robust"]

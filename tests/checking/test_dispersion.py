@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import countfit as cf
-from countfit.checking import dispersion
+from countfit.model.overdispersion import poisson_pearson
 from tests.checking.examples import counts, fit_of
 from tests.reference import from_r
 
@@ -28,7 +28,7 @@ def test_under_dispersion_is_reported():
 
 
 def test_the_note_says_by_how_much_the_errors_are_too_small():
-    fit = cf.fit("y ~ x", counts(theta=2))
+    fit = cf.fit("y ~ x", counts(theta=2), "poisson")
     factor = (fit.update(family="quasipoisson").se / fit.se).iloc[0]
     assert f"about {factor:.2f} times as large" in " ".join(repr(fit).split())
 
@@ -44,19 +44,19 @@ def test_errors_that_allow_for_overdispersion_get_no_note(options):
 
 @pytest.mark.parametrize("mean", [0.3, 20])
 def test_the_note_is_rare_on_poisson_counts(mean):
-    assert np.mean([has_note(cf.fit("y ~ x", counts(50, mean, seed=seed))) for seed in range(200)]) <= 0.07
+    assert np.mean([has_note(cf.fit("y ~ x", counts(50, mean, seed=seed), "poisson")) for seed in range(200)]) <= 0.07
 
 
 def test_the_notes_closed_form_agrees_with_the_general_moments():
     fit = cf.fit("y ~ 1", {"y": np.random.default_rng(3).poisson(0.7, 900)})
     general = fit.overdispersion().loc["pearson", "p_value"]
-    assert dispersion._poisson_pearson(fit._estimate).upper == pytest.approx(general, abs=0.005)
+    assert poisson_pearson(fit._estimate).upper == pytest.approx(general, abs=0.005)
 
 
 def test_rows_with_next_to_no_exposure_dont_hide_overdispersion():
     data = counts(theta=2).assign(t=1.0)
     data.loc[:4, ["t", "y"]] = 1e-9, 0
-    fit = cf.fit("y ~ x", data, exposure="t")
+    fit = cf.fit("y ~ x", data, "poisson", exposure="t")
     assert has_note(fit)
     assert fit.overdispersion().loc["pearson", "p_value"] < 1e-4
 
@@ -93,9 +93,10 @@ def test_a_check_without_meaning_is_refused(formula, family, check):
 
 
 def test_negbin_is_advised_only_where_it_fits_better():
-    ships = cf.fit("incidents ~ type + factor(year)", cf.datasets.load("ships"), exposure="service")
+    ships = cf.fit("incidents ~ type + factor(year)", cf.datasets.load("ships"), "poisson", exposure="service")
     assert 'family="quasipoisson"' in ships.overdispersion().verdict
-    assert 'family="negbin"' in cf.fit("satellites ~ width", cf.datasets.load("crabs")).overdispersion().verdict
+    crabs = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
+    assert 'family="negbin"' in crabs.overdispersion().verdict
 
 
 @pytest.mark.parametrize("theta", [None, 1.5])
@@ -104,7 +105,7 @@ def test_the_other_poisson_forms_have_the_note(family, theta):
     data = counts(mean=6, theta=theta, zeros=0.3)
     data = data[data.y > 0] if family == "truncated_poisson" else data
     assert has_note(cf.fit("y ~ x", data, family)) == bool(theta)
-    assert has_note(cf.fit("y ~ x", data, family, weights=5)) == bool(theta)
+    assert has_note(cf.fit("y ~ x", data, family, weights=5, correct=False)) == bool(theta)
 
 
 @pytest.mark.parametrize(("trials", "spread", "noted"), [(20, 0, False), (20, 0.2, True), (1, 0.2, False)])
@@ -112,3 +113,25 @@ def test_a_binomial_has_the_note_only_with_several_trials(trials, spread, noted)
     rng = np.random.default_rng(1)
     data = {"p": rng.binomial(trials, 0.5 + rng.uniform(-spread, spread, 200)) / trials}
     assert has_note(cf.fit("p ~ 1", data, "binomial", weights=20)) == noted
+
+
+@pytest.mark.parametrize("absorb", [None, "g"])
+def test_checks_are_the_same_with_corrected_errors(absorb):
+    corrected, plain = (cf.fit("y ~ x", counts(theta=2), family, absorb=absorb) for family in (None, "poisson"))
+    assert [note.code for note in corrected.corrections][:1] == ["robust"]
+    checks = [lambda fit: fit.gof(), lambda fit: fit.gof(by="x"), lambda fit: fit.overdispersion()]
+    if absorb is None:
+        checks += [lambda fit: fit.zero_inflation(), lambda fit: fit.influence(), lambda fit: fit.vif()]
+        checks.append(lambda fit: fit.gof(by="x", refit=True).fit.table())
+    for check in checks:
+        np.testing.assert_array_equal(*(check(fit).select_dtypes("number") for fit in (corrected, plain)))
+    assert "standard errors allow for" in corrected.overdispersion().verdict
+    assert not has_note(corrected)
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_an_infinite_x2_points_to_the_offset(family):
+    fit = cf.fit("incidents ~ type", cf.datasets.load("ships").query("service > 0"), family, offset="service")
+    for text in (" ".join(note.message for note in fit.notes), fit.overdispersion().verdict):
+        assert "give it as exposure=" in text
+        assert "inf " not in text

@@ -63,7 +63,7 @@ def test_the_three_tests_agree_near_the_estimate(epil, formula, options):
     fit = cf.fit(formula, epil, **options)
     found = [fit.test(f"V4 = {fit.coef['V4'] + 0.05 * fit.se['V4']}", method) for method in METHODS]
     assert [test.statistic for test in found] == pytest.approx([0.05**2] * 3, rel=0.1)
-    assert len({test.df_resid for test in found}) == 1
+    assert found[0].df_resid == found[1].df_resid
 
 
 def test_a_profile_interval_ends_where_the_rescaled_test_rejects(epil):
@@ -134,5 +134,64 @@ def test_a_coefficient_without_an_error_has_no_test(quine, method):
     assert "no standard error for law" in test.note
     with pytest.warns(cf.CountfitWarning, match="no test of law. There is no standard error"):
         table = fit.anova(method=method)
-    assert table.df_resid["Eth"] == pytest.approx(fit.df_test["Eth[T.N]"])
+    assert table.p_value["Eth"] == pytest.approx(fit.test("Eth", method).p_value)
+    assert fit.test("Eth").df_resid == pytest.approx(fit.df_test["Eth[T.N]"])
     assert fit.confint(method="profile").conf_low.isna().tolist() == [False, False, True]
+
+
+def clustered(clusters, slopes, seed):
+    """Counts in which no slope has an effect on average, though each has one in every cluster."""
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(clusters), 15)
+    x = rng.normal(size=(len(g), slopes))
+    y = rng.poisson(np.exp(2 + 0.15 * (x * rng.normal(size=(clusters, slopes))[g]).sum(axis=1)))
+    return pd.DataFrame(x).add_prefix("x").assign(g=g, y=y)
+
+
+def test_a_joint_test_under_few_clusters_holds_its_level():
+    fits = [cf.fit("y ~ x0 + x1 + x2 + x3 + x4", clustered(12, 5, seed), cluster="g") for seed in range(150)]
+    for method in ("wald", "lr"):
+        assert 0.01 <= np.mean([fit.test("x0, x1, x2, x3, x4", method).p_value < 0.05 for fit in fits]) <= 0.08
+
+
+def test_a_joint_wald_test_is_hotellings_and_survives_saving(tmp_path):
+    fit = cf.fit("y ~ x0 + x1 + x2 + x3 + x4", clustered(25, 5, 0), cluster="g")
+    slopes = fit.coef.index[1:].tolist()
+    chi2 = fit.coef[slopes] @ np.linalg.solve(fit.vcov.loc[slopes, slopes], fit.coef[slopes])
+    fit.save(tmp_path / "model.json")
+    for test in (fit.test(slopes), cf.load(tmp_path / "model.json").test(slopes)):
+        assert (test.statistic, test.df_resid) == pytest.approx((chi2 * 20 / (24 * 5), 20))
+    plain = fit.update(correct=False).test(slopes)
+    assert (plain.statistic, plain.df_resid) == pytest.approx((chi2 / 5, 24))
+
+
+def test_a_hypothesis_on_a_few_treated_clusters_has_their_degrees_of_freedom():
+    data = pd.DataFrame({"g": np.repeat(np.arange(30), 4), "period": np.tile(list("abcd"), 30)})
+    data = data.assign(treated=data.g < 6, y=np.random.default_rng(0).poisson(20, 120))
+    test = cf.fit("y ~ treated * period", data, cluster="g").test("treated:period")
+    # Hotelling's test between samples of 6 and 24 with unequal covariances has about 7.6 - 2 df.
+    assert 4 < test.df_resid < 6.5
+
+
+def test_a_rare_level_leaves_its_factor_a_test():
+    rng = np.random.default_rng(0)
+    level = np.repeat(list("abcde"), [60, 30, 10, 5, 3])
+    fit = cf.fit("y ~ level", {"level": level, "y": rng.poisson(rng.gamma(2, np.where(level == "b", 9, 3)))})
+    assert fit.df_test.min() < 3
+    assert max(fit.test("level", method).p_value for method in METHODS) < 0.02
+
+
+def test_a_posterior_has_the_width_of_the_robust_errors(quine):
+    fit = cf.fit("Days ~ Eth", quine)
+    posterior = fit.posterior(2000)
+    np.testing.assert_allclose(posterior.table().std_error, fit.se, rtol=0.15)
+    assert "design effect" in repr(posterior)
+    assert fit.update(family="poisson").posterior(2000).design_effect == 1
+
+
+def test_other_methods_take_a_fit_with_corrected_errors(quine):
+    corrected, plain = (cf.fit("Days ~ Eth", quine, family) for family in (None, "poisson"))
+    other = cf.fit("Days ~ Sex", quine)
+    assert cf.vuong(corrected, other).statistic == cf.vuong(plain, other).statistic
+    for kind in ("case", "parametric"):
+        pd.testing.assert_frame_equal(corrected.bootstrap(20, kind).draws, plain.bootstrap(20, kind).draws)

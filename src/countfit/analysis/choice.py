@@ -83,7 +83,7 @@ def _preferred(estimates: Mapping[str, FittedModel], scores: Mapping[str, float]
 
 
 def _only_corrects_errors(estimate: FittedModel, baseline: FittedModel) -> bool:
-    return estimate.family.quasi or estimate.is_robust != baseline.is_robust
+    return estimate.family.quasi or estimate.options.is_robust != baseline.options.is_robust
 
 
 def _has_fractions(estimate: FittedModel) -> bool:

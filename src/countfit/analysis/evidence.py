@@ -141,12 +141,14 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
             f"X2/df is {size_phrase(ratio)}, which points to some overdispersion. quasipoisson, whose standard errors "
             f"are {size_phrase(ratio**0.5)} times as large, is the cautious choice."
         )
+    yield from (note.message for note in best.corrections)
     yield from (checks[name].verdict for name, test in ALARMING.items() if name in checks and test(checks[name]))
     options = best._estimate.options
     if options.clusters:
         yield "The comparison and the checks take the rows as independent; only the standard errors allow for clusters."
     if options.weights is not None and best._estimate.family.support == "counts":
+        errors = "" if best._estimate.is_robust else f", and give {robust_option(best._estimate, 'HC0')}"
         yield (
             "The comparison and the checks take the weights as precisions, so their size matters. With survey "
-            f"weights, scale them to a mean of one, and give {robust_option(best._estimate, 'HC0')}."
+            f"weights, scale them to a mean of one{errors}."
         )

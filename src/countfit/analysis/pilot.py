@@ -11,6 +11,7 @@ import numpy as np
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.choice import OUTCLASSED
 from countfit.analysis.trials import tried
+from countfit.checking.dispersion import for_likelihood
 from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
 from countfit.families import make_family
@@ -34,13 +35,13 @@ def screened(
     rows = _sample(baseline, size)
     table = rows.used_table()
     options = by_column(options)
+    plain = Candidate("", baseline.options.family or DEFAULT_FAMILY, "").options(options)
     try:
-        plainest = fit_model(
-            baseline.formula, table, Candidate("", baseline.options.family or DEFAULT_FAMILY, "").options(options)
-        )
+        plainest = fit_model(baseline.formula, table, for_likelihood(plain))
     except CountfitError:
         return list(candidates), {}
-    trials = tried([each for each in candidates if not make_family(each.family).quasi], plainest, table, options)
+    with_likelihood = [each for each in candidates if not make_family(each.family).quasi]
+    trials = tried(with_likelihood, plainest, table, options, is_pilot=True)
     kept = _worth_fitting({"": plainest} | trials.estimates, {each.name: each.handicap for each in candidates})
     dropped = [name for name in (*trials.estimates, *trials.skipped) if name not in kept]
     reason = f"on a sample of {rows.count:,} rows, no gain over a simpler or better model"

@@ -96,7 +96,7 @@ def _advice(choice: Choice, best: FittedModel) -> Iterator[str]:
     """Sentences on what to try next, and on what the data can't decide."""
     if not choice.is_adequate and choice.name in choice.scores:
         advice = "Look for a missing term, groups of related rows, outliers or rounded counts."
-        if best.family.support == "counts" and not best.is_robust:
+        if best.family.support == "counts" and not best.options.is_robust:
             advice += f' Meanwhile, family="poisson" with {robust_option(best)} gives valid effects on the mean.'
         yield advice
     if best.family.smallest_count:

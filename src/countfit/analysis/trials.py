@@ -6,6 +6,7 @@ from typing import Any
 
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.gain import gains_nothing
+from countfit.checking.dispersion import for_likelihood
 from countfit.errors import CountfitError
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
@@ -25,8 +26,13 @@ class Trials:
     skipped: dict[str, str]
 
 
-def tried(candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options) -> Trials:
-    """The candidates fitted to the same data as `baseline`. The estimates come in the candidates' order."""
+def tried(
+    candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options, is_pilot: bool = False
+) -> Trials:
+    """The candidates fitted to the same data as `baseline`. The estimates come in the candidates' order.
+
+    Of a pilot's fits only the likelihoods are used.
+    """
     estimates: dict[str, FittedModel] = {}
     failures = {}
     skipped = {}
@@ -38,7 +44,7 @@ def tried(candidates: Sequence[Candidate], baseline: FittedModel, data: Any, opt
             skipped[candidate.name] = "no other zero part improves on the models without one"
             continue
         try:
-            own = candidate.options(options)
+            own = for_likelihood(candidate.options(options)) if is_pilot else candidate.options(options)
             simpler = {baseline.family.name: baseline} | estimates if candidate.is_screened else {}
             if equal := next((name for name in simpler if gains_nothing(candidate.formula, own, simpler[name])), None):
                 skipped[candidate.name] = f"a score test on all the rows shows no gain over {equal}"

@@ -26,7 +26,7 @@ from countfit.formula.syntax import parse
 from countfit.formula.terms import split
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
-from countfit.model.options import INPUTS, Options
+from countfit.model.options import DEFAULT_FAMILY, INPUTS, Options
 from countfit.model.specify import wanted_names
 
 
@@ -93,6 +93,10 @@ def analyze(
         raise next(iter(trials.failures.values()))
     estimates = {name: each.comparable_with(list(estimates.values())) for name, each in estimates.items()}
     choice = choose(estimates, {candidate.name: candidate.handicap for candidate in candidates}, response)
+    if not families and choice.name == DEFAULT_FAMILY:
+        # Nobody stated the Poisson variance, so the errors are those that `cf.fit` gives by default.
+        best = estimates[choice.name]
+        estimates[choice.name] = replace(best, options=replace(best.options, family=None))
     asked = {name: value for name, value in {"family": family, "link": link, **options}.items() if value is not None}
     fits = {name: Fit(estimate) for name, estimate in estimates.items()}
     causes = {name: str(error) for name, error in trials.failures.items()}

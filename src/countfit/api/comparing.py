@@ -55,7 +55,7 @@ def side_by_side(
     Examples
     --------
     >>> import countfit as cf
-    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"))
+    >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
     >>> table = cf.side_by_side({"Poisson": fit, "Negative binomial": fit.update(family="negbin")})
     >>> table.to_pandas().iloc[2:4]
             Poisson Negative binomial
@@ -101,7 +101,8 @@ def compare(
     -------
     DataFrame
         A row for each fit, with `loglik`, `aic`, `bic` and the like, and any likelihood-ratio or F test. The column
-        `test` says how the p-value was found, or why there is none.
+        `test` says how the p-value was found, or why there is none. A test of added terms follows the larger fit's
+        standard errors, if those are robust or corrected.
 
     Examples
     --------

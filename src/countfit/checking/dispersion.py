@@ -16,6 +16,7 @@ from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, is_poisson, total
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
+from countfit.model.options import Options
 from countfit.model.overdispersion import NOTICEABLE, dispersion_ratio, poisson_overdispersion
 from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
@@ -58,9 +59,11 @@ def overdispersion_notes(estimate: FittedModel) -> list[Note]:
     It takes at most one pass over the rows beyond X2's.
     """
     wider = _wider_form(estimate.family)
-    if not wider or allows_for_dispersion(estimate) or estimate.df_resid <= 0:
+    if not wider or estimate.df_resid <= 0:
         return []
-    if not (ratio := dispersion_ratio(estimate)) > NOTICEABLE:
+    if np.isinf(ratio := dispersion_ratio(estimate)):
+        return [Note("overdispersion", _impossible_counts(estimate))]
+    if not ratio > NOTICEABLE or allows_for_dispersion(estimate):
         return []
     if not is_poisson(estimate.family):
         message = (
@@ -83,6 +86,14 @@ def overdispersion_notes(estimate: FittedModel) -> list[Note]:
         f"Use {_clustering(estimate) or remedy}; cf.analyze compares the choices."
     )
     return [Note("overdispersion", message)]
+
+
+def _impossible_counts(estimate: FittedModel) -> str:
+    """The sentences for an infinite X2, which shows a wrong mean that no other variance would mend."""
+    found = "The fit gives no chance to some of the responses that occurred, so no estimate or error can be trusted."
+    if estimate.design.spec.offsets["mean"] and estimate.family.link.multiplies:
+        return f"{found} The offset is added to the log of the mean: if it is an amount, give it as exposure=."
+    return f"{found} Look for an extreme value of a predictor or an offset."
 
 
 def _is_plainly_overdispersed(estimate: FittedModel) -> bool:
@@ -147,7 +158,7 @@ def _likelihood_ratio(estimate: FittedModel, negbin: str) -> float:
 
     It is NaN where that can't be fitted, as to fractions, or with few rows for each absorbed level.
     """
-    options = replace(estimate.options, penalty=None, scale=None)
+    options = for_likelihood(replace(estimate.options, penalty=None, scale=None))
     data = estimate.trained.data
     with suppress(ConvergenceError, DataError):
         null = estimate
@@ -162,6 +173,14 @@ def _likelihood_ratio(estimate: FittedModel, negbin: str) -> float:
             statistic = 2 * (wider.loglik - null.loglik)
             return statistic if statistic > ZERO_RATIO + LOGLIK_ROUNDING * abs(null.loglik) else 0.0
     return np.nan
+
+
+def for_likelihood(options: Options) -> Options:
+    """The options for a refit of which only the maximum of the likelihood is wanted.
+
+    It needs no corrections, unless it has a zero part, whose terms they may change.
+    """
+    return options if options.checked_family().has_zero_part else replace(options, correct=False)
 
 
 def _require_meaning(estimate: FittedModel) -> None:
@@ -179,13 +198,18 @@ def _require_meaning(estimate: FittedModel) -> None:
 
 def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> str:
     """The verdict on the dispersion in words, with a remedy. `lr_p` is the p-value against the negative binomial."""
+    if np.isinf(ratio):
+        return _impossible_counts(estimate)
     family = estimate.family
     factor = size_phrase(np.sqrt(ratio))
     evidence = f"X2/df is {size_phrase(ratio)}"
     if tails.upper <= ALPHA:
         found = f"Overdispersed ({evidence}, {p_phrase(tails.upper)})"
         if allows_for_dispersion(estimate):
-            return f"{found}, which this fit's standard errors allow for."
+            verdict = f"{found}, which this fit's standard errors allow for."
+            if estimate.is_robust and lr_p <= ALPHA:
+                verdict += f' Its probabilities and prediction intervals don\'t: use family="{negbin_form(family)}".'
+            return verdict
         if ratio < NOTICEABLE:
             return f"{found}, but too slightly to matter for the standard errors."
         # For a Poisson fit, the negative binomial may fit no better.

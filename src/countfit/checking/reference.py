@@ -1,17 +1,19 @@
 """The choice of the reference that a statistic is judged against: chi-square, a simulation, or its moments."""
 
+from typing import get_args
+
 import numpy as np
 
 from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, remembered, totals
+from countfit.choices import ReferenceMethod
 from countfit.errors import OptionError, require_choice
 from countfit.inference.calibration import rank_p_value, require_refits
 from countfit.model.fitted import FittedModel
 from countfit.numerics.tails import Cumulants, Tails, chi_square
 from countfit.numerics.types import Array
 
-METHODS = ("auto", "chi2", "simulation", "moments")
 DRAWS = 199
 # The draws after which a slow simulation stops if its p-value is plainly above the level.
 FIRST_LOOK = 39
@@ -31,7 +33,7 @@ class Reference:
     def __init__(
         self, method: str = "auto", draws: int | None = None, seed: int | None = 0, level: float | None = None
     ) -> None:
-        require_choice("method", method, METHODS)
+        require_choice("method", method, get_args(ReferenceMethod))
         if draws is not None:
             require_refits(require_whole("draws", draws, 19))
         if seed is None:

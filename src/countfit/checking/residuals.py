@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from countfit.arguments import generator
 from countfit.checking.quantile import quantile_residuals
 from countfit.checking.tolerances import FITTED_EXACTLY
 from countfit.checking.verdict import Check, CheckedRows, label_phrase
+from countfit.choices import ResidualKind
 from countfit.design.rows import Block, MemoryRows
 from countfit.errors import OptionError, counted, require_choice
 from countfit.families import Eta, Family
@@ -26,7 +27,6 @@ from countfit.model.prediction_data import PredictionData, for_each_row
 from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 
-KINDS = ("deviance", "pearson", "response", "working", "quantile")
 # The jitter is kept this far from 0 and 1, at which a quantile residual could be infinite.
 JITTER_MARGIN = 1e-16
 
@@ -149,7 +149,7 @@ def _unstandardized(estimate: FittedModel, kind: str, block: Block, eta: Eta) ->
 def _require_meaning(estimate: FittedModel, kind: str, standardized: bool) -> None:
     """Raise unless the family has residuals of this kind, and those can be standardized if that is asked."""
     family = estimate.family
-    require_choice("kind", kind, KINDS)
+    require_choice("kind", kind, get_args(ResidualKind))
     if kind == "deviance" and not family.has_deviance:
         raise OptionError(f'The {family.name} family has no deviance. Use kind="quantile" or "pearson".')
     if kind == "working" and family.categories:

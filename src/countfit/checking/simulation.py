@@ -92,6 +92,8 @@ def conditioned(values: Array, positions: Array) -> Array:
     The data's own estimates lie at the centre of the simulated ones. Whatever a statistic owes to the estimates
     would so widen the reference and not the observed value, and leave the test with little power.
     """
+    if not np.isfinite(values).all():
+        return values
     centred = positions - positions.mean(axis=0)
     centred /= np.abs(centred).max(axis=0) + LEAST_RANGE
     return np.asarray(values - centred @ np.linalg.lstsq(centred, values - values.mean(), rcond=COLLINEAR)[0])

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from countfit.arguments import generator
+from countfit.choices import BootstrapKind
 from countfit.design.rows import MemoryRows
 from countfit.errors import DataError, OptionError, counted, require_choice
 from countfit.inference.calibration import (
@@ -26,7 +27,7 @@ from countfit.model.fitting import fit_model
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.types import Array
 
-KINDS = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
+TITLES = {"case": "Bootstrap by case", "cluster": "Bootstrap by cluster", "parametric": "Parametric bootstrap"}
 MOST_COPIES = 1_000_000
 
 
@@ -87,7 +88,7 @@ class Bootstrap(Draws):
         return self._table(self.estimates, level, exp, dispersion)
 
     def __repr__(self) -> str:
-        lines = [f"{KINDS[self.kind]}, {len(self.draws):,} refits", self._text(self.table(dispersion=True))]
+        lines = [f"{TITLES[self.kind]}, {len(self.draws):,} refits", self._text(self.table(dispersion=True))]
         if self.failed:
             lines.append(f"{self.failed:,} more refits failed.")
         if np.isinf(self.draws.to_numpy()).any():
@@ -137,7 +138,7 @@ def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
         kind = "parametric"
     elif kind is None:
         kind = "cluster" if clustered else "case"
-    require_choice("kind", kind, KINDS)
+    require_choice("kind", kind, get_args(BootstrapKind))
     if mixed and kind != "parametric":
         raise OptionError('Resampling would break up a mixed model\'s groups. Use kind="parametric".')
     if kind == "cluster" and not clustered:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from countfit.inference.hypothesis import RANK_TOLERANCE, picking
+from countfit.inference.joint import denominator_df
 from countfit.model.covariance.base import ModelBased
 from countfit.model.fitted import FittedModel, Uncertainty
 from countfit.numerics import linear
@@ -27,13 +28,14 @@ class Rescaling:
 
     `mean` is the mean design effect, and `spread` the square of their coefficient of variation. `df_resid` is the
     denominator's degrees of freedom, and None for chi-square. `is_reestimated` says that these belong to a variance
-    that the restricted fit estimates again.
+    that the restricted fit estimates again, and `is_robust` that they belong to a sandwich.
     """
 
     df_resid: float | None
     mean: float = 1.0
     spread: float = 0.0
     is_reestimated: bool = False
+    is_robust: bool = False
 
     def of_ratio(self, chi2: float) -> float:
         """The rescaled likelihood ratio.
@@ -56,7 +58,12 @@ class Rescaling:
         """A rescaled statistic as chi-square or F, and its p-value with the second-order correction."""
         if not df:
             return np.nan, np.nan
-        p = chi_square_tail(chi2 / (1 + self.spread), df / (1 + self.spread), self.df_resid)
+        effective = df / (1 + self.spread)
+        denominator = self.df_resid
+        if self.is_robust and denominator is not None:
+            # A sandwich estimates each design effect anew, so their mean has more df (Thomas and Rao 1987).
+            denominator *= effective
+        p = chi_square_tail(chi2 / (1 + self.spread), effective, denominator)
         return float(chi2 if self.df_resid is None else chi2 / df), float(p)
 
 
@@ -87,7 +94,7 @@ def rescaling(estimate: FittedModel, contrast_matrix: Array, within: Array | Non
 
     Its mean is NaN if the hypothesis uses a coefficient that has no standard error.
     """
-    df_resid = estimate.df.of_hypothesis(contrast_matrix)
+    df_resid = denominator_df(estimate, contrast_matrix, within)
     if df_resid is not None and np.isnan(df_resid):
         return Rescaling(df_resid, np.nan)
     if not is_rescaled(estimate):
@@ -100,7 +107,7 @@ def rescaling(estimate: FittedModel, contrast_matrix: Array, within: Array | Non
     if not mean > NO_VARIANCE * typical_design_effect(estimate):
         return Rescaling(df_resid, np.nan)
     is_reestimated = not (estimate.is_robust or estimate.scale_is_estimated)
-    return Rescaling(df_resid, mean, float(effects.var()) / mean**2, is_reestimated)
+    return Rescaling(df_resid, mean, float(effects.var()) / mean**2, is_reestimated, estimate.is_robust)
 
 
 def deviation_rescaling(estimate: FittedModel, column: int) -> Rescaling:

@@ -12,12 +12,14 @@ from countfit.design.rows import blas_held
 from countfit.errors import OptionError
 from countfit.extras import require
 from countfit.inference import chains, samplers
+from countfit.inference.design_effect import typical_design_effect
 from countfit.inference.draws import Draws, as_parameters
 from countfit.inference.priors import prior_of, require_proper
 from countfit.inference.samplers import CHAINS
 from countfit.model.density import Density
 from countfit.model.distribution import require_distribution
 from countfit.model.fitted import FittedModel
+from countfit.numerals import size_phrase
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
@@ -44,6 +46,8 @@ class Posterior(Draws):
         The prior, in words.
     sampler : str
         The name of the sampling method.
+    design_effect : float
+        What the log-likelihood was divided by. It is one unless the fit was given robust errors by default.
 
     Examples
     --------
@@ -55,6 +59,7 @@ class Posterior(Draws):
 
     prior: str
     sampler: str
+    design_effect: float = 1.0
 
     @cached_property
     def ess(self) -> pd.Series:
@@ -127,6 +132,11 @@ class Posterior(Draws):
     def __repr__(self) -> str:
         verdict = "The chains have converged." if self.converged else f"Not converged: {self._shortfall()}"
         heading = f"Posterior, {len(self.draws):,} draws by {self.sampler}\nPrior: {self.prior}"
+        if self.design_effect != 1:
+            heading += (
+                f"\nThe fit's errors are robust, so the log-likelihood is divided by its design effect, "
+                f"{size_phrase(self.design_effect)}.\nA family that fits the counts' variance gives an exact posterior."
+            )
         return "\n".join([heading, self._text(self.table(dispersion=True)), verdict])
 
     def _shortfall(self) -> str:
@@ -154,13 +164,15 @@ def posterior(estimate: FittedModel, draws: int = 4000, prior: Any = None, seed:
     rng = generator(seed)
     normals = prior_of(estimate, prior)
     require_proper(estimate, normals)
+    # The likelihood claims the precision of a variance that the robust errors have set aside.
+    design_effect = typical_design_effect(estimate) if estimate.is_robust else 1.0
 
     def result(points: Array, sampler: str) -> Posterior:
         values = as_parameters(estimate, density.coefficients(points.reshape(-1, size)))
-        return Posterior(values, len(estimate.shown), normals.words, sampler)
+        return Posterior(values, len(estimate.shown), normals.words, sampler, design_effect)
 
     with np.errstate(all="ignore"), blas_held(estimate.rows):
-        density = Density(estimate, normals.contrast_matrix, normals.means, normals.deviations)
+        density = Density(estimate, normals.contrast_matrix, normals.means, normals.deviations, design_effect)
         size = len(density.centre)
         points = samplers.independence_chains(density.at_many, size, length, rng)
         found = None if points is None else result(points, "independence Metropolis-Hastings")

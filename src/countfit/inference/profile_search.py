@@ -97,7 +97,7 @@ class Profile:
         if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
             # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
             bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
-            doubtful = estimate.family.multimodal and (bends or self.surface.gap_to_rival < drop)
+            doubtful = estimate.family.multimodal and (bends or self.surface.drop_to_next_maximum < drop)
             if not doubtful or self.root(end) > critical - CONFIRMED:
                 return end
         for _ in range(3):

@@ -36,7 +36,7 @@ class Test:
     Examples
     --------
     >>> import countfit as cf
-    >>> test = cf.fit("art ~ fem + mar", cf.datasets.load("articles")).test("fem")
+    >>> test = cf.fit("art ~ fem + mar", cf.datasets.load("articles"), "poisson").test("fem")
     >>> test.distribution, test.df, round(test.statistic, 1)
     ('chi-square', 1, 20.2)
     """

@@ -9,6 +9,7 @@ from countfit.choices import TestMethod
 from countfit.errors import OptionError, listing, require_choice
 from countfit.inference.design_effect import Rescaling, rescaling
 from countfit.inference.hypothesis import Hypothesis
+from countfit.inference.joint import denominator_df, hotelling
 from countfit.model.covariance.sandwich import Sandwich
 from countfit.model.fitted import FittedModel
 from countfit.model.sandwich_score import sandwich_of, score_covariance
@@ -17,7 +18,6 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
-METHODS = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
 # A robust covariance with a condition estimate above this is singular, as it is with too few clusters.
 ROBUST_CONDITION = 1e12
 # A direction at a limit has next to no information: less than the first. So that its rounding isn't scaled up, this
@@ -49,13 +49,16 @@ class Statistics:
         """
         estimate = self.estimate
         within = within if within is not None and within.df else None
+        held = within.contrast_matrix if within else None
         if self.method == "score":
             return self._score(null, within)[:2]
         if self.method == "wald":
             chi2 = float(np.maximum(self._wald(null) - (self._wald(within) if within else 0.0), 0.0))
-            return chi2, Rescaling(estimate.df.of_hypothesis(null.contrast_matrix))
+            df = denominator_df(estimate, null.contrast_matrix, held)
+            chi2, df = hotelling(estimate, chi2, null.df - (within.df if within else 0), df)
+            return chi2, Rescaling(df)
         drop = self._drop(null, alone=within is None) - (self._drop(within, alone=False) if within else 0.0)
-        rescaled = rescaling(estimate, null.contrast_matrix, within.contrast_matrix if within else None)
+        rescaled = rescaling(estimate, null.contrast_matrix, held)
         return rescaled.of_ratio(scaled_drop(drop, estimate.scale)), rescaled
 
     @np.errstate(all="ignore")
@@ -135,7 +138,8 @@ class Statistics:
             slopes = slopes / np.abs(slopes / estimate.problem.sensitivity).max(axis=1, keepdims=True)
             slopes = np.linalg.svd(slopes @ free.T, full_matrices=False)[2][: null.df - within.df]
         chi2 = _quadratic_form(slopes @ step, slopes @ inverse @ meat @ inverse @ slopes.T, ROBUST_CONDITION)
-        return chi2, Rescaling(rescaled.df_resid), step
+        # The scores that make the statistic large also make its variance large, so F would count their noise twice.
+        return chi2, Rescaling(None), step
 
     def _slopes(self, hypothesis: Hypothesis) -> Array:
         """The functions of a hypothesis, in the directions of `problem.subspace`."""
@@ -187,7 +191,8 @@ def why_no_value(estimate: FittedModel, method: str, contrast_matrix: Array) -> 
             "decides such an estimate. Merge rare levels, or leave it out of the hypothesis."
         )
     if estimate.is_robust and estimate.is_interior:
-        return "The robust covariance of these estimates is singular: there are too few clusters or rows for it."
+        remedy = ' Use method="lr".' if method != "lr" else ""
+        return f"There are too few clusters or rows to estimate the robust covariance of these estimates.{remedy}"
     if not estimate.scale > 0:
         return "No residual variation is left from which to estimate the scale."
     if method == "score":

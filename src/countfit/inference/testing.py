@@ -13,7 +13,7 @@ from countfit.inference.design_effect import Rescaling, with_model_errors
 from countfit.inference.hypothesis import Hypothesis, estimable, picking
 from countfit.inference.parsing import parse_hypothesis
 from countfit.inference.result import Test, signed
-from countfit.inference.statistics import METHODS, Statistics, why_no_value
+from countfit.inference.statistics import Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
 from countfit.model.fitted import FittedModel
 from countfit.numerals import size_phrase
@@ -21,6 +21,7 @@ from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
 from countfit.warning import warn
 
+TITLES = {"wald": "Wald test", "lr": "Likelihood-ratio test", "score": "Score test"}
 TYPES = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3}
 
 
@@ -41,7 +42,7 @@ def run_test(
     if bootstrap is not None and method != "lr":
         raise OptionError('bootstrap= calibrates the likelihood ratio, so it needs method="lr".')
     statistic, p, rescaled = _statistic(statistics, null, alternative)
-    title = METHODS[method]
+    title = TITLES[method]
     if estimate.options.penalty and method == "lr":
         title = f"Penalized {title.lower()}"
     if np.isnan(statistic):
@@ -79,7 +80,8 @@ def anova(estimate: FittedModel, kind: int | str = 2, method: str | None = None)
     index = pd.Index([term.label for term in terms], dtype=str)
     table = pd.DataFrame([row[:3] for row in rows], index, ["statistic", "df", "p_value"], float).astype({"df": int})
     df_resid = [row[3] for row in rows]
-    if estimate.df.usual is None and all(each is None for each in df_resid):
+    tested = [row[3] for row in rows if row[1]] or [estimate.df.usual]
+    if all(each is None or np.isnan(each) for each in tested):
         return table
     # In a table of F tests, a chi-square is its df times an F with an infinite denominator.
     table["statistic"] /= np.where([each is None for each in df_resid], table["df"], 1)

@@ -19,53 +19,72 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.maximize import FiniteMaximum, maximize
 from countfit.solver.subspace import linear_predictors
 
+# The density is evaluated at this many points in each pass over the rows.
 BATCH = 100
+# An estimated scale is integrated out over this many values.
 SCALE_NODES = 150
+# Those reach this many standard deviations of its logarithm either way, and at most the second below.
+SCALE_DEVIATIONS = 8
+LOWEST_LOG_SCALE = 4.5
+# The upper tail falls only as a power of the scale, so they reach further by this over the degrees of freedom.
+UPPER_TAIL = 40
+# The scale's posterior is improper without a residual degree of freedom. Half of one allows for rounding.
+LEAST_SCALE_DF = 0.5
+# The weight of the barrier that keeps the mode inside a link's domain, where the estimates aren't on its edge.
+SLIGHT_BARRIER = 1e-6
 
 
 class Density:
-    """A point u stands for z = centre + u @ root, where the centre is the mode and root' root the covariance there.
+    """The log-density of a fit's posterior, up to a constant.
 
-    The prior makes the functions `contrast_matrix` of the user's coefficients independent and normal.
-    An estimated scale is integrated out, under a flat prior on its logarithm.
+    A point u stands for the free coefficients `centre + u @ root`, where the centre is the mode and root' root is
+    the covariance there. The prior makes the functions `contrast_matrix` of the user's coefficients independent and
+    normal. An estimated scale is integrated out, under a flat prior on its logarithm. The log-likelihood is divided
+    by `design_effect`.
     """
 
-    def __init__(self, estimate: FittedModel, contrast_matrix: Array, means: Array, deviations: Array) -> None:
+    def __init__(
+        self, estimate: FittedModel, contrast_matrix: Array, means: Array, deviations: Array, design_effect: float = 1.0
+    ) -> None:
         problem = estimate.problem
         self.estimate = estimate
         self.rows = problem.rows
-        self.top = estimate.optimum.value
+        self.maximum = estimate.optimum.value
         self.likelihood = problem.likelihood_on(problem.subspace)
         inner = estimate.design.from_user(contrast_matrix)
         self._prior_slopes = problem.subspace.to_free(inner) / deviations[:, None]
         self._prior_targets = (means - inner @ problem.subspace.origin) / deviations
-        self._precisions, self._log_weights = _scale_nodes(estimate)
+        precisions, self._log_weights = _scale_nodes(estimate)
+        self._precisions = precisions / design_effect
         self.centre, self.root = self._mode()
 
     def coefficients(self, points: Array) -> Array:
-        """The user's, along the last axis."""
+        """The user's coefficients at these points, along the last axis."""
         values = self.estimate.design.to_user(self.likelihood.subspace.point(self.centre + points @ self.root))
         values[..., self.estimate.aliased] = np.nan
         return values
 
     def at_many(self, points: Array) -> Array:
+        """The log-density at each of the points (n, F)."""
         every = self.centre + points @ self.root
         batches = range(0, len(points), BATCH)
-        misfits = [
-            self.rows.fold(partial(_misfits, self.likelihood, every[start : start + BATCH]))
+        values = [
+            self.rows.fold(partial(_minus_twice_logliks, self.likelihood, every[start : start + BATCH]))
             for start in tracked(batches, len(batches), "Sampling")
         ]
-        rises = np.nan_to_num(np.concatenate(misfits) - self.estimate.minus_twice_loglik, nan=np.inf, posinf=np.inf)
+        rises = np.nan_to_num(np.concatenate(values) - self.estimate.minus_twice_loglik, nan=np.inf, posinf=np.inf)
         gaps = every @ self._prior_slopes.T - self._prior_targets
         return logsumexp(self._log_weights - rises[:, None] / 2 * self._precisions, axis=1) - (gaps**2).sum(axis=1) / 2
 
     def with_gradient(self, point: Array) -> tuple[float, Array]:
+        """The log-density at one point, and its gradient."""
         value, gradient, _ = self._sums(self.likelihood, self.centre + point @ self.root, order=1)
         return value, self.root @ gradient
 
     def _sums(self, likelihood: Likelihood, free: Array, order: int = 2) -> Sums:
+        """The log-density at the free coefficients, with its gradient and, at order 2, its curvature."""
         value, gradient, information = likelihood.evaluate(self.rows, free, order)
-        terms = self._log_weights + (value - self.top) * self._precisions
+        terms = self._log_weights + (value - self.maximum) * self._precisions
         value = terms[0]
         precision = self._precisions[0]
         if len(terms) > 1:
@@ -77,6 +96,7 @@ class Density:
         return Sums(value - gaps @ gaps / 2, precision * gradient - gaps @ slopes, curvature)
 
     def _mode(self) -> tuple[Array, Array]:
+        """The posterior's mode in the free coefficients, and a root of the covariance there."""
         estimate = self.estimate
         problem = self.estimate.problem
         likelihood = self.likelihood
@@ -87,9 +107,8 @@ class Density:
             free = starts.inside_domain(self.rows, likelihood, free, problem.scales)
         if likelihood.bounds:
             # The mode may lie on the edge of the link's domain, and the chains need a start inside it.
-            likelihood = replace(
-                likelihood, barrier=(1.0 if estimate.likelihood.active_tolerance else 1e-6) * estimate.scale
-            )
+            weight = 1.0 if estimate.likelihood.active_tolerance else SLIGHT_BARRIER
+            likelihood = replace(likelihood, barrier=weight * estimate.scale)
         try:
             objective = partial(self._sums, likelihood)
             last = maximize(FiniteMaximum(objective, likelihood.subspace, free, problem.scales.scaling(likelihood)))[1]
@@ -100,8 +119,8 @@ class Density:
         return last.free, linear.inverse_factor(last.factor)
 
 
-def _misfits(likelihood: Likelihood, points: Array, block: Block) -> Array:
-    """As `FittedModel.minus_twice_loglik`, at each point."""
+def _minus_twice_logliks(likelihood: Likelihood, points: Array, block: Block) -> Array:
+    """One block's part of `FittedModel.minus_twice_loglik`, at each of the points (n, F)."""
     family = likelihood.family
     obs = block.outcome
     matrices = likelihood.subspace.extend(block)
@@ -122,11 +141,11 @@ def _scale_nodes(estimate: FittedModel) -> tuple[Array, Array]:
     family = estimate.family
     deviance = estimate.deviance or 0.0
     best = statistics.likelihood_scale(estimate.rows, family, deviance)
-    left = deviance / best - len(estimate.free) if best > 0 else 0.0
-    if left < 0.5:
+    df = deviance / best - len(estimate.free) if best > 0 else 0.0
+    if df < LEAST_SCALE_DF:
         raise DataError("The posterior is improper: no residual variation is left to bound the scale. Give scale=.")
-    spread = 8 * np.sqrt(2 / left)
-    scales = deviance / left * np.exp(np.linspace(-min(spread, 4.5), spread + 40 / left, SCALE_NODES))
+    spread = SCALE_DEVIATIONS * np.sqrt(2 / df)
+    scales = deviance / df * np.exp(np.linspace(-min(spread, LOWEST_LOG_SCALE), spread + UPPER_TAIL / df, SCALE_NODES))
     logliks = estimate.fold(
         lambda block, eta: np.array(
             [product(family.row_loglik(block.outcome, eta, scale), block.outcome.freq).sum() for scale in scales]

@@ -1,4 +1,4 @@
-"""Short cuts over the log-likelihood near an ordinary maximum.
+"""Quick routes to likelihood ratios, profile bounds and bootstrap refits, from an ordinary maximum.
 
 Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full.
 """
@@ -23,6 +23,7 @@ from countfit.solver.newton_run import Optimum
 from countfit.solver.problem import Problem
 from countfit.solver.stopping import AccurateRatio, OrdinaryMaximum, SmallStep
 
+# The search for a profile bound gives up after this many steps.
 MOST_STEPS = 12
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
 LARGEST_VALUE = 1e8
@@ -31,12 +32,20 @@ ACCURACY = 1e-8
 # The same as a share of a large statistic; and of one from which another, nearly as large, may be subtracted.
 SHARE_ALONE = 1e-7
 SHARE_IN_DIFFERENCE = 2e-11
-# A sample shows how the likelihood bends only over a move whose chi-square is this many times its noise.
+# A sample shows a departure from the quadratic only over a move whose chi-square is this many times its noise.
 CLEAR_MOVE = 2.0
+# A fit to the sample is only a start, so it stops at a step of this size.
+SAMPLE_STEP = 0.02
+# A resample whose information is this many times worse conditioned than the fit's says nothing of some direction.
+WORSE_CONDITION = 1e4
+# Maxima whose values of minus twice the log-likelihood are this close are the same one.
+SAME_MAXIMUM = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class LikelihoodSurface:
+    """A fit's log-likelihood about its maximum. `inverse` is the inverse of the observed information there."""
+
     estimate: FittedModel
     rows: Rows
     problem: Problem
@@ -45,7 +54,7 @@ class LikelihoodSurface:
 
     @classmethod
     def of(cls, estimate: FittedModel) -> Self | None:
-        """None unless the maximum is an ordinary one, of a plain sum over the rows."""
+        """The fit's surface. It is None unless the maximum is an ordinary one, of a plain sum over the rows."""
         problem = estimate.problem
         optimum = estimate.optimum
         if estimate.has_latent_effects or not estimate.is_interior or estimate.penalty:
@@ -57,7 +66,10 @@ class LikelihoodSurface:
 
     @np.errstate(all="ignore")
     def drop(self, contrast_matrix: Array, targets: Array, alone: bool) -> float | None:
-        """The rise in `misfit` under the hypothesis. A value converges sooner than the estimates behind it do."""
+        """The rise in minus twice the log-likelihood under a hypothesis.
+
+        It converges sooner than the estimates behind it do. `alone` says that no other will be taken from it.
+        """
         share = SHARE_ALONE if alone else SHARE_IN_DIFFERENCE
         estimate = self.estimate
         problem = self.problem
@@ -68,36 +80,36 @@ class LikelihoodSurface:
             subspace = problem.subspace.restricted(inner, targets, problem.sensitivity)
             likelihood = replace(estimate.likelihood, subspace=subspace)
             objective = partial(likelihood.evaluate, self.rows)
-            gauge = problem.scales.scaling(likelihood)
-            free = subspace.coordinates(start + self._bend(likelihood, gauge, inner, targets))
+            scaling = problem.scales.scaling(likelihood)
+            free = subspace.coordinates(start + self._departure(likelihood, scaling, inner, targets))
             rule = AccurateRatio(self.optimum.value, ACCURACY * estimate.scale, share)
-            last = run_until(rule, newton.iterates(objective, free, gauge)).accepted
+            last = run_until(rule, newton.iterates(objective, free, scaling)).accepted
         return None if last is None else rule.statistic(last)
 
-    def _bend(
-        self, likelihood: Likelihood, gauge: newton.StepScaling, contrast_matrix: Array, targets: Array
+    def _departure(
+        self, likelihood: Likelihood, scaling: newton.StepScaling, contrast_matrix: Array, targets: Array
     ) -> Array | float:
-        """How far the restricted maximum lies from the quadratic's, as a sample of the rows shows it.
+        """The step from the quadratic's restricted maximum to the likelihood's, as a sample of the rows shows it.
 
         The sample's own error is in both, and so cancels. This saves a pass or two over all the rows.
         """
         if (found := self._on_sample) is None:
             return 0.0
-        sample, peak = found
-        foreseen = start_under(peak, contrast_matrix, targets)
+        sample, optimum = found
+        predicted = start_under(optimum, contrast_matrix, targets)
         subspace = likelihood.subspace
-        if foreseen is None:
+        if predicted is None:
             return 0.0
-        move = peak.likelihood.subspace.coordinates(foreseen) - peak.free
-        if not move @ peak.information @ move > CLEAR_MOVE * len(move) * self.estimate.scale:
+        move = optimum.likelihood.subspace.coordinates(predicted) - optimum.free
+        if not move @ optimum.information @ move > CLEAR_MOVE * len(move) * self.estimate.scale:
             return 0.0
-        steps = newton.iterates(partial(likelihood.evaluate, sample), subspace.coordinates(foreseen), gauge)
-        last = run_until(SmallStep(0.02), steps).accepted
-        return 0.0 if last is None else subspace.point(last.free + last.step) - foreseen
+        steps = newton.iterates(partial(likelihood.evaluate, sample), subspace.coordinates(predicted), scaling)
+        last = run_until(SmallStep(SAMPLE_STEP), steps).accepted
+        return 0.0 if last is None else subspace.point(last.free + last.step) - predicted
 
     @cached_property
     def _on_sample(self) -> tuple[Rows, Optimum] | None:
-        """The largest sample, with the peak of its quadratic about the estimates."""
+        """The largest sample of the rows, with the maximum of its quadratic about the estimates."""
         if len(self.problem.subsamples) == 1 or self.estimate.likelihood.bounds:
             return None
         sample = self.problem.subsamples[-2]
@@ -119,14 +131,15 @@ class LikelihoodSurface:
             if last is None or last.factor is None:
                 return None
             # A direction that the resample says nothing of has a curvature of mere rounding.
-            if linear.condition_estimate(last.factor, self.optimum.information.diagonal()) > 1e4 * self._amplification:
+            condition = linear.condition_estimate(last.factor, self.optimum.information.diagonal())
+            if condition > WORSE_CONDITION * self._condition:
                 return None
             return self.estimate.design.to_user(likelihood.subspace.point(last.free + last.step))
 
     @cached_property
     @np.errstate(all="ignore")
-    def gap_to_rival(self) -> float:
-        """The least rise in `misfit` at another maximum that the family's starts lead to."""
+    def drop_to_next_maximum(self) -> float:
+        """The least rise in minus twice the log-likelihood at another maximum that the family's starts lead to."""
         problem = self.problem
         gaps = [np.inf]
         likelihood = replace(self.estimate.likelihood, subspace=problem.subspace)
@@ -136,21 +149,22 @@ class LikelihoodSurface:
             ):
                 with suppress(ConvergenceError):
                     gaps.append(2 * (self.optimum.value - problem.solve(start=start, explore=False).value))
-        return min(gap for gap in gaps if abs(gap) > 1e-5)
+        return min(gap for gap in gaps if abs(gap) > SAME_MAXIMUM)
 
     @cached_property
     def _scaling(self) -> newton.StepScaling:
         return self.problem.scales.scaling(self.estimate.likelihood)
 
     @cached_property
-    def _amplification(self) -> float:
+    def _condition(self) -> float:
+        """The largest variance inflation factor, which estimates the condition number of the fit's information."""
         return float((self.inverse.diagonal() * self.optimum.information.diagonal()).max(initial=1.0))
 
     @np.errstate(all="ignore")
     def bound(self, functional: Array, side: int, drop: float) -> float | None:
-        """The furthest that a function of the coefficients gets, on this side, for this rise in `misfit`.
+        """The bound of a function of the coefficients, on this side, where the likelihood ratio reaches `drop`.
 
-        As in Venzon and Moolgavkar's method, each step goes to that point of the local quadratic.
+        As in Venzon and Moolgavkar (1988), each step goes to that point of the local quadratic.
         """
         likelihood = self.estimate.likelihood
         inner = self.estimate.design.from_user(functional)
@@ -163,12 +177,12 @@ class LikelihoodSurface:
                 value, gradient, information = likelihood.evaluate(self.rows, free)
                 if (factor := linear.cholesky(information)) is None:
                     return None
-                uphill = linear.solve(factor, gradient)
+                newton_step = linear.solve(factor, gradient)
                 along = linear.solve(factor, slopes)
-                room = 2 * (value - target) + gradient @ uphill
-                if not 0 < room < np.inf:
+                remaining = 2 * (value - target) + gradient @ newton_step
+                if not 0 < remaining < np.inf:
                     return None
-                step = uphill + side * np.sqrt(room / (slopes @ along)) * along
+                step = newton_step + side * np.sqrt(remaining / (slopes @ along)) * along
                 free = free + step
                 if step @ information @ step < ACCURACY * drop:
                     return float(inner @ likelihood.subspace.point(free))
