@@ -14,7 +14,7 @@ from countfit.numerics.types import Array
 TOLERATED_LEVEL = 0.07
 # All the clusters count as carrying a hypothesis unless under this share do, as when a few are treated and it has a
 # coefficient for each period. Only the rows show that, so a model without them gives the same test in other designs.
-FEW_CARRYING = 0.4
+FEW_CARRYING = 0.6
 
 
 def denominator_df(estimate: FittedModel, contrast_matrix: Array, within: Array | None = None) -> float | None:
