@@ -102,7 +102,8 @@ def test_an_absorbed_negbin_with_few_rows_per_level_is_never_recommended():
     analysis = cf.analyze("y ~ x", data, absorb="g")
     assert analysis.comparison.loc["negbin", "status"] == "ruled out"
     pd.testing.assert_series_equal(analysis.best.se, cf.fit("y ~ x", data, absorb="g", cluster="g").se)
-    assert not cf.analyze("I(y > 5) ~ x", data, absorb="g").adequate
+    assert not cf.analyze("I(y > 5) ~ x", data, absorb="g", correct=False).adequate
+    assert [note.code for note in cf.analyze("I(y > 5) ~ x", data, absorb="g").best.corrections] == ["incidental"]
 
 
 def test_random_effects_stay_in_every_candidate():

@@ -81,7 +81,8 @@ def test_a_variance_that_is_estimated_again_gives_the_normal_models_t(quine):
     wider = Computed(estimate.bread * 8 / 6, "wider", 6)
     estimate = replace(estimate, known={"uncertainty": Uncertainty(wider)})
     want = stats.ttest_ind(np.log(y[1::2]), np.log(y[::2]))
-    assert run_test(estimate, "x", "lr").p_value == pytest.approx(want.pvalue, rel=0.01)
+    for method in METHODS:
+        assert run_test(estimate, "x", method).p_value == pytest.approx(want.pvalue, rel=0.01)
     ends = confint(estimate, "x", 0.95, "profile").iloc[0, 1:]
     assert ends.tolist() == pytest.approx(list(want.confidence_interval()), abs=2e-4)
 

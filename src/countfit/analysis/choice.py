@@ -7,6 +7,7 @@ import numpy as np
 
 from countfit.analysis.adequacy import faults
 from countfit.analysis.response import Response
+from countfit.checking.simulation import is_biased
 from countfit.checking.terms import counts_of
 from countfit.errors import ConvergenceError, OptionError
 from countfit.model.fitted import FittedModel
@@ -40,6 +41,9 @@ def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float],
     """The choice among fitted candidates, the first of which is the baseline."""
     baseline = next(iter(estimates))
     barred = {name: BARRING[n.code] for name, each in estimates.items() for n in each.notes if n.code in BARRING}
+    for name, each in estimates.items():
+        if each.family.extra and any(note.code == "incidental" for note in each.adjustments) and is_biased(each):
+            barred.setdefault(name, "can't be checked or compared, with so few rows for each absorbed level")
     if response.kind == "amount":
         fractional = [name for name, each in estimates.items() if not each.family.quasi and _has_fractions(each)]
         barred |= dict.fromkeys(fractional, "needs whole counts for its variance to hold")

@@ -20,6 +20,9 @@ from countfit.numerics.types import Array
 SAME_VARIANCE = 1e-6
 # A direction of a hypothesis has no variance of its own if its eigenvalue, among correlations, is below this.
 NO_VARIANCE = 1e-12
+# A normal model's score statistic is below n, but that of counts needn't be. So that F stays finite, at least this
+# share of the variance under a hypothesis is taken to remain without it.
+LEAST_RESIDUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class Rescaling:
             with np.errstate(over="ignore"):
                 return float(self.df_resid * np.expm1(chi2 / self.mean / self.df_resid))
         return chi2 / self.mean
+
+    def of_score(self, chi2: float) -> float:
+        """The rescaled score statistic. As in `of_ratio`, a normal model's is n F / (df_resid + F)."""
+        chi2 /= self.mean
+        if self.is_reestimated and self.df_resid is not None:
+            return float(chi2 / np.maximum(1 - chi2 / self.df_resid, LEAST_RESIDUAL_SHARE))
+        return chi2
 
     def ratio_at(self, rescaled: float) -> float:
         """The likelihood ratio that `of_ratio` turns into this value."""

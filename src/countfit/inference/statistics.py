@@ -130,7 +130,7 @@ class Statistics:
         inverse = linear.generalized_inverse(information)
         step = inverse @ gradient
         if self._sandwich is None or np.isnan(rescaled.mean):
-            return rescaled.of_ratio(float(np.float64(gradient @ step) / estimate.scale)), rescaled, step
+            return rescaled.of_score(float(np.float64(gradient @ step) / estimate.scale)), rescaled, step
         meat = score_covariance(self._sandwich, restricted)
         slopes = self._slopes(null)
         if free is not None and within is not None:
