@@ -144,7 +144,7 @@ def test_a_response_of_zeros_gets_no_recommendation():
 
 def test_effects_without_errors_are_not_called_significant():
     data = {"y": [0, 0, 0, 0, 9, 1, 4, 0, 2, 14], "arm": list("aaaabbbbbb")}
-    analysis = cf.analyze("y ~ arm", data, ["poisson", "negbin"])
+    analysis = cf.analyze("y ~ arm", data, ["poisson", "negbin"], correct=False)
     assert analysis.effects["estimate"].to_list() == pytest.approx([5, 5])
     assert "no standard errors" in analysis.effects.verdict
     assert "(NaN)" not in str(analysis)
