@@ -102,6 +102,13 @@ def test_a_group_of_zeros_has_the_ratio_test_and_a_bound(monkeypatch):
     assert at_bound - best == pytest.approx(stats.f.ppf(0.95, 1, df), rel=1e-5)
 
 
+def test_a_group_of_zeros_is_shrunk_to_the_trend_like_any_other():
+    counts = make_counts(1000, level=2, alpha=0.4)
+    counts[1::2, :100] = 0
+    alpha = cf.fit_many("~ x", SAMPLES, responses=counts, exposure="t").statistics.alpha
+    assert alpha[:100].median() == pytest.approx(alpha[100:].median(), rel=0.15)
+
+
 @pytest.mark.parametrize(
     ("count", "options"), [(49, {}), (60, {"family": "poisson"}), (60, {"family": "negbin", "correct": False})]
 )

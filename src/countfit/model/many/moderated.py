@@ -273,16 +273,18 @@ class Run:
             scale[total <= CONSTANT * stack.totals(product(mu * mu / variance, obs.multiplier))] = np.nan
         if family.support in ("counts", "positive", "semicontinuous"):
             covariate = np.log(covariate)
-        sensitivity = stack.totals(copies * mu * mu / variance) / np.maximum(varying, 1)
+        # The Poisson fits give only the trend, which is in the mean of all the rows, and so counts those at a limit.
+        sensitivity = stack.totals(copies * mu * mu / variance) / (nobs if alpha is None else np.maximum(varying, 1))
         # A response of zeros has no estimate for an alpha to bear on, and is left at the Poisson.
         sensitivity[varying == 0] = np.inf
         leverage = (varying - df) / np.maximum(varying, 1)
         if alpha is not None:
-            # Pearson's statistic can't pass a bound that few rows set low, so it would hide the largest dispersions.
+            # Each estimate hides some large dispersions: Pearson's has a bound that few rows set low, and the
+            # deviance of small counts hardly grows with alpha. So the larger is taken.
             factors, units = chi_square_equivalents(np.asarray(mu), np.repeat(alpha[numbers], stack.used.shape[1]))
             df = stack.totals(copies * units * (ends == 0).ravel()) * (1 - leverage)
             total = stack.totals(copies * factors * family.deviance(obs, eta))
-            scale = np.where(np.isnan(scale), np.nan, total / df)
+            scale = np.maximum(scale * (1 + alpha[numbers] * leverage), total / df)
         return numbers, Spread(scale, df, covariate, sensitivity, leverage, has_fractions(family, stack))
 
     @np.errstate(all="ignore")
