@@ -173,7 +173,6 @@ SUGGESTING_OPTIONS = {
     "Wald at a limit": (lambda **o: separated().test("arm", **o), "Wald's test fails"),
     "penalized score": (lambda method="score": separated(penalty="firth").test("arm", method), "no score test"),
     "calibration": (lambda **o: fit().test("x", bootstrap=9, **o), "calibrates the likelihood ratio"),
-    "penalized score": (lambda method="score": fit(penalty="firth").test("x", method), "has no score test"),
     "mixed resampling": (lambda kind="case": mixed().bootstrap(3, kind), "would break up"),
     "scaled bootstrap": (lambda kind="parametric": fit(scale=2).bootstrap(5, kind), "would ignore scale="),
     "unit of a mean": (lambda **o: fit(exposure="t").predict(per=100, **o), "is the unit of a rate"),
