@@ -15,7 +15,7 @@ def main() -> None:
         data = pd.DataFrame({"g": np.arange(ROWS) // each, "x": rng.normal(size=ROWS)})
         eta = SLOPE * data.x + rng.normal(0, 0.5, ROWS // each)[data.g]
         data["y"], data["b"] = rng.poisson(rng.gamma(THETA, np.exp(1 + eta) / THETA)), rng.logistic(size=ROWS) < eta
-        poisson, negbin = (cf.fit("y ~ x", data, family, absorb="g") for family in ("poisson", "negbin"))
-        logit = cf.fit("b ~ x", data, "binomial", absorb="g")
+        poisson, negbin = (cf.fit("y ~ x", data, family, absorb="g", correct=False) for family in ("poisson", "negbin"))
+        logit = cf.fit("b ~ x", data, "binomial", absorb="g", correct=False)
         values = poisson.coef["x"], negbin.coef["x"], negbin.theta, logit.coef["x"]
         print(each, *(f"{value:.2f}" for value in values), sep=" | ")

@@ -153,8 +153,7 @@ class InferenceMethods(FitNumbers):
         width      0.19      0.10       0.29
         alpha      1.11      0.77       1.56
         """
-        default = "wald" if self._estimate.is_robust else "profile"
-        return profile.confint(self._estimate, names, level, default if method is None else method)
+        return profile.confint(self._estimate, names, level, method)
 
     def profile(
         self, name: str, values: Sequence[float] | None = None, level: float = 0.999, points: int = 41

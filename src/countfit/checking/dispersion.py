@@ -166,7 +166,7 @@ def _likelihood_ratio(estimate: FittedModel, negbin: str) -> float:
             null = fit_model(
                 estimate.formula, data, replace(options, family="poisson") if null.family.quasi else options
             )
-        wider = fit_model(estimate.formula, data, options.changed({"family": negbin}))
+        wider = fit_model(estimate.formula, data, options.changed({"family": negbin, "correct": False}))
         null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
         is_biased = wider.has_note("incidental")
         if not is_biased and wider.loglik is not None and null.loglik is not None:

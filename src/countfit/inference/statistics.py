@@ -10,7 +10,7 @@ from countfit.errors import OptionError, listing, require_choice
 from countfit.inference.design_effect import Rescaling, rescaling
 from countfit.inference.hypothesis import Hypothesis
 from countfit.inference.joint import denominator_df, hotelling
-from countfit.model.covariance.sandwich import Sandwich
+from countfit.model.covariance import Covariance
 from countfit.model.fitted import FittedModel
 from countfit.model.sandwich_score import sandwich_of, score_covariance
 from countfit.model.shortcuts import LikelihoodSurface
@@ -71,7 +71,7 @@ class Statistics:
         return *self.chi2(null), float(np.nan_to_num(np.sign(gap)))
 
     @cached_property
-    def _sandwich(self) -> Sandwich | None:
+    def _sandwich(self) -> Covariance | None:
         """The sandwich of a generalized score test. With random or absorbed effects, the plain one is rescaled."""
         return None if self.estimate.has_latent_effects else sandwich_of(self.estimate)
 

@@ -1,33 +1,28 @@
 """The generalized score test of Boos (1992), whose variance is a sandwich at the restricted fit."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from countfit.model.corrections.robust import robust
-from countfit.model.covariance import covariance_for
-from countfit.model.covariance.sandwich import LEVERAGE_POWERS, Sandwich
+from countfit.model.covariance import Covariance, covariance_for
 from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.constrained import freed
 
 
-def sandwich_of(estimate: FittedModel) -> Sandwich | None:
+def sandwich_of(estimate: FittedModel) -> Covariance | None:
     """The sandwich that the fit's errors rest on, as it was before any correction for few clusters."""
     if not estimate.is_robust:
         return None
     estimator = covariance_for(estimate.options, estimate.design.spec)
     if chosen := robust(estimate, estimator):
         estimator = chosen[0]
-    return cast(Sandwich, estimator) if estimator.is_robust else None
+    return estimator if estimator.is_robust else None
 
 
-def score_covariance(sandwich: Sandwich, null: FittedModel) -> Array:
+def score_covariance(sandwich: Covariance, null: FittedModel) -> Array:
     """The covariance of the total score at a restricted fit, in all the directions of `problem.subspace`."""
     subspace = null.problem.subspace
     unrestricted = replace(null, likelihood=freed(null.optimum, subspace), free=np.zeros(len(subspace)))
-    if not sandwich.keys and (power := LEVERAGE_POWERS.get(sandwich.kind)):
-        # Only the coefficients that were fitted shrink the residuals.
-        return unrestricted.scores.row_products(null.leverage, power)
-    return sandwich.meat(unrestricted)
+    return sandwich.restricted_meat(unrestricted, null)

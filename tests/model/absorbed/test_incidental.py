@@ -188,3 +188,9 @@ def test_long_levels_keep_maximum_likelihood(response, family):
 def test_checks_are_still_refused():
     with pytest.raises(cf.OptionError, match="biased"):
         cf.fit("y ~ x", short_panel(40), "negbin", absorb="g").gof()
+
+
+def test_likelihoods_that_dont_compare_arent_tested():
+    fit = cf.fit("y ~ x + w", short_panel(40), "negbin", absorb="g")
+    assert np.isnan(cf.compare(fit.update("y ~ x"), fit).p_value).all()
+    assert np.isnan(fit.update(family="poisson").overdispersion().p_value.get("lr", np.nan))

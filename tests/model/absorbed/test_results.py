@@ -10,7 +10,7 @@ import pytest
 import countfit as cf
 from countfit.cli import main
 from countfit.latent.absorbed.drawing import draw_given_totals
-from tests.model.absorbed.panels import both, codes, panel
+from tests.model.absorbed.panels import both, panel
 
 SLOPES = ["x", "w", "f[T.b]", "f[T.c]"]
 DATA = panel().assign(y=lambda d: d.y * (d.g != 3))
@@ -152,7 +152,7 @@ def test_the_command_line(tmp_path, capsys):
 
 
 def test_analyze_never_recommends_a_biased_fit():
-    analysis = cf.analyze("y ~ w", DATA, absorb="g", exposure="e", correct=False)
-    assert "incidental" in codes(analysis.fits["negbin"])
+    analysis = cf.analyze("y ~ w", DATA, absorb="g", exposure="e")
+    assert "incidental" in [note.code for note in analysis.fits["negbin"].corrections]
     assert analysis.fits["negbin"].aic < analysis.fits["poisson"].aic
     assert analysis.best.family != "negbin"

@@ -1,5 +1,7 @@
 """The `robust` correction: sandwich errors where the model's own rest on a variance that nobody stated."""
 
+import numpy as np
+
 from countfit.design.rows import Block
 from countfit.families.totals import is_poisson
 from countfit.model.covariance import Covariance
@@ -38,7 +40,8 @@ def robust(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, No
 def _poisson_failure(estimate: FittedModel) -> str | None:
     if estimate.rows.fold(_is_fractional, max):
         return "The response isn't a count, and has no Poisson variance"
-    if poisson_overdispersion(estimate) is None:
+    # An infinite X2 comes from a mean that is absurd, which no errors can mend.
+    if poisson_overdispersion(estimate) is None or not np.isfinite(dispersion_ratio(estimate)):
         return None
     return f"The counts vary more than a Poisson's (X2/df is {size_phrase(dispersion_ratio(estimate))})"
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from countfit.design.design import Design
+from countfit.errors import OptionError
 from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array
@@ -30,6 +31,10 @@ class Covariance(ABC):
     def df(self, fit: FitState) -> float | None:
         """The degrees of freedom of the t distribution in tests and intervals; None for the normal."""
         return fit.df_scale if fit.scale_is_estimated else None
+
+    def restricted_meat(self, fit: FitState, null: FitState) -> Array:
+        """For a sandwich, the covariance of the score under a hypothesis. `fit` is `null` without its constraints."""
+        raise OptionError('These errors have no score test of their own. Use method="lr" or "wald".')
 
     def counting(self, absorbed: int) -> "Covariance":
         """This estimator, with so many absorbed effects counted as coefficients in any factor that it has for those."""

@@ -53,6 +53,12 @@ class Sandwich(Covariance):
     def notes(self, fit: FitState) -> list[Note]:
         return _exact_fit_notes(fit, "row")
 
+    def restricted_meat(self, fit: FitState, null: FitState) -> Array:
+        if not self.keys and (power := LEVERAGE_POWERS.get(self.kind)):
+            # Only the coefficients that were fitted shrink the residuals.
+            return fit.scores.row_products(null.leverage, power)
+        return self.meat(fit)
+
     def counting(self, absorbed: int) -> Covariance:
         return replace(self, absorbed=absorbed)
 
