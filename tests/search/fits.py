@@ -18,7 +18,7 @@ def verdict_on(case):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            fit = cf.fit(case.formula, case.data, **case.options)
+            fit = cf.fit(case.formula, case.data, correct=False, **case.options)
             repr(fit)
             assert fit.null_deviance is None or not fit.null_deviance < 0
             return check(case, fit), None

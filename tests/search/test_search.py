@@ -22,6 +22,23 @@ def test_random_fits_are_maxima():
     assert {"interior", "separation", "boundary"} <= {kind for kind, _ in verdicts.values()}
 
 
+@pytest.mark.filterwarnings("ignore::countfit.CountfitWarning")
+def test_corrections_keep_the_likelihood_and_give_intervals_that_hold_the_estimate():
+    corrected = set()
+    for case in map(problem, range(20, 56)):
+        try:
+            fit, plain = (cf.fit(case.formula, case.data, correct=each, **case.options) for each in (True, False))
+        except cf.CountfitError:
+            continue
+        codes = {note.code for note in fit.corrections}
+        corrected |= codes
+        table = fit.table()
+        assert not ((table.conf_low > table.estimate) | (table.conf_high < table.estimate)).any()
+        if "zero_part" not in codes:
+            assert fit.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    assert "limit" in corrected
+
+
 @pytest.mark.parametrize("stored", HARD, ids=range(len(HARD)))
 def test_hard_problems_reach_their_maxima(stored):
     kind, fault = fits.verdict_on(Problem(**stored | {"data": pd.DataFrame(stored["data"])}))

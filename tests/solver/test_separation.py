@@ -34,7 +34,7 @@ def test_levels_without_events(family, n, levels, empty):
 def test_an_empty_reference_level_still_predicts_the_others():
     data = sites(90)
     data.loc[data.g == 0, "y"] = 0
-    fit, rest = cf.fit("y ~ g + x", data), cf.fit("y ~ g + x", data[data.g != 0])
+    fit, rest = (cf.fit("y ~ g + x", rows, correct=False) for rows in (data, data[data.g != 0]))
     assert fit.coef.iloc[:4].to_list() == [-np.inf, np.inf, np.inf, np.inf]
     new = pd.DataFrame({"g": [1, 3, 0], "x": [0.5, 40.0, -2.0]})
     pd.testing.assert_frame_equal(fit.predict(new).iloc[:2], rest.predict(new.iloc[:2]), rtol=1e-5)

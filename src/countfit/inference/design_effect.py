@@ -113,6 +113,8 @@ def rescaling(estimate: FittedModel, contrast_matrix: Array, within: Array | Non
     # An infinite estimate has no variance to compare.
     if (lacking := len(contrast_matrix) - (0 if within is None else len(within)) - len(effects)) > 0:
         effects = np.append(effects, np.full(lacking, typical_design_effect(estimate)))
+    if not len(effects):
+        return Rescaling(df_resid)
     mean = float(effects.mean())
     if not mean > NO_VARIANCE * typical_design_effect(estimate):
         return Rescaling(df_resid, np.nan)

@@ -139,7 +139,6 @@ def test_what_has_no_meaning_is_refused(single):
         lambda: single.gof(by="lbase", refit=True),
         lambda: cf.vuong(single, single.update(family="negbin")),
         clustered.bootstrap,
-        lambda: clustered.confint(method="profile"),
     ):
         with pytest.raises(cf.OptionError):
             asked()

@@ -39,6 +39,8 @@ def _found(estimate: FittedModel) -> LimitCorrection | None:
     is_separated = len(estimate.likelihood.limit.directions) and not np.isfinite(values).all()
     cells = estimate.rows.count * design.size + design.size**3
     is_profiled = 0 < len(positions) <= min(MOST_PROFILES, np.sqrt(MOST_PROFILED_CELLS / cells))
+    # Each refit of a mixture under a bounded link tries several starts along its bounds, and takes about a second.
+    is_profiled = is_profiled and not (estimate.family.multimodal and estimate.likelihood.bounds)
     is_penalized = not estimate.has_latent_effects and (len(steep) or is_separated)
     if not (is_profiled or is_penalized):
         return None

@@ -37,18 +37,18 @@ def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
         return None
     samples = []
     # Part of large data may be enough, which spares a pass over them all.
-    if estimate.family.extra and all(_is_small(_row_sample(estimate, rows)) for rows in estimate.problem.subsamples):
+    if estimate.family.extra and all(is_small(_row_sample(estimate, rows)) for rows in estimate.problem.subsamples):
         samples.append(_row_sample(estimate, estimate.rows))
     # At worst, every coefficient is told only between the levels.
-    if any(_is_small(VarianceSample(count, len(estimate.free), "")) for count in latent.groupings.values()):
+    if any(is_small(VarianceSample(count, len(estimate.free), "")) for count in latent.groupings.values()):
         samples += latent.variance_samples(estimate)
-    if not (small := list(filter(_is_small, samples))):
+    if not (small := list(filter(is_small, samples))):
         return None
     of_rows = _row_sample(estimate, estimate.rows)
     return _corrected(estimate, estimator, small, of_rows.df) if of_rows.coefficients else None
 
 
-def _is_small(sample: VarianceSample) -> bool:
+def is_small(sample: VarianceSample) -> bool:
     """Whether allowing for the bias and the error of this variance could widen an interval much."""
     if sample.df >= ENOUGH_DF and sample.size >= ENOUGH_PER_COEFFICIENT * sample.coefficients:
         return False

@@ -11,7 +11,7 @@ from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.latent.base import VarianceSample
 from countfit.model.corrections.limit import VAGUE_ERROR
-from countfit.model.corrections.small_sample import _is_small
+from countfit.model.corrections.small_sample import is_small
 from countfit.model.fitted import FittedModel
 from countfit.model.many.batch import has_fractions
 from countfit.model.overdispersion import NOTICEABLE
@@ -60,7 +60,7 @@ def may_need_correction(estimate: FittedModel, facts: RowFacts) -> bool:
     rows = facts.positives if family.has_zero_part else estimate.nobs
     design = estimate.design
     sizes = [layout.size for layout, role in zip(design.layouts, design.roles, strict=True) if role == "dispersion"]
-    return bool(sizes) and _is_small(VarianceSample(rows, design.layouts[0].size, "rows", max(1, *sizes)))
+    return bool(sizes) and is_small(VarianceSample(rows, design.layouts[0].size, "rows", max(1, *sizes)))
 
 
 def _may_be_overdispersed(estimate: FittedModel) -> bool:
