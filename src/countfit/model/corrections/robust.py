@@ -38,7 +38,7 @@ def robust(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, No
 
 
 def _poisson_failure(estimate: FittedModel) -> str | None:
-    if estimate.rows.fold(_is_fractional, max):
+    if estimate.has_note("noninteger") and estimate.rows.fold(_is_fractional, max):
         return "The response isn't a count, and has no Poisson variance"
     # An infinite X2 comes from a mean that is absurd, which no errors can mend.
     if poisson_overdispersion(estimate) is None or not np.isfinite(dispersion_ratio(estimate)):
