@@ -65,7 +65,7 @@ def traffic(formula: str, frame) -> None:
     cluster.pack = lambda *arguments: sent.append(pack(*arguments)) or sent[-1]
     cluster.Cluster._results = measured_results
     try:
-        size = len(cf.fit(formula, frame).coef)
+        size = len(cf.fit(formula, frame, "poisson").coef)
     finally:
         cluster.pack, cluster.Cluster._results = pack, results
     print(
@@ -86,13 +86,13 @@ def main() -> None:
         parts = [data.iloc[j * ROWS // PARTITIONS : (j + 1) * ROWS // PARTITIONS] for j in range(PARTITIONS)]
         frame = dd.from_delayed(client.scatter(parts), meta=data.iloc[:0], verify_meta=False).persist()
         wait(frame)
-        fit, expected = cf.fit(formula, frame), cf.fit(formula, data)
+        fit, expected = cf.fit(formula, frame, "poisson"), cf.fit(formula, data, "poisson")
         coef, se = (np.abs(getattr(fit, name) / getattr(expected, name) - 1).max() for name in ("coef", "se"))
         print(f"largest relative difference from the fit in memory: estimates {coef:.1e}, standard errors {se:.1e}")
         traffic(formula, frame)
-        ours = timing.best_time(lambda: cf.fit(formula, frame).se, runs=3)
+        ours = timing.best_time(lambda: cf.fit(formula, frame, "poisson").se, runs=3)
         cpu = cpu_time(client)
-        cf.fit(formula, frame)
+        cf.fit(formula, frame, "poisson")
         print(f"countfit: {cpu_time(client) - cpu:.2f} s of CPU")
         theirs = peer_times(client, frame, fit)
     fastest = min(theirs, key=theirs.__getitem__, default="")

@@ -70,7 +70,7 @@ class DataSummary:
         if self.fractional:
             message = (
                 f"{response!r} doesn't give a whole count in {counted(self.fractional, 'row')}. The estimates "
-                f"hold, but errors and AIC assume counts; consider quasi{family.name}."
+                f"hold, but AIC and the family's own errors assume counts; consider quasi{family.name}."
             )
             notes.append(Note("noninteger", message))
         return notes
