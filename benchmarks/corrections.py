@@ -1,4 +1,4 @@
-"""How often the 95% interval holds the truth, with and without the corrections. The target is at least 93%."""
+"""How often the 95% interval holds the truth, with and without the corrections."""
 
 import os
 import warnings
