@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.batched import FinalPoints, Stack, StepScalings, maximize_all
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.newton_run import RELATIVE_STRICTNESS
+from countfit.solver.newton_run import RELATIVE_STRICTNESS, Optimum
 from countfit.solver.problem import VAGUE_DISPERSION, vanishing_dispersion
 from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
@@ -38,6 +39,13 @@ BATCHED_OPTIONS = (
 )
 
 
+class Settled(NamedTuple):
+    """A fit that a batch has settled, and its maximum. It has no rows, only the sums for a table."""
+
+    estimate: FittedModel
+    optimum: Optimum
+
+
 def can_batch(options: Options, family: Family) -> bool:
     """Whether a fit is usually one run of Newton's method on the plain likelihood, from the usual start."""
     if any(name not in BATCHED_OPTIONS for name in options.given):
@@ -47,8 +55,8 @@ def can_batch(options: Options, family: Family) -> bool:
 
 
 @np.errstate(all="ignore")
-def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, FittedModel]:
-    """The fits that the batch settles, by position in the stack. They have no rows, only the sums for a table."""
+def settle(formula: str, options: Options, design: Design, family: Family, stack: Stack) -> dict[int, Settled]:
+    """The fits that the batch settles, by position in the stack."""
     whole = Likelihood(family, Subspace.whole(design), RecessionCone.none(design.size))
     start, scalings = starting_points(design, family, stack)
     k = vanishing_dispersion(design, family)
@@ -113,7 +121,7 @@ def starting_points(design: Design, family: Family, stack: Stack) -> tuple[Array
 
 def _estimates(
     formula: str, options: Options, likelihood: Likelihood, stack: Stack, models: Array, at: FinalPoints, *notes: Note
-) -> Iterator[tuple[int, FittedModel]]:
+) -> Iterator[tuple[int, Settled]]:
     """The fits of the settled models, each with its number in `models`, which has those of `stack` and `at`."""
     if not len(settled := np.flatnonzero(at.settled)):
         return
@@ -123,6 +131,7 @@ def _estimates(
     obs = stack.outcome
     eta = stack.predictors(at.free[settled])
     information = at.information[settled]
+    observed = information[:, unrestricted][:, :, unrestricted]
     if options.information == "expected":
         information = stack.sums(family.expected(obs, eta))[2]
     inverses = np.linalg.inv(information[:, unrestricted][:, :, unrestricted])
@@ -142,7 +151,10 @@ def _estimates(
             formula, options, estimator, likelihood, free, aliased, aliases, round(nobs[j]), 0, notes, None, known=known
         )
         shared = shared or {name: getattr(estimate, name) for name in ("names", "constants", "shown")}
-        yield int(models[settled[j]]), estimate
+        yield (
+            int(models[settled[j]]),
+            Settled(estimate, Optimum(likelihood, free, at.value[settled[j]], observed[j], ())),
+        )
 
 
 def pearson_chi2(family: Family, stack: Stack, eta: Eta) -> Array:

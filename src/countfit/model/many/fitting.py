@@ -1,6 +1,7 @@
 """Fit every model: in batches where that settles it, and otherwise alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,7 +10,8 @@ import numpy as np
 
 from countfit.errors import CountfitError, FormulaError, OptionError
 from countfit.model.fitted import FittedModel
-from countfit.model.many.batch import can_batch, settle
+from countfit.model.many.batch import Settled, can_batch, settle
+from countfit.model.many.correcting import StackCorrections
 from countfit.model.many.models import Batch, Models
 from countfit.model.many.moderated import Moderation, moderate
 from countfit.model.many.references import shared_references
@@ -18,7 +20,9 @@ from countfit.model.many.results import Result
 from countfit.model.many.screening import may_need_correction, row_facts
 from countfit.notes import Note
 from countfit.numerics.threads import ordered_map
+from countfit.numerics.types import Array
 from countfit.progress import tracked
+from countfit.solver.batched import Stack
 from countfit.warning import warn
 
 
@@ -70,34 +74,40 @@ def fit_all(models: Models) -> FittedModels:
 
 
 def _fit_batches(models: Models) -> dict[int, Result]:
-    """The results, by model, of those that a batch settles and that need no correction."""
+    """The results, by model, of those that need no fit of their own."""
     family = models.options.checked_family()
     batches = list(models.batches(family)) if can_batch(models.options, family) else []
     results: dict[int, Result] = {}
-    for found in tracked(ordered_map(partial(_fit_batch, models), batches), len(batches), "Fitting together"):
-        results |= found
+    fitted = tracked(ordered_map(partial(_fit_batch, models), batches), len(batches), "Fitting together")
+    for batch, (numbers, stack, settled) in zip(batches, fitted, strict=True):
+        if settled:
+            results |= {int(numbers[position]): result for position, result in _results(batch, stack, settled)}
     return results
 
 
-def _fit_batch(models: Models, batch: Batch) -> dict[int, Result]:
-    """The results, by model, of those in one batch that it settles and that need no correction."""
+def _fit_batch(models: Models, batch: Batch) -> tuple[Array, Stack, dict[int, Settled]]:
+    """The numbers of a batch's models, their stack, and the fits that it settles, by position in the stack."""
     numbers, stack = batch.stack()
-    family = batch.family
-    if not len(numbers):
-        return {}
-    try:
-        estimates = settle(models.formula, models.options, batch.rows.design, family, stack)
-    except (CountfitError, np.linalg.LinAlgError):
-        return {}
-    facts = row_facts(family, stack)
-    results = {}
-    for position, estimate in estimates.items():
-        if may_need_correction(estimate, facts[position]):
-            continue
+    if len(numbers):
+        with suppress(CountfitError, np.linalg.LinAlgError):
+            return numbers, stack, settle(models.formula, models.options, batch.rows.design, batch.family, stack)
+    return numbers, stack, {}
+
+
+def _results(batch: Batch, stack: Stack, settled: dict[int, Settled]) -> Iterator[tuple[int, Result]]:
+    """The corrected results of the settled models, each with its position, but for those that must be fitted alone."""
+    facts = row_facts(batch.family, stack)
+    corrections = StackCorrections(batch, stack, settled)
+    for position, (estimate, _) in settled.items():
         if facts[position].is_fractional:
             # Whether a fractional proportion is noted or refused depends on how it was given.
-            if family.support != "counts":
+            if batch.family.support != "counts":
                 continue
             estimate = replace(estimate, notes=(Note("noninteger", ""), *estimate.notes))
-        results[int(numbers[position])] = Result.of(estimate, is_stacked=True)
-    return results
+        if not may_need_correction(estimate, facts[position]):
+            yield position, Result.of(estimate, is_stacked=True)
+            continue
+        # A model whose correction fails is fitted alone, which reports the error.
+        with suppress(CountfitError, np.linalg.LinAlgError):
+            if better := corrections.of(position, estimate):
+                yield position, Result.of(better, is_stacked=not better.corrections)

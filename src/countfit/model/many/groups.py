@@ -89,7 +89,9 @@ class Groups(Models):
         while len(waiting):
             chosen = waiting[: models.stack_size(sizes[waiting[0]], rows.design.size)]
             waiting = waiting[len(chosen) :]
-            yield Batch(rows, family, partial(_stack, rows, first + chosen, bounds[chosen], sizes[chosen]))
+            yield Batch(
+                rows, family, partial(_stack, rows, first + chosen, bounds[chosen], sizes[chosen]), bounds[chosen]
+            )
 
 
 def _stack(rows: MemoryRows, numbers: Array, starts: Array, sizes: Array) -> tuple[Array, Stack]:

@@ -36,11 +36,15 @@ STAND_IN = argument_column("responses")
 
 
 class Batch(NamedTuple):
-    """Some models that share a design. `stack()` gives their numbers and their stack, and runs on another thread."""
+    """Some models that share a design. `stack()` gives their numbers and their stack, and runs on another thread.
+
+    `first_rows` is where in `rows` each model of the stack begins; None if those rows lack the models' own offsets.
+    """
 
     rows: MemoryRows
     family: Family
     stack: Callable[[], tuple[Array, Stack]]
+    first_rows: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

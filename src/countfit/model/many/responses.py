@@ -104,8 +104,10 @@ class Responses(Models):
         block = rows.whole_block()
         step = models.stack_size(rows.count, rows.design.size)
         unexposed = "zero_exposure" in summary.left_out
+        first_rows = None if "offset" in self.inputs else np.zeros(step, dtype=np.intp)
         for start in range(0, len(self.keys), step):
-            yield Batch(rows, family, partial(self._stack, rows, block, family, unexposed, slice(start, start + step)))
+            stack = partial(self._stack, rows, block, family, unexposed, slice(start, start + step))
+            yield Batch(rows, family, stack, first_rows)
 
     def _stack(
         self, rows: MemoryRows, block: Block, family: Family, unexposed: bool, span: slice

@@ -1,6 +1,6 @@
 """The cheap tests by which a model of a batch is known to need no correction.
 
-The corrections need a model's rows, so one that fails a test is fitted alone, where they decide for themselves.
+The corrections need a model's rows, so one that fails a test is given those, and they decide for themselves.
 """
 
 from typing import NamedTuple
