@@ -38,7 +38,7 @@ def _race(label: str, data: pd.DataFrame, against_fixest: bool = True) -> None:
     formula = tables.additive(data.drop(columns=absorb))
 
     def fit() -> pd.DataFrame:
-        return cf.fit(formula, data, absorb=absorb).table()
+        return cf.fit(formula, data, "poisson", absorb=absorb).table()
 
     ours = best_time(fit, runs=3)
     if against_fixest:

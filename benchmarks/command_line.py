@@ -34,7 +34,7 @@ def process_time(*command: str | Path) -> float | None:
 def commands(path: Path, formula: str) -> list[list[str | Path]]:
     model = path.with_suffix(".json")
     return [
-        ["fit", path, formula, "--save", model],
+        ["fit", path, formula, "--family", "poisson", "--save", model],
         ["predict", model, path, "-o", path.with_name("predicted.csv")],
         ["test", path, formula, "x0 = x1", "--test", "lr"],
         ["anova", path, formula],

@@ -1,8 +1,10 @@
 """Time and memory of a fit with its table, on shapes from plain to awkward, beside R's glm."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import countfit as cf
 from benchmarks.tables import additive, counts, predictors
@@ -20,6 +22,10 @@ SHAPES = {
 }
 
 
+def fitted(formula: str, data: pd.DataFrame, **options: str) -> pd.DataFrame:
+    return cf.fit(formula, data, "poisson", **options).table()
+
+
 def main() -> None:
     for rows in (300, 30_000, 300_000):
         data, eta = predictors(rows, 5, (6, 25))
@@ -27,7 +33,7 @@ def main() -> None:
         data = data.assign(y=counts(np.exp(1 + eta)), w=rng.uniform(0.5, 2, rows), year=rng.integers(1990, 2025, rows))
         data = data.assign(t0=data.g0.astype(str), t1=data.g1.astype(str))
         for label, (terms, options, in_r) in SHAPES.items():
-            ours = best_time(lambda f=f"y ~ {terms}", d=data, o=options: cf.fit(f, d, **o).table(), runs=20, budget=1)
+            ours = best_time(partial(fitted, f"y ~ {terms}", data, **options), runs=20, budget=1)
             theirs = r_time(
                 f"summary(glm(y ~ {terms}, poisson, data{in_r}))", data, "library(splines)", 2 + 9_000 // rows
             )
@@ -43,16 +49,16 @@ def row_order() -> None:
     rare.loc[:3, ["g1", "y"]] = [["rare", count] for count in (30, 12, 25, 41)]
     orders = {"shuffled": data, "by response": data.sort_values("y"), "by level": data.sort_values(["g1", "g0"])}
     for label, table in (orders | {"with a level of 4 rows": rare}).items():
-        report(f"a million rows, {label}", best_time(lambda table=table: cf.fit(additive(table), table).table()))
+        report(f"a million rows, {label}", best_time(partial(fitted, additive(table), table)))
 
 
 def memory() -> None:
     for rows, numeric, levels in ((1_000_000, 20, ()), (100_000, 200, ()), (1_000_000, 3, (10, 40, 300))):
         data, eta = predictors(rows, numeric, levels)
         data["y"] = counts(np.exp(eta))
-        cf.fit(additive(data), data)
+        fitted(additive(data), data)
         tracemalloc.start()
-        cf.fit(additive(data), data).table()
+        fitted(additive(data), data)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         size = data.memory_usage().sum()

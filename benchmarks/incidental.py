@@ -1,4 +1,4 @@
-"""The bias of absorbed fits with few rows per level, by simulation."""
+"""The bias of uncorrected absorbed fits with few rows per level, by simulation."""
 
 import numpy as np
 import pandas as pd
