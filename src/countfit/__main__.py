@@ -1,4 +1,4 @@
-"""`python -m countfit`"""
+"""The entry point of `python -m countfit`."""
 
 from countfit.cli import main
 

@@ -1,4 +1,4 @@
-"""From a table to the rows of a model: for training, and for prediction under a frozen design."""
+"""The making of a model's rows from a table: for training, and for prediction under a frozen design."""
 
 from dataclasses import replace
 from typing import Any

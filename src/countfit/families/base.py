@@ -405,14 +405,14 @@ class Family:
         """Return K combinations of the predictors, each of which can reach a limit without the others."""
         return [Margin({k: 1.0}, {k: 1.0}) for k in range(len(self.parts))]
 
-    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
-        """Return the predictors after they have moved without end at the rates `drift`."""
+    def at_limit(self, eta: Eta, divergence: Eta) -> list[PerRow]:
+        """Return the predictors after they have moved without end at their rates of `divergence`."""
         moved = []
-        for part, value, rate in zip(self.parts, eta, drift, strict=True):
+        for part, value, rate in zip(self.parts, eta, divergence, strict=True):
             for side, far in zip((-1, 1), part.link.far, strict=True):
-                gone = np.asarray(side * rate > 0)
-                if far is not None and gone.any():
-                    value = np.where(gone, far, value)[()]
+                is_diverging = np.asarray(side * rate > 0)
+                if far is not None and is_diverging.any():
+                    value = np.where(is_diverging, far, value)[()]
             moved.append(value)
         return moved
 

@@ -25,6 +25,8 @@ AGREEMENT = 1e-5
 STEP = 1e-4
 # Values with less probability than this add nothing to a sum, and a formula may overflow at them.
 NO_MASS = 1e-15
+# Single values are checked at these quantiles of a discrete response.
+CHECKED_QUANTILES = (0.001, 0.3, 0.7, 0.97)
 MOST_COUNTS = 2**16
 DRAWS = 2_000
 # Honest draws stray by this many standard errors less than once in a million.
@@ -130,7 +132,7 @@ class Case:
             inside = np.isfinite(self.family.loglik(*self.rows(self._cuts)))
             return self._cuts[inside]
         values, mass = self.table
-        return np.unique(values[np.searchsorted(mass.cumsum(), [0.001, 0.3, 0.7, 0.97])])
+        return np.unique(values[np.searchsorted(mass.cumsum(), CHECKED_QUANTILES)])
 
     @property
     def below(self) -> Array:

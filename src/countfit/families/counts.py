@@ -203,7 +203,7 @@ class CountFamily(Family):
         wanted = np.broadcast_to(probability, obs.y.shape)
         low = np.full(obs.y.shape, self.smallest_count - 1.0)
         high = np.full(obs.y.shape, np.inf)
-        # Steps double until they pass it. Only the rows that are still open are evaluated.
+        # Steps double until they pass it. Only the rows whose quantile is still unknown are evaluated.
         while len(rows := np.flatnonzero(high - low > 1)):
             y = np.where(np.isinf(high), np.maximum(2 * low + 1, low + 2), np.ceil((low + high) / 2))[rows]
             some, own = at_rows(obs, eta, rows)

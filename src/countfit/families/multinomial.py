@@ -101,9 +101,9 @@ class Multinomial(Family):
             margins.append(Margin(contrast, {j: -own[k] + (j == k) * (1 - own[k]) for j in levels}))
         return margins
 
-    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
+    def at_limit(self, eta: Eta, divergence: Eta) -> list[PerRow]:
         """Return the logits once the fastest levels have left all the others without probability."""
-        stacked = np.array(np.broadcast_arrays(0.0, *eta, 0.0, *drift))
+        stacked = np.array(np.broadcast_arrays(0.0, *eta, 0.0, *divergence))
         logits, rates = np.split(stacked, 2)
         leading = rates.max(axis=0) - rates <= EQUAL_RATES * np.abs(rates).max(axis=0)
         logits = np.where(leading, logits, np.where(leading, logits, -np.inf).max(axis=0) - FAR)

@@ -24,7 +24,7 @@ def _recipe(path: str, wrapper: type[Wrapper] | None = None) -> Recipe:
     return getattr(import_module(f"countfit.families.{module}"), name), wrapper
 
 
-# The families among which `analyze` chooses.
+# The families with a name of their own. `analyze` tries the count families among them wherever they are plausible.
 FAMILIES: dict[str, Recipe] = {
     "poisson": _recipe("poisson.Poisson"),
     "quasipoisson": _recipe("poisson.QuasiPoisson"),

@@ -24,7 +24,7 @@ LOG_SERIES = -8.0
 ORDINARY_LOG_DISPERSION = 5.0
 ORDINARY_POSITIVE = 1e-3
 # Two predictors diverge together if their rates differ by less than this share.
-EQUAL_DRIFT = 1e-6
+EQUAL_RATES = 1e-6
 # A slope that is carried a long way keeps only the decimals that are clear of rounding.
 POWER_DIGITS = 8
 
@@ -197,13 +197,14 @@ class Truncated(Wrapper):
         tied = 1.0 * (eta[1] < LOG_SERIES)
         return [Margin({0: 1.0, 1: -tied}, {0: 1.0}), Margin({1: 1.0}, {0: tied, 1: 1.0})]
 
-    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
-        moved = super().at_limit(eta, drift)
+    def at_limit(self, eta: Eta, divergence: Eta) -> list[PerRow]:
+        moved = super().at_limit(eta, divergence)
         if not self.base.has_log_series_limit or self.link.name != "log":
             return moved
-        if np.any(vanishing := (drift[1] < 0) & (drift[0] < 0)):
+        if np.any(vanishing := (divergence[1] < 0) & (divergence[0] < 0)):
             # Both vanish, so their ratio is what must be kept, or sent to its own limit.
-            gap = np.where(np.isclose(drift[0], drift[1], rtol=EQUAL_DRIFT, atol=0), 0.0, drift[0] - drift[1])
+            is_tied = np.isclose(divergence[0], divergence[1], rtol=EQUAL_RATES, atol=0)
+            gap = np.where(is_tied, 0.0, divergence[0] - divergence[1])
             log_ratio = np.where(gap == 0, eta[0] - eta[1], np.sign(gap) * FAR / 4)
             moved[0] = np.where(vanishing, log_ratio - FAR, moved[0])[()]
         return moved

@@ -91,8 +91,8 @@ class TwoPart(Wrapper):
         counts = self.base.start(obs.take(positive) if positive.any() else obs)
         return [*counts, float(self.zero_link(min(max(self._zero_share(obs), 0.02), 0.98)))]
 
-    def at_limit(self, eta: Eta, drift: Eta) -> list[PerRow]:
-        return [*self.counts.at_limit(eta[:-1], drift[:-1]), super().at_limit(eta, drift)[-1]]
+    def at_limit(self, eta: Eta, divergence: Eta) -> list[PerRow]:
+        return [*self.counts.at_limit(eta[:-1], divergence[:-1]), super().at_limit(eta, divergence)[-1]]
 
     def _zero_share(self, obs: Outcome) -> float:
         """Return the starting value of pi."""

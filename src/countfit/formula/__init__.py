@@ -1,1 +1,1 @@
-"""From the text of a formula to terms, and from a term's expression to values."""
+"""The parsing of a formula into terms, and the evaluation of a term's expression."""

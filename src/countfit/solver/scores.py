@@ -157,6 +157,6 @@ def _cluster_totals(
 
 
 def _of_all_copies(block: Block, slopes: dict[int, PerRow]) -> list[Array]:
-    """For each predictor, the slope of all the copies of each row."""
+    """The slope of all the copies of each row, in each predictor."""
     freq = block.outcome.freq
     return [np.broadcast_to(product(slopes.get(k, 0.0), freq), len(block)) for k in range(len(block.matrices))]

@@ -32,7 +32,7 @@ class StoppingRule(ABC):
 
 @dataclass
 class SmallGain(StoppingRule):
-    """Accept a modest step whose decrement is below `enough`, in units of one row's log-likelihood."""
+    """A rule that accepts a modest step whose decrement is below `enough`, in units of one row's log-likelihood."""
 
     scaling: StepScaling
     enough: float
@@ -49,7 +49,7 @@ class SmallGain(StoppingRule):
 
 @dataclass
 class SmallStep(StoppingRule):
-    """Accept a step that moves no predictor by as much as `size`, unless the run has shown signs of a limit."""
+    """A rule that accepts a step that moves no predictor by as much as `size`, unless there are signs of a limit."""
 
     size: float
 
@@ -61,7 +61,7 @@ class SmallStep(StoppingRule):
 
 @dataclass
 class SmallCoefficientStep(StoppingRule):
-    """Accept a step that is below `size` in the leading coordinates, those of `scaling`, whatever the others do."""
+    """A rule that accepts a step below `size` in the leading coordinates, those of `scaling`, whatever the rest do."""
 
     scaling: StepScaling
     size: float
@@ -76,7 +76,7 @@ class SmallCoefficientStep(StoppingRule):
 
 @dataclass
 class OnePassLeft(StoppingRule):
-    """With the information held, accept the step after which one more pass should meet `tolerance`.
+    """A rule for a held information, which accepts the step after which one more pass should meet `tolerance`.
 
     Each step leaves about the share of itself by which the first one changed the rows' weights. The rule
     remembers that `rate`, so it serves one run.
@@ -96,7 +96,7 @@ class OnePassLeft(StoppingRule):
 
 
 class OrdinaryMaximum(StoppingRule):
-    """Accept convergence, unless the run has shown signs of a limit or a boundary."""
+    """A rule that accepts convergence, unless the run has shown signs of a limit or a boundary."""
 
     def decide(self, current: Iterate) -> Decision:
         if current.steps_leaving_domain or current.steps_not_shrinking >= 3 or current.factor is None:
@@ -105,7 +105,7 @@ class OrdinaryMaximum(StoppingRule):
 
 
 class ScoringDone(StoppingRule):
-    """End Fisher scoring at convergence, or where it leaves the domain or stops making progress."""
+    """A rule that ends Fisher scoring at convergence, or where it leaves the domain or stops making progress."""
 
     most_steps = 25
 
@@ -117,7 +117,7 @@ class ScoringDone(StoppingRule):
 
 @dataclass
 class AccurateRatio(StoppingRule):
-    """Accept once the likelihood-ratio statistic against the value `unrestricted` is accurate enough.
+    """A rule that accepts once the likelihood-ratio statistic against the value `unrestricted` is accurate enough.
 
     The error must be below `absolute`, or the share `relative` of the statistic. That happens sooner than the
     estimates converge.

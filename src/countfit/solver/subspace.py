@@ -183,12 +183,12 @@ class Subspace:
 
     @cached_property
     def _concerned(self) -> list[PerRow]:
-        """For each predictor, the mask of the `vectors` that move it."""
+        """The mask of the `vectors` that move each predictor."""
         return [self.vectors[:, span].any(axis=1) for span in self.design.spans]
 
     @cached_property
     def _leading(self) -> list[Array]:
-        """For each predictor, those vectors by slot."""
+        """The vectors that move each predictor, by slot."""
         placed = self.design.to_slots(self.vectors)
         return [vectors[concerned] for vectors, concerned in zip(placed, self._concerned, strict=True)]
 

@@ -1,4 +1,4 @@
-"""Lets a Dask worker reuse freed memory during a pass.
+"""A setting that lets a Dask worker reuse freed memory during a pass.
 
 Dask starts its workers with MALLOC_TRIM_THRESHOLD_, under which glibc maps every array of over 128 kB afresh.
 A pass makes thousands of those, and would spend most of its time on page faults.

@@ -71,7 +71,7 @@ def joined(pieces: Sequence[DataPiece]) -> DataPiece:
 
 
 def rows_within(positions: Array, start: int, count: int) -> Array:
-    """Those of the sorted `positions` among the `count` from `start`, counted from there."""
+    """The sorted `positions` that lie among the `count` rows from `start`, counted from there."""
     return positions[slice(*np.searchsorted(positions, [start, start + count]))] - start
 
 

@@ -155,7 +155,7 @@ class LargeData:
         raise NotImplementedError
 
     def stored(self, columns: Iterable[str]) -> list[str]:
-        """Those of `columns` that have to be read."""
+        """The `columns` that have to be read."""
         return [name for name in dict.fromkeys(columns) if name in self and name not in self.heading.constants]
 
     def table(self, piece: DataPiece) -> PieceTable:
