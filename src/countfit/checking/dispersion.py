@@ -14,6 +14,7 @@ from countfit.families import Eta, Family, negbin_form
 from countfit.families.outcome import product
 from countfit.families.residuals import pearson_residuals
 from countfit.families.totals import as_totals, is_poisson, total
+from countfit.model.extra_spread import spread_of
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
@@ -208,7 +209,11 @@ def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> 
         if allows_for_dispersion(estimate):
             verdict = f"{found}, which this fit's standard errors allow for."
             if estimate.is_robust and lr_p <= ALPHA:
-                verdict += f' Its probabilities and prediction intervals don\'t: use family="{negbin_form(family)}".'
+                # A fit that names no family takes its probabilities and intervals from a negative binomial.
+                ignoring = (
+                    "likelihood and simulations" if spread_of(estimate) else "probabilities and prediction intervals"
+                )
+                verdict += f' Its {ignoring} don\'t: use family="{negbin_form(family)}".'
             return verdict
         if ratio < NOTICEABLE:
             return f"{found}, but too slightly to matter for the standard errors."

@@ -49,6 +49,7 @@ def fit(
         # The summary has 95% Wald intervals, so any others follow it.
         blocks = [output.fit_text(model)]
         if (level, interval, exp) != (0.95, "wald", False):
-            title = f"{'Ratios' if exp else 'Estimates'} with {100 * level:g}% {interval} intervals"
+            kind = "Wald" if interval == "wald" else interval
+            title = f"{'Ratios' if exp else 'Estimates'} with {100 * level:g}% {kind} intervals"
             blocks.append(f"{title}\n{output.table_text(table.reset_index(names=''))}")
         output.write_text("\n\n".join(blocks), job.destination)

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from countfit.effects.averages import Averages
+from countfit.effects.grid import Linear
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, listing, require_choice
+from countfit.inference.coefficients import coefficient_columns
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import rate_unit
 from countfit.model.wald import as_table, exponentiated, wald_columns
@@ -24,7 +26,8 @@ AT_LIMIT = (
     'take that mean as exactly known, however few its rows. Use test(method="lr"), or fit with penalty="firth".'
 )
 PENALIZED = (
-    "Where Wald's method fails, tests and intervals are from a fit with a weak prior; see the fit's corrections."
+    "Where Wald's method fails, tests and intervals are from a fit with a weak prior, and can be more cautious "
+    "than the likelihood ratio and the profile bound in table(); see the fit's corrections."
 )
 ONE_CLUSTER = "What a single cluster or row decides has no standard error; see the fit's corrections."
 # A name, and the label of each position along one axis of a result.
@@ -42,10 +45,33 @@ class Comparison:
     df: Df
     # Whether it compares average predictions, as it differs from row to row.
     is_averaged: bool = False
+    # The same as functions of the coefficients, where they are linear in those.
+    linear: Linear | None = None
 
     def columns(self, level: float) -> Array:
         """The `wald_columns` of the differences."""
         return wald_columns(self.values.ravel(), self.errors.ravel(), self.df, level)
+
+
+def with_coefficient_rows(estimate: FittedModel, linear: Linear, unit: float, columns: Array, level: float) -> Array:
+    """The `columns` of `unit` times these functions, made to agree with `table()` at an infinite estimate.
+
+    A function that is a multiple of one such coefficient takes its likelihood-ratio test and profile interval.
+    """
+    limit = estimate.limit_correction
+    if limit is None or not limit.is_profiled:
+        return columns
+    weights = linear.weights.reshape(linear.offsets.size, -1)
+    is_coefficient = (np.count_nonzero(weights, axis=1) == 1) & (linear.offsets.ravel() == 0) & np.isinf(columns[0])
+    positions = np.abs(weights).argmax(axis=1)
+    rows = np.flatnonzero(is_coefficient & np.isin(positions, limit.positions))
+    if not len(rows):
+        return columns
+    multiples = unit * weights[rows, positions[rows]]
+    statistic, p, *ends = coefficient_columns(estimate, positions[rows], level)[2:]
+    replaced = columns.copy()
+    replaced[2:, rows] = [np.sign(multiples) * statistic, p, *np.sort(multiples * np.array(ends), axis=0)]
+    return replaced
 
 
 def comparison_table(columns: Array, labels: Sequence[Labels], measure: str) -> pd.DataFrame:

@@ -138,7 +138,7 @@ def _comparison(
     if measure == link_measure(variables) and variables.is_uniform(raw.name, form, fixed):
         linear = linear_change(variables, plan, axes)
         values, errors = linear.estimated(estimate)
-        return Comparison(measure, labels, values * unit, errors * unit, linear.df(estimate))
+        return Comparison(measure, labels, values * unit, errors * unit, linear.df(estimate), linear=linear)
     check_size([*axes, *filter(None, [plan.values])], 1, MOST_SCENARIOS)
     steps = len(plan.values) if plan.values else 2
     shape = (*map(len, axes), steps)

@@ -78,8 +78,9 @@ def _nested_test(
     df = larger.parameter_count - smaller.parameter_count
     if df <= 0:
         return NestedTest(df=0, test="none: the same model")
-    is_modified = any(note.code == "incidental" for each in (smaller, larger) for note in each.adjustments)
-    if smaller.options.penalty or larger.options.penalty or is_modified:
+    if any(note.code == "incidental" for each in (smaller, larger) for note in each.adjustments):
+        return NestedTest(df=df, test='none: the fits are bias-corrected; use test(method="lr") on the larger')
+    if smaller.options.penalty or larger.options.penalty:
         return NestedTest(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
     rescaled = Rescaling(likelihood_df(fullest))
     remark = ""

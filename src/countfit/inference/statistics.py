@@ -186,9 +186,12 @@ def scaled_drop(drop: float, scale: float) -> float:
 def why_no_value(estimate: FittedModel, method: str, contrast_matrix: Array) -> str:
     """The sentence that explains a statistic of NaN, for a hypothesis on these functions."""
     if len(lacking := np.flatnonzero(np.isnan(estimate.df.each) & contrast_matrix.any(axis=0))):
+        remedy = "If it is a rare level, merge that with another"
+        if estimate.options.family is None and not (estimate.options.is_robust or estimate.has_latent_effects):
+            remedy += '; or name a family that models the variance, such as family="negbin"'
         return (
             f"There is no standard error for {listing([estimate.names[j] for j in lacking])}: a single row or cluster "
-            "decides such an estimate. Merge rare levels, or leave it out of the hypothesis."
+            f"decides such an estimate. {remedy}."
         )
     if estimate.is_robust and estimate.is_interior:
         remedy = ' Use method="lr".' if method != "lr" else ""

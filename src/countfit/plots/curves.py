@@ -80,7 +80,9 @@ def curve(
     subject = "Fit and means are adjusted for" if data == "binned" else "The fit is averaged over"
     title = f"Fit by {style.short(variable.name, 18)}, with {100 * level:g}% {'intervals' if at_levels else 'band'}"
     others = "groups and other terms" if sample.spec.random or sample.spec.absorbed else "other predictors"
-    note = sample.note(f"{subject} the {others}." if has_others else "", note, x=variable)
+    has_gaps = any((np.isfinite(path.rate) & np.isnan(path.low)).any() for own in paths for path in own)
+    gaps = "Part of the fit has no standard error." if has_gaps else ""
+    note = sample.note(f"{subject} the {others}." if has_others else "", note, gaps, x=variable)
     style.finish(ax, title, variable.name, sample.rate, entries, note)
 
 

@@ -52,9 +52,11 @@ def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level
         axis += " (log scale)"
     values = every[ENDS].to_numpy()
     off = "Arrows point off the scale." if ((values < limits[0]) | (values > limits[1])).any() else ""
+    is_bare = np.isfinite(values[:, 0]) & np.isnan(values[:, 1:]).all(axis=1)
+    bare = "A dot without a line has no standard error." if is_bare.any() else ""
     entries = list(zip(handles, (name for name, _ in models), strict=True)) if len(models) > 1 else []
     title = f"{'Ratios' if as_ratios else 'Coefficients'} with {100 * level:g}% intervals"
-    style.finish(ax, title, axis, "", entries, f"{note} {off}".strip())
+    style.finish(ax, title, axis, "", entries, " ".join(filter(None, [note, off, bare])))
 
 
 def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> None:

@@ -129,17 +129,18 @@ def _term_tests(estimate: FittedModel) -> list[PageTable]:
     terms = len(model_terms(estimate))
     if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
         return []
-    by_refits = not estimate.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
+    by_refits = not estimate.options.is_robust and estimate.rows.count * terms <= REFITTED_CELLS
+    table = anova(estimate, 2, "lr" if by_refits else "wald")
     columns = {
-        "statistic": ("chi-square" if estimate.df.least is None else "F", fixed),
+        "statistic": ("F" if "df_resid" in table else "chi-square", fixed),
         "df": ("df", "{:,.0f}".format),
+        "df_resid": ("denominator df", lambda df: f"{df:,.1f}".removesuffix(".0")),
         "p_value": ("p", p_text),
     }
     reading = (
         f"{'Likelihood-ratio' if by_refits else 'Wald'} tests of each term, after all others that don't contain it. "
         "A small p says that the term matters."
     )
-    table = anova(estimate, 2, "lr" if by_refits else "wald")
     return [PageTable(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
 
 

@@ -11,7 +11,7 @@ from countfit.arguments import require_level
 from countfit.data.columns import as_numbers
 from countfit.design.rows import Block
 from countfit.effects import forms
-from countfit.effects.measures import TYPICAL_GROUP, link_measure
+from countfit.effects.measures import TYPICAL_GROUP, link_measure, with_coefficient_rows
 from countfit.effects.ratio import Rise, compare
 from countfit.effects.typical_values import table_of
 from countfit.effects.variables import Axis, RawVariable, Variables
@@ -77,6 +77,10 @@ class Explainer:
             except (DataError, OptionError) as error:
                 yield f"No comparison is made for {name}. {error}"
                 return
+            # The sentences are read beside the summary's table, and must not contradict it.
+            if comparison.linear is not None:
+                level = self.wording.level
+                columns = with_coefficient_rows(variables.estimate, comparison.linear, unit, columns, level)
             conditions = [*at.values(), *(other.axis for other in partners if other.axis)]
             others = sum(other.varies for other in variables.explanatory) > 1 + len(conditions)
             yield from self.wording.sentences(comparison, columns[-2:], conditions, subjects, others)

@@ -32,6 +32,7 @@ ALLOWED_FOR = {
     "scale": "exactly fitted rows or absorbed levels",
     "reference": "a first level without events",
     "zero_part": "the exposure in the zero part",
+    "moderated": "the noise in each response's own dispersion",
 }
 
 
@@ -119,6 +120,10 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
     elif estimate.df.usual is not None:
         reference = f"t on {estimate.df.usual:,.10g} degrees of freedom"
     yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
+    if (limit := estimate.limit_correction) is not None and len(limit.positions):
+        names = listing([estimate.names[j] for j in limit.positions])
+        instead = "the likelihood ratio and its profile" if limit.is_profiled else "a fit with a weak normal prior"
+        yield f"For {names}, where Wald's method fails, they are from {instead}."
     if corrected := allowed_for(estimate):
         yield f"The results were corrected for {corrected}."
 

@@ -15,6 +15,7 @@ from countfit.model.specify import argument_column
 from countfit.numerals import fixed, number, p_text
 from countfit.report.methods import allowed_for
 from countfit.report.publication import Cell, PublicationTable, Row
+from countfit.report.summary import reference_levels
 
 USUAL_STAR_LEVELS = (0.05, 0.01, 0.001)
 BELOW = {
@@ -139,6 +140,20 @@ def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) ->
         yield from _by_fit("Errors are {}", errors, names)
     corrections = [allowed_for(estimate) for estimate in estimates]
     yield from _by_fit("Corrected for {}", corrections, names)
+    yield from _by_fit("The reference is {}", _differing_references(estimates), names)
+
+
+def _differing_references(estimates: Sequence[FittedModel]) -> list[str]:
+    """For each fit, the reference levels that differ among the fits, so that one row holds different contrasts."""
+    references = [reference_levels(estimate) for estimate in estimates]
+    return [
+        ", ".join(
+            f"{label} = {level}"
+            for label, level in own.items()
+            if any(other.get(label, level) != level for other in references)
+        )
+        for own in references
+    ]
 
 
 def _ratios(estimate: FittedModel) -> str:

@@ -78,22 +78,28 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         yield "Groups", ", ".join(groups)
         points = estimate.latent.points
         yield "Likelihood", "Laplace's approximation" if points == 1 else f"adaptive quadrature, {points} points"
-    reduced = {
-        variable.key: variable
-        for layout in design.layouts
+    if references := reference_levels(estimate):
+        yield "Reference levels", ", ".join(f"{label} = {level}" for label, level in references.items())
+
+
+def reference_levels(estimate: FittedModel) -> dict[str, str]:
+    """The reference level of each factor that has contrasts, by the factor's label."""
+    return {
+        variable.label: str(variable.levels[0])
+        for layout in estimate.design.layouts
         for piece in layout.pieces
         for variable, full in zip(piece.variables, piece.full, strict=True)
-        if not full
+        if not full and variable.levels
     }
-    if references := [f"{v.label} = {v.levels[0]}" for v in reduced.values() if v.levels]:
-        yield "Reference levels", ", ".join(references)
 
 
 def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
     """The table of one part's coefficients, which are those in `span`."""
     names = [name.removeprefix(part.prefix) for name in estimate.names[span]]
     table = coefficient_columns(estimate, span)
-    header = ["", "estimate", "std. error", "z" if estimate.df.least is None else "t", "p"]
+    is_t = bool(np.isfinite(estimate.df.each[span]).any())
+    has_own_df = is_t and estimate.df.own is not None
+    header = ["", "estimate", "std. error", "t" if is_t else "z", "p"]
     header += [part.ratio, "95% interval"] if part.ratio else ["95% interval"]
     with np.errstate(over="ignore"):
         scaled = np.exp(table[[0, 4, 5]]) if part.ratio else table[[0, 4, 5]]
@@ -104,9 +110,9 @@ def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
         cells = [number(error) if isfinite(error) else "", *([fixed(statistic), p_text(p)] if has_test else ["", ""])]
         interval = f"{number(low)} to {number(high)}" if has_test else ""
         rows.append([name, number(value), *cells, *([number(ratio)] if part.ratio else []), interval])
-    if estimate.df.own is not None:
+    if has_own_df:
         header.insert(4, "df")
-        for row, df in zip(rows, estimate.df.own[span], strict=True):
+        for row, df in zip(rows, estimate.df.each[span], strict=True):
             row.insert(4, "" if not row[2] else number(df, 3) if df < LARGE_DF else f">{LARGE_DF - 1}")
     return Section(part.title, header, rows, part.reading)
 
@@ -142,7 +148,9 @@ def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         held = " (fixed)" if estimate.options.theta else ""
         yield name, number(value) + (f" (std. error {number(error)})" if isfinite(error) else held)
     if estimate.has_scale:
-        source = {"pearson": "Pearson X2 / df", "deviance": "deviance / df"}.get(
+        # Rows that are fitted exactly leave the scale fewer degrees of freedom than the lines below show.
+        divisor = f"{estimate.df_scale:,.10g} df" if estimate.unused_df else "df"
+        source = {"pearson": f"Pearson X2 / {divisor}", "deviance": f"deviance / {divisor}"}.get(
             str(estimate.options.scale_rule(family)), "as given"
         )
         yield "Scale", f"{number(estimate.scale)} ({source})"
