@@ -178,3 +178,42 @@ def test_a_matrix_of_offsets_must_match_the_responses():
         cf.fit_many("~ x", SAMPLES, responses=counts, offset=np.zeros((2, 8)))
     with pytest.raises(cf.DataError, match="same name"):
         cf.fit_many("~ x", SAMPLES, responses=counts, offset=counts.add_prefix("log "))
+
+
+def test_absorbed_pairs_hold_the_level_of_the_tests():
+    pairs = SAMPLES.assign(pair=np.arange(8) // 2)
+    fits = cf.fit_many("~ x", pairs, responses=make_counts(2000), exposure="t", absorb="pair")
+    assert set(fits.table().index.get_level_values("term")) == {"x"}
+    assert 0.003 < (fits.table().p_value < 0.01).mean() < 0.02
+
+
+@pytest.mark.parametrize(("family", "absorb"), [(None, "pair"), ("negbin", "half:side"), ("quasipoisson", ["pair"])])
+def test_absorbed_effects_are_moderated_as_a_factor_is(family, absorb):
+    pair = np.arange(8) // 2
+    data = SAMPLES.assign(pair=pair, half=pair // 2, side=pair % 2)
+    counts = awkward_counts()
+    counts[:2, 5] = 0
+    fits = cf.fit_many("~ x", data, family, responses=counts, absorb=absorb)
+    as_factor = cf.fit_many("~ x + factor(pair)", data, family, responses=counts)
+    columns = ["estimate", "std_error", "p_value", "conf_low", "conf_high"]
+    keys = [1, 2, 3, 5, 7]
+    for method in ("wald", "lr"):
+        found, expected = (each.table(method=method).xs("x", level="term").loc[keys] for each in (fits, as_factor))
+        np.testing.assert_allclose(found[columns], expected[columns], rtol=1e-5)
+    table = fits.table()
+    for key in keys:
+        np.testing.assert_allclose(fits[key].table()[columns], table.loc[key][columns], rtol=1e-4)
+        assert fits.statistics.corrections[key] == ", ".join(sorted(note.code for note in fits[key].corrections))
+
+
+def test_a_variance_of_zero_leaves_the_prior_of_the_others_as_it_is():
+    variances = np.random.default_rng(0).chisquare(4, 60) / 4
+    without = shrink(variances, np.full(60, 4.0), np.zeros(60))
+    shrunk = shrink(np.append(variances, 0.0), np.full(61, 4.0), np.zeros(61))
+    np.testing.assert_allclose(shrunk.variances[:60], without.variances)
+    assert 0.5 < shrunk.variances[60] < 1.2
+
+
+def test_a_transposed_frame_of_responses_is_called_so():
+    with pytest.raises(cf.DataError, match="Is it transposed"):
+        cf.fit_many("~ x", SAMPLES, responses=pd.DataFrame(make_counts(60)).T)

@@ -39,12 +39,14 @@ class Batch(NamedTuple):
     """Some models that share a design. `stack()` gives their numbers and their stack, and runs on another thread.
 
     `first_rows` is where in `rows` each model of the stack begins; None if those rows lack the models' own offsets.
+    `shown` picks the coefficients that the results have, among all but the constant dispersions; None is all of them.
     """
 
     rows: MemoryRows
     family: Family
     stack: Callable[[], tuple[Array, Stack]]
     first_rows: Array | None = None
+    shown: Array | slice | None = None
 
 
 @dataclass(frozen=True, eq=False)

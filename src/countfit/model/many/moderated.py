@@ -17,8 +17,10 @@ from countfit.errors import CountfitError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.negbin import INFINITE_THETA, NegativeBinomial
 from countfit.families.outcome import product
+from countfit.model.corrections.limit import limit
 from countfit.model.covariance.base import Computed
 from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.many.absorbed import unabsorbed
 from countfit.model.many.batch import can_batch, fit_statistics, has_fractions, pearson_chi2, starting_points
 from countfit.model.many.deviances import chi_square_equivalents
 from countfit.model.many.models import Batch
@@ -99,10 +101,14 @@ class Spread(NamedTuple):
 class Moderation:
     """Each response's shrunken dispersion, as `alpha` (None unless they are counts) and `scale`, with its `df`.
 
-    All are NaN for a response that can't be fitted. `working` is the models in the family that their batches take.
+    All are NaN for a response that can't be fitted. `working` is the models in the family that their batches take,
+    and `stacked` is those with factors in place of any absorbed effects. Of its coefficients, the results have those
+    at `shown`.
     """
 
     working: Responses
+    stacked: Responses
+    shown: Array | slice
     alpha: Array | None
     scale: Array
     df: Array
@@ -110,8 +116,8 @@ class Moderation:
 
     def batches(self) -> Iterator[Batch]:
         """The batches of the responses, each at its own alpha."""
-        for batch in self.working.batches(self.working.options.checked_family(), any_size=True):
-            yield _at_alpha(batch, self.alpha)
+        for batch in self.stacked.batches(self.stacked.options.checked_family(), any_size=True):
+            yield _at_alpha(batch, self.alpha)._replace(shown=self.shown)
 
     def fit(self, model: int) -> FittedModel:
         """The whole fit of one response at its shrunken dispersion."""
@@ -121,7 +127,12 @@ class Moderation:
             options = replace(self.working.options, scale=float(self.scale[model]))
         else:
             options = replace(self.working.options, family="negbin", theta=float(_theta(self.alpha[model])))
-        estimate = self.working.fit(model, options)
+        if options.absorbed:
+            # The batches have the estimates of maximum likelihood, which the `incidental` correction would move.
+            estimate = limit(self.working.fit(model, replace(options, correct=False)))
+            estimate = replace(estimate, options=replace(estimate.options, correct=True))
+        else:
+            estimate = self.working.fit(model, options)
         return replace(estimate, correct=partial(_uncertainty, float(self.df[model]), self.note))
 
 
@@ -137,7 +148,7 @@ def moderate(models: Responses) -> tuple[Moderation, dict[int, Result]] | None:
     family = options.checked_family()
     of_counts = _estimates_alpha(options, family)
     has_scale = isinstance(options.scale_rule(family), str) and len(family.parts) == 1
-    if not (options.correct and (of_counts or has_scale) and can_batch(options, family)):
+    if not (options.correct and (of_counts or has_scale) and can_batch(replace(options, absorb=None), family)):
         return None
     count = len(models.keys)
     if count < FEWEST_RESPONSES:
@@ -146,7 +157,10 @@ def moderate(models: Responses) -> tuple[Moderation, dict[int, Result]] | None:
     if of_counts and options.family is not None:
         # The first fit is the Poisson's, in a form that refuses what the negative binomial refuses.
         working = replace(models, options=replace(options, family="negbin", link=family.link.name, theta=np.inf))
-    runs = [Run(batch) for batch in working.batches(working.options.checked_family(), any_size=True)]
+    if (plain := unabsorbed(working)) is None:
+        return None
+    stacked, shown = plain
+    runs = [Run(batch) for batch in stacked.batches(working.options.checked_family(), any_size=True)]
     rule = "deviance" if options.scale == "deviance" else "pearson"
     spread = _spread(runs, count, None, rule)
     if np.count_nonzero(spread.df > 0) < FEWEST_RESPONSES:
@@ -161,9 +175,10 @@ def moderate(models: Responses) -> tuple[Moderation, dict[int, Result]] | None:
         scale, _, prior_df = shrink(spread.scale, spread.df, spread.covariate)
         alpha = np.maximum(trend_alpha + (scale - 1) / spread.sensitivity, 0.0)
         scale = np.where(np.isnan(alpha), np.nan, 1.0)
-    moderation = Moderation(working, alpha, scale, spread.df + prior_df, _note(of_counts, prior_df[spread.df > 0]))
+    note = _note(of_counts, prior_df[spread.df > 0])
+    moderation = Moderation(working, stacked, shown, alpha, scale, spread.df + prior_df, note)
     results: dict[int, Result] = {}
-    limits = Limits(working)
+    limits = Limits(stacked)
     for found in tracked(ordered_map(lambda run: run.results(moderation, limits), runs), len(runs), "Fitting together"):
         results |= found
     return moderation, results
@@ -294,6 +309,8 @@ class Run:
         numbers, family, stack, points, _, ends = fitted
         design = self._batch.rows.design
         names = design.names(family)
+        shown = moderation.shown
+        shown_names = np.array(names, dtype=object)[shown].tolist()
         estimates = design.to_user(points.free)
         errors = self._errors(fitted, moderation)
         df = np.repeat(moderation.df[numbers, None], design.size, axis=1)
@@ -315,11 +332,13 @@ class Run:
                 estimates[j, is_open] = like.coefficients[is_open]
                 errors[j, is_open] = np.nan
                 notes += filter(None, [listed_codes([note for note in like.notes if note.code != "noninteger"])])
-                if is_open.any():
+                if is_open[shown].any():
                     corrections = (LIMIT, moderation.note)
             own = dict(zip(statistics, rows[j], strict=True))
-            result = Result(names, estimates[j], errors[j], df[j], own, ", ".join(notes), corrections, is_stacked=True)
-            results[int(numbers[j])] = result
+            columns = (estimates[j, shown], errors[j, shown], df[j, shown])
+            results[int(numbers[j])] = Result(
+                shown_names, *columns, own, ", ".join(notes), corrections, is_stacked=True
+            )
         return results
 
     def _fit(self, alpha: Array | None) -> Fitted:

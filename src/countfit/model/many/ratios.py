@@ -104,7 +104,10 @@ def profile_all(batches: Iterable[Batch], tested: Array, signs: Array, targets: 
         design = batch.rows.design
         profiles = Profiles.of(design, batch.family, stack.take(wanted))
         constants = [design.spans[k].start for k in design.constant_dispersions]
-        for column, j in enumerate(np.delete(np.arange(design.size), constants).tolist()):
+        positions = np.delete(np.arange(design.size), constants)
+        if batch.shown is not None:
+            positions = positions[batch.shown]
+        for column, j in enumerate(positions.tolist()):
             if len(some := np.flatnonzero(tested[numbers, column])):
                 ratios[numbers[some], column] = profiles.take(some).ratios(j)
             if len(some := np.flatnonzero(signs[numbers, column])):

@@ -179,7 +179,8 @@ def _as_matrix(responses: Any, table: Table) -> tuple[pd.Index, Any, dict[int, C
                 matrix[:, j] = column
             else:
                 others[j] = column
-    if isinstance(responses, pd.DataFrame) and not responses.index.equals(table.index):
+    is_transposed = keys is not None and len(matrix) != table.length and set(keys) == set(table.index)
+    if isinstance(responses, pd.DataFrame) and not responses.index.equals(table.index) and not is_transposed:
         aligned = _row_order(STAND_IN, responses, table)
         matrix = matrix[aligned]
         others = {j: column[aligned] for j, column in others.items()}

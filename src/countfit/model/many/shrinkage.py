@@ -16,7 +16,8 @@ PRIOR_DF = np.geomspace(0.25, 200, 21)
 # The trend is linear between knots. It has two, and one more for each so many estimates.
 ESTIMATES_PER_KNOT = 400
 MOST_KNOTS = 8
-# Equal counts give an estimate of zero, which has no logarithm. It is taken as this share of a typical one.
+# Equal counts give an estimate of zero, or below this share of a typical one. Chi-square never does, so a single such
+# estimate would make the variances seem to have nothing in common. It is left out of the prior, and only shrunk.
 LEAST_SHARE = 1e-8
 # Newton's method for the log of the trend stops at a step this small. The ridge covers a knot without estimates.
 TREND_TOLERANCE = 1e-6
@@ -34,9 +35,11 @@ class Shrunk(NamedTuple):
 
 def shrink(variances: Array, df: Array, covariate: Array) -> Shrunk:
     """Shrink estimates on `df` degrees of freedom towards their trend in `covariate`. One with no df gets the trend."""
-    known = df > 0
-    positive = variances[known & (variances > 0)]
-    floored = np.maximum(variances[known], LEAST_SHARE * (np.median(positive) if len(positive) else 1.0))
+    has_df = df > 0
+    positive = variances[has_df & (variances > 0)]
+    least = LEAST_SHARE * (np.median(positive) if len(positive) else 1.0)
+    known = has_df & (variances > least) if len(positive) else has_df
+    floored = np.maximum(variances[known], least)
     count = min(2 + len(floored) // ESTIMATES_PER_KNOT, MOST_KNOTS)
     knots = np.unique(np.quantile(covariate[known], np.linspace(0, 1, count)))
     basis = np.array([np.interp(covariate, knots, unit) for unit in np.eye(len(knots))]).T
@@ -44,7 +47,7 @@ def shrink(variances: Array, df: Array, covariate: Array) -> Shrunk:
     trend = np.exp(basis @ log_trend)
     prior_df = 1 / (basis @ inverse_df)
     prior_df[known] *= _chance_of_belonging(floored / trend[known], df[known], prior_df[known])
-    own = np.where(known, df * variances, 0.0)
+    own = np.where(has_df, df * variances, 0.0)
     return Shrunk((own + prior_df * trend) / (df + prior_df), trend, prior_df)
 
 
