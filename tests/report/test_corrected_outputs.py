@@ -100,3 +100,25 @@ def test_plots_say_where_an_interval_is_missing(rows):
     for fit, is_missing in ((usual, False), (lone, True)):
         assert ("has no standard error" in texts_of(fit.plot.forest())) == is_missing
         assert ("has no standard error" in texts_of(fit.plot.curve("g"))) == is_missing
+
+
+def test_resampling_gives_no_interval_for_a_law_in_one_cluster(rows):
+    fit = cf.fit("y ~ x + law", rows.assign(law=rows["site"] == 2), cluster="site")
+    refits = fit.bootstrap(20)
+    table = refits.table()
+    assert table.loc["law", "estimate"] == pytest.approx(fit.coef["law"])
+    assert table.loc["law"].iloc[1:].isna().all()
+    assert table.loc["x"].notna().all()
+    assert "No resample shows how law would vary" in str(refits)
+    assert fit.update(correct=False).bootstrap(20).table().notna().all(axis=None)
+
+
+def test_confint_of_a_clustered_fit_has_the_tables_bound(rows, tmp_path):
+    fit = cf.fit("y ~ x + g", without_events(rows, "c"), cluster="site")
+    expected = fit.table()[["estimate", "conf_low", "conf_high"]]
+    assert expected.loc["g[T.c]", "conf_high"] < 0
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, cf.load(tmp_path / "fit.json")):
+        np.testing.assert_allclose(each.confint(), expected)
+        np.testing.assert_allclose(each.confint("x"), expected.loc[["x"]])
+    assert np.isnan(fit.confint(method="wald").loc["g[T.c]", "conf_high"])

@@ -137,7 +137,7 @@ class InferenceMethods(FitNumbers):
         level : float, default 0.95
             The confidence level.
         method : str, optional
-            "profile" or "wald". The default is "profile", or "wald" with `cov` or `cluster`.
+            "profile" or "wald". The default is "profile", or with `cov` or `cluster` the intervals of `table()`.
 
         Returns
         -------

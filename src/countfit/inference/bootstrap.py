@@ -10,7 +10,7 @@ import pandas as pd
 from countfit.arguments import generator
 from countfit.choices import BootstrapKind
 from countfit.design.rows import MemoryRows
-from countfit.errors import DataError, OptionError, counted, require_choice
+from countfit.errors import DataError, OptionError, counted, listing, require_choice
 from countfit.inference.calibration import (
     refit_each,
     require_refits,
@@ -48,6 +48,9 @@ class Bootstrap(Draws):
         How the samples were made.
     failed : int
         The number of refits that failed, and are left out.
+    without_error : tuple of str
+        The coefficients that a single row or cluster decides. Every resample that has it reuses its noise, so the
+        table gives them no error, test or interval.
 
     Examples
     --------
@@ -60,6 +63,7 @@ class Bootstrap(Draws):
     estimates: Array
     kind: str
     failed: int
+    without_error: tuple[str, ...] = ()
 
     def table(self, level: float = 0.95, exp: bool = False, dispersion: bool = False) -> pd.DataFrame:
         """A table of the fit's estimates, with the refits' standard deviations, percentile intervals and p-values.
@@ -85,12 +89,18 @@ class Bootstrap(Draws):
         >>> refits.table(exp=True).loc["ment", ["conf_low", "conf_high"]].round(2).tolist()
         [1.02, 1.04]
         """
-        return self._table(self.estimates, level, exp, dispersion)
+        table = self._table(self.estimates, level, exp, dispersion)
+        table.loc[table.index.isin(self.without_error), "std_error":] = np.nan
+        return table
 
     def __repr__(self) -> str:
         lines = [f"{TITLES[self.kind]}, {len(self.draws):,} refits", self._text(self.table(dispersion=True))]
         if self.failed:
             lines.append(f"{self.failed:,} more refits failed.")
+        if self.without_error:
+            lines.append(
+                f"No resample shows how {listing(self.without_error)} would vary: one row or cluster decides it."
+            )
         if np.isinf(self.draws.to_numpy()).any():
             lines.append("Where some refits are infinite there is no standard error, but the interval holds.")
         return "\n".join(lines)
@@ -114,7 +124,10 @@ def bootstrap(estimate: FittedModel, n: int = 1000, kind: str | None = None, see
     if deviations := estimate.latent.deviations:
         table[[f"sd({name})" for name in deviations]] = values[:, size:]
     draws = table.iloc[1:].reset_index(drop=True)
-    return Bootstrap(draws, len(estimate.shown), table.to_numpy()[0], kind, n - len(found))
+    without_error: tuple[str, ...] = ()
+    if kind != "parametric":
+        without_error = tuple(estimate.names[j] for j in np.flatnonzero(np.isnan(estimate.df.each)))
+    return Bootstrap(draws, len(estimate.shown), table.to_numpy()[0], kind, n - len(found), without_error)
 
 
 def with_clusters(estimate: FittedModel, cluster: Any) -> FittedModel:

@@ -44,6 +44,8 @@ def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: flo
 
     Wald intervals for the last two are made on the log scale.
     """
+    # By default, a coefficient whose Wald interval fails has the profile's, as it does in the table.
+    limit = estimate.limit_correction if method is None and estimate.options.is_robust else None
     if method is None:
         method = "wald" if estimate.options.is_robust else "profile"
     require_choice("method", method, get_args(IntervalMethod))
@@ -58,6 +60,11 @@ def confint(estimate: FittedModel, names: str | Sequence[str] | None, level: flo
     if estimate.latent.deviations:
         wald = np.vstack([wald, estimate.random_table(level).to_numpy()[:, [0, 2, 3]]])
     ends = np.array(profile_bounds(estimate, positions, level)).T if method == "profile" else wald[positions, 1:]
+    if limit is not None and limit.is_profiled and estimate.training is not None:
+        fails = np.isin(positions, limit.positions)
+        ends[fails] = np.array(profile_bounds(estimate, np.array(positions)[fails].tolist(), level)).T
+    elif limit is not None and (saved := limit.bounds.get((level, "two-sided"))) is not None:
+        ends[np.isin(positions, limit.positions)] = saved.T[np.isin(limit.positions, positions)]
     rows = []
     for name, j in chosen:
         centre, *bounds = as_shown(estimate, name, j, [wald[j, 0], *ends[positions.index(j)]])
