@@ -72,9 +72,12 @@ def test_a_part_whose_tests_are_normal_is_headed_z(rows):
     assert zero == ["z", "p"]
 
 
-def test_side_by_side_names_references_that_differ(rows):
+def test_fits_shown_together_say_that_their_references_differ(rows):
     usual = cf.fit("y ~ g", rows)
-    note = cf.side_by_side(usual, usual.update(data=without_events(rows, "a"))).note
+    other = usual.update(data=without_events(rows, "a"))
+    assert "reference levels differ" in texts_of(usual.plot.forest(others=[other]))
+    assert "reference" not in texts_of(usual.plot.forest())
+    note = cf.side_by_side(usual, other).note
     assert "In (1), the reference is g = a. In (2), the reference is g = b." in note
     assert "reference" not in cf.side_by_side(usual, usual.update("y ~ x")).note
 

@@ -61,3 +61,27 @@ def _numbered_repeats(labels: list[str]) -> list[str]:
         uses[label] += 1
         numbered.append(label if uses[label] == 1 else f"{label} ({uses[label]})")
     return numbered
+
+
+def reference_levels(estimate: FittedModel) -> dict[str, str]:
+    """The reference level of each factor that has contrasts, by the factor's label."""
+    return {
+        variable.label: str(variable.levels[0])
+        for layout in estimate.design.layouts
+        for piece in layout.pieces
+        for variable, full in zip(piece.variables, piece.full, strict=True)
+        if not full and variable.levels
+    }
+
+
+def differing_references(estimates: Sequence[FittedModel]) -> list[str]:
+    """For each fit, the reference levels that differ among the fits, so that one name means different contrasts."""
+    references = [reference_levels(estimate) for estimate in estimates]
+    return [
+        ", ".join(
+            f"{label} = {level}"
+            for label, level in own.items()
+            if any(other.get(label, level) != level for other in references)
+        )
+        for own in references
+    ]

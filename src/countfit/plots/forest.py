@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from countfit.errors import OptionError, suggestion
 from countfit.inference.coefficients import coefficient_columns
+from countfit.inference.labels import differing_references
 from countfit.model.fitted import FittedModel
 from countfit.model.wald import as_table, labels
 from countfit.numerics.types import Array
@@ -54,9 +55,10 @@ def forest(ax: Axes, models: Sequence[Model], terms: Sequence[str] | None, level
     off = "Arrows point off the scale." if ((values < limits[0]) | (values > limits[1])).any() else ""
     is_bare = np.isfinite(values[:, 0]) & np.isnan(values[:, 1:]).all(axis=1)
     bare = "A dot without a line has no standard error." if is_bare.any() else ""
+    references = "The fits' reference levels differ." if any(differing_references([fit for _, fit in models])) else ""
     entries = list(zip(handles, (name for name, _ in models), strict=True)) if len(models) > 1 else []
     title = f"{'Ratios' if as_ratios else 'Coefficients'} with {100 * level:g}% intervals"
-    style.finish(ax, title, axis, "", entries, " ".join(filter(None, [note, off, bare])))
+    style.finish(ax, title, axis, "", entries, " ".join(filter(None, [note, off, bare, references])))
 
 
 def across_models(ax: Axes, table: pd.DataFrame, effect: str, marked: str) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 from countfit.arguments import is_between, require_whole
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.inference.coefficients import coefficient_columns
+from countfit.inference.labels import differing_references
 from countfit.model.exposure import Exposure
 from countfit.model.fitted import FittedModel
 from countfit.model.specify import argument_column
 from countfit.numerals import fixed, number, p_text
 from countfit.report.methods import allowed_for
 from countfit.report.publication import Cell, PublicationTable, Row
-from countfit.report.summary import reference_levels
 
 USUAL_STAR_LEVELS = (0.05, 0.01, 0.001)
 BELOW = {
@@ -140,20 +140,7 @@ def _notes(estimates: Sequence[FittedModel], names: Sequence[str], exp: bool) ->
         yield from _by_fit("Errors are {}", errors, names)
     corrections = [allowed_for(estimate) for estimate in estimates]
     yield from _by_fit("Corrected for {}", corrections, names)
-    yield from _by_fit("The reference is {}", _differing_references(estimates), names)
-
-
-def _differing_references(estimates: Sequence[FittedModel]) -> list[str]:
-    """For each fit, the reference levels that differ among the fits, so that one row holds different contrasts."""
-    references = [reference_levels(estimate) for estimate in estimates]
-    return [
-        ", ".join(
-            f"{label} = {level}"
-            for label, level in own.items()
-            if any(other.get(label, level) != level for other in references)
-        )
-        for own in references
-    ]
+    yield from _by_fit("The reference is {}", differing_references(estimates), names)
 
 
 def _ratios(estimate: FittedModel) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from countfit.errors import counted
 from countfit.families import Part
 from countfit.inference.coefficients import coefficient_columns
+from countfit.inference.labels import reference_levels
 from countfit.model.fitted import FittedModel
 from countfit.notes import Note
 from countfit.numerals import fixed, number, p_text
@@ -80,17 +81,6 @@ def _model(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         yield "Likelihood", "Laplace's approximation" if points == 1 else f"adaptive quadrature, {points} points"
     if references := reference_levels(estimate):
         yield "Reference levels", ", ".join(f"{label} = {level}" for label, level in references.items())
-
-
-def reference_levels(estimate: FittedModel) -> dict[str, str]:
-    """The reference level of each factor that has contrasts, by the factor's label."""
-    return {
-        variable.label: str(variable.levels[0])
-        for layout in estimate.design.layouts
-        for piece in layout.pieces
-        for variable, full in zip(piece.variables, piece.full, strict=True)
-        if not full and variable.levels
-    }
 
 
 def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
