@@ -126,3 +126,13 @@ def test_plots_draw_the_intervals_at_a_limit():
 
     assert np.isclose(ends(fit.plot.forest()), fit.table(exp=True)["conf_high"].iloc[1]).any()
     assert np.isclose(ends(fit.plot.curve("x", data="none")), fit.means("x")["conf_high"].iloc[1]).any()
+
+
+def test_the_prior_narrows_no_interval_of_a_steep_zero_part():
+    fit = cf.fit("art ~ ment | ment", cf.datasets.load("articles"), "zinb")
+    assert [note.code for note in fit.corrections] == ["limit"]
+    new = {"ment": [0, 3, 8]}
+    corrected, wald = (each.predict(new, kind="zero") for each in (fit, fit.update(correct=False)))
+    assert (corrected.conf_low <= wald.conf_low).all()
+    assert (corrected.conf_high >= wald.conf_high).all()
+    assert corrected.conf_low[0] < wald.conf_low[0]

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.rows import Block, blas_held
 from countfit.errors import ConvergenceError
 from countfit.model.covariance.base import Computed
-from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel, Uncertainty
 from countfit.model.limits import PenalizedSolution
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
@@ -28,7 +28,7 @@ def with_limit_intervals(estimate: FittedModel, compute: Callable[[FittedModel],
     """`compute(estimate)`, with the intervals of the weakly penalized fit where the `limit` correction calls for them.
 
     Along its first axis the result has the estimates, their standard errors, any tests, and the intervals' two ends.
-    The estimates stay those of maximum likelihood, and the intervals are stretched to hold them.
+    The estimates stay those of maximum likelihood, and the intervals are stretched to hold them and any of Wald's.
     """
     own = compute(estimate)
     if (limit := estimate.limit_correction) is None:
@@ -41,8 +41,12 @@ def with_limit_intervals(estimate: FittedModel, compute: Callable[[FittedModel],
     other[0] = own[0]
     other[1] = np.where(own[1] > 0, other[1], np.nan)
     is_wanted &= other[-2] < other[-1]
-    other[-2] = np.fmin(other[-2], own[0])
-    other[-1] = np.fmax(other[-1], own[0])
+    # The prior pulls against a zero part that is truly steep, so Wald's interval is kept too, where there is one.
+    other[-2] = np.fmin(other[-2], np.fmin(own[0], own[-2]))
+    other[-1] = np.fmax(other[-1], np.fmax(own[0], own[-1]))
+    if len(own) > len(ESTIMATE_COLUMNS):
+        # The test then follows the wider interval.
+        other[2:4] = np.where(own[3] > other[3], own[2:4], other[2:4])
     return np.where(is_wanted, other, own)
 
 
