@@ -226,3 +226,18 @@ def test_saved_and_pickled_fits_keep_the_correction(formula, data, tmp_path):
         assert copy.corrections == fit.corrections
         pd.testing.assert_frame_equal(copy.table(), fit.table())
         pd.testing.assert_frame_equal(copy.predict(data), fit.predict(data))
+
+
+def test_a_new_group_has_the_reml_variance(tmp_path):
+    fit = cf.fit("y ~ x + w + (1 | g)", GROUPS)
+    fit.save(tmp_path / "model.json")
+    new = {"x": [0], "w": [0]}
+    deviation = 0.7621554  # from glmmTMB(REML = TRUE)
+    for each in (fit, cf.load(tmp_path / "model.json")):
+        error = each.predict(new, kind="link", group="new")["std_error"].item()
+        assert error == pytest.approx(np.hypot(fit.se["Intercept"], deviation), rel=0.01)
+        average = each.predict(new, group="average")["estimate"].item()
+        assert average == pytest.approx(np.exp(fit.coef["Intercept"] + deviation**2 / 2), rel=0.01)
+    plain = fit.update(correct=False)
+    error = plain.predict(new, kind="link", group="new")["std_error"].item()
+    assert error == pytest.approx(np.hypot(plain.se["Intercept"], plain.random_sd.item()))

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
+from scipy import special
 
 from countfit.errors import CountfitError
 from countfit.inference.hypothesis import estimable, picking
@@ -14,7 +15,7 @@ from countfit.model.wald import exponentiated, wald_columns
 from countfit.model.weak_prior import weakly_penalized
 from countfit.numerics.reference import critical_value, p_value
 from countfit.numerics.types import Array
-from countfit.warning import warn
+from countfit.warning import collected_warnings, warn
 
 # A model file has no rows to profile, so it keeps the intervals at these levels, and others are interpolated.
 SAVED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999)
@@ -81,10 +82,11 @@ def _ratio_tests(estimate: FittedModel, limit: LimitCorrection) -> Array:
     if limit.tests is None:
         tests = np.full((2, len(limit.positions)), np.nan)
         for row, j in enumerate(limit.positions.tolist()):
-            with suppress(CountfitError):
+            # A warning says that the refit passed the fit's own maximum, which leaves no ratio to test.
+            with suppress(CountfitError), collected_warnings() as failures:
                 chi2, rescaled = Statistics(estimate, "lr").chi2(estimable(estimate, picking(estimate, [j])))
                 df = np.inf if rescaled.df_resid is None else rescaled.df_resid
-                tests[:, row] = [np.copysign(np.sqrt(chi2), estimate.coefficients[j]), df]
+                tests[:, row] = [np.nan if failures else np.copysign(np.sqrt(chi2), estimate.coefficients[j]), df]
         limit.tests = tests
     return limit.tests
 
@@ -95,10 +97,23 @@ def _profile_intervals(estimate: FittedModel, limit: LimitCorrection, level: flo
         if estimate.training is None:
             return _interpolated(limit, level, alternative)
         ends = np.full((2, len(limit.positions)), np.nan)
-        with suppress(CountfitError):
-            ends = np.array(profile_bounds(estimate, limit.positions.tolist(), level, alternative))
+        nominal = _exact_level(level, alternative) if limit.is_complete else level
+        # Nobody asked for these refits, and the penalized fit stands in for any that fail, so they give no warning.
+        with suppress(CountfitError), collected_warnings():
+            ends = np.array(profile_bounds(estimate, limit.positions.tolist(), nominal, alternative))
         limit.bounds[level, alternative] = ends
     return limit.bounds[level, alternative]
+
+
+def _exact_level(level: float, alternative: str) -> float:
+    """The nominal level of the profile interval that has this `level` under complete separation.
+
+    The likelihood ratio is then the probability of the data, which are the most extreme that there could be, and has
+    no chi-square distribution. As in Clopper and Pearson's interval, the bound is where that is the tail's probability.
+    """
+    tails = 2 if alternative == "two-sided" else 1
+    root = np.sqrt(-2 * np.log((1 - level) / tails))
+    return float(1 - tails * special.ndtr(-root))
 
 
 @np.errstate(invalid="ignore")

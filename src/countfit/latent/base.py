@@ -281,8 +281,11 @@ class Latent:
         """For each grouping, its levels' conditional modes ("estimate") or their errors ("std_error")."""
         _refuse("ranef()")
 
-    def for_group(self, fit: FitState, group: str) -> tuple["Latent", Likelihood]:
-        """The effects and the likelihood for rows whose group is "new", "either" or the "average"."""
+    def for_group(self, fit: FitState, group: str, root: Array | None) -> tuple["Latent", Likelihood]:
+        """The effects and the likelihood for rows whose group is "new", "either" or the "average".
+
+        A `root` of the covariance of a new group's effects takes the place of the fitted one.
+        """
         _refuse(f'group="{group}"')
 
     def unseen_variance(self, block: Block) -> Array:

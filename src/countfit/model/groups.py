@@ -29,7 +29,7 @@ def for_group(estimate: FittedModel, group: str) -> FittedModel:
     require_choice("group", group, GROUPS)
     if group == "known":
         return estimate
-    latent, likelihood = estimate.latent.for_group(estimate, group)
+    latent, likelihood = estimate.latent.for_group(estimate, group, estimate.estimator.new_group_root)
     return estimate.viewed(latent=latent, likelihood=likelihood)
 
 

@@ -22,6 +22,7 @@ class LimitCorrection:
 
     `is_profiled` says that they are few enough for likelihood-ratio tests and profiles. With `covers_all`, every
     prediction and effect takes its interval from the penalized fit, and not only those that have none of their own.
+    `is_complete` says that every response is fitted with probability one.
 
     The other fields are filled on first use, or from a model file. `tests` (2, positions) are the signed roots of the
     likelihood ratios and their degrees of freedom. `bounds` (2, positions) are the profile intervals, by level and
@@ -32,6 +33,7 @@ class LimitCorrection:
     is_profiled: bool
     covers_all: bool
     notes: tuple[Note, ...] = ()
+    is_complete: bool = False
     is_solved: bool = False
     penalized: PenalizedSolution | None = None
     tests: Array | None = None

@@ -35,8 +35,10 @@ def with_limit_intervals(estimate: FittedModel, compute: Callable[[FittedModel],
         return own
     # A step could lie anywhere between two rows, which leaves some estimates open, though within narrow bounds.
     is_wanted = limit.covers_all | (~np.isnan(own[0]) & ~(own[-2] < own[-1]))
-    if not is_wanted.any() or (penalized := weakly_penalized(estimate)) is None:
+    if not is_wanted.any():
         return own
+    if (penalized := weakly_penalized(estimate)) is None:
+        return _without_empty_intervals(own)
     other = np.array(compute(penalized))
     other[0] = own[0]
     other[1] = np.where(own[1] > 0, other[1], np.nan)
@@ -48,6 +50,13 @@ def with_limit_intervals(estimate: FittedModel, compute: Callable[[FittedModel],
         # The test then follows the wider interval.
         other[2:4] = np.where(own[3] > other[3], own[2:4], other[2:4])
     return np.where(is_wanted, other, own)
+
+
+def _without_empty_intervals(columns: Array) -> Array:
+    """The columns with NaN for an interval of no width, or with one end only, and for that estimate's error."""
+    blanked = np.array(columns)
+    blanked[1:] = np.where(columns[-2] < columns[-1], columns[1:], np.nan)
+    return blanked
 
 
 def weakly_penalized(estimate: FittedModel) -> FittedModel | None:

@@ -58,6 +58,10 @@ class JointLikelihood(ABC):
         """The degrees of freedom that the variances of random effects leave these functions (q, F)."""
         return np.full(len(contrasts), np.inf)
 
+    def effects_root(self, x: Array) -> Array | None:
+        """A root of the covariance of the random effects at x; None if there are none."""
+        return None
+
 
 @dataclass(eq=False)
 class RowLikelihood(JointLikelihood):

@@ -194,3 +194,15 @@ def test_likelihoods_that_dont_compare_arent_tested():
     fit = cf.fit("y ~ x + w", short_panel(40), "negbin", absorb="g")
     assert np.isnan(cf.compare(fit.update("y ~ x"), fit).p_value).all()
     assert np.isnan(fit.update(family="poisson").overdispersion().p_value.get("lr", np.nan))
+
+
+def test_without_a_modified_maximum_the_fit_keeps_maximum_likelihood_and_says_so():
+    rng = np.random.default_rng(15)
+    x = rng.normal(size=120)
+    data = {"g": np.arange(120) // 4, "x": x, "y": rng.poisson(np.exp(1.5 + 0.3 * x))}
+    fit = cf.fit("y ~ x", data, "negbin", absorb="g", dispersion="~ x")
+    plain = fit.update(correct=False)
+    assert fit.coef.equals(plain.coef)
+    assert "incidental" not in [note.code for note in fit.corrections]
+    (note,) = (note for note in fit.notes if note.code == "incidental")
+    assert note in plain.notes

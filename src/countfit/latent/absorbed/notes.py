@@ -73,16 +73,20 @@ def has_short_levels(family: Family, optimum: AbsorbedOptimum) -> bool:
 def _incidental(fit: FitState, optimum: AbsorbedOptimum) -> Iterator[Note]:
     """The note on a bias that no correction will take out."""
     family = fit.family
-    if (fit.options.correct and can_modify(family)) or not has_short_levels(family, optimum):
-        return
+    if not (fit.options.correct and can_modify(family)) and has_short_levels(family, optimum):
+        yield bias_note(family, observations_per_level(optimum))
+
+
+def bias_note(family: Family, each: float) -> Note:
+    """The note on maximum likelihood estimates from levels with `each` observations."""
     biased = "the coefficients are biased away from zero"
     remedy = "a random effect, as in (1 | g)"
     if family.extra:
         biased = "theta is biased upwards and the standard errors are too small"
         remedy = f'family="poisson" with cluster=, or {remedy}'
-    yield Note(
+    return Note(
         "incidental",
-        f"With only {observations_per_level(optimum):.3g} observations per absorbed level, {biased}, "
+        f"With only {each:.3g} observations per absorbed level, {biased}, "
         f"however many levels there are. Use {remedy}.",
     )
 

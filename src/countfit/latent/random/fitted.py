@@ -52,7 +52,7 @@ class Random(Latent):
 
     A fit has the problem that it `solved`, with the maximum, and a loaded model doesn't. One that `is_rescued` uses
     quadrature because Laplace's approximation had no maximum. `group` says which effects a new row gets, as
-    `predict` documents it.
+    `predict` documents it, and a `new_root` replaces the fitted root for the effects of new levels.
     """
 
     section = "random_effects"
@@ -63,10 +63,16 @@ class Random(Latent):
     solved: tuple[MixedProblem, MixedOptimum] | None = None
     is_rescued: bool = False
     group: str = "known"
+    new_root: Array | None = None
 
     @property
     def structure(self) -> Structure:
         return self.effects.structure
+
+    @property
+    def unseen_root(self) -> Array:
+        """A root of the covariance of a new level's effects."""
+        return self.effects.root if self.new_root is None else self.new_root
 
     @property
     def problem(self) -> MixedProblem:
@@ -137,7 +143,7 @@ class Random(Latent):
         return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects)
 
     def row_variance(self, fit: FitState) -> RowVariance:
-        return MixedRowVariance(self.effects, self.group, fit.likelihood.subspace, fit.joint_covariance)
+        return MixedRowVariance(self.effects, self.group, self.unseen_root, fit.likelihood.subspace, fit.joint_covariance)
 
     # New rows
 
@@ -161,12 +167,13 @@ class Random(Latent):
         """The likelihood without the effects, since the coefficients too compare rows of one group."""
         return fit.likelihood.without_effects
 
-    def for_group(self, fit: FitState, group: str) -> tuple[Latent, Likelihood]:
+    def for_group(self, fit: FitState, group: str, root: Array | None) -> tuple[Latent, Likelihood]:
         values = self.effects.values if group == "either" else np.zeros(self.structure.size)
-        return replace(self, group=group), replace(fit.likelihood, effects=GivenEffects(self.structure, values))
+        likelihood = replace(fit.likelihood, effects=GivenEffects(self.structure, values))
+        return replace(self, group=group, new_root=root), likelihood
 
     def unseen_variance(self, block: Block) -> Array:
-        return unseen_variance(self.effects, self.group, block)
+        return unseen_variance(self.effects, self.group, self.unseen_root, block)
 
     # Simulation
 

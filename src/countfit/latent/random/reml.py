@@ -52,6 +52,7 @@ class MixedLikelihood(JointLikelihood):
         factors = optimum.covariance_factors
         self.grouped = replace(problem.grouped, non_adaptive=optimum.non_adaptive)
         self.likelihood = likelihood
+        self._fitted_root = optimum.effects.root
         position = problem.warm_start(likelihood, free, optimum.effects)
         self.start = np.concatenate([free, position.coordinates])
         self.scaling = joint_scaling(problem.fixed.scales, likelihood, factors)
@@ -97,6 +98,11 @@ class MixedLikelihood(JointLikelihood):
             shares = gradients[:, cluster, cluster] @ typical
             reciprocal += np.minimum(np.nan_to_num(np.einsum("qab,qba->q", shares, shares)), 1.0) / sample.df
         return np.asarray(np.maximum(1 / reciprocal, min(sample.df for sample in self._samples)))
+
+    def effects_root(self, x: Array) -> Array:
+        """The root at x. Its columns have the signs of the fit's, to which the covariance of the parameters refers."""
+        root = self._latest.integrand(x).root
+        return np.where((root * self._fitted_root).sum(axis=0) < 0, -root, root)
 
     @cached_property
     def _samples(self) -> list[VarianceSample]:

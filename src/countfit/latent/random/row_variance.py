@@ -20,10 +20,10 @@ def known_levels(effects: RandomEffects, group: str, block: Block) -> ZMatrix:
     return ZMatrix.of(effects.structure, block if group in ("known", "either") else replace(block, groups={}))
 
 
-def unseen_variance(effects: RandomEffects, group: str, block: Block) -> Array:
-    """The variance that the effects of new or unspecified levels add to the first predictor."""
+def unseen_variance(effects: RandomEffects, group: str, root: Array, block: Block) -> Array:
+    """The variance that the effects of new or unspecified levels add to the first predictor, given their `root`."""
     unseen = effects.structure.columns(block) - known_levels(effects, group, block).dense
-    return np.asarray(((effects.root.T @ unseen) ** 2).sum(axis=0))
+    return np.asarray(((root.T @ unseen) ** 2).sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,7 @@ class MixedRowVariance:
 
     effects: RandomEffects
     group: str
+    unseen_root: Array
     subspace: Subspace
     covariance: Array
 
@@ -49,15 +50,17 @@ class MixedRowVariance:
         matrices = self.subspace.extend(block)
         factors = CovarianceFactors.whole(effects.structure)
         unseen = effects.structure.columns(block) - known.dense
+        root = self.unseen_root
         total = np.zeros(len(block))
         for move, shift in zip(*self._independent_moves, strict=True):
             placed = self.subspace.to_slots(move[:count], from_origin=False)
             change = sum(slope * matrices[k].times(placed[k]) for k, slope in slopes.items())
             if in_variance is not None:
-                change += 2 * in_variance * (unseen * (factors.at(move[count:]) @ effects.root.T @ unseen)).sum(0)
+                change += 2 * in_variance * (unseen * (factors.at(move[count:]) @ root.T @ unseen)).sum(0)
             total += (change + slopes.get(0, 0.0) * known.times(shift)) ** 2
         if 0 in slopes and self.group != "average":
-            total += slopes[0] ** 2 * (effects.variance_by_row(known) + unseen_variance(effects, self.group, block))
+            of_effects = effects.variance_by_row(known) + unseen_variance(effects, self.group, root, block)
+            total += slopes[0] ** 2 * of_effects
         return total
 
     @cached_property

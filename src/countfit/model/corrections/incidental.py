@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from countfit.design.rows import blas_held
-from countfit.errors import DataError
+from countfit.errors import ConvergenceError, DataError
 from countfit.families.outcome import fractional, product
-from countfit.latent.absorbed.notes import FEW_PER_LEVEL
+from countfit.latent.absorbed.notes import FEW_PER_LEVEL, bias_note
 from countfit.latent.base import IncidentalBias
 from countfit.latent.state import FitState
 from countfit.model.corrections.threshold import matters
@@ -36,7 +36,11 @@ def incidental(estimate: FittedModel) -> FittedModel:
     with blas_held(estimate.rows):
         if not (_biases_theta(estimate) or _biases_coefficients(estimate, bias, scale)):
             return estimate
-        solution, findings = examine(estimate.trained.fitter.without_bias(scale))
+        try:
+            solution, findings = examine(estimate.trained.fitter.without_bias(scale))
+        except ConvergenceError:
+            # The modified likelihood may have no maximum, as where a dispersion tends to zero in only some rows.
+            return replace(estimate, notes=(*estimate.notes, bias_note(estimate.family, bias.observations_per_level)))
     # Maximum likelihood may have put theta on a boundary that the corrected one is off.
     notes = tuple(note for note in estimate.notes if note.code != "boundary" or note in findings)
     corrected = FittedModel.at(

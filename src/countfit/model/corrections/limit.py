@@ -18,6 +18,8 @@ VAGUE_ERROR = 1.0
 # for this many coefficients, and only if their number squared, times a refit's cells, is below the second limit.
 MOST_PROFILES = 20
 MOST_PROFILED_CELLS = 20_000_000
+# A log-likelihood within this of zero is that of a perfect fit, but for rounding.
+PERFECT_FIT = 1e-9
 
 
 def limit(estimate: FittedModel) -> FittedModel:
@@ -51,8 +53,10 @@ def _found(estimate: FittedModel) -> LimitCorrection | None:
     if len(steep):
         causes.append(f"the zero part is nearly a step in {listing(names[steep])}")
     remedies = []
+    is_complete = is_profiled and _is_completely_separated(estimate)
     if is_profiled:
-        remedies.append("such a coefficient has the likelihood-ratio p-value and the profile interval")
+        widened = " (widened, as the fit is perfect)" if is_complete else ""
+        remedies.append(f"such a coefficient has the likelihood-ratio p-value and the profile interval{widened}")
     if is_penalized:
         served = "predictions and effects" if is_profiled else "such coefficients, predictions and effects"
         remedies.append(f"{served} take intervals from a fit with a weak normal prior")
@@ -62,7 +66,12 @@ def _found(estimate: FittedModel) -> LimitCorrection | None:
     is_step = len(steep) or any(in_zero_part[j] and j not in design.intercepts for j in infinite.tolist())
     # A sandwich's intervals allow for more than the penalized fit's can, so they stay wherever they exist.
     covers_all = bool(is_step) and not estimate.is_robust
-    return LimitCorrection(positions, is_profiled, covers_all, (Note("limit", message),))
+    return LimitCorrection(positions, is_profiled, covers_all, (Note("limit", message),), is_complete)
+
+
+def _is_completely_separated(estimate: FittedModel) -> bool:
+    """Whether the fit gives the responses a probability of one."""
+    return not estimate.family.is_continuous and estimate.loglik is not None and abs(estimate.loglik) < PERFECT_FIT
 
 
 def _steep(estimate: FittedModel, positions: Array) -> Array:

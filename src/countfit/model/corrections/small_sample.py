@@ -120,7 +120,7 @@ def _corrected(
     if covariance is None:
         return replace(uncorrected, coefficient_df=df), note
     words = f"{uncorrected.words}, at the REML estimate of the variance"
-    return Computed(covariance, words, None, coefficient_df=df), note
+    return Computed(covariance, words, None, coefficient_df=df, new_group_root=joint.effects_root(x)), note
 
 
 def _note(small: list[VarianceSample], df: Array, has_estimate: bool) -> Note:

@@ -19,6 +19,8 @@ class Covariance(ABC):
     keys: tuple[str, ...] = ()
     # (P,): each coefficient's own degrees of freedom, in place of `df`. NaN marks one that has no standard error.
     coefficient_df: Array | None = None
+    # (R, R): a root of the covariance of a new group's random effects, if that isn't the one of maximum likelihood.
+    new_group_root: Array | None = None
 
     @abstractmethod
     def matrix(self, fit: FitState) -> Array:
@@ -74,6 +76,7 @@ class Computed(Covariance):
     usual_df: float | None
     is_robust: bool = False
     coefficient_df: Array | None = None
+    new_group_root: Array | None = None
 
     @classmethod
     def of(cls, fit: FitState, estimator: Covariance) -> "Computed":

@@ -30,6 +30,7 @@ def write_corrections(estimate: FittedModel) -> dict[str, Any] | None:
         "robust": estimator.is_robust,
         "df": estimate.df.usual,
         "df_test": estimate.df.own,
+        "new_group_root": estimator.new_group_root,
         "spread": None if spread is None else {"family": spread.name, "alpha": spread.alpha},
         "limit": _write_limit(estimate),
     }
@@ -70,13 +71,14 @@ def read_limit(entry: Entry, design: Design, family: Family) -> LimitCorrection 
     return limit
 
 
-def read_corrections(entry: Entry, covariance: Array, size: int) -> Uncertainty:
-    """The uncertainty of a model with `size` coefficients and this saved covariance."""
+def read_corrections(entry: Entry, covariance: Array, size: int, random_columns: int) -> Uncertainty:
+    """The uncertainty of a model with `size` coefficients, so many random columns and this saved covariance."""
     df = entry["df"].number() if entry["df"] else None
     own = entry["df_test"].array(size, finite=False) if entry["df_test"] else None
     if own is not None and (own <= 0).any():
         raise entry["df_test"].damaged("must be positive")
-    estimator = Computed(covariance, entry["errors"].text(), df, entry["robust"].flag(), own)
+    root = entry["new_group_root"].array(random_columns, random_columns) if entry["new_group_root"] else None
+    estimator = Computed(covariance, entry["errors"].text(), df, entry["robust"].flag(), own, root)
     return Uncertainty(estimator, read_notes(entry["notes"]))
 
 

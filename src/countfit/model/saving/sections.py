@@ -72,7 +72,8 @@ def read_sections(root: Entry, own: Family | type[Family] | None) -> FittedModel
         known["largest_count"] = statistics["largest_count"].whole(0, 10**309)
     known |= of_latent
     if root["corrections"]:
-        known["uncertainty"] = read_corrections(root["corrections"], known["joint_covariance"], design.size)
+        covariance = known["joint_covariance"]
+        known["uncertainty"] = read_corrections(root["corrections"], covariance, design.size, len(latent.deviations))
         known["extra_spread"] = read_spread(root["corrections"]["spread"])
         known["limit_correction"] = read_limit(root["corrections"]["limit"], design, family)
     estimate = FittedModel(
