@@ -36,16 +36,11 @@ class DegreesOfFreedom:
             return np.full(self.design.size, np.inf if self.usual is None else float(self.usual))
         return self.own
 
-    @property
-    def least(self) -> float | None:
-        """The fewest of any coefficient that has a standard error."""
-        return self.usual if self.own is None else self.of_hypothesis(~np.isnan(self.own)[None])
-
     def of_coefficients(self, positions: Array | slice | list[int]) -> Df:
         return self.usual if self.own is None else self.own[positions]
 
     def of_contrasts(self, contrast_matrix: Array) -> Df:
-        """Those of each linear function (q, P) of the user's coefficients."""
+        """The degrees of freedom of each linear function (q, P) of the user's coefficients."""
         return self.usual if self.own is None else np.where(contrast_matrix != 0, self.own, np.inf).min(axis=-1)
 
     def of_hypothesis(self, contrast_matrix: Array) -> float | None:
@@ -62,13 +57,13 @@ class DegreesOfFreedom:
         return np.asarray(contrast_matrix[:, np.isnan(self.own)].any(axis=1))
 
     def of_gradients(self, gradients: Array, vcov: Array) -> Df:
-        """Those of quantities with these gradients (q, P) in the solver's coefficients. `vcov` is of the user's."""
+        """The df of quantities with these gradients (q, P) in the solver's coefficients. `vcov` is of the user's."""
         in_user = np.linalg.solve(self.design.from_user(np.eye(self.design.size)).T, gradients.T).T
         variances = np.einsum("qp,qp->q", in_user @ vcov, in_user)
         return self.of_contrasts(in_user**2 * vcov.diagonal() > USED_SHARE**2 * variances[:, None])
 
     def by_row(self, block: Block, predictors: Iterable[int]) -> Df:
-        """Those of a quantity in each row that depends on these predictors."""
+        """The degrees of freedom of a quantity in each row that depends on these predictors."""
         if self.own is None:
             return self.usual
         design = self.design

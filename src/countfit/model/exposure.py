@@ -62,7 +62,7 @@ class Exposure:
 
     @property
     def label(self) -> str:
-        """Its name in results, such as "t" for both `exposure="t"` and `offset(log(t))`."""
+        """The exposure's name in results, such as "t" for both `exposure="t"` and `offset(log(t))`."""
         if self.amount is not None:
             return "exposure" if self.amount.label == argument_column("exposure") else self.amount.label
         return " x ".join(
@@ -88,7 +88,7 @@ class Exposure:
         return np.exp(sum((_evaluated(node, table, self.design) for node in self.offsets), np.zeros(table.length)))
 
     def as_term(self) -> Node:
-        """Its logarithm, as a term of a zero part."""
+        """The exposure's logarithm, as a term of a zero part."""
         return exposure_term(self.amount, self.offsets)
 
     def design_at(self, amount: float) -> Design:

@@ -354,7 +354,7 @@ class FittedModel:
 
     @property
     def minus_twice_loglik(self) -> float:
-        """Its rise from one fit to another, over the scale, is the (penalized) likelihood-ratio statistic."""
+        """Minus twice the (penalized) log-likelihood, whose rise over the scale is the likelihood-ratio statistic."""
         loglik = None if self.family.free_scale else self.loglik
         total = self.deviance if loglik is None else -2 * loglik
         assert total is not None
@@ -481,7 +481,7 @@ class FittedModel:
 
     @cached_property
     def leverage(self) -> Leverage:
-        """`collect(leverage)` gives each row's hat value."""
+        """The function with which `collect` gives each row's hat value."""
         self.rows.verify()
         return self.latent.leverage(self)
 
@@ -492,7 +492,7 @@ class FittedModel:
 
     @cached_property
     def _unscaled_vcov(self) -> Array:
-        """Before `design.scales` divide it, which might overflow."""
+        """The covariance before `design.scales` divide it, which might overflow."""
         matrix = self.covariance
         subspace = self.likelihood.subspace
         for _ in range(2):

@@ -28,11 +28,11 @@ COLUMNS = ESTIMATE_COLUMNS
 def fitted(estimate: FittedModel) -> pd.Series | pd.DataFrame:
     """The mean of each used row; for a multinomial, each level's probability."""
 
-    def of_scene(view: PredictionData) -> pd.Series | pd.DataFrame:
+    def of_rows(view: PredictionData) -> pd.Series | pd.DataFrame:
         means = view.collect(lambda block, eta: mean_of(estimate, block.outcome, eta))
         return per_row(estimate.family, means, view.index)
 
-    return for_each_row(estimate, of_scene)
+    return for_each_row(estimate, of_rows)
 
 
 def mean_of(estimate: FittedModel, obs: Outcome, eta: Eta) -> Array:
@@ -116,7 +116,7 @@ def predict(
         each = [_through_link(fit, block, obs, eta, k, kind == "link", critical) for k in chosen]
         return np.stack(each, axis=1) if family.categories else each[0]
 
-    def of_scene(view: PredictionData) -> pd.DataFrame:
+    def of_rows(view: PredictionData) -> pd.DataFrame:
         values = view.collect(of_block, chosen if linked else None)
         if values.ndim == 2:
             return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
@@ -127,7 +127,7 @@ def predict(
     # It is found now, because the blocks may be predicted in other threads or on other machines.
     penalized_solution(estimate)
     needs_exposure = kind in ("mean", "count", "rate") and not per_unit
-    return for_each_row(estimate, of_scene, data, given, exposure=needs_exposure, per_unit=per_unit)
+    return for_each_row(estimate, of_rows, data, given, exposure=needs_exposure, per_unit=per_unit)
 
 
 def _through_link(
@@ -195,7 +195,7 @@ def from_response_scale(family: Family, mean: Array, error: Array, critical: Per
 
 
 def at_limits(estimate: FittedModel, values: Array) -> Array:
-    """With zero and infinity in place of their finite stand-ins."""
+    """The values with zero and infinity in place of their finite stand-ins."""
     # Not `is_interior`, which an absorbed fit is even when some of its levels are infinite.
     if not estimate.likelihood.has_limit:
         return values

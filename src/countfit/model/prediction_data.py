@@ -86,6 +86,8 @@ class PredictionData:
                 causes.append("it depends on estimates that the data leave open (see the fit's notes)")
             if self.estimate.design.spec.absorbed[1:]:
                 causes.append("no rows of the fit link its absorbed levels")
+            if np.isnan(self.estimate.df.each).any():
+                causes.append("it uses a coefficient that has no standard error (see the fit's corrections)")
             where = self.rows.describe(np.flatnonzero(unknown), int(unknown.sum()))
             reason = " or ".join(causes) or "the predictors are too extreme"
             warn(f"The result is NaN in {where}: {reason}.")

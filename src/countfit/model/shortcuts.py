@@ -161,13 +161,13 @@ class LikelihoodSurface:
         return float((self.inverse.diagonal() * self.optimum.information.diagonal()).max(initial=1.0))
 
     @np.errstate(all="ignore")
-    def bound(self, functional: Array, side: int, drop: float) -> float | None:
+    def bound(self, contrast: Array, side: int, drop: float) -> float | None:
         """The bound of a function of the coefficients, on this side, where the likelihood ratio reaches `drop`.
 
         As in Venzon and Moolgavkar (1988), each step goes to that point of the local quadratic.
         """
         likelihood = self.estimate.likelihood
-        inner = self.estimate.design.from_user(functional)
+        inner = self.estimate.design.from_user(contrast)
         slopes = likelihood.subspace.to_free(inner)
         target = self.optimum.value - drop / 2
         along = self.inverse @ slopes

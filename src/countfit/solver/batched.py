@@ -175,7 +175,7 @@ def maximize_all(
 def supremum(
     family: Family, stack: Stack, free: Array, scalings: StepScalings, directions: Array | None = None
 ) -> FinalPoints:
-    """Climb from `free` (B, P), along the columns of `directions` if they are given, until nothing is left to gain.
+    """Maximize from `free` (B, P), along the columns of any `directions`, until nothing is left to gain.
 
     A model is settled even if its likelihood is highest at infinity. Its value is then right, and so are the fitted
     means, but the coefficients that diverge are merely large.

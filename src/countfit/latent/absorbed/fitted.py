@@ -306,7 +306,7 @@ class Absorbed(Latent):
         return has_short_levels(fit.family, self.optimum) or has_rough_effects(self.optimum, fit.nobs)
 
     def resampled_levels(self) -> dict[str, int]:
-        """Those of the largest factor, as repeated rows would overfit them."""
+        """The levels of the largest factor, as repeated rows would overfit them."""
         factors = self.effects.factors
         return {factors.keys[0]: factors.sizes[0]}
 

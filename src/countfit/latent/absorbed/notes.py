@@ -86,8 +86,7 @@ def bias_note(family: Family, each: float) -> Note:
         remedy = f'family="poisson" with cluster=, or {remedy}'
     return Note(
         "incidental",
-        f"With only {each:.3g} observations per absorbed level, {biased}, "
-        f"however many levels there are. Use {remedy}.",
+        f"With only {each:.3g} observations per absorbed level, {biased}, however many levels there are. Use {remedy}.",
     )
 
 

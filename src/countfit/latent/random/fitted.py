@@ -143,7 +143,9 @@ class Random(Latent):
         return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects)
 
     def row_variance(self, fit: FitState) -> RowVariance:
-        return MixedRowVariance(self.effects, self.group, self.unseen_root, fit.likelihood.subspace, fit.joint_covariance)
+        return MixedRowVariance(
+            self.effects, self.group, self.unseen_root, fit.likelihood.subspace, fit.joint_covariance
+        )
 
     # New rows
 

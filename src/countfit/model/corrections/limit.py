@@ -31,9 +31,11 @@ def limit(estimate: FittedModel) -> FittedModel:
 def _found(estimate: FittedModel) -> LimitCorrection | None:
     """The correction, without any of its refits; None if Wald's tests and intervals hold."""
     design = estimate.design
-    shown = np.setdiff1d(estimate.shown, estimate.aliased)
+    roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
+    # A dispersion at its limit leaves the mean's intervals sound, and its own profiles can take seconds.
+    shown = np.setdiff1d(np.flatnonzero(roles != "dispersion"), estimate.aliased)
     values = estimate.coefficients[shown]
-    in_zero_part = np.repeat([role == "zero" for role in design.roles], [layout.size for layout in design.layouts])
+    in_zero_part = roles == "zero"
     steep = _steep(estimate, shown[in_zero_part[shown] & np.isfinite(values)])
     infinite = shown[np.isinf(values)]
     positions = np.union1d(infinite, steep)
@@ -75,7 +77,7 @@ def _is_completely_separated(estimate: FittedModel) -> bool:
 
 
 def _steep(estimate: FittedModel, positions: Array) -> Array:
-    """Those of these finite coefficients of the zero part that are both large and vague."""
+    """The finite coefficients of the zero part, among these, that are both large and vague."""
     if not len(positions):
         return positions
     design = estimate.design

@@ -56,7 +56,7 @@ def is_small(sample: VarianceSample) -> bool:
 
 
 def _row_sample(estimate: FittedModel, rows: Rows) -> VarianceSample:
-    """Those of these rows that tell about a dispersion: the positive counts if there is a zero part, and otherwise
+    """The rows among these that tell about a dispersion: the positive counts if there is a zero part, and otherwise
     all whose mean isn't fitted exactly at a limit.
     """
     likelihood = estimate.likelihood.without_effects

@@ -44,8 +44,8 @@ def table_columns(fitted: FittedModels, level: float, alternative: str, method: 
     wanted = ~np.isnan(estimates) if method == "lr" else bounded
     if (tested := wanted & is_stacked).any():
         # A one-sided interval that is open on the finite side has no bound to find.
-        is_open = estimates == {"less": np.inf, "greater": -np.inf}.get(alternative, np.nan)
-        signs = np.where(bounded & ~is_open, np.sign(estimates), 0.0)
+        has_no_bound = estimates == {"less": np.inf, "greater": -np.inf}.get(alternative, np.nan)
+        signs = np.where(bounded & ~has_no_bound, np.sign(estimates), 0.0)
         ratios, bounds = _profiles(fitted, owner, tested, signs, critical_value(level, df, alternative) ** 2)
         roots = np.sign(estimates[tested]) * np.sqrt(ratios[tested])
         values[2, tested] = roots

@@ -328,11 +328,11 @@ class Run:
                 like = limits.of(numbers[j], np.where(stack.used[j], ends[j], 2))
                 if like is None or like.names != names:
                     continue
-                is_open = ~np.isfinite(like.coefficients)
-                estimates[j, is_open] = like.coefficients[is_open]
-                errors[j, is_open] = np.nan
+                is_not_finite = ~np.isfinite(like.coefficients)
+                estimates[j, is_not_finite] = like.coefficients[is_not_finite]
+                errors[j, is_not_finite] = np.nan
                 notes += filter(None, [listed_codes([note for note in like.notes if note.code != "noninteger"])])
-                if is_open[shown].any():
+                if is_not_finite[shown].any():
                     corrections = (LIMIT, moderation.note)
             own = dict(zip(statistics, rows[j], strict=True))
             columns = (estimates[j, shown], errors[j, shown], df[j, shown])

@@ -19,6 +19,19 @@ from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
+# Two fits of the same rows agree to this share in their likelihood and estimates, which the solver gets most exactly.
+SAME_VALUE = 1e-7
+# X2 isn't stationary at the maximum, so it keeps fewer digits.
+SAME_PEARSON = 1e-5
+# Standard errors come from the pass before the last step, so they keep fewer still. Estimates may differ by this share
+# of their error.
+SAME_ERROR = 1e-4
+# A statistic below this, or an error below this share of its estimate, is zero but for rounding.
+NEAR_ZERO = 1e-9
+# A stated estimate may differ from the solution's by this share of its error, and by the least slack, for rounding.
+STATED_SLACK = 1e-6
+LEAST_STATED_SLACK = 1e-12
+
 SECTIONS = {"formula", "family", "options", "coefficients", "statistics", "notes", "columns", "response_levels"}
 SECTIONS |= {"types", "variables", "groups", "transforms", "centres", "solution", "corrections"}
 SECTIONS |= {kind.section for kind in KINDS}
@@ -105,8 +118,8 @@ def may_be_another_maximum(saved: FittedModel, refit: FittedModel) -> bool:
 def _agree(saved: FittedModel, refit: FittedModel, name: str) -> bool:
     before = getattr(saved, name)
     now = getattr(refit, name)
-    tolerance = 1e-5 if name == "pearson_chi2" else 1e-7
-    return None in (before, now) or bool(np.isclose(before, now, tolerance, 1e-9, equal_nan=True))
+    tolerance = SAME_PEARSON if name == "pearson_chi2" else SAME_VALUE
+    return None in (before, now) or bool(np.isclose(before, now, tolerance, NEAR_ZERO, equal_nan=True))
 
 
 def require_same_fit(saved: FittedModel, rows: int, refit: FittedModel, file: str) -> None:
@@ -129,10 +142,12 @@ def require_same_fit(saved: FittedModel, rows: int, refit: FittedModel, file: st
     for name in ("loglik", "deviance", "pearson_chi2")[: 3 if saved.is_interior else 2]:
         if not _agree(saved, refit, name):
             raise refusal(f"its {name} is {getattr(saved, name):.9g}, and these give {getattr(refit, name):.9g}")
-    slack = 1e-4 * np.nan_to_num(saved.errors, posinf=0.0) + refit.negligible
-    same = np.isclose(saved.coefficients, refit.coefficients, 1e-7, slack)
+    slack = SAME_ERROR * np.nan_to_num(saved.errors, posinf=0.0) + refit.negligible
+    same = np.isclose(saved.coefficients, refit.coefficients, SAME_VALUE, slack)
     same |= ~np.isfinite(saved.coefficients) & ~np.isfinite(refit.coefficients)
-    same &= np.isclose(saved.errors, refit.errors, 1e-4, 1e-9 * np.nan_to_num(abs(saved.coefficients)), equal_nan=True)
+    same &= np.isclose(
+        saved.errors, refit.errors, SAME_ERROR, NEAR_ZERO * np.nan_to_num(abs(saved.coefficients)), equal_nan=True
+    )
     if not same.all():
         raise refusal(f"they give another estimate or error of {saved.names[same.argmin()]!r}")
 
@@ -145,6 +160,6 @@ def _check_coefficients(entry: Entry, estimate: FittedModel) -> None:
         raise entry.damaged("are not those of the formula")
     values = [[each[name].number() for each in stated] for name in ("estimate", "std_error")]
     # An intercept may be the small difference of large terms, whose rounding depends on the machine.
-    slack = np.where(np.isfinite(estimate.errors), 1e-6 * estimate.errors, 0.0) + 1e-12
-    if not np.isclose(values, [estimate.coefficients, estimate.errors], 1e-4, slack, equal_nan=True).all():
+    slack = np.where(np.isfinite(estimate.errors), STATED_SLACK * estimate.errors, 0.0) + LEAST_STATED_SLACK
+    if not np.isclose(values, [estimate.coefficients, estimate.errors], SAME_ERROR, slack, equal_nan=True).all():
         raise entry.damaged("don't agree with the solution")
