@@ -20,7 +20,7 @@ def test_known_groups_agree_with_glmmtmb():
 
 
 def test_a_new_group_has_no_effect_and_its_whole_variance():
-    fit, x = cf.fit("y ~ x + (x | g) + (1 | h)", simulated()), np.array([1.0, 2.0])
+    fit, x = cf.fit("y ~ x + (x | g) + (1 | h)", simulated(), correct=False), np.array([1.0, 2.0])
     covariance = fit.random_corr.to_numpy() * np.outer(fit.random_sd, fit.random_sd)
     new = fit.predict({"x": [2.0]}, "link", group="new").iloc[0]
     assert new["estimate"] == pytest.approx(x @ fit.coef)

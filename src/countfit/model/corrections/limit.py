@@ -18,6 +18,8 @@ VAGUE_ERROR = 1.0
 # for this many coefficients, and only if their number squared, times a refit's cells, is below the second limit.
 MOST_PROFILES = 20
 MOST_PROFILED_CELLS = 20_000_000
+# With fewer rows for each parameter, a mixed model's refits fail one start after another, for minutes.
+LEAST_MIXED_ROWS = 3
 # A log-likelihood within this of zero is that of a perfect fit, but for rounding.
 PERFECT_FIT = 1e-9
 
@@ -45,6 +47,8 @@ def _found(estimate: FittedModel) -> LimitCorrection | None:
     is_profiled = 0 < len(positions) <= min(MOST_PROFILES, np.sqrt(MOST_PROFILED_CELLS / cells))
     # Each refit of a mixture under a bounded link tries several starts along its bounds, and takes about a second.
     is_profiled = is_profiled and not (estimate.family.multimodal and estimate.likelihood.bounds)
+    if estimate.latent.groupings and estimate.nobs < LEAST_MIXED_ROWS * estimate.parameter_count:
+        is_profiled = False
     is_penalized = not estimate.has_latent_effects and (len(steep) or is_separated)
     if not (is_profiled or is_penalized):
         return None
