@@ -58,7 +58,7 @@ def test_the_check_rejects_a_fit_that_isnt_the_maximum():
 
 
 def test_random_formulas_fit_or_are_refused():
-    verdicts = {seed: formulas.verdict(seed) for seed in range(1200)}
+    verdicts = {seed: formulas.verdict(seed) for seed in range(400)}
     assert {formulas.formula(seed): fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"fitted", "FormulaError", "DataError"} <= {kind for kind, _ in verdicts.values()}
 

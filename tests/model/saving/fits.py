@@ -33,7 +33,7 @@ CASES = {name: (f"{RESPONSES.get(name.split('_')[0], 'y')} ~ x + g", {"family": 
     "separated": ("gone ~ x + g", {"family": "negbin"}),
     "separated_levels": ("g ~ I(g == 'a') + u", {"family": "multinomial"}),
     "no_dispersion": ("even ~ x", {"family": "negbin"}),
-    "no_inflation": ("even ~ x | u", {"family": "zip", "zero_link": "probit"}),
+    "no_inflation": ("even ~ x | u", {"family": "zip", "zero_link": "probit", "correct": False}),
     "edge": ("gone ~ g", {"link": "identity"}),
     "dispersion": ("y ~ x | u", {"family": "zinb", "dispersion": "~ flag"}),
     "theta": ("y ~ x", {"family": "negbin", "theta": 2, "information": "expected"}),
