@@ -92,6 +92,11 @@ class Design:
         return any(len(term.variables) > 1 for layout in self.layouts for term in layout.terms)
 
     @cached_property
+    def coefficient_roles(self) -> Array:
+        """(P,): the role of the predictor that each coefficient belongs to."""
+        return np.repeat(self.roles, [layout.size for layout in self.layouts])
+
+    @cached_property
     def constant_dispersions(self) -> list[int]:
         """The predictors that are one dispersion parameter for all rows."""
         return [

@@ -35,8 +35,8 @@ from countfit.effects.variants import Variant, Variants
 from countfit.errors import OptionError, listing
 from countfit.families.residuals import flushed
 from countfit.model.exposure import mean_is_proportional
-from countfit.model.fitted import FittedModel
-from countfit.model.predict import COLUMNS, from_link_scale, from_response_scale, rate_unit, unbounding_link
+from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel
+from countfit.model.predict import from_link_scale, from_response_scale, rate_unit, unbounding_link
 from countfit.model.wald import as_table, wald_columns
 from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.reference import Df, critical_value
@@ -225,7 +225,7 @@ def means(
     labels: list[Labels] = [(axis.name, axis.labels) for axis in grid.kept]
     columns = with_limit_intervals(estimate, lambda fit: _mean_columns(grid.under(fit), level))
     table = as_table(columns, index_of(labels + outcome_labels(estimate) or [(None, ["overall"])]))
-    table[COLUMNS] *= unit
+    table[ESTIMATE_COLUMNS] *= unit
     table = table[np.repeat(grid.occurs, len(table) // len(grid.occurs))] if grid.cells.nested else table
     heading = "mean" if per is None and not grid.variables.exposure else f"mean per {unit:,.15g}"
     return described(estimate, table, heading, f"Estimated marginal means.{grid.note}")

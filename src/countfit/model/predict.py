@@ -22,7 +22,6 @@ from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array, PerRow
 
 KINDS = ("mean", "link", "rate", "zero", "count")
-COLUMNS = ESTIMATE_COLUMNS
 
 
 def fitted(estimate: FittedModel) -> pd.Series | pd.DataFrame:
@@ -119,10 +118,10 @@ def predict(
     def of_rows(view: PredictionData) -> pd.DataFrame:
         values = view.collect(of_block, chosen if linked else None)
         if values.ndim == 2:
-            return pd.DataFrame(values.T, view.index, COLUMNS, copy=False)
+            return pd.DataFrame(values.T, view.index, ESTIMATE_COLUMNS, copy=False)
         levels = family.categories[-values.shape[1] :]
         index = pd.MultiIndex.from_product([view.index.to_flat_index(), levels], names=[view.index.name, "level"])
-        return pd.DataFrame(values.T.reshape(-1, len(COLUMNS)), index, COLUMNS)
+        return pd.DataFrame(values.T.reshape(-1, len(ESTIMATE_COLUMNS)), index, ESTIMATE_COLUMNS)
 
     # It is found now, because the blocks may be predicted in other threads or on other machines.
     penalized_solution(estimate)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from countfit.model.corrections.robust import robust
-from countfit.model.covariance import Covariance, covariance_for
+from countfit.model.covariance import Covariance
 from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.constrained import freed
@@ -15,7 +15,7 @@ def sandwich_of(estimate: FittedModel) -> Covariance | None:
     """The sandwich that the fit's errors rest on, as it was before any correction for few clusters."""
     if not estimate.is_robust:
         return None
-    estimator = covariance_for(estimate.options, estimate.design.spec)
+    estimator = estimate.requested
     if chosen := robust(estimate, estimator):
         estimator = chosen[0]
     return estimator if estimator.is_robust else None

@@ -88,7 +88,7 @@ def null_deviance(problem: Problem, likelihood: Likelihood, free: Array) -> floa
 def null_subspace(likelihood: Likelihood, free: Array) -> Subspace:
     """The subspace of the intercepts, whose origin has only the fit's dispersion."""
     design = likelihood.subspace.design
-    held = np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
+    held = design.coefficient_roles == "dispersion"
     origin = likelihood.subspace.point(free) * held
     if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
         origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())

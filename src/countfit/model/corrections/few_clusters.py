@@ -32,7 +32,8 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     """Each coefficient's own degrees of freedom, and CR3 unless `cov` names another, if the design calls for them."""
     if not estimator.is_robust:
         return None
-    positions = np.flatnonzero(np.isfinite(estimate.coefficients) & ~_of_dispersion(estimate))
+    # A dispersion has no part in the hat matrix.
+    positions = np.flatnonzero(np.isfinite(estimate.coefficients) & (estimate.design.coefficient_roles != "dispersion"))
     contrasts = estimate.likelihood.subspace.to_free(estimate.design.from_user(np.eye(estimate.design.size)[positions]))
     # A coefficient that a boundary holds still has no error to correct.
     is_free = contrasts.any(axis=1)
@@ -61,12 +62,6 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     coefficient_df[positions] = df
     corrected = replace(Computed.of(estimate, estimator), coefficient_df=coefficient_df)
     return corrected, _note(estimate, coefficient_df, "cluster" if estimator.keys else "row", is_jackknifed)
-
-
-def _of_dispersion(estimate: FittedModel) -> Array:
-    """(P,): the coefficients of dispersion parameters, which have no part in the hat matrix."""
-    design = estimate.design
-    return np.repeat([role == "dispersion" for role in design.roles], [layout.size for layout in design.layouts])
 
 
 def _is_plainly_enough(estimate: FittedModel, information: ClusterInformation, contrasts: Array) -> bool:

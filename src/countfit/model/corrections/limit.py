@@ -33,7 +33,7 @@ def limit(estimate: FittedModel) -> FittedModel:
 def _found(estimate: FittedModel) -> LimitCorrection | None:
     """The correction, without any of its refits; None if Wald's tests and intervals hold."""
     design = estimate.design
-    roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
+    roles = design.coefficient_roles
     # A dispersion at its limit leaves the mean's intervals sound, and its own profiles can take seconds.
     shown = np.setdiff1d(np.flatnonzero(roles != "dispersion"), estimate.aliased)
     values = estimate.coefficients[shown]

@@ -91,7 +91,7 @@ def _corrected(
 ) -> tuple[Covariance, Note]:
     """The corrected estimator with its note. Where REML has no estimate, only the degrees of freedom change."""
     design = estimate.design
-    roles = np.repeat(design.roles, [layout.size for layout in design.layouts])
+    roles = design.coefficient_roles
     likelihood, free = _with_finite_dispersion(estimate)
     joint = estimate.latent.joint_likelihood(estimate, likelihood, free)
     uncorrected = Computed.of(estimate, estimator)
