@@ -35,6 +35,15 @@ class NestedTest(NamedTuple):
     test: str = ""
 
 
+class Ratio(NamedTuple):
+    """A likelihood ratio after its `rescaling`, and the `remark` that follows the name of its test."""
+
+    chi2: float
+    df: float
+    rescaling: Rescaling
+    remark: str
+
+
 def compare(
     estimates: list[FittedModel], names: Sequence[str] | None = None, bootstrap: int | None = None, seed: int | None = 0
 ) -> pd.DataFrame:
@@ -88,68 +97,131 @@ def _with_scale_parameter(estimate: FittedModel) -> FittedModel:
 def _nested_test(
     before: Sketch, after: Sketch, fullest: FittedModel, nested: Nesting, bootstrap: int | None, seed: int | None
 ) -> NestedTest:
-    """The likelihood-ratio or F test between two nested fits.
+    """The test between two nested fits, or why there is none.
 
     It follows the larger fit's errors where those aren't the likelihood's, and otherwise has the scale of `fullest`.
     """
     smaller = before.estimate
     larger = after.estimate
-    if smaller.shrinkage is not None or larger.shrinkage is not None:
-        return NestedTest(test="none: the estimates are shrunk")
-    df: float = round(larger.parameter_count - smaller.parameter_count)
-    if larger.design.smooths or smaller.design.smooths:
-        if larger.latent.groupings:
-            return NestedTest(test="none: a smooth's likelihood is at the random effects; use test() on the larger fit")
-        df = 0 if nesting(after, before) else added_df(smaller, larger)
+    if reason := _why_no_df(smaller, larger):
+        return NestedTest(test=f"none: {reason}")
+    df = _added_df(before, after)
     if df <= 0:
         return NestedTest(df=0, test="none: the same model")
-    if any(note.code == "incidental" for each in (smaller, larger) for note in each.adjustments):
-        return NestedTest(df=df, test='none: the fits are bias-corrected; use test(method="lr") on the larger')
-    if smaller.options.penalty or larger.options.penalty:
-        return NestedTest(df=df, test='none: the penalties differ; use test(method="lr") on the larger fit')
-    if smaller.latent.working_variance or larger.latent.working_variance:
-        return _wald_test(before, after, df)
-    rescaled = Rescaling(likelihood_df(fullest))
-    remark = ""
-    if not _differ_in_terms_alone(smaller, larger):
-        if larger.options.is_survey:
-            remark = ", which ignores the survey's design"
-        elif smaller.options.is_robust or larger.options.is_robust:
-            remark = ", which ignores cov= and cluster="
-    elif smaller.options.is_robust and not larger.options.is_robust:
-        return NestedTest(df=df, test="none: give the larger fit the smaller's cov= or cluster=")
-    elif is_rescaled(larger) or larger.df.own is not None:
-        fullest = larger
-        rescaled = _rescaling(before, after, df)
-        if np.isnan(rescaled.mean):
-            return NestedTest(df=df, test="none: the larger fit has no standard error for what it adds")
-        remark = f", rescaled by a design effect of {size_phrase(rescaled.mean)}"
-    chi2 = rescaled.of_ratio(_likelihood_ratio(smaller, larger, fullest.scale))
-    statistic, p = rescaled.referred(chi2, df)
+    if reason := _why_no_test(smaller, larger):
+        return NestedTest(df=df, test=f"none: {reason}")
+    if _has_gee(smaller, larger):
+        return _wald_test(before, after)
+    ratio = _rescaled_ratio(before, after, fullest, df)
+    if np.isnan(ratio.rescaling.mean):
+        return NestedTest(df=df, test="none: the larger fit has no standard error for what it adds")
     if bootstrap or nested.on_boundary > 1 or nested.unidentified:
-        if bootstrap == 0:
-            return NestedTest(statistic, df, test="none: it needs the bootstrap")
-        robust_p = p if larger.is_robust and rescaled.mean != 1 else None
-        p, how = _simulated(smaller, larger, robust_p, bootstrap or DEFAULT_SAMPLES, seed)
-        # The column of p-values holds plain numbers, and can't show that this one is a bound.
-        return NestedTest(statistic, df, p, (f"{how}: {p_phrase(p)}" if isinstance(p, UpperBound) else how) + remark)
-    name = "LR chi-square" if rescaled.df_resid is None else "F"
-    if nested.on_boundary:
-        one_fewer = rescaled.referred(chi2, df - 1)[1] if df > 1 else 0.0
-        return NestedTest(statistic, df, (p + one_fewer) / 2, f"{name}, boundary-corrected{remark}")
-    return NestedTest(statistic, df, p, name + remark)
+        return _bootstrap_test(smaller, larger, ratio, DEFAULT_SAMPLES if bootstrap is None else bootstrap, seed)
+    return _asymptotic_test(ratio, is_on_boundary=bool(nested.on_boundary))
 
 
-def _wald_test(before: Sketch, after: Sketch, df: float) -> NestedTest:
-    """The test of the terms that the larger fit adds, where a GEE leaves no likelihoods to compare."""
+def _why_no_df(smaller: FittedModel, larger: FittedModel) -> str | None:
+    """Why the parameters that the larger fit adds can't be counted, if they can't."""
+    if smaller.shrinkage is not None or larger.shrinkage is not None:
+        return "the estimates are shrunk"
+    if _has_smooths(smaller, larger) and larger.latent.groupings:
+        return "a smooth's likelihood is at the random effects; use test() on the larger fit"
+    return None
+
+
+def _added_df(before: Sketch, after: Sketch) -> float:
     smaller = before.estimate
     larger = after.estimate
-    offsets = [(each.design.spec.offsets, each.design.spec.inputs.get("exposure")) for each in (smaller, larger)]
-    if not (_differ_in_terms_alone(smaller, larger) and larger.options.clusters and offsets[0] == offsets[1]):
-        return NestedTest(df=df, test="none: a GEE has no likelihood; use test() on the larger fit")
+    if not _has_smooths(smaller, larger):
+        return round(larger.parameter_count - smaller.parameter_count)
+    is_same_model = nesting(after, before) is not None
+    return 0 if is_same_model else added_df(smaller, larger)
+
+
+def _why_no_test(smaller: FittedModel, larger: FittedModel) -> str | None:
+    """Why two different, nested fits have no test, if they have none."""
+    if any(note.code == "incidental" for each in (smaller, larger) for note in each.adjustments):
+        return 'the fits are bias-corrected; use test(method="lr") on the larger'
+    if smaller.options.penalty or larger.options.penalty:
+        return 'the penalties differ; use test(method="lr") on the larger fit'
+    adds_terms = _differ_in_terms_alone(smaller, larger)
+    if _has_gee(smaller, larger):
+        has_wald_test = adds_terms and larger.options.clusters and _offsets(smaller) == _offsets(larger)
+        return None if has_wald_test else "a GEE has no likelihood; use test() on the larger fit"
+    if adds_terms and smaller.options.is_robust and not larger.options.is_robust:
+        return "give the larger fit the smaller's cov= or cluster="
+    return None
+
+
+def _has_smooths(smaller: FittedModel, larger: FittedModel) -> bool:
+    return bool(smaller.design.smooths or larger.design.smooths)
+
+
+def _has_gee(smaller: FittedModel, larger: FittedModel) -> bool:
+    return bool(smaller.latent.working_variance or larger.latent.working_variance)
+
+
+def _offsets(estimate: FittedModel) -> tuple[object, object]:
+    spec = estimate.design.spec
+    return spec.offsets, spec.inputs.get("exposure")
+
+
+def _rescaled_ratio(before: Sketch, after: Sketch, fullest: FittedModel, df: float) -> Ratio:
+    """The likelihood ratio, rescaled by the larger fit's errors where it tests terms and those errors call for it."""
+    smaller = before.estimate
+    larger = after.estimate
+    adds_terms = _differ_in_terms_alone(smaller, larger)
+    if adds_terms and (is_rescaled(larger) or larger.df.own is not None):
+        scale = larger.scale
+        rescaled = _rescaling(before, after, df)
+        remark = f", rescaled by a design effect of {size_phrase(rescaled.mean)}"
+    else:
+        scale = fullest.scale
+        rescaled = Rescaling(likelihood_df(fullest))
+        remark = "" if adds_terms else _ignored_errors(smaller, larger)
+    return Ratio(rescaled.of_ratio(_likelihood_ratio(smaller, larger, scale)), df, rescaled, remark)
+
+
+def _ignored_errors(smaller: FittedModel, larger: FittedModel) -> str:
+    """The remark on a test of the variance, which trusts the likelihood whatever the fits' errors."""
+    if larger.options.is_survey:
+        return ", which ignores the survey's design"
+    if smaller.options.is_robust or larger.options.is_robust:
+        return ", which ignores cov= and cluster="
+    return ""
+
+
+def _asymptotic_test(ratio: Ratio, is_on_boundary: bool) -> NestedTest:
+    """The ratio referred to chi-square or F. With a parameter on its boundary, that is an even mixture of two."""
+    statistic, p = ratio.rescaling.referred(ratio.chi2, ratio.df)
+    name = "LR chi-square" if ratio.rescaling.df_resid is None else "F"
+    if is_on_boundary:
+        p_on_one_fewer = ratio.rescaling.referred(ratio.chi2, ratio.df - 1)[1] if ratio.df > 1 else 0.0
+        p = (p + p_on_one_fewer) / 2
+        name += ", boundary-corrected"
+    return NestedTest(statistic, ratio.df, p, name + ratio.remark)
+
+
+def _bootstrap_test(
+    smaller: FittedModel, larger: FittedModel, ratio: Ratio, samples: int, seed: int | None
+) -> NestedTest:
+    """The ratio referred to those of samples from the smaller fit."""
+    statistic, p = ratio.rescaling.referred(ratio.chi2, ratio.df)
+    if not samples:
+        return NestedTest(statistic, ratio.df, test="none: it needs the bootstrap")
+    robust_p = p if larger.is_robust and ratio.rescaling.mean != 1 else None
+    p, how = _simulated(smaller, larger, robust_p, samples, seed)
+    if isinstance(p, UpperBound):
+        # The column of p-values holds plain numbers, and can't show that this one is a bound.
+        how = f"{how}: {p_phrase(p)}"
+    return NestedTest(statistic, ratio.df, p, how + ratio.remark)
+
+
+def _wald_test(before: Sketch, after: Sketch) -> NestedTest:
+    """The test of the terms that the larger fit adds, where a GEE leaves no likelihoods to compare."""
     contrast_matrix = constraints(before, after)
     null = Hypothesis(contrast_matrix, np.zeros(len(contrast_matrix)))
-    chi2, rescaled = Statistics(larger, "wald").chi2(null)
+    chi2, rescaled = Statistics(after.estimate, "wald").chi2(null)
     statistic, p = rescaled.referred(chi2, null.df)
     return NestedTest(statistic, null.df, p, "Wald chi-square" if rescaled.df_resid is None else "Wald F")
 
@@ -194,7 +266,7 @@ def _simulated(
 def _likelihood_ratio(smaller: FittedModel, larger: FittedModel, scale: float | None = None) -> float:
     """The likelihood-ratio statistic, by default at the larger fit's scale. It leaves out the smooths' penalties."""
     drop = smaller.minus_twice_loglik - larger.minus_twice_loglik
-    if larger.design.smooths or smaller.design.smooths:
+    if _has_smooths(smaller, larger):
         # The larger fit may have chosen a smoother curve, and so a lower likelihood.
         drop = max(drop + 2 * (smaller.optimum.penalty - larger.optimum.penalty), 0.0)
     return scaled_drop(drop, larger.scale if scale is None else scale)
