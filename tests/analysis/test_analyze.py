@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import countfit as cf
+from countfit.checking import simulation
 from tests import large
 from tests.checking.examples import counts
 
@@ -157,9 +158,10 @@ def test_a_simulated_caution_stops_once_it_is_ruled_out(monkeypatch, curvature, 
     g, x = np.arange(120) % 6, rng.uniform(-2, 2, 120)
     y = rng.poisson(np.exp(1 + 0.8 * x + curvature * x * x + rng.normal(0, 0.3, 6)[g]))
     analysis = cf.analyze("y ~ x", {"y": y, "x": x, "g": g}, "poisson", absorb="g", repair=False)
-    kind = type(analysis.best._estimate)
-    refitted = kind.refitted
-    monkeypatch.setattr(kind, "refitted", lambda *given, **options: refits.append(1) or refitted(*given, **options))
+    refitted = simulation.refitted
+    monkeypatch.setattr(
+        simulation, "refitted", lambda *given, **options: refits.append(1) or refitted(*given, **options)
+    )
     cautions = analysis.cautions
     assert len(refits) < 30
     mean = analysis.checks["mean"]

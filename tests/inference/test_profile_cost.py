@@ -6,16 +6,16 @@ import pytest
 from scipy import stats
 
 import countfit as cf
-from countfit.model.fitted import FittedModel
+from countfit.inference import profile_search
 
 
 def test_saving_shares_refits_among_the_levels(monkeypatch, tmp_path):
     fit = cf.fit("y ~ 0 + g", pd.DataFrame({"g": list("aaaabbbb"), "y": [0, 0, 0, 0, 3, 9, 1, 14]}), "poisson")
     refits = []
-    restricted = FittedModel.restricted
-    monkeypatch.setattr(FittedModel, "restricted", lambda *given: refits.append(given) or restricted(*given))
+    restricted = profile_search.restricted
+    monkeypatch.setattr(profile_search, "restricted", lambda *given: refits.append(given) or restricted(*given))
     fit.save(tmp_path / "fit.json")
-    assert len(refits) < 30
+    assert 0 < len(refits) < 30
     for level in (0.5, 0.95, 0.999):
         # Four zeros have the likelihood ratio 8 exp(b).
         bound = cf.load(tmp_path / "fit.json").table(level).conf_high.iloc[0]

@@ -18,6 +18,7 @@ from countfit.formula.terms import split
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
+from countfit.model.refits import comparable_with
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Shortlist:
             failures = failures | more.failures
         if not estimates:
             raise next(iter(failures.values()))
-        estimates = {name: each.comparable_with(list(estimates.values())) for name, each in estimates.items()}
+        estimates = {name: comparable_with(each, list(estimates.values())) for name, each in estimates.items()}
         causes = {name: str(error) for name, error in failures.items()}
         by_name = {candidate.name: candidate for candidate in candidates}
         return cls(baseline, response, by_name, estimates, causes, skipped | trials.skipped)

@@ -14,6 +14,7 @@ from countfit.families.base import at_rows
 from countfit.families.range_sums import draw_within
 from countfit.inference.calibration import single_rows
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import refitted
 from countfit.model.remembered import remembered
 from countfit.numerics.types import Array
 
@@ -45,7 +46,7 @@ def _refitted(estimate: FittedModel) -> FittedModel:
             "be drawn for a check. Check the model without those rows."
         )
     rows = rows.with_outcome(rows.outcome().with_y(drawn))
-    return replace(estimate.refitted(rows, estimate.family.of_counts), correct=estimate.correct)
+    return replace(refitted(estimate, rows, estimate.family.of_counts), correct=estimate.correct)
 
 
 def _drawn(estimate: FittedModel, rows: MemoryRows) -> Array:

@@ -20,6 +20,7 @@ from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.model.overdispersion import NOTICEABLE, dispersion_ratio, poisson_overdispersion, range_overdispersion
+from countfit.model.refits import comparable_with
 from countfit.model.remembered import remembered
 from countfit.notes import Note
 from countfit.numerals import p_phrase, size_phrase
@@ -185,7 +186,7 @@ def _likelihood_ratio(estimate: FittedModel, negbin: str) -> float:
                 estimate.formula, data, replace(options, family="poisson") if null.family.quasi else options
             )
         wider = fit_model(estimate.formula, data, options.changed({"family": negbin, "correct": False}))
-        null, wider = (each.comparable_with([null, wider]) for each in (null, wider))
+        null, wider = (comparable_with(each, [null, wider]) for each in (null, wider))
         is_biased = wider.has_note("incidental")
         if not is_biased and wider.loglik is not None and null.loglik is not None:
             statistic = 2 * (wider.loglik - null.loglik)

@@ -10,6 +10,7 @@ from countfit.errors import OptionError
 from countfit.families.totals import as_totals
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import refitted
 from countfit.model.remembered import remembered
 from countfit.numerics.reference import upper_tail
 from countfit.numerics.tails import Tails
@@ -58,7 +59,7 @@ def replicates(
 
     def of_draw(numbered: tuple[int, Array]) -> Array | None:
         number, y = numbered
-        refit = kept.get(number) or estimate.refitted(with_response(rows, y), explore=False)
+        refit = kept.get(number) or refitted(estimate, with_response(rows, y), explore=False)
         if is_shared:
             kept[number] = refit
         values = statistics(refit)

@@ -25,6 +25,7 @@ from countfit.inference.survey_bootstrap import replicate_weights
 from countfit.model.covariance.sandwich import FEW_CLUSTERS, cluster_counts
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
+from countfit.model.refits import refitted
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.types import Array
 
@@ -228,7 +229,7 @@ def _refitted(estimate: FittedModel, rows: MemoryRows) -> Array:
         if not freq.any():
             raise DataError("The resample has no rows.")
         rows = rows.take(np.flatnonzero(freq))
-    refit = estimate.refitted(rows)
+    refit = refitted(estimate, rows)
     values = _values(refit).copy()
     if not np.array_equal(refit.aliased, estimate.aliased):
         # Without its reference level, say, a resample estimates other contrasts under the same names.

@@ -14,6 +14,7 @@ from countfit.families import Family
 from countfit.families.censored import as_reported
 from countfit.families.outcome import product
 from countfit.families.totals import as_totals
+from countfit.model import refits
 from countfit.model.distribution import require_distribution
 from countfit.model.fitted import FittedModel
 from countfit.numerals import UpperBound
@@ -43,7 +44,7 @@ def simulated_p_value(
 
     def of_response(y: Array) -> float | None:
         with collected_warnings():
-            value = statistic(lambda estimate: estimate.refitted(with_response(rows_of(estimate), y)))
+            value = statistic(lambda estimate: refits.refitted(estimate, with_response(rows_of(estimate), y)))
         return None if np.isnan(value) else value
 
     found = np.array(refit_each(of_response, responses(null, larger, n, seed), n, "Simulating the test"))

@@ -19,6 +19,7 @@ from countfit.inference.smooths import added_df
 from countfit.inference.statistics import Statistics, scaled_drop
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
+from countfit.model.refits import comparable_with
 from countfit.model.sandwich_score import sandwich_of
 from countfit.model.scale_parameter import has_scale_parameter, scale_parameter
 from countfit.numerals import UpperBound, p_phrase, size_phrase
@@ -57,7 +58,7 @@ def compare(
     if any(map(has_scale_parameter, estimates)):
         estimates = [_with_scale_parameter(estimate) for estimate in estimates]
     given = estimates
-    found = sketches([estimate.comparable_with(estimates) for estimate in estimates], "compare()")
+    found = sketches([comparable_with(estimate, estimates) for estimate in estimates], "compare()")
     estimates = [sketch.estimate for sketch in found]
     nestings = [nesting(smaller, larger) for smaller, larger in pairwise(found)]
     tests = [NestedTest()]

@@ -12,6 +12,7 @@ from countfit.errors import DataError, OptionError, listing
 from countfit.inference.hypothesis import picking
 from countfit.inference.names import Lexicon
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import restricted
 from countfit.numerics.types import Array
 
 # The prior's sd where a predictor's likelihood levels off: at the columns' means, and per sd of a column.
@@ -64,7 +65,7 @@ def require_proper(estimate: FittedModel, prior: Prior) -> None:
     """Raise if the posterior is improper: the likelihood doesn't fall along a direction that the prior leaves flat."""
     if not estimate.likelihood.limit:
         return
-    rest = estimate.restricted(prior.contrast_matrix, prior.means) if len(prior.means) else estimate
+    rest = restricted(estimate, prior.contrast_matrix, prior.means) if len(prior.means) else estimate
     if rest.likelihood.limit:
         loose = [estimate.names[j] for j in np.flatnonzero(~np.isfinite(rest.coefficients)) if j not in rest.aliased]
         raise DataError(

@@ -10,6 +10,7 @@ from countfit.inference.design_effect import Rescaling, deviation_rescaling, res
 from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import restricted, with_deviation
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.reference import critical_value
 from countfit.warning import warn
@@ -148,7 +149,7 @@ class Profile:
     def _holding(self, value: float) -> FittedModel:
         """The fit with the parameter held at this value."""
         contrast = picking(self.estimate, [self.j])
-        return self.estimate.restricted(contrast, np.array([value]), self._start(value), self.explores)
+        return restricted(self.estimate, contrast, np.array([value]), self._start(value), self.explores)
 
     def _start(self, value: float) -> FittedModel:
         """The fit to start from when the parameter is held at this value.
@@ -270,7 +271,7 @@ class DeviationProfile(Profile):
         return f"sd({list(self.estimate.latent.deviations)[self.column]})", float(value), float(error)
 
     def _holding(self, value: float) -> FittedModel:
-        return self._start(value).with_deviation(self.column, value)
+        return with_deviation(self._start(value), self.column, value)
 
     def _searched(self, side: int, critical: float) -> float:
         """The bound on this side. The lower one is zero if the test doesn't reject that."""

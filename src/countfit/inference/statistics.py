@@ -10,6 +10,7 @@ from countfit.errors import OptionError, listing, require_choice
 from countfit.inference.design_effect import Rescaling, rescaling
 from countfit.inference.hypothesis import Hypothesis
 from countfit.inference.joint import denominator_df, hotelling
+from countfit.model import refits
 from countfit.model.covariance import Covariance
 from countfit.model.fitted import FittedModel
 from countfit.model.sandwich_score import sandwich_of, score_covariance
@@ -88,7 +89,7 @@ class Statistics:
             drop = self._surface.drop(null.contrast_matrix, null.targets, alone) if self._surface else None
             if drop is None:
                 drop = (
-                    self.estimate.restricted(null.contrast_matrix, null.targets).minus_twice_loglik
+                    refits.restricted(self.estimate, null.contrast_matrix, null.targets).minus_twice_loglik
                     - self.estimate.minus_twice_loglik
                 )
             self._drops[null] = drop
@@ -117,8 +118,8 @@ class Statistics:
     def _score(self, null: Hypothesis, within: Hypothesis | None) -> tuple[float, Rescaling, Array]:
         """The score statistic, its rescaling, and the scoring step from the restricted fit."""
         estimate = self.estimate
-        restricted = estimate.restricted(null.contrast_matrix, null.targets)
-        gradient, information = estimate.score_at(restricted)
+        restricted = refits.restricted(estimate, null.contrast_matrix, null.targets)
+        gradient, information = restricted.latent.unrestricted_score(restricted)
         rescaled = rescaling(estimate, null.contrast_matrix, within.contrast_matrix if within else None)
         free = None
         if within is not None:

@@ -17,6 +17,7 @@ from countfit.inference.smooths import anova_rows, named_smooths, smooth_test, s
 from countfit.inference.statistics import Statistics, why_no_value
 from countfit.inference.terms import ModelTerm, averaged_effects, model_terms
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import restricted
 from countfit.numerals import size_phrase
 from countfit.numerics.reference import ALTERNATIVES
 from countfit.progress import tracked
@@ -131,7 +132,7 @@ def _simulated(
         return surprise(p) if estimate.is_robust else flip * statistic
 
     return simulated_p_value(
-        estimate.restricted(null.contrast_matrix, null.targets),
+        restricted(estimate, null.contrast_matrix, null.targets),
         estimate.family,
         lambda refit: extremeness(refit(estimate)),
         surprise(test.p_value) if estimate.is_robust else extremeness(estimate),

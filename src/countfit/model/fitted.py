@@ -1,6 +1,6 @@
 """The fitted model. Every test, check and plot is a function of one of these."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar, cast, final
 
@@ -26,7 +26,6 @@ from countfit.numerics import linear
 from countfit.numerics.reference import Df, critical_value
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import statistics
-from countfit.solver.constrained import start_under
 from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
@@ -568,60 +567,6 @@ class FittedModel:
     @cached_property
     def _row_variance(self) -> RowVariance:
         return self.latent.row_variance(self)
-
-    # Refits, which reuse the design and start from this fit
-
-    def restricted(
-        self, contrast_matrix: Array, targets: Array, near: "FittedModel | None" = None, explore: bool = True
-    ) -> "FittedModel":
-        """The fit on which independent functions (q, P) of the user's coefficients equal `targets`.
-
-        It starts from `near`, another such fit, or from this one. `explore` is as in `Problem.solve`.
-        """
-        self.require_errors("A likelihood-ratio test or a profile")
-        _, fitter, optimum = (near or self).trained
-        problem = fitter.problem
-        inner = self.design.from_user(contrast_matrix)
-        with np.errstate(all="ignore"), blas_held(problem.rows):
-            subspace = problem.subspace.restricted(inner, targets, problem.sensitivity)
-            start = start_under(optimum, inner, targets)
-            solution = fitter.solve(subspace, None if start is None else subspace.coordinates(start), explore=explore)
-        return self._at(solution)
-
-    def score_at(self, null: "FittedModel") -> tuple[Array, Array]:
-        """The gradient and information at a `restricted` fit, in `problem.subspace`, allowing for all else."""
-        return null.latent.unrestricted_score(null)
-
-    def refitted(self, rows: Rows, family: Family | None = None, explore: bool = True) -> "FittedModel":
-        """The same model on other rows of the same design, such as a resample."""
-        with blas_held(rows):
-            fitter = self.trained.fitter.on(rows, family or self.family)
-        return self._fitted_by(fitter, explore)
-
-    def with_deviation(self, column: int, value: float) -> "FittedModel":
-        """The fit on which one random column's standard deviation is held."""
-        return self._fitted_by(self.trained.fitter.holding_deviation(column, value), False)
-
-    def comparable_with(self, others: Sequence["FittedModel"]) -> "FittedModel":
-        """This fit under an approximation of the likelihood that all of these can share."""
-        points = self.latent.shared_points([other.latent for other in others])
-        if points == self.latent.points:
-            return self
-        refit = self._fitted_by(self.trained.fitter.with_points(points), False)
-        return replace(refit, notes=self.notes, adjustments=self.adjustments, correct=self.correct)
-
-    def _fitted_by(self, fitter: Fitter, explore: bool) -> "FittedModel":
-        """The fit by another fitter of the same design, starting from this one where that is a guide."""
-        problem = fitter.problem
-        with blas_held(problem.rows):
-            start = None
-            if self.is_interior and np.array_equal(problem.aliased, self.aliased):
-                start = problem.subspace.coordinates(self.likelihood.subspace.point(self.free))
-            return self._at(fitter.solve(start=start, explore=explore))
-
-    def _at(self, solution: Solution) -> "FittedModel":
-        assert self.training is not None
-        return FittedModel.at(solution, self.formula, self.options, self.requested, self.training.data, self.nobs)
 
     # Simulation
 

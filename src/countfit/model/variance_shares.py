@@ -8,6 +8,7 @@ from countfit.design.rows import Block
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
 from countfit.model.fitted import FittedModel
+from countfit.model.refits import restricted
 from countfit.model.scale_parameter import scale_parameter
 from countfit.model.weak_prior import column_moments
 from countfit.numerics.linear import row_and_null_space
@@ -105,4 +106,4 @@ def _without_fixed_terms(estimate: FittedModel) -> FittedModel:
         covariance = (products - np.outer(means, means))[np.ix_(own, own)]
         varying = row_and_null_space(covariance, CONSTANT_COLUMN)[0] @ np.eye(design.size)[own]
         contrast_matrix = np.linalg.solve(design.from_user(np.eye(design.size)).T, varying.T).T
-    return estimate.restricted(contrast_matrix, np.zeros(len(contrast_matrix))) if len(contrast_matrix) else estimate
+    return restricted(estimate, contrast_matrix, np.zeros(len(contrast_matrix))) if len(contrast_matrix) else estimate
