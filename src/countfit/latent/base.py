@@ -13,7 +13,7 @@ from countfit.design.prepare import new_rows
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.spec import Spec
 from countfit.errors import OptionError
-from countfit.families import Eta, Outcome
+from countfit.families import Outcome
 from countfit.latent.state import FitState
 from countfit.latent.working_variance import WorkingVariance
 from countfit.notes import Note
@@ -205,15 +205,14 @@ class Latent:
 
     def simulate(self, fit: FitState, rows: Rows, rng: np.random.Generator, n: int) -> Array:
         """(n, rows): responses drawn from the fitted model, as the family sees them."""
-        family = fit.family
+        likelihood = fit.likelihood
         scale = fit.scale
-        entropy = int(rng.integers(2**62))
 
-        def of_block(block: Block, eta: Eta) -> Array:
-            own = np.random.default_rng([entropy, block.start])
-            return np.array([family.sample(block.outcome, eta, own, scale) for _ in range(n)])
+        def draw(block: Block, own: np.random.Generator) -> list[Array]:
+            eta = likelihood.predictors(block, fit.free)
+            return [likelihood.family.sample(block.outcome, eta, own, scale) for _ in range(n)]
 
-        return fit.collect(of_block, rows)
+        return draws_by_block(rows, rng, draw)
 
     def simulate_for_check(self, fit: FitState, rows: MemoryRows, rng: np.random.Generator) -> Array:
         """One set of responses for the reference distribution of a check."""
@@ -373,6 +372,14 @@ class Latent:
 
 
 NO_LATENT = Latent()
+
+
+def draws_by_block(
+    rows: Rows, rng: np.random.Generator, draw: Callable[[Block, np.random.Generator], list[Array]]
+) -> Array:
+    """(draws, rows): what `draw` gives for each block. Each has a generator of its own, so threads change nothing."""
+    entropy = int(rng.integers(2**62))
+    return rows.collect(lambda block: np.array(draw(block, np.random.default_rng([entropy, block.start]))))
 
 
 def _refuse(what: str) -> NoReturn:

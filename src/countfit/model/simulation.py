@@ -10,7 +10,7 @@ import pandas as pd
 from countfit.arguments import generator, require_whole
 from countfit.design.rows import Block, MemoryRows
 from countfit.errors import DataError
-from countfit.families import Eta
+from countfit.latent.base import draws_by_block
 from countfit.model.distribution import check_size, require_spread
 from countfit.model.extra_spread import extra_spread
 from countfit.model.fitted import FittedModel
@@ -64,14 +64,12 @@ def _drawn(estimate: FittedModel, rows: MemoryRows, rng: np.random.Generator, n:
     """(n, rows), from the distribution that `probabilities` gives."""
     if (spread := extra_spread(estimate, "simulate()")) is None:
         return estimate.draw(rows, rng, n)
-    entropy = int(rng.integers(2**62))
 
-    def of_block(block: Block, eta: Eta) -> Array:
-        own = np.random.default_rng([entropy, block.start])
-        family, eta = spread.distribution(estimate.family, eta)
-        return np.array([family.sample(replace(block.outcome, weight=None), eta, own) for _ in range(n)])
+    def draw(block: Block, own: np.random.Generator) -> list[Array]:
+        family, eta = spread.distribution(estimate.family, estimate.likelihood.predictors(block, estimate.free))
+        return [family.sample(replace(block.outcome, weight=None), eta, own) for _ in range(n)]
 
-    return estimate.collect(of_block, rows)
+    return draws_by_block(rows, rng, draw)
 
 
 def _as_responses(estimate: FittedModel, rows: MemoryRows, draws: Array) -> pd.DataFrame:

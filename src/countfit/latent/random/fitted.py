@@ -18,7 +18,7 @@ from countfit.errors import DataError, listing
 from countfit.families.outcome import product
 from countfit.families.residuals import flushed
 from countfit.families.scale_parameter import WithScale
-from countfit.latent.base import PROPAGATION, Latent, RowVariance, VarianceSample
+from countfit.latent.base import PROPAGATION, Latent, RowVariance, VarianceSample, draws_by_block
 from countfit.latent.random.components import components, level_effects
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import GivenEffects, RandomEffects, with_effects
@@ -236,16 +236,14 @@ class Random(Latent):
         structure = self.structure
         free = fit.free
         effects = [structure.apply(self.effects.root, self.effects.prior.draw(rng)) for _ in range(n)]
-        entropy = int(rng.integers(2**62))
 
-        def of_block(block: Block) -> Array:
-            own = np.random.default_rng([entropy, block.start])
+        def draw(block: Block, own: np.random.Generator) -> list[Array]:
             z_matrix = ZMatrix.of(structure, block)
             fixed = linear_predictors(subspace.extend(block), subspace.to_slots(free), block)
             predictors = (likelihood.settle(block, with_effects(fixed, z_matrix.times(each))) for each in effects)
-            return np.array([likelihood.family.sample(block.outcome, eta, own) for eta in predictors])
+            return [likelihood.family.sample(block.outcome, eta, own) for eta in predictors]
 
-        return rows.collect(of_block)
+        return draws_by_block(rows, rng, draw)
 
     def with_drawn_effects(self, fit: FitState, rng: np.random.Generator) -> Likelihood:
         effects = self.effects
