@@ -1,5 +1,6 @@
 """The distribution of new counts, for a fit that named no family and whose Poisson variance failed."""
 
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,13 +9,17 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, make_family
+from countfit.families.censored import censored
 from countfit.families.outcome import fractional, product
 from countfit.model.fitted import FittedModel
-from countfit.model.overdispersion import poisson_overdispersion
+from countfit.model.overdispersion import poisson_overdispersion, range_overdispersion
 from countfit.model.remembered import remembered
 from countfit.numerics.types import Array
 
 SPREAD_FAMILIES = ("negbin", "negbin1")
+# The most likely alpha is sought between these, to this relative error. That of NB1 grows with the counts.
+ALPHA_RANGE = (1e-8, 1e8)
+ALPHA_TOLERANCE = 1e-3
 
 
 class ExtraSpread(NamedTuple):
@@ -29,7 +34,8 @@ class ExtraSpread(NamedTuple):
     def distribution(self, poisson: Family, eta: Eta) -> tuple[Family, Eta]:
         """The family and its predictors, from those of the Poisson fit."""
         assert self.name is not None
-        return make_family(self.name, poisson.link.name), [eta[0], -float(np.log(self.alpha))]
+        family = make_family(self.name, poisson.link.name)
+        return censored(family) if poisson.has_ranges else family, [eta[0], -float(np.log(self.alpha))]
 
     def probabilities(self, poisson: Family, block: Block, eta: Eta, size: int) -> Array:
         """(size, rows): the probabilities of the first so many counts."""
@@ -59,15 +65,21 @@ def spread_of(estimate: FittedModel) -> ExtraSpread | None:
 @remembered
 @np.errstate(all="ignore")
 def _estimated(estimate: FittedModel) -> ExtraSpread | None:
-    """The more likely of NB2 and NB1, with alpha from Pearson's X2, if the default Poisson variance fails."""
+    """The more likely of NB2 and NB1, if the default Poisson variance fails."""
     options = estimate.options
     if not options.correct or options.family is not None or options.scale is not None or estimate.latent.groupings:
         return None
-    if estimate.rows.fold(_has_fractions, max):
+    if estimate.family.has_ranges:
+        candidates = _by_likelihood(estimate) if range_overdispersion(estimate) is not None else []
+    elif estimate.rows.fold(_has_fractions, max):
         return ExtraSpread(None)
-    if poisson_overdispersion(estimate) is None:
-        return None
-    poisson = estimate.family
+    else:
+        candidates = _by_moments(estimate) if poisson_overdispersion(estimate) is not None else []
+    return max(candidates, key=partial(_loglik, estimate), default=None)
+
+
+def _by_moments(estimate: FittedModel) -> list[ExtraSpread]:
+    """NB2 and NB1 at the alphas that give Pearson's X2; neither, if that is no more than a Poisson's."""
 
     def totals(block: Block, eta: Eta) -> Array:
         obs = block.outcome
@@ -78,15 +90,33 @@ def _estimated(estimate: FittedModel) -> ExtraSpread | None:
     # X2 is a weighted sum, and the spread of one count doesn't depend on the weights' unit.
     excess = float((estimate.pearson_chi2 or 0.0) / estimate.df_left * rows / weight - 1)
     if not excess > 0:
-        return None
-    candidates = [ExtraSpread("negbin", float(excess * weight / count)), ExtraSpread("negbin1", excess)]
+        return []
+    return [ExtraSpread("negbin", float(excess * weight / count)), ExtraSpread("negbin1", excess)]
 
-    def logliks(block: Block, eta: Eta) -> Array:
-        obs = block.outcome
-        each = (candidate.distribution(poisson, eta) for candidate in candidates)
-        return np.array([np.nansum(product(family.loglik(obs, own), obs.multiplier)) for family, own in each])
 
-    return candidates[int(estimate.fold(logliks).argmax())]
+def _by_likelihood(estimate: FittedModel) -> list[ExtraSpread]:
+    """NB2 and NB1 at their most likely alphas, for ranges, which have no X2."""
+    from scipy.optimize import minimize_scalar
+
+    def most_likely(name: str) -> ExtraSpread:
+        found = minimize_scalar(
+            lambda log_alpha: -_loglik(estimate, ExtraSpread(name, np.exp(log_alpha))),
+            bounds=np.log(ALPHA_RANGE),
+            options={"xatol": ALPHA_TOLERANCE},
+        )
+        return ExtraSpread(name, float(np.exp(found.x)))
+
+    return [most_likely(name) for name in SPREAD_FAMILIES]
+
+
+def _loglik(estimate: FittedModel, spread: ExtraSpread) -> float:
+    """The log-likelihood of the fit's rows under this distribution."""
+
+    def of_block(block: Block, eta: Eta) -> float:
+        family, eta = spread.distribution(estimate.family, eta)
+        return float(np.nansum(product(family.loglik(block.outcome, eta), block.outcome.multiplier)))
+
+    return estimate.fold(of_block)
 
 
 def _has_fractions(block: Block) -> bool:
