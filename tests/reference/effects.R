@@ -1,13 +1,7 @@
 # Marginal means, contrasts and the studentized range. Writes tests/reference/effects.json.
 suppressMessages({ library(emmeans); library(MASS); library(pscl); library(jsonlite) })
 tight <- glm.control(epsilon = 1e-13, maxit = 100)
-
-as_table <- function(grid, ...) {
-  shown <- as.data.frame(summary(grid, type = "response", infer = TRUE, ...))
-  at <- match("SE", names(shown))
-  list(estimate = shown[[at - 1]], std_error = shown$SE, conf_low = shown[[at + 2]], conf_high = shown[[at + 3]],
-       p_value = shown$p.value)
-}
+source("tests/reference/emmeans_table.R")
 
 out <- list()
 ships <- subset(MASS::ships, service > 0)

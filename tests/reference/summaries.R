@@ -2,13 +2,7 @@
 suppressMessages({ library(emmeans); library(MASS); library(jsonlite) })
 tight <- glm.control(epsilon = 1e-13, maxit = 100)
 set.seed(1)
-
-as_table <- function(grid, ...) {
-  shown <- as.data.frame(summary(grid, type = "response", infer = TRUE, ...))
-  at <- match("SE", names(shown))
-  list(estimate = shown[[at - 1]], std_error = shown$SE, conf_low = shown[[at + 2]], conf_high = shown[[at + 3]],
-       p_value = shown$p.value)
-}
+source("tests/reference/emmeans_table.R")
 
 out <- list()
 ships <- subset(MASS::ships, service > 0)
