@@ -97,3 +97,15 @@ def test_a_saturated_fit_has_contrasts_without_errors():
     table = cf.fit("y ~ g", {"y": [1.0, 3.0, 4.0], "g": ["a", "b", "c"]}, "gaussian").contrasts("g")
     np.testing.assert_allclose(table.estimate, [-2, -3, -1])
     assert table.p_value.isna().all()
+
+
+@pytest.mark.parametrize("term", ["lump(type, 7) * period", "relevel(lump(type, 7), 'C') * period"])
+def test_lumped_levels_count_once_as_in_a_column_that_was_joined_beforehand(term):
+    ships = cf.datasets.load("ships").query("service > 0 and not (type in ['A', 'D'] and year == 60)")
+    joined = ships.assign(type=pd.Categorical(ships["type"].where(ships["type"].isin(["B", "C"]), "Other")))
+    lumped = cf.fit(f"incidents ~ {term}", ships, "poisson", exposure="service")
+    plain = cf.fit(f"incidents ~ {term.replace('lump(type, 7)', 'type')}", joined, "poisson", exposure="service")
+    for result in (lambda fit: fit.means("period"), lambda fit: fit.contrasts("type"), lambda fit: fit.effects()):
+        pd.testing.assert_frame_equal(result(lumped), result(plain))
+    rare = lumped.means("type", at={"type": ["E", "Other"]}).estimate
+    assert rare.to_dict() == pytest.approx(dict.fromkeys(["E", "Other"], plain.means("type").estimate["Other"]))

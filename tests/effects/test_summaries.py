@@ -143,3 +143,17 @@ def test_summary_is_what_a_fit_prints(table):
 def test_bad_arguments_name_the_remedy(table, call, message):
     with pytest.raises(cf.CountfitError, match=message):
         call(cf.fit("y ~ g + x", table, "poisson"))
+
+
+def test_a_value_that_the_formula_learned_is_a_constant(table):
+    assert "whatever the values" in cf.fit("y ~ I(x - quantile(x, 0.3)) + z", table).ratio("x").attrs["note"]
+    data = table.assign(month=table.unit + 1)
+    learned, written = (cf.fit(f"y ~ harmonic(month, {period})", data).explain() for period in ("max(month)", 12))
+    assert str(learned) == str(written)
+
+
+def test_streamed_rows_refuse_a_condition_that_needs_them_all(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("countfit.data.large.files.LOADED_BYTES", 0)
+    fit = cf.fit("y ~ x", write(table, tmp_path), "poisson")
+    with pytest.raises(cf.OptionError, match=r"can't compute quantile\(x, 0.5\)"):
+        fit.effects(where="x > quantile(x, 0.5)")

@@ -51,3 +51,16 @@ def test_a_term_without_levels_is_named_as_left_out():
 def test_a_mean_that_is_no_product_is_refused(formula, family, words):
     with pytest.raises(cf.OptionError, match=words):
         cf.fit(formula, DATA, family).rating_table()
+
+
+@pytest.mark.parametrize("term", ["urban", "I(x > 0)"])
+def test_a_logical_variable_is_rated_as_its_factor_is(term):
+    data = DATA.assign(urban=DATA["x"] > 0, late=1 * (DATA["year"] > 2002))
+    table, expected = (
+        cf.fit(f"y ~ factor(late) + g * {each} + t", data, "poisson", exposure="t").rating_table()
+        for each in (term, "factor(urban)")
+    )
+    np.testing.assert_allclose(table, expected, rtol=1e-6)
+    assert list(table.loc[term].index) == ["False", "True"]
+    assert list(table.loc["late"].index) == [0, 1]
+    assert table.loc[(term, "True"), "events"] == data["y"][data["urban"]].sum()

@@ -59,6 +59,10 @@ class Table:
         self._columns: dict[str, Column] = {}
         self._guarded: list[tuple[str, Array, int]] = []
 
+    @staticmethod
+    def of_column(name: str, column: Column) -> "Table":
+        return Table([name], len(column), lambda _: column)
+
     def __contains__(self, name: object) -> bool:
         return name in self._name_set or name in self.left_out
 

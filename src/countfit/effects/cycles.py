@@ -24,7 +24,9 @@ def period_of(design: Design, node: Node, name: str) -> float | None:
         return None
     if node.function == "harmonic":
         period = dict(node.keywords).get("period") or node.arguments[1]
-        return float(Evaluator(Table([], 0, lambda _: np.zeros(0)), design.states).setting(period))
+        # A period such as max(month) names a column, but was learned in the fit and needs none of its rows.
+        no_rows = Table([name for name in period.names if name in design.types], 0, lambda _: np.zeros(0))
+        return float(Evaluator(no_rows, design.states).setting(period))
     margin = design.smooths[node.key].margins[0] if node.key in design.smooths else None
     if isinstance(margin, CubicSplines) and margin.is_cyclic:
         return float(f"{np.ptp(margin.breaks) * margin.unit:.12g}")

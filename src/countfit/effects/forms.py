@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Collection
 
+from countfit.formula.functions import LEVELLING
+from countfit.formula.logic import LOGIC
 from countfit.formula.smooths import is_smooth
 from countfit.formula.syntax import Node
 
 LOGARITHMS = ("log", "log2", "log10")
 # Learned from the training rows, and constant afterwards.
-SUMMARIES = ("mean", "sd", "median", "min", "max")
-CATEGORIZERS = ("factor", "as.factor", "C", "relevel", "interaction")
+SUMMARIES = ("mean", "sd", "median", "quantile", "min", "max")
+# The functions that make a level of every value. `lump` joins values, as `cut` does.
+CATEGORIZERS = tuple(function for function in LEVELLING if function != "lump")
 WAVES = ("sin", "cos")
-LOGICAL = ("<", ">", "<=", ">=", "==", "!=", "%in%", "!", "&", "&&", "|", "||")
 
 
 def depends(node: Node, name: str) -> bool:
@@ -47,9 +49,14 @@ def has_wave(node: Node, name: str) -> bool:
     )
 
 
-def is_step(node: Node) -> bool:
-    """Whether the expression is a condition, whose value is true or false."""
-    return is_step(node.arguments[0]) if _is_wrapper(node) else node.is_operator(*LOGICAL)
+def is_condition(node: Node) -> bool:
+    """Whether the expression's value is true or false."""
+    return is_condition(node.arguments[0]) if _is_wrapper(node) else node.is_operator(*LOGIC)
+
+
+def lumps(node: Node) -> bool:
+    """Whether the expression joins rare levels."""
+    return any(part.function == "lump" for part in node.walk())
 
 
 def categorized(nodes: Collection[Node]) -> set[str]:

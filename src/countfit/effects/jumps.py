@@ -9,6 +9,7 @@ from countfit.data.table import Table
 from countfit.effects import forms
 from countfit.effects.variables import RawVariable, Variables
 from countfit.formula.evaluate import Evaluator
+from countfit.formula.logic import LOGIC
 from countfit.formula.syntax import Node
 from countfit.formula.terms import Term
 from countfit.numerics.types import Array
@@ -34,20 +35,20 @@ def jumps_of(variables: Variables, raw: RawVariable, points: Array) -> list[Jump
         if not any(variables.is_step(node) and forms.depends(node, raw.name) for node in nodes):
             continue
         node, *others = term.variables
-        if others or not forms.is_step(node) or variables.names_in(term) != [raw.name]:
+        if others or not forms.is_condition(node) or variables.names_in(term) != [raw.name]:
             return []
         holds = _holds(variables, raw, node, points)
         start = points[holds.argmin()]
         rise = points[holds.argmax()] - start
         if _holds(variables, raw, node, np.array([start, start + rise])).tolist() != [False, True]:
             return []
-        while not node.is_operator(*forms.LOGICAL):
+        while not node.is_operator(*LOGIC):
             node = node.arguments[0]
         found.append(Jump(node.label, [(k, term)], float(start), float(rise)))
     return found
 
 
 def _holds(variables: Variables, raw: RawVariable, condition: Node, points: Array) -> Array:
-    table = Table([raw.name], len(points), lambda _: raw.column(points))
+    table = Table.of_column(raw.name, raw.column(points))
     marks = Evaluator(table, variables.estimate.design.states).column(condition)
     return np.asarray(as_numbers(cast(Column, marks)) != 0)

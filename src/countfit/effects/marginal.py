@@ -17,7 +17,7 @@ from countfit.effects.overlap import Gap, gap_of
 from countfit.effects.selection import chosen_rows, grouped
 from countfit.effects.shifts import interpolated_means, shifted, shifts_of, slopes_from_shifts, uniform_shifts
 from countfit.effects.stencil import stencil
-from countfit.effects.variables import Axis, Names, RawVariable, Variables, name_list
+from countfit.effects.variables import Names, RawVariable, Variables, name_list
 from countfit.effects.variants import repeated
 from countfit.errors import OptionError
 from countfit.formula.syntax import Node
@@ -89,11 +89,10 @@ def _parts(variables: Variables, chosen: list[RawVariable], gaps: Mapping[str, G
     if plain := [raw for raw in chosen if raw.name not in gaps]:
         yield SameRows(variables, plain, [label for raw in plain for label in _labels(raw)])
     for gap in gaps.values():
-        axis = gap.find.axis
         levels = _compared_over(gap)
         for level in dict.fromkeys(levels):
             own = [0, *(j for j, over in enumerate(levels, 1) if over == level)]
-            raw = replace(gap.raw, axis=Axis(axis.name, axis.values[np.array(own)], [axis.labels[j] for j in own]))
+            raw = replace(gap.raw, axis=gap.find.axis.take(own))
             if (narrower := gap.restricted(variables, level)).rows.count:
                 yield SameRows(narrower, [raw], _labels(raw))
 

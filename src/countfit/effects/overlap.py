@@ -117,7 +117,7 @@ class Gap:
 
     def levels_of(self, values: Column) -> Array:
         """The level of each of these values of the variable, or -1."""
-        return self.find(Table([self.raw.name], len(values), lambda _: values))
+        return self.find(Table.of_column(self.raw.name, values))
 
     def label(self, level: int) -> str:
         return f"{self.raw.name} = {value_text(self.find.axis.labels[level])}"

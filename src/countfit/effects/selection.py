@@ -13,11 +13,11 @@ from countfit.data.columns import Factor, as_factor
 from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.rows import Block, MemoryRows, Rows, summed
-from countfit.effects.forms import SUMMARIES
 from countfit.effects.variants import Variants
 from countfit.errors import OptionError, listing
 from countfit.formula.conditions import evaluate_condition, parse_condition, truth_values, unmet
 from countfit.formula.evaluate import Evaluator
+from countfit.formula.levels import learns
 from countfit.formula.syntax import Node
 from countfit.numerics.types import Array
 
@@ -62,8 +62,8 @@ def chosen_rows(rows: Rows, where: str | None, by: Sequence[str] = ()) -> Rows:
     condition = parse_condition(where, "where=")
     if isinstance(rows, MemoryRows):
         return rows.take(np.flatnonzero(evaluate_condition(rows.used_table(), where, "where=") == 1))
-    if summary := next((node for node in condition.walk() if node.function in SUMMARIES), None):
-        raise OptionError(f"where= can't compute {summary.label} on rows that are streamed. Write its value instead.")
+    if learned := next(filter(learns, condition.walk()), None):
+        raise OptionError(f"where= can't compute {learned.label} on rows that are streamed. Write its value instead.")
     kept = filtered(rows.reading([*condition.names, *by]), partial(_meets, condition))
     if not kept.count:
         raise unmet(condition, "where=")

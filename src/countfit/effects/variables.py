@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any, cast
@@ -47,6 +47,21 @@ class Axis:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def take(self, positions: Sequence[int]) -> "Axis":
+        """The values at these positions, without companions."""
+        return Axis(self.name, self.values[np.array(positions)], [self.labels[j] for j in positions])
+
+    def positions_of(self, levels: Sequence[Any]) -> list[int]:
+        """The positions of levels that the user gave, each by its label or by its value in the data."""
+        factor = as_factor(self.values)
+        position = {factor.keys[code]: j for j, code in enumerate(factor.codes)}
+        position |= {level_key(label): j for j, label in enumerate(self.labels)}
+        for level in levels:
+            if level_key(level) not in position:
+                known = suggestion(str(level), map(str, self.labels))
+                raise OptionError(f"{self.name!r} has no level {level!r}. {known}")
+        return [position[level_key(level)] for level in levels]
+
     def columns(self, positions: Array | slice) -> dict[str, Column]:
         """The values at these positions, of the variable and its companions."""
         return {name: values[positions] for name, values in {self.name: self.values, **self.companions}.items()}
@@ -54,14 +69,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class LevelFinder:
-    """The function that gives each row's place among an axis's values, or -1. `markers` cut a number into steps."""
+    """The function that gives each row's place among an axis's values, or -1. `markers` join values into steps."""
 
     axis: Axis
     markers: list[Node]
     states: dict[str, State]
 
     def __call__(self, table: Table) -> Array:
-        own = self._marks(Table([self.axis.name], len(self.axis), lambda _: self.axis.values))
+        own = self._marks(Table.of_column(self.axis.name, self.axis.values))
         first = np.flatnonzero(~own.duplicated())
         return np.asarray(np.append(first, -1)[own[first].get_indexer(self._marks(table))])
 
@@ -77,13 +92,15 @@ class RawVariable:
 
     `kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
 
-    `axis` lists the levels, the steps, or the values of a number that has only two.
+    `axis` lists the levels, the steps, or the values of a number that has only two. Where `lump` joins some levels,
+    it has one for them all, and `with_rare` lists each of them too.
     """
 
     name: str
     kind: str
     axis: Axis | None
     seen: ColumnSummary
+    with_rare: Axis | None = None
 
     def column(self, numbers: Any) -> Column:
         """These numbers as values of this variable. A date counts days."""
@@ -109,15 +126,9 @@ class RawVariable:
         if not values:
             raise OptionError(f"at= gives no value for {self.name!r}.")
         if self.kind == "levels" or (self.kind == "steps" and not all(isinstance(v, Real) for v in values)):
-            assert self.axis is not None
-            raw = as_factor(self.axis.values)
-            position = {raw.keys[code]: j for j, code in enumerate(raw.codes)}
-            position |= {level_key(label): j for j, label in enumerate(self.axis.labels)}
-            for value in (value for value in values if level_key(value) not in position):
-                known = suggestion(str(value), map(str, self.axis.labels))
-                raise OptionError(f"{self.name!r} has no level {value!r}. {known}")
-            chosen = [position[level_key(value)] for value in values]
-            return Axis(self.name, self.axis.values[np.array(chosen)], [self.axis.labels[j] for j in chosen])
+            levels = self.with_rare or self.axis
+            assert levels is not None
+            return levels.take(levels.positions_of(values))
         try:
             is_date = np.asarray(self.seen.example).dtype.kind == "M"
             column = as_column(pd.to_datetime(pd.Series(values)) if is_date else pd.Series(values), self.name)
@@ -208,8 +219,10 @@ class Variables:
         chosen = {self[name].name: self[name] for name in name_list(names)}
         if not chosen:
             raise OptionError("variables= names no variable. Leave it out for all of them.")
-        for name in chosen.keys() - {raw.name for raw in self.explanatory}:
-            raise OptionError(f"{name!r} has no coefficient in the mean: it is only in an offset or another part.")
+        explanatory = {raw.name for raw in self.explanatory}
+        for name in chosen:
+            if name not in explanatory:
+                raise OptionError(f"{name!r} has no coefficient in the mean: it is only in an offset or another part.")
         return list(chosen.values())
 
     def levels(self, by: Sequence[str], given: Mapping[str, Axis]) -> list[Axis]:
@@ -284,12 +297,13 @@ class Variables:
 
     def level_finder(self, axis: Axis) -> LevelFinder:
         """The function that places rows along this axis."""
-        markers = self._nodes[axis.name] if self.all[axis.name].kind == "steps" else []
+        raw = self.all[axis.name]
+        markers = self._nodes[axis.name] if raw.kind == "steps" or raw.with_rare else []
         return LevelFinder(axis, markers, self.estimate.design.states)
 
     def is_step(self, node: Node) -> bool:
         """Whether the expression is a factor or a condition."""
-        return self._levels(node) is not None or forms.is_step(node)
+        return self._levels(node) is not None or forms.is_condition(node)
 
     @cached_property
     def _terms_by_name(self) -> dict[str, list[tuple[int, Term]]]:
@@ -316,11 +330,22 @@ class Variables:
             return RawVariable(name, kind, None, seen)
         in_order = sorted(seen.distinct, key=seen.distinct.__getitem__)
         values = _as_column(in_order if seen.is_text else map(seen.distinct.get, in_order), seen.is_text)
+        if kind == "levels" and all(forms.lumps(node) and self._is_step_of(node, name) for node in self._nodes[name]):
+            return self._lumped(name, values, seen)
         return RawVariable(name, kind, self._labelled(name, values, kind), seen)
+
+    def _lumped(self, name: str, values: Column, seen: ColumnSummary) -> RawVariable:
+        """The variable for a column with these levels, of which the model tells apart only those that `lump` keeps."""
+        every = Axis(name, values, _each(as_factor(values)))
+        find = LevelFinder(every, self._nodes[name], self.estimate.design.states)
+        distinct = np.unique(find(Table.of_column(name, values)))
+        axis = self._labelled(name, values[distinct], "levels")
+        both = every.take([*every.positions_of(_each(as_factor(axis.values))), *range(len(every))])
+        return RawVariable(name, "levels", axis, seen, replace(both, labels=axis.labels + every.labels))
 
     def _labelled(self, name: str, values: Column, kind: str) -> Axis:
         """The axis of these values, in the order and with the names of a factor that tells them all apart, if any."""
-        evaluator = Evaluator(Table([name], len(values), lambda _: values), self.estimate.design.states)
+        evaluator = Evaluator(Table.of_column(name, values), self.estimate.design.states)
         own = [node for node in self._nodes[name] if self._is_step_of(node, name)]
         marks: list[Any] = [evaluator.column(node) for node in own]
         for node, mark in zip(own, marks, strict=True):

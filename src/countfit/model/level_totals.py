@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.data.columns import Factor, as_factor
+from countfit.design.coding import Piece
 from countfit.design.design import Design
 from countfit.design.rows import Block
 from countfit.design.unseen import factors_of
@@ -31,8 +32,12 @@ class LevelTotals(NamedTuple):
 def crossings(design: Design) -> dict[Crossing, tuple[int, ...]]:
     """Each factor, and each interaction of factors in the mean, with their numbers of levels."""
     sizes = {key: variable.level_count for key, variable in factors_of(design).items()}
-    crossed = [tuple(each.key for each in piece.variables if each.levels) for piece in design.layouts[0].pieces]
+    crossed = [factor_keys(design, piece) for piece in design.layouts[0].pieces]
     return {keys: tuple(map(sizes.__getitem__, keys)) for keys in (*zip(sizes), *crossed) if keys}
+
+
+def factor_keys(design: Design, piece: Piece) -> Crossing:
+    return tuple(each.key for each in piece.variables if design.variables[each.key].levels)
 
 
 def level_totals(estimate: FittedModel) -> Mapping[Crossing, LevelTotals] | None:
@@ -45,7 +50,11 @@ def level_totals(estimate: FittedModel) -> Mapping[Crossing, LevelTotals] | None
 
 @remembered
 def _summed(estimate: FittedModel) -> dict[Crossing, LevelTotals]:
-    design = estimate.design
+    return totals_of_rows(estimate, estimate.design)
+
+
+def totals_of_rows(estimate: FittedModel, design: Design) -> dict[Crossing, LevelTotals]:
+    """The totals of the fit's rows for each of the `crossings` of this design, which may have further factors."""
     shapes = crossings(design)
     exposure = Exposure.of(design, estimate.family)
     has_events = estimate.family.support != "nominal"

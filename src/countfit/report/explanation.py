@@ -138,7 +138,7 @@ class Explainer:
 
     def _jumps(self, raw: RawVariable) -> list[Jump]:
         """The variable's jumps, if it has other terms beside them."""
-        if len({forms.is_step(term.variables[0]) for _, term in self.variables.terms_with(raw.name)}) < 2:
+        if len({forms.is_condition(term.variables[0]) for _, term in self.variables.terms_with(raw.name)}) < 2:
             return []
         grid = curve_points(self.variables, raw, self.variables.rows, None)
         points = np.array([raw.seen.low, raw.seen.high, *as_numbers(np.asarray(grid.values))])

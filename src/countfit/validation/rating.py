@@ -1,6 +1,7 @@
 """A multiplicative model as a table of relativities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -10,14 +11,17 @@ import pandas as pd
 from countfit.arguments import require_level
 from countfit.design.coding import Piece, Variable
 from countfit.design.design import Design
+from countfit.effects.forms import is_condition
 from countfit.errors import OptionError, listing
 from countfit.inference.coefficients import coefficient_columns
 from countfit.model.exposure import mean_is_proportional
 from countfit.model.fitted import FittedModel
-from countfit.model.level_totals import level_totals
+from countfit.model.level_totals import Crossing, LevelTotals, factor_keys, level_totals, totals_of_rows
 from countfit.warning import warn
 
 PER_UNIT = "per unit"
+# As text, since an index would take True for another factor's level 1.
+LOGICAL_LEVELS = ("False", "True")
 COLUMNS = ["relativity", "conf_low", "conf_high", "exposure", "events"]
 
 
@@ -28,7 +32,12 @@ def rating_table(estimate: FittedModel, level: float) -> pd.DataFrame:
     _require_multiplicative(estimate)
     layout = design.layouts[0]
     columns = coefficient_columns(estimate, design.spans[0], level, exp=True)[[0, 4, 5]]
-    totals = level_totals(estimate) or {}
+    logical = {key: replace(design.variables[key], levels=(False, True)) for key in _logical_keys(estimate)}
+    rated = replace(design, variables={**design.variables, **logical})
+    if logical and estimate.training is not None:
+        totals: Mapping[Crossing, LevelTotals] = totals_of_rows(estimate, rated)
+    else:
+        totals = level_totals(estimate) or {}
     labels = []
     values = []
     omitted = [f"the absorbed {node.label}" for node in design.spec.absorbed]
@@ -38,8 +47,8 @@ def rating_table(estimate: FittedModel, level: float) -> pd.DataFrame:
             omitted.append(piece.term.label)
         elif piece.variables:
             name = ":".join(_name_of(design, variable) for variable in piece.variables)
-            own = totals.get(tuple(variable.key for variable in piece.variables if variable.levels))
-            for cell, (label, column) in enumerate(_cells(piece)):
+            own = totals.get(factor_keys(rated, piece))
+            for cell, (label, column) in enumerate(_cells(rated, piece)):
                 relativity = (1.0, np.nan, np.nan) if column is None else columns[:, span.start + column]
                 labels.append((name, label))
                 values.append([*relativity, *((np.nan, np.nan) if own is None else (each[cell] for each in own))])
@@ -75,15 +84,32 @@ def _require_multiplicative(estimate: FittedModel) -> None:
             )
 
 
+def _logical_keys(estimate: FittedModel) -> list[str]:
+    """The variables of the mean that are true or false. A model file doesn't say which of its columns were."""
+    nodes = estimate.design.spec.sides["mean"].variables
+    columns: set[str] = set()
+    if estimate.training is not None:
+        table = estimate.rows.sample(1).used_table()
+        plain = [node.value for node in nodes.values() if node.kind == "name"]
+        columns = {name for name in plain if getattr(table[name], "dtype", None) == np.bool_}
+    return [key for key, node in nodes.items() if is_condition(node) or (node.kind == "name" and node.value in columns)]
+
+
 def _name_of(design: Design, variable: Variable) -> str:
     """A factor's name is that of its column, without the call that makes its levels."""
     names = [name for name in design.spec.variables[variable.key].names if name in design.types]
     return names[0] if variable.levels and len(names) == 1 else variable.label
 
 
-def _cells(piece: Piece) -> Iterator[tuple[Any, int | None]]:
+def _cells(design: Design, piece: Piece) -> Iterator[tuple[Any, int | None]]:
     """Each cell of the piece's factors, the first varying fastest, with its column; a reference cell has none."""
-    factors = [(each.levels, full) for each, full in zip(piece.variables, piece.full, strict=True) if each.levels]
+    factors = []
+    for variable, full in zip(piece.variables, piece.full, strict=True):
+        if variable.levels:
+            factors.append((variable.levels, full))
+        elif design.variables[variable.key].levels:
+            # A logical variable was fitted as a number, so it never has a column for False.
+            factors.append((LOGICAL_LEVELS, False))
     unit = [PER_UNIT] if len(factors) < len(piece.variables) else []
     column = 0
     for backwards in product(*(range(len(levels)) for levels, _ in reversed(factors))):
