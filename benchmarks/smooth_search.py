@@ -60,7 +60,7 @@ def for_mgcv(seed: int, problem: Drawn, fit: cf.Fit) -> pd.DataFrame:
         values = problem.data[name]
         even = np.linspace(0, 1, GRID_POINTS // 2)
         grid[name] = rng.permutation(np.append(values.quantile(even), values.min() + even * np.ptp(values)))
-    strengths = iter(np.exp(smoothing_of(estimate).log_strengths))
+    strengths = iter(np.exp(smoothing_of(estimate).selection.best.parameters))
     curve = np.zeros(GRID_POINTS)
     roughness = np.full(GRID_POINTS, np.nan)
     found = []

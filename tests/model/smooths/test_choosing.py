@@ -124,8 +124,10 @@ def test_starting_from_samples_changes_nothing(monkeypatch):
 @pytest.mark.parametrize("terms", ["(1 + z | unit) + (1 | g)", "ar1(unit)"])
 def test_the_gradient_of_a_mixed_models_determinants_is_that_of_their_differences(data, monkeypatch, terms):
     seen = []
-    tilt = MixedPasses.tilt
-    monkeypatch.setattr(MixedPasses, "tilt", lambda self, x, inverse: seen.append((self, x)) or tilt(self, x, inverse))
+    slopes = MixedPasses.log_det_slopes
+    monkeypatch.setattr(
+        MixedPasses, "log_det_slopes", lambda self, x, inverse: seen.append((self, x)) or slopes(self, x, inverse)
+    )
     cf.fit(f"y ~ s(x, k=4) + {terms}", data, "negbin", correct=False)
     passes, x = seen[0]
     own = np.setdiff1d(np.arange(len(passes.likelihood.subspace)), passes.dispersions)
@@ -140,7 +142,7 @@ def test_the_gradient_of_a_mixed_models_determinants_is_that_of_their_difference
     inverse[own[:, None], own] = linear.inverse(linear.cholesky(penalized(x)))
     steps = enumerate(1e-4 * np.eye(len(x)))
     differences = [(determinants(x + step, j in own) - determinants(x - step, j in own)) / 2e-4 for j, step in steps]
-    assert tilt(passes, x, inverse).tolist() == pytest.approx(differences, abs=1e-3)
+    assert slopes(passes, x, inverse).tolist() == pytest.approx(differences, abs=1e-3)
 
 
 def test_without_a_family_overdispersed_ranges_are_smoothed_as_their_counts_are():

@@ -35,8 +35,8 @@ def chosen(passes: MixedPasses, selection: Selection, expected: bool) -> tuple[M
     smoothing = Smoothing.at(
         selection, information, ProfiledEffects(_of_rows(passes, mode, model), room, len(x) - count)
     )
-    roles = selection.criterion.roles
-    variances = slice(roles.of_dispersions.stop - len(passes.factors), roles.of_dispersions.stop)
+    setup = selection.criterion.setup
+    variances = slice(setup.of_dispersions.stop - len(passes.factors), setup.of_dispersions.stop)
     joint = np.zeros((len(x), len(x)))
     joint[:count, :count] = smoothing.penalized_information[:count, :count]
     joint[count:, count:] = linear.generalized_inverse(smoothing.covariance[variances, variances])

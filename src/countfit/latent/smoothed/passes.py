@@ -71,7 +71,7 @@ class MixedPasses(Passes):
         information[count:, count:] += np.diag(strength)
         return Sums(mode.value + laplace.gain - strength @ (x[count:] - centre) ** 2 / 2, gradient, information)
 
-    def tilt(self, x: Array, inverse: Array) -> Array:
+    def log_det_slopes(self, x: Array, inverse: Array) -> Array:
         """The gradient of both log-determinants, apart from what `completed` has."""
         mode = self._existing(x)
         integrand = mode.integrand
@@ -98,11 +98,13 @@ class MixedPasses(Passes):
         slopes = {k: slope + along(mode.jet, k, shift) for k, slope in slopes.items()}
         in_root += structure.outer(z_matrix.transposed_times(slopes), mode.u) + structure.outer(mode.scores, adjoint)
         in_angles -= [each.times(each.slopes, mode.u) @ adjoint[each.place] for each in series]
-        tilt = in_parameters(mode, self.factors.directions, list(slopes.values()), in_root, in_angles.tolist())
+        log_det_slopes = in_parameters(
+            mode, self.factors.directions, list(slopes.values()), in_root, in_angles.tolist()
+        )
         of_effects = 2 * (self._gradient(mode) - Laplace(mode, self.factors.directions).gradient)[:count]
         of_effects[self.dispersions] = 0.0
-        tilt[:count] += of_effects
-        return tilt
+        log_det_slopes[:count] += of_effects
+        return log_det_slopes
 
     def mode(self, x: Array) -> Mode | None:
         latest = self.latest

@@ -44,7 +44,7 @@ class SmoothMixedProblem:
         )
 
     def passes_on(self, likelihood: Likelihood, u: Array) -> MixedPasses:
-        dispersions = self.smooth.roles(likelihood.subspace, KnownScale()).dispersions
+        dispersions = self.smooth.setup(likelihood.subspace, KnownScale()).dispersions
         mixed = self.mixed
         return MixedPasses(
             mixed.fixed.rows, likelihood, mixed.grouped, mixed.covariance_factors, dispersions, LatestMode(u)
@@ -52,10 +52,10 @@ class SmoothMixedProblem:
 
     def _search(self, passes: MixedPasses, x: Array, start: SearchStart) -> Selection | None:
         subspace = passes.likelihood.subspace
-        roles = self.smooth.roles(subspace, KnownScale())
-        roles = replace(roles, dispersions=np.concatenate([roles.dispersions, np.arange(len(subspace), len(x))]))
+        setup = self.smooth.setup(subspace, KnownScale())
+        setup = replace(setup, dispersions=np.concatenate([setup.dispersions, np.arange(len(subspace), len(x))]))
         scaling = joint_scaling(self.smooth.problem.scales, passes.likelihood, passes.factors)
-        return Search(passes, roles, scaling, start).run(x)
+        return Search(passes, setup, scaling, start).run(x)
 
     def _at_limit(self, passes: MixedPasses, selection: Selection) -> tuple[MixedPasses, Selection] | None:
         """The selection at the limit of a dispersion that the effects make needless; None if there is none."""

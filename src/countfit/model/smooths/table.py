@@ -94,7 +94,7 @@ def smoothness_notes(estimate: FittedModel) -> list[Note]:
     """The note on the smooths whose smoothness REML couldn't choose."""
     terms = smooth_terms(estimate.design, estimate.family)
     owners = [term.label for term in terms for _ in term.basis.penalties]
-    held = dict.fromkeys(compress(owners, smoothing_of(estimate).is_held))
+    held = dict.fromkeys(compress(owners, smoothing_of(estimate).selection.is_held))
     message = (
         f"A rough enough curve would fit the responses perfectly, so REML has no best smoothness for {listing(held)}. "
         "It is held at a moderate one. The data are too sparse for this model; use fewer smooths, or plain terms."

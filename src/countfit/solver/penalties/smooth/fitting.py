@@ -25,7 +25,7 @@ from countfit.solver.penalties.smooth.passes import Passes, expected_differs
 from countfit.solver.penalties.smooth.restarts import lowest_minimum
 from countfit.solver.penalties.smooth.scale import EstimatedScale, KnownScale
 from countfit.solver.penalties.smooth.search import FIRST_RADIUS, Search, SearchStart, Selection
-from countfit.solver.penalties.smooth.working import Roles
+from countfit.solver.penalties.smooth.setup import CriterionSetup
 from countfit.solver.problem import Problem
 from countfit.solver.subspace import Subspace
 
@@ -111,18 +111,25 @@ class SmoothProblem:
         return is_wanted and expected_differs(self.problem.subsamples[0], passes.likelihood, free)
 
     def search(
-        self, passes: Passes, free: Array, start: SearchStart, tilt: Array | None = None, is_rough: bool = False
+        self,
+        passes: Passes,
+        free: Array,
+        start: SearchStart,
+        log_det_slopes: Array | None = None,
+        is_rough: bool = False,
     ) -> Selection | None:
         """The search from these free coefficients."""
-        roles = self.roles(passes.likelihood.subspace, self._scale(passes, free))
-        return Search(passes, roles, self.scaling(passes.likelihood), start).run(free, tilt, is_rough)
+        setup = self.setup(passes.likelihood.subspace, self._scale(passes, free))
+        return Search(passes, setup, self.scaling(passes.likelihood), start).run(free, log_det_slopes, is_rough)
 
     # The coordinates
 
-    def roles(self, subspace: Subspace, scale: KnownScale) -> Roles:
+    def setup(self, subspace: Subspace, scale: KnownScale) -> CriterionSetup:
         is_dispersion = np.isin(subspace.columns, self._dispersions)
         penalties = np.where(subspace.columns >= 0, self.penalties[:, subspace.columns], 0.0)
-        return Roles(np.flatnonzero(~is_dispersion), np.flatnonzero(is_dispersion), penalties[:, ~is_dispersion], scale)
+        return CriterionSetup(
+            np.flatnonzero(~is_dispersion), np.flatnonzero(is_dispersion), penalties[:, ~is_dispersion], scale
+        )
 
     def scaling(self, likelihood: Likelihood) -> StepScaling:
         """The step scaling from the smallest sample, in which a smooth of a rare level may have no rows."""
@@ -177,7 +184,9 @@ class SmoothProblem:
                 return None
             passes = Passes(rows, passes.likelihood)
             start = selection.next_start._replace(radius=FIRST_RADIUS, is_floored=False)
-            selection = self.search(passes, selection.best.x, start, selection.criterion.tilt, rows is not larger[-1])
+            selection = self.search(
+                passes, selection.best.x, start, selection.criterion.log_det_slopes, rows is not larger[-1]
+            )
         return None if selection is None else (passes, selection)
 
     def _from_constants(self, is_rough: bool = False) -> tuple[Passes, Selection]:
@@ -187,7 +196,7 @@ class SmoothProblem:
         likelihood = problem.likelihood_on(problem.subspace)
         free = self._constant_start(likelihood)
         curvatures = likelihood.evaluate(sample, free).information.diagonal() * (problem.rows.count / sample.count)
-        middle = self.roles(problem.subspace, KnownScale()).middle(np.nan_to_num(curvatures, posinf=0.0, neginf=0.0))
+        middle = self.setup(problem.subspace, KnownScale()).middle(np.nan_to_num(curvatures, posinf=0.0, neginf=0.0))
         failures: list[ConvergenceError] = []
         # Once one start has shown the estimates to be finite, no other needs the usual solver to look for a limit.
         is_finite: list[bool] = []
@@ -218,10 +227,10 @@ class SmoothProblem:
         size = len(passes.likelihood.subspace)
         if self.problem.family.is_continuous or passes.rows.count * size**2 > MOST_RESTARTED_WORK:
             return False
-        roles = selection.criterion.roles
+        setup = selection.criterion.setup
         covariance = np.zeros((size, size))
-        covariance[roles.coefficients[:, None], roles.coefficients] = linear.inverse(selection.best.factor)
-        return passes.largest_variance(covariance * roles.scale_at(selection.best.parameters)) > VAGUE_PREDICTOR
+        covariance[setup.coefficients[:, None], setup.coefficients] = linear.inverse(selection.best.factor)
+        return passes.largest_variance(covariance * setup.scale_at(selection.best.parameters)) > VAGUE_PREDICTOR
 
     def _constant_start(self, likelihood: Likelihood) -> Array:
         """The start with constant predictors, at which every smooth is flat."""
@@ -280,12 +289,12 @@ class SmoothProblem:
         It is at a dispersion's limit, or on another peak.
         """
         criterion, best, *_ = selection
-        roles = criterion.roles
+        setup = criterion.setup
         subspace = passes.likelihood.subspace
         strengths = best.parameters[: len(self.penalties)]
         point = subspace.point(best.x[: len(subspace)])
-        free = subspace.columns[roles.dispersions]
-        curvatures = np.abs(criterion.sums.information.diagonal()[roles.dispersions]) / self.problem.scales.weight
+        free = subspace.columns[setup.dispersions]
+        curvatures = np.abs(criterion.sums.information.diagonal()[setup.dispersions]) / self.problem.scales.weight
         with suppress(ConvergenceError):
             if (curvatures < VANISHED_CURVATURE).any():
                 held = free[curvatures >= VANISHED_CURVATURE].tolist()
@@ -294,7 +303,7 @@ class SmoothProblem:
                     return optimum, held
             if self.problem.family.multimodal and len(self.problem.subsamples) == 1 and len(best.x) == len(subspace):
                 optimum = self._maximum(strengths, point, free.tolist())
-                if optimum.value > roles.scale.constant - best.half_deviance + HIGHER * roles.scale_at(best.parameters):
+                if optimum.value > setup.scale.constant - best.half_deviance + HIGHER * setup.scale_at(best.parameters):
                     return optimum, free.tolist()
         return None
 

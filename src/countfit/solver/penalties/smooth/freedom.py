@@ -41,10 +41,10 @@ class Smoothing:
     error of the smoothness adds in AIC.
 
     `covariance` is that of the criterion's parameters, which begin with the log strengths, and `scale` is the scale
-    that it was minimized at. A strength `is_held` where the criterion has no minimum.
+    that it was minimized at.
     """
 
-    is_held: Array
+    selection: Selection
     precisions: Array
     information: Array
     slopes: Array
@@ -61,12 +61,12 @@ class Smoothing:
     ) -> "Smoothing":
         """The smoothing of this selection. Without another `information`, the criterion's own serves."""
         criterion, best, *_ = selection
-        roles = criterion.roles
-        own = roles.coefficients
+        setup = criterion.setup
+        own = setup.coefficients
         precisions, slopes, shrinkage, test_shrinkage = np.zeros((4, len(best.x)))
-        precisions[own] = roles.precisions(best.parameters)
+        precisions[own] = setup.precisions(best.parameters)
         gradient = criterion.sums.gradient - criterion.sums.information @ (best.x - criterion.x)
-        slopes[roles.dispersions] = gradient[roles.dispersions]
+        slopes[setup.dispersions] = gradient[setup.dispersions]
         information = criterion.sums.information if information is None else information
         factor = linear.cholesky(information[own][:, own] + np.diag(precisions[own]))
         if factor is None or not np.isfinite(information).all():
@@ -84,7 +84,7 @@ class Smoothing:
         values, vectors = np.linalg.eigh(derivatives.hessian)
         covariance = (vectors / np.where(values > FLAT_CURVATURE, values, np.inf)) @ vectors.T
         vague = (vectors / (np.maximum(values, 0.0) + STRENGTH_PRIOR)) @ vectors.T
-        scale = roles.scale_at(best.parameters)
+        scale = setup.scale_at(best.parameters)
         # The correction of Wood, Pya and Säfken (2016).
         motion = np.zeros((len(derivatives.motion), len(best.x)))
         motion[:, own] = derivatives.motion
@@ -92,13 +92,13 @@ class Smoothing:
             motion[-variances:, -variances:] = np.eye(variances)
         added = np.sum(covariance[: len(motion), : len(motion)] * (motion @ of_rows @ motion.T)) / scale
         if len(own) <= MOST_SECOND_ORDER:
-            each = np.exp(best.parameters[: len(roles.penalties), None]) * roles.penalties
+            each = np.exp(best.parameters[: len(setup.penalties), None]) * setup.penalties
             added += np.sum(vague[: len(each), : len(each)] * _root_motion(root, each, of_rows[own][:, own]))
-        curvatures = derivatives.hessian.diagonal()[roles.of_dispersions] * scale
+        curvatures = derivatives.hessian.diagonal()[setup.of_dispersions] * scale
         return cls(
-            selection.is_held,
+            selection,
             precisions,
-            _with_definite_dispersions(information, roles.dispersions, own, inverse, curvatures),
+            _with_definite_dispersions(information, setup.dispersions, own, inverse, curvatures),
             slopes,
             shrinkage,
             test_shrinkage,

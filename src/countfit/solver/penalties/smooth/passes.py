@@ -34,11 +34,11 @@ class Passes:
     def expected_information(self, x: Array) -> Array:
         return self.likelihood.evaluate(self.rows, x, expected=True).information
 
-    def tilt(self, x: Array, inverse: Array) -> Array:
+    def log_det_slopes(self, x: Array, inverse: Array) -> Array:
         """The gradient of the log-determinant of a penalized information with this `inverse` (F, F)."""
         subspace = self.likelihood.subspace
         by_slot = {pair: part for pair, part in subspace.spread(inverse).items() if part.any()}
-        return accumulate(self.rows, subspace, x, partial(_tilts, self.likelihood, by_slot), order=1).gradient
+        return accumulate(self.rows, subspace, x, partial(_block_slopes, self.likelihood, by_slot), order=1).gradient
 
     def largest_variance(self, covariance: Array) -> float:
         """The largest variance of any row's predictor, under this covariance (F, F)."""
@@ -81,7 +81,9 @@ def expected_differs(sample: Rows, likelihood: Likelihood, free: Array) -> bool:
         return False
 
 
-def _tilts(likelihood: Likelihood, by_slot: dict[tuple[int, int], Array], block: Block, eta: list[PerRow]) -> Jet:
+def _block_slopes(
+    likelihood: Likelihood, by_slot: dict[tuple[int, int], Array], block: Block, eta: list[PerRow]
+) -> Jet:
     matrices = likelihood.subspace.extend(block)
     covariances: Jet = {(k, j): covariance_by_row(matrices[k], matrices[j], part) for (k, j), part in by_slot.items()}
     return determinant_slopes(likelihood, block, eta, covariances)

@@ -80,7 +80,7 @@ class SmoothPenalty(Penalty):
         optimum = Optimum(
             passes.likelihood,
             x,
-            selection.criterion.roles.scale.constant - selection.best.half_deviance,
+            selection.criterion.setup.scale.constant - selection.best.half_deviance,
             smoothing.penalized_information,
             tuple(Visit(subspace, free, value) for free, value in selection.path),
             -float(smoothing.precisions @ x**2) / 2,

@@ -11,7 +11,8 @@ from countfit.solver import newton
 from countfit.solver.accumulate import Sums
 from countfit.solver.newton import StepScaling
 from countfit.solver.penalties.smooth.passes import Passes
-from countfit.solver.penalties.smooth.working import Roles, WorkingCriterion, WorkingPoint
+from countfit.solver.penalties.smooth.setup import CriterionSetup, WorkingPoint
+from countfit.solver.penalties.smooth.working import WorkingCriterion
 
 MOST_ROUNDS = 150
 MOST_INNER_STEPS = 25
@@ -29,10 +30,11 @@ COLLAPSED_SIZE = 50.0
 LEAST_GAIN = 1e-8
 # A step that moves no predictor by more than this leaves the working criterion as it is, and needs no further pass.
 SETTLED_STEP = 5e-4
-# The tilt is kept while no predictor moves by more than the first of these, and no strength by more than the second.
-KEPT_TILT = (0.01, 0.05)
-# A sample's tilt serves all the rows if it moves no parameter by this share of its standard error, which spares passes.
-NEGLIGIBLE_TILT = 0.003
+# The log-determinant's slopes take a pass. They are kept while no predictor, and no parameter, moves by more than this.
+SMALL_PREDICTOR_MOVE = 0.01
+SMALL_PARAMETER_MOVE = 0.05
+# A sample's slopes serve all the rows if they move no parameter by this share of its standard error.
+NEGLIGIBLE_SLOPES = 0.003
 # A trial's coefficients are fitted until what is left to gain is this share of what the trial should gain,
 # and their step is this short. A longer one that gains nothing is heading for a limit.
 INNER_SHARE = 0.05
@@ -41,6 +43,16 @@ INNER_STEP = 0.3
 FIRST_RADIUS = 60.0
 DISPERSION_RADIUS = 1.5
 LEAST_RADIUS = 1e-5
+# After a step that loses, the radius is this share of the step, or of the second number if that is less.
+SHRUNK_RADIUS = 1 / 3
+LONG_STEP = 8.0
+# The radius is halved if a step gains less than the first share of its promise, and doubled if one that nearly
+# reaches the radius gains more than the second.
+POOR_GAIN = 0.25
+GOOD_GAIN = 0.75
+NEARLY_RADIUS = 0.9
+# A search that only starts another ends when less than this is left to gain.
+ROUGH_GAIN = 1.0
 # A search that ends within this radius, and on this slope, has met the edge of the link's range and no minimum.
 BLOCKED_RADIUS = 0.05
 BLOCKED_SLOPE = 0.5
@@ -77,7 +89,7 @@ class Selection(NamedTuple):
     def is_held(self) -> Array:
         """Which strengths are held up by the floor."""
         strengths, middle, _, is_floored = self.next_start
-        return np.asarray((strengths < middle + KEPT_TILT[1]) & is_floored)
+        return np.asarray((strengths < middle + SMALL_PARAMETER_MOVE) & is_floored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,50 +97,52 @@ class Search:
     """The choice of smoothness on some rows. `scaling` judges steps in all the coordinates."""
 
     passes: Passes
-    roles: Roles
+    setup: CriterionSetup
     scaling: StepScaling
     start: SearchStart
 
-    def run(self, x: Array, tilt: Array | None = None, is_rough: bool = False) -> Selection | None:
+    def run(self, x: Array, log_det_slopes: Array | None = None, is_rough: bool = False) -> Selection | None:
         """The minimum, from these coordinates; None if it is never reached.
 
-        With a `tilt`, x is the minimum of a sample, and the first step is taken at once. A search that `is_rough` only
-        has to start another.
+        With `log_det_slopes`, x is the minimum of a sample, and the first step is taken at once. A search that
+        `is_rough` only has to start another.
         """
-        if (first := self._first(x, tilt)) is None:
+        if (first := self._first(x, log_det_slopes)) is None:
             return None
         criterion, here = first
-        is_guess = tilt is not None
-        tilted_at = None
+        is_guess = log_det_slopes is not None
+        slopes_taken_at = None
         radius = self.start.radius
         path = []
         for count in range(1, MOST_ROUNDS + 1):
             if self._has_collapsed(here):
                 return None
-            is_stale = not is_guess and (tilted_at is None or not self._is_near(here, tilted_at, *KEPT_TILT))
-            if is_stale and not (tilt is not None and criterion.tilt_effect(here) < NEGLIGIBLE_TILT):
-                criterion, here = self._tilted(criterion, here)
-                tilted_at = here
-            path.append((here.x, self.roles.scale.constant - here.half_deviance))
+            is_stale = not is_guess and (
+                slopes_taken_at is None or not self._is_near(here, slopes_taken_at, SMALL_PREDICTOR_MOVE)
+            )
+            if is_stale and not (log_det_slopes is not None and criterion.log_det_effect(here) < NEGLIGIBLE_SLOPES):
+                criterion, here = self._with_own_slopes(criterion, here)
+                slopes_taken_at = here
+            path.append((here.x, self.setup.scale.constant - here.half_deviance))
             best = criterion.minimum(here, *self._bounds(criterion, here.parameters, radius))
             gain = here.value - best.value
-            rounding = float(newton.rounding(criterion.sums.value)) / self.roles.scale_at(here.parameters) / 100
-            is_settled = self._is_near(best, here._replace(x=criterion.x), SETTLED_STEP, KEPT_TILT[1])
-            is_still = self._size(best.x, criterion.x, self.roles.coefficients) < SETTLED_STEP
+            rounding = float(newton.rounding(criterion.sums.value)) / self.setup.scale_at(here.parameters) / 100
+            is_settled = self._is_near(best, here._replace(x=criterion.x), SETTLED_STEP)
+            is_still = self._size(best.x, criterion.x, self.setup.coefficients) < SETTLED_STEP
             is_flat = (gain < LEAST_GAIN + rounding and is_still) or (count > PATIENT_ROUNDS and gain < LATE_GAIN)
-            if (not is_guess and (is_settled or is_flat)) or (is_rough and gain < 1) or radius < LEAST_RADIUS:
+            if (not is_guess and (is_settled or is_flat)) or (is_rough and gain < ROUGH_GAIN) or radius < LEAST_RADIUS:
                 is_blocked = radius < BLOCKED_RADIUS and gain > BLOCKED_SLOPE * radius
                 return None if is_blocked else Selection(criterion, best, path, self.start)
-            trial = self._around(best, criterion.tilt, INNER_SHARE * max(gain, LEAST_GAIN))
+            trial = self._around(best, criterion.log_det_slopes, INNER_SHARE * max(gain, LEAST_GAIN))
             length = np.abs(best.parameters - here.parameters).max()
             if trial is None or not (is_guess or trial[1].value < here.value + LEAST_GAIN + rounding):
-                radius = min(radius, length, 8.0) / 3
+                radius = min(radius, length, LONG_STEP) * SHRUNK_RADIUS
                 is_guess = False
                 continue
             share = (here.value - trial[1].value + rounding) / max(gain, LEAST_GAIN)
-            if share < 0.25 and not is_guess and gain > LEAST_GAIN + rounding:
+            if share < POOR_GAIN and not is_guess and gain > LEAST_GAIN + rounding:
                 radius = length / 2
-            elif share > 0.75 and length > 0.9 * radius:
+            elif share > GOOD_GAIN and length > NEARLY_RADIUS * radius:
                 radius *= 2
             elif share > UNDERSTATED_GAIN and count > QUICK_ROUNDS:
                 trial = self._further(*trial, best.parameters - here.parameters, gain)
@@ -136,16 +150,16 @@ class Search:
             is_guess = False
         return None
 
-    def _first(self, x: Array, tilt: Array | None) -> tuple[WorkingCriterion, WorkingPoint] | None:
+    def _first(self, x: Array, log_det_slopes: Array | None) -> tuple[WorkingCriterion, WorkingPoint] | None:
         """The working criterion at the fit with the starting strengths, and its value there."""
-        roles = self.roles
-        parameters = np.concatenate([self.start.strengths, x[roles.dispersions]])
-        if (fitted := self._fitted(x, parameters, np.inf if tilt is not None else 1.0)) is None:
+        setup = self.setup
+        parameters = np.concatenate([self.start.strengths, x[setup.dispersions]])
+        if (fitted := self._fitted(x, parameters, np.inf if log_det_slopes is not None else 1.0)) is None:
             return None
         x, sums = fitted
-        penalty = roles.precisions(parameters) @ x[roles.coefficients] ** 2 / 2
-        parameters = np.append(parameters, roles.scale.start(roles.scale.constant - sums.value + penalty))
-        criterion = WorkingCriterion(roles, x, sums, np.zeros(len(x)) if tilt is None else tilt)
+        penalty = setup.precisions(parameters) @ x[setup.coefficients] ** 2 / 2
+        parameters = np.append(parameters, setup.scale.start(setup.scale.constant - sums.value + penalty))
+        criterion = WorkingCriterion(setup, x, sums, np.zeros(len(x)) if log_det_slopes is None else log_det_slopes)
         here = criterion.at(parameters)
         return None if here is None else (criterion, here)
 
@@ -156,7 +170,11 @@ class Search:
         while np.abs(step).max() < CAUTIOUS_STEP:
             step = 2 * step
             point = criterion.at(np.clip(here.parameters + step, *self._bounds(criterion, here.parameters, np.inf)))
-            trial = None if point is None else self._around(point, criterion.tilt, INNER_SHARE * max(gain, LEAST_GAIN))
+            trial = (
+                None
+                if point is None
+                else self._around(point, criterion.log_det_slopes, INNER_SHARE * max(gain, LEAST_GAIN))
+            )
             if trial is None or not trial[1].value < here.value - LEAST_GAIN:
                 break
             criterion, here = trial
@@ -167,30 +185,34 @@ class Search:
         fall = self.start.middle - point.parameters[: len(self.start.middle)]
         if self.passes.likelihood.family.is_continuous or fall.max() < COLLAPSED_FALL:
             return False
-        return self._size(point.x, 0 * point.x, self.roles.coefficients[self.roles.is_penalized]) > COLLAPSED_SIZE
+        return self._size(point.x, 0 * point.x, self.setup.coefficients[self.setup.is_penalized]) > COLLAPSED_SIZE
 
-    def _around(self, point: WorkingPoint, tilt: Array, enough: float) -> tuple[WorkingCriterion, WorkingPoint] | None:
+    def _around(
+        self, point: WorkingPoint, log_det_slopes: Array, enough: float
+    ) -> tuple[WorkingCriterion, WorkingPoint] | None:
         """The working criterion at the fit with this point's parameters, and its value there."""
-        scale = self.roles.scale_at(point.parameters)
+        scale = self.setup.scale_at(point.parameters)
         if (fitted := self._fitted(point.x, point.parameters, enough * scale)) is None:
             return None
-        criterion = WorkingCriterion(self.roles, *fitted, tilt)
+        criterion = WorkingCriterion(self.setup, *fitted, log_det_slopes)
         here = criterion.at(point.parameters)
         return None if here is None else (criterion, here)
 
-    def _tilted(self, criterion: WorkingCriterion, here: WorkingPoint) -> tuple[WorkingCriterion, WorkingPoint]:
-        """The criterion and the point with the tilt that belongs to them."""
-        own = self.roles.coefficients
+    def _with_own_slopes(
+        self, criterion: WorkingCriterion, here: WorkingPoint
+    ) -> tuple[WorkingCriterion, WorkingPoint]:
+        """The criterion and the point with the log-determinant's slopes at that point."""
+        own = self.setup.coefficients
         inverse = np.zeros((len(here.x), len(here.x)))
         inverse[own[:, None], own] = linear.inverse(here.factor)
-        tilt = self.passes.tilt(criterion.x, inverse)
-        value = here.value + (tilt - criterion.tilt) @ (here.x - criterion.x) / 2
-        return WorkingCriterion(self.roles, criterion.x, criterion.sums, tilt), here._replace(value=value)
+        log_det_slopes = self.passes.log_det_slopes(criterion.x, inverse)
+        value = here.value + (log_det_slopes - criterion.log_det_slopes) @ (here.x - criterion.x) / 2
+        return WorkingCriterion(self.setup, criterion.x, criterion.sums, log_det_slopes), here._replace(value=value)
 
     def _fitted(self, x: Array, parameters: Array, enough: float) -> tuple[Array, Sums] | None:
         """The coordinates near the penalized maximum at these parameters, and the unpenalized sums there."""
-        own = self.roles.coefficients
-        precisions = self.roles.precisions(parameters)
+        own = self.setup.coefficients
+        precisions = self.setup.precisions(parameters)
         latest: list[tuple[Array, Sums]] = []
 
         def objective(coefficients: Array) -> Sums:
@@ -214,14 +236,14 @@ class Search:
 
     def _bounds(self, criterion: WorkingCriterion, parameters: Array, radius: float) -> tuple[Array, Array]:
         """The trust region around these parameters, within the range of each."""
-        roles = self.roles
-        count = len(roles.penalties)
+        setup = self.setup
+        count = len(setup.penalties)
         radii = np.full(len(parameters), radius)
-        radii[roles.of_dispersions] = min(radius, DISPERSION_RADIUS)
+        radii[setup.of_dispersions] = min(radius, DISPERSION_RADIUS)
         limits = np.outer([-1.0, 1.0], np.full(len(parameters), FARTHEST_DISPERSION))
         limits[:, :count] = criterion.limits
-        if roles.scale.count:
-            limits[:, -1] = np.log(roles.scale.value), np.inf
+        if setup.scale.count:
+            limits[:, -1] = np.log(setup.scale.value), np.inf
             radii[-1] = np.inf
         # The limits move a little from one fit to the next, and the parameters needn't follow.
         low = np.where(limits[0] < parameters - 1, limits[0], parameters)
@@ -234,6 +256,6 @@ class Search:
         """The most that one of the `chosen` coordinates moves a predictor between two points."""
         return float((np.abs(x - other) * self.scaling.cap_units)[chosen].max())
 
-    def _is_near(self, point: WorkingPoint, other: WorkingPoint, in_predictors: float, in_parameters: float) -> bool:
+    def _is_near(self, point: WorkingPoint, other: WorkingPoint, in_predictors: float) -> bool:
         apart = np.abs(point.parameters - other.parameters).max()
-        return bool(apart < in_parameters) and self._size(point.x, other.x) < in_predictors
+        return bool(apart < SMALL_PARAMETER_MOVE) and self._size(point.x, other.x) < in_predictors

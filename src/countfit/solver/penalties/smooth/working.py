@@ -5,7 +5,6 @@ log-likelihood is taken as quadratic, and the log-determinant of the information
 value and the gradient are exact at the fit itself, and a minimum that stays there is one of the exact criterion.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,16 +13,16 @@ import numpy as np
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.accumulate import Sums
-from countfit.solver.penalties.smooth.scale import KnownScale
+from countfit.solver.penalties.smooth.scan import StrengthScan
+from countfit.solver.penalties.smooth.setup import NEGLIGIBLE_DF, CriterionSetup, WorkingPoint
 
-# At its greatest strength, a penalty leaves each coefficient at most this share of a degree of freedom. At its least,
-# it takes at most this share.
-NEGLIGIBLE_DF = 1e-7
 # The longest Newton step in a parameter, and the step that ends the search.
 LONGEST_STEP = 4.0
 SHORTEST_STEP = 1e-4
 MOST_STEPS = 60
 MOST_HALVINGS = 12
+# Down the tail towards an infinite strength Newton's steps are all of length one, so one this long calls for a scan.
+TAIL_STEP = 0.8
 # The criterion is flat to rounding where its slope or its curvature is below these.
 FLAT_SLOPE = 1e-10
 LEAST_CURVATURE = 1e-9
@@ -32,65 +31,6 @@ SCAN_POINTS = 48
 SCAN_GAIN = 1e-5
 # A scan takes an eigendecomposition, which is too slow for a penalty on more coefficients.
 MOST_SCANNED = 400
-
-
-@dataclass(frozen=True, eq=False)
-class Roles:
-    """The part that each coordinate of a fit plays in the criterion.
-
-    The `coefficients` are integrated out, and the `dispersions` are parameters. `penalties` (J, coefficients) multiply
-    the squared coefficients.
-    """
-
-    coefficients: Array
-    dispersions: Array
-    penalties: Array
-    scale: KnownScale
-
-    @cached_property
-    def is_penalized(self) -> Array:
-        return np.asarray(self.penalties.any(axis=0))
-
-    @cached_property
-    def supports(self) -> list[Array]:
-        """The coefficients that each penalty acts on."""
-        return [np.flatnonzero(penalty) for penalty in self.penalties]
-
-    @cached_property
-    def of_dispersions(self) -> slice:
-        """Where the dispersions are among the parameters."""
-        return slice(len(self.penalties), len(self.penalties) + len(self.dispersions))
-
-    def precisions(self, parameters: Array) -> Array:
-        """The diagonal of the total penalty."""
-        return np.asarray(np.exp(parameters[: len(self.penalties)]) @ self.penalties)
-
-    def scale_at(self, parameters: Array) -> float:
-        return float(np.exp(parameters[-1])) if self.scale.count else self.scale.value
-
-    def balances(self, curvatures: Array) -> list[Array]:
-        """For each penalty, the log strengths at which it equals these curvatures (F,) of its coefficients."""
-        own = np.abs(curvatures[self.coefficients])
-        # A coefficient that no row bears on says nothing of the strength.
-        own = np.maximum(own, NEGLIGIBLE_DF**2 * own.max(initial=0.0) or 1.0)
-        return [
-            np.log(own[support] / penalty[support])
-            for penalty, support in zip(self.penalties, self.supports, strict=True)
-        ]
-
-    def middle(self, curvatures: Array) -> Array:
-        """The log strengths that leave about half of each smooth's degrees of freedom, given these curvatures (F,)."""
-        return np.array([np.sort(each)[len(each) * 2 // 3] for each in self.balances(curvatures)])
-
-
-class WorkingPoint(NamedTuple):
-    """The criterion at some parameters, the coordinates `x` of the best fit there, and its information's factor."""
-
-    parameters: Array
-    value: float
-    x: Array
-    factor: Array
-    half_deviance: float
 
 
 class Derivatives(NamedTuple):
@@ -105,88 +45,88 @@ class Derivatives(NamedTuple):
 class WorkingCriterion:
     """The criterion around the coordinates `x`, where the log-likelihood has these `sums`.
 
-    `tilt` is the gradient there of the log-determinant of the penalized information.
+    `log_det_slopes` is the gradient there of the log-determinant of the penalized information.
     """
 
-    def __init__(self, roles: Roles, x: Array, sums: Sums, tilt: Array) -> None:
-        self.roles = roles
+    def __init__(self, setup: CriterionSetup, x: Array, sums: Sums, log_det_slopes: Array) -> None:
+        self.setup = setup
         self.x = x
         self.sums = sums
-        self.tilt = tilt
-        own = roles.coefficients
+        self.log_det_slopes = log_det_slopes
+        own = setup.coefficients
         of_coefficients = sums.information[own]
         self.information = of_coefficients[:, own]
-        self.crossed = of_coefficients[:, roles.dispersions]
+        self.crossed = of_coefficients[:, setup.dispersions]
         self._right = sums.gradient[own] + of_coefficients @ x
-        self._unpenalized = len(own) - np.count_nonzero(roles.is_penalized)
+        self._unpenalized = len(own) - np.count_nonzero(setup.is_penalized)
 
     def at(self, parameters: Array) -> WorkingPoint | None:
         """The criterion at these parameters; None if the penalized information isn't positive definite there."""
-        roles = self.roles
-        precisions = roles.precisions(parameters)
+        setup = self.setup
+        precisions = setup.precisions(parameters)
         penalized = self.information.copy()
         penalized.flat[:: len(precisions) + 1] += precisions
         if (factor := linear.cholesky(penalized)) is None:
             return None
-        dispersions = parameters[roles.of_dispersions]
+        dispersions = parameters[setup.of_dispersions]
         x = np.empty(len(self.x))
-        x[roles.dispersions] = dispersions
-        x[roles.coefficients] = coefficients = linear.solve(factor, self._right - self.crossed @ dispersions)
+        x[setup.dispersions] = dispersions
+        x[setup.coefficients] = coefficients = linear.solve(factor, self._right - self.crossed @ dispersions)
         step = x - self.x
         loglik = self.sums.value + step @ (self.sums.gradient - self.sums.information @ step / 2)
-        half_deviance = roles.scale.constant - loglik + precisions @ coefficients**2 / 2
-        scale = roles.scale_at(parameters)
+        half_deviance = setup.scale.constant - loglik + precisions @ coefficients**2 / 2
+        scale = setup.scale_at(parameters)
         value = half_deviance / scale + np.log(factor.diagonal()).sum()
-        value += (self.tilt @ step - np.log(precisions[roles.is_penalized]).sum()) / 2
-        if roles.scale.count:
-            value += roles.scale.saturated(parameters[-1])[0] - self._unpenalized * parameters[-1] / 2
+        value += (self.log_det_slopes @ step - np.log(precisions[setup.is_penalized]).sum()) / 2
+        if setup.scale.count:
+            value += setup.scale.saturated(parameters[-1])[0] - self._unpenalized * parameters[-1] / 2
         return WorkingPoint(parameters, float(value), x, factor, half_deviance) if np.isfinite(value) else None
 
     def derivatives(self, point: WorkingPoint) -> Derivatives:
-        roles = self.roles
-        count = len(roles.penalties)
-        scale = roles.scale_at(point.parameters)
+        setup = self.setup
+        count = len(setup.penalties)
+        scale = setup.scale_at(point.parameters)
         inverse = linear.inverse(point.factor)
-        coefficients = point.x[roles.coefficients]
-        each = np.exp(point.parameters[:count, None]) * roles.penalties
-        shares = each / np.where(roles.is_penalized, each.sum(axis=0), 1.0)
+        coefficients = point.x[setup.coefficients]
+        each = np.exp(point.parameters[:count, None]) * setup.penalties
+        shares = each / np.where(setup.is_penalized, each.sum(axis=0), 1.0)
         pulls = np.vstack([each * coefficients, self.crossed.T])
         motion = -pulls @ inverse
         penalties = pulls[:count] @ coefficients / (2 * scale)
         own = slice(0, len(pulls))
-        dispersions = roles.dispersions
+        dispersions = setup.dispersions
         gradient = np.zeros(len(point.parameters))
         hessian = np.zeros((len(gradient), len(gradient)))
-        gradient[own] = motion @ self.tilt[roles.coefficients] / 2
+        gradient[own] = motion @ self.log_det_slopes[setup.coefficients] / 2
         gradient[:count] += penalties + (each @ inverse.diagonal() - shares.sum(axis=1)) / 2
         hessian[own, own] = motion @ pulls.T / scale
-        tilted = -(each * (inverse @ self.tilt[roles.coefficients])) @ motion[:count].T
-        hessian[:count, :count] += (shares @ shares.T - each @ (inverse * inverse) @ each.T + tilted + tilted.T) / 2
+        via_fit = -(each * (inverse @ self.log_det_slopes[setup.coefficients])) @ motion[:count].T
+        hessian[:count, :count] += (shares @ shares.T - each @ (inverse * inverse) @ each.T + via_fit + via_fit.T) / 2
         hessian[:count, :count] += np.diag(gradient[:count])
         if len(dispersions):
             rows = self.sums.information[dispersions]
             slopes = rows @ (point.x - self.x) - self.sums.gradient[dispersions]
-            gradient[roles.of_dispersions] += slopes / scale + self.tilt[dispersions] / 2
-            hessian[roles.of_dispersions, roles.of_dispersions] += rows[:, dispersions] / scale
-        if roles.scale.count:
-            _, slope, curvature = roles.scale.saturated(point.parameters[-1])
+            gradient[setup.of_dispersions] += slopes / scale + self.log_det_slopes[dispersions] / 2
+            hessian[setup.of_dispersions, setup.of_dispersions] += rows[:, dispersions] / scale
+        if setup.scale.count:
+            _, slope, curvature = setup.scale.saturated(point.parameters[-1])
             gradient[-1] = slope - point.half_deviance / scale - self._unpenalized / 2
             hessian[-1, -1] = curvature + point.half_deviance / scale
             hessian[-1, :count] = hessian[:count, -1] = -penalties
         return Derivatives(gradient, hessian, inverse, motion)
 
-    def tilt_effect(self, point: WorkingPoint) -> float:
-        """About how far the tilt moves a parameter, in its standard errors."""
+    def log_det_effect(self, point: WorkingPoint) -> float:
+        """About how far `log_det_slopes` move a parameter, in its standard errors."""
         derivatives = self.derivatives(point)
-        slopes = derivatives.motion @ self.tilt[self.roles.coefficients] / 2
-        slopes[self.roles.of_dispersions] += self.tilt[self.roles.dispersions] / 2
+        slopes = derivatives.motion @ self.log_det_slopes[self.setup.coefficients] / 2
+        slopes[self.setup.of_dispersions] += self.log_det_slopes[self.setup.dispersions] / 2
         return float(np.max(np.abs(slopes) / np.sqrt(np.maximum(derivatives.hessian.diagonal()[: len(slopes)], 1.0))))
 
     @cached_property
     def limits(self) -> Array:
         """(2, J): the log strengths beyond which a penalty is as good as absent, and as good as infinite."""
         reach = -np.log(NEGLIGIBLE_DF)
-        balances = self.roles.balances(self.sums.information.diagonal())
+        balances = self.setup.balances(self.sums.information.diagonal())
         return np.array([[each.min() - 2 * reach, each.max() + reach] for each in balances]).T
 
     def minimum(self, point: WorkingPoint, low: Array, high: Array) -> WorkingPoint:
@@ -200,8 +140,7 @@ class WorkingCriterion:
             step = _bounded_step(derivatives, point.parameters, low, high)
             length = np.abs(step).max()
             found = None
-            # Down the tail towards an infinite strength, Newton's steps are all of length one.
-            if not is_scanned and (length < SHORTEST_STEP or length > 0.8):
+            if not is_scanned and (length < SHORTEST_STEP or length > TAIL_STEP):
                 found = self._scanned(point, derivatives.inverse, low, high)
                 is_scanned = found is None
             if found is None and length >= SHORTEST_STEP:
@@ -226,10 +165,10 @@ class WorkingCriterion:
         """A better point that is far off in some strengths; None if the scans show none."""
         moves = np.zeros(len(point.parameters))
         gains = np.zeros(len(moves))
-        for j, support in enumerate(self.roles.supports):
+        for j, support in enumerate(self.setup.supports):
             if len(support) <= MOST_SCANNED:
                 trials = low[j] - point.parameters[j] + (high[j] - low[j]) * np.arange(SCAN_POINTS) / (SCAN_POINTS - 1)
-                changes = self._changes(point, inverse, j, trials)
+                changes = StrengthScan(self.setup, point, inverse, j).changes(trials, self.log_det_slopes)
                 best = changes.argmin()
                 if abs(trials[best]) > 1 and -changes[best] > SCAN_GAIN:
                     moves[j] = trials[best]
@@ -241,24 +180,6 @@ class WorkingCriterion:
             if found is not None and found.value < point.value - gains.max() / 2:
                 return found
         return None
-
-    def _changes(self, point: WorkingPoint, inverse: Array, j: int, moves: Array) -> Array:
-        """What each of these moves in one log strength adds to the criterion: an update of low rank."""
-        roles = self.roles
-        support = roles.supports[j]
-        own = np.exp(point.parameters[j]) * roles.penalties[j, support]
-        root = np.sqrt(own)
-        values, vectors = np.linalg.eigh(inverse[support[:, None], support] * root * root[:, None])
-        values = np.clip(values, 0.0, 1.0)
-        sizes = (root * point.x[roles.coefficients[support]]) @ vectors
-        tilts = (root * (inverse[support] @ self.tilt[roles.coefficients])) @ vectors
-        shares = own / roles.precisions(point.parameters)[support]
-        ratios = np.exp(moves)[:, None]
-        divisors = 1 - values + ratios * values
-        terms = (ratios - 1) * (sizes * (sizes / roles.scale_at(point.parameters) - tilts)) / divisors
-        terms += np.log(divisors / (1 - shares + ratios * shares))
-        # Where a great strength is cut by far, rounding hides what the rows say of the roughest coefficients.
-        return np.where(ratios[:, 0] > NEGLIGIBLE_DF**2, terms.sum(axis=1) / 2, np.inf)
 
 
 def _bounded_step(derivatives: Derivatives, parameters: Array, low: Array, high: Array) -> Array:
