@@ -2,15 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from countfit.design.rows import Block, Rows
-from countfit.errors import ConvergenceError, listing
-from countfit.families.outcome import product
+from countfit.errors import ConvergenceError
 from countfit.latent.base import VarianceSample
-from countfit.model.corrections.threshold import matters
+from countfit.model.corrections.variance_samples import (
+    LEAST_SERIAL_DF,
+    coefficient_df,
+    group_samples,
+    is_small,
+    row_sample,
+    sizes_in_words,
+    within_serial_df,
+)
 from countfit.model.covariance import Covariance
 from countfit.model.covariance.base import Computed
 from countfit.model.fitted import FittedModel
@@ -22,15 +27,8 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.problem import vanishing_dispersion
 from countfit.solver.subspace import Subspace
 
-# With this many degrees of freedom, and this many rows or groups for each coefficient, no interval widens by 10%.
-ENOUGH_DF = 40
-ENOUGH_PER_COEFFICIENT = 10
-# With this many independent times for each coefficient, and for at least five, no interval widens by 1%.
-ENOUGH_TIMES = 200
 # Degrees of freedom within this of each other are one number in the note.
 SAME_DF = 0.05
-# Satterthwaite's formula is of first order, and exaggerates the doubt about a variance where it gives under this.
-LEAST_SERIAL_DF = 2.0
 
 
 def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
@@ -47,58 +45,11 @@ def small_sample(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     if latent.rhos or any(
         is_small(VarianceSample(count, len(estimate.free), "")) for count in latent.groupings.values()
     ):
-        samples += [each for each in latent.variance_samples(estimate) if not is_long_series(estimate, each)]
+        samples += group_samples(estimate)
     if not (small := list(filter(is_small, samples))):
         return None
     of_rows = row_sample(estimate, estimate.rows)
     return _corrected(estimate, estimator, small, of_rows.df) if of_rows.coefficients else None
-
-
-def is_long_series(estimate: FittedModel, sample: VarianceSample) -> bool:
-    """Whether these are times of a series, and are worth so many independent ones that REML would change nothing."""
-    if not sample.is_serial:
-        return False
-    rho = np.abs(list(estimate.latent.rhos.values())).max()
-    return bool(sample.size * (1 - rho) / (1 + rho) > ENOUGH_TIMES * max(len(estimate.free), 5))
-
-
-def is_small(sample: VarianceSample) -> bool:
-    """Whether allowing for the bias and the error of this variance could widen an interval much."""
-    if sample.is_serial:
-        return True
-    if sample.df >= ENOUGH_DF and sample.size >= ENOUGH_PER_COEFFICIENT * sample.coefficients:
-        return False
-    return sample.is_exhausted or bool(matters(np.array(sample.size / sample.left), np.array(sample.df), None))
-
-
-def row_sample(estimate: FittedModel, rows: Rows) -> VarianceSample:
-    """The rows among these that tell about a dispersion: the positive counts if there is a zero part, and otherwise
-    all whose mean isn't fitted exactly at a limit.
-    """
-    likelihood = estimate.likelihood.without_effects
-    design = estimate.design
-    if likelihood.subspace.plain:
-        sizes = [layout.size for layout in design.layouts]
-    else:
-        moved = likelihood.subspace.direction(np.eye(len(estimate.free)))
-        sizes = [int(moved[:, span].any(axis=1).sum()) for span in design.spans]
-    of_dispersions = [size for size, role in zip(sizes, design.roles, strict=True) if role == "dispersion"]
-    parameters = max([1, *of_dispersions])
-    if estimate.family.has_zero_part:
-        return VarianceSample(rows.fold(_positive_count), sizes[0], "positive counts", parameters)
-    if likelihood.limit.directions[:, design.spans[0]].any():
-        return VarianceSample(rows.fold(partial(_informative_count, likelihood)), sizes[0], "rows", parameters)
-    return VarianceSample(estimate.nobs, sizes[0], "rows", parameters)
-
-
-def _positive_count(block: Block) -> float:
-    return float(product(block.outcome.y > 0, block.outcome.freq).sum())
-
-
-def _informative_count(likelihood: Likelihood, block: Block) -> float:
-    """How many rows aren't fitted exactly. A positive count isn't, though its truncated mean may tend to zero."""
-    rate = likelihood.divergence_rate(block)[0]
-    return float(product((rate == 0) | ((rate < 0) & (block.outcome.y > 0)), block.outcome.freq).sum())
 
 
 @np.errstate(all="ignore")
@@ -132,18 +83,14 @@ def _corrected(
     is_separate = estimate.family.zeros_skip_counts and not has_zero_effects
     is_affected = roles == "mean" if is_separate else roles != "dispersion"
     contrasts = likelihood.subspace.from_user(np.eye(design.size)[is_affected])
-    try:
-        own = joint.coefficient_df(x, contrasts)
-    except np.linalg.LinAlgError:
-        own = np.full(len(contrasts), min(sample.df for sample in small))
+    own = coefficient_df(joint, x, contrasts, small)
     if joint.is_serial and point is None and estimate.latent.is_propagated and free is estimate.free:
         # Sparse rows lose REML's maximum however long the series is.
-        own = np.minimum(own, np.maximum(np.abs(estimate.latent.serial_df(estimate, contrasts)), LEAST_SERIAL_DF))
+        own = within_serial_df(own, estimate.latent.serial_df(estimate, contrasts))
     elif joint.is_serial and point is None:
         own = np.minimum(own, LEAST_SERIAL_DF)
     elif joint.is_serial and point is not None:
-        serial = point.satterthwaite_df(contrasts[:, is_coefficient[: len(free)]])
-        own = np.minimum(own, np.maximum(np.abs(serial), LEAST_SERIAL_DF))
+        own = within_serial_df(own, point.satterthwaite_df(contrasts[:, is_coefficient[: len(free)]]))
     own = np.minimum(own, most_df)
     df = np.full(design.size, np.inf)
     df[is_affected] = own
@@ -156,7 +103,7 @@ def _corrected(
 
 
 def _note(small: list[VarianceSample], df: Array, has_estimate: bool) -> Note:
-    source = listing(dict.fromkeys(f"{sample.size:,.10g} {sample.units}" for sample in small))
+    source = sizes_in_words(small)
     reference = f"t on {df.min():.3g} df" if df.max() - df.min() < SAME_DF else f"t on {df.min():.3g} df or more"
     if has_estimate:
         rest = (

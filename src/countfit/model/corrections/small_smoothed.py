@@ -1,12 +1,19 @@
 """The `small_sample` correction of a fit with smooths. Its variances are REML's already, so it only needs t."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from countfit.errors import listing
-from countfit.model.corrections.small_sample import LEAST_SERIAL_DF, is_long_series, is_small, row_sample
 from countfit.model.corrections.threshold import matters
+from countfit.model.corrections.variance_samples import (
+    coefficient_df,
+    group_samples,
+    is_small,
+    row_sample,
+    sizes_in_words,
+    within_serial_df,
+)
 from countfit.model.covariance import Covariance
 from countfit.model.covariance.base import Computed
 from countfit.model.fitted import FittedModel
@@ -28,7 +35,7 @@ def small_smoothed(estimate: FittedModel, estimator: Covariance) -> tuple[Covari
     bends = len(estimate.free) - len(held.free) - estimate.df_saved
     of_rows = of_rows._replace(coefficients=of_rows.coefficients + round(bends))
     samples = [of_rows] if estimate.family.extra and len(estimate.problem.subsamples) == 1 else []
-    samples += [sample for sample in held.latent.variance_samples(held) if not is_long_series(held, sample)]
+    samples += group_samples(held)
     if not (small := list(filter(is_small, samples))):
         return None
     from countfit.design.smooths.terms import smooth_terms
@@ -38,21 +45,18 @@ def small_smoothed(estimate: FittedModel, estimator: Covariance) -> tuple[Covari
     is_affected = contrasts.any(axis=1) & (design.coefficient_roles != "dispersion")
     joint = held.latent.joint_likelihood(held, likelihood, held.free)
     df = np.full(design.size, np.inf)
-    try:
-        df[is_affected] = joint.coefficient_df(joint.start, contrasts[is_affected])
-        if any(sample.is_serial for sample in small):
-            in_free = estimate.likelihood.subspace.from_user(np.eye(design.size)[is_affected])
-            serial = np.maximum(np.abs(estimate.latent.serial_df(estimate, in_free)), LEAST_SERIAL_DF)
-            df[is_affected] = np.minimum(df[is_affected], serial)
-    except np.linalg.LinAlgError:
-        df[is_affected] = min(sample.df for sample in small)
+    df[is_affected] = coefficient_df(joint, joint.start, contrasts[is_affected], small)
+    if any(sample.is_serial for sample in small):
+        in_free = estimate.likelihood.subspace.from_user(np.eye(design.size)[is_affected])
+        with suppress(np.linalg.LinAlgError):
+            df[is_affected] = within_serial_df(df[is_affected], estimate.latent.serial_df(estimate, in_free))
     if of_rows in small:
         df = np.where(design.coefficient_roles == "dispersion", df, np.minimum(df, of_rows.df))
     for term in smooth_terms(design, estimate.family):
         df[term.positions] = df[term.positions].min()
     if not matters(np.ones(design.size), df, None).any():
         return None
-    source = listing(dict.fromkeys(f"{sample.size:,.10g} {sample.units}" for sample in small))
+    source = sizes_in_words(small)
     message = f"A variance is estimated from only {source}, so tests and intervals use t on {df.min():.3g} df or more."
     return replace(Computed.of(estimate, estimator), coefficient_df=df), Note("small_sample", message)
 

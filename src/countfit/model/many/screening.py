@@ -11,7 +11,7 @@ from countfit.families import Family
 from countfit.families.outcome import product
 from countfit.latent.base import VarianceSample
 from countfit.model.corrections.limit import VAGUE_ERROR
-from countfit.model.corrections.small_sample import is_small
+from countfit.model.corrections.variance_samples import is_small
 from countfit.model.fitted import FittedModel
 from countfit.model.many.batch import has_fractions
 from countfit.model.overdispersion import NOTICEABLE
