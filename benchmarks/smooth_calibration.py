@@ -29,22 +29,31 @@ def study(
     fit, line = (cf.fit(f"y ~ s(x) + {v} + s(w) + s(u, bs='cc'){terms}", data, **options) for v in ("s(v)", "v"))
     table = fit.smooths()
     low, high = data["x"].quantile([0.2, 0.7])
-    ratio = fit.ratio("x", high - low, at={"x": low}).iloc[0]
+    both = (fit, fit.update(correct=False))
+    ratio, plain = (each.ratio("x", high - low, at={"x": low}).iloc[0] for each in both)
+    straight, plain_straight = (each.ratio("v", 0.5, at={"v": 0.25}).iloc[0] for each in both)
     truth = np.exp(0.6 * (np.sin(2 * np.pi * high) - np.sin(2 * np.pi * low)))
     return {
         "no effect rejected": table.loc["s(w)", "p_value"] < 0.05,
         "no cycle rejected": table.loc["s(u)", "p_value"] < 0.05,
         "line rejected": cf.compare(line, fit)["p_value"].iloc[1] < 0.05,
         "ratio covered": ratio["conf_low"] < truth < ratio["conf_high"],
+        "with correct=False": plain["conf_low"] < truth < plain["conf_high"],
+        "line covered": straight["conf_low"] < np.exp(0.25) < straight["conf_high"],
+        "its width": log_width(straight) / log_width(plain_straight),
         "k doubted": not table["k_enough"].all() or any(note.code == "basis" for note in fit.corrections),
     }
+
+
+def log_width(ratio: pd.Series) -> float:
+    return float(np.log(ratio["conf_high"] / ratio["conf_low"]))
 
 
 def main() -> None:
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     rng = np.random.default_rng(18)
     rates = {name: pd.DataFrame(study(rng, *design) for _ in range(count)).mean() for name, design in DESIGNS.items()}
-    print(f"Percent of {count:,} studies")
+    print(f"Percent of {count:,} studies. The width is in percent of that with correct=False.")
     print((100 * pd.DataFrame(rates).T).round(1).to_string())
 
 

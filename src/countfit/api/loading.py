@@ -95,6 +95,11 @@ def load(
     if moved:
         # The rows were given the saved order of levels, so the refit can't tell that a reference was moved.
         refit = replace(refit, adjustments=(*moved, *(note for note in refit.adjustments if note.code != "reference")))
+    if saved.design.smooths and not any(note.code == "smoothness" for note in saved.corrections):
+        from countfit.model.smooths.freedom import given_smoothness
+
+        # A file's errors are kept, also where a new fit would allow for the doubt about its smoothness.
+        refit = given_smoothness(refit)
     require_same_fit(saved, root["statistics"]["rows"].whole(), refit, root.file)
     return Fit(refit)
 

@@ -15,13 +15,14 @@ from countfit.inference.hypothesis import Hypothesis
 from countfit.inference.labels import row_labels
 from countfit.inference.nesting import Nesting, Sketch, constraints, nesting, sketches
 from countfit.inference.result import referred
-from countfit.inference.smooths import added_df
+from countfit.inference.smooths import WOOD, added_df, added_terms_test
 from countfit.inference.statistics import Statistics, scaled_drop
 from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.refits import comparable_with
 from countfit.model.sandwich_score import sandwich_of
 from countfit.model.scale_parameter import has_scale_parameter, scale_parameter
+from countfit.model.smooths.freedom import given_smoothness
 from countfit.numerals import UpperBound, p_phrase, size_phrase
 
 DEFAULT_SAMPLES = 199
@@ -57,6 +58,7 @@ def compare(
         require_refits(bootstrap)
     if any(map(has_scale_parameter, estimates)):
         estimates = [_with_scale_parameter(estimate) for estimate in estimates]
+    estimates = [given_smoothness(estimate) for estimate in estimates]
     given = estimates
     found = sketches([comparable_with(estimate, estimates) for estimate in estimates], "compare()")
     estimates = [sketch.estimate for sketch in found]
@@ -104,8 +106,10 @@ def _nested_test(
     """
     smaller = before.estimate
     larger = after.estimate
-    if reason := _why_no_df(smaller, larger):
-        return NestedTest(test=f"none: {reason}")
+    if smaller.shrinkage is not None or larger.shrinkage is not None:
+        return NestedTest(test="none: the estimates are shrunk")
+    if _has_smooths(smaller, larger) and larger.latent.groupings:
+        return _test_beside_random_effects(before, after)
     df = _added_df(before, after)
     if df <= 0:
         return NestedTest(df=0, test="none: the same model")
@@ -121,13 +125,15 @@ def _nested_test(
     return _asymptotic_test(ratio, is_on_boundary=bool(nested.on_boundary))
 
 
-def _why_no_df(smaller: FittedModel, larger: FittedModel) -> str | None:
-    """Why the parameters that the larger fit adds can't be counted, if they can't."""
-    if smaller.shrinkage is not None or larger.shrinkage is not None:
-        return "the estimates are shrunk"
-    if _has_smooths(smaller, larger) and larger.latent.groupings:
-        return "a smooth's likelihood is at the random effects; use test() on the larger fit"
-    return None
+def _test_beside_random_effects(before: Sketch, after: Sketch) -> NestedTest:
+    """Wood's test of the added terms. With smooths, a mixed fit's likelihood is at its effects, and no ratio holds."""
+    larger = after.estimate
+    if nesting(after, before) is not None:
+        return NestedTest(df=0, test="none: the same model")
+    adds_terms = _differ_in_terms_alone(before.estimate, larger) and _offsets(before.estimate) == _offsets(larger)
+    if not (adds_terms and larger.design.smooths and (test := added_terms_test(larger, constraints(before, after)))):
+        return NestedTest(test="none: a smooth's likelihood is at the random effects; use test() on the larger fit")
+    return NestedTest(test.statistic, test.df or 0, test.p_value, WOOD)
 
 
 def _added_df(before: Sketch, after: Sketch) -> float:

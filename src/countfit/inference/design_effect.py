@@ -79,7 +79,7 @@ class Rescaling:
 
 def is_rescaled(estimate: FittedModel) -> bool:
     """Whether the fit's covariance is other than its scale times the inverse of its information."""
-    if estimate.is_robust:
+    if estimate.is_robust or estimate.smoothness_covariance is not None:
         return True
     if estimate.estimator is estimate.requested:
         return False
@@ -91,7 +91,7 @@ def with_model_errors(estimate: FittedModel) -> FittedModel:
     """The same fit with the covariance that its likelihood implies. No correction of the errors is computed for it."""
     known = {name: value for name, value in estimate.known.items() if name != "joint_covariance"}
     own = ModelBased("the information")
-    return replace(estimate, requested=own, known=known | {"uncertainty": Uncertainty(own)})
+    return replace(estimate, requested=own, smoothness_covariance=None, known=known | {"uncertainty": Uncertainty(own)})
 
 
 def ignoring(estimate: FittedModel, null: Hypothesis, later: Hypothesis) -> Hypothesis:

@@ -11,8 +11,11 @@ from countfit.inference.terms import ModelTerm
 from countfit.model.fitted import FittedModel
 from countfit.model.smooths.freedom import smoothing_of
 from countfit.model.smooths.table import denominator_df, joint_test, positions_of, smooth_rows
+from countfit.numerics.types import Array
 
 WOOD = "Wood's test"
+# A coefficient with less than this share in a constraint is there by rounding.
+UNUSED = 1e-6
 
 
 def named_smooths(estimate: FittedModel, text: str | Sequence[str]) -> list[str]:
@@ -37,17 +40,27 @@ def smooth_test(estimate: FittedModel, labels: list[str], wording: str, method: 
             f"A smooth has only {WOOD}, which is a two-sided Wald test. For a likelihood ratio, fit the model without "
             "it and use cf.compare."
         )
-    if len(labels) == 1:
-        row = smooth_rows(estimate)[labels[0]]
-        chi2 = row.statistic
-        df = row.test_df
-        p = row.p_value
-    else:
-        chi2, df, p = joint_test(estimate, labels)
-    df_resid = denominator_df(estimate, positions_of(estimate, labels))
+    positions = positions_of(estimate, labels)
+    if len(labels) > 1:
+        return _as_test(estimate, positions, wording, *joint_test(estimate, positions))
+    row = smooth_rows(estimate)[labels[0]]
+    return _as_test(estimate, positions, wording, row.statistic, row.test_df, row.p_value)
+
+
+def added_terms_test(larger: FittedModel, contrast_matrix: Array) -> Test | None:
+    """The test of a smaller model's constraints (q, P); None unless they only set some coefficients to zero."""
+    sizes = np.abs(larger.design.from_user(contrast_matrix))
+    positions = np.flatnonzero((sizes > UNUSED * sizes.max(axis=1, keepdims=True)).any(axis=0))
+    if not 0 < len(positions) == len(contrast_matrix):
+        return None
+    return _as_test(larger, positions, "the added terms", *joint_test(larger, positions))
+
+
+def _as_test(estimate: FittedModel, positions: Array, wording: str, chi2: float, df: float, p: float) -> Test:
+    df_resid = denominator_df(estimate, positions)
     note = "An estimate of the smooth is infinite, or has no standard error." if np.isnan(chi2) else ""
     statistic = chi2 if df_resid is None else chi2 / df
-    return Test(f"{WOOD} of {wording!r}", statistic, df, p, None if np.isnan(chi2) else df_resid, alternative, note)
+    return Test(f"{WOOD} of {wording!r}", statistic, df, p, None if np.isnan(chi2) else df_resid, "two-sided", note)
 
 
 def anova_rows(estimate: FittedModel, term: ModelTerm) -> dict[str, tuple[float, float, float, float | None]]:

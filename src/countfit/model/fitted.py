@@ -68,7 +68,8 @@ class FittedModel:
 
     `requested` is the estimator that the options ask for, and `correct` may replace it. `adjustments` are the
     corrections that were made in fitting. `unused_df` are the residual degrees of freedom that say nothing of a scale.
-    `find_limit` gives the `limit_correction`, in a fit that may need one.
+    `find_limit` gives the `limit_correction`, in a fit that may need one. `smoothness_covariance` is what the doubt
+    about the smoothness adds to the `joint_covariance`.
     """
 
     formula: str
@@ -88,6 +89,7 @@ class FittedModel:
     unused_df: float = 0.0
     correct: Callable[["FittedModel"], Uncertainty] | None = None
     find_limit: Callable[["FittedModel"], LimitCorrection | None] | None = None
+    smoothness_covariance: Array | None = None
 
     @classmethod
     def at(
@@ -460,7 +462,9 @@ class FittedModel:
             return self.estimator.matrix(self)
         with blas_held(self.training.fitter.problem.rows):
             matrix = self.estimator.matrix(self)
-            return self.penalty.with_bias(matrix, self.bread) if self.penalty and self.is_robust else matrix
+            if self.penalty and self.is_robust:
+                matrix = self.penalty.with_bias(matrix, self.bread)
+        return matrix if self.smoothness_covariance is None else matrix + self.smoothness_covariance
 
     @property
     def covariance(self) -> Array:

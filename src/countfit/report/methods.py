@@ -48,6 +48,7 @@ ALLOWED_FOR = {
     "reference": "a first level without events",
     "zero_part": "the exposure in the zero part",
     "basis": "a smooth whose default basis was too small",
+    "smoothness": "the doubt about how smooth a curve is",
     "moderated": "the noise in each response's own dispersion",
 }
 

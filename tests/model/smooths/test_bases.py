@@ -38,10 +38,10 @@ def test_a_straight_line_comes_out_as_one_without_a_note(smooth):
     table = {"x": x, "y": 1 + x + np.resize([0.3, -0.3], 200)}
     fit = cf.fit(f"y ~ {smooth}", table, "gaussian")
     line = cf.fit("y ~ x", table, "gaussian")
-    pd.testing.assert_frame_equal(fit.predict(), line.predict(), rtol=1e-5)
+    pd.testing.assert_series_equal(fit.fitted, line.fitted, rtol=1e-5)
+    pd.testing.assert_frame_equal(fit.update(correct=False).predict(), line.predict(), rtol=1e-5)
     assert fit.smooths()["edf"].item() == pytest.approx(1, abs=1e-5)
     assert not fit.notes
-    assert not fit.corrections
 
 
 @pytest.mark.parametrize("smooth", CURVES)

@@ -67,6 +67,14 @@ def test_compare_tests_a_curve_against_a_line(data, fit):
     assert straight["p_value"] > 0.1
 
 
+def test_beside_random_effects_compare_gives_woods_test_of_what_is_added(data):
+    without, line, curve = (cf.fit(f"y ~ z{term} + (1 | unit)", data, "negbin") for term in ("", " + x", " + s(x)"))
+    whole = cf.compare(without, curve).iloc[1]
+    assert whole["test"] == "Wood's test"
+    assert whole["statistic"] == pytest.approx(curve.test("s(x)").statistic)
+    assert cf.compare(line, curve)["p_value"].iloc[1] < 1e-6
+
+
 @pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "row"}, {"sampling_weights": "one"}])
 def test_robust_errors_are_close_to_the_models_where_that_holds(options):
     rng = np.random.default_rng(5)

@@ -32,8 +32,25 @@ OF_COVARIANCE: tuple[CovarianceCorrection, ...] = (
     small_sample,
     small_smoothed,
 )
+
+
+def _smoothness(estimate: FittedModel) -> FittedModel:
+    """The correction of that name. Only a fit with smooths imports it."""
+    if not estimate.design.smooths:
+        return estimate
+    from countfit.model.corrections.smoothness import with_uncertain_smoothness
+
+    return with_uncertain_smoothness(estimate)
+
+
 # Each returns the fit, with a note among its `adjustments` if it changed anything.
-OF_ESTIMATES: tuple[Callable[[FittedModel], FittedModel], ...] = (approximation, incidental, exact_rows, limit)
+OF_ESTIMATES: tuple[Callable[[FittedModel], FittedModel], ...] = (
+    approximation,
+    incidental,
+    exact_rows,
+    limit,
+    _smoothness,
+)
 
 
 def corrected(estimate: FittedModel) -> FittedModel:

@@ -11,9 +11,9 @@ from countfit.errors import ConvergenceError, DataError, listing
 from countfit.formula.bases import MOST_COLUMNS
 from countfit.formula.smooths import smooth_label
 from countfit.model.fitted import FittedModel
-from countfit.model.smooths.adequacy import adequacies
+from countfit.model.smooths.adequacy import KNOWN_ADEQUACIES, adequacies
 from countfit.model.smooths.freedom import smoothing_of
-from countfit.model.smooths.table import KNOWN_ADEQUACIES, basis_notes, smoothness_notes
+from countfit.model.smooths.table import basis_notes, smoothness_notes
 from countfit.notes import Note
 
 # Each k is doubled at most this often, and while the smooth stays within `MOST_COLUMNS`.

@@ -29,13 +29,25 @@ MATERIAL = 0.05
 MOST_ROWS = 200_000
 # The edges of the bins come from about this many rows.
 EDGE_ROWS = 5_000
+KNOWN_ADEQUACIES = "smooth_adequacies"
 
 
 class Adequacy(NamedTuple):
-    """The p-value of the pattern that a smooth leaves, which is NaN if the rows could show none, and the verdict."""
+    """The p-value of the pattern that a smooth leaves, which is NaN if the rows could show none, and the verdict.
+
+    The smooth bears on this many `observations`. They have this `information` about their predictor, at a scale of 1:
+    in a Poisson model, their number of events.
+    """
 
     p_value: float
     is_enough: bool
+    observations: float
+    information: float
+
+
+def known_adequacies(estimate: FittedModel) -> list[Adequacy]:
+    """The verdicts that were reached in fitting, or else new ones."""
+    return list(estimate.known.get(KNOWN_ADEQUACIES) or adequacies(estimate))
 
 
 @np.errstate(all="ignore")
@@ -58,15 +70,18 @@ def adequacies(estimate: FittedModel) -> list[Adequacy]:
         covariates = rows.variable(term.node)
         scores, weights = slopes[term.predictor]
         own = copies
+        unit = 1.0
         if (by := by_of(term.node)) is not None:
             multiplier = rows.variable(by)
             if term.level is None:
                 scores = scores * multiplier
                 weights = weights * np.square(multiplier, dtype=float)
+                unit = np.average(np.square(multiplier, dtype=float), weights=copies)
             else:
                 chosen = np.flatnonzero(multiplier == term.level)
                 covariates, scores, weights, own = (each[..., chosen] for each in (covariates, scores, weights, own))
-        found.append(_adequacy(estimate, term, covariates, scores, weights * own, own, share))
+        p_value, is_enough = _pattern_test(estimate, term, covariates, scores, weights * own, own, share)
+        found.append(Adequacy(p_value, is_enough, own.sum() / share, weights @ own / (unit * share)))
     return found
 
 
@@ -75,7 +90,7 @@ def _sample(estimate: FittedModel) -> MemoryRows:
     return held[-1] if held else estimate.rows.sample(MOST_ROWS)
 
 
-def _adequacy(
+def _pattern_test(
     estimate: FittedModel,
     term: SmoothTerm,
     covariates: Array,
@@ -83,14 +98,14 @@ def _adequacy(
     weights: Array,
     copies: Array,
     share: float,
-) -> Adequacy:
-    """The verdict from the totals of the scores in bins, in rows that are this `share` of all."""
+) -> tuple[float, bool]:
+    """The p-value and the verdict from the totals of the scores in bins, in rows that are this `share` of all."""
     size = prod(term.basis.sizes)
     ratio = copies @ scores**2 / weights.sum()
     available = copies.sum() if estimate.family.is_continuous else min(copies.sum(), weights.sum())
     wanted = min(BINS_PER_FUNCTION * size, available / LEAST_IN_A_BIN)
     if not (wanted > size and ratio > 0):
-        return Adequacy(np.nan, True)
+        return np.nan, True
     bins = _bins(covariates, weights, round(wanted ** (1 / len(covariates))))
     # The larger of two variances, so that neither an outlier nor a run of zeros makes a pattern.
     variances = np.maximum(ratio * np.bincount(bins, weights), np.bincount(bins, copies * scores**2))
@@ -98,12 +113,12 @@ def _adequacy(
     freedom = freedom_of(estimate, term.positions)
     df = np.count_nonzero(is_filled) - (freedom.edf + 1) * share
     if np.count_nonzero(is_filled) <= size or df < 1:
-        return Adequacy(np.nan, True)
+        return np.nan, True
     statistic = float((np.bincount(bins, copies * scores)[is_filled] ** 2 / variances[is_filled]).sum())
     p_value = float(special.chdtrc(df, statistic))
     level = SUGGESTIVE if freedom.edf > NEARLY_FULL * term.basis.size else SIGNIFICANT
     own = share * freedom.coefficients @ freedom.information @ freedom.coefficients
-    return Adequacy(p_value, not (p_value < level and (statistic - df) * ratio > MATERIAL**2 * own))
+    return p_value, not (p_value < level and (statistic - df) * ratio > MATERIAL**2 * own)
 
 
 def _bins(covariates: Array, weights: Array, count: int) -> Array:

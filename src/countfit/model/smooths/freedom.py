@@ -1,5 +1,6 @@
 """One smooth's part of a fit: its coefficients, their information, and its effective degrees of freedom."""
 
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -28,6 +29,19 @@ def smoothing_of(estimate: FittedModel) -> Smoothing:
     penalty = cast(SmoothPenalty, estimate.trained.fitter.settings.penalty)
     assert penalty.smoothing is not None
     return penalty.smoothing
+
+
+def given_smoothness(estimate: FittedModel) -> FittedModel:
+    """The fit without any `smoothness` correction. Tests of a smooth allow for the choice in their own way."""
+    if estimate.smoothness_covariance is None:
+        return estimate
+    known = {name: value for name, value in estimate.known.items() if name != "joint_covariance"}
+    return replace(
+        estimate,
+        smoothness_covariance=None,
+        known=known | {"uncertainty": estimate.uncertainty},
+        adjustments=tuple(note for note in estimate.adjustments if note.code != "smoothness"),
+    )
 
 
 def freedom_of(estimate: FittedModel, positions: Array) -> Freedom:

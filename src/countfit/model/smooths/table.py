@@ -10,15 +10,14 @@ import pandas as pd
 from countfit.design.smooths.terms import smooth_terms
 from countfit.errors import OptionError, listing
 from countfit.model.fitted import FittedModel
-from countfit.model.smooths.adequacy import adequacies
-from countfit.model.smooths.freedom import Freedom, freedom_of, smoothing_of
+from countfit.model.smooths.adequacy import known_adequacies
+from countfit.model.smooths.freedom import Freedom, freedom_of, given_smoothness, smoothing_of
 from countfit.model.smooths.significance import boundary_test, wood_test
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
 # The names under which a fit's `known` may hold the rows of the table, and the verdicts on the bases.
 KNOWN_ROWS = "smooth_rows"
-KNOWN_ADEQUACIES = "smooth_adequacies"
 
 
 class SmoothRow(NamedTuple):
@@ -37,13 +36,14 @@ def smooth_rows(estimate: FittedModel) -> dict[str, SmoothRow]:
     """Each smooth's row, by its label."""
     if KNOWN_ROWS in estimate.known:
         return dict(estimate.known[KNOWN_ROWS])
+    estimate = given_smoothness(estimate)
     rows = {}
     terms = smooth_terms(estimate.design, estimate.family)
-    verdicts = estimate.known.get(KNOWN_ADEQUACIES) or (adequacies(estimate) if terms else [])
+    verdicts = known_adequacies(estimate) if terms else []
     for term, verdict in zip(terms, verdicts, strict=True):
         own = freedom_of(estimate, term.positions)
         test = _test(estimate, term.positions, own)
-        rows[term.label] = SmoothRow(own.edf, *test, prod(term.basis.sizes), *verdict)
+        rows[term.label] = SmoothRow(own.edf, *test, prod(term.basis.sizes), verdict.p_value, verdict.is_enough)
     return rows
 
 
@@ -53,10 +53,9 @@ def positions_of(estimate: FittedModel, labels: list[str]) -> Array:
     return np.concatenate([term.positions for term in terms if term.label in labels])
 
 
-def joint_test(estimate: FittedModel, labels: list[str]) -> tuple[float, float, float]:
-    """The statistic, the degrees of freedom and the p-value of Wood's test that all of these smooths are zero."""
-    positions = positions_of(estimate, labels)
-    df, statistic, p_value = _test(estimate, positions, freedom_of(estimate, positions))
+def joint_test(estimate: FittedModel, positions: Array) -> tuple[float, float, float]:
+    """The statistic, the degrees of freedom and the p-value of Wood's test that these coefficients are zero."""
+    df, statistic, p_value = _test(given_smoothness(estimate), positions, freedom_of(estimate, positions))
     return statistic, df, p_value
 
 
@@ -105,7 +104,7 @@ def smoothness_notes(estimate: FittedModel) -> list[Note]:
 def basis_notes(estimate: FittedModel) -> list[Note]:
     """The note on the smooths whose k was too small, from the verdicts that the fit knows."""
     terms = smooth_terms(estimate.design, estimate.family)
-    verdicts = estimate.known[KNOWN_ADEQUACIES]
+    verdicts = known_adequacies(estimate)
     small = [term.label for term, verdict in zip(terms, verdicts, strict=True) if not verdict.is_enough]
     if not small:
         return []
