@@ -146,7 +146,7 @@ def test_a_correlation_below_its_bound_by_chance_is_taken_as_zero():
     [
         (lambda fit: fit.update(cluster=None), "Name their column in cluster="),
         (lambda fit: fit.update(time=None), "needs time="),
-        (lambda fit: fit.update(cluster=["subject", "age"]), "one column as cluster="),
+        (lambda fit: fit.update(cluster=["subject", "age"]), "outermost as cluster="),
         (lambda fit: fit.update(family="zip"), "models only the mean"),
         (lambda fit: fit.update(freq="period"), "repeat the rows"),
         (lambda fit: fit.update(". ~ . + (1 | subject)"), "for a GEE, take them out"),

@@ -13,7 +13,8 @@ from countfit.design.streamed.choice import fitting_rows
 from countfit.errors import ConvergenceError, FormulaError
 from countfit.families import Family
 from countfit.formula.syntax import Node
-from countfit.latent.kinds import fitter_of, kind_of
+from countfit.latent.kinds import fitter_of
+from countfit.model.combinations import idle_time_notes
 from countfit.model.corrections import corrected
 from countfit.model.corrections.reference import better_references, reference_note, reordered_levels
 from countfit.model.corrections.zero_part import (
@@ -25,7 +26,6 @@ from countfit.model.corrections.zero_part import (
     term_is_estimable,
 )
 from countfit.model.covariance import covariance_for
-from countfit.model.dependence_options import idle_time_notes
 from countfit.model.exposure import refuse_repeated_exposure
 from countfit.model.family_form import family_for
 from countfit.model.findings import FINDINGS, examine
@@ -62,11 +62,7 @@ def fit_model(
     spec = specify(formula, options, family, source.names, inputs)
     table = with_values.needing(spec.columns)
     source = table if with_values is source else source.needing(spec.columns)
-    if spec.smooths:
-        from countfit.model.smooths.choosing import check_options
-
-        check_options(options)
-    options.check_latent(kind_of(spec), family)
+    options.check_model(spec, family)
     rows, family, summary = fitting_rows(spec, table, family)
     source.details.check_codes(spec.levelled)
     if not is_saved:

@@ -7,21 +7,19 @@ from typing import Any, get_args
 import numpy as np
 
 from countfit.arguments import is_between, require_whole
-from countfit.choices import CovarianceName, FittingMethod, InformationKind, ScaleRule
+from countfit.choices import CorrelationName, CovarianceName, FittingMethod, InformationKind, ScaleRule
 from countfit.design.spec import Spec
 from countfit.errors import OptionError, require_choice, suggestion
 from countfit.families import Family, make_family, takes_power, takes_theta
 from countfit.latent.fitter import Settings
-from countfit.latent.kinds import ABSORBED, LatentKind
+from countfit.latent.kinds import kind_of
 from countfit.model import combinations
-from countfit.model.dependence_options import SURVEY_OPTIONS, check_dependence
-from countfit.model.gee_options import check_correlation
 from countfit.model.shrinkage_options import L1_RATIOS, check_shrinkage, elastic_net, shrinks, unused_by
 from countfit.solver.penalties import NO_PENALTY, PENALTIES, Penalty
 
 INPUTS = ("exposure", "offset", "weights", "freq")
 # The further options that name a column, or give a value for each row.
-DEPENDENCE_INPUTS = ("time", *SURVEY_OPTIONS)
+DEPENDENCE_INPUTS = ("time", *combinations.SURVEY_OPTIONS)
 # A longer list can only be a label for each row.
 MOST_LISTED_COLUMNS = 4
 # The usual fit has only these, and the checks of the others would take a noticeable part of a small one.
@@ -69,19 +67,24 @@ class Options:
     def __post_init__(self) -> None:
         if self.given.keys() <= CHECKED_WITH_THE_DATA:
             return
+        self._check_values()
+        combinations.check_together(self.given, len(self.clusters))
+
+    def _check_values(self) -> None:
         if not isinstance(self.correct, bool | np.bool_):
             raise OptionError(f"correct must be True or False, not {self.correct!r}.")
         require_choice("information", self.information, get_args(InformationKind))
         require_choice("method", self.method, get_args(FittingMethod))
         if self.cov is not None:
             require_choice("cov", self.cov, get_args(CovarianceName))
-        check_dependence(self.given, len(self.clusters))
-        combinations.check_covariance(self.cov, len(self.clusters))
+        if self.lags is not None:
+            require_whole("lags", self.lags, 0)
         if self.correlation is not None:
-            check_correlation(self.given, len(self.clusters))
+            require_choice("correlation", self.correlation, get_args(CorrelationName))
         if self.penalty is not None and not isinstance(self.penalty, Penalty):
             require_choice("penalty", self.penalty, [*PENALTIES, *L1_RATIOS])
-        check_shrinkage(self.given, len(self.clusters))
+        if shrinks(self.penalty):
+            check_shrinkage(self.given)
         if self.quadrature is not None:
             from countfit.latent.random.quadrature import MOST_POINTS
 
@@ -164,12 +167,16 @@ class Options:
 
     @cached_property
     def given(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
-        return {
+        """The options that differ from their defaults. An empty `absorb` is none."""
+        given = {
             name: value
             for name, default in DEFAULTS.items()
-            if (value := getattr(self, name)) is not default and not (isinstance(value, str) and value == default)
+            if (value := getattr(self, name)) is not default
+            and not (isinstance(value, str | np.bool_) and value == default)
         }
+        if "absorb" in given and not self.absorbed:
+            del given["absorb"]
+        return given
 
     @cached_property
     def settings(self) -> Settings:
@@ -191,14 +198,20 @@ class Options:
         """The family that these ask for, unless another of them has no meaning with it."""
         family = make_family(self.family or DEFAULT_FAMILY, self.link, self.zero_link, self.theta, self.power)
         if self.absorbed:
-            self.check_latent(ABSORBED, family)
+            self.check(combinations.ABSORBED, family)
         combinations.check_with_family(self.given, family)
         return family
 
-    def check_latent(self, kind: LatentKind, family: Family) -> None:
-        """Refuse the family or an option that these latent effects don't take."""
-        given = {name: value for name, value in self.given.items() if name != "absorb" or self.absorbed}
-        combinations.check_latent(kind, given, len(self.clusters), family)
+    def check(self, rules: combinations.Rules, family: Family) -> None:
+        """Refuse the family or an option, unless the kind of model with these rules takes it."""
+        rules.check(self.given, len(self.clusters), family)
+
+    def check_model(self, spec: Spec, family: Family) -> None:
+        """Refuse the family or an option that the model's smooths or latent effects don't take."""
+        if spec.smooths:
+            self.check(combinations.SMOOTHS, family)
+        if rules := combinations.OF_LATENT.get(kind_of(spec)):
+            self.check(rules, family)
 
 
 DEFAULTS = {field.name: field.default for field in fields(Options)}

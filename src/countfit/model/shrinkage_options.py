@@ -1,4 +1,4 @@
-"""The options of ridge, lasso and elastic net: their checks, and the terms and the penalty that they ask for."""
+"""The options of ridge, lasso and elastic net: their values, and the terms and the penalty that they ask for."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,18 +14,7 @@ from countfit.solver.penalties import Penalty
 
 # The lasso's share of each penalty; an elastic net's is the default of `l1_ratio`.
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
-OWN_OPTIONS = ("strength", "l1_ratio", "penalize")
-_OTHER_OPTIONS = frozenset(
-    {"penalty", "family", "link", "zero_link", "theta", "power", "dispersion", "scale", "exposure", "offset"}
-    | {"weights", "freq", "subset", "encoding", "correct", "cluster"}
-)
-_REMEDIES = {
-    "absorb": "Enter the factor in the formula, and name the other terms in penalize=.",
-    "start": "It finds its own start.",
-    "method": "It is fitted by proximal Newton steps.",
-    "quadrature": "That is for random effects.",
-    "sampling_weights": "It has no standard errors, so give them as weights=.",
-}
+SHRINKAGE_OPTIONS = ("strength", "l1_ratio", "penalize")
 
 
 def shrinks(penalty: Any) -> bool:
@@ -33,33 +22,24 @@ def shrinks(penalty: Any) -> bool:
     return isinstance(penalty, str) and penalty in L1_RATIOS
 
 
-def check_shrinkage(given: Mapping[str, Any], clusterings: int) -> None:
-    """Refuse, among the `given` options, one that is wrong, has no penalty, or doesn't go with the penalty."""
+def check_shrinkage(given: Mapping[str, Any]) -> None:
+    """Refuse a wrong value among the `given` options of a ridge, lasso or elastic net."""
     if isinstance(strength := given.get("strength", "cv"), str):
         require_choice("strength", strength, get_args(StrengthRule))
     elif not _is_within(strength, float("inf")):
         raise OptionError(f'strength must be "cv", "cv1se" or a number from 0, not {strength!r}.')
-    if not shrinks(penalty := given.get("penalty")):
-        for name in sorted(given.keys() & OWN_OPTIONS):
-            raise OptionError(f'{name}= goes with a penalty. Add penalty="ridge", "lasso" or "elastic_net".')
-        return
     if "l1_ratio" in given and not _is_within(given["l1_ratio"], 1):
         raise OptionError(f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {given['l1_ratio']!r}.")
-    if penalty != "elastic_net" and given.get("l1_ratio", own := L1_RATIOS[str(penalty)]) != own:
+    penalty = given["penalty"]
+    if penalty != "elastic_net" and given.get("l1_ratio", own := L1_RATIOS[penalty]) != own:
         raise OptionError(f'A {penalty} has l1_ratio={own:g}. For another, use penalty="elastic_net".')
     _names(given.get("penalize"))
-    if clusterings > 1:
-        raise OptionError("With a penalty, cluster= is the one column whose groups stay whole in the folds. Give one.")
-    for name in given:
-        if name not in _OTHER_OPTIONS and name not in OWN_OPTIONS:
-            remedy = _REMEDIES.get(name, "It has no standard errors or tests. Leave that out, or the penalty.")
-            raise OptionError(f'A fit with penalty="{penalty}" can\'t take {name}=. {remedy}')
 
 
 def unused_by(penalty: Any) -> list[str]:
     """The options that a change to this penalty drops."""
     if not shrinks(penalty):
-        return list(OWN_OPTIONS)
+        return list(SHRINKAGE_OPTIONS)
     return [] if penalty == "elastic_net" else ["l1_ratio"]
 
 
@@ -73,11 +53,6 @@ def elastic_net(given: Mapping[str, Any]) -> Penalty:
 def with_penalized_terms(sides: Mapping[str, Side], penalize: Any) -> dict[str, Side]:
     """The sides with their penalized terms marked: those that `penalize` names, or else all but the intercepts."""
     terms = {term.keys: term for side in sides.values() for term in side.terms if term.variables}
-    if any(side.random for side in sides.values()):
-        raise OptionError(
-            "A model with random effects can't take penalty=. Take out the random terms, and enter their groups as "
-            "penalized factors."
-        )
     if not terms:
         raise OptionError("The formula has no term to penalize. Add one, or leave out penalty=.")
     names = _names(penalize)

@@ -15,7 +15,7 @@ from countfit.formula.conditions import parse_condition
 from countfit.formula.functions import has_ranges
 from countfit.formula.syntax import Node, column_node, parse, quoted
 from countfit.formula.terms import CONSTANT, INTERCEPT, Side, expand
-from countfit.model.combinations import ADJUSTED, check_with_ranges
+from countfit.model.combinations import ADJUSTED, RANGES
 from countfit.model.options import CLUSTERS, Options
 from countfit.model.shrinkage_options import shrinks, with_penalized_terms
 
@@ -85,7 +85,7 @@ def specify(formula: str, options: Options, family: Family, columns: Iterable[st
     if parsed.response is None:
         raise FormulaError(f'The formula {formula[:60]!r} has no response. Write it as "y ~ terms".')
     if has_ranges(parsed.response):
-        check_with_ranges(options.given, family)
+        options.check(RANGES, family)
     sides = {"mean": parsed.mean}
     if absorbed and (parsed.mean.random or (parsed.zero and parsed.zero.random)):
         raise FormulaError("absorb= and random effects can't be combined. Treat all of the groups in one way.")

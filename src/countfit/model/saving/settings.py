@@ -84,7 +84,7 @@ def _kept(value: Any, rows: int) -> Any:
     """
     if isinstance(value, list | tuple) and len(value) < rows:
         return [_kept(item, 0) for item in value]
-    return value if isinstance(value, str | Real) else GIVEN_AS_VALUES
+    return value if isinstance(value, str | Real | np.bool_) else GIVEN_AS_VALUES
 
 
 def _option(name: str, entry: Entry) -> Any:
