@@ -199,3 +199,21 @@ def test_a_family_with_corrected_errors_is_still_compared():
     assert corrected.recommended == plain.recommended
     assert corrected.comparison.status.equals(plain.comparison.status)
     assert [note.code for note in corrected.best.corrections][:1] == ["robust"]
+
+
+def test_a_family_on_its_boundary_shares_the_fate_of_the_simpler_one():
+    # Half of the zeros are missing. A zero-inflated fit is then the Poisson one, but has no check of its zeros.
+    y = np.random.default_rng(0).poisson(3.2, 6_000)
+    analysis = cf.analyze("y ~ 1", {"y": y[(y > 0) | (np.arange(len(y)) % 2 == 0)]}, ["poisson", "zip"], repair=False)
+    assert analysis.fits["zip"].loglik == pytest.approx(analysis.fits["poisson"].loglik)
+    assert (analysis.recommended, analysis.adequate) == ("poisson", False)
+    assert "zip reduces to poisson." in analysis.reasons
+
+
+def test_a_gee_keeps_its_family():
+    data = counts(300, 5, 2).assign(g=np.arange(300) // 5)
+    options = {"cluster": "g", "correlation": "exchangeable"}
+    analysis = cf.analyze("y ~ x", data, **options)
+    assert analysis.conclusion == "Use Poisson regression by GEE."
+    assert (list(analysis.fits), analysis.failures) == (["poisson"], {})
+    pd.testing.assert_frame_equal(analysis.best.table(), cf.fit("y ~ x", data, **options).table())

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import countfit as cf
+from countfit.report import chapters
 from tests import large
 
 
@@ -111,3 +112,14 @@ def test_a_repair_has_its_evidence_and_its_place_in_the_methods(tmp_path):
     assert "Repaired negative binomial regression of art ~ log1p(ment)" in words(page)
     assert "We assumed that the rows are independent. The data gave no means to test that." in words(page)
     assert "We tested the mean for curvature in log1p(ment)." in words(page)
+
+
+def test_no_test_of_a_whole_term_is_blank():
+    data = cf.datasets.load("articles")[::3].reset_index(drop=True)
+    data = data.assign(g=np.resize(list("abc"), len(data)), copy=data["kid5"])
+    fit = cf.fit("art ~ g + kid5 + copy", data.assign(art=data["art"] * (data["g"] != "c")), cov="HC3")
+    (table,) = chapters._term_tests(fit._estimate)
+    g, kid5, _ = table.section.rows
+    assert float(g[1]) == pytest.approx(fit.anova(method="lr").loc["g", "statistic"], abs=0.005)
+    assert (g[-1], kid5[-1]) == ("<0.0001", "no test")
+    assert re.match("Likelihood-ratio.* no test of kid5", table.section.reading)

@@ -47,3 +47,12 @@ def test_a_ratio_per_small_unit_is_not_printed_as_one():
     # The same model, with the width in micrometres: exp(0.192 / 10,000).
     text = str(cf.fit("satellites ~ I(10000 * width)", cf.datasets.load("crabs"), "negbin"))
     assert re.search(r" 1\.000019 +1\.00001\d+ to 1\.00002\d+", text)
+
+
+def test_a_ridge_lists_the_largest_levels_of_a_long_factor():
+    articles = cf.datasets.load("articles")
+    fit = cf.fit("art ~ fem + g", articles.assign(g=(articles.index % 50).astype(str) + "a"), penalty="ridge", strength=0.1)
+    levels = fit.coef.filter(like="g[")
+    assert set(re.findall(r"g\[\d+a\]", str(fit))) == set(levels.abs().nlargest(10).index)
+    assert "fem[Men]" in str(fit)
+    assert "Not listed: the 40 smaller ones of g, from" in str(fit)

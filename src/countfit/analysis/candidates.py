@@ -69,6 +69,8 @@ def one_part(formula: str) -> str:
 
 def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
+    if baseline.options.correlation:
+        return [], {"other families": "a GEE has no likelihood to choose by, and its errors hold for any variance"}
     first = baseline.family
     related = [family for family in map(make_family, FAMILIES) if family.support == first.support]
     found = _moment_models(

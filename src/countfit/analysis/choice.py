@@ -15,6 +15,8 @@ from countfit.model.fitted import FittedModel
 # Differences in BIC up to TIED are no evidence. Past OUTCLASSED, passing the checks shows only their lack of power.
 TIED = 2.0
 OUTCLASSED = 10.0
+# Log-likelihoods this close are those of one fit, reached in two families.
+SAME_LOGLIK = 0.01
 # Notes that bar a fit from being recommended, and why.
 BARRING = {
     "incidental": "has biased estimates, with so few rows for each absorbed level",
@@ -45,7 +47,9 @@ def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float],
     found = {} if baseline in barred else {baseline: _faults(estimates[baseline], baseline not in preferred)}
     for name in preferred:
         if name not in found:
-            found[name] = _faults(estimates[name])
+            # On its boundary a family is a simpler one, and mustn't pass just because it has fewer checks.
+            simpler = next((other for other in found if _reduces_to(estimates[name], estimates[other])), None)
+            found[name] = {"boundary": f"reduces to {simpler}"} if simpler else _faults(estimates[name])
         if not found[name]:
             return Choice(name, True, scores, found, barred)
     corrected = [name for name in corrected if name not in barred]
@@ -102,8 +106,16 @@ def _preferred(estimates: Mapping[str, FittedModel], scores: Mapping[str, float]
     return list(dict.fromkeys(tied + rest))
 
 
+def _reduces_to(estimate: FittedModel, simpler: FittedModel) -> bool:
+    """Whether the fit is on a boundary of its family, where it is the `simpler` one."""
+    if estimate.loglik is None or simpler.loglik is None or not estimate.has_note("boundary"):
+        return False
+    return simpler.parameter_count < estimate.parameter_count and abs(estimate.loglik - simpler.loglik) < SAME_LOGLIK
+
+
 def _only_corrects_errors(estimate: FittedModel, baseline: FittedModel) -> bool:
-    return estimate.family.quasi or estimate.options.is_robust != baseline.options.is_robust
+    options = estimate.options
+    return estimate.family.quasi or bool(options.correlation) or options.is_robust != baseline.options.is_robust
 
 
 def _has_fractions(estimate: FittedModel) -> bool:

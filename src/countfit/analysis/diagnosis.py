@@ -55,8 +55,9 @@ class Diagnosis:
         if len(failed) > MOST_NAMED:
             yield f'analysis.checks["specification"] has {counted(len(failed) - MOST_NAMED, "more fault")}.'
         if not failed and binned is not None and _strays(binned):
+            p = min(binned.for_printing()["p_value"].dropna())
             yield (
-                f"In bins of the fitted mean, the totals stray from those fitted ({p_phrase(binned['p_value'].min())})."
+                f"In bins of the fitted mean, the totals stray from those fitted ({p_phrase(p)})."
                 " Try another link, or look for an interaction."
             )
         kinds = {test.kind for test in failed}

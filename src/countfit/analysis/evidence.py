@@ -36,7 +36,8 @@ def comparison(fits: Mapping[str, Fit], choice: Choice, is_adequate: bool) -> pd
     for name, fit in fits.items():
         estimate = fit._estimate
         has_ratio = fit.df_resid > 0 and not estimate.family.categories
-        has_zeros = estimate.family.support == "counts" and not estimate.family.quasi
+        # With weights, each family would count its zeros in its own way, and none as the data do.
+        has_zeros = estimate.family.support == "counts" and fit.loglik is not None and estimate.options.weights is None
         rows[name] = {
             "family": fit.family,
             "parameters": estimate.parameter_count,

@@ -45,11 +45,12 @@ class AnalysisSummary:
             _comparison(self.comparison),
             _listed("Couldn't be fitted", by_cause(self.failures)),
             _listed("Not tried", by_cause(self.skipped)),
-            *_effects(
-                self.moved, f"The {self.measure} of means after each repair, with its 95% interval", INTERVALS_ACROSS
-            ),
-            *([] if len(self.moved) else _effects(self.effects, "Average effects on the mean, with standard errors")),
         ]
+        if len(self.moved):
+            title = f"The {self.measure} of means after each repair, with its 95% interval"
+            blocks += _effects(self.moved, "repair_effects", title, INTERVALS_ACROSS)
+        else:
+            blocks += _effects(self.effects, "effects", "Average effects on the mean, with standard errors")
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -115,15 +116,15 @@ def _effect_cell(row: pd.Series) -> str:
     return estimate if limits.isna().any() else f"{estimate} ({' to '.join(number(each, 3) for each in limits)})"
 
 
-def effects_verdict(table: Check) -> str:
-    """The verdict on the effects, after the number of any that aren't printed."""
+def effects_verdict(table: Check, member: str) -> str:
+    """The verdict on the effects, after the number of any that only this `member` of the analysis has."""
     more = len(table.index.unique("effect")) - MOST_EFFECTS
-    return f"analysis.effects has {more:,} more. {table.verdict}" if more > 0 else table.verdict
+    return f"analysis.{member} has {more:,} more. {table.verdict}" if more > 0 else table.verdict
 
 
-def _effects(effects: Check, title: str, across: int = EFFECTS_ACROSS) -> list[list[str]]:
+def _effects(effects: Check, member: str, title: str, across: int = EFFECTS_ACROSS) -> list[list[str]]:
     """The lines of each table of effects, and then those of the verdict."""
     if not (blocks := [table_lines(rows) for rows in effect_rows(effects, across)]):
         return []
     blocks[0].insert(0, title)
-    return [*blocks, wrapped(effects_verdict(effects))]
+    return [*blocks, wrapped(effects_verdict(effects, member))]

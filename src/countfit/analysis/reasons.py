@@ -53,6 +53,8 @@ def reasons(choice: Choice, estimates: Mapping[str, FittedModel], is_sound: bool
         found += _ranking(choice, estimates)
         if choice.is_adequate:
             found.append(_passed(choice.name, best))
+    elif best.options.correlation:
+        found.append(f"A GEE assumes no distribution, and its standard errors are {best.estimator.in_words()}.")
     elif choice.name not in choice.barred:
         how = (
             f"multiplies their standard errors by {size_phrase(best.scale**0.5)}"
@@ -77,7 +79,7 @@ def _title(name: str, estimate: FittedModel) -> str:
     family = estimate.family
     title = f"{family.label or family.name} regression"
     variant = name.removeprefix(family.name).strip(" ()")
-    return title + VARIANTS.get(variant, "")
+    return title + (" by GEE" if estimate.options.correlation else VARIANTS.get(variant, ""))
 
 
 def _ranking(choice: Choice, estimates: Mapping[str, FittedModel]) -> Iterator[str]:

@@ -151,7 +151,7 @@ class Analysis:
             steps=self._described_steps(),
             measure=measure_of(self.original._estimate),
             step_tables=effect_rows(moved, across=3),
-            steps_verdict=moved.verdict,
+            steps_verdict=effects_verdict(moved, "repair_effects"),
             is_adequate=self.adequate,
             cautions=self.cautions,
             notes=self.best.notes,
@@ -160,7 +160,7 @@ class Analysis:
             statuses=list(self.comparison["status"]),
             effects=self.effects,
             effect_tables=effect_rows(self.effects, across=5),
-            effects_verdict=effects_verdict(self.effects),
+            effects_verdict=effects_verdict(self.effects, "effects"),
             failures=by_cause(self.failures),
             skipped=by_cause(self.skipped),
         )

@@ -9,7 +9,7 @@ from countfit.checking.independence import Autocorrelations, autocorrelations
 from countfit.checking.unweighted import unweighted
 from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import critical_value
-from countfit.plots import style
+from countfit.plots import marks, style
 
 
 def acf(
@@ -32,7 +32,7 @@ def _draw(ax: Axes, found: Autocorrelations, level: float) -> None:
     margin = critical_value(level, len(draws) - 1) * np.nanstd(draws, axis=0, ddof=1)
     edges = np.repeat(at, 2) + np.tile([-0.5, 0.5], len(at))
     low, high = (np.repeat(centre + side * margin, 2) for side in (-1, 1))
-    band = ax.fill_between(edges, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
+    band = marks.band(ax, edges, low, high)
     style.reference_line(ax)
     ax.vlines(at, 0.0, values, color=style.INK, linewidth=1.2)
     (points,) = ax.plot(at, values, "o", color=style.INK, markersize=4)

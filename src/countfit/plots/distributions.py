@@ -17,6 +17,7 @@ from countfit.plots.series import series_of
 MOST_BARS = 60
 MOST_LEVELS = 30
 MOST_PANELS = 12
+PANEL_SIZE = (2.9, 2.3)
 
 
 def response(ax: Axes, sample: Observations) -> None:
@@ -41,13 +42,9 @@ def predictors(sample: Observations, names: Sequence[str]) -> Figure:
     if len(names) > MOST_PANELS:
         raise OptionError(f"A figure has room for {MOST_PANELS} columns, not {len(names):,}. Draw them in several.")
     shown = every[:MOST_PANELS]
-    columns = 2 if len(shown) == 4 else min(3, len(shown))
-    rows = -(-len(shown) // columns)
-    figure = style.Chart((2.9 * columns, 2.3 * rows) if len(shown) > 1 else style.SIZE)
-    for j, name in enumerate(shown):
-        _distribution(style.panel(figure.add_subplot(rows, columns, j + 1)), sample.variable(name), sample, "")
-    if len(every) > len(shown):
-        figure.suptitle(f"The first {len(shown)} of {len(every):,} predictors", fontsize=style.LARGE, color=style.INK)
+    figure, axes = style.panel_grid(len(shown), len(every), "predictors", PANEL_SIZE)
+    for ax, name in zip(axes, shown, strict=True):
+        _distribution(ax, sample.variable(name), sample, "")
     return figure
 
 

@@ -43,8 +43,8 @@ class Plots:
     - A column may be any expression that a formula could hold and that gives one column. The plot says how many rows it
       left out for having no finite value. A factor's levels are its bins, and a date column's cut points are dates.
     - Means use prior weights and `freq`. Rows that coincide make one larger point.
-    - With an exposure, or an offset such as `log(t)` under the log link, `scatter` and `curve` show the response per
-      unit, or per 1,000 if the rate is small. A bin's rate is its total count over its total exposure.
+    - With an exposure, or an offset such as `log(t)` under the log link, `scatter`, `curve` and `lift` show the
+      response per unit, or per 1,000 if the rate is small. A bin's rate is its total count over its total exposure.
     - `rcParams` are left as they are. Margins follow the labels, unless you set them or a layout engine, which a figure
       legend outside the axes needs.
     """
@@ -213,8 +213,8 @@ class Plots:
     def smooth(self, *terms: str, level: float = 0.95, ax: Axes | None = None) -> Figure:
         """Plot each smooth on the scale of its link: a curve in its band over a rug, or a surface as contours.
 
-        The values are those of `predict(kind="terms")`, before any number in `by=` multiplies them. A surface is blank
-        far from the data. A loaded model has no rows, and so no rug and no blanks.
+        The values are those of `predict(kind="terms")`, before any number in `by=` multiplies them. A surface is grey
+        far from the data. A loaded model has no rows, and so no rug and no grey.
 
         Parameters
         ----------
@@ -592,7 +592,7 @@ class Plots:
         >>> import countfit as cf
         >>> fit = cf.fit("incidents ~ type + year", cf.datasets.load("ships"), exposure="service")
         >>> fit.plot.lift(bins=4).axes[0].get_ylabel()
-        'incidents per unit of service'
+        'incidents per 1,000 units of service'
         """
         return _drawn(ax, lift.lift_chart, self._estimate, data, bins)
 

@@ -88,9 +88,15 @@ def banded(ax: Axes, at: Array, values: Array, low: Array, high: Array, look: st
     return ax.plot(at, values, zorder=4, **look.line())[0]
 
 
+def band(ax: Axes, at: Array, low: Array, high: Array) -> Any:
+    """Shade the range between two limits, and return its handle for the legend."""
+    return ax.fill_between(at, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
+
+
 def rug(ax: Axes, values: Array) -> None:
     """Mark along the bottom where the rows lie. Values too close to tell apart share a mark."""
     if len(values := values[np.isfinite(values)]):
+        ax.set_ymargin(0.08)
         _, first = np.unique(np.rint((values - values.min()) * (RUG_MARKS / (np.ptp(values) or 1))), return_index=True)
         settings: dict[str, Any] = {"marker": 2, "markersize": 5, "markeredgewidth": 0.6, "color": style.POINTS}
         ax.add_artist(

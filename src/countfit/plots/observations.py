@@ -128,8 +128,7 @@ class Observations:
         """The name of the response over its exposure, for an axis."""
         if not self.exposure:
             return self.response
-        per = "unit" if self.unit == 1 else f"{self.unit:,.0f} units"
-        return f"{self.response} per {per} of {short(self.exposure.label)}"
+        return rate_name(self.response, self.exposure, self.unit)
 
     @property
     def linear_predictor_name(self) -> str:
@@ -189,6 +188,12 @@ class Observations:
                 if node.value in variable.names:
                     most = max(most, self.estimate.design.variables[key].level_count)
         return len(pd.unique(column[:1000])) <= most and len(pd.unique(column)) <= most
+
+
+def rate_name(response: str, exposure: Exposure, unit: float) -> str:
+    """The name of the response for so many units of the exposure."""
+    per = "unit" if unit == 1 else f"{unit:,.0f} units"
+    return f"{response} per {per} of {short(exposure.label)}"
 
 
 def in_proportion(weights: Array, size: int) -> Array:

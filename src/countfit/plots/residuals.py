@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from countfit.arguments import generator
+from countfit.arguments import generator, require_level
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.influence import influence as influence_table
 from countfit.checking.residuals import behind_quantiles, default_kind
@@ -14,7 +14,6 @@ from countfit.checking.residuals import residuals as residuals_by_row
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError
 from countfit.model.fitted import FittedModel
-from countfit.numerics.reference import critical_value
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import tied
@@ -78,7 +77,7 @@ def qq(
 
     Only quantile residuals are normal under a true model, so only they get an envelope. Other kinds get a line.
     """
-    critical_value(level, None)
+    require_level(level)
     sample = sample.one_by_one
     kind, values = _residuals(sample, kind, standardized, seed)
     if kind == "deviance" and sample.family.categories:
@@ -96,7 +95,7 @@ def qq(
     note = ""
     if kind == "quantile":
         low, high = envelope(ranks, len(values), level, generator(seed))
-        band = ax.fill_between(expected, low, high, color=style.COLOURS[0], alpha=0.18, linewidth=0)
+        band = marks.band(ax, expected, low, high)
         ax.plot(ends, ends, color=style.COLOURS[0], linewidth=1.0)
         entries.append((band, f"{100 * level:g}% envelope"))
         outside = (observed < low) | (observed > high)

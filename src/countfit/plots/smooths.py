@@ -26,7 +26,7 @@ CURVE_POINTS = 200
 SURFACE_POINTS = 60
 # The rug, and the points under a surface, are those of at most about this many rows.
 SHOWN_ROWS = 2_000
-# A surface is left blank farther than this from every row, with each variable's range as the unit. mgcv's is the same.
+# A surface is left grey farther than this from every row, with each variable's range as the unit. mgcv's is the same.
 TOO_FAR = 0.1
 SHADES = LinearSegmentedColormap.from_list("", ["#5fa3d0", "#ffffff", "#e8925a"])
 
@@ -50,20 +50,16 @@ def chosen_smooths(estimate: FittedModel, names: Sequence[str]) -> list[SmoothTe
 def panels(estimate: FittedModel, terms: Sequence[SmoothTerm], level: float) -> Figure:
     """A figure with a panel for each of these smooths. The curves of one call's levels share a vertical scale."""
     shown = terms[:MOST_PANELS]
-    columns = 2 if len(shown) == 4 else min(3, len(shown))
-    rows = -(-len(shown) // columns)
-    figure = style.Chart((PANEL_SIZE[0] * columns, PANEL_SIZE[1] * rows))
+    figure, grid = style.panel_grid(len(shown), len(terms), "smooths", PANEL_SIZE)
     curves: dict[tuple[int, str], list[Axes]] = {}
-    for j, term in enumerate(shown):
-        smooth(ax := style.panel(figure.add_subplot(rows, columns, j + 1)), estimate, term, level)
+    for ax, term in zip(grid, shown, strict=True):
+        smooth(ax, estimate, term, level)
         if len(term.node.arguments) == 1:
             curves.setdefault((term.predictor, term.node.key), []).append(ax)
     for axes in curves.values():
         limits = np.array([ax.get_ylim() for ax in axes])
         for ax in axes:
             ax.set_ylim(limits.min(), limits.max())
-    if len(terms) > len(shown):
-        figure.suptitle(f"The first {len(shown)} of {len(terms):,} smooths", fontsize=style.LARGE, color=style.INK)
     return figure
 
 
@@ -108,6 +104,8 @@ def _surface(ax: Axes, estimate: FittedModel, term: SmoothTerm, seen: Array) -> 
     heights = np.ma.masked_array(values, ~is_near).reshape(x.shape)
     ax.grid(False)
     if np.ptp(values[is_near]) > 0:
+        # White is the shade of zero, so where there is no value needs another.
+        ax.set_facecolor(style.BARS)
         filled = ax.contourf(x, y, heights, 8, cmap=SHADES, norm=CenteredNorm(), zorder=1)
         lines = ax.contour(x, y, heights, filled.levels, colors=style.INK, linewidths=0.7, zorder=3)
         ax.clabel(lines, fontsize=style.SMALL - 1, fmt=lambda height: f"{round(height, 12):g}".replace("-", "\u2212"))
@@ -117,6 +115,8 @@ def _surface(ax: Axes, estimate: FittedModel, term: SmoothTerm, seen: Array) -> 
         for node, middle in zip(term.node.arguments[2:], middles, strict=True)
     ]
     note = _scale(estimate, term) + (f", at {listing(held)}." if held else ".")
+    if not is_near.all():
+        note += " Grey is far from the data."
     if np.isfinite(near := errors[is_near]).all():
         note += f" Standard errors {number(near.min(), 2)} to {number(near.max(), 2)}."
     return note

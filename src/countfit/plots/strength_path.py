@@ -6,27 +6,27 @@ from matplotlib.axes import Axes
 from countfit.model.fitted import FittedModel
 from countfit.model.strength_path import score_name, strength_path
 from countfit.numerals import number
-from countfit.plots import style
+from countfit.plots import marks, style
 
 # Scores are drawn up to this many times as far above the best as the strongest penalty's is. Weak ones can be huge.
 HEADROOM = 2.0
+RULES = {"cv": "Best", "cv1se": "Within 1 error"}
 
 
 def path(ax: Axes, estimate: FittedModel) -> None:
     """Draw the score with a band of one standard error, and mark the strengths of both rules."""
     found = strength_path(estimate)
     score = np.where(np.isfinite(found.score), found.score, np.nan)
-    colour = style.COLOURS[0]
-    band = ax.fill_between(
-        found.strength, score - found.std_error, score + found.std_error, color=colour, alpha=0.18, linewidth=0
-    )
-    line = ax.plot(found.strength, score, color=colour, linewidth=1.8)[0]
+    band = marks.band(ax, found.strength, score - found.std_error, score + found.std_error)
+    line = ax.plot(found.strength, score, **style.look(0).line())[0]
     entries: list[style.Entry] = [((band, line), "Score, \u00b1 1 standard error")]
-    for j, rule in enumerate(("cv", "cv1se")):
+    for j, (rule, meaning) in enumerate(RULES.items()):
         strength = found.chosen(rule)
         mark = ax.axvline(strength, color=style.COLOURS[j + 1], linewidth=1.2, linestyle=style.DASHES[j + 1])
         nonzero = found.nonzero[found.strength == strength][0]
-        entries.append((mark, f"{rule}: {number(strength, 3)}, {nonzero:,} nonzero"))
+        # A ridge keeps every coefficient.
+        kept = f", {nonzero:,} nonzero" if np.ptp(found.nonzero) else ""
+        entries.append((mark, f"{meaning} ({rule}): {number(strength, 3)}{kept}"))
     best = int(found.score.argmin())
     error = found.std_error[best]
     top = score[best] + HEADROOM * (max(score[0] - score[best], 0) + error)

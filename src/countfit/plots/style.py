@@ -4,6 +4,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -43,6 +44,8 @@ HALF_RANGE = 0.500001
 # Ticks are in scientific notation on an axis whose largest value is outside this range, or below TINY_TICK.
 PLAIN_RANGE = (1e-3, 1e7)
 TINY_TICK = 1e-6
+# The multiples of a power of ten that get a tick on a log scale, by the ratio of its ends that they suit up to.
+LOG_TICKS = ((5, (1.0, 1.5, 2.0, 3.0, 5.0, 7.0)), (12, (1.0, 2.0, 3.0, 5.0)), (200, (1.0, 2.0, 5.0)), (np.inf, (1.0,)))
 
 # A legend's handle, and its label.
 Entry = tuple[Any, str]
@@ -122,6 +125,16 @@ def panel(ax: Axes | None) -> Axes:
         axis.set_major_locator(_RoundSteps(7, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_Numbers())
     return ax
+
+
+def panel_grid(shown: int, total: int, what: str, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    """A figure with so many panels of this size. Its title says so if they are only the first of a `total`."""
+    columns = 2 if shown == 4 else min(3, shown)
+    rows = -(-shown // columns)
+    figure = Chart((size[0] * columns, size[1] * rows) if shown > 1 else SIZE)
+    if total > shown:
+        figure.suptitle(f"The first {shown} of {total:,} {what}", fontsize=LARGE, color=INK)
+    return figure, [panel(figure.add_subplot(rows, columns, j + 1)) for j in range(shown)]
 
 
 def finish(ax: Axes, title: str, x: str, y: str, entries: Sequence[Entry] = (), note: str = "") -> None:
@@ -253,16 +266,16 @@ def _number(x: float, largest: float) -> str:
     if x and (largest >= PLAIN_RANGE[1] or largest < PLAIN_RANGE[0] or abs(x) < TINY_TICK):
         text = np.format_float_scientific(x, 9, trim="-", exp_digits=1).replace("+", "").replace(".e", "e")
     else:
-        text = format(x + 0.0, ",.10g" if largest >= 1e4 else ".10g")
+        text = format(Decimal(f"{x + 0.0:.10g}"), ",f" if largest >= 1e4 else "f")
     return text.replace("-", "\u2212")
 
 
 def _round_ratios(low: float, high: float) -> Any:
     """The round numbers between two limits, for the ticks of a log scale."""
-    if high < 5 * low:
-        ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+    if high < 3 * low:
+        ticks = ticker.MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3).tick_values(low, high)
     else:
-        multiples = (1.0, 2.0, 5.0) if high < 200 * low else (1.0,)
+        multiples = next(multiples for widest, multiples in LOG_TICKS if high < widest * low)
         ticks = ticker.LogLocator(subs=multiples, numticks=7).tick_values(low, high)
     return np.array([tick for tick in ticks if low <= tick <= high] or [low, high])
 

@@ -1,6 +1,12 @@
 """The chapters of a report that describe one model: its effects, and its data."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
+import pandas as pd
+
 from countfit.design.smooths.terms import smooth_terms
+from countfit.errors import CountfitError, listing
 from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
 from countfit.model.fitted import FittedModel
@@ -13,6 +19,7 @@ from countfit.report.page import Chapter, PageTable, Pairs, Picture, Text, tabul
 from countfit.report.pictures import picture
 from countfit.report.prominence import prominence
 from countfit.report.summary import Section, Summary
+from countfit.warning import collected_warnings
 
 LEVEL = 0.95
 MOST_ROWS = 100
@@ -20,6 +27,8 @@ MOST_CURVES = 5
 MOST_GROUPINGS = 3
 # Likelihood-ratio tests refit once for each term, which is done up to this many rows times terms.
 REFITTED_CELLS = 200_000
+# The same limit, where Wald's method leaves a term without a test.
+MOST_REFITTED_CELLS = 2_000_000
 MOST_TESTED_TERMS = 40
 
 
@@ -84,7 +93,7 @@ def _add_smooths(chapter: Chapter, estimate: FittedModel) -> None:
     """Add a picture of each smooth, up to as many as one figure of `plot.smooth()` has."""
     terms = smooth_terms(estimate.design, estimate.family)
     for term in terms[: smooths.MOST_PANELS]:
-        marks = "Dots are the rows, and it is blank far from them."
+        marks = "Dots are the rows, and it is grey far from them."
         if len(term.node.arguments) == 1:
             marks = "The band holds point by point, and the marks below it are the rows."
         reading = f"What {short(term.label, 60)} adds to its linear predictor. {marks}"
@@ -147,19 +156,36 @@ def _term_tests(estimate: FittedModel) -> list[PageTable]:
     if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
         return []
     is_plain = not (estimate.options.is_robust or estimate.design.smooths)
-    by_refits = is_plain and estimate.rows.count * terms <= REFITTED_CELLS
-    table = anova(estimate, 2, "lr" if by_refits else "wald")
-    columns = {
+    cells = estimate.rows.count * terms
+    by_refits = is_plain and cells <= REFITTED_CELLS
+    with collected_warnings() as reasons:
+        table = anova(estimate, 2, "lr" if by_refits else "wald")
+    if not by_refits and cells <= MOST_REFITTED_CELLS and _untested(table):
+        with suppress(CountfitError), collected_warnings() as others:
+            refitted = anova(estimate, 2, "lr")
+            if _untested(refitted) < _untested(table):
+                table = refitted
+                reasons = others
+                by_refits = True
+    if repeated := list(table.index[table["df"] == 0]):
+        reasons.append(f"There is no test of {listing(repeated)}: the other terms leave nothing to add.")
+    columns: dict[str, tuple[str, Callable[..., str]]] = {
         "statistic": ("F" if "df_resid" in table else "chi-square", fixed),
         "df": ("df", lambda df: f"{df:,.2f}".removesuffix(".00")),
         "df_resid": ("denominator df", lambda df: f"{df:,.1f}".removesuffix(".0")),
-        "p_value": ("p", p_text),
+        "p": ("p", str),
     }
     reading = (
         f"{'Likelihood-ratio' if by_refits else 'Wald'} tests of each term, after all others that don't contain it. "
         "A small p says that the term matters."
     )
-    return [PageTable(tabulated("Tests of whole terms", table, columns, reading))]  # type: ignore[arg-type]
+    table["p"] = ["no test" if pd.isna(p) else p_text(p) for p in table["p_value"]]
+    return [PageTable(tabulated("Tests of whole terms", table, columns, " ".join([reading, *reasons])))]
+
+
+def _untested(table: pd.DataFrame) -> int:
+    """The number of terms in an analysis of deviance that have something to test, and no p-value."""
+    return int((table["p_value"].isna() & (table["df"] > 0)).sum())
 
 
 def _slopes(estimate: FittedModel) -> int:

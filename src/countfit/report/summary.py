@@ -22,6 +22,9 @@ from countfit.report.shrinkage import shrinkage_lines
 LARGE_DF = 1000
 # A part of a lasso with more coefficients than this lists only those that aren't zero.
 LISTED_WITH_ZEROS = 30
+# A shrunk term with more than the first number of coefficients lists only the second number, which are its largest.
+LONG_TERM = 30
+LISTED_OF_LONG_TERM = 10
 INPUT_TITLES = {"freq": "Frequencies", "sampling_weights": "Sampling weights", "fpc": "Finite population"}
 
 
@@ -126,15 +129,24 @@ def _section(estimate: FittedModel, part: Part, span: slice) -> Section:
 
 
 def _shrunk_section(estimate: FittedModel, part: Part, span: slice) -> Section:
-    """The table of one part of a ridge, lasso or elastic net. A long one leaves out the zeros."""
+    """The table of one part of a ridge, lasso or elastic net. A long one leaves out zeros and small coefficients."""
     values = estimate.coefficients[span]
-    shown = np.flatnonzero((values != 0) | (len(values) <= LISTED_WITH_ZEROS))
+    is_shown = (values != 0) | (len(values) <= LISTED_WITH_ZEROS)
+    unlisted = [] if is_shown.all() else [f"{counted(int((~is_shown).sum()), 'coefficient')} of 0"]
+    layout = estimate.design.layouts[estimate.design.spans.index(span)]
+    for piece, own in zip(layout.pieces, layout.spans, strict=True):
+        positions = own.start + np.flatnonzero(is_shown[own])
+        if piece.term.is_penalized and len(positions) > LONG_TERM:
+            smaller = positions[np.argsort(-np.abs(values[positions]), kind="stable")[LISTED_OF_LONG_TERM:]]
+            is_shown[smaller] = False
+            low, high = (number(end, 2) for end in (values[smaller].min(), values[smaller].max()))
+            unlisted.append(f"the {len(smaller):,} smaller ones of {piece.term.label}, from {low} to {high}")
+    shown = np.flatnonzero(is_shown)
     with np.errstate(over="ignore"):
         columns = [values, np.exp(values)] if part.ratio else [values]
     names = estimate.names[span]
     rows = [[names[j].removeprefix(part.prefix), *(number(column[j]) for column in columns)] for j in shown]
-    zeros = len(values) - len(shown)
-    reading = f"{part.reading} Not listed: {counted(zeros, 'coefficient')} of 0." if zeros else part.reading
+    reading = f"{part.reading} Not listed: {'; '.join(unlisted)}." if unlisted else part.reading
     return Section(part.title, ["", "estimate", *filter(None, [part.ratio])], rows, reading.strip())
 
 
