@@ -51,7 +51,9 @@ def test_a_ratio_per_small_unit_is_not_printed_as_one():
 
 def test_a_ridge_lists_the_largest_levels_of_a_long_factor():
     articles = cf.datasets.load("articles")
-    fit = cf.fit("art ~ fem + g", articles.assign(g=(articles.index % 50).astype(str) + "a"), penalty="ridge", strength=0.1)
+    fit = cf.fit(
+        "art ~ fem + g", articles.assign(g=(articles.index % 50).astype(str) + "a"), penalty="ridge", strength=0.1
+    )
     levels = fit.coef.filter(like="g[")
     assert set(re.findall(r"g\[\d+a\]", str(fit))) == set(levels.abs().nlargest(10).index)
     assert "fem[Men]" in str(fit)
