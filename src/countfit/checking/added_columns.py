@@ -123,7 +123,7 @@ class WorkingRegression:
         sizes = np.sqrt(np.einsum("qn,qn->q", weighted, weighted))
         if not np.isfinite(sizes).all() or not sizes.any():
             return None
-        beside = self._beside_model(weighted[sizes > 0] / sizes[sizes > 0, None])
+        beside = self.beside_model(weighted[sizes > 0] / sizes[sizes > 0, None])
         within = self._within(beside)
         values, vectors = np.linalg.eigh(beside @ within.T)
         whitening = (vectors[:, values > SPANNED] / np.sqrt(values[values > SPANNED])).T
@@ -165,7 +165,7 @@ class WorkingRegression:
     def _within(self, values: Array) -> Array:
         return values if self.effects is None else values - self.effects(values)
 
-    def _beside_model(self, values: Array) -> Array:
+    def beside_model(self, values: Array) -> Array:
         """The values less their generalized least-squares fit by the model's columns and the `taken` directions."""
         within = self._within(values)
         fitted = self.columns.times(self.columns.transposed_times(within[:, None]) @ self.inverse)[:, 0]

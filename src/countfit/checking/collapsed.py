@@ -11,8 +11,9 @@ import pandas as pd
 from countfit.checking import simulation
 from countfit.checking.bins import Bins
 from countfit.checking.clustered_totals import flipped_gaps
+from countfit.checking.clusters import clusterings
 from countfit.checking.gof import gof_check, least_p
-from countfit.checking.reference import DRAWS, MODEST, Reference, few_draws
+from countfit.checking.reference import DRAWS, MODEST, Reference, few_draws, is_centred
 from countfit.checking.tolerances import AT_LIMIT, TINY
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.design.rows import Block
@@ -35,6 +36,8 @@ LEAST_MEAN = 1e-6
 LEAST_DEVIATION = 1e-8
 # Refits with latent effects are slow. Beyond this many rows, totals that aren't sparse take only a few.
 MOST_RANKED_ROWS = 1_000
+# Without latent effects, sparse totals are simulated up to this many rows.
+MOST_SIMULATED_ROWS = 100_000
 
 
 class BinTotals(NamedTuple):
@@ -116,10 +119,15 @@ def _variances(family: Family, cells: BinTotals) -> Array:
     return cells.fitted * (1 - cells.fitted / np.maximum(cells.size, TINY))
 
 
+def _can_vary(family: Family, variances: Array) -> Array:
+    """Which totals aren't at a limit. Under a free scale a variance has units, and may be of any size."""
+    return variances > (0.0 if family.free_scale else AT_LIMIT)
+
+
 def _statistics(family: Family, cells: BinTotals) -> Array:
     """The deviance and X2 of the totals."""
     variances = _variances(family, cells)
-    live = variances > (0.0 if family.free_scale else AT_LIMIT)
+    live = _can_vary(family, variances)
     observed, fitted, size, variances = (each[live] for each in (cells.observed, cells.fitted, cells.size, variances))
     gap = observed - fitted
     pearson = deviance = gap * gap / variances
@@ -141,8 +149,7 @@ def _calibrated(
     Chi-square on `df` is right only if the bins hold all that the coefficients were estimated from.
     """
     has_distribution = not estimate.has_scale
-    is_clustered = estimate.design.spec.clusters and not (estimate.has_latent_effects or estimate.family.categories)
-    if estimate.latent.working_variance or is_clustered:
+    if clusterings(estimate) and not (estimate.family.categories or simulation.is_biased(estimate)):
         return _by_cluster(estimate, bins, cells, statistics["pearson"], reference)
     if estimate.has_latent_effects:
         if not has_distribution:
@@ -153,13 +160,15 @@ def _calibrated(
     weights = _eigenvalues(estimate, bins, cells)
     if weights.sum() < LEAST_MEAN:
         return dict.fromkeys(NAMES, NO_TEST), 0.0
-    is_sparse = reference.method == "auto" and _is_sparse(estimate.family, cells) and estimate.nobs <= 20 * MODEST
+    is_sparse = (
+        reference.method == "auto" and _is_sparse(estimate.family, cells) and estimate.nobs <= MOST_SIMULATED_ROWS
+    )
     if reference.method == "simulation" and not has_distribution:
         raise OptionError("A fit with a scale has no distribution to simulate. Leave out method=.")
     if reference.method == "simulation" or (is_sparse and has_distribution and simulation.can_simulate(estimate)):
         return _simulated(estimate, bins, statistics, reference)
     scaled = {name: value / estimate.scale for name, value in statistics.items()}
-    if reference.method == "auto" and df > 0 and abs(weights.sum() - df) < 0.08 * np.sqrt(2 * df):
+    if reference.method == "auto" and df > 0 and is_centred(weights.sum() - df, df):
         return {name: chi_square(value, df, estimate.requested.df(estimate)) for name, value in scaled.items()}, df
     # Satterthwaite's multiple of a chi-square, with the mean and variance of the weighted sum.
     unit = float(weights @ weights / weights.sum())
@@ -176,7 +185,7 @@ def _by_cluster(
     """The tail probability of X2 among clusters, and the mean of its draws over the scale, which stands for the df."""
     slopes = _slopes_and_overlaps(estimate, bins)[0]
     variances = _variances(estimate.family, cells)[0]
-    live = variances > (0.0 if estimate.family.free_scale else AT_LIMIT)
+    live = _can_vary(estimate.family, variances)
     drawn = flipped_gaps(estimate, bins, slopes, reference)[:, live] ** 2 @ (1 / variances[live])
     mean = float(drawn.mean() / estimate.scale)
     tails = simulation.by_rank(pearson, drawn) if mean >= LEAST_MEAN else NO_TEST
@@ -204,7 +213,7 @@ def _eigenvalues(estimate: FittedModel, bins: Bins, cells: BinTotals) -> Array:
         for j in range(count):
             covariance[j::count, j::count] -= overlaps[j]
     variances = _variances(family, cells).ravel()
-    live = variances > (0.0 if family.free_scale else AT_LIMIT)
+    live = _can_vary(family, variances)
     deviations = np.sqrt(variances[live])
     return np.maximum(np.linalg.eigvalsh(covariance[live][:, live] / deviations / deviations[:, None]), 0.0)
 

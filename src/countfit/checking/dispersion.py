@@ -39,15 +39,16 @@ def overdispersion(estimate: FittedModel, reference: Reference) -> Check:
     ratio = dispersion_ratio(estimate)
     tails = reference.tails(estimate, PEARSON)
     rows = {"pearson": (ratio, *tails)}
-    effect = reference.design_effect(estimate, PEARSON)
+    design_effect = reference.design_effect(estimate, PEARSON)
     if negbin := negbin_form(estimate.family):
         statistic = _likelihood_ratio(estimate, negbin)
         # alpha = 0 is on the boundary, where half of all statistics are 0.
-        p = float(chi_square_tail(statistic / effect, 1)) / 2
+        p = float(chi_square_tail(statistic / design_effect.at(0.0), 1)) / 2
         rows["lr"] = (statistic, p, np.nan, "none" if np.isnan(statistic) else "chi2 / 2")
     if is_poisson(estimate.family) and not estimate.has_latent_effects:
         for name, z in zip(("score", "cameron_trivedi"), _moment_tests(estimate), strict=True):
-            rows[name] = (z, upper_tail(z / effect**0.5, None), upper_tail(-z / effect**0.5, None), "normal")
+            deflated = z / np.sqrt(design_effect.at(z))
+            rows[name] = (z, upper_tail(deflated, None), upper_tail(-deflated, None), "normal")
     verdict = _verdict(estimate, ratio, tails, rows["lr"][1] if negbin else np.nan)
     return Check.of_tests(rows, ["statistic", "p_value", "p_under", "method"], verdict)
 
@@ -256,4 +257,5 @@ def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> 
             f"better ({p_phrase(lr_p)}): the larger counts vary too much."
         )
     beyond = " beyond what the family models" if family.extra else ""
-    return f"No evidence of over- or under-dispersion{beyond} ({evidence}, {p_phrase(tails.upper)})."
+    tested = "overdispersion" if np.isnan(tails.lower) else "over- or under-dispersion"
+    return f"No evidence of {tested}{beyond} ({evidence}, {p_phrase(tails.upper)})."

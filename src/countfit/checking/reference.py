@@ -6,8 +6,10 @@ import numpy as np
 
 from countfit.arguments import generator, require_whole
 from countfit.checking import moments, simulation
-from countfit.checking.clustered_terms import design_effects
+from countfit.checking.clustered_terms import DesignEffect, design_effects
+from countfit.checking.clusters import clusterings
 from countfit.checking.terms import DEVIANCE, PEARSON, ZEROS, counts_of, totals
+from countfit.checking.tolerances import TINY
 from countfit.choices import ReferenceMethod
 from countfit.errors import OptionError, require_choice
 from countfit.inference.calibration import rank_p_value, require_refits
@@ -24,6 +26,14 @@ SMALL = 300
 MODEST = 5_000
 # Draws for the mean and variance of a reference that has no formula, by the most rows that get that many.
 FEW_DRAWS = ((5_000, 39), (100_000, 19), (np.inf, 9))
+# The moments are expansions in the estimates' errors, which need this many rows for each parameter.
+ROWS_PER_PARAMETER = 10
+# Fewer draws than this can't spare the degrees of freedom for a regression on their estimates.
+LEAST_CONDITIONED = 30
+# Chi-square holds if its mean is off by less than this many standard deviations, and small counts add less than
+# this to the variance of X2 for each row, where it is 2.
+MOST_SHIFT = 0.08
+MOST_ADDED_VARIANCE = 0.2
 
 
 class Reference:
@@ -49,17 +59,28 @@ class Reference:
 
     def tails(self, estimate: FittedModel, which: int, factor: float = 1.0) -> Tails:
         """The tail probabilities of the statistic `which` times `factor`, under the family at a scale of one."""
+        tails = self._tails(estimate, which, factor)
+        if estimate.design.spec.absorbed and clusterings(estimate) and self.method != "chi2":
+            # An effect takes up what its level's rows share. Correlated rows so lie closer to the fit than independent
+            # ones, by an amount that the residuals can't show, and the lower tail has no test.
+            return tails._replace(lower=np.nan)
+        return tails
+
+    def _tails(self, estimate: FittedModel, which: int, factor: float) -> Tails:
         own = float(totals(estimate).statistics[which])
         observed = factor * own
-        effect = self.design_effect(estimate, which)
+        design_effect = self.design_effect(estimate, which)
 
         def simulated(draws: int) -> tuple[float, Array]:
             conditioned, replicates = self._simulated(estimate, which, draws)
-            if effect > 1:
-                replicates = replicates.mean() + np.sqrt(effect) * (replicates - replicates.mean())
-            return conditioned + (observed - own), replicates
+            value = conditioned + (observed - own)
+            mean = replicates.mean()
+            if (effect := design_effect.at((value - mean) / np.sqrt(max(replicates.var(), TINY)))) > 1:
+                replicates = mean + np.sqrt(effect) * (replicates - mean)
+            return value, replicates
 
         if which != ZEROS and (self.method == "chi2" or (self.method == "auto" and chi_square_holds(estimate))):
+            effect = design_effect.at((observed - estimate.df_resid) / np.sqrt(2 * estimate.df_resid))
             return chi_square(observed / effect, estimate.df_resid / effect)
         may_simulate = self.method != "moments" and simulation.can_simulate(estimate)
         if self.method == "simulation" or (may_simulate and (estimate.nobs <= SMALL or self.draws)):
@@ -71,18 +92,20 @@ class Reference:
                 if min(first.upper, first.lower) * (FIRST_LOOK + 1) > 2 * self.level * (draws + 1):
                     return first
             return simulation.by_rank(*simulated(draws))
-        has_many_parameters = 10 * estimate.parameter_count > estimate.nobs and simulation.can_simulate(estimate)
+        has_many_parameters = estimate.nobs < ROWS_PER_PARAMETER * estimate.parameter_count
+        has_many_parameters = has_many_parameters and simulation.can_simulate(estimate)
         if estimate.has_latent_effects or has_many_parameters:
             return simulation.by_spread(*simulated(self.draws or few_draws(estimate)))
         cumulants = self._cumulants(estimate, which)
         if may_simulate and which != ZEROS and estimate.nobs <= MODEST and abs(cumulants.skewness) > 1:
             return simulation.by_rank(*simulated(DRAWS))
+        effect = design_effect.at((observed - cumulants.mean) / np.sqrt(max(cumulants.variance, TINY)))
         cumulants = Cumulants(cumulants.mean, cumulants.variance * effect, cumulants.third * effect**2)
         return cumulants.tails(observed, step=float(which == ZEROS))
 
-    def design_effect(self, estimate: FittedModel, which: int) -> float:
-        """The factor by which any clusters raise the statistic's variance; one where chi-square was asked for."""
-        return 1.0 if self.method == "chi2" else float(design_effects(estimate, self.seed)[which])
+    def design_effect(self, estimate: FittedModel, which: int) -> DesignEffect:
+        """What any clusters add to the statistic's variance; nothing where chi-square was asked for."""
+        return DesignEffect() if self.method == "chi2" else design_effects(estimate, self.seed)[which]
 
     def is_settled(self, observed: Array, simulated: list[Array]) -> bool:
         """Whether so many draws already exceed each statistic that no further ones could bring its p to `level`."""
@@ -94,7 +117,9 @@ class Reference:
     def _simulated(self, estimate: FittedModel, which: int, draws: int) -> tuple[float, Array]:
         """The observed statistic and its simulated values, less what they owe to the estimates if draws allow."""
         fits = _with_replicates(estimate, draws, self.seed)
-        values = fits[:, which] if which == ZEROS or draws < 30 else simulation.conditioned(fits[:, which], fits[:, 3:])
+        values = fits[:, which]
+        if which != ZEROS and draws >= LEAST_CONDITIONED:
+            values = simulation.conditioned(values, fits[:, 3:])
         return float(values[0]), values[1:]
 
     def _cumulants(self, estimate: FittedModel, which: int) -> Cumulants:
@@ -124,7 +149,12 @@ def chi_square_holds(estimate: FittedModel, scale: float = 1.0) -> bool:
     if not estimate.family.is_mean_only or estimate.has_latent_effects:
         return False
     smallness = scale * counts_of(estimate).smallness
-    return smallness / 6 < 0.08 * np.sqrt(2 * estimate.df_resid) and smallness < 0.2 * estimate.nobs
+    return is_centred(smallness / 6, estimate.df_resid) and smallness < MOST_ADDED_VARIANCE * estimate.nobs
+
+
+def is_centred(shift: float, df: float) -> bool:
+    """Whether chi-square on `df` will do for a statistic whose mean is off that by `shift`."""
+    return bool(abs(shift) < MOST_SHIFT * np.sqrt(2 * df))
 
 
 def require_variation(estimate: FittedModel) -> None:

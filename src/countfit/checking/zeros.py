@@ -34,9 +34,9 @@ def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
         tails = NO_TEST
     else:
         if is_poisson(estimate.family) and not estimate.has_latent_effects:
-            statistic = _score(estimate)
-            effect = reference.design_effect(estimate, ZEROS)
-            rows["score"] = (statistic, chi_square(statistic / effect, 1).upper, np.nan, "chi2")
+            z = _score(estimate)
+            effect = reference.design_effect(estimate, ZEROS).at(z)
+            rows["score"] = (z * z, chi_square(z * z / effect, 1).upper, np.nan, "chi2")
         tails = reference.tails(estimate, ZEROS)
     rows["simulated"] = (zero_ratio(found), *tails)
     with_zeros = {name: (*row, found.zeros, found.expected_zeros) for name, row in rows.items()}
@@ -54,7 +54,7 @@ def zeros_phrase(found: StatisticTotals) -> str:
 
 
 def _score(estimate: FittedModel) -> float:
-    """Van den Broek's statistic, in the form that holds for any link, with or without an intercept.
+    """The signed root of van den Broek's statistic, in the form that holds for any link, with or without an intercept.
 
     A row's score for the share of extra zeros is 1[y = 0] / P(0) - 1. Its covariance with any other score is
     that score's value at y = 0.
@@ -73,7 +73,7 @@ def _score(estimate: FittedModel) -> float:
     (score, variance), by_slot = estimate.fold(of_block)
     covariance = subspace.gather(np.asarray(by_slot))
     left = variance - covariance @ estimate.leverage.inverse @ covariance
-    return float(score * score / left) if left > LEAST_SHARE_LEFT * variance and variance > LEAST_VARIANCE else np.nan
+    return float(score / np.sqrt(left)) if left > LEAST_SHARE_LEFT * variance and variance > LEAST_VARIANCE else np.nan
 
 
 def _require_meaning(estimate: FittedModel) -> None:
@@ -112,4 +112,6 @@ def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails) -> str
     if tails.lower <= ALPHA / 2:
         remedy = "a hurdle family" if found.zeros else "a truncated family, if a zero can't be recorded"
         return f"Fewer zeros than the model expects ({counts}; {p_phrase(tails.lower)}). Try {remedy}."
+    if np.isnan(tails.lower):
+        return f"No more zeros than the model expects ({counts}; {p_phrase(tails.upper)})."
     return f"The model accounts for the zeros ({counts}; {p_phrase(tails.upper)})."
