@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from countfit.data.columns import as_column
+from countfit.data.conversion import as_column
 from countfit.data.time_steps import TimeSteps
 from countfit.entries import Entry
 from countfit.errors import DataError

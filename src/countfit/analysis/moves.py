@@ -10,8 +10,9 @@ import pandas as pd
 
 from countfit.analysis.evidence import no_effects, span_phrase
 from countfit.checking.verdict import ALPHA, Check, label_phrase
+from countfit.effects.axes import RawVariable
 from countfit.effects.ratio import ratio
-from countfit.effects.variables import RawVariable, Variables
+from countfit.effects.variables import Variables
 from countfit.errors import CountfitError, listing
 from countfit.model.fitted import FittedModel
 from countfit.warning import collected_warnings

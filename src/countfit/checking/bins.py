@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column, as_numbers, from_numbers
+from countfit.data.columns import Column, Factor, as_numbers, from_numbers
+from countfit.data.conversion import as_column
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import OptionError
 from countfit.families import Eta, Family

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data import value_labels
-from countfit.data.columns import Column, Factor, as_column, from_arrow, listed, sorted_levels
+from countfit.data.columns import Column, Factor, sorted_levels
+from countfit.data.conversion import as_column, from_arrow, listed
 from countfit.data.table import Table
 from countfit.errors import DataError
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column
+from countfit.data.columns import Column, Factor
+from countfit.data.conversion import as_column
 from countfit.data.details import NO_DETAILS
 from countfit.data.types import exact_values
 from countfit.errors import DataError, FormulaError, rows_phrase, suggestion

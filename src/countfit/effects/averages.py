@@ -1,6 +1,6 @@
 """Predictions of the overall mean, averaged over rows whose columns have been changed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -25,10 +25,12 @@ from countfit.numerics.reference import Df
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 
-# A mean above this is what the stand-ins make of an infinite one.
+# An infinite predictor is computed as a large finite one, so a mean above this is infinite.
 BOUNDLESS = 1e60
+# A scenario predicts every row.
+MOST_SCENARIOS = 10_000
 SCENARIOS_PER_PASS = 48
-# A slope below this, in a predictor that diverges, is what the stand-in for infinity leaves of zero.
+# A slope below this, in a predictor that diverges, is zero in the limit.
 SLOPE_AT_LIMIT = 1e-12
 
 
@@ -63,6 +65,11 @@ class Averages:
     def joined(cls, items: Sequence["Averages"]) -> "Averages":
         """These averages, one after another along their first axis."""
         return cls(np.concatenate([item.values for item in items]), np.concatenate([item.gradient for item in items]))
+
+    @classmethod
+    def in_order(cls, items: Sequence["Averages"], positions: Iterable[Sequence[int]]) -> "Averages":
+        """These averages joined, with the entries of each at its own `positions`."""
+        return cls.joined(items)[np.argsort(np.concatenate(list(positions)))]
 
     def shaped(self, *shape: int) -> "Averages":
         """The same averages, with their leading axes in this shape."""

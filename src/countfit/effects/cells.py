@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from countfit.design.rows import Block
+from countfit.effects.axes import Axis, LevelFinder
 from countfit.effects.grid import CellWeights, check_size
-from countfit.effects.variables import Axis, LevelFinder, Variables
+from countfit.effects.variables import Variables
 from countfit.errors import listing
 from countfit.families import Eta
 from countfit.model import Likelihood

@@ -12,9 +12,10 @@ import pandas as pd
 from countfit.arguments import require_level
 from countfit.data.columns import level_key
 from countfit.effects.averages import Averages
+from countfit.effects.axes import Axis
 from countfit.effects.grid import AT_A_TIME, Linear
-from countfit.effects.means import Grid
 from countfit.effects.measures import (
+    HEADINGS,
     Labels,
     check_measure,
     comparison_table,
@@ -26,9 +27,9 @@ from countfit.effects.measures import (
 )
 from countfit.effects.multiplicity import adjusted, adjustment, dunnett
 from countfit.effects.overlap import sharing_rows
-from countfit.effects.ratio import NAMES
+from countfit.effects.reference_grid import Grid
 from countfit.effects.uncertainty import covariance_of, gradient_of_linear
-from countfit.effects.variables import Axis, Names, Variables, name_list
+from countfit.effects.variables import Names, Variables, name_list
 from countfit.errors import OptionError, suggestion
 from countfit.model.fitted import FittedModel
 from countfit.model.weak_prior import with_limit_intervals
@@ -107,7 +108,7 @@ def contrasts(
     table = comparison_table(with_limit_intervals(estimate, columns), labels, measure)
     subject = "The earlier level against the later" if reference is None else f"Each level against {cells[base]}"
     note = f"{subject}, with {method!r} adjustment of p-values and intervals."
-    return described(estimate, table, NAMES[measure], note + grid.note([axis.name for axis in compared]))
+    return described(estimate, table, HEADINGS[measure], note + grid.note([axis.name for axis in compared]))
 
 
 def _position(reference: Any, axes: Sequence[Axis], cells: list[str]) -> int:

@@ -8,7 +8,8 @@ from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.smooths.cubic import CubicSplines
 from countfit.effects import forms
-from countfit.effects.variables import RawVariable, Variables
+from countfit.effects.axes import RawVariable
+from countfit.effects.variables import Variables
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node
 from countfit.formula.terms import Term

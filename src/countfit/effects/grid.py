@@ -10,7 +10,8 @@ import numpy as np
 
 from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
-from countfit.effects.variables import Axis, Variables
+from countfit.effects.axes import Axis
+from countfit.effects.variables import Variables
 from countfit.effects.variants import Variants, repeated
 from countfit.errors import OptionError, listing
 from countfit.formula.evaluate import Evaluator

@@ -1,8 +1,7 @@
 """Prediction intervals: quantiles of a new response, with the uncertainty of its mean mixed in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import special
 
 from countfit.arguments import require_level
 from countfit.design.rows import Block
+from countfit.effects.root_search import least_root
 from countfit.errors import OptionError
 from countfit.families import Eta, Family, Outcome
 from countfit.families.outcome import product
@@ -32,9 +32,6 @@ LARGEST_COUNT = 2.0**52
 DOMAIN_MARGIN = 1e-50
 # A continuous quantile is found to this share of the distribution's standard deviation.
 QUANTILE_TOLERANCE = 1e-10
-# A search takes at most so many of the secant's steps, and none longer than so many of its doubling steps.
-SECANT_STEPS = 10
-LONGEST_SECANT = 16
 
 
 @dataclass(frozen=True)
@@ -167,51 +164,6 @@ def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread:
         return np.copysign(distance, np.where(below < share, -1.0, 1.0))
 
     if not is_whole:
-        return _search(excess, np.maximum(guess, floor), spread, QUANTILE_TOLERANCE * spread, np.inf)
+        return least_root(excess, np.maximum(guess, floor), spread, QUANTILE_TOLERANCE * spread, np.inf)
     start = np.rint(np.clip(guess, floor, LARGEST_COUNT))
-    return _search(excess, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)
-
-
-@np.errstate(all="ignore")
-def _search(
-    excess: Callable[[Array, Array], Array], start: Array, step: Array, tolerance: Array | None, largest: float
-) -> Array:
-    """The least value in each row at which `excess`, which rises with a slope near one, isn't negative.
-
-    It takes the secant's steps at first, and where those fail, doubling steps and then bisection.
-    Without a tolerance, the search is over whole numbers.
-    """
-    low = np.full(len(start), -np.inf)
-    high = np.full(len(start), np.inf)
-    active = np.arange(len(start))
-    trial = start
-    step = step.copy()
-    least_step = np.ones(len(start)) if tolerance is None else tolerance / 2
-    last = np.full((2, len(start)), np.nan)
-    for turn in count():
-        found = excess(active, trial)
-        done = ~np.signbit(found)
-        high[active[done]] = trial[done]
-        low[active[~done]] = trial[~done]
-        below = low[active]
-        above = high[active]
-        slope = (found - last[1, active]) / (trial - last[0, active]) if turn else 1.0
-        last[:, active] = [trial, found]
-        secant = trial - found / slope
-        is_sound = (below <= secant) & (secant <= above) & (np.abs(secant - trial) < LONGEST_SECANT * step[active])
-        middle = (below + above) / 2
-        if tolerance is None:
-            middle = np.ceil(middle)
-            secant = np.ceil(secant)
-        secant = np.clip(secant, below + least_step[active], above - least_step[active])
-        trial = np.where(np.isinf(below), above - step[active], np.where(np.isinf(above), below + step[active], middle))
-        trial = np.where(is_sound & (below < secant) & (secant < above) & (turn < SECANT_STEPS), secant, trial)
-        step[active] *= 2
-        unfinished = (below < trial) & (trial < above) & (below < largest)
-        if tolerance is not None:
-            unfinished &= above - below > tolerance[active]
-        active = active[unfinished]
-        trial = trial[unfinished]
-        if not len(active):
-            break
-    return high
+    return least_root(excess, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)

@@ -7,7 +7,8 @@ import numpy as np
 from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.effects import forms
-from countfit.effects.variables import RawVariable, Variables
+from countfit.effects.axes import RawVariable
+from countfit.effects.variables import Variables
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.logic import LOGIC
 from countfit.formula.syntax import Node

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, as_numbers
-from countfit.data.table import Table
+from countfit.data.columns import as_numbers
 from countfit.effects import forms
 from countfit.effects.averages import Averages, Counterfactuals, Scenario, averaged, changed
+from countfit.effects.axes import RawVariable
+from countfit.effects.grid import columns_at
 from countfit.effects.measures import described, link_measure, outcome_labels
 from countfit.effects.overlap import Gap, gap_of
 from countfit.effects.selection import chosen_rows, grouped
 from countfit.effects.shifts import interpolated_means, shifted, shifts_of, slopes_from_shifts, uniform_shifts
 from countfit.effects.stencil import stencil
-from countfit.effects.variables import Names, RawVariable, Variables, name_list
-from countfit.effects.variants import repeated
+from countfit.effects.variables import Names, Variables, name_list
 from countfit.errors import OptionError
 from countfit.formula.syntax import Node
 from countfit.model.fitted import FittedModel
@@ -187,11 +187,7 @@ def _scenarios(variables: Variables, raw: RawVariable, shifts: Averages | None, 
     values = raw.axis.values
     if shifts is not None:
         return [shifted({raw.name: values[:1]}, shifts[j - 1] if j else None) for j in range(len(values))]
-    return [changed(partial(_set, raw.name, values[j : j + 1])) for j in range(len(values) if in_full else 1)]
-
-
-def _set(name: str, value: Column, table: Table) -> dict[str, Column]:
-    return {name: repeated(value, table.length)}
+    return [changed(partial(columns_at, [raw.axis], [j])) for j in range(len(values) if in_full else 1)]
 
 
 def _from_scenarios(raw: RawVariable, means: Averages) -> Averages:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.effects.averages import Averages
+from countfit.effects.axes import Axis
 from countfit.effects.grid import Linear
 from countfit.effects.variables import Variables
 from countfit.errors import OptionError, listing, require_choice
@@ -19,7 +20,7 @@ from countfit.numerics.reference import Df
 from countfit.numerics.types import Array
 from countfit.warning import warn
 
-MEASURES = ("ratio", "difference", "odds")
+HEADINGS = {"ratio": "ratio", "difference": "difference", "odds": "odds ratio"}
 TYPICAL_GROUP = "These figures are for a typical group, whose random effects are zero."
 OWN_GROUPS = "Each row keeps its group's random effects, which are taken as known."
 AT_LIMIT = (
@@ -86,7 +87,7 @@ def comparison_table(columns: Array, labels: Sequence[Labels], measure: str) -> 
 
 def check_measure(estimate: FittedModel, measure: str, per: float | None) -> float:
     """The unit of exposure that multiplies a difference. It raises if the measure or `per` has no meaning here."""
-    require_choice("measure", measure, MEASURES)
+    require_choice("measure", measure, HEADINGS)
     if measure == "odds" and estimate.family.support not in ("trials", "nominal"):
         raise OptionError(f'Odds are of probabilities, and the {estimate.family.name} family has none. Use "ratio".')
     if per is not None and measure != "difference":
@@ -136,6 +137,12 @@ def index_of(labels: Sequence[Labels]) -> pd.Index:
     if len(labels) == 1:
         return pd.Index(labels[0][1], name=labels[0][0])
     return pd.MultiIndex.from_product([values for _, values in labels], names=[name for name, _ in labels])
+
+
+def index_of_means(estimate: FittedModel, axes: Sequence[Axis]) -> pd.Index:
+    """The index of a table of means at every combination of these axes' values."""
+    labels: list[Labels] = [(axis.name, axis.labels) for axis in axes]
+    return index_of(labels + outcome_labels(estimate) or [(None, ["overall"])])
 
 
 def described(

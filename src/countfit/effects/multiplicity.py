@@ -1,17 +1,19 @@
 """P-values and intervals that allow for many tests, such as all the pairs among several means."""
 
 from collections.abc import Callable
+from typing import get_args
 
 import numpy as np
 from scipy import special
 
+from countfit.choices import Adjustment
 from countfit.errors import OptionError, require_choice
 from countfit.numerics.dunnett import LargestStatistic
 from countfit.numerics.reference import Df, chi_square_tail, critical_value, p_value
 from countfit.numerics.studentized import range_quantile, range_tail
 from countfit.numerics.types import Array
 
-ADJUSTMENTS = ("tukey", "dunnett", "bonferroni", "sidak", "scheffe", "holm", "fdr", "none")
+ADJUSTMENTS = get_args(Adjustment)
 
 
 def adjustment(name: str | None, has_reference: bool) -> str:

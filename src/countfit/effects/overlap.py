@@ -13,8 +13,9 @@ import numpy as np
 from countfit.data.columns import Column, as_numbers
 from countfit.data.table import Table
 from countfit.design.rows import Block
+from countfit.effects.axes import Axis, LevelFinder, RawVariable, value_text
 from countfit.effects.selection import filtered
-from countfit.effects.variables import Axis, LevelFinder, RawVariable, Variables, value_text
+from countfit.effects.variables import Variables
 from countfit.errors import listing
 from countfit.families.outcome import product
 from countfit.numerics.types import Array

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import is_between
-from countfit.data.columns import Column, as_numbers
+from countfit.data.columns import Column
 from countfit.data.table import Table
 from countfit.effects import forms
-from countfit.effects.averages import Averages, averaged, changed
-from countfit.effects.grid import Linear, check_size, linear_grid
+from countfit.effects.averages import MOST_SCENARIOS, Averages, averaged, changed
+from countfit.effects.axes import Axis, RawVariable
+from countfit.effects.grid import check_size, columns_at
 from countfit.effects.measures import (
+    HEADINGS,
     Comparison,
     Labels,
     check_measure,
@@ -26,49 +28,16 @@ from countfit.effects.measures import (
     pair_label,
 )
 from countfit.effects.overlap import Gap, at_levels, gap_of, gaps_of, sharing_rows
+from countfit.effects.plans import Plan, Rise, linear_change, plan_from, plan_of_levels, plan_of_rise
 from countfit.effects.selection import chosen_rows
 from countfit.effects.shapes import every_pair
-from countfit.effects.variables import Axis, RawVariable, Variables
-from countfit.effects.variants import repeated
+from countfit.effects.variables import Variables
 from countfit.errors import OptionError
 from countfit.model.fitted import FittedModel
 from countfit.model.weak_prior import with_limit_intervals
 from countfit.numerics.types import Array
 
-# Each is a pass over the rows.
-MOST_SCENARIOS = 10_000
 CURVE_ROWS = 5_000
-NAMES = {"ratio": "ratio", "difference": "difference", "odds": "odds ratio"}
-
-
-@dataclass(frozen=True)
-class Rise:
-    """A change in a number, which becomes `number * times + by`."""
-
-    by: float = 0.0
-    times: float = 1.0
-
-    def applied(self, raw: RawVariable, column: Any) -> Column:
-        return raw.column(as_numbers(column) * self.times + self.by)
-
-    def label(self, name: str) -> str:
-        """The change in words, such as "x + 10" or "x * 2"."""
-        return (
-            f"{name} * {self.times:.12g}"
-            if self.times != 1
-            else f"{name} {'+' if self.by >= 0 else '-'} {abs(self.by):.12g}"
-        )
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The values that a variable takes, and which of them are compared. Without `values`, each row's own."""
-
-    raw: RawVariable
-    values: Axis | None
-    after: Array
-    before: Array
-    rise: Rise | None = None
 
 
 @dataclass(frozen=True)
@@ -111,7 +80,7 @@ def ratio(
         variables = variables.over(chosen_rows(estimate.rows, where))
     change = Change(raw, _rise(raw, by, times), variables.axes(at), measure, unit, keeps_rows=where is not None)
     comparison, columns = compare(variables, change, level)
-    heading = NAMES[measure]
+    heading = HEADINGS[measure]
     note = "It holds whatever the values of the other variables."
     if comparison.is_averaged:
         heading += " of average predictions"
@@ -229,35 +198,7 @@ def _averaged_changes(
         factor = change.unit / rows.mean_exposure if change.measure == "difference" else 1.0
         scaled = on_scale(variables.estimate, means * factor, change.measure)
         parts.append(scaled[[cells[case.after] for case in own]] - scaled[[cells[case.before] for case in own]])
-    return Averages.joined(parts)[np.argsort(np.concatenate(list(members.values())))]
-
-
-def linear_change(variables: Variables, plan: Plan, axes: Sequence[Axis] = ()) -> Linear:
-    """The change in the predictors, of shape (*axes, comparisons, predictors), where it is the same in every row."""
-    own = plan.values or plan_from(plan, Axis(plan.raw.name, plan.raw.example, [""])).values
-    assert own is not None
-    examples = {name: other.example for name, other in variables.all.items()}
-    grid = linear_grid(variables, variables.terms_with(plan.raw.name), [*axes, own], [], examples)
-    leading = (slice(None),) * len(axes)
-    return grid[(*leading, plan.after)] - grid[(*leading, plan.before)]
-
-
-def plan_of_levels(raw: RawVariable, levels: Axis) -> Plan:
-    return Plan(raw, levels, np.arange(1, len(levels)), np.zeros(len(levels) - 1, dtype=np.intp))
-
-
-def plan_of_rise(raw: RawVariable, rise: Rise) -> Plan:
-    return Plan(raw, None, np.array([1]), np.array([0]), rise)
-
-
-def plan_from(plan: Plan, starts: Axis) -> Plan:
-    """The same rise, from each of these values."""
-    assert plan.rise is not None
-    raw = plan.raw
-    count = len(starts)
-    ends = [Rise().applied(raw, starts.values), plan.rise.applied(raw, starts.values)]
-    values = Axis(raw.name, np.concatenate([np.asarray(end) for end in ends]), starts.labels * 2)
-    return replace(plan, values=values, after=count + np.arange(count), before=np.arange(count))
+    return Averages.in_order(parts, members.values())
 
 
 def _plan(raw: RawVariable, rise: Rise | None, given: Axis | None, measure: str) -> tuple[Plan, Labels]:
@@ -279,8 +220,7 @@ def _plan(raw: RawVariable, rise: Rise | None, given: Axis | None, measure: str)
 
 def _columns(plan: Plan, axes: Sequence[Axis], cell: tuple[int, ...], table: Table) -> dict[str, Column]:
     """The changed columns of a table in one scenario. `cell` has a position on each axis, and then in the plan."""
-    chosen = zip([*axes, plan.values], cell, strict=True)
-    columns = {axis.name: repeated(axis.values[j : j + 1], table.length) for axis, j in chosen if axis}
+    columns = columns_at([*axes, plan.values], cell, table) if plan.values else columns_at(axes, cell[:-1], table)
     if plan.rise and not plan.values and cell[-1]:
         columns[plan.raw.name] = plan.rise.applied(plan.raw, table[plan.raw.name])
     return columns

@@ -9,10 +9,11 @@ from numpy.polynomial import chebyshev
 from countfit.data.columns import Column
 from countfit.effects import forms
 from countfit.effects.averages import Averages, Scenario, averaged, changed
+from countfit.effects.axes import Axis, RawVariable
 from countfit.effects.grid import Linear, columns_at, linear_grid
-from countfit.effects.ratio import Rise, linear_change, plan_of_levels, plan_of_rise
+from countfit.effects.plans import Rise, linear_change, plan_of_levels, plan_of_rise
 from countfit.effects.uncertainty import gradient_of_linear
-from countfit.effects.variables import Axis, RawVariable, Variables
+from countfit.effects.variables import Variables
 from countfit.model.fitted import FittedModel
 
 # Each number of nodes is tried in turn, if the levels are over twice as many.

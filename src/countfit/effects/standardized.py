@@ -13,14 +13,14 @@ from countfit.arguments import require_level
 from countfit.data.columns import as_numbers
 from countfit.data.inputs import as_table as read_table
 from countfit.design.rows import MemoryRows
-from countfit.effects.averages import Averages, averaged, changed
+from countfit.effects.averages import MOST_SCENARIOS, Averages, averaged, changed
+from countfit.effects.axes import Axis
 from countfit.effects.grid import check_size, columns_at
-from countfit.effects.measures import Labels, described, index_of, on_scale, outcome_labels
+from countfit.effects.measures import described, index_of, index_of_means, on_scale, outcome_labels
 from countfit.effects.overlap import Gap, at_levels, gaps_of, sharing_rows
-from countfit.effects.ratio import MOST_SCENARIOS
 from countfit.effects.selection import chosen_rows
 from countfit.effects.shifts import means_with_values
-from countfit.effects.variables import Axis, Variables
+from countfit.effects.variables import Variables
 from countfit.effects.variants import repeated
 from countfit.errors import DataError, OptionError, listing
 from countfit.formula.evaluate import Evaluator
@@ -75,8 +75,7 @@ def standardized_means(
         rates = _rates(variables.under(fit), axes, gaps, shown_over).shaped(prod(map(len, kept)), -1)
         return _with_interval(fit, Averages(rates.values.mean(axis=1), rates.gradient.mean(axis=1)), level)
 
-    labels: list[Labels] = [(axis.name, axis.labels) for axis in kept]
-    index = index_of(labels + outcome_labels(estimate) or [(None, ["overall"])])
+    index = index_of_means(estimate, kept)
     table = pd.DataFrame(unit * with_limit_intervals(estimate, columns).T, index, ESTIMATE_COLUMNS)
     setting = f", with {listing(axis.name for axis in axes)} set in every row" if axes else ""
     sentences = [f"Standardized over {population}{f' where {where}' if where else ''}{setting}."]
@@ -97,7 +96,7 @@ def _rates(
     for key, own in members.items():
         rows = at_levels(variables, zip(gaps.values(), key, strict=True))
         parts.append(means_with_values(rows, axes)[np.array(own)] * (1 / rows.mean_exposure))
-    return Averages.joined(parts)[np.argsort(np.concatenate(list(members.values())))]
+    return Averages.in_order(parts, members.values())
 
 
 def _with_interval(estimate: FittedModel, rates: Averages, level: float) -> Array:
@@ -122,8 +121,9 @@ def _population(variables: Variables, data: Any, axes: Sequence[Axis]) -> tuple[
     table = read_table(as_new_data(estimate, data), lambda: wanted, "over=")
     if not table.length:
         raise DataError("The table in over= has no rows.")
-    for name in (name for name in variables.exposure.names if name not in table and name not in CONSTANTS):
-        raise DataError(f"The table in over= lacks {name!r}, the exposure by which its rows are weighted. Add it.")
+    for name in variables.exposure.names:
+        if name not in table and name not in CONSTANTS:
+            raise DataError(f"The table in over= lacks {name!r}, the exposure by which its rows are weighted. Add it.")
     table = table.with_columns({axis.name: repeated(axis.values[:1], table.length) for axis in axes})
     rows = prediction_data(estimate, table).rows
     weights = np.ones(table.length)
@@ -144,7 +144,7 @@ def _population(variables: Variables, data: Any, axes: Sequence[Axis]) -> tuple[
 def _check_settable(variables: Variables, axes: Sequence[Axis]) -> None:
     """Refuse to set a column that the exposure is made from, as the rows keep theirs."""
     offsets = {name for node in variables.exposure.offsets for name in node.names}
-    for name in (axis.name for axis in axes if axis.name in offsets):
+    if name := next((axis.name for axis in axes if axis.name in offsets), None):
         raise OptionError(f"{name!r} is in the offset, which is each row's own exposure here, so it can't be set.")
 
 
@@ -158,8 +158,9 @@ def attributable(estimate: FittedModel, values: Mapping[str, Any], where: str | 
         raise OptionError(f"attributable() needs a column and the value to set it to, as in attributable({name}=0).")
     axes = list(variables.axes(values).values())
     _check_settable(variables, axes)
-    for axis in (axis for axis in axes if len(axis) > 1):
-        raise OptionError(f"attributable() sets {axis.name!r} to one value. For several, call it once for each.")
+    for axis in axes:
+        if len(axis) > 1:
+            raise OptionError(f"attributable() sets {axis.name!r} to one value. For several, call it once for each.")
     if where is not None:
         variables = variables.over(chosen_rows(estimate.rows, where))
     scenarios = [changed(partial(columns_at, own, [0] * len(own))) for own in ([], axes)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.data.columns import as_numbers
 from countfit.data.table import Table
-from countfit.effects.variables import RawVariable
+from countfit.effects.axes import RawVariable
 from countfit.formula.bases import Columns, State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node

@@ -94,8 +94,14 @@ def summarize_block(
             columns[name] = _of_numbers(
                 column, obs.multiplier, _values(column) if name in levelled else _values_if_binary(column)
             )
-    weight = float(len(block) if obs.multiplier is None else obs.multiplier.sum())
-    return RowsSummary(columns, weight, float(np.sum(product(exposure.in_block(block), obs.multiplier))))
+    return RowsSummary(columns, *weight_and_exposure(exposure, block))
+
+
+def weight_and_exposure(exposure: Exposure, block: Block) -> tuple[float, float]:
+    """The total weight of a block's rows, and their weighted total exposure."""
+    weights = block.outcome.multiplier
+    total = len(block) if weights is None else weights.sum()
+    return float(total), float(np.sum(product(exposure.in_block(block), weights)))
 
 
 def _of_numbers(column: Array, weights: Array | None, distinct: dict[Any, Any] | None) -> ColumnSummary:

@@ -1,142 +1,32 @@
 """The raw variables of a fit: the data's columns, with their levels and how the formula uses them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column, as_factor, as_numbers, from_numbers, level_key
+from countfit.data.columns import Column, Factor, as_factor, level_key
 from countfit.data.table import Table
-from countfit.design.rows import Block, Rows
+from countfit.design.rows import Rows
 from countfit.effects import forms
-from countfit.effects.typical_values import ColumnSummary, summarize_block
+from countfit.effects.axes import Axis, LevelFinder, RawVariable, column_of_values
+from countfit.effects.typical_values import ColumnSummary, summarize_block, weight_and_exposure
 from countfit.errors import FormulaError, OptionError, suggestion
 from countfit.families import Outcome
-from countfit.families.outcome import product
-from countfit.formula.bases import State
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.functions import CONSTANTS
-from countfit.formula.syntax import Node, column_node, parse
+from countfit.formula.syntax import Node, parse
 from countfit.formula.terms import Term
 from countfit.model.exposure import Exposure
 from countfit.model.fitted import FittedModel
-from countfit.numerics.types import Array
 
 # The mean is proportional to exp(eta) if it equals its own derivative to this relative error, which is rounding.
 PROPORTIONAL_TOLERANCE = 1e-12
 Names = str | Sequence[str] | None
-
-
-@dataclass(frozen=True)
-class Axis:
-    """Values that a variable is set to, as a column, and what results call each.
-
-    `companions` are the values that other variables take along with them.
-    """
-
-    name: str
-    values: Column
-    labels: list[Any]
-    companions: Mapping[str, Column] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def take(self, positions: Sequence[int]) -> "Axis":
-        """The values at these positions, without companions."""
-        return Axis(self.name, self.values[np.array(positions)], [self.labels[j] for j in positions])
-
-    def positions_of(self, levels: Sequence[Any]) -> list[int]:
-        """The positions of levels that the user gave, each by its label or by its value in the data."""
-        factor = as_factor(self.values)
-        position = {factor.keys[code]: j for j, code in enumerate(factor.codes)}
-        position |= {level_key(label): j for j, label in enumerate(self.labels)}
-        for level in levels:
-            if level_key(level) not in position:
-                known = suggestion(str(level), map(str, self.labels))
-                raise OptionError(f"{self.name!r} has no level {level!r}. {known}")
-        return [position[level_key(level)] for level in levels]
-
-    def columns(self, positions: Array | slice) -> dict[str, Column]:
-        """The values at these positions, of the variable and its companions."""
-        return {name: values[positions] for name, values in {self.name: self.values, **self.companions}.items()}
-
-
-@dataclass(frozen=True)
-class LevelFinder:
-    """The function that gives each row's place among an axis's values, or -1. `markers` join values into steps."""
-
-    axis: Axis
-    markers: list[Node]
-    states: dict[str, State]
-
-    def __call__(self, table: Table) -> Array:
-        own = self._marks(Table.of_column(self.axis.name, self.axis.values))
-        first = np.flatnonzero(~own.duplicated())
-        return np.asarray(np.append(first, -1)[own[first].get_indexer(self._marks(table))])
-
-    def _marks(self, table: Table) -> pd.MultiIndex:
-        nodes = self.markers or [column_node(self.axis.name)]
-        factors = [as_factor(cast(Column, Evaluator(table, self.states).column(node))) for node in nodes]
-        return pd.MultiIndex([factor.keys for factor in factors], [factor.codes for factor in factors])
-
-
-@dataclass(frozen=True)
-class RawVariable:
-    """A column of the data, as a variable of the model.
-
-    `kind` is "levels" for categories, "steps" for numbers that the formula only cuts up, or "numbers".
-
-    `axis` lists the levels, the steps, or the values of a number that has only two. Where `lump` joins some levels,
-    it has one for them all, and `with_rare` lists each of them too.
-    """
-
-    name: str
-    kind: str
-    axis: Axis | None
-    seen: ColumnSummary
-    with_rare: Axis | None = None
-
-    def column(self, numbers: Any) -> Column:
-        """These numbers as values of this variable. A date counts days."""
-        return from_numbers(np.asarray(numbers, dtype=float), np.asarray(self.seen.example).dtype.kind)
-
-    @property
-    def example(self) -> Column:
-        """A column that holds only the variable's value in the first row."""
-        return _as_column([self.seen.example], self.seen.is_text)
-
-    @property
-    def varies(self) -> bool:
-        return len(self.axis) > 1 if self.axis else self.seen.low < self.seen.high
-
-    @property
-    def is_indicator(self) -> bool:
-        """Whether it is a number whose only values are 0 and 1."""
-        return self.kind == "numbers" and self.axis is not None and (self.seen.low, self.seen.high) == (0, 1)
-
-    def at(self, given: Any) -> Axis:
-        """The axis of the value, or values, that the user gave in at=."""
-        values = list(given) if pd.api.types.is_list_like(given) else [given]
-        if not values:
-            raise OptionError(f"at= gives no value for {self.name!r}.")
-        if self.kind == "levels" or (self.kind == "steps" and not all(isinstance(v, Real) for v in values)):
-            levels = self.with_rare or self.axis
-            assert levels is not None
-            return levels.take(levels.positions_of(values))
-        try:
-            is_date = np.asarray(self.seen.example).dtype.kind == "M"
-            column = as_column(pd.to_datetime(pd.Series(values)) if is_date else pd.Series(values), self.name)
-        except (TypeError, ValueError):
-            column = None
-        if not isinstance(column, np.ndarray) or not np.isfinite(as_numbers(column)).all():
-            raise OptionError(f"{self.name!r} is numeric, so at= must give it finite numbers, not {given!r}.")
-        return Axis(self.name, column, values)
 
 
 class Variables:
@@ -200,7 +90,7 @@ class Variables:
         other = copy(self)
         other.rows = rows
         if rows.count:
-            other.total_weight, exposure = rows.fold(partial(_weight_and_exposure, self.exposure))
+            other.total_weight, exposure = rows.fold(partial(weight_and_exposure, self.exposure))
             other.mean_exposure = exposure / other.total_weight
         return other
 
@@ -329,7 +219,7 @@ class Variables:
         if seen.distinct is None or (kind == "numbers" and len(seen.distinct) != 2):
             return RawVariable(name, kind, None, seen)
         in_order = sorted(seen.distinct, key=seen.distinct.__getitem__)
-        values = _as_column(in_order if seen.is_text else map(seen.distinct.get, in_order), seen.is_text)
+        values = column_of_values(in_order if seen.is_text else map(seen.distinct.get, in_order), seen.is_text)
         if kind == "levels" and all(forms.lumps(node) and self._is_step_of(node, name) for node in self._nodes[name]):
             return self._lumped(name, values, seen)
         return RawVariable(name, kind, self._labelled(name, values, kind), seen)
@@ -358,24 +248,9 @@ class Variables:
         return Axis(name, values, [", ".join(parts) for parts in zip(*texts, strict=True)])
 
 
-def value_text(value: Any) -> str:
-    """A variable's value as a sentence shows it."""
-    if isinstance(value, np.datetime64):
-        return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
-    if isinstance(value, np.timedelta64):
-        return str(pd.Timedelta(value).round("s")).removesuffix(" 00:00:00")
-    return f"{value:.12g}" if isinstance(value, float | np.floating) else str(value)
-
-
 def name_list(names: Names) -> list[str]:
     """The user's name, or names, as a list."""
     return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [str(names)]
-
-
-def _weight_and_exposure(exposure: Exposure, block: Block) -> tuple[float, float]:
-    """The total weight of a block's rows, and their weighted total exposure."""
-    weights = product(block.outcome.multiplier, np.ones(len(block)))
-    return float(weights.sum()), float(weights @ exposure.in_block(block))
 
 
 def _step_texts(node: Node, mark: Column) -> list[str]:
@@ -388,9 +263,3 @@ def _step_texts(node: Node, mark: Column) -> list[str]:
 
 def _each(factor: Factor) -> list[Any]:
     return [factor.levels[code] for code in factor.codes]
-
-
-def _as_column(values: Iterable[Any], is_text: bool) -> Column:
-    """These values as a column, which for text is a factor with the levels in this order."""
-    values = tuple(values)
-    return Factor(np.arange(len(values)), values, declared=True) if is_text else np.array(values)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.columns import as_column
+from countfit.data.conversion import as_column
 from countfit.data.inputs import as_table, is_records
 from countfit.data.sparse import SparseColumns
 from countfit.data.table import Table

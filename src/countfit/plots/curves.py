@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from countfit.effects.variables import Axis, Variables, value_text
+from countfit.effects.axes import Axis, value_text
+from countfit.effects.variables import Variables
 from countfit.errors import OptionError, require_choice
 from countfit.model.fitted import FittedModel
 from countfit.model.predict import unbounding_link

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 
 from countfit.arguments import require_level
 from countfit.data.columns import as_numbers
+from countfit.effects.axes import Axis, RawVariable, value_text
 from countfit.effects.ratio import Change, compare, on_sample
-from countfit.effects.variables import Axis, RawVariable, Variables, value_text
+from countfit.effects.variables import Variables
 from countfit.errors import OptionError
 from countfit.model.wald import exponentiated
 from countfit.numerics.types import Array

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from countfit.effects.axes import Axis
 from countfit.effects.overlap import Gap, gap_in, gap_of
-from countfit.effects.variables import Axis, Variables
+from countfit.effects.variables import Variables
 from countfit.errors import OptionError
 from countfit.numerics.types import Array
 from countfit.plots.observations import Observations

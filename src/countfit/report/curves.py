@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from countfit.effects.axes import value_text
 from countfit.effects.shapes import Shape
-from countfit.effects.variables import value_text
 from countfit.errors import joined
 
 # With more turns than this, only the highest and the lowest point are told.

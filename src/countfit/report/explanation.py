@@ -11,13 +11,15 @@ from countfit.arguments import require_level
 from countfit.data.columns import as_numbers
 from countfit.design.rows import Block, Rows
 from countfit.effects import forms
+from countfit.effects.axes import Axis, RawVariable, value_text
 from countfit.effects.cycles import terms_by_period
 from countfit.effects.jumps import Jump, jumps_of
 from countfit.effects.measures import TYPICAL_GROUP, link_measure, with_coefficient_rows
 from countfit.effects.overlap import Gap, gap_of
-from countfit.effects.ratio import Change, Rise, compare, on_sample
+from countfit.effects.plans import Rise
+from countfit.effects.ratio import Change, compare, on_sample
 from countfit.effects.shapes import Shape
-from countfit.effects.variables import Axis, Names, RawVariable, Variables, value_text
+from countfit.effects.variables import Names, Variables
 from countfit.errors import DataError, OptionError, listing
 from countfit.families import Eta, Family
 from countfit.families.outcome import product

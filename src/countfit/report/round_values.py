@@ -6,8 +6,9 @@ import numpy as np
 
 from countfit.data.columns import as_numbers
 from countfit.design.rows import Rows
+from countfit.effects.axes import Axis, RawVariable
 from countfit.effects.cycles import bends
-from countfit.effects.variables import Axis, RawVariable, Variables
+from countfit.effects.variables import Variables
 from countfit.families.outcome import product
 from countfit.formula.bases import Sample
 from countfit.numerics.types import Array

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from countfit.effects.axes import Axis, value_text
 from countfit.effects.measures import Comparison
-from countfit.effects.variables import Axis, value_text
 from countfit.model.exposure import Exposure
 from countfit.model.fitted import FittedModel
 from countfit.numerals import number

@@ -57,6 +57,6 @@ def test_a_report_leaves_out_what_needs_the_rows_in_memory(data):
 
 @pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "policy"}, {"cluster": ["holder", "age"]}], ids=str)
 def test_robust_errors_are_the_same(data, options, monkeypatch):
-    monkeypatch.setattr("countfit.data.columns.MANY_WORDS", 10)
+    monkeypatch.setattr("countfit.data.conversion.MANY_WORDS", 10)
     found, expected = (cf.fit(FORMULA, each, **options) for each in (data, DATA))
     pd.testing.assert_frame_equal(found.table(), expected.table(), rtol=1e-8)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data import value_labels
-from countfit.data.columns import Factor, as_column, tidy, type_of
+from countfit.data.columns import Factor, tidy, type_of
+from countfit.data.conversion import as_column
 from countfit.data.details import FileDetails
 from countfit.data.files.assembly import cell_problem
 from countfit.data.files.cells import CellError

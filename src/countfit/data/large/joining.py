@@ -5,7 +5,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from countfit.data.columns import Column, Factor, as_column, as_numbers, is_amount, is_blank, type_of
+from countfit.data.columns import Column, Factor, as_numbers, is_amount, is_blank, type_of
+from countfit.data.conversion import as_column
 from countfit.data.integers import integer_column, integers_of, is_long
 from countfit.data.types import KINDS, ColumnType, TypedArray, exact_values, type_of_dtype
 from countfit.data.value_labels import labelled

@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from countfit.data.columns import Column, from_arrow, is_arrow_text_type
+from countfit.data.columns import Column
+from countfit.data.conversion import from_arrow, is_arrow_text_type
 from countfit.data.files.names import Request, select
 from countfit.data.files.typed import arrow_stream, stored_names
 from countfit.data.large.files import PIECE_CELLS, PIECE_ROWS, Files, Run, Stamp

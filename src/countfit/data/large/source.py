@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from countfit.data.columns import Column, Factor, as_column
+from countfit.data.columns import Column, Factor
+from countfit.data.conversion import as_column
 from countfit.data.details import NO_DETAILS
 from countfit.data.large.lazy import Lazy
 from countfit.data.large.piece import DataPiece, joined, rows_within

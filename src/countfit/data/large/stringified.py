@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from countfit.data.columns import Column, Factor, as_column
+from countfit.data.columns import Column, Factor
+from countfit.data.conversion import as_column
 
 # By what pandas infers that the objects are.
 _PARSERS: dict[str, Callable[[str], Any]] = {

@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.columns import Column, from_arrow
+from countfit.data.columns import Column
+from countfit.data.conversion import from_arrow
 from countfit.data.details import FileDetails
 from countfit.data.files import stray_rows
 from countfit.data.files.assembly import cell_problem, row_of
