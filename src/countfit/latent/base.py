@@ -24,6 +24,7 @@ from countfit.solver.cox_reid import JointLikelihood, RowLikelihood
 from countfit.solver.leverage import Leverage, variance_by_row
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
+from countfit.solver.profile_bound import AboutMaximum
 from countfit.solver.scores import RowScores, Scores
 from countfit.solver.subspace import Subspace
 
@@ -167,6 +168,13 @@ class Latent:
     def unrestricted_score(self, fit: FitState) -> tuple[Array, Array]:
         """At a fit under a hypothesis, the gradient and information in all the directions of `problem.subspace`."""
         return score_sums(fit.rows, fit.optimum, fit.problem.subspace)[1:]
+
+    def about_maximum(self, fit: FitState) -> AboutMaximum | None:
+        """The log-likelihood near its maximum, in the parameters of `information`, for one search from there.
+
+        It is None where only refits can be trusted.
+        """
+        return lambda move: fit.likelihood.evaluate(fit.rows, fit.free + move)
 
     def leverage(self, fit: FitState) -> Leverage:
         return Leverage.at(fit.rows, fit.likelihood, fit.free, fit.penalty.precisions(fit.likelihood.subspace))
@@ -349,6 +357,10 @@ class Latent:
 
     def deviation_step(self, column: int) -> float:
         """A change in this random column's standard deviation that moves the predictors noticeably."""
+        _refuse("The profile of a standard deviation")
+
+    def moved_deviation(self, column: int, move: Array) -> tuple[float, Array]:
+        """This random column's standard deviation after a move of the parameters of `information`, and its slopes."""
         _refuse("The profile of a standard deviation")
 
     def level_effects(self, kind: str) -> dict[str, pd.DataFrame]:

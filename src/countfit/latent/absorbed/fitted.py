@@ -37,6 +37,9 @@ from countfit.solver import statistics
 from countfit.solver.constrained import score_terms
 from countfit.solver.leverage import Leverage, leverage_weights
 from countfit.solver.likelihood import Likelihood
+from countfit.latent.absorbed.profile_likelihood import ProfileLikelihood
+from countfit.solver.accumulate import Sums
+from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.recession import RecessionCone, moved_both_ways
 from countfit.solver.scores import RowScores, Scores
 from countfit.warning import warn
@@ -222,6 +225,18 @@ class Absorbed(Latent):
         effects = self.effects.values + grouped.shift(optimum.point)
         term = ModificationAt(self.modification, grouped, likelihood, free, effects, projection)
         return gradient + term.gradient, information + term.information
+
+    def about_maximum(self, fit: FitState) -> AboutMaximum | None:
+        optimum = self.optimum
+        if not optimum.finite.rows.count or not self.is_interior(fit):
+            return None
+        profile = ProfileLikelihood.near(optimum, self.modification, fit.problem.scales)
+
+        def sums_at(move: Array) -> Sums | None:
+            found = profile.at(optimum.free + move, order=1)
+            return None if found is None else found.sums
+
+        return sums_at if self.modification is None else QuasiNewton(sums_at, optimum.information)
 
     def modified_here(self, modification: Modification) -> ModificationAt:
         """A modification at this maximum, with its first derivatives."""

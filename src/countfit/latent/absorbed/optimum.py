@@ -61,6 +61,11 @@ class AbsorbedOptimum(Optimum):
         """The number of free effects in the `finite` rows."""
         return rank_of(self.finite.levels).value if self.finite.rows.count else 0
 
+    def effects_at(self, point: Array) -> Array:
+        """The best effects at these coefficients (P,), to first order."""
+        moved = self.likelihood.subspace.coordinates(point) - self.free
+        return np.asarray(self.effects.values - moved @ self.projection.slopes)
+
     def projected(self, terms: Terms) -> Projection:
         """The projection under other second derivatives than the observed ones."""
         if not self.finite.rows.count:

@@ -13,7 +13,7 @@ from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Factors, Levels
 from countfit.latent.absorbed.modification import Modification
-from countfit.latent.absorbed.modified_run import ModifiedRun, Profiled
+from countfit.latent.absorbed.profile_likelihood import Profiled, ProfileLikelihood
 from countfit.latent.absorbed.newton_run import AbsorbedNewtonRun
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection
 from countfit.latent.absorbed.problem import AbsorbedProblem
@@ -98,8 +98,7 @@ def _start(
         return subspace.origin, np.zeros(len(absorbed.separated))
     if near is not None and near.finite.rows.count and not near.effects.directions.any():
         free = subspace.coordinates(near.point) if free is None else free
-        moved = near.likelihood.subspace.coordinates(subspace.point(free)) - near.free
-        warm = near.effects.values - moved @ near.projection.slopes + grouped.shift(subspace.point(free))
+        warm = near.effects_at(subspace.point(free)) + grouped.shift(subspace.point(free))
     elif free is None:
         free = np.zeros(len(subspace))
         if problem.family.extra:
@@ -234,11 +233,11 @@ class _AbsorbedPhase(Phase):
         return replace(self, free=free, point=point, effects=effects - self.separation.rest.grouped.shift(point))
 
     def modified_maximum(self, modification: Modification) -> tuple[Profiled, bool]:
-        """The result of `ModifiedRun.maximum` from this phase's start."""
+        """The result of `ProfileLikelihood.maximum` from this phase's start."""
         grouped = self.separation.rest.grouped
         effects = self.effects + grouped.shift(self.point)
-        run = ModifiedRun(modification, grouped, self.likelihood, self.absorbed.coefficients.scales, effects)
-        return run.maximum(self.free)
+        scales = self.absorbed.coefficients.scales
+        return ProfileLikelihood(modification, grouped, self.likelihood, scales, lambda _: effects).maximum(self.free)
 
     def off_dispersion_limit(self) -> Self:
         """The phase with the same means and no limit of the dispersion, at about twice the Poisson's variance."""

@@ -187,6 +187,9 @@ class Gee(Latent):
         solved = self._solved.along(freed(fit.optimum, fit.problem.subspace))
         return solved.equations.gradient(solved.root.correlation, solved.root.rows), solved.information
 
+    def about_maximum(self, fit: FitState) -> None:
+        return None
+
     def simulate(self, fit: FitState, rows: Rows, rng: np.random.Generator, n: int) -> Array:
         raise self.working.lacks("a simulation needs a distribution")
 

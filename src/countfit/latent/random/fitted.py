@@ -44,6 +44,7 @@ from countfit.solver.cox_reid import DETERMINANT_STEP, JointLikelihood, ProfileP
 from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import Optimum
+from countfit.solver.profile_bound import AboutMaximum
 from countfit.solver.scores import Scores
 from countfit.solver.subspace import Subspace, linear_predictors
 
@@ -133,7 +134,7 @@ class Random(Latent):
     def serial_df(self, fit: FitState, contrasts: Array) -> Array:
         count = len(fit.free)
         joint = self.joint_likelihood(fit, fit.likelihood.without_effects, fit.free)
-        x = np.concatenate([fit.free, self.optimum.coordinates])
+        x = self.optimum.x
         joint(x)
         moves = DETERMINANT_STEP * np.eye(len(x))[count:]
         changes = [joint.coefficient_information(x + move) - joint.coefficient_information(x - move) for move in moves]
@@ -164,6 +165,14 @@ class Random(Latent):
             is_scale = subspace.direction(np.eye(count))[:, fit.design.spans[-1]].any(axis=1)
             information = np.where(np.equal.outer(is_scale, is_scale), information, 0.0)
         return integral.gradient[:count], information
+
+    def about_maximum(self, fit: FitState) -> AboutMaximum | None:
+        """The gradient in a parameter on its boundary is always zero, so it wouldn't show a maximum leaving that."""
+        effects = self.effects
+        is_singular = np.linalg.matrix_rank(effects.root) < len(effects.root)
+        if is_singular or any(each.is_on_boundary for each in effects.prior.autoregressions):
+            return None
+        return self.problem.about(self.optimum) if self.is_interior(fit) else None
 
     def leverage(self, fit: FitState) -> Leverage:
         return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects)
@@ -331,6 +340,15 @@ class Random(Latent):
 
     def deviation_step(self, column: int) -> float:
         return float(0.25 * np.hypot.reduce(self.structure.to_user[column], initial=0.0))
+
+    def moved_deviation(self, column: int, move: Array) -> tuple[float, Array]:
+        optimum = self.optimum
+        factors = optimum.covariance_factors
+        count = len(optimum.free)
+        to_user = self.structure.to_user[column]
+        row = to_user @ factors.at(optimum.coordinates + move[count:])
+        deviation = float(np.linalg.norm(row))
+        return deviation, np.concatenate([np.zeros(count), to_user @ factors.directions @ row / deviation])
 
     def level_effects(self, kind: str) -> dict[str, pd.DataFrame]:
         return level_effects(self.effects, kind)

@@ -54,17 +54,9 @@ class MarginalLikelihood:
     def __call__(self, x: Array) -> Sums:
         """The sums at x. The information is exact, or updated by BFGS near the last exact one."""
         found = self.integral(x)
-        count = len(self.likelihood.subspace)
         if found is None or not np.isfinite(found.gain + found.gradient.sum()):
             return Sums(-np.inf, np.zeros(len(x)), np.eye(len(x)))
-        strength, centre = self.covariance_factors.ridge
-        distance = x[count:] - centre
-        value = found.mode.value + found.gain - np.dot(strength * distance, distance) / 2
-        gradient = found.gradient - np.concatenate([np.zeros(count), strength * distance])
-        for penalty in self._penalties:
-            added = penalty.at(self.likelihood.subspace.point(x[:count]))
-            value += added.value
-            gradient[:count] += self.likelihood.subspace.to_free(added.gradient)
+        value, gradient = self.penalized(found, x)
         if self.best is not None and value < self.sums.value - rounding(value):
             return Sums(value, gradient, self.sums.information)
         information = None
@@ -80,6 +72,20 @@ class MarginalLikelihood:
         self.updates = self.updates + 1
         self.sums = Sums(value, gradient, np.zeros(0) if information is None else information)
         return self.refreshed() if information is None else self.sums
+
+    def penalized(self, found: Integral, x: Array) -> tuple[float, Array]:
+        """The value and the gradient of this integral at x, with the penalties."""
+        subspace = self.likelihood.subspace
+        count = len(subspace)
+        strength, centre = self.covariance_factors.ridge
+        distance = x[count:] - centre
+        value = found.mode.value + found.gain - np.dot(strength * distance, distance) / 2
+        gradient = found.gradient - np.concatenate([np.zeros(count), strength * distance])
+        for penalty in self._penalties:
+            added = penalty.at(subspace.point(x[:count]))
+            value += added.value
+            gradient[:count] += subspace.to_free(added.gradient)
+        return value, gradient
 
     def refreshed(self) -> Sums:
         """The sums at the highest point, with the exact information."""
@@ -104,10 +110,10 @@ class MarginalLikelihood:
         prior = self.covariance_factors.prior_at(x[count:])
         return Integrand(self.grouped, self.likelihood, self._matrices, x[:count], root, prior)
 
-    def integral(self, x: Array) -> Integral | None:
-        """The integral over the effects at x; None if they have no mode."""
+    def integral(self, x: Array, u: Array | None = None) -> Integral | None:
+        """The integral over the effects at x; None if they have no mode. The search for that starts at any `u`."""
         integrand = self.integrand(x)
-        mode = integrand.mode(self.modes_near(x)) or integrand.mode(np.zeros(len(self.u)))
+        mode = integrand.mode(self.modes_near(x) if u is None else u) or integrand.mode(np.zeros(len(self.u)))
         if mode is None:
             return None
         directions = self.covariance_factors.directions

@@ -88,6 +88,17 @@ class MixedOptimum(Optimum):
     points: int
     non_adaptive: Array | None
 
+    @property
+    def x(self) -> Array:
+        """The parameters of `joint`."""
+        return np.concatenate([self.free, self.coordinates])
+
+    def modes_after(self, move: Array) -> Array:
+        """The modes after this move of those parameters, to first order. No variance may be zero."""
+        effects = self.effects
+        root = self.covariance_factors.at((self.x + move)[len(self.free) :])
+        return effects.structure.apply(np.linalg.pinv(root), effects.values + move @ effects.motion)
+
 
 @dataclass(frozen=True, eq=False)
 class MixedNewtonRun:

@@ -21,6 +21,8 @@ from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.problem import Problem
+from countfit.solver.accumulate import Sums
+from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.subspace import Subspace
 
 FIRST_DEVIATION = 0.5
@@ -54,45 +56,54 @@ class MixedProblem:
         self, subspace: Subspace | None, start: Array | None, explore: bool, near: RandomEffects | None = None
     ) -> MixedOptimum:
         """The supremum of the marginal likelihood. A `start` takes its effects from `near`, if that is given."""
+        subspace = self.fixed.subspace if subspace is None else subspace
         with self.holding_memory():
-            return self._solve(subspace, start, explore, near)
+            try:
+                return self.fixed.highest(self._maxima(subspace, start, explore, near))
+            except (FlatPeak, RunawaySeries) as failure:
+                if not self.may_switch or (rescued := self._rescued(subspace, failure)) is None:
+                    raise
+                return rescued
 
     def holding_memory(self) -> AbstractContextManager[None]:
         """A context for work on all the rows, in which a large fit doesn't fault its arrays in again and again."""
         return keeping_all_memory() if self.grouped.z_matrix.rows > MANY_ROWS else nullcontext()
 
-    def _solve(
-        self, subspace: Subspace | None, start: Array | None, explore: bool, near: RandomEffects | None
-    ) -> MixedOptimum:
-        subspace = self.fixed.subspace if subspace is None else subspace
+    def _maxima(
+        self, subspace: Subspace, start: Array | None, explore: bool, near: RandomEffects | None
+    ) -> list[MixedOptimum]:
+        """The maximum from the first start that has one, or to `explore` a mixture, those from all the starts."""
         likelihood = self.fixed.likelihood_on(subspace)
         run = MixedNewtonRun(
             self.fixed.rows, self.grouped, self.fixed.scales, subspace, self.covariance_factors, self.fixed.penalty
         )
-        several = explore and self.fixed.family.multimodal
+        tries_all = explore and self.fixed.family.multimodal
         found: list[MixedOptimum] = []
         if start is not None:
             given = self.with_effects(likelihood, start) if near is None else self.warm_start(likelihood, start, near)
             with suppress(ConvergenceError):
                 found.append(self._from(run, given))
-        failure = None
-        begun = self._cold(likelihood)
-        while (several or not found) and (position := next(begun, None)):
+        failures = []
+        cold_starts = self._cold(likelihood)
+        while (tries_all or not found) and (position := next(cold_starts, None)):
             try:
                 found.append(self._from(run, position))
             except ConvergenceError as error:
-                failure = failure or error
+                failures.append(error)
         if not found:
-            assert failure is not None
-            columns = len(self.grouped.structure.names)
-            can_rescue = self.grouped.structure.takes_quadrature and columns <= len(RESCUE_POINTS)
-            if isinstance(failure, FlatPeak) and self.may_switch and can_rescue:
-                return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(subspace, None, False)
-            if isinstance(failure, RunawaySeries) and self.may_switch and self.takes_propagation:
-                with suppress(ConvergenceError):
-                    return replace(self, points=PROPAGATION, may_switch=False).solve(subspace, None, False)
-            raise failure
-        return self.fixed.highest(found)
+            raise failures[0]
+        return found
+
+    def _rescued(self, subspace: Subspace, failure: ConvergenceError) -> MixedOptimum | None:
+        """The maximum under a finer approximation than Laplace's, which has none; None if no other serves."""
+        structure = self.grouped.structure
+        columns = len(structure.names)
+        if isinstance(failure, FlatPeak) and structure.takes_quadrature and columns <= len(RESCUE_POINTS):
+            return replace(self, points=RESCUE_POINTS[columns - 1], may_switch=False).solve(subspace, None, False)
+        if isinstance(failure, RunawaySeries) and self.takes_propagation:
+            with suppress(ConvergenceError):
+                return replace(self, points=PROPAGATION, may_switch=False).solve(subspace, None, False)
+        return None
 
     @property
     def takes_propagation(self) -> bool:
@@ -107,17 +118,24 @@ class MixedProblem:
 
     def integral_or_none(self, optimum: MixedOptimum) -> Integral | None:
         """The `integral` at the maximum of another approximation, where this one may have no value."""
+        return self._marginal(optimum).integral(optimum.x)
+
+    def about(self, optimum: MixedOptimum) -> AboutMaximum:
+        """The marginal likelihood near this maximum, at which no variance is zero."""
+        marginal = self._marginal(optimum)
+
+        def sums_at(move: Array) -> Sums | None:
+            x = optimum.x + move
+            found = marginal.integral(x, optimum.modes_after(move))
+            return None if found is None else Sums(*marginal.penalized(found, x), optimum.joint)
+
+        return QuasiNewton(sums_at, optimum.joint)
+
+    def _marginal(self, optimum: MixedOptimum) -> MarginalLikelihood:
+        grouped = replace(self.grouped, non_adaptive=optimum.non_adaptive)
         likelihood = optimum.likelihood.without_effects
-        u = optimum.effects.modes
-        marginal = MarginalLikelihood(
-            replace(self.grouped, non_adaptive=optimum.non_adaptive),
-            likelihood,
-            optimum.covariance_factors,
-            self.points,
-            np.zeros(0),
-            u,
-        )
-        return marginal.integral(np.concatenate([optimum.free, optimum.coordinates]))
+        factors = optimum.covariance_factors
+        return MarginalLikelihood(grouped, likelihood, factors, self.points, np.zeros(0), optimum.effects.modes)
 
     def _from(self, run: MixedNewtonRun, position: Position) -> MixedOptimum:
         """The maximum from one start, by way of Laplace's approximation if quadrature is asked for."""
