@@ -17,7 +17,7 @@ from countfit.latent.absorbed.optimum import AbsorbedOptimum
 from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.pseudo_events import with_pseudo_events
 from countfit.latent.absorbed.saving import read_absorbed
-from countfit.latent.absorbed.solve import solve_absorbed
+from countfit.latent.absorbed.solve import solve_absorbed, with_coefficients_of
 from countfit.latent.fitter import Fitter, Saved, Settings, Solution
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
@@ -70,9 +70,15 @@ class AbsorbedFitter(Fitter):
         return self._modified(self.near, scale)
 
     def kept_finite(self, optimum: Optimum, prior: Callable[[], PenaltyTerms], scale: float) -> Solution:
-        """The effects can take no `prior`, so pseudo-events keep them finite, and the coefficients too."""
-        rows = with_pseudo_events(self.absorbed, cast(AbsorbedOptimum, optimum), scale)
-        return replace(self.on(rows, self.problem.family), near=None).solve()
+        """The effects can take no `prior`, so pseudo-events keep them finite, and the coefficients too.
+
+        Coefficients that are all finite stay as they are: evenly spread events would shrink them, and the dispersion.
+        """
+        optimum = cast(AbsorbedOptimum, optimum)
+        fitter = replace(self.on(with_pseudo_events(self.absorbed, optimum, scale), self.problem.family), near=None)
+        if optimum.likelihood.limit.directions.any():
+            return fitter.solve()
+        return fitter._solution(with_coefficients_of(optimum, fitter.absorbed), None)
 
     def _modified(self, maximum: AbsorbedOptimum, scale: float) -> Solution:
         """The maximum of the modified profile likelihood, given that of the likelihood."""

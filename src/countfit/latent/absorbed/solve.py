@@ -71,6 +71,21 @@ def solve_absorbed(
     return _supremum_from(_AbsorbedPhase.on(absorbed, subspace, separation, point, effects), modification)
 
 
+def with_coefficients_of(optimum: AbsorbedOptimum, absorbed: AbsorbedProblem) -> AbsorbedOptimum:
+    """The maximum over the effects alone, with the finite coefficients of another maximum and their information."""
+    subspace = optimum.ordinary.subspace
+    held = subspace.moved_to(optimum.point).select(np.zeros(len(subspace), dtype=bool))
+    found = solve_absorbed(absorbed, held, np.zeros(0))
+    found = replace(
+        found,
+        likelihood=replace(found.likelihood, subspace=subspace),
+        ordinary=replace(found.ordinary, subspace=subspace),
+        free=optimum.free,
+        information=optimum.information,
+    )
+    return replace(found, projection=found.projected(Likelihood.terms))
+
+
 def common_effect(problem: Problem, subspace: Subspace) -> float:
     """The best effect for all rows alike, at the origin of this subspace without directions."""
     rows = problem.rows
