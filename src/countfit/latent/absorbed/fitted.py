@@ -23,6 +23,7 @@ from countfit.latent.absorbed.modification import Modification, ModificationAt, 
 from countfit.latent.absorbed.notes import absorbed_notes, has_short_levels, observations_per_level
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection, linearized_at
 from countfit.latent.absorbed.problem import AbsorbedProblem
+from countfit.latent.absorbed.profile_likelihood import ProfileLikelihood
 from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
 from countfit.latent.absorbed.reporting import by_factor, reported_effects
 from countfit.latent.absorbed.saving import FROM_ROWS, write_absorbed
@@ -34,11 +35,10 @@ from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array, PerRow
 from countfit.solver import statistics
+from countfit.solver.accumulate import Sums
 from countfit.solver.constrained import score_terms
 from countfit.solver.leverage import Leverage, leverage_weights
 from countfit.solver.likelihood import Likelihood
-from countfit.latent.absorbed.profile_likelihood import ProfileLikelihood
-from countfit.solver.accumulate import Sums
 from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.recession import RecessionCone, moved_both_ways
 from countfit.solver.scores import RowScores, Scores

@@ -13,10 +13,10 @@ from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Factors, Levels
 from countfit.latent.absorbed.modification import Modification
-from countfit.latent.absorbed.profile_likelihood import Profiled, ProfileLikelihood
 from countfit.latent.absorbed.newton_run import AbsorbedNewtonRun
 from countfit.latent.absorbed.optimum import AbsorbedOptimum, Projection
 from countfit.latent.absorbed.problem import AbsorbedProblem
+from countfit.latent.absorbed.profile_likelihood import Profiled, ProfileLikelihood
 from countfit.latent.absorbed.separation import AbsorbedCone, Separation, separate
 from countfit.latent.absorbed.starts import start_from_sample, starting_effects
 from countfit.latent.absorbed.system import System

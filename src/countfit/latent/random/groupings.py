@@ -145,6 +145,11 @@ class SeriesGrouping(Grouping):
         places, distinct = pd.factorize(self.gaps)
         return distinct, places
 
+    def by_link(self, by_gap: Array) -> Array:
+        """The value for each of the `gaps`, from those for the distinct ones. With equal gaps it takes no memory."""
+        places = self.distinct_gaps[1]
+        return np.broadcast_to(by_gap, len(places)) if len(by_gap) == 1 else by_gap.take(places)
+
     @cached_property
     def usual_gap(self) -> float:
         return float(np.median(self.gaps[self.gaps > 0]))
@@ -225,7 +230,9 @@ def _learn_series(series: Grouping, groups: Mapping[str, Array]) -> SeriesGroupi
     term = series.term
     assert term.time is not None
     times, places = np.unique(groups[term.time_key], return_inverse=True)
-    owners, places = np.divmod(np.unique(series.codes(groups, len(places)) * len(times) + places), len(times))
+    # Sorting is ten times as quick as the hashing of `np.unique`, where most rows have a cell of their own.
+    cells = np.sort(series.codes(groups, len(places)) * len(times) + places)
+    owners, places = np.divmod(cells[np.diff(cells, prepend=-1) > 0], len(times))
     if len(owners) == series.count:
         where = f"in each level of {series.label!r}" if series.keys else "in the rows used"
         raise DataError(

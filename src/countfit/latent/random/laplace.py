@@ -108,14 +108,12 @@ class Laplace:
             weights = jets.added(weights, jets.scaled(fourth, adjoint.half_spread[pair]))
         count = len(mode.integrand.free)
         size = count + len(self.directions)
-        direct = np.zeros((size, size))
-        motion = np.empty((size, len(mode.u)))
-        mixed_derivatives = np.empty_like(motion)
+        motion = mode_motions(mode, self.directions)
+        hessian = np.empty((size, size))
         for a, move in enumerate(unit_moves(mode, self.directions)):
-            motion[a] = mode_motion(mode, move)
-            direct[a], mixed_derivatives[a] = self._tangent(weights, move, motion[a])
+            direct, in_u = self._tangent(weights, move, motion[a])
+            hessian[a] = direct + motion @ in_u
         # The coefficients' rows leave out their derivatives in the root, which symmetry supplies.
-        hessian = direct + mixed_derivatives @ motion.T
         hessian[:count, count:] = hessian[count:, :count].T
         return -(hessian + hessian.T) / 2, motion
 
@@ -203,7 +201,10 @@ def unit_moves(mode: Mode, directions: Array) -> Iterator[UnitMove]:
 
 def mode_motions(mode: Mode, directions: Array) -> Array:
     """The derivatives (F + V, Q) of the mode along all the parameters."""
-    return np.array([mode_motion(mode, move) for move in unit_moves(mode, directions)]).reshape(-1, len(mode.u))
+    motions = np.empty((len(mode.integrand.free) + len(directions), len(mode.u)))
+    for a, move in enumerate(unit_moves(mode, directions)):
+        motions[a] = mode_motion(mode, move)
+    return motions
 
 
 def mode_motion(mode: Mode, move: UnitMove) -> Array:

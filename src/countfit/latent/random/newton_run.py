@@ -226,13 +226,21 @@ class _MarginalPhase(Phase):
         ):
             if peak := self._flat_peak(TOO_FLAT_FOR_NODES if self.enough or self.points > 1 else TOO_FLAT_FOR_LAPLACE):
                 raise peak
-            assert self.marginal.best is not None
-            mode = self.marginal.best.mode
-            refuse_runaway_series(mode)
-            current.converged |= current.factor is not None and current.decrement < mode.integrand.prior.rounding
-            if self.points == PROPAGATION and current.factor is not None and current.size < ROUGH_STEP:
-                current.converged |= current.decrement < PROPAGATION_GAIN
+            refuse_runaway_series(self._mode)
+            current.converged |= self._is_within_noise(current)
             yield current
+
+    @property
+    def _mode(self) -> Mode:
+        assert self.marginal.best is not None
+        return self.marginal.best.mode
+
+    def _is_within_noise(self, current: Iterate) -> bool:
+        """Whether less is left to gain than this approximation can show."""
+        noise = self._mode.integrand.prior.rounding
+        if self.points == PROPAGATION and current.size < ROUGH_STEP:
+            noise = max(noise, PROPAGATION_GAIN)
+        return current.factor is not None and current.decrement < noise
 
     def visit(self, current: Iterate) -> Visit:
         subspace = self.start.likelihood.subspace

@@ -61,7 +61,7 @@ class Autoregression:
     @cached_property
     def correlations(self) -> Array:
         """The correlation of each level with the next."""
-        return self._by_gap[0].take(self.series.distinct_gaps[1])
+        return self.series.by_link(self._by_gap[0])
 
     @cached_property
     def terms(self) -> LinkTerms:
@@ -159,7 +159,7 @@ class Autoregression:
         ]
 
     def _by_link(self, *by_gap: Array) -> LinkTerms:
-        return LinkTerms(*(values.take(self.series.distinct_gaps[1]) for values in by_gap))
+        return LinkTerms(*map(self.series.by_link, by_gap))
 
 
 @dataclass(frozen=True, eq=False)

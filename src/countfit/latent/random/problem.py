@@ -19,9 +19,9 @@ from countfit.latent.random.tolerances import NULL_FACTOR
 from countfit.numerics.allocation import keeping_all_memory
 from countfit.numerics.types import Array
 from countfit.solver import starts
+from countfit.solver.accumulate import Sums
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.problem import Problem
-from countfit.solver.accumulate import Sums
 from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.subspace import Subspace
 

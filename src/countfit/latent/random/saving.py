@@ -17,7 +17,7 @@ from countfit.latent.random.prior import EffectsPrior
 from countfit.latent.random.quadrature import MOST_POINTS
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.tolerances import SAVED_DEVIATIONS
-from countfit.latent.random.z_matrix import Pair, neighbouring_pairs
+from countfit.latent.random.z_matrix import Pair, neighbouring_pairs, own_pairs
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
 
@@ -115,7 +115,7 @@ def _series(entry: Entry, groups: Grouping) -> SeriesGrouping:
 def _pairs(entry: Entry, structure: Structure) -> list[Pair]:
     """The cells in which the groupings meet, as the file lists them."""
     counts = [grouping.count for grouping in structure.groupings]
-    pairs = [Pair(f, f, np.arange(count), np.arange(count)) for f, count in enumerate(counts)]
+    pairs = own_pairs(structure)
     crossing = [(first, second) for second in range(len(counts)) for first in range(second)]
     for (first, second), cells in zip(crossing, entry, strict=True):
         left, right = (side.array(None) for side in cells)

@@ -1,6 +1,7 @@
 """Starting values for the variances of random effects, and for the correlations of `ar1` terms."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -49,19 +50,20 @@ def with_likeliest_correlations(mode: Mode) -> tuple[Integrand, Array]:
     for j, series in enumerate(structure.series.values()):
         # Only an odd gap shows the sign of rho.
         has_sign = (series.distinct_gaps[0] % 2).any()
-        trials = []
-        for correlation in TRIED_CORRELATIONS:
-            angles = best.prior.angles.copy()
-            angles[j] = angle_of(series, correlation)
-            if correlation > 0 or has_sign:
-                trials.append(_tried(replace(best, prior=EffectsPrior(structure, angles)), mode, linear_term))
+        angles = [angle_of(series, each) for each in TRIED_CORRELATIONS if each > 0 or has_sign]
+        trials = map(partial(_tried, best, mode, linear_term, j), angles)
         _, best, u = max(filter(None, trials), key=lambda trial: trial[0], default=(0.0, best, u))
     return best, u
 
 
-def _tried(integrand: Integrand, mode: Mode, linear_term: Array) -> tuple[float, Integrand, Array] | None:
-    """The marginal likelihood of the quadratic model under this prior, with suitable variances and their modes."""
+def _tried(
+    integrand: Integrand, mode: Mode, linear_term: Array, j: int, angle: float
+) -> tuple[float, Integrand, Array] | None:
+    """The quadratic model's marginal likelihood at this angle of series j, with suitable variances and their modes."""
     structure = integrand.grouped.structure
+    angles = integrand.prior.angles.copy()
+    angles[j] = angle
+    integrand = replace(integrand, prior=EffectsPrior(structure, angles))
     for update in range(VARIANCE_UPDATES + 1):
         if (factor := integrand.factor(mode.gram)) is None:
             return None

@@ -110,7 +110,7 @@ class Structure:
     def apply(self, matrix: Array, effects: Array) -> Array:
         """The product of `matrix` (R, R) with the effects of every level."""
         parts = zip(self.spans, self.split(effects), strict=True)
-        return np.concatenate([np.dot(matrix[span, span], own).ravel() for span, own in parts])
+        return joined([np.dot(matrix[span, span], own).ravel() for span, own in parts])
 
     def outer(self, left: Array, right: Array) -> Array:
         """The sum (R, R) over the levels of left right'."""
@@ -122,6 +122,11 @@ class Structure:
     @cached_property
     def _terms(self) -> list[int]:
         return [j for grouping in self.groupings for j in grouping.terms]
+
+
+def joined(parts: list[Array]) -> Array:
+    """The parts end to end. A single one isn't copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _whitening(grouping: Grouping, term: int, block: Block) -> Array:

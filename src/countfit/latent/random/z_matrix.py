@@ -10,7 +10,7 @@ import numpy as np
 
 from countfit.design.rows import Block
 from countfit.latent.random.prior import EffectsPrior
-from countfit.latent.random.structure import Structure
+from countfit.latent.random.structure import Structure, joined
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -118,7 +118,7 @@ class ZMatrix:
 
     def transposed_times(self, values: Mapping[int, PerRow]) -> Array:
         """The product Z' v, for values by predictor."""
-        return np.concatenate(
+        return joined(
             [
                 np.bincount(codes, _scaled(values[k], column), grouping.count)
                 for codes, columns, grouping in zip(self.codes, self.columns, self.structure.groupings, strict=True)
@@ -199,7 +199,7 @@ class ZMatrix:
     def _pairs_and_cells(self) -> tuple[list[Pair], list[Array]]:
         """The pairs that rows meet in, those of a grouping with itself leading, and each row's cell in them."""
         counts = [grouping.count for grouping in self.structure.groupings]
-        pairs = [Pair(f, f, np.arange(count), np.arange(count)) for f, count in enumerate(counts)]
+        pairs = own_pairs(self.structure)
         codes = list(self.codes)
         for second in range(len(counts)):
             for first in range(second):
@@ -209,9 +209,16 @@ class ZMatrix:
         return pairs, codes
 
 
+def own_pairs(structure: Structure) -> list[Pair]:
+    """For each grouping, the cells of each level with itself."""
+    levels = [np.arange(grouping.count) for grouping in structure.groupings]
+    return [Pair(f, f, own, own) for f, own in enumerate(levels)]
+
+
 def neighbouring_pairs(structure: Structure) -> list[Pair]:
     """For each `ar1` term, the cells of each level with the next."""
-    return [Pair(f, f, np.arange(own.count - 1), np.arange(1, own.count)) for f, own in structure.series.items()]
+    levels = {f: np.arange(series.count) for f, series in structure.series.items()}
+    return [Pair(f, f, own[:-1], own[1:]) for f, own in levels.items()]
 
 
 def ordered(k: int, j: int) -> tuple[int, int]:
