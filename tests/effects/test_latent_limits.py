@@ -56,3 +56,14 @@ def test_an_empty_absorbed_level_has_the_interval_of_one_event(scale):
     fit = cf.fit("y ~ 1", data, "poisson", absorb="g", scale=scale)
     high = scale / 4 * np.exp(stats.norm.ppf(0.975))
     assert fit.predict({"g": [2]}).iloc[0][["conf_low", "conf_high"]].tolist() == pytest.approx([0, high])
+
+
+def test_pseudo_events_leave_finite_coefficients_and_the_dispersion_alone():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"g": np.repeat(np.arange(150), 6), "x": rng.normal(size=900)})
+    data["y"] = rng.poisson(0.2 * np.exp(0.8 * data.x) * rng.gamma(1, 1, 900))
+    fit = cf.fit("y ~ x", data, "negbin", absorb="g")
+    empty = data.groupby("g").y.sum().idxmin()
+    highs = fit.predict({"g": [empty, empty], "x": [-1.0, 1.0]})["conf_high"]
+    # The two rows' errors are nearly all that of the level, so their bounds differ by the fit's own rate ratio.
+    assert np.log(highs[1] / highs[0]) / 2 == pytest.approx(fit.coef["x"], abs=0.02)
