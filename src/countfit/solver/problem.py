@@ -1,6 +1,5 @@
 """The problem of fitting a family to some rows: its aliased columns, its starts, and the highest maximum."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -31,6 +30,12 @@ Found = TypeVar("Found", bound=Optimum)
 
 # A log(theta) at which the overdispersion is too small to matter.
 NEARLY_POISSON = 25.0
+# An extra start multiplies a mixture's zero part by this.
+SHARPENING = 3.0
+# A zero part is steep if its slopes move its predictor by this much, which makes some row all but certain.
+STEEP_ZERO_PART = 10.0
+# A start near a step is followed only if its log-likelihood is within this of the maximum's.
+STEP_SHORTFALL = 10.0
 
 
 @final
@@ -139,9 +144,11 @@ class Problem:
             except ConvergenceError:
                 if free is constant and not found:
                     raise
-        for free in self._extra_starts(subspace, max(found, key=lambda optimum: optimum.value)):
-            with suppress(ConvergenceError):
-                found.append(self._supremum_from(likelihood, free, scoring))
+        # An ordinary maximum is known to hide others of these kinds.
+        for extra_start in (self._sharper_zero_part, self._step_in_zero_part, self._no_overdispersion):
+            if (start := extra_start(subspace, self.highest(found))) is not None:
+                with suppress(ConvergenceError):
+                    found.append(self._supremum_from(likelihood, start, scoring))
         return self.highest(found)
 
     def cross_products(self) -> Array:
@@ -160,32 +167,56 @@ class Problem:
 
     def highest(self, found: list[Found]) -> Found:
         """The highest maximum; of those that differ only by rounding, the first."""
+        if len(found) == 1:
+            return found[0]
         top = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= top - SAME_MAXIMUM * self.scales.loglik_scale)
 
-    def _extra_starts(self, subspace: Subspace, best: Optimum) -> Iterator[Array]:
-        """Yield starts near the other maxima that an ordinary one is known to hide."""
+    def _sharper_zero_part(self, subspace: Subspace, best: Optimum) -> Array | None:
+        """A start for a mixture of few rows, which often has another maximum where its zero part rises more sharply."""
         design = subspace.design
-        family = self.family
-        reached = best.likelihood.subspace
-        if best.likelihood.has_limit:
-            return
-        is_mixture = family.has_zero_part and family.multimodal
-        if subspace is self.subspace and len(self.subsamples) == 1 and is_mixture and not design.layouts[-1].constant:
-            # In few rows, a mixture often has another maximum at which its zero part rises more sharply.
-            point = best.point.copy()
-            point[design.spans[-1]] *= 3
-            yield subspace.coordinates(point)
-        if (k := vanishing_dispersion(design, family)) is None or reached is not subspace:
-            return
-        # A few huge counts can hold up a peak at no overdispersion, beyond a valley from a vague one.
+        if not self._models_inflation or best.likelihood.has_limit:
+            return None
+        if subspace is not self.subspace or len(self.subsamples) > 1:
+            return None
+        point = best.point.copy()
+        point[design.spans[-1]] *= SHARPENING
+        return subspace.coordinates(point)
+
+    def _step_in_zero_part(self, subspace: Subspace, best: Optimum) -> Array | None:
+        """A start for a mixture whose zero part is steep already, since a step can lie beyond a valley from there."""
+        span = subspace.design.spans[-1]
+        if not (self._models_inflation and subspace.design.layouts[-1].has_intercept):
+            return None
+        extent = np.abs(best.point * self.subspace.direction(self.sensitivity))[span][1:].sum()
+        if extent < STEEP_ZERO_PART or (point := starts.near_step(self.rows, best.point)) is None:
+            return None
+        free = subspace.coordinates(point)
+        # A hypothesis on the zero part rules the step out.
+        if not np.allclose(subspace.point(free), point):
+            return None
+        value = objective_of(self.rows, self.likelihood_on(subspace), self.penalty)(free).value
+        return free if value > best.value - STEP_SHORTFALL * self.scales.weight else None
+
+    def _no_overdispersion(self, subspace: Subspace, best: Optimum) -> Array | None:
+        """A start at no overdispersion, where a few huge counts can hold up a peak beyond a valley from a vague one."""
+        design = subspace.design
+        k = vanishing_dispersion(design, self.family)
+        if k is None or best.likelihood.has_limit or best.likelihood.subspace is not subspace:
+            return None
         axis = subspace.columns == design.spans[k].start
         if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE_DISPERSION * self.scales.weight:
             held = subspace.select(~axis).moved_to(subspace.point(np.where(axis, NEARLY_POISSON, 0.0)))
             with suppress(ConvergenceError):
                 rival = self._supremum_from(replace(best.likelihood, subspace=held), best.free[~axis], False)
                 if rival.value > best.value:
-                    yield subspace.coordinates(rival.point)
+                    return subspace.coordinates(rival.point)
+        return None
+
+    @property
+    def _models_inflation(self) -> bool:
+        """Whether the family is a mixture with structural zeros, whose chance differs among the rows."""
+        return self.family.has_zero_part and self.family.multimodal and not self.subspace.design.layouts[-1].constant
 
     def _supremum_from(self, likelihood: Likelihood, start: Array, scoring: bool) -> Optimum:
         """The supremum that is reached from one start, by way of Fisher scoring if `scoring` is on."""

@@ -30,6 +30,8 @@ SAMPLE_PER_COEFFICIENT = 30
 SAMPLE_RIDGE = 0.1
 # A sample's relative error in the third derivatives is about this many times that in the information.
 THIRD_DERIVATIVE_ERROR = 2.0
+# In a start near a step, the zero part's predictor rises by this much between the two rows on either side.
+STEP_RISE = 10.0
 
 
 def samples(rows: Rows) -> list[Rows]:
@@ -133,6 +135,32 @@ def inside_domain(rows: Rows, likelihood: Likelihood, free: Array, scales: Scale
     return valid_start(
         rows, likelihood, free, largest_column_values(scales.scaling_sample, likelihood.subspace).max(axis=0)
     )
+
+
+def near_step(rows: Rows, point: Array) -> Array | None:
+    """The point with its zero part turned into nearly a step, just beyond the last row with a positive count.
+
+    The rows keep their order in the zero part's predictor. None if no row lies beyond.
+    """
+    design = rows.design
+    placed = design.to_slots(point)[-1]
+
+    def last_positive(block: Block) -> float:
+        return float(np.max(block.matrices[-1].times(placed), where=block.outcome.y > 0, initial=-np.inf))
+
+    def first_beyond(block: Block) -> float:
+        predictor = block.matrices[-1].times(placed)
+        return float(np.min(predictor, where=predictor > below, initial=np.inf))
+
+    below = rows.fold(last_positive, max)
+    gap = rows.fold(first_beyond, min) - below
+    if not np.isfinite(gap):
+        return None
+    span = design.spans[-1]
+    stepped = point.copy()
+    stepped[span.start] -= below + gap / 2
+    stepped[span] *= STEP_RISE / gap
+    return stepped
 
 
 class _RoughMaximum(NamedTuple):
