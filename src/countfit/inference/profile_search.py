@@ -10,7 +10,7 @@ from countfit.inference.design_effect import Rescaling, deviation_rescaling, res
 from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
 from countfit.model.fitted import FittedModel
-from countfit.model.refits import restricted, with_deviation
+from countfit.model.refits import continued, restricted, with_deviation
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.reference import critical_value
 from countfit.warning import warn
@@ -109,13 +109,8 @@ class Profile:
         least = estimate.latent.least_log_scale(estimate) if side < 0 and self.j in estimate.constants else None
         if least is not None and (self.centre < least or self.root(least) < critical):
             return -np.inf
-        drop = critical**2 * estimate.scale
-        if self.surface and (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is not None:
-            # That followed one ridge. A mixture may have a higher one, near another maximum or where this bends.
-            bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
-            doubtful = estimate.family.multimodal and (bends or self.surface.drop_to_next_maximum < drop)
-            if not doubtful or self.root(end) > critical - CONFIRMED:
-                return end
+        if (end := self._quick_bound(side, critical)) is not None:
+            return end
         if estimate.family.multimodal and self.j < estimate.design.size:
             # Other starts take most of a refit's time, and need only show that no higher ridge passes the bound.
             end = self._on_ridge._searched(side, critical)
@@ -135,6 +130,23 @@ class Profile:
         )
         return np.nan
 
+    def _quick_bound(self, side: int, critical: float) -> float | None:
+        """The bound on the ridge through a finite estimate; None if it isn't found, or a higher ridge passes it."""
+        estimate = self.estimate
+        drop = critical**2 * estimate.scale
+        if self.surface is None or not np.isfinite(self.centre):
+            return None
+        if (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is None:
+            return None
+        if estimate.is_interior:
+            # A mixture may have a higher ridge, near another maximum or where this one bends.
+            bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
+            is_doubtful = estimate.family.multimodal and (bends or self.surface.drop_to_next_maximum < drop)
+        else:
+            # Unless the likelihood is concave, the other estimates may leave their limit on the way to the bound.
+            is_doubtful = not estimate.family.concave
+        return end if not is_doubtful or self.root(end) > critical - CONFIRMED else None
+
     @cached_property
     def _on_ridge(self) -> "Profile":
         return Profile(self.estimate, self.j, explores=False)
@@ -149,7 +161,17 @@ class Profile:
     def _holding(self, value: float) -> FittedModel:
         """The fit with the parameter held at this value."""
         contrast = picking(self.estimate, [self.j])
+        if not self.explores and len(guides := self._guides(value)) == 2:
+            return continued(self.estimate, contrast, value, *guides)
         return restricted(self.estimate, contrast, np.array([value]), self._start(value), self.explores)
+
+    def _guides(self, value: float) -> list[FittedModel]:
+        """The two fits nearest to this value, if there are so many. They lie on the way from a finite estimate."""
+        fits = self._fits
+        if self.estimate.is_interior:
+            low, high = sorted([value, self.centre])
+            fits = {known: fit for known, fit in fits.items() if low < known < high} | {self.centre: self.estimate}
+        return [fits[known] for known in sorted(fits, key=lambda known: abs(known - value))[:2]]
 
     def _start(self, value: float) -> FittedModel:
         """The fit to start from when the parameter is held at this value.

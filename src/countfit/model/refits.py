@@ -31,6 +31,24 @@ def restricted(
     return _model_at(solution, estimate)
 
 
+def continued(
+    estimate: FittedModel, contrast: Array, target: float, first: FittedModel, second: FittedModel
+) -> FittedModel:
+    """The `restricted` fit for one function (1, P), on the ridge that passes through two fits at other values of it.
+
+    It starts on the line through those, which is the secant predictor of numerical continuation.
+    """
+    fitter = first.trained.fitter
+    problem = fitter.problem
+    inner = estimate.design.from_user(contrast)
+    point = first.optimum.point
+    along = second.optimum.point - point
+    with np.errstate(all="ignore"), blas_held(problem.rows):
+        subspace = problem.subspace.restricted(inner, np.array([target]), problem.sensitivity)
+        start = point + along * (target - inner @ point) / (inner @ along)
+        return _model_at(fitter.solve(subspace, subspace.coordinates(start), explore=False), estimate)
+
+
 def refitted(estimate: FittedModel, rows: Rows, family: Family | None = None, explore: bool = True) -> FittedModel:
     """The same model on other rows of the same design, such as a resample."""
     with blas_held(rows):

@@ -1,6 +1,7 @@
-"""Quick routes to likelihood ratios, profile bounds and bootstrap refits, from an ordinary maximum.
+"""Quick routes to likelihood ratios, profile bounds and bootstrap refits, from a maximum.
 
-Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full.
+Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full. Only `bound` can
+start at a limit, which it then keeps.
 """
 
 from contextlib import suppress
@@ -54,10 +55,10 @@ class LikelihoodSurface:
 
     @classmethod
     def of(cls, estimate: FittedModel) -> Self | None:
-        """The fit's surface. It is None unless the maximum is an ordinary one, of a plain sum over the rows."""
+        """The fit's surface. It is None unless the maximum is off every boundary, and of a plain sum over the rows."""
         problem = estimate.problem
         optimum = estimate.optimum
-        if estimate.has_latent_effects or not estimate.is_interior or estimate.penalty:
+        if estimate.has_latent_effects or estimate.likelihood.active_tolerance or estimate.penalty:
             return None
         factor = linear.cholesky(optimum.information)
         if factor is None or not abs(optimum.value) < LARGEST_VALUE * estimate.scale:
@@ -123,7 +124,7 @@ class LikelihoodSurface:
     def maximum(self, rows: Rows) -> Array | None:
         """The user's coefficients on a resample of the rows."""
         likelihood = self.estimate.likelihood
-        if likelihood.family.multimodal:
+        if likelihood.family.multimodal or likelihood.has_limit:
             return None
         with blas_held(rows):
             steps = newton.iterates(partial(likelihood.evaluate, rows), self.optimum.free, self._scaling)
@@ -162,7 +163,7 @@ class LikelihoodSurface:
 
     @np.errstate(all="ignore")
     def bound(self, contrast: Array, side: int, drop: float) -> float | None:
-        """The bound of a function of the coefficients, on this side, where the likelihood ratio reaches `drop`.
+        """The bound of a finite function of the coefficients, on this side, where the likelihood ratio reaches `drop`.
 
         As in Venzon and Moolgavkar (1988), each step goes to that point of the local quadratic.
         """
