@@ -50,3 +50,12 @@ def test_a_finite_coefficient_beside_an_infinite_one_has_the_profile_of_the_othe
     data["y"] = rng.negative_binomial(2, 2 / (2 + np.exp(1 + 0.5 * data.x))) * (data.g != "c")
     whole, others = (cf.fit("y ~ x + g", rows, family, correct=False) for rows in (data, data[data.g != "c"]))
     assert whole.confint("x").to_numpy() == pytest.approx(others.confint("x").to_numpy(), abs=1e-6)
+
+
+def test_a_step_in_many_rows_has_a_finite_bound_on_its_intercept():
+    rng = np.random.default_rng(1)
+    z = rng.normal(size=20_000)
+    y = rng.poisson(2, len(z)) * (z < 0.6)
+    table = cf.fit("y ~ 1 | z", pd.DataFrame({"y": y, "z": z}), "zip").table()
+    # Both bounds lie on one ridge, along which the step stays in its place.
+    assert table.conf_high["zero:Intercept"] / table.conf_low["zero:z"] == pytest.approx(-0.6, abs=1e-3)

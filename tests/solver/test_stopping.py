@@ -39,3 +39,11 @@ def test_a_ratio_is_as_accurate_as_asked():
     rule = AccurateRatio(unrestricted=1.0, absolute=1e-8, relative=0.0)
     last = run_until(rule, iterates(3.0)).accepted
     assert rule.statistic(last) == pytest.approx(2 * (1 - 3 * np.log(3) + 3), abs=1e-8)
+
+
+def test_long_steps_whose_decrement_is_stuck_at_rounding_have_converged():
+    def plateau(free):
+        return Sums(0.0, np.array([1e-30]), np.array([[1e-30]]))
+
+    run = newton.iterates(plateau, np.zeros(1), SCALING)
+    assert [next(run).converged for _ in range(2)] == [False, True]

@@ -114,7 +114,7 @@ class Profile:
         if estimate.family.multimodal and self.j < estimate.design.size:
             # Other starts take most of a refit's time, and need only show that no higher ridge passes the bound.
             end = self._on_ridge._searched(side, critical)
-            if end == side * np.inf or (np.isfinite(end) and abs(self.root(end) - critical) < CONFIRMED):
+            if end == side * np.inf or (np.isfinite(end) and self._is_on_highest_ridge(end, critical)):
                 return end
         for _ in range(3):
             if not np.isnan(end := self._searched(side, critical)):
@@ -146,6 +146,14 @@ class Profile:
             # Unless the likelihood is concave, the other estimates may leave their limit on the way to the bound.
             is_doubtful = not estimate.family.concave
         return end if not is_doubtful or self.root(end) > critical - CONFIRMED else None
+
+    def _is_on_highest_ridge(self, end: float, critical: float) -> bool:
+        """Whether a mixture's other starts lead to nothing higher at this bound. They may well end lower."""
+        # Far on the way to a step they take hundreds of passes, and only another maximum could be in reach.
+        is_near_step = np.isinf(self.centre) and abs(end) > FAR * self.natural_step
+        if is_near_step and self.surface and self.surface.drop_to_next_maximum > critical**2 * self.estimate.scale:
+            return True
+        return self.root(end) > critical - CONFIRMED
 
     @cached_property
     def _on_ridge(self) -> "Profile":

@@ -143,7 +143,7 @@ class LikelihoodSurface:
         """The least rise in minus twice the log-likelihood at another maximum that the family's starts lead to."""
         problem = self.problem
         gaps = [np.inf]
-        likelihood = replace(self.estimate.likelihood, subspace=problem.subspace)
+        likelihood = problem.likelihood_on(problem.subspace)
         with blas_held(self.rows):
             for start in starts.candidates(
                 problem.subsamples, likelihood, problem.constant_start(likelihood), problem.scales

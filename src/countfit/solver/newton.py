@@ -11,6 +11,7 @@ from countfit.numerics import linear
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.accumulate import Sums
 from countfit.solver.tolerances import (
+    LEVEL_DECREMENT,
     NEGLIGIBLE_GAIN,
     ROW_ROUNDING,
     STALLED_GAIN,
@@ -152,8 +153,11 @@ def _has_converged(current: Iterate, previous: Iterate | None, scaling: StepScal
     if previous is None or not current.steps_not_shrinking or current.decrement > STALLED_GAIN * scaling.loglik_scale:
         return False
     # Steps that no longer shrink and keep turning, or are too small to change the point, are rounding error.
-    if current.size < STALLED_STEP and current.decrement < UNCHANGING_GAIN * scaling.loglik_scale:
-        return True
+    if current.decrement < UNCHANGING_GAIN * scaling.loglik_scale:
+        # Down a tail the decrement falls, and on the way off a plateau it rises. Only rounding holds it level.
+        is_level = abs(current.decrement - previous.decrement) < LEVEL_DECREMENT * previous.decrement
+        if current.size < STALLED_STEP or is_level:
+            return True
     turned = np.dot(current.step * scaling.sensitivity, previous.step * scaling.sensitivity) <= 0
     return bool(turned and (current.size < STALLED_STEP or current.decrement < TURNING_GAIN * scaling.loglik_scale))
 

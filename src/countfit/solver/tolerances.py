@@ -22,6 +22,8 @@ STALLED_STEP = 1e-3
 TURNING_GAIN = 1e-15
 # Short ones need not turn if their decrement is below this: they are too small to change the coefficients.
 UNCHANGING_GAIN = 1e-20
+# Nor need long ones, if such a decrement also changes by less than this share of itself.
+LEVEL_DECREMENT = 0.01
 # Armijo's condition: a step must gain this share of what its slope promises.
 SUFFICIENT_GAIN = 1e-4
 # The last step is taken unchecked only if it is shorter than this. A longer one gains nothing.
