@@ -137,7 +137,7 @@ def _clustered(labels: RowLabels, test: DependenceTest, column: str) -> Revision
     kept = [given for given, key in pairs if not is_nested(labels.own[key], codes)]
     name = label_phrase(repr(column))
     options = {"cluster": [*kept, column] if kept else column, "cov": None}
-    if estimate.options.cov == "HAC":
+    if estimate.requested.is_along_time:
         # Its errors would be lost.
         del options["cov"]
     return Revision(test, f"errors clustered by {name}", f"clusters of {label_phrase(column)}", options=options)

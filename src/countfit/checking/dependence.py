@@ -109,7 +109,7 @@ def dependence_tests(estimate: FittedModel) -> tuple[DependenceTest, ...]:
     # A survey's errors rest on how its clusters were drawn, and hold whatever the rows share.
     is_designed = estimate.options.is_survey and bool(estimate.options.clusters or estimate.options.strata is not None)
     allowed = {key for key in tested if asked[key].is_allowed_for or is_designed}
-    if estimate.options.cov == "HAC" and ranks is not None:
+    if estimate.requested.is_along_time and ranks is not None:
         allowed |= {f"by {name}" for name, codes in groupings.items() if _are_stretches(codes, ranks)} & set(tested)
     elif ranks is not None and any(_are_stretches(labels.own[key], ranks) for key in estimate.design.spec.clusters):
         allowed |= {TIME} & set(tested)

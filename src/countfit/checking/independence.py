@@ -154,7 +154,7 @@ class ResidualStudy:
         def statistic(residuals: Array) -> Array:
             return series.autocorrelations(residuals)[:, 0]
 
-        is_hac = self.labels.estimate.options.cov == "HAC"
+        is_hac = self.labels.estimate.requested.is_along_time
         if series.units is None:
             return Question(
                 statistic, self._clusters[0] if self._clusters and series.totals is not None else None, is_hac
@@ -178,7 +178,7 @@ class ResidualStudy:
             unit = self._outermost_within(codes)
         elif self._clusters and not is_allowed_for:
             unit = self._clusters[0]
-        if self.labels.estimate.options.cov == "HAC" and ranks is not None:
+        if self.labels.estimate.requested.is_along_time and ranks is not None:
             is_allowed_for = is_nested(codes, ranks)
         if unit is None:
             return Question(partial(_variance_ratio, None, codes, count), None, is_allowed_for)

@@ -147,6 +147,8 @@ class Family:
     quasi = False
     # Whether the variance has a free multiplier, as the gaussian's does.
     free_scale: ClassVar[bool] = False
+    # Whether that multiplier is instead the last parameter of the likelihood, as it is beside random effects.
+    has_scale_parameter = False
     # Whether the mean fixes the whole distribution, and totals of rows stay in the family: Poisson and binomial.
     is_mean_only = False
     # Whether every stationary point is the maximum.

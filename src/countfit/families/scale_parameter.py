@@ -28,6 +28,8 @@ class WithScale(Family):
     The log-likelihood is that of a perfect fit less deviance / (2 scale). `variance` and `deviance` include the scale.
     """
 
+    has_scale_parameter = True
+
     def __init__(self, base: Family) -> None:
         self.base = base
         self.link = base.link

@@ -149,7 +149,7 @@ def _checked_kind(estimate: FittedModel, kind: str | None) -> str:
         raise OptionError(
             'A mixed model\'s bootstrap simulates from the model, and would ignore cluster=. Ask for kind="parametric".'
         )
-    if kind is None and estimate.options.cov == "HAC":
+    if kind is None and estimate.requested.is_along_time:
         raise OptionError(
             "Resampling rows would ignore their correlation along time. Use confint(), or give long stretches of "
             'time as clusters, as in bootstrap(cluster="year").'

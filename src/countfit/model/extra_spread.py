@@ -12,7 +12,7 @@ from countfit.families import Eta, Family, make_family
 from countfit.families.censored import censored
 from countfit.families.outcome import fractional, product
 from countfit.model.fitted import FittedModel
-from countfit.model.overdispersion import poisson_overdispersion, range_overdispersion
+from countfit.model.overdispersion import has_default_variance, poisson_overdispersion, range_overdispersion
 from countfit.model.remembered import remembered
 from countfit.numerics.types import Array
 
@@ -66,8 +66,7 @@ def spread_of(estimate: FittedModel) -> ExtraSpread | None:
 @np.errstate(all="ignore")
 def _estimated(estimate: FittedModel) -> ExtraSpread | None:
     """The more likely of NB2 and NB1, if the default Poisson variance fails."""
-    options = estimate.options
-    if not options.correct or options.family is not None or options.scale is not None or estimate.latent.groupings:
+    if not has_default_variance(estimate):
         return None
     if estimate.family.has_ranges:
         candidates = _by_likelihood(estimate) if range_overdispersion(estimate) is not None else []

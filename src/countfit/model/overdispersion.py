@@ -21,6 +21,12 @@ LAST_STEP = 0.001
 IGNORED_CHANCE = 0.005
 
 
+def has_default_variance(estimate: FittedModel) -> bool:
+    """Whether the Poisson variance is only the default, which a correction may give up if it fails."""
+    options = estimate.options
+    return options.correct and options.family is None and options.scale is None and not estimate.latent.groupings
+
+
 def poisson_overdispersion(estimate: FittedModel) -> float | None:
     """The p-value of X2 if the counts are noticeably and significantly overdispersed, and otherwise None."""
     if estimate.df_resid <= 0 or _is_plainly_poisson(estimate) or not dispersion_ratio(estimate) > NOTICEABLE:

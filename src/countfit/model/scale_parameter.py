@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from countfit.families.scale_parameter import WithScale
 from countfit.model.fitted import FittedModel
 
 
 def has_scale_parameter(estimate: FittedModel) -> bool:
-    return isinstance(estimate.family, WithScale)
+    return estimate.family.has_scale_parameter
 
 
 def scale_parameter(estimate: FittedModel) -> float:

@@ -17,7 +17,6 @@ from countfit.design.spec import Spec
 from countfit.errors import DataError, listing
 from countfit.families.outcome import product
 from countfit.families.residuals import flushed
-from countfit.families.scale_parameter import WithScale
 from countfit.latent.base import PROPAGATION, Latent, RowVariance, VarianceSample, draws_by_block
 from countfit.latent.random.components import components, level_effects
 from countfit.latent.random.covariance_factors import CovarianceFactors
@@ -160,7 +159,7 @@ class Random(Latent):
         integral = self.problem.integral(whole)
         # The variances are held: in expectation they are nearly orthogonal to the coefficients.
         information = integral.curvature()[0][:count, :count]
-        if isinstance(fit.family, WithScale):
+        if fit.family.has_scale_parameter:
             # A scale is exactly so. Its observed terms with them would inflate the statistic.
             is_scale = subspace.direction(np.eye(count))[:, fit.design.spans[-1]].any(axis=1)
             information = np.where(np.equal.outer(is_scale, is_scale), information, 0.0)

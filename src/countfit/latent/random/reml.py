@@ -7,7 +7,6 @@ import numpy as np
 
 from countfit.errors import ConvergenceError
 from countfit.families.outcome import product
-from countfit.families.scale_parameter import WithScale
 from countfit.latent.base import PROPAGATION, VarianceSample
 from countfit.latent.random.marginal import MarginalLikelihood
 from countfit.latent.random.modes import GroupedBlock
@@ -148,7 +147,7 @@ class MixedLikelihood(JointLikelihood):
 
     def _within_df(self) -> float:
         """What the coefficients and the groups leave of the rows to estimate a scale from; infinite without one."""
-        if not isinstance(self.likelihood.family, WithScale):
+        if not self.likelihood.family.has_scale_parameter:
             return np.inf
         structure = self.grouped.structure
         subspace = self.likelihood.subspace

@@ -1,7 +1,7 @@
 """The `jackknife` correction: CR3 and Satterthwaite's t, where few clusters or rows carry a coefficient."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from countfit.numerics.types import Array
 
 if TYPE_CHECKING:
     from countfit.model.covariance.cluster_information import ClusterInformation
-    from countfit.model.covariance.survey import SurveyDesign
 
 # With this many effective clusters for every coefficient, and this many rows for each, no interval widens by 10%.
 ENOUGH_CLUSTERS = 40
@@ -26,9 +25,9 @@ ENOUGH_ROWS = 30
 @np.errstate(all="ignore")
 def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
     """Each coefficient's own degrees of freedom, and CR3 unless `cov` names another, if the design calls for them."""
-    if not estimator.is_robust or estimate.options.cov == "HAC":
+    if not estimator.is_robust or estimator.is_along_time:
         return None
-    from countfit.model.covariance.jackknife import Jackknife, cluster_information, leverages_of, moments
+    from countfit.model.covariance.jackknife import cluster_information, leverages_of, moments
 
     positions, contrasts = free_contrasts(estimate)
     informations = [cluster_information(estimate, key) for key in estimator.keys or [None]]
@@ -40,18 +39,10 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     usual = estimator.df(estimate)
     df = np.minimum(np.min([each.df for each in found], axis=0), np.inf if usual is None else usual)
     inflation = np.ones(len(positions))
-    is_jackknifed = estimate.options.is_survey or (bool(estimator.keys) and estimate.options.cov is None)
-    if estimate.options.is_survey:
-        survey = cast("SurveyDesign", estimator)
-        inflation = found[0].jackknife / found[0].plain * (1 - 1 / survey.psu_count(estimate)) ** 2
-        estimator = replace(survey, leverages=leverages[0])
-    elif is_jackknifed:
-        # A GEE's sandwich has no factor G / (G - 1), and its usual tests no degrees of freedom.
-        factor = 1.0 if usual is None else (usual + 1) / usual
-        inflation = np.max([each.jackknife / each.plain for each in found], axis=0) / factor
-        by_key = dict(zip(estimator.keys, leverages, strict=True))
-        labels = tuple(estimate.design.groups[key].label for key in estimator.keys)
-        estimator = Jackknife("CR3", labels, estimator.keys, by_key)
+    jackknifed = estimator.jackknifed(estimate, leverages) if estimate.options.cov is None else None
+    if jackknifed:
+        estimator, factor = jackknifed
+        inflation = factor * np.max([each.jackknife / each.plain for each in found], axis=0)
     if not matters(inflation, df, usual).any():
         return None
     if usual is None and estimator.keys:
@@ -59,7 +50,7 @@ def few_clusters(estimate: FittedModel, estimator: Covariance) -> tuple[Covarian
     coefficient_df = np.full(estimate.design.size, np.inf if usual is None else float(usual))
     coefficient_df[positions] = np.minimum(df, coefficient_df[positions])
     corrected = replace(Computed.of(estimate, estimator), usual_df=usual, coefficient_df=coefficient_df)
-    change = "are the jackknife's (CR3)" if is_jackknifed else None
+    change = "are the jackknife's (CR3)" if jackknifed else None
     return corrected, df_note(estimate, coefficient_df, "cluster" if estimator.keys else "row", change)
 
 

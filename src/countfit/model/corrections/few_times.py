@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @np.errstate(all="ignore")
 def few_times(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, Note] | None:
     """Errors without the bias of fitting, and each coefficient's own df, if the design calls for them."""
-    if estimate.options.cov != "HAC" or estimate.options.lags is not None:
+    if not estimator.is_along_time or estimate.options.lags is not None:
         return None
     from countfit.model.covariance.cosine_leverage import UnbiasedCosines, cosine_moments, stretch_count
     from countfit.model.covariance.jackknife import cluster_information

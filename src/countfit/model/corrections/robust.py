@@ -5,7 +5,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families.totals import is_poisson
 from countfit.model.covariance import Covariance
-from countfit.model.covariance.sandwich import FEW_CLUSTERS, Clustered, Sandwich
+from countfit.model.covariance.sandwich import FEW_CLUSTERS, Sandwich
 from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import dispersion_ratio, poisson_overdispersion, range_overdispersion
 from countfit.notes import Note
@@ -35,12 +35,13 @@ def robust(estimate: FittedModel, estimator: Covariance) -> tuple[Covariance, No
 
 def default_sandwich(estimate: FittedModel) -> Sandwich:
     """The sandwich that this correction gives a fit, if it gives one."""
-    sandwich = Sandwich("HC3")
     # Rows of an absorbed level are seldom independent, and the effect doesn't take up all that they share.
-    for key, size in estimate.latent.resampled_levels().items():
-        if size >= FEW_CLUSTERS:
-            sandwich = Clustered("HC0", (estimate.design.groups[key].label,), (key,))
-    return sandwich
+    keys = [key for key, size in estimate.latent.resampled_levels().items() if size >= FEW_CLUSTERS]
+    if not keys:
+        return Sandwich("HC3")
+    from countfit.model.covariance.clustered import Clustered
+
+    return Clustered("HC0", (estimate.design.groups[keys[-1]].label,), (keys[-1],))
 
 
 def poisson_failure(estimate: FittedModel) -> str | None:

@@ -1,8 +1,9 @@
 """What an estimator of the covariance must give, and the one that trusts the model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from countfit.design.design import Design
 from countfit.design.rows import Rows
@@ -10,6 +11,9 @@ from countfit.errors import OptionError
 from countfit.latent.state import FitState
 from countfit.notes import Note
 from countfit.numerics.types import Array
+
+if TYPE_CHECKING:
+    from countfit.model.covariance.cluster_information import Leverages
 
 
 class Covariance(ABC):
@@ -21,6 +25,10 @@ class Covariance(ABC):
     is_from_rows: bool = False
     # Whether it takes the scores about their mean, so that a false hypothesis doesn't swell it.
     is_centred: bool = False
+    # Whether it allows for correlation between times, and for any among the rows of one time.
+    is_along_time: bool = False
+    # What it assumes in place of independent rows, as the end of "We assumed that ...".
+    assumption: str = ""
     # The groupings within which rows may be correlated.
     keys: tuple[str, ...] = ()
     # (P,): each coefficient's own degrees of freedom, in place of `df`. NaN marks one that has no standard error.
@@ -47,6 +55,13 @@ class Covariance(ABC):
     def counting(self, absorbed: int) -> "Covariance":
         """This estimator, with so many absorbed effects counted as coefficients in any factor that it has for those."""
         return self
+
+    def jackknifed(self, fit: FitState, leverages: Sequence["Leverages"]) -> "tuple[Covariance, float] | None":
+        """The CR3 form of an estimator that has one, given the leverages by each of the `keys`, or else by row.
+
+        With it comes the ratio of its small-sample factor to this estimator's.
+        """
+        return None
 
     def on(self, rows: Rows) -> Self:
         """This estimator, with what it must know of the rows before they are fitted, such as their times."""

@@ -41,6 +41,8 @@ class AlongTime(Sandwich):
     """A sandwich of the total scores of the `times`."""
 
     is_from_rows = True
+    is_along_time = True
+    assumption = "the correlation between rows dies away with the time between them"
     times: RowTimes | None = field(default=None, kw_only=True)
 
     def on(self, rows: Rows) -> Self:

@@ -5,16 +5,12 @@ of those moves. Under the fit's own variances it is a weighted sum of chi-square
 degrees of freedom. CR2 takes the square root of each adjustment, which leaves it unbiased under those variances.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from countfit.design.spec import intersection
 from countfit.latent.state import FitState
 from countfit.model.covariance.cluster_information import ClusterInformation, Leverages
-from countfit.model.covariance.sandwich import Clustered
 from countfit.numerics.types import Array
 
 # A leverage within this of one is one, but for the error of the absorbed effects' iterative solution.
@@ -61,35 +57,6 @@ def moments(leverages: Leverages, contrasts: Array, kind: str = "CR3") -> Sandwi
     is_unsupported = shares @ (values > 1 - EXACT_FIT) > UNSUPPORTED_SHARE
     plain = shares @ (copies * (1 - values)) + rest
     return SandwichMoments(plain, mean, np.where(is_unsupported, np.nan, mean**2 / second))
-
-
-@dataclass(frozen=True)
-class Jackknife(Clustered):
-    """CR3 or CR2, as `kind` says. It uses any `leverages` of a clustering that are at hand, and finds the others.
-
-    An intersection of clusterings is adjusted if the design has it as a grouping, and otherwise keeps its plain term.
-    """
-
-    leverages: Mapping[str, Leverages] = field(default_factory=dict)
-
-    def meat_of(self, fit: FitState, keys: tuple[str, ...]) -> Array:
-        key = keys[0] if len(keys) == 1 else intersection([fit.design.spec.group(key) for key in keys]).key
-        if key not in fit.design.groups:
-            return super().meat_of(fit, keys)
-        leverages = self.leverages[key] if key in self.leverages else leverages_of(fit, key, of_all=True)
-        wanted = np.unique(leverages.clusters)
-        products, _, totals = fit.scores.cluster_products((key,), wanted)
-        if not len(wanted):
-            return products
-        adjusted = adjusted_totals(leverages, totals, self.kind)
-        return np.asarray(products + adjusted.T @ adjusted - totals.T @ totals)
-
-    def restricted_meat(self, fit: FitState, null: FitState) -> Array:
-        # The leverages of the coefficients that a hypothesis holds have shrunk no residual.
-        return Clustered("HC0", self.names, self.keys, is_asymptotic=self.is_asymptotic).meat(fit)
-
-    def in_words(self) -> str:
-        return f"{super().in_words()} ({self.kind})"
 
 
 def adjusted_totals(leverages: Leverages, totals: Array, kind: str) -> Array:

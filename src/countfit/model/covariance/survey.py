@@ -1,5 +1,6 @@
 """The design-based covariance of a survey, by linearization (Binder 1983)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -11,6 +12,7 @@ from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.design.strata import Strata
 from countfit.errors import DataError, counted
 from countfit.latent.state import FitState
+from countfit.model.covariance.base import Covariance
 from countfit.model.covariance.cluster_information import Leverages
 from countfit.model.covariance.jackknife import adjusted_totals
 from countfit.model.covariance.sandwich import Sandwich, cluster_counts
@@ -30,6 +32,7 @@ class SurveyDesign(Sandwich):
 
     is_from_rows = True
     is_centred = True
+    assumption = "the rows were sampled as the design says"
     keys: tuple[str, ...] = field()
     strata: Strata | None = None
     stratum_of: Array | None = None
@@ -67,8 +70,14 @@ class SurveyDesign(Sandwich):
             products = products + (adjusted.T * factors[strata]) @ adjusted - (totals.T * factors[strata]) @ totals
             np.add.at(by_stratum, strata, adjusted - totals)
         meat = products - by_stratum.T @ (by_stratum * (factors / self.strata.sampled)[:, None])
-        # The strata's factors already allow for the leverage of a mean.
-        return np.asarray(meat if self.leverages is None else meat * (1 - 1 / self.psu_count(fit)) ** 2)
+        return np.asarray(meat if self.leverages is None else meat * self._jackknife_factor(fit))
+
+    def jackknifed(self, fit: FitState, leverages: Sequence[Leverages]) -> tuple[Covariance, float]:
+        return replace(self, leverages=leverages[0]), self._jackknife_factor(fit)
+
+    def _jackknife_factor(self, fit: FitState) -> float:
+        """The strata's factors already allow for the leverage of a mean, which this takes out of CR3."""
+        return (1 - 1 / self.psu_count(fit)) ** 2
 
     def psu_count(self, fit: FitState) -> int:
         """The number of PSUs with a row in the fit."""
