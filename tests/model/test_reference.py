@@ -12,7 +12,7 @@ import countfit as cf
 from countfit.design.rows import MemoryRows
 from countfit.design.streamed.rows import StreamedRows
 from countfit.model.corrections import reference
-from countfit.model.fitting import fit_model
+from countfit.model.fitting import Choices, fit_model
 from countfit.model.options import Options
 
 
@@ -110,9 +110,9 @@ def test_a_streamed_fit_has_it(data, monkeypatch):
 
 def test_references_can_be_given_or_turned_off(data):
     options = Options(family="poisson")
-    plain = fit_model("y ~ g", data, options, references={})
+    plain = fit_model("y ~ g", data, options, Choices(references={}))
     assert isinstance(plain.rows, MemoryRows)
     assert plain.design.variables["`g`"].levels == tuple("abcde")
     assert reference.references_with_events(plain.rows, plain.family) == {"`g`": "c"}
-    given = fit_model("y ~ g", data, options, references={"`g`": "d"})
+    given = fit_model("y ~ g", data, options, Choices(references={"`g`": "d"}))
     assert given.design.variables["`g`"].levels == tuple("dabce")

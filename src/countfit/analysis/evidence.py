@@ -165,7 +165,7 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
             yield "The summary and the table use the sampling weights. The checks judge the rows without them."
     elif options.clusters:
         yield "Only the standard errors allow for the clusters. The comparison of the families and their checks don't."
-    elif options.cov == "HAC":
+    elif best._estimate.requested.is_along_time:
         yield "Only the standard errors allow for time. The comparison of the families and their checks don't."
     if options.weights is not None and best._estimate.family.support == "counts":
         yield (

@@ -31,7 +31,7 @@ def clusterings(estimate: FittedModel) -> list[Clustering]:
     design = estimate.design
     if design.spec.random:
         return []
-    if estimate.options.cov == "HAC":
+    if estimate.requested.is_along_time:
         return [_stretches_of_time(estimate)]
     return [_of_grouping(key, design.groups[key].level_count) for key in design.spec.clusters]
 

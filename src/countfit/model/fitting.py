@@ -1,9 +1,9 @@
 """Fit a formula to data."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from countfit.data.inputs import as_data
 from countfit.design.prepare import centred, laid_out_again
@@ -36,26 +36,37 @@ from countfit.model.specify import specify, wanted_names, with_inputs
 from countfit.notes import Note
 
 
+class Choices(NamedTuple):
+    """What a fit would choose from its own rows, given in its place so that it agrees with another fit.
+
+    `references` takes the place of the `reference` correction. It gives the level to put first, by the factor's key in
+    `design.variables`; a level that the rows lack is ignored, and every other factor keeps its first.
+    `repeated_random` takes the place of the `zero_part` correction's choice of random terms. None leaves either open.
+
+    The `held` options, such as a strength that was chosen by cross-validation, apply to this fit and not to a later
+    `update`. `declined` has the codes of corrections not to make. A model that `is_saved` meets no new refusals.
+    """
+
+    references: Mapping[str, Any] | None = None
+    repeated_random: Sequence[int] | None = None
+    held: Mapping[str, Any] | None = None
+    declined: Collection[str] = ()
+    is_saved: bool = False
+
+
+LEFT_OPEN = Choices()
+
+
 def fit_model(
-    formula: str,
-    data: Any,
-    options: Options,
-    is_saved: bool = False,
-    near: FittedModel | None = None,
-    references: Mapping[str, Any] | None = None,
-    repeated_random: Sequence[int] | None = None,
+    formula: str, data: Any, options: Options, choices: Choices = LEFT_OPEN, near: FittedModel | None = None
 ) -> FittedModel:
-    """Read the data, learn the design, and fit. A model that `is_saved` is refitted as it was, without new refusals.
+    """Read the data, learn the design, and fit.
 
     With `near`, a fit of the same model without latent effects, it seeks the maximum that that one is at.
-
-    `references` takes the place of the `reference` correction, for fits that must agree in their reference levels. It
-    gives the level to put first, by the factor's key in `design.variables`; a level that the rows lack is ignored, and
-    every other factor keeps its first. So `{}` turns the correction off. `corrections.reference.references_with_events`
-    makes the choice for any rows, without a fit.
-
-    `repeated_random` takes the place of the `zero_part` correction's choice of random terms.
     """
+    if choices.held:
+        estimate = fit_model(formula, data, replace(options, **choices.held), choices._replace(held=None), near)
+        return replace(estimate, options=options)
     family = family_for(formula, options.checked_family())
     source = as_data(data, lambda: wanted_names(formula, options), options.encoding)
     with_values, inputs = with_inputs(source, options.by_row)
@@ -65,12 +76,12 @@ def fit_model(
     options.check_model(spec, family)
     rows, family, summary = fitting_rows(spec, table, family)
     source.details.check_codes(spec.levelled)
-    if not is_saved:
+    if not choices.is_saved:
         _refuse_shared_names(rows, family)
         refuse_repeated_exposure(rows, family)
     assert spec.response is not None
     notes = (*source.details.notes(), *summary.notes(spec.response.label, family), *idle_time_notes(options.given))
-    if repeated_random is None:
+    if (repeated_random := choices.repeated_random) is None:
         repeated_random = lacking_random_terms(formula, rows, family) if options.correct else ()
 
     def fit(options: Options, term: Node | None, references: Mapping[str, Any], *cautions: Note) -> FittedModel:
@@ -79,7 +90,7 @@ def fit_model(
         return replace(estimate, adjustments=adjustments) if adjustments else estimate
 
     try:
-        chosen = references or {}
+        chosen = choices.references or {}
         if not options.correct:
             estimate = fit(options, None, chosen)
             if not spec.smooths:
@@ -90,11 +101,11 @@ def fit_model(
         term = lacking_exposure_term(rows, family) if near is None else near.design.spec.exposure_term
         estimate = fit(options, term, chosen)
         # The fit's own options have no `start`, which would suit only the first design.
-        if references is None and (chosen := better_references(estimate)):
+        if choices.references is None and (chosen := better_references(estimate)):
             estimate = fit(estimate.options, term, chosen)
         if term is not None and not term_is_estimable(estimate):
             estimate = fit(estimate.options, None, chosen, *confounding_notes(estimate))
-        return corrected(_with_better_smooths(estimate, summary) if spec.smooths else estimate)
+        return corrected(_with_better_smooths(estimate, summary) if spec.smooths else estimate, choices.declined)
     except ConvergenceError as error:
         if not family.link.multiplies or not any(node.kind == "name" for node in spec.offsets["mean"]):
             raise

@@ -131,14 +131,8 @@ def _assumptions(estimate: FittedModel, checks: Mapping[str, Check]) -> Iterator
         return
     spec = estimate.design.spec
     given = " given the random effects" if spec.random else " given the absorbed effects" if spec.absorbed else ""
-    if estimate.options.is_survey:
-        yield "We assumed that the rows were sampled as the design says."
-    elif estimate.options.clusters:
-        yield "We assumed that different clusters are independent."
-    elif estimate.options.cov == "HAC":
-        yield "We assumed that the correlation between rows dies away with the time between them."
-    else:
-        yield f"We assumed that the rows are independent{given}."
+    assumption = estimate.requested.assumption or f"the rows are independent{given}"
+    yield f"We assumed that {assumption}."
     subjects = []
     failed = []
     if "specification" in checks and (of_mean := mean_tests(unweighted(estimate))):

@@ -167,3 +167,9 @@ def test_pearsons_statistic_at_a_limit_doesnt_decide_whether_rows_are_the_same(p
         fit.save(path)
     assert cf.load(path).pearson_chi2 == np.inf
     assert cf.load(path, data=data).pearson_chi2 == pytest.approx(fit.pearson_chi2)
+
+
+def test_a_numpy_flag_is_saved_as_a_flag(path):
+    fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), correct=np.False_)
+    fit.save(path)
+    pd.testing.assert_frame_equal(cf.load(path).table(), fit.table())

@@ -3,7 +3,7 @@
 Each is one module. Those of the estimates are made in fitting, and those of the covariance on first use of an error.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from countfit.design.rows import MemoryRows
@@ -43,20 +43,21 @@ def _smoothness(estimate: FittedModel) -> FittedModel:
     return with_uncertain_smoothness(estimate)
 
 
-# Each returns the fit, with a note among its `adjustments` if it changed anything.
-OF_ESTIMATES: tuple[Callable[[FittedModel], FittedModel], ...] = (
-    approximation,
-    incidental,
-    exact_rows,
-    limit,
-    _smoothness,
-)
+# Each returns the fit, with a note of this code among its `adjustments` if it changed anything.
+OF_ESTIMATES: dict[str, Callable[[FittedModel], FittedModel]] = {
+    "approximation": approximation,
+    "incidental": incidental,
+    "scale": exact_rows,
+    "limit": limit,
+    "smoothness": _smoothness,
+}
 
 
-def corrected(estimate: FittedModel) -> FittedModel:
-    """The fit with all the corrections that apply to it."""
-    for correction in OF_ESTIMATES:
-        estimate = correction(estimate)
+def corrected(estimate: FittedModel, declined: Collection[str] = ()) -> FittedModel:
+    """The fit with all the corrections that apply to it, but for those of `OF_ESTIMATES` that are `declined`."""
+    for code, correction in OF_ESTIMATES.items():
+        if code not in declined:
+            estimate = correction(estimate)
     estimate = replace(estimate, correct=_uncertainty)
     if isinstance(estimate.rows, MemoryRows) or estimate.requested.is_robust:
         return estimate

@@ -25,7 +25,7 @@ from countfit.model.corrections.reference import references_with_events
 from countfit.model.corrections.zero_part import lacking_exposure_term
 from countfit.model.exposure import Exposure
 from countfit.model.fitted import FittedModel
-from countfit.model.fitting import fit_model
+from countfit.model.fitting import Choices, fit_model
 from countfit.model.options import Options
 from countfit.model.specify import argument_column, by_column, specify, with_inputs
 from countfit.numerics.types import Array
@@ -97,7 +97,7 @@ class Models:
 
     def fit(self, model: int, options: Options | None = None) -> FittedModel:
         """The ordinary fit of one model, under other `options` if they are given."""
-        return fit_model(*self.alone(model), options or self.options, references=self.references)
+        return fit_model(*self.alone(model), options or self.options, Choices(self.references))
 
     @cached_property
     def references(self) -> dict[str, Any]:

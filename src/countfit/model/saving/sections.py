@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.types import UNRECORDED
 from countfit.entries import Entry, read_symmetric
 from countfit.errors import DataError, FormulaError, OptionError, listing
 from countfit.families import Family
@@ -24,17 +23,8 @@ from countfit.model.saving.solution import read_solution, write_solution
 from countfit.model.saving.variables import read_design, write_variables
 from countfit.notes import Note
 
-# Two fits of the same rows agree to this share in their likelihood and estimates, which the solver gets most exactly.
-SAME_VALUE = 1e-7
-# X2 isn't stationary at the maximum, so it keeps fewer digits.
-SAME_PEARSON = 1e-5
-# Standard errors come from the pass before the last step, so they keep fewer still. Estimates may differ by this share
-# of their error.
-SAME_ERROR = 1e-4
-# Shrunk estimates have no errors, and may differ by this share of the largest.
-SAME_SHRUNK = 1e-6
-# A statistic below this, or an error below this share of its estimate, is zero but for rounding.
-NEAR_ZERO = 1e-9
+# A stated standard error may differ from the solution's by this share.
+STATED_ERROR = 1e-4
 # A stated estimate may differ from the solution's by this share of its error, and by the least slack, for rounding.
 STATED_SLACK = 1e-6
 LEAST_STATED_SLACK = 1e-12
@@ -152,53 +142,6 @@ def _read_model(root: Entry, own: Family | type[Family] | None) -> FittedModel:
     return estimate
 
 
-def may_be_another_maximum(saved: FittedModel, refit: FittedModel) -> bool:
-    """Where there are several, the one that a fit finds can depend on the order of the rows, and on the release."""
-    takes_no_start = saved.has_latent_effects or saved.shrinkage is not None
-    if saved.family.concave or takes_no_start or (saved.names, saved.nobs) != (refit.names, refit.nobs):
-        return False
-    return not _agree(saved, refit, "deviance" if saved.loglik is None else "loglik")
-
-
-def _agree(saved: FittedModel, refit: FittedModel, name: str) -> bool:
-    before = getattr(saved, name)
-    now = getattr(refit, name)
-    tolerance = SAME_PEARSON if name == "pearson_chi2" else SAME_VALUE
-    return None in (before, now) or bool(np.isclose(before, now, tolerance, NEAR_ZERO, equal_nan=True))
-
-
-def require_same_fit(saved: FittedModel, rows: int, refit: FittedModel, file: str) -> None:
-    """Rows are taken to be the same, in any order, if they give the same fit to within the solver's error."""
-    caveat = ""
-    if UNRECORDED in saved.design.types.values():
-        caveat = " Do that too if they are the same rows, which the release that saved the model read differently."
-
-    def refusal(difference: str) -> DataError:
-        return DataError(
-            f"These are not the rows that {file} was fitted to: {difference}. Pass the original data; "
-            f"to fit the same model to other data, use cf.load(path).update(data=...).{caveat}"
-        )
-
-    if (rows, saved.nobs) != (refit.rows.count, refit.nobs):
-        raise refusal(f"it used {saved.nobs:,} observations in {rows:,} rows, and these have {refit.nobs:,}")
-    if saved.names != refit.names:
-        raise refusal(f"the coefficients differ ({listing(sorted(set(saved.names) ^ set(refit.names)))})")
-    # At a limit, X2 can rest on means that the rows leave open, or on rounding.
-    for name in ("loglik", "deviance", "pearson_chi2")[: 3 if saved.is_interior else 2]:
-        if not _agree(saved, refit, name):
-            raise refusal(f"its {name} is {getattr(saved, name):.9g}, and these give {getattr(refit, name):.9g}")
-    slack = SAME_ERROR * np.nan_to_num(saved.errors, posinf=0.0) + refit.negligible
-    if saved.shrinkage is not None:
-        slack = slack + SAME_SHRUNK * np.abs(np.nan_to_num(saved.coefficients, posinf=0.0, neginf=0.0)).max()
-    same = np.isclose(saved.coefficients, refit.coefficients, SAME_VALUE, slack)
-    same |= ~np.isfinite(saved.coefficients) & ~np.isfinite(refit.coefficients)
-    same &= np.isclose(
-        saved.errors, refit.errors, SAME_ERROR, NEAR_ZERO * np.nan_to_num(abs(saved.coefficients)), equal_nan=True
-    )
-    if not same.all():
-        raise refusal(f"they give another estimate or error of {saved.names[same.argmin()]!r}")
-
-
 @np.errstate(all="ignore")
 def _check_coefficients(entry: Entry, estimate: FittedModel) -> None:
     """The file states what its other parts must give, so no release can read it as another model."""
@@ -208,5 +151,5 @@ def _check_coefficients(entry: Entry, estimate: FittedModel) -> None:
     values = [[each[name].number() for each in stated] for name in ("estimate", "std_error")]
     # An intercept may be the small difference of large terms, whose rounding depends on the machine.
     slack = np.where(np.isfinite(estimate.errors), STATED_SLACK * estimate.errors, 0.0) + LEAST_STATED_SLACK
-    if not np.isclose(values, [estimate.coefficients, estimate.errors], SAME_ERROR, slack, equal_nan=True).all():
+    if not np.isclose(values, [estimate.coefficients, estimate.errors], STATED_ERROR, slack, equal_nan=True).all():
         raise entry.damaged("don't agree with the solution")

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from countfit.data.columns import Factor, as_factor
-from countfit.data.large.source import LargeData
-from countfit.data.matching import as_fitted
 from countfit.data.table import Table
 from countfit.design.design import MOST_PENALIZED, SMOOTH_BASES, Design, lay_out
 from countfit.design.prepare import for_response
@@ -111,38 +108,6 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     design = lay_out(spec, family, summary, states)
     centres = root["centres"].array(design.size) if root["centres"] else None
     return replace(design, units=units, centres=centres), family
-
-
-def with_saved_levels(data: Table | LargeData, design: Design) -> Table | LargeData:
-    """The data with each column in its saved type, and each factor declared in the model's order of levels.
-
-    Large data are returned as they are.
-    """
-    if not isinstance(data, Table):
-        return data
-    spec = design.spec
-    columns = {
-        name: as_fitted(data[name], fitted)
-        for name, fitted in design.types.items()
-        if name in data and name in spec.columns
-    }
-    saved = {node: design.variables[key].levels for key, node in spec.variables.items()}
-    for node, levels in (*saved.items(), (spec.response, design.response_levels)):
-        if not (node and levels and node.kind == "name" and node.value in data):
-            continue
-        if isinstance(column := columns.get(node.value), Factor):
-            columns[node.value] = _in_order(as_factor(column), levels)
-    declared = data.with_columns(columns)
-    declared.origin = data.origin
-    return declared
-
-
-def _in_order(factor: Factor, levels: tuple[Any, ...]) -> Factor:
-    """The factor with these levels in this order. Its other levels keep their places."""
-    shared = set(levels).intersection(factor.levels)
-    queue = (level for level in levels if level in shared)
-    places = {next(queue) if level in shared else level: j for j, level in enumerate(factor.levels)}
-    return factor.relevelled([places[level] for level in factor.levels], list(places))
 
 
 def _transforms(spec: Spec) -> Iterator[Node]:

@@ -2,16 +2,13 @@
 
 from countfit.model.corrections.robust import poisson_failure
 from countfit.model.fitted import FittedModel
-from countfit.model.overdispersion import range_dispersion_ratio
+from countfit.model.overdispersion import has_default_variance, range_dispersion_ratio
 from countfit.notes import Note
 
 
 def better_scale(estimate: FittedModel) -> tuple[str | float | None, tuple[Note, ...]]:
     """The scale to choose smoothness at, where the family's own variance would pass noise off as a curve."""
-    options = estimate.options
-    if not options.correct or options.scale is not None or estimate.latent.groupings:
-        return None, ()
-    if options.family is not None or poisson_failure(estimate) is None:
+    if not has_default_variance(estimate) or poisson_failure(estimate) is None:
         return None, ()
     # Ranges have no deviance, so the criterion can't estimate their scale, and is given the first fit's.
     scale = range_dispersion_ratio(estimate) if estimate.family.has_ranges else "pearson"
