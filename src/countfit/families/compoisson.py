@@ -4,7 +4,7 @@ The second predictor is log(nu). Above one, the counts are under-dispersed.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from countfit.families.outcome import Outcome
 from countfit.families.poisson import Poisson
 from countfit.families.summation import LogProbability
 from countfit.numerics import jets
+from countfit.numerics.interpolation import FEW_POINTS, interpolated
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -26,18 +27,21 @@ LARGEST_COUNT = 1e7
 LARGEST_NU = 1e4
 # The series needs a positive mean, which a row without exposure lacks.
 LEAST_MEAN = 1e-100
+# Up to this nu, the moments change slowly enough with log(mu) to be interpolated.
+LARGEST_SMOOTH_NU = 20.0
 
 
 class Moments(NamedTuple):
-    """Each row's moments. A name such as `dde` is the mean of that product, for d = y - mu and e the residual
-    of log(y!) on y.
+    """Each row's moments, in the terms of `compoisson_series`: log P(y) = tilt (y - centre) - nu c(y) - log_norm.
+
+    A name such as `dde` is the mean of that product, for d = y - mu and e the residual of c(y) on y.
     """
 
-    log_lambda: Array
-    log_norm: Array  # of the terms, each relative to that at floor(mu)
+    tilt: Array
+    log_norm: Array
     variance: Array
-    mean_log_factorial: Array  # relative to that at floor(mu)
-    slope: Array  # of log(y!) on y
+    mean_c: Array
+    slope: Array  # of c(y) on y
     ddd: Array
     dde: Array
     dee: Array
@@ -68,10 +72,10 @@ class ConwayMaxwellPoisson(LogMeanFamily):
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
         nu, m = self._moments(obs, mu, eta)
-        value, log_factorial = _log_probability(obs, mu, nu, m)
+        value, c = _log_probability(obs, mu, nu, m)
         d = obs.y - mu
         standard = d / m.variance
-        residual = log_factorial - m.mean_log_factorial - m.slope * d
+        residual = c - m.mean_c - m.slope * d
         ratio = mu / m.variance
         jet: Jet = {
             (): value,
@@ -126,19 +130,53 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         each_nu = np.full(obs.y.shape, nu, dtype=float)
         # A wild trial step must fail quickly, and not sum an endless series.
         mu[~(mu < 100 * LARGEST_COUNT)] = np.nan
-        return nu, Moments(*_series(mu.tobytes(), each_nu.tobytes()).copy())
+        return nu, Moments(*_cached_moments(mu.tobytes(), each_nu.tobytes()).copy())
 
 
 @lru_cache(maxsize=2)
-def _series(mu: bytes, nu: bytes) -> Array:
-    """Return the moments. They are cached, since draws and checks ask for the same rows at hundreds of responses."""
+@np.errstate(all="ignore")
+def _cached_moments(mu_bytes: bytes, nu_bytes: bytes) -> Array:
+    """Return the moments. They are cached, since draws and checks ask for the same rows at hundreds of responses.
+
+    Among many rows with one nu, they are interpolated in log(mu).
+    """
+    mu = np.frombuffer(mu_bytes)
+    nu = np.frombuffer(nu_bytes)
+    distinct = np.unique(nu)
+    if len(distinct) * FEW_POINTS > len(mu) or not np.all(distinct <= LARGEST_SMOOTH_NU):
+        return _summed_moments(mu, nu)
+    moments = np.empty((len(Moments._fields), len(mu)))
+    for each in distinct:
+        rows = np.flatnonzero(nu == each) if len(distinct) > 1 else slice(None)
+        moments[:, rows] = interpolated(partial(_at_log_mean, nu=each), np.log(mu[rows]), _sizes)
+    return moments
+
+
+def _at_log_mean(log_mu: Array, nu: float) -> Array:
+    return _summed_moments(np.exp(log_mu), np.full(len(log_mu), nu))
+
+
+def _sizes(moments: Array) -> Array:
+    """Return what each moment's error is measured against. At a large mean, `dee` is far smaller than its terms."""
+    m = Moments(*np.abs(moments))
+    return np.array(m._replace(dee=m.dee + m.ee * np.sqrt(m.variance)))
+
+
+def _summed_moments(mu: Array, nu: Array) -> Array:
     from countfit.numerics.compoisson_series import moments
 
-    return np.asarray(moments(np.frombuffer(mu).copy(), np.frombuffer(nu).copy()))
+    # Numba would compile again for a read-only array.
+    return np.asarray(moments(mu.copy(), nu.copy(), _centre(mu)))
+
+
+def _centre(mu: PerRow) -> PerRow:
+    """Return the point about which the terms are written. That of a small mean is zero, so P(0) keeps its digits."""
+    return np.where(mu < 1, 0.0, mu)
 
 
 def _log_probability(obs: Outcome, mu: PerRow, nu: PerRow, m: Moments) -> tuple[Array, Array]:
-    """Return log P(y), and log(y!) relative to that at floor(mu)."""
-    centre = np.floor(mu)
-    log_factorial = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1)
-    return m.log_lambda * (obs.y - centre) - nu * log_factorial - m.log_norm, log_factorial
+    """Return log P(y), and c(y)."""
+    centre = _centre(mu)
+    gap = obs.y - centre
+    c = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1) - gap * np.log1p(centre)
+    return m.tilt * gap - nu * c - m.log_norm, c
