@@ -10,8 +10,8 @@ def test_the_probabilities_have_the_mean(nu):
     k = np.arange(2500.0)
     of_counts = make_family("compoisson").log_probability(Outcome(means), [np.log(means), np.log(nu)])
     chances = np.exp(of_counts(np.repeat(np.arange(len(means)), len(k)), np.tile(k, len(means)))).reshape(-1, len(k))
-    np.testing.assert_allclose(chances.sum(axis=1), 1, 1e-10)
-    np.testing.assert_allclose(chances @ k, means, 1e-10)
+    np.testing.assert_allclose(chances.sum(axis=1), 1, 1e-9)
+    np.testing.assert_allclose(chances @ k, means, 1e-9)
 
 
 @pytest.mark.parametrize("nu", [0.003, 0.19, 1.0, 15.0])

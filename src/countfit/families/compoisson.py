@@ -4,7 +4,7 @@ The second predictor is log(nu). Above one, the counts are under-dispersed.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from countfit.families.outcome import Outcome
 from countfit.families.poisson import Poisson
 from countfit.families.summation import LogProbability
 from countfit.numerics import jets
-from countfit.numerics.interpolation import FEW_POINTS, interpolated
+from countfit.numerics.interpolation import FEW_POINTS, Interpolant
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -148,12 +148,13 @@ def _cached_moments(mu_bytes: bytes, nu_bytes: bytes) -> Array:
     moments = np.empty((len(Moments._fields), len(mu)))
     for each in distinct:
         rows = np.flatnonzero(nu == each) if len(distinct) > 1 else slice(None)
-        moments[:, rows] = interpolated(partial(_at_log_mean, nu=each), np.log(mu[rows]), _sizes)
+        moments[:, rows] = _moments_by_log_mean(each)(np.log(mu[rows]))
     return moments
 
 
-def _at_log_mean(log_mu: Array, nu: float) -> Array:
-    return _summed_moments(np.exp(log_mu), np.full(len(log_mu), nu))
+@lru_cache(maxsize=16)
+def _moments_by_log_mean(nu: float) -> Interpolant:
+    return Interpolant(lambda log_mu: _summed_moments(np.exp(log_mu), np.full(len(log_mu), nu)), _sizes, (1.0, 0.25))
 
 
 def _sizes(moments: Array) -> Array:

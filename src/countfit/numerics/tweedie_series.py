@@ -5,10 +5,13 @@ response y lie about the `peak` m = y^(2 - power) / (phi (2 - power)), as in Dun
 deviance from there, so that nothing cancels however far into a tail y is.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
 from countfit.numerics import jets
+from countfit.numerics.interpolation import Interpolant
 from countfit.numerics.jets import Jet
 from countfit.numerics.special import LOG_ROOT_TWO_PI, half_deviance, saturated_poisson, stirling_error, trigamma
 from countfit.numerics.types import Array, PerRow
@@ -26,6 +29,8 @@ SHARED_ROOTS = 2.0
 CELLS = 60_000
 # Past this many amounts, floats skip whole numbers.
 MOST_AMOUNTS = 1e15
+# From so many rows with one power, it is quicker to interpolate their tails than to sum each.
+MANY_TAILS = 1_000
 
 
 def gamma_shape(power: float) -> float:
@@ -58,11 +63,38 @@ def saturated(log_peak: Array, shape: float, order: int) -> Jet:
 
 @np.errstate(all="ignore")
 def tail(y: Array, rate: PerRow, unit: PerRow, shape: PerRow, upper: bool) -> Array:
-    """Return P(Y <= y), or P(Y > y), for a Poisson number of amounts with this `rate`, each of gamma scale `unit`.
-
-    The tail away from the mean is summed, so that it keeps its digits.
-    """
+    """Return P(Y <= y), or P(Y > y), for a Poisson number of amounts with this `rate`, each of gamma scale `unit`."""
     size, rate, shape = np.broadcast_arrays(np.maximum(y, 0.0) / unit, rate, shape)
+    # At a response of zero, the two tails are exp(-rate) and the rest.
+    log_odds = np.array(np.log(-np.expm1(-rate)) + rate)
+    rows = np.flatnonzero(size != 0)
+    if len(rows) >= MANY_TAILS and np.ptp(shape) == 0:
+        centre, spread = _centre_and_spread(rate[rows], shape[0])
+        log_odds[rows] = _log_odds_of_shape(shape[0])(np.log(rate[rows]), np.log(size[rows] / centre) / spread)[0]
+    else:
+        log_odds[rows] = _log_odds_above(size[rows], rate[rows], shape[rows])
+    return np.where(y < 0, upper, special.expit(log_odds if upper else -log_odds))
+
+
+@lru_cache(maxsize=4)
+def _log_odds_of_shape(shape: float) -> Interpolant:
+    """Return `_log_odds_above` as a function of log(rate) and of the standardized logarithm of the size."""
+
+    def standardized(log_rate: Array, z: Array) -> Array:
+        rate = np.exp(log_rate)
+        centre, spread = _centre_and_spread(rate, shape)
+        return _log_odds_above(centre * np.exp(z * spread), rate, np.full(len(z), shape))[None]
+
+    return Interpolant(standardized, lambda log_odds: 1 + np.abs(log_odds), (2.0, 1.0))
+
+
+def _centre_and_spread(rate: Array, shape: float) -> tuple[Array, Array]:
+    """Return roughly the mean and the coefficient of variation of a positive response."""
+    return shape * (1 + rate), np.sqrt((1 + 1 / shape) / (1 + 1 / shape + rate))
+
+
+def _log_odds_above(size: Array, rate: Array, shape: Array) -> Array:
+    """Return the log odds of a response above `size` units. The tail away from the mean is summed, for its digits."""
     peak = np.exp((np.log(rate) + shape * np.log(size / shape)) / (1 + shape))
     is_above = (peak > rate) | (rate < 1)
     centre = np.minimum(np.where(is_above, np.maximum(peak, rate), peak), MOST_AMOUNTS)
@@ -79,8 +111,8 @@ def tail(y: Array, rate: PerRow, unit: PerRow, shape: PerRow, upper: bool) -> Ar
             has_more = count <= last[rows]
             rows = rows[has_more]
             count = count[has_more]
-    outer = np.where(np.isnan(centre), np.nan, np.minimum(outer, 1.0))
-    return np.where(y < 0, upper, np.where(is_above == upper, outer, 1 - outer))
+    log_odds = special.logit(np.where(np.isnan(centre), np.nan, np.minimum(outer, 1.0)))
+    return np.where(is_above, log_odds, -log_odds)
 
 
 def _window(least: PerRow, most: PerRow, drop: float) -> tuple[PerRow, PerRow]:
