@@ -85,3 +85,11 @@ def test_a_transport_file_has_any_encoding(tmp_path):
     assert cf.read(path, encoding="cp1250")["town"][0] == "Plzeň"
     with pytest.warns(cf.CountfitWarning, match="which is a guess"):
         assert cf.read(path)["town"][1] == "Brno"
+
+
+@pytest.mark.filterwarnings("ignore::countfit.CountfitWarning")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp932"])
+def test_the_examined_bytes_may_end_inside_a_character(parse, monkeypatch, encoding):
+    content = ("y,place\n" + "1,大阪\n2,東京\n" * 20).encode(encoding)
+    monkeypatch.setattr("countfit.data.files.decoding.EXAMINED_BYTES", len(content) - 2)
+    assert set(parse(content)["place"]) == {"大阪", "東京"}

@@ -72,7 +72,5 @@ def _distinct_words(content: bytes) -> bytes:
     # UTF-16 and UTF-32 can't be split byte by byte, and are known by their zero bytes.
     if content.isascii() or b"\0" in content:
         return content
-    # The last line may have been cut inside a character.
-    lines = content[: content.rfind(b"\n") + 1] if len(content) == EXAMINED_BYTES and b"\n" in content else content
-    words = dict.fromkeys(lines.translate(_SEPARATORS_TO_SPACES).split())
+    words = dict.fromkeys(content.translate(_SEPARATORS_TO_SPACES).split())
     return b" ".join(word for word in words if word.strip(b"0123456789.+-:/eE"))
