@@ -157,3 +157,11 @@ def test_streamed_rows_refuse_a_condition_that_needs_them_all(table, tmp_path, m
     fit = cf.fit("y ~ x", write(table, tmp_path), "poisson")
     with pytest.raises(cf.OptionError, match=r"can't compute quantile\(x, 0.5\)"):
         fit.effects(where="x > quantile(x, 0.5)")
+
+
+@pytest.mark.parametrize("where", ["x > median(x)", "lump(g, 3) == 'Other'"])
+def test_a_condition_counts_a_row_by_its_frequency(where):
+    data = pd.DataFrame({"y": [1, 2, 2, 5, 4, 9], "x": range(6), "g": list("abbbcd"), "n": [9, 1, 1, 1, 1, 1]})
+    grouped = cf.fit("y ~ x", data, "poisson", freq="n")
+    single = cf.fit("y ~ x", data.loc[data.index.repeat(data["n"])], "poisson")
+    np.testing.assert_allclose(grouped.effects(where=where), single.effects(where=where), rtol=1e-6)

@@ -61,7 +61,8 @@ def chosen_rows(rows: Rows, where: str | None, by: Sequence[str] = ()) -> Rows:
         return rows.reading(by)
     condition = parse_condition(where, "where=")
     if isinstance(rows, MemoryRows):
-        return rows.take(np.flatnonzero(evaluate_condition(rows.used_table(), where, "where=") == 1))
+        freq = rows.outcome().freq if "freq" in rows.design.spec.inputs else None
+        return rows.take(np.flatnonzero(evaluate_condition(rows.used_table(), where, "where=", freq) == 1))
     if learned := next(filter(learns, condition.walk()), None):
         raise OptionError(f"where= can't compute {learned.label} on rows that are streamed. Write its value instead.")
     kept = filtered(rows.reading([*condition.names, *by]), partial(_meets, condition))

@@ -10,6 +10,7 @@ from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError
 from countfit.formula.bases import Sample
 from countfit.formula.evaluate import Evaluator
+from countfit.formula.levels import totals_by_level
 from countfit.formula.syntax import Node, parse
 from countfit.numerics.types import Array
 
@@ -34,10 +35,16 @@ def truth_values(evaluator: Evaluator, condition: Node, argument: str) -> Array:
     return np.asarray(met, dtype=float)
 
 
-def evaluate_condition(table: Table, condition: object, argument: str) -> Array:
-    """The `truth_values` of a condition on a whole table, some row of which must meet it."""
+def evaluate_condition(table: Table, condition: object, argument: str, freq: Array | None = None) -> Array:
+    """The `truth_values` of a condition on a whole table, some row of which must meet it.
+
+    In a summary such as `median(x)`, a row counts `freq` times.
+    """
     node = parse_condition(condition, argument)
-    met = truth_values(Evaluator(table, {}, lambda _, values: Sample(values, None)), node, argument)
+    evaluator = Evaluator(
+        table, {}, lambda _, values: Sample(values, freq), lambda _, factor, by_exposure: totals_by_level(factor, freq)
+    )
+    met = truth_values(evaluator, node, argument)
     if not (met == 1).any():
         raise unmet(node, argument)
     return met
