@@ -99,3 +99,24 @@ def test_a_b_spline_goes_on_along_its_tangent_with_a_warning():
     with pytest.warns(cf.CountfitWarning, match="beyond the boundary knots.* rows 0, 1.*straight line"):
         beyond = fit.predict({"x": [-0.9, 1.9]}, kind="link")["estimate"]
     np.testing.assert_allclose(beyond, [inside[0] - slopes[0], inside[3] + slopes[1]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("term", "remedy"),
+    [
+        ("max(x - 0.5, 0)", r"write pmax\("),
+        ("I(x - mean(x, 0.1))", "summarizes one whole column"),
+        ("between(x, 0.2, 0.5)", "x >= low & x <= high"),
+        ("lump(x = g, min = 2)", "column first"),
+        ("cut(x = x, breaks = 2)", "column first"),
+        ("factor(x = g, ref = 'largest')", "column first"),
+    ],
+)
+def test_arguments_that_would_be_misread_get_a_remedy(term, remedy):
+    with pytest.raises(cf.FormulaError, match=remedy):
+        cf.fit(f"y ~ {term}", DATA)
+
+
+def test_a_summary_takes_the_na_rm_of_r():
+    fit = cf.fit("y ~ I(x - median(x, TRUE))", DATA)
+    np.testing.assert_allclose(fit.coef, cf.fit("y ~ I(x - 0.45)", DATA).coef)

@@ -105,7 +105,8 @@ class ValidationMethods(FitNumbers):
         -------
         DataFrame
             By `variable` and `level`: `relativity`, `conf_low`, `conf_high`, the level's `exposure` and `events`, and
-            the model's `base_rate`. A number has the one level "per unit", and an interaction one for each cell.
+            the model's `base_rate`. A number has the one level "per unit", a condition "False" and "True", and an
+            interaction one for each cell.
 
         Examples
         --------

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from countfit.formula.bases import ONE_NUMBER_SUMMARIES
 from countfit.formula.functions import LEVELLING
 from countfit.formula.logic import LOGIC
 from countfit.formula.smooths import is_smooth
@@ -9,7 +10,7 @@ from countfit.formula.syntax import Node
 
 LOGARITHMS = ("log", "log2", "log10")
 # Learned from the training rows, and constant afterwards.
-SUMMARIES = ("mean", "sd", "median", "quantile", "min", "max")
+SUMMARIES = (*ONE_NUMBER_SUMMARIES, "quantile")
 # The functions that make a level of every value. `lump` joins values, as `cut` does.
 CATEGORIZERS = tuple(function for function in LEVELLING if function != "lump")
 WAVES = ("sin", "cos")

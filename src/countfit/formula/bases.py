@@ -277,16 +277,19 @@ def _summary(statistic: Callable[[Sample], float]) -> tuple[Callable[..., State]
     return lambda sample, na_rm=True: {"value": statistic(sample)}, lambda x, state: state["value"]
 
 
+ONE_NUMBER_SUMMARIES: dict[str, Callable[[Sample], float]] = {
+    "mean": Sample.mean,
+    "sd": lambda sample: sample.deviation(sample.mean()),
+    "median": lambda sample: sample.quantiles(np.array([0.5]))[0],
+    "min": lambda sample: sample.range()[0],
+    "max": lambda sample: sample.range()[1],
+}
 LEARNED: dict[str, tuple[Callable[..., State], Callable[..., Any]]] = {
     "poly": (learn_poly, apply_poly),
     "bs": (learn_bs, apply_spline),
     "ns": (learn_ns, apply_spline),
     "scale": (learn_scale, apply_scale),
     "center": (lambda sample: learn_scale(sample, scale=False), apply_scale),
-    "mean": _summary(Sample.mean),
-    "sd": _summary(lambda sample: sample.deviation(sample.mean())),
-    "median": _summary(lambda sample: sample.quantiles(np.array([0.5]))[0]),
+    **{name: _summary(statistic) for name, statistic in ONE_NUMBER_SUMMARIES.items()},
     "quantile": (learn_quantiles, apply_quantiles),
-    "min": _summary(lambda sample: sample.range()[0]),
-    "max": _summary(lambda sample: sample.range()[1]),
 }

@@ -13,7 +13,7 @@ from countfit.data.matching import as_fitted
 from countfit.data.suspect_factors import how_to_make_numeric
 from countfit.data.table import Table
 from countfit.data.types import EXACT_IN_A_FLOAT, UNRECORDED, ColumnType, TypedArray
-from countfit.errors import CountfitError, DataError, FormulaError, suggestion
+from countfit.errors import CountfitError, DataError, FormulaError
 from countfit.formula import levels, mistakes
 from countfit.formula.bases import LEARNED, Columns, Sample, State
 from countfit.formula.functions import CONSTANTS, FUNCTIONS, LEVELLING, OPERATORS, added
@@ -176,6 +176,8 @@ class Evaluator:
             return OPERATORS[node.value]
         if is_smooth(node):
             raise misplaced(node)
+        if node.key not in self.states:  # one with a state was accepted when its model was fitted
+            mistakes.refuse_misread_call(node)
         name = node.function
         if name in LEARNED:
             return lambda x, *arguments, **keywords: self._transform(node, name, x, arguments, keywords)
@@ -185,13 +187,8 @@ class Evaluator:
             return partial(self._banded, node)
         if levels.asks_for_largest(node):
             return partial(self._with_largest, node)
-        if name not in FUNCTIONS and (remedy := mistakes.remedy_for_lacking(name)):
-            raise FormulaError(f"The function {node.value!r} can't be used in a formula. {remedy}.")
         if name not in FUNCTIONS:
-            raise FormulaError(
-                f"The function {node.value!r} can't be used in a formula; compute that column first. "
-                + suggestion(name, [*LEARNED, *FUNCTIONS, "lump"], most=60)
-            )
+            raise mistakes.unknown_function(node)
         return FUNCTIONS[name]
 
     def _transform(self, node: Node, name: str, x: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -199,7 +196,7 @@ class Evaluator:
         learn, apply = LEARNED[name]
         x = numbers(x)
         settings = (*arguments, *keywords.values())
-        if not np.ndim(x) or not node.arguments or any(isinstance(s, np.ndarray | Factor) for s in settings):
+        if not np.ndim(x) or any(isinstance(s, np.ndarray | Factor) for s in settings):
             raise TypeError("it takes one column, and then its settings")
         return apply(x, self._state(node, lambda: learn(self._sample(node, x), *arguments, **keywords)))
 

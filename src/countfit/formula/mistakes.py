@@ -6,7 +6,10 @@ import numpy as np
 
 from countfit.data.columns import Factor, is_blank, type_of
 from countfit.data.types import KINDS
-from countfit.errors import DataError, FormulaError, listing
+from countfit.errors import DataError, FormulaError, listing, suggestion
+from countfit.formula.bases import LEARNED, ONE_NUMBER_SUMMARIES
+from countfit.formula.functions import CONSTANTS, FUNCTIONS
+from countfit.formula.levels import learns
 from countfit.formula.logic import COMPARISONS
 from countfit.formula.syntax import Node
 from countfit.formula.values import as_tuple, level_among
@@ -26,6 +29,7 @@ _REMEDIES = {
     "duration": "Write a number of days, or a duration in quotes, as in '36 hours'",
 }
 
+_TRUTH_VALUES = {name for name, value in CONSTANTS.items() if isinstance(value, bool)}
 _AS_A_COLUMN = "Compute it as a column of the data, and use that"
 _IN_ORDER = "It depends on the order of the rows. Compute it as a column first, as with pandas' {}"
 _SPLINE = "For a smooth curve, write s(x) or ns(x, df = 4); for a surface, te(x, z)"
@@ -46,7 +50,6 @@ _LACKING = {
     **dict.fromkeys(("as.integer", "as.double"), "Write as.numeric(x), or trunc(x)"),
     **dict.fromkeys(("paste", "paste0"), "For the combinations of two factors, write interaction(a, b)"),
     **dict.fromkeys(("if_else", "fifelse", "where"), "Write ifelse(test, yes, no)"),
-    "between": "Write I(x >= low & x <= high)",
     "var": "Write sd(x)^2",
     "cluster": "Give the column as cluster=",
     **dict.fromkeys(("polym", "pol"), "Write poly(x, 2) for each variable"),
@@ -56,9 +59,27 @@ _LACKING = {
 }
 
 
-def remedy_for_lacking(function: str) -> str | None:
-    """What to do in place of a function of R's that formulas don't have; None if it isn't one of those."""
-    return _LACKING.get(function)
+def unknown_function(call: Node) -> FormulaError:
+    """The error for a function that isn't on the allow-list, with what to do instead."""
+    refusal = f"The function {call.value!r} can't be used in a formula"
+    if remedy := _LACKING.get(call.function):
+        return FormulaError(f"{refusal}. {remedy}.")
+    known = suggestion(call.function, [*LEARNED, *FUNCTIONS, "lump"], most=60)
+    return FormulaError(f"{refusal}; compute that column first. {known}")
+
+
+def refuse_misread_call(node: Node) -> None:
+    """Refuse a call of a known function with arguments that it would pass over, or that belong to another function."""
+    label = node.label[:60]
+    function = node.function
+    if learns(node) and not node.arguments:
+        raise FormulaError(f"{label} takes its column first, and without a name, as in {function}(x, ...).")
+    if function == "between" and len(node.arguments) == 3:
+        raise FormulaError(f"{label} is no condition: between() is a response. Write I(x >= low & x <= high).")
+    # The second argument of a summary is na.rm, which is true or false.
+    if function in ONE_NUMBER_SUMMARIES and not all(each.label in _TRUTH_VALUES for each in node.arguments[1:]):
+        remedy = f"For each row's own, write p{function}(...)" if function in ("min", "max") else _AS_A_COLUMN
+        raise FormulaError(f"{label} has too many arguments: {function}() summarizes one whole column. {remedy}.")
 
 
 def refuse_chain(node: Node) -> None:
