@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import countfit as cf
-from countfit.report import chapters
+from countfit.report.term_tests import term_tests
 from tests import large
 
 
@@ -118,7 +118,7 @@ def test_no_test_of_a_whole_term_is_blank():
     data = cf.datasets.load("articles")[::3].reset_index(drop=True)
     data = data.assign(g=np.resize(list("abc"), len(data)), copy=data["kid5"])
     fit = cf.fit("art ~ g + kid5 + copy", data.assign(art=data["art"] * (data["g"] != "c")), cov="HC3")
-    (table,) = chapters._term_tests(fit._estimate)
+    (table,) = term_tests(fit._estimate)
     g, kid5, _ = table.section.rows
     assert float(g[1]) == pytest.approx(fit.anova(method="lr").loc["g", "statistic"], abs=0.005)
     assert (g[-1], kid5[-1]) == ("<0.0001", "no test")

@@ -24,6 +24,9 @@ def drawn(truth, rows=3_000, seed=0):
         ("s(x)", lambda x: np.minimum(2.5 * x, 1), r"rises until about 0\.[34]\d?, and then levels off"),
         ("s(x)", lambda x: -2 * np.maximum(x - 0.5, 0), r"is nearly level until about 0\.[45]\d?, and then falls"),
         ("s(x)", lambda x: np.tanh(10 * x - 5) / 2, r"rises between about 0\.[34]\d? and 0\.[56]\d?, and is nearly"),
+        ("log1p(50 * x)", lambda x: np.log1p(50 * x) / 2, "rises throughout, in the shape that the formula assumes"),
+        ("I(x^4)", lambda x: -(x**4), "falls throughout, in the shape that the formula assumes"),
+        ("pmin(x, 0.4)", lambda x: np.minimum(2.5 * x, 1), r"rises until about 0\.[34]\d?, and then levels off"),
         ("x + I(x^2)", lambda x: 4 * (x - 0.5) ** 2, r"falls to a low near 0\.(4|5)\d? and then rises: a U shape"),
         ("ns(x, 4)", lambda x: -4 * (x - 0.35) ** 2, r"rises to a peak near 0\.3\d? and then falls"),
         (

@@ -67,7 +67,9 @@ def one_part(formula: str) -> str:
     return formula if zero is None or response is None else f"{response.spelling} ~ {mean.spelling}"
 
 
-def plausible(formula: str, baseline: FittedModel, response: Response) -> tuple[list[Candidate], dict[str, str]]:
+def plausible_candidates(
+    formula: str, baseline: FittedModel, response: Response
+) -> tuple[list[Candidate], dict[str, str]]:
     """The candidates besides the baseline, simplest first; and why each other group of families isn't tried."""
     if baseline.options.correlation:
         return [], {"other families": "a GEE has no likelihood to choose by, and its errors hold for any variance"}
@@ -140,7 +142,7 @@ def _ruled_out(baseline: FittedModel, response: Response) -> Iterator[tuple[Call
         yield lambda family: family.smallest_count > 0, {"truncated families": cause}
 
 
-def chosen(families: Sequence[Any], formula: str, baseline: FittedModel) -> list[Candidate]:
+def named_candidates(families: Sequence[Any], formula: str, baseline: FittedModel) -> list[Candidate]:
     """The candidates for the families that the user named, none of which may be skipped."""
     return [replace(each, is_optional=False) for family in families for each in variants(family, formula, baseline)]
 

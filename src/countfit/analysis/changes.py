@@ -17,7 +17,7 @@ from countfit.model.fitting import fit_model
 from countfit.model.options import Options
 from countfit.warning import collected_warnings
 
-Test = MeanTest | DependenceTest
+AnyTest = MeanTest | DependenceTest
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Revision:
     `words` name it, as in "a random effect of 'site'", and `label` does so briefly.
     """
 
-    test: Test
+    test: AnyTest
     words: str
     label: str
     term: str | None = None
@@ -74,7 +74,7 @@ class Refitter:
         return replace(self, source=source, fits={})
 
 
-def of_mean(estimate: FittedModel | None) -> tuple[MeanTest, ...]:
+def tests_of_mean(estimate: FittedModel | None) -> tuple[MeanTest, ...]:
     """The tests of the fit's mean; none where there can't be any."""
     try:
         return () if estimate is None else mean_tests(unweighted(estimate))
@@ -82,7 +82,7 @@ def of_mean(estimate: FittedModel | None) -> tuple[MeanTest, ...]:
         return ()
 
 
-def of_dependence(estimate: FittedModel | None) -> tuple[DependenceTest, ...]:
+def tests_of_dependence(estimate: FittedModel | None) -> tuple[DependenceTest, ...]:
     """The tests of the rows' independence; none where there can't be any."""
     try:
         return () if estimate is None else dependence_tests(unweighted(estimate))

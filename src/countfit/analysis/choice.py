@@ -42,7 +42,7 @@ class Choice:
 def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float], response: Response) -> Choice:
     """The choice among fitted candidates, the first of which is the baseline."""
     baseline = next(iter(estimates))
-    scores, corrected, barred = _standings(estimates, handicaps, response)
+    scores, corrected, barred = _scored(estimates, handicaps, response)
     preferred = _preferred(estimates, scores)
     found = {} if baseline in barred else {baseline: _faults(estimates[baseline], baseline not in preferred)}
     for name in preferred:
@@ -65,11 +65,11 @@ def choose(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float],
 
 def leader(estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float], response: Response) -> str:
     """The model that `choose` would check first."""
-    scores, corrected, _ = _standings(estimates, handicaps, response)
+    scores, corrected, _ = _scored(estimates, handicaps, response)
     return [*_preferred(estimates, scores), *corrected, *estimates][0]
 
 
-def _standings(
+def _scored(
     estimates: Mapping[str, FittedModel], handicaps: Mapping[str, float], response: Response
 ) -> tuple[dict[str, float], list[str], dict[str, str]]:
     """The `scores` of a `Choice`, the models that only correct the baseline's errors, and those that are `barred`."""

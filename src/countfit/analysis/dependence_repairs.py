@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from countfit.analysis.changes import Refitter, Revision, of_dependence
+from countfit.analysis.changes import Refitter, Revision, tests_of_dependence
 from countfit.checking.dependence import GROUPING, TIME, DependenceTest
 from countfit.checking.row_labels import RowLabels
 from countfit.checking.time_columns import row_counter, time_column
@@ -32,7 +32,7 @@ def dependence_changes(refitter: Refitter, made: Sequence[Revision], takes_effec
     """The changes that were `made`, and those that the failed tests of independence call for, one at a time."""
     changes = list(made)
     while sum(not change.is_of_mean for change in changes) < MOST_CHANGES:
-        failed = [test for test in of_dependence(refitter.fit(changes)) if test.failed]
+        failed = [test for test in tests_of_dependence(refitter.fit(changes)) if test.failed]
         if (change := best_change(refitter, changes, failed, takes_effects)) is None:
             break
         changes.append(change)
@@ -70,7 +70,7 @@ def best_change(
     left = {}
     for change in _errors(labels, failed):
         if (trial := refitter.fit([*made, change])) is not None and trial.nobs >= LEAST_KEPT * estimate.nobs:
-            names = [test.name for test in of_dependence(trial) if test.failed]
+            names = [test.name for test in tests_of_dependence(trial) if test.failed]
             if not names:
                 return change
             if change.test.name not in names:

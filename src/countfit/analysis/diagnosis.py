@@ -41,7 +41,7 @@ class Diagnosis:
             "interaction": "the interaction {} is missing",
         }
         found = [clauses[test.kind].format(label_phrase(test.label)) for test in self._failed_means[:MOST_NAMED]]
-        if not found and _strays(binned):
+        if not found and _has_binned_misfit(binned):
             found.append("the fitted means stray from the observed ones")
         if failed := self._failed_dependence:
             found.append(f"the residuals are {'still ' if self.has_series else ''}correlated {failed[0].place}")
@@ -54,7 +54,7 @@ class Diagnosis:
         yield from (f"{test.finding}. {MEAN_ADVICE[test.kind]}" for test in failed[:MOST_NAMED])
         if len(failed) > MOST_NAMED:
             yield f'analysis.checks["specification"] has {counted(len(failed) - MOST_NAMED, "more fault")}.'
-        if not failed and binned is not None and _strays(binned):
+        if not failed and binned is not None and _has_binned_misfit(binned):
             p = min(binned.for_printing()["p_value"].dropna())
             yield (
                 f"In bins of the fitted mean, the totals stray from those fitted ({p_phrase(p)})."
@@ -103,7 +103,7 @@ class Diagnosis:
         return sorted((test for test in self.of_dependence if test.failed), key=lambda test: test.p_value)
 
 
-def _strays(binned: Check | None) -> bool:
+def _has_binned_misfit(binned: Check | None) -> bool:
     """Whether the totals in bins of the fitted mean are off beyond chance, and by enough to matter."""
     if binned is None or binned.table is None or not binned["p_value"].min() <= LEVEL:
         return False

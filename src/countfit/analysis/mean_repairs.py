@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from countfit.analysis.changes import Refitter, Revision, of_mean
+from countfit.analysis.changes import Refitter, Revision, tests_of_mean
 from countfit.analysis.choice import TIED
 from countfit.checking import budget
 from countfit.checking.departures import Departure, departures
@@ -25,7 +25,7 @@ def mean_changes(refitter: Refitter, made: Sequence[Revision]) -> list[Revision]
     changes = list(made)
     answered = {change.test.name for change in made}
     while (estimate := refitter.fit(changes)) is not None:
-        failed = [test for test in of_mean(estimate) if test.failed and test.kind != "interaction"]
+        failed = [test for test in tests_of_mean(estimate) if test.failed and test.kind != "interaction"]
         failed = [test for test in failed if test.name not in answered]
         if not failed:
             break
@@ -105,6 +105,6 @@ def _is_straight(estimate: FittedModel, change: Revision) -> bool:
     label = parse(change.term).label
     return any(
         test.p_value > ALPHA or (not test.failed and test.misfit < budget.LEAST_MISFIT["curvature"])
-        for test in of_mean(estimate)
+        for test in tests_of_mean(estimate)
         if (test.kind, test.label) == ("curvature", label)
     )

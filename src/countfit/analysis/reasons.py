@@ -39,10 +39,10 @@ def conclusion(
     return f"{verdict} It is repaired with {joined(changes, last_comma=True)}." if changes else verdict
 
 
-def reasons(choice: Choice, estimates: Mapping[str, FittedModel], is_sound: bool) -> list[str]:
+def reasons(choice: Choice, estimates: Mapping[str, FittedModel], passes_other_checks: bool) -> list[str]:
     """The sentences on the family: each model's faults, the ranking, and advice.
 
-    `is_sound` says that the checks of the mean and of independence found nothing.
+    `passes_other_checks` says that the checks of the mean and of independence found nothing.
     """
     best = estimates[choice.name]
     found = [
@@ -62,7 +62,7 @@ def reasons(choice: Choice, estimates: Mapping[str, FittedModel], is_sound: bool
             else f"has standard errors that are {best.estimator.in_words()}"
         )
         found.append(f"{choice.name} assumes no distribution: it keeps the plain model's estimates, and {how}.")
-    return found + list(_advice(choice, best, is_sound))
+    return found + list(_advice(choice, best, passes_other_checks))
 
 
 def robust_option(estimate: FittedModel) -> str:
@@ -114,9 +114,9 @@ def _passed(name: str, best: FittedModel) -> str:
     return f"{name} passes the {noun} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
 
 
-def _advice(choice: Choice, best: FittedModel, is_sound: bool) -> Iterator[str]:
+def _advice(choice: Choice, best: FittedModel, passes_other_checks: bool) -> Iterator[str]:
     """Sentences on what to try next, and on what the data can't decide."""
-    if not is_sound:
+    if not passes_other_checks:
         if not best.family.is_mean_only and not best.family.is_continuous:
             yield "A wrong mean or correlation can pass for overdispersion. Mend it, and compare the families again."
     elif not choice.is_adequate and choice.name in choice.scores:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from countfit.analysis.candidates import MODELLED, Candidate
-from countfit.analysis.changes import Refitter, Revision, Test, changed, of_dependence, of_mean
+from countfit.analysis.changes import AnyTest, Refitter, Revision, changed, tests_of_dependence, tests_of_mean
 from countfit.analysis.dependence_repairs import best_change, dependence_changes
 from countfit.analysis.mean_repairs import mean_changes
 from countfit.analysis.shortlist import Shortlist
@@ -25,7 +25,7 @@ from countfit.model.options import Options
 # The families are compared again at most so many times.
 MOST_ROUNDS = 3
 # Serial correlation that a curve has taken away is still its rival if it keeps a p-value below this.
-LINGERING = 0.2
+REMAINING_CORRELATION = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Study:
         for _ in range(MOST_ROUNDS):
             name = shortlist.leader
             estimate = shortlist.estimates[name]
-            tests: list[Test] = [*of_mean(estimate), *of_dependence(estimate)]
+            tests: list[AnyTest] = [*tests_of_mean(estimate), *tests_of_dependence(estimate)]
             if name == previous and not any(test.failed for test in tests):
                 break
             previous = name
@@ -100,8 +100,8 @@ def _with_rival(
 
     A smooth in time follows the wandering of a correlated series, and its errors are then too small.
     """
-    lingering = {test.name for test in of_dependence(refitter.fit(after)) if test.p_value < LINGERING}
-    failed = [test for test in of_dependence(refitter.fit(before)) if test.failed and test.kind != GROUPING]
+    lingering = {test.name for test in tests_of_dependence(refitter.fit(after)) if test.p_value < REMAINING_CORRELATION}
+    failed = [test for test in tests_of_dependence(refitter.fit(before)) if test.failed and test.kind != GROUPING]
     change = best_change(refitter, before, [test for test in failed if test.name in lingering], takes_effects)
     if change is None:
         return after
@@ -118,7 +118,7 @@ def _needed(refitter: Refitter, changes: Sequence[Revision]) -> list[Revision]:
     return kept
 
 
-def _failure_without(refitter: Refitter, change: Revision, changes: Sequence[Revision]) -> Test | None:
+def _failure_without(refitter: Refitter, change: Revision, changes: Sequence[Revision]) -> AnyTest | None:
     """The change's test in the model with only the other changes, if it fails there or can't be made."""
     # Errors that were added on top of a random effect are no reason to drop it.
     is_effect = change.term is not None and not change.is_of_mean
@@ -126,7 +126,7 @@ def _failure_without(refitter: Refitter, change: Revision, changes: Sequence[Rev
     estimate = None if _is_built_on(change, changes) else refitter.fit(others)
     if estimate is None:
         return change.test
-    tests = of_mean(estimate) if change.is_of_mean else of_dependence(estimate)
+    tests = tests_of_mean(estimate) if change.is_of_mean else tests_of_dependence(estimate)
     return next((test for test in tests if test.failed and test.name == change.test.name), None)
 
 

@@ -8,19 +8,22 @@ from typing import Any
 
 import pandas as pd
 
-from countfit.analysis import evidence, reasons
+from countfit.analysis import reasons
 from countfit.analysis.adequacy import LEVEL
+from countfit.analysis.cautions import CAUTION_RULES, cautions
 from countfit.analysis.choice import Choice
+from countfit.analysis.comparison import comparison
 from countfit.analysis.diagnosis import Diagnosis
-from countfit.analysis.moves import effects_by_step, measure_of
+from countfit.analysis.family_effects import effects_across, no_effects
 from countfit.analysis.printing import AnalysisSummary, by_cause, comparison_rows, effect_rows, effects_verdict
+from countfit.analysis.repair_effects import effects_by_step, measure_of
 from countfit.analysis.repairs import Repair
 from countfit.analysis.response import Response
 from countfit.api.fit import Fit
 from countfit.checking.battery import usual_checks
 from countfit.checking.verdict import Check
 from countfit.model.fitted import FittedModel
-from countfit.report.steps import Step, model_text
+from countfit.report.recommendation import Recommendation, Step, model_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +93,7 @@ class Analysis:
     @cached_property
     def comparison(self) -> pd.DataFrame:
         """A row for each fit. `dispersion` is X2/df, and `status` says how the model fared."""
-        return evidence.comparison(self.fits, self._choice, self.adequate)
+        return comparison(self.fits, self._choice, self.adequate)
 
     @cached_property
     def repair_effects(self) -> Check:
@@ -103,7 +106,7 @@ class Analysis:
     @cached_property
     def effects(self) -> Check:
         """Each average marginal effect under each family, indexed by effect and model."""
-        return evidence.effects_across(self.fits, self._choice)
+        return effects_across(self.fits, self._choice)
 
     @cached_property
     def checks(self) -> dict[str, Check]:
@@ -116,7 +119,7 @@ class Analysis:
     @property
     def cautions(self) -> list[str]:
         """The notes of `best`, and what its checks found that no other family would cure."""
-        return [*self._remarks, *evidence.cautions(self.best, self._cautionary_checks)]
+        return [*self._remarks, *cautions(self.best, self._cautionary_checks)]
 
     def report(self, path: str | os.PathLike[str], title: str | None = None) -> None:
         """Write it all as one HTML file: the conclusion, repairs, effects, comparison, checks, methods and code.
@@ -134,8 +137,7 @@ class Analysis:
         >>> analysis = cf.analyze("deaths ~ log(quarter)", cf.datasets.load("aids"), ["poisson", "quasipoisson"])
         >>> analysis.report("aids.html")
         """
-        # These load Matplotlib.
-        from countfit.report.comparison import Recommendation
+        # This loads Matplotlib.
         from countfit.report.document import report_analysis
 
         moved = self._moved
@@ -213,7 +215,7 @@ class Analysis:
 
     @property
     def _moved(self) -> Check:
-        return self.repair_effects if self.repairs else evidence.no_effects()
+        return self.repair_effects if self.repairs else no_effects()
 
     def _described_steps(self) -> list[Step]:
         """The ends of `_steps` and each repair, for the report; none if there is no repair."""
@@ -229,7 +231,7 @@ class Analysis:
     @cached_property
     def _cautionary_checks(self) -> dict[str, Check]:
         """The checks behind `cautions`. The others may take hundreds of refits, and the summary doesn't show them."""
-        return vars(self).get("checks") or self._checks(evidence.ALARMING, LEVEL)
+        return vars(self).get("checks") or self._checks(CAUTION_RULES, LEVEL)
 
     def _checks(self, only: Container[str] | None = None, level: float | None = None) -> dict[str, Check]:
         return usual_checks(self.best._estimate, next(iter(self._estimates.values())), only, level)

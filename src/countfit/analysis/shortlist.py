@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from countfit.analysis.candidates import Candidate, chosen, linear_variance_forms, one_part, plausible
+from countfit.analysis.candidates import (
+    Candidate,
+    linear_variance_forms,
+    named_candidates,
+    one_part,
+    plausible_candidates,
+)
 from countfit.analysis.choice import leader
-from countfit.analysis.pilot import screened
+from countfit.analysis.fitting import fit_candidates
 from countfit.analysis.response import Response, describe
-from countfit.analysis.trials import tried
+from countfit.analysis.screening import screened
 from countfit.api.keywords import FamilyLike
 from countfit.data.table import Table
 from countfit.errors import CountfitError, DataError, FormulaError, OptionError
@@ -41,17 +47,17 @@ class Shortlist:
             raise DataError("The response is zero in every row, so there is no model to choose. Check the column.")
         skipped: dict[str, str] = {}
         if families:
-            candidates = chosen(families, formula, baseline)
+            candidates = named_candidates(families, formula, baseline)
         else:
-            candidates, implausible = plausible(formula, baseline, response)
+            candidates, implausible = plausible_candidates(formula, baseline, response)
             candidates, dropped = screened(candidates, baseline, options)
             skipped = implausible | dropped
-        trials = tried(candidates, baseline, source, options)
-        estimates = trials.estimates
-        failures = trials.failures
+        fits = fit_candidates(candidates, baseline, source, options)
+        estimates = fits.estimates
+        failures = fits.failures
         if not families:
             further = linear_variance_forms(candidates, estimates)
-            more = tried(further, baseline, source, options)
+            more = fit_candidates(further, baseline, source, options)
             plainest = Candidate(baseline.family.name, baseline.family.name, one_part(formula))
             candidates = [plainest, *candidates, *further]
             estimates = {plainest.name: baseline} | estimates | more.estimates
@@ -61,7 +67,7 @@ class Shortlist:
         estimates = {name: comparable_with(each, list(estimates.values())) for name, each in estimates.items()}
         causes = {name: str(error) for name, error in failures.items()}
         by_name = {candidate.name: candidate for candidate in candidates}
-        return cls(baseline, response, by_name, estimates, causes, skipped | trials.skipped)
+        return cls(baseline, response, by_name, estimates, causes, skipped | fits.skipped)
 
     @property
     def handicaps(self) -> dict[str, float]:

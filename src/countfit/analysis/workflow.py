@@ -7,8 +7,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from countfit.analysis.candidates import Candidate, one_part
-from countfit.analysis.changes import Refitter, Revision, of_dependence, of_mean
+from countfit.analysis.changes import Refitter, Revision, tests_of_dependence, tests_of_mean
 from countfit.analysis.choice import choose
+from countfit.analysis.common_rows import common_rows
 from countfit.analysis.diagnosis import Diagnosis
 from countfit.analysis.repairing import Study
 from countfit.analysis.repairs import recorded
@@ -19,15 +20,11 @@ from countfit.api.keywords import FamilyLike, FitOptions, with_options_of
 from countfit.checking.dependence import Season, season
 from countfit.checking.unweighted import unweighted
 from countfit.choices import LinkName
-from countfit.data.columns import missing_mask
 from countfit.data.inputs import as_table
-from countfit.data.table import Table
-from countfit.errors import OptionError, counted, listing
-from countfit.formula.functions import CONSTANTS
+from countfit.errors import OptionError
 from countfit.formula.rewriting import WrittenFormula
-from countfit.formula.syntax import quoted
 from countfit.model.fitted import FittedModel
-from countfit.model.options import DEFAULT_FAMILY, INPUTS, Options
+from countfit.model.options import DEFAULT_FAMILY, Options
 from countfit.model.specify import wanted_names
 
 
@@ -81,33 +78,25 @@ def analyze(
             "cf.analyze chooses by tests of fit, which don't hold for a ridge, lasso or elastic net. Leave out "
             "penalty=; or fit each family with cf.fit, and compare their scores on held-out rows."
         )
-    families: list[Any] = []
-    if isinstance(family, list | tuple):
-        families = list(family)
-    elif family is not None:
-        families = [family]
-    if family is not None and not families:
-        raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
+    families = _family_list(family)
     table = as_table(data, lambda: wanted_names(formula, given), "cf.analyze")
-    source, fitting, remarks = _common_rows(formula, table, given)
+    source, fitting, remarks = common_rows(formula, table, given)
     first = Shortlist.of(formula, source, fitting, families)
     study = Study(WrittenFormula.of(formula, first.baseline.design.spec.sides["mean"]), source, fitting, families)
     changes, shortlist = study.repaired(first) if repair else ([], first)
     choice = choose(shortlist.estimates, shortlist.handicaps, shortlist.response)
     best = shortlist.estimates[choice.name]
     fits = {name: Fit(estimate) for name, estimate in shortlist.estimates.items()}
-    if not families and (unstated := _unstated(choice.name)):
-        fits[choice.name] = Fit(replace(best, options=replace(best.options, **unstated)))
     refitter = _plain_refitter(study, shortlist, choice.name)
     original = first.estimates.get(choice.name, first.baseline)
     if not families:
-        for known, each in ((), first), (tuple(changes), shortlist):
-            unstated = _unstated(each.baseline.family.name)
-            refitter.fits[known] = replace(each.baseline, options=replace(each.baseline.options, **unstated))
+        fits[choice.name] = Fit(_with_default_errors(best, choice.name))
+        refitter.fits[()] = _with_default_errors(first.baseline, first.baseline.family.name)
+        refitter.fits[tuple(changes)] = _with_default_errors(shortlist.baseline, shortlist.baseline.family.name)
     repairs = recorded(changes, refitter)
     diagnosis = Diagnosis(
-        of_mean(best),
-        of_dependence(best),
+        tests_of_mean(best),
+        tests_of_dependence(best),
         repairs,
         bool(repair),
         bool(best.design.spec.series_terms),
@@ -128,51 +117,36 @@ def analyze(
     )
 
 
+def _family_list(family: Any) -> list[Any]:
+    """The families that the user named; empty if they are to be chosen."""
+    if not isinstance(family, list | tuple):
+        return [] if family is None else [family]
+    if not family:
+        raise OptionError("family is an empty list. Name some families, or leave it out to have them chosen.")
+    return list(family)
+
+
 def _plain_refitter(study: Study, shortlist: Shortlist, name: str) -> Refitter:
     """The user's model as `cf.fit` would fit it: in the plainest family, or else in the named one that was chosen."""
     if study.families:
         return study.refitter(shortlist.candidates[name])
     family = shortlist.baseline.family.name
-    return study.refitter(Candidate(family, family, one_part(str(study.formula)), changes=_unstated(family)))
+    return study.refitter(Candidate(family, family, one_part(str(study.formula)), changes=_default_options(family)))
 
 
 def _season(refitter: Refitter, changes: Sequence[Revision], best: FittedModel) -> Season | None:
     """Any season in the residuals, before an `ar1` that was added takes up some of it."""
     others = [change for change in changes if not (change.term or "").startswith("ar1(")]
     estimate = best if len(others) == len(changes) else refitter.fit(others)
-    return season(unweighted(estimate)) if estimate is not None and of_dependence(estimate) else None
+    return season(unweighted(estimate)) if estimate is not None and tests_of_dependence(estimate) else None
 
 
-def _unstated(family: str) -> dict[str, Any]:
+def _default_options(family: str) -> dict[str, Any]:
     """Where nobody stated the Poisson variance, the errors are those that `cf.fit` gives by default."""
     return {"family": None} if family == DEFAULT_FAMILY else {}
 
 
-def _common_rows(formula: str, source: Table, options: Options) -> tuple[Table, Options, tuple[str, ...]]:
-    """The data and options without the rows that only some candidates could use, and a remark if there are any.
-
-    Likelihoods are comparable only on the same rows.
-    """
-    shared = wanted_names(one_part(formula), replace(options, dispersion=None))
-    own = [name for name in wanted_names(formula, options) if name not in shared]
-    source.require(name for name in own if name not in CONSTANTS)
-    masks = {name: mask for name in own if name in source and (mask := missing_mask(source[name])).any()}
-    if not masks:
-        return source, options, ()
-    kept = np.flatnonzero(~np.any(list(masks.values()), axis=0))
-    if options.is_survey or options.subset is not None:
-        # The rows stay in the data, where a survey's design and a subset's condition need them.
-        conditions = [f"!is.na({quoted(name)})" for name in masks]
-        subset = " & ".join(conditions if options.subset is None else [f"({options.subset})", *conditions])
-        return source, replace(options, subset=subset), (f"Every model leaves out rows that lack {listing(masks)}.",)
-
-    def at_kept(name: str, values: Any) -> Any:
-        if values is None or isinstance(values, str):
-            return values
-        column = source.with_array(name, values)[name][kept]
-        return column if isinstance(column, np.ndarray) else column.to_pandas()
-
-    changes = {name: at_kept(name, getattr(options, name)) for name in (*INPUTS, "time")}
-    changes["cluster"] = [at_kept(name, values) for name, values in options.clusters.items()] or None
-    remark = f"Every model leaves out {counted(source.length - len(kept), 'row')} with no value of {listing(masks)}."
-    return source.take(kept), replace(options, **changes), (remark,)
+def _with_default_errors(estimate: FittedModel, name: str) -> FittedModel:
+    """The candidate of this name, as it would be if nobody had named its family."""
+    options = _default_options(name)
+    return replace(estimate, options=replace(estimate.options, **options)) if options else estimate

@@ -73,12 +73,10 @@ def side_by_side(
     width  0.164***          0.192***
            (0.0200)          (0.0476)
     """
-    given: Sequence[Any] = fits
+    given = _unpacked(fits)
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         names = list(fits[0]) if names is None else names
         given = tuple(fits[0].values())
-    elif len(fits) == 1 and isinstance(fits[0], list | tuple):
-        given = tuple(fits[0])
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise OptionError('side_by_side() takes fits, as in side_by_side(a, b) or side_by_side({"Poisson": a}).')
     names = [f"({j + 1})" for j in range(len(given))] if names is None else names
@@ -143,8 +141,7 @@ def compare(
     poisson  927.2        NaN
     negbin   757.3      171.9
     """
-    given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
-    return comparing.compare(_estimates(given, "compare"), names, bootstrap, seed)
+    return comparing.compare(_estimates(_unpacked(fits), "compare"), names, bootstrap, seed)
 
 
 def cross_validate(
@@ -194,8 +191,7 @@ def cross_validate(
     """
     from countfit.validation import cross_validation
 
-    given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
-    estimates = _estimates(given, "cross_validate")
+    estimates = _estimates(_unpacked(fits), "cross_validate")
     return cross_validation.cross_validate(estimates, row_labels(estimates, names), folds, groups, time, seed)
 
 
@@ -223,6 +219,11 @@ def vuong(first: Fit, second: Fit, alternative: Alternative = "two-sided") -> Te
     """
     one, other = _estimates([first, second], "vuong")
     return vuong_test(one, other, alternative)
+
+
+def _unpacked(fits: Sequence[Any]) -> Sequence[Any]:
+    """The fits, whether they were given one by one or as one list."""
+    return fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
 
 
 def _estimates(fits: Sequence[object], function: str) -> list[FittedModel]:

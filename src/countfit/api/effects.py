@@ -1,20 +1,16 @@
 """A fit's methods for effects in the data's own units."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from countfit.api.checking import CheckingMethods
-from countfit.api.keywords import ByRow
-from countfit.choices import Adjustment, GroupKind, Measure
+from countfit.api.numbers import FitNumbers
+from countfit.choices import Adjustment, Measure
 from countfit.errors import OptionError
 
-if TYPE_CHECKING:
-    from countfit.report.explanation import Explanation
 
-
-class EffectMethods(CheckingMethods):
+class EffectMethods(FitNumbers):
     """The methods of `Fit` that give effects in the data's own units."""
 
     def ratio(
@@ -196,50 +192,6 @@ class EffectMethods(CheckingMethods):
             raise OptionError(f"attributable() takes the value to set a column to, as in attributable({values}=0).")
         return attributable(self._estimate, {**(values or {}), **columns}, where, level)
 
-    def estimate(self, expression: str | Sequence[str] | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
-        """A function of the coefficients, with its standard error by the delta method.
-
-        Parameters
-        ----------
-        expression : str, or list or dict of str
-            Arithmetic in the coefficients' names and in parameters such as theta, with `^`, exp, expm1, log, log2,
-            log10, log1p, sqrt, abs, plogis, qlogis, pnorm and atan. A dict names the rows.
-        level : float, default 0.95
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            The columns of `table`, with a row for each expression. The interval is symmetric, and the test against 0.
-
-        Examples
-        --------
-        >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
-        >>> fit.estimate("exp(2 * width) - 1")[["estimate", "std_error"]].round(3)
-                            estimate  std_error
-        exp(2 * width) - 1     0.388      0.055
-        """
-        from countfit.inference.functions import estimate_functions
-
-        return estimate_functions(self._estimate, expression, level)
-
-    @property
-    def r2(self) -> pd.Series:
-        """The analogues of R-squared: the share of the null `deviance` that is explained, and `mcfadden`'s.
-
-        A mixed model adds Nakagawa's shares of the variance on the link scale: `marginal` for the fixed terms, and
-        `conditional` with the random effects too. One that the model doesn't define is NaN.
-
-        Notes
-        -----
-        McFadden's null model has an intercept in each part, the exposure and its own dispersion. Quasi families and
-        continuous responses have none.
-        """
-        from countfit.model.r_squared import r_squared
-
-        return pd.Series(r_squared(self._estimate), name="r2")
-
     def contrasts(
         self,
         by: str | Sequence[str],
@@ -345,104 +297,3 @@ class EffectMethods(CheckingMethods):
         from countfit.effects.marginal import effects
 
         return effects(self._estimate, variables, by, where, level, per)
-
-    def predict_interval(
-        self,
-        data: Any = None,
-        level: float = 0.95,
-        *,
-        exposure: ByRow | None = None,
-        offset: ByRow | None = None,
-        group: GroupKind = "known",
-    ) -> pd.DataFrame:
-        """An equal-tailed interval for a new response in each row, which allows for the coefficients' uncertainty.
-
-        If no family was named and the Poisson variance fails, the response is a negative binomial with the fit's mean.
-
-        Parameters
-        ----------
-        data, exposure, offset, group
-            As in `predict`.
-        level : float, default 0.95
-            The probability that the interval holds the new response. Counts are whole, so it is usually higher.
-
-        Returns
-        -------
-        DataFrame
-            By row, the limits `low` and `high`.
-
-        Notes
-        -----
-        - The limits are quantiles of the fitted distribution, mixed by quadrature over the normal uncertainty of the
-          linear predictor. The dispersion and a zero part's probability are held at their estimates. An estimated
-          gaussian or gamma scale widens the interval as t does. With `cbind`, the limits are numbers of successes.
-        - The negative binomial of a fit without a family takes its alpha from Pearson's X2, and its form, NB2 or NB1,
-          is the more likely one.
-        - Quasi families, counts with `scale`, and a fractional response without a named family have no distribution,
-          and a multinomial has no order, so those raise `OptionError`.
-
-        Examples
-        --------
-        >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
-        >>> fit.predict_interval({"width": [24, 28]})
-           low  high
-        0  0.0   5.0
-        1  0.0   8.0
-        """
-        from countfit.effects.intervals import predict_interval
-        from countfit.model.arrays import as_new_data
-        from countfit.model.groups import for_group
-
-        given = {"exposure": exposure, "offset": offset}
-        return predict_interval(
-            for_group(self._estimate, "new" if group == "average" else group),
-            as_new_data(self._estimate, data),
-            level,
-            given,
-        )
-
-    def explain(
-        self, variables: str | Sequence[str] | None = None, level: float = 0.95, *, per: float | None = None
-    ) -> "Explanation":
-        """The fit in plain sentences.
-
-        Parameters
-        ----------
-        variables : str or list of str, optional
-            The columns to explain; the others are only named. By default all are explained, but for seasonal terms
-            and factors of seven or more levels.
-        level : float, default 0.95
-            The confidence level.
-        per : float, optional
-            The units of exposure that rates are for.
-
-        Returns
-        -------
-        Explanation
-            A tuple of sentences. Print it, or loop over them.
-
-        Notes
-        -----
-        - A straight line is told as a rise of 1, or of a power of ten that suits its spread; a logarithm as a 10%
-          higher value; any other curve as rises from the 10th percentile to the median and on to the 90th; a factor as
-          each level against the first. An interaction is told at each level of its partners, or at the 10th and 90th
-          percentiles of one numeric partner.
-        - Counts and any log link are told in percent, or from a ratio of 2 as so many times; the logit link in odds;
-          the identity link in differences; other links for a probability in average percentage points.
-        - An interval that includes no change is told as "no clear evidence". Intervals aren't adjusted for their
-          number. The fit's corrections are among the sentences.
-        - Seasonal terms and large factors are explained if they are in an interaction. A variable that would take over
-          12 sentences, or 60 if you named it, gets a pointer to `ratio`.
-
-        Examples
-        --------
-        >>> import countfit as cf
-        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "negbin")
-        >>> print(fit.explain())
-        - A rise of 1 in width goes with 21% more satellites (95% CI 10% to 33%).
-        - These are associations in the data, and don't show that one thing causes another.
-        """
-        from countfit.report.explanation import explain
-
-        return explain(self._estimate, self.notes, variables, level, per)

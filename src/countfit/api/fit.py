@@ -10,8 +10,8 @@ from countfit.api.effects import EffectMethods
 from countfit.api.inference import InferenceMethods
 from countfit.api.keywords import ByRow, ChangedOptions, FamilyLike, FitOptions, suggesting_options, with_options_of
 from countfit.api.latent import LatentMethods
-from countfit.api.plots import PlottingMethods
 from countfit.api.prediction import PredictionMethods
+from countfit.api.reporting import ReportingMethods
 from countfit.api.smooths import SmoothMethods
 from countfit.api.validation import ValidationMethods
 from countfit.choices import (
@@ -235,7 +235,7 @@ class Fit(
     ValidationMethods,
     InferenceMethods,
     EffectMethods,
-    PlottingMethods,
+    ReportingMethods,
     CheckingMethods,
 ):
     """A fitted model, as `cf.fit` returns it. Print it for a summary.
@@ -303,18 +303,6 @@ class Fit(
 
         profile_for_saving(self._estimate)
         write_document(path, write_sections(self._estimate, self.notes))
-
-    def __repr__(self) -> str:
-        from countfit.report.summary import summarize
-        from countfit.report.text import summary_text
-
-        return summary_text(summarize(self._estimate, self.notes))
-
-    def _repr_html_(self) -> str:
-        from countfit.report.html import render
-        from countfit.report.summary import summarize
-
-        return render("summary.html", summary=summarize(self._estimate, self.notes))
 
 
 # Python's error for a wrong argument names the class that defines the method, and users know only `Fit`.

@@ -334,3 +334,31 @@ class InferenceMethods(FitNumbers):
         from countfit.inference.posterior import posterior
 
         return posterior(self._estimate, draws, prior, seed)
+
+    def estimate(self, expression: str | Sequence[str] | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
+        """A function of the coefficients, with its standard error by the delta method.
+
+        Parameters
+        ----------
+        expression : str, or list or dict of str
+            Arithmetic in the coefficients' names and in parameters such as theta, with `^`, exp, expm1, log, log2,
+            log10, log1p, sqrt, abs, plogis, qlogis, pnorm and atan. A dict names the rows.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `table`, with a row for each expression. The interval is symmetric, and the test against 0.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
+        >>> fit.estimate("exp(2 * width) - 1")[["estimate", "std_error"]].round(3)
+                            estimate  std_error
+        exp(2 * width) - 1     0.388      0.055
+        """
+        from countfit.inference.functions import estimate_functions
+
+        return estimate_functions(self._estimate, expression, level)

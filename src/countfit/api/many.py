@@ -107,7 +107,7 @@ class Fits:
         )
         p_values = table["p_value"].to_numpy()
         adjusted = np.full(len(owner), np.nan)
-        for _, rows in _positions(terms):
+        for rows in pd.Series(terms).groupby(terms).indices.values():
             adjusted[rows] = _adjusted(p_values[rows], adjust)
         remarks = {name: self._statistics[name].array[owner] for name in ("notes", "error")}
         return table.assign(p_adjusted=adjusted, **remarks)
@@ -366,8 +366,3 @@ def _adjusted(p_values: Array, adjust: DiscoveryRule) -> Array:
     is_tested = ~np.isnan(p_values)
     adjusted[is_tested] = discovery_rates(p_values[is_tested], adjust == "by")
     return adjusted
-
-
-def _positions(values: Array) -> Iterator[tuple[Any, Array]]:
-    """Each distinct value, and where it is."""
-    return iter(pd.Series(values).groupby(values).indices.items())

@@ -151,6 +151,22 @@ class FitNumbers:
         return self._unscaled(self._estimate.pearson_chi2)
 
     @property
+    def r2(self) -> pd.Series:
+        """The analogues of R-squared: the share of the null `deviance` that is explained, and `mcfadden`'s.
+
+        A mixed model adds Nakagawa's shares of the variance on the link scale: `marginal` for the fixed terms, and
+        `conditional` with the random effects too. One that the model doesn't define is NaN.
+
+        Notes
+        -----
+        McFadden's null model has an intercept in each part, the exposure and its own dispersion. Quasi families and
+        continuous responses have none.
+        """
+        from countfit.model.r_squared import r_squared
+
+        return pd.Series(r_squared(self._estimate), name="r2")
+
+    @property
     def scale(self) -> float:
         """The factor that multiplies the variances, whether given or estimated."""
         return self._estimate.scale * scale_parameter(self._estimate)

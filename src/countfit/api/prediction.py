@@ -193,3 +193,59 @@ class PredictionMethods(FitNumbers):
         return simulation.simulate(
             self._estimate, n, seed, as_new_data(self._estimate, data), {"exposure": exposure, "offset": offset}
         )
+
+    def predict_interval(
+        self,
+        data: Any = None,
+        level: float = 0.95,
+        *,
+        exposure: ByRow | None = None,
+        offset: ByRow | None = None,
+        group: GroupKind = "known",
+    ) -> pd.DataFrame:
+        """An equal-tailed interval for a new response in each row, which allows for the coefficients' uncertainty.
+
+        If no family was named and the Poisson variance fails, the response is a negative binomial with the fit's mean.
+
+        Parameters
+        ----------
+        data, exposure, offset, group
+            As in `predict`.
+        level : float, default 0.95
+            The probability that the interval holds the new response. Counts are whole, so it is usually higher.
+
+        Returns
+        -------
+        DataFrame
+            By row, the limits `low` and `high`.
+
+        Notes
+        -----
+        - The limits are quantiles of the fitted distribution, mixed by quadrature over the normal uncertainty of the
+          linear predictor. The dispersion and a zero part's probability are held at their estimates. An estimated
+          gaussian or gamma scale widens the interval as t does. With `cbind`, the limits are numbers of successes.
+        - The negative binomial of a fit without a family takes its alpha from Pearson's X2, and its form, NB2 or NB1,
+          is the more likely one.
+        - Quasi families, counts with `scale`, and a fractional response without a named family have no distribution,
+          and a multinomial has no order, so those raise `OptionError`.
+
+        Examples
+        --------
+        >>> import countfit as cf
+        >>> fit = cf.fit("satellites ~ width", cf.datasets.load("crabs"), "poisson")
+        >>> fit.predict_interval({"width": [24, 28]})
+           low  high
+        0  0.0   5.0
+        1  0.0   8.0
+        """
+        from countfit.effects.intervals import predict_interval
+        from countfit.model.arrays import as_new_data
+        from countfit.model.groups import for_group
+
+        given = {"exposure": exposure, "offset": offset}
+        return predict_interval(
+            for_group(self._estimate, "new" if group == "average" else group),
+            as_new_data(self._estimate, data),
+            level,
+            given,
+        )

@@ -69,7 +69,7 @@ def means(
     """
     is_file = over not in (None, "rows")
     job = Job.of(values, reads=[str(over)] if is_file else [])
-    fit = job.fit(formula, _columns(among))
+    fit = job.fit(formula, among=among)
     population = Path(str(over)) if is_file else over
     _write(fit.means(list(by), at=at, level=level, per=per, over=population, where=among), "level", job, fit)
 
@@ -128,7 +128,7 @@ def ratio(formula: str, variable: str, among: str | None, **values: Any) -> None
     """
     own = {name: values.pop(name) for name in ("by", "times", "at", "measure", "per", "level")}
     job = Job.of(values)
-    fit = job.fit(formula, _columns(among))
+    fit = job.fit(formula, among=among)
     _write(fit.ratio(variable, where=among, **own), "change", job, fit)
 
 
@@ -156,7 +156,7 @@ def effects(
       countfit effects ships.csv "incidents ~ type + year" year --by period --exposure service
     """
     job = Job.of(values)
-    fit = job.fit(formula, [*by, *_columns(among)])
+    fit = job.fit(formula, by, among)
     _write(fit.effects(list(variables) or None, list(by), among, level=level, per=per), "variable", job, fit)
 
 
@@ -167,10 +167,3 @@ def _write(table: "pd.DataFrame", label: str, job: Job, fit: "Fit") -> None:
     command = click.get_current_context().command.name
     meaning = Note(str(command), f"Each estimate is the {table.columns.name}. {table.attrs['note']}")
     write_table(table, label, job, [meaning, *remarks_on(fit)])
-
-
-def _columns(condition: str | None) -> list[str]:
-    """The columns that --among needs."""
-    from countfit.formula.conditions import parse_condition
-
-    return [] if condition is None else list(parse_condition(condition, "--among").names)

@@ -8,9 +8,9 @@ from countfit.errors import counted
 from countfit.formula.conditions import evaluate_condition, parse_condition
 
 
-def condition_names(condition: str) -> tuple[str, ...]:
-    """The names of the columns that a condition uses."""
-    return parse_condition(condition, "--where").names
+def condition_names(condition: str | None, flag: str) -> tuple[str, ...]:
+    """The names of the columns that the condition of this flag uses, if it was given."""
+    return () if condition is None else parse_condition(condition, flag).names
 
 
 def filtered(table: Table, condition: str) -> Table:

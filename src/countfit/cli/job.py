@@ -61,7 +61,7 @@ class Job:
         from countfit.cli.filtering import condition_names, filtered
         from countfit.data.inputs import as_data, as_table, file_table
 
-        wanted = list(wanted)
+        wanted = [*wanted, *condition_names(self.where, "--where")]
         is_pipe = self.data == "-" or (os.path.exists(self.data) and not os.path.isfile(self.data))
         is_path = self.sheet is None and (not is_pipe or os.path.isdir(self.data))
         if self.scheduler is not None:
@@ -70,19 +70,15 @@ class Job:
             from countfit.cli.scheduler import on_cluster
 
             return on_cluster(self.data, wanted, self.encoding, self.scheduler)
-        if is_path and self.where is not None:
-            names = [*wanted, *condition_names(self.where)]
-            return filtered(as_table(self.data, lambda: names, "--where", self.encoding), self.where)
-        if is_path:
+        if is_path and self.where is None:
             return self.data if self.encoding is None else as_data(self.data, lambda: wanted, self.encoding)
-        if self.data == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        if is_path:
+            table = as_table(self.data, lambda: wanted, "--where", self.encoding)
+        elif self.data == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise OptionError("DATA is -, but nothing is piped in. Pipe a file in, or give its name.")
-        source = sys.stdin.buffer if self.data == "-" else self.data
-        if self.where is None:
-            return file_table(source, wanted, self.sheet, self.encoding)
-        return filtered(
-            file_table(source, [*wanted, *condition_names(self.where)], self.sheet, self.encoding), self.where
-        )
+        else:
+            table = file_table(sys.stdin.buffer if self.data == "-" else self.data, wanted, self.sheet, self.encoding)
+        return table if self.where is None else filtered(table, self.where)
 
     def rows_for(self, *formulas: str, columns: Sequence[str] = ()) -> Any:
         """The data, with the columns that these formulas and the options use, and any further `columns`."""
@@ -92,9 +88,12 @@ class Job:
         options = Options.of(**self.options)
         return self.rows([*(name for formula in formulas for name in wanted_names(formula, options)), *columns])
 
-    def fit(self, formula: str, columns: Sequence[str] = ()) -> "Fit":
+    def fit(self, formula: str, columns: Sequence[str] = (), among: str | None = None) -> "Fit":
+        """The fit, whose data also have any further `columns`, and those of the condition of --among."""
         from countfit.api.fit import fit
+        from countfit.cli.filtering import condition_names
 
+        columns = [*columns, *condition_names(among, "--among")]
         return fit(formula, self.rows_for(formula, columns=columns), encoding=self.encoding, **self.options)
 
     def fits(self, formulas: Sequence[str], families: Sequence[Any], columns: Sequence[str] = ()) -> list["Fit"]:

@@ -17,10 +17,10 @@ from countfit.numerics.types import Array
 from countfit.plots import marks, style
 from countfit.plots.binning import BinChoice, binned
 from countfit.plots.expressions import AxisVariable
+from countfit.plots.fitted_curves import CurveAxis, FittedCurve, curve_axis
 from countfit.plots.observations import Observations
-from countfit.plots.paths import Path, PathAxis, path_axis
 from countfit.plots.series import Model, Series, require_same_data, series_of
-from countfit.plots.steps import counterfactual_path, observed_path
+from countfit.plots.stepped_curves import counterfactual_curve, observed_curve
 
 # Up to this many rows, they are drawn one by one unless the user says otherwise.
 RAW_ROWS = 300
@@ -39,7 +39,7 @@ def curve(
     """Draw each model's fitted mean along `x`, with its confidence band, over the data."""
     require_same_data(models)
     sample = Observations(models[0][1])
-    axis = path_axis(sample, x, by)
+    axis = curve_axis(sample, x, by)
     variable = axis.shown
     series = series_of(sample, by)
     data = _form_of_data(sample, data, prefer_bins=bins is not None or bool(by and variable.levels))
@@ -48,7 +48,7 @@ def curve(
     at_levels = variable.levels is not None
     has_others = sample.has_others(axis.column.name, by)
     values = _counterfactual_values(sample, counterfactual, is_alone=len(models) == 1 and not at_levels)
-    paths = [_paths(sample, estimate, axis, series, level, list(values)) for _, estimate in models]
+    curves = [_curves(sample, estimate, axis, series, level, list(values)) for _, estimate in models]
     # At a level, the groups and models stand side by side, and the data to the left of their fit.
     places = np.zeros((len(series), len(models)))
     aside = 0.0
@@ -62,13 +62,13 @@ def curve(
         groups = [one.rows for one in series]
         note = marks.clouds(ax, variable, sample.rates, sample.freq, groups, places.mean(axis=1) - aside)
     for g, one in enumerate(series if data == "binned" else []):
-        at, means = _bin_means(sample, variable.take(one.rows), one, bins, paths[0][g] if has_others else None)
+        at, means = _bin_means(sample, variable.take(one.rows), one, bins, curves[0][g] if has_others else None)
         ax.plot(at + places[g].mean() - aside, means, zorder=6, **marks.hollow(*marks.group_marks(g, len(series))))
-    heights = np.concatenate([ax.dataLim.intervaly, *(path.rate.ravel() for own in paths for path in own)])
+    heights = np.concatenate([ax.dataLim.intervaly, *(fitted.rate.ravel() for own in curves for fitted in own)])
     for (g, m), shift in np.ndenumerate(places):
         look = style.look(m if len(models) > 1 else g)
         look = replace(look, colour=style.COLOURS[g]) if len(series) > 1 else look
-        handles[g, m] = _draw(ax, paths[m][g], series[g].level or 0, look, shift + aside, at_levels)
+        handles[g, m] = _draw(ax, curves[m][g], series[g].level or 0, look, shift + aside, at_levels)
     supposed = _draw_counterfactual(ax, sample, axis, series, level, values) if values else []
     heights = np.concatenate([heights, *(np.asarray(line.get_ydata()) for line in supposed)])
     marks.horizontal_axis(ax, variable)
@@ -91,9 +91,9 @@ def curve(
     if has_errors := any(estimate.shrinkage is None for _, estimate in models):
         title += f", with {100 * level:g}% {'intervals' if at_levels else 'band'}"
     others = "groups and other terms" if sample.spec.random or sample.spec.absorbed else "other predictors"
-    has_gaps = any((np.isfinite(path.rate) & np.isnan(path.low)).any() for own in paths for path in own)
+    has_gaps = any((np.isfinite(fitted.rate) & np.isnan(fitted.low)).any() for own in curves for fitted in own)
     gaps = "Part of the fit has no standard error." if has_gaps and has_errors else ""
-    averaging = paths[0][0].note or (f"{subject} the {others}." if has_others else "")
+    averaging = curves[0][0].note or (f"{subject} the {others}." if has_others else "")
     note = sample.note(averaging, note, gaps, x=variable)
     style.finish(ax, title, variable.name, sample.rate, entries, note)
 
@@ -120,65 +120,67 @@ def _counterfactual_values(sample: Observations, given: Mapping[str, Any] | None
 
 
 def _draw_counterfactual(
-    ax: Axes, sample: Observations, axis: PathAxis, series: Sequence[Series], level: float, values: Mapping[str, Axis]
+    ax: Axes, sample: Observations, axis: CurveAxis, series: Sequence[Series], level: float, values: Mapping[str, Axis]
 ) -> list[Line2D]:
-    """Draw each series' path with these values set as a dotted line in its band, and return the lines."""
+    """Draw each series' curve with these values set as a dotted line in its band, and return the lines."""
     variables = Variables(sample.estimate)
     lines = []
     for g, one in enumerate(series):
-        if (path := counterfactual_path(sample, variables, axis, one.rows, level, values)) is not None:
+        if (fitted := counterfactual_curve(sample, variables, axis, one.rows, level, values)) is not None:
             look = replace(style.look(1), colour=style.COLOURS[g]) if len(series) > 1 else style.look(1)
-            lines.append(_draw(ax, path, one.level or 0, look, 0.0, at_levels=False))
+            lines.append(_draw(ax, fitted, one.level or 0, look, 0.0, at_levels=False))
             lines[-1].set_linestyle(":")
     return lines
 
 
-def _paths(
+def _curves(
     first: Observations,
     estimate: FittedModel,
-    axis: PathAxis,
+    axis: CurveAxis,
     series: Sequence[Series],
     level: float,
     stepped: list[str],
-) -> list[Path]:
-    """The path of one model for each series, in the units of the first model's rate."""
+) -> list[FittedCurve]:
+    """The curve of one model for each series, in the units of the first model's rate."""
     sample = first if estimate is first.estimate else Observations(estimate)
     if sample.rows.count != first.rows.count or not np.allclose(sample.size, first.size):
         raise OptionError("The fits differ in their rows or exposure, so their curves aren't on one scale.")
     variables = Variables(estimate)
     groups = series[:1] if sample.family.categories else series
-    paths = [observed_path(sample, variables, axis, one.rows, level, stepped) for one in groups]
-    return paths * (len(series) // len(groups))
+    curves = [observed_curve(sample, variables, axis, one.rows, level, stepped) for one in groups]
+    return curves * (len(series) // len(groups))
 
 
 @np.errstate(all="ignore")
 def _bin_means(
-    sample: Observations, x: AxisVariable, one: Series, bins: BinChoice | None, path: Path | None
+    sample: Observations, x: AxisVariable, one: Series, bins: BinChoice | None, fitted: FittedCurve | None
 ) -> tuple[Array, Array]:
     """The average x and the observed rate in each bin.
 
-    With a `path`, the rates are adjusted: each lies as far off the path as it does off its own rows' fitted rate.
+    With a `fitted` curve, the rates are adjusted: each lies as far off it as it does off its own rows' fitted rate.
     """
     groups = binned(x, sample.freq[one.rows], bins)
     weight = sample.weight[one.rows]
     size = weight * sample.size[one.rows] / sample.unit
     at = groups.average(x.values, size)
     observed = groups.ratio(weight * one.of(sample.y), size)
-    if path is None:
+    if fitted is None:
         return at, observed
     link = unbounding_link(sample.family)
     expected = groups.ratio(weight * one.of(sample.mean), size)
-    on_path = link(np.interp(at, path.at, path.rate[one.level or 0]))
-    adjusted = link.inverse(on_path + link(observed) - link(expected))[0]
+    on_curve = link(np.interp(at, fitted.at, fitted.rate[one.level or 0]))
+    adjusted = link.inverse(on_curve + link(observed) - link(expected))[0]
     return at, np.where(np.isfinite(link(observed)), adjusted, observed)
 
 
-def _draw(ax: Axes, path: Path, level: int, look: style.Look, shift: float, at_levels: bool) -> Any:
-    """Draw one path as a line in its band, or as dots with intervals, and return its handle for the legend."""
-    rate, low, high = (np.where(np.isfinite(v[level]), v[level], np.nan) for v in (path.rate, path.low, path.high))
+def _draw(ax: Axes, fitted: FittedCurve, level: int, look: style.Look, shift: float, at_levels: bool) -> Any:
+    """Draw one curve as a line in its band, or as dots with intervals, and return its handle for the legend."""
+    rate, low, high = (
+        np.where(np.isfinite(v[level]), v[level], np.nan) for v in (fitted.rate, fitted.low, fitted.high)
+    )
     if at_levels:
-        return marks.intervals(ax, path.at + shift, rate, low, high, look)
-    at, rate, low, high = map(path.broken, (path.at, rate, low, high))
+        return marks.intervals(ax, fitted.at + shift, rate, low, high, look)
+    at, rate, low, high = map(fitted.broken, (fitted.at, rate, low, high))
     return marks.banded(ax, at, rate, low, high, look)
 
 

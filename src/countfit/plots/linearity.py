@@ -12,9 +12,9 @@ from countfit.numerics.reference import critical_value
 from countfit.plots import marks, style
 from countfit.plots.binning import BinChoice, binned
 from countfit.plots.expressions import AxisVariable
+from countfit.plots.fitted_curves import CurveAxis, curve_axis
 from countfit.plots.observations import Observations
-from countfit.plots.paths import PathAxis, path_axis
-from countfit.plots.steps import observed_path
+from countfit.plots.stepped_curves import observed_curve
 
 
 @np.errstate(all="ignore")
@@ -25,7 +25,7 @@ def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | N
     link = sample.family.link
     if family.categories:
         raise OptionError("A multinomial has a predictor for each level, and no one link scale. Use curve().")
-    axis = path_axis(sample, x, None)
+    axis = curve_axis(sample, x, None)
     # A bin's interval rests on the model's variance and its scale, and on no coefficient's standard error.
     critical = critical_value(level, estimate.df.usual)
     if axis.column.levels is not None:
@@ -34,19 +34,19 @@ def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | N
     if axis.expression is None:
         axis = _as_in_formula(sample, axis)
     variable = axis.shown
-    path = observed_path(sample, Variables(estimate), axis, np.arange(sample.rows.count), level)
+    fitted = observed_curve(sample, Variables(estimate), axis, np.arange(sample.rows.count), level)
     size = sample.weight * sample.size
     observed, expected = (groups.ratio(sample.weight * each, size) for each in (sample.y, sample.mean))
     error = np.sqrt(groups.total(sample.weight * sample.variance)) / groups.total(size)
     error /= np.abs(link.inverse(link(expected), 1)[1])
     # Each bin sits off the line by its own misfit, so that the other predictors don't blur the picture.
     at = groups.average(variable.values, product(sample.weight, sample.mean if link.multiplies else None))
-    on_line = np.interp(at, path.at, path.eta)
+    on_line = np.interp(at, fitted.at, fitted.eta)
     points = on_line + link(observed) - link(expected)
-    drawn = ~np.isnan(points) & (np.abs(path.eta).max() < 100 or not estimate.likelihood.limit)
+    drawn = ~np.isnan(points) & (np.abs(fitted.eta).max() < 100 or not estimate.likelihood.limit)
     if not drawn.any():
         raise OptionError("The linear predictor is infinite in some rows (see the fit's notes). Use curve().")
-    line = ax.plot(path.broken(path.at), path.broken(path.eta), **style.look(0).line())[0]
+    line = ax.plot(fitted.broken(fitted.at), fitted.broken(fitted.eta), **style.look(0).line())[0]
     finite = drawn & np.isfinite(points)
     grey = replace(style.look(0), colour=style.MUTED)
     low = points - critical * error
@@ -63,7 +63,7 @@ def linearity(ax: Axes, sample: Observations, x: str | None, bins: BinChoice | N
     style.finish(ax, f"Linearity on the {link.name} scale", variable.name, sample.linear_predictor_name, entries, note)
 
 
-def _as_in_formula(sample: Observations, axis: PathAxis) -> PathAxis:
+def _as_in_formula(sample: Observations, axis: CurveAxis) -> CurveAxis:
     """The axis on which the model is a straight line, such as log(x), if there is one; otherwise the given axis."""
     column = axis.column
     own = [node for node in sample.spec.sides["mean"].variables.values() if column.name in node.names]
@@ -73,4 +73,4 @@ def _as_in_formula(sample: Observations, axis: PathAxis) -> PathAxis:
     if coded.levels is not None or coded.suffixes != ("",):
         return axis
     shown = AxisVariable.of_numbers(own[0].label, np.asarray(sample.reader.values(own[0])))
-    return PathAxis(column, shown, own[0])
+    return CurveAxis(column, shown, own[0])

@@ -17,8 +17,8 @@ from countfit.errors import OptionError
 from countfit.model.wald import exponentiated
 from countfit.numerics.types import Array
 from countfit.plots import marks, style
+from countfit.plots.fitted_curves import CurveAxis, curve_axis
 from countfit.plots.observations import Observations
-from countfit.plots.paths import PathAxis, path_axis
 from countfit.plots.series import Model, require_same_data
 from countfit.warning import warn
 
@@ -35,7 +35,7 @@ def ratio_curve(ax: Axes, models: Sequence[Model], x: str | None, by: str | None
     if pd.api.types.is_list_like(ref):
         raise OptionError(f"ref must be one value of the variable, as in ref=20, not {ref!r}.")
     sample = Observations(models[0][1])
-    axis = path_axis(sample, x, by)
+    axis = curve_axis(sample, x, by)
     fits = [on_sample(Variables(estimate)) for _, estimate in models]
     name = axis.column.name
     if not all(variables.terms_with(name) for variables in fits):
@@ -79,7 +79,7 @@ def ratio_curve(ax: Axes, models: Sequence[Model], x: str | None, by: str | None
     style.finish(ax, title, axis.shown.name, ratio, entries if len(entries) > 1 else [], note)
 
 
-def _values(sample: Observations, axis: PathAxis, raw: RawVariable, ref: Any) -> tuple[Axis, Array, float]:
+def _values(sample: Observations, axis: CurveAxis, raw: RawVariable, ref: Any) -> tuple[Axis, Array, float]:
     """The reference and then the values to compare with it, those values' places, and the reference's place."""
     try:
         first = raw.at(ref)

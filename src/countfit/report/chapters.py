@@ -1,35 +1,21 @@
 """The chapters of a report that describe one model: its effects, and its data."""
 
-from collections.abc import Callable
-from contextlib import suppress
-
-import pandas as pd
-
 from countfit.design.smooths.terms import smooth_terms
-from countfit.errors import CountfitError, listing
-from countfit.inference.terms import model_terms
-from countfit.inference.testing import anova
 from countfit.model.fitted import FittedModel
-from countfit.numerals import fixed, p_text
 from countfit.plots import caterpillar, curves, distributions, forest, smooths, strength_path
 from countfit.plots.observations import Observations
 from countfit.plots.series import named
 from countfit.plots.style import short
-from countfit.report.page import Chapter, PageTable, Pairs, Picture, Text, tabulated
+from countfit.report.page import Chapter, PageTable, Pairs, Picture, Text
 from countfit.report.pictures import picture
 from countfit.report.prominence import prominence
 from countfit.report.summary import Section, Summary
-from countfit.warning import collected_warnings
+from countfit.report.term_tests import slope_count, term_tests
 
 LEVEL = 0.95
 MOST_ROWS = 100
 MOST_CURVES = 5
 MOST_GROUPINGS = 3
-# Likelihood-ratio tests refit once for each term, which is done up to this many rows times terms.
-REFITTED_CELLS = 200_000
-# The same limit, where Wald's method leaves a term without a test.
-MOST_REFITTED_CELLS = 2_000_000
-MOST_TESTED_TERMS = 40
 
 
 def effects_chapter(sample: Observations, summary: Summary) -> Chapter:
@@ -40,11 +26,11 @@ def effects_chapter(sample: Observations, summary: Summary) -> Chapter:
     chapter.add(*(PageTable(_for_reading(section, first=not j)) for j, section in enumerate(summary.sections)))
     if estimate.shrinkage is None:
         with chapter.attempt("tests of whole terms"):
-            chapter.add(*_term_tests(estimate))
+            chapter.add(*term_tests(estimate))
     elif estimate.shrinkage.path is not None:
         reading = "How well each strength predicts rows that its fit didn't see. A stronger penalty is further right."
         chapter.add(picture("the choice of strength", reading, strength_path.path, estimate))
-    if _slopes(estimate) > 1 and estimate.shrinkage is None:
+    if slope_count(estimate) > 1 and estimate.shrinkage is None:
         null = 0 if estimate.family.parts[0].ratio is None else 1
         reading = (
             f"Each dot is an estimate, and its line the values that the data support. A line that crosses {null} "
@@ -148,46 +134,3 @@ def _for_reading(section: Section, first: bool) -> Section:
     order = [section.header.index(name) for name in dict.fromkeys([*leading, *section.header])]
     header, *rows = ([row[j] for j in order] for row in (section.header, *section.rows[:MOST_ROWS]))
     return Section(section.title or "Coefficients", header, rows, " ".join(sentences).strip())
-
-
-def _term_tests(estimate: FittedModel) -> list[PageTable]:
-    """The table of tests of whole terms, if one that is no smooth has several coefficients; otherwise no table."""
-    terms = sum(not each.term.smooth for each in model_terms(estimate))
-    if not 0 < terms < min(_slopes(estimate), MOST_TESTED_TERMS + 1):
-        return []
-    is_plain = not (estimate.options.is_robust or estimate.design.smooths)
-    cells = estimate.rows.count * terms
-    by_refits = is_plain and cells <= REFITTED_CELLS
-    with collected_warnings() as reasons:
-        table = anova(estimate, 2, "lr" if by_refits else "wald")
-    if not by_refits and cells <= MOST_REFITTED_CELLS and _untested(table):
-        with suppress(CountfitError), collected_warnings() as others:
-            refitted = anova(estimate, 2, "lr")
-            if _untested(refitted) < _untested(table):
-                table = refitted
-                reasons = others
-                by_refits = True
-    if repeated := list(table.index[table["df"] == 0]):
-        reasons.append(f"There is no test of {listing(repeated)}: the other terms leave nothing to add.")
-    columns: dict[str, tuple[str, Callable[..., str]]] = {
-        "statistic": ("F" if "df_resid" in table else "chi-square", fixed),
-        "df": ("df", lambda df: f"{df:,.2f}".removesuffix(".00")),
-        "df_resid": ("denominator df", lambda df: f"{df:,.1f}".removesuffix(".0")),
-        "p": ("p", str),
-    }
-    reading = (
-        f"{'Likelihood-ratio' if by_refits else 'Wald'} tests of each term, after all others that don't contain it. "
-        "A small p says that the term matters."
-    )
-    table["p"] = ["no test" if pd.isna(p) else p_text(p) for p in table["p_value"]]
-    return [PageTable(tabulated("Tests of whole terms", table, columns, " ".join([reading, *reasons])))]
-
-
-def _untested(table: pd.DataFrame) -> int:
-    """The number of terms in an analysis of deviance that have something to test, and no p-value."""
-    return int((table["p_value"].isna() & (table["df"] > 0)).sum())
-
-
-def _slopes(estimate: FittedModel) -> int:
-    """The number of coefficients that aren't intercepts."""
-    return len(set(estimate.shown.tolist()) - set(estimate.design.intercepts))

@@ -1,20 +1,13 @@
 """The chapter of an analysis's report that sets its models side by side."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
-from countfit.checking.verdict import Check
-from countfit.model.fitted import FittedModel
-from countfit.notes import Note
 from countfit.plots import forest, frequencies
 from countfit.plots.series import Model
 from countfit.report.page import Chapter, Items, PageTable, Text
 from countfit.report.pictures import picture
-from countfit.report.steps import Step
+from countfit.report.recommendation import Recommendation
 from countfit.report.summary import Section
 
 MOST_EFFECT_PLOTS = 3
@@ -27,38 +20,6 @@ MEANINGS = {
     "X2/df": "X2/df should be near 1.",
     "zeros": "The zeros are those that each model expects.",
 }
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    """The findings of `cf.analyze`, as a report needs them.
-
-    `name` is the best of `estimates`. Tables of text have their header as the first row.
-    """
-
-    formula: str
-    options: Mapping[str, Any]
-    response: str
-    estimates: Mapping[str, FittedModel]
-    name: str
-    conclusion: str
-    reasons: Mapping[str, Sequence[str]]
-    original: FittedModel
-    steps: Sequence[Step]
-    measure: str
-    step_tables: Sequence[list[list[str]]]
-    steps_verdict: str
-    is_adequate: bool
-    cautions: Sequence[str]
-    notes: Sequence[Note]
-    checks: Mapping[str, Check]
-    comparison: list[list[str]]
-    statuses: Sequence[str]
-    effects: pd.DataFrame
-    effect_tables: Sequence[list[list[str]]]
-    effects_verdict: str
-    failures: Sequence[str]
-    skipped: Sequence[str]
 
 
 def comparison_chapter(found: Recommendation) -> Chapter:

@@ -15,10 +15,11 @@ from countfit.notes import Note
 from countfit.plots.observations import Observations
 from countfit.report.chapters import data_chapter, effects_chapter
 from countfit.report.checks import checks_chapter, findings
-from countfit.report.comparison import Recommendation, comparison_chapter
-from countfit.report.explanation import explain
+from countfit.report.comparison import comparison_chapter
+from countfit.report.explanation import closing_cautions, explain
 from countfit.report.methods import methods, model_name
 from countfit.report.page import Chapter, Finding, Items, Text, write_page
+from countfit.report.recommendation import Recommendation
 from countfit.report.repairs import repairs_chapter
 from countfit.report.reproduction import bundled_name, code
 from countfit.report.summary import summarize
@@ -127,8 +128,9 @@ def _explained(chapter: Chapter, estimate: FittedModel, notes: Sequence[Note]) -
         # The corrections are among the notes.
         told = {printable(note.message) for note in estimate.corrections}
         sentences = [sentence for sentence in explain(estimate, notes) if sentence not in told]
-        if (more := len(sentences) - MOST_SENTENCES - 1) > 1:
-            sentences[MOST_SENTENCES:-1] = [f"explain() gives {more:,} more such sentences."]
+        closing = len(list(closing_cautions(estimate, notes)))
+        if (more := len(sentences) - MOST_SENTENCES - closing) > 1:
+            sentences[MOST_SENTENCES:-closing] = [f"explain() gives {more:,} more such sentences."]
         chapter.add(Text("What the model says", "heading"), Items(sentences))
 
 

@@ -14,8 +14,8 @@ from countfit.design.smooths.learning import smooth_settings
 from countfit.errors import joined, listing
 from countfit.families.scale_parameter import is_linear_normal
 from countfit.model.fitted import FittedModel
+from countfit.report.recommendation import Step
 from countfit.report.shrinkage import shrinkage_methods
-from countfit.report.steps import Step
 from countfit.version import __version__
 
 CHECKS = {

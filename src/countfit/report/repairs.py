@@ -4,9 +4,10 @@ from countfit.plots import autocorrelation, linearity
 from countfit.plots.observations import Observations
 from countfit.report.chapters import LEVEL
 from countfit.report.checks import has_series
-from countfit.report.comparison import Recommendation, effect_tables
+from countfit.report.comparison import effect_tables
 from countfit.report.page import Chapter, Pairs, Text
 from countfit.report.pictures import picture
+from countfit.report.recommendation import Recommendation
 
 MOST_CURVES = 3
 TITLES = {

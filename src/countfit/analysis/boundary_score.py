@@ -21,7 +21,7 @@ from countfit.numerics.types import Array
 # What AIC asks of one more parameter. On the many rows for which this is used, BIC asks five times as much.
 LEAST_GAIN = 2.0
 # An alpha, or a share of extra zeros, that stands for none.
-BARELY = 1e-15
+NEGLIGIBLE = 1e-15
 # Where one row has more of the information than this, the score understates the likelihood ratio.
 MOST_SHARE = 0.1
 
@@ -37,14 +37,14 @@ def gains_nothing(formula: str, options: Options, smaller: FittedModel) -> bool:
     if not (np.isinf(value) and smaller.is_interior and formula == same_terms):
         return False
     k = [part.role for part in larger.parts].index(role)
-    return bool(inward_score(larger, k, int(np.sign(value)), smaller) < np.sqrt(LEAST_GAIN))
+    return bool(boundary_score(larger, k, int(np.sign(value)), smaller) < np.sqrt(LEAST_GAIN))
 
 
 @np.errstate(all="ignore")
-def inward_score(larger: Family, k: int, side: int, smaller: FittedModel) -> float:
+def boundary_score(larger: Family, k: int, side: int, smaller: FittedModel) -> float:
     """The z for bringing predictor k in from infinity, by the scores' outer products; NaN if one row rules those."""
     subspace = smaller.likelihood.subspace
-    far = np.float64(larger.parts[k].link(BARELY**-side))
+    far = np.float64(larger.parts[k].link(NEGLIGIBLE**-side))
 
     def of_block(block: Block, eta: Eta) -> tuple[tuple[Array | float | None, ...], float]:
         jet = larger.derivatives(block.outcome, [*eta[:k], far, *eta[k:]], 1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import countfit as cf
-from countfit.analysis.gain import gains_nothing, inward_score
+from countfit.analysis.boundary_score import boundary_score, gains_nothing
 from tests.checking.examples import counts
 
 
@@ -22,7 +22,7 @@ def test_the_score_is_near_the_root_of_the_likelihood_ratio(smaller, larger, k, 
     null, wider = (cf.fit("y ~ x", data, family)._estimate for family in (smaller, larger))
     root = np.sqrt(2 * (wider.loglik - null.loglik))
     assert root > 1
-    assert inward_score(wider.family, k, side, null) == pytest.approx(root, rel=0.15)
+    assert boundary_score(wider.family, k, side, null) == pytest.approx(root, rel=0.15)
 
 
 def test_one_outlying_zero_is_a_gain():

@@ -10,7 +10,7 @@ import numpy as np
 
 from countfit.analysis.candidates import Candidate
 from countfit.analysis.choice import OUTCLASSED, TIED
-from countfit.analysis.trials import tried
+from countfit.analysis.fitting import fit_candidates
 from countfit.checking.dispersion import for_likelihood
 from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
@@ -43,48 +43,48 @@ def screened(
     except CountfitError:
         return list(candidates), {}
     with_likelihood = [each for each in candidates if not make_family(each.family).quasi]
-    trials = tried(with_likelihood, plainest, table, options, is_pilot=True)
-    kept = _worth_fitting({"": plainest} | trials.estimates, {each.name: each.handicap for each in candidates})
-    dropped = [name for name in (*trials.estimates, *trials.skipped) if name not in kept]
+    fits = fit_candidates(with_likelihood, plainest, table, options, is_sample=True)
+    kept = _worth_fitting({"": plainest} | fits.estimates, {each.name: each.handicap for each in candidates})
+    dropped = [name for name in (*fits.estimates, *fits.skipped) if name not in kept]
     reason = f"on a sample of {rows.count:,} rows, no gain over a simpler or better model"
     # Beside smooths, a fit that fails on the sample takes minutes to fail again on all the rows.
-    failed = list(trials.failures) if baseline.design.smooths else []
+    failed = list(fits.failures) if baseline.design.smooths else []
     candidates = [each for each in candidates if each.name not in failed]
     left = [replace(each, is_optional=False, is_screened=True) for each in candidates if each.name not in dropped]
     return left, dict.fromkeys(dropped, reason) | dict.fromkeys(failed, f"no fit to a sample of {rows.count:,} rows")
 
 
-def _worth_fitting(trials: dict[str, FittedModel], handicaps: dict[str, float]) -> set[str]:
+def _worth_fitting(fits: dict[str, FittedModel], handicaps: dict[str, float]) -> set[str]:
     """The names of the models that are worth fitting to all the rows, given their fits to the sample.
 
     Those are any that could win and, to compare effects, each family's best that improves on the plainest.
     """
-    scores = {name: (trial.bic or 0.0) + handicaps.get(name, 0.0) for name, trial in trials.items()}
+    scores = {name: (estimate.bic or 0.0) + handicaps.get(name, 0.0) for name, estimate in fits.items()}
     ranked = sorted(scores, key=scores.__getitem__)
-    best = trials[ranked[0]]
-    of_one_part = max(each.loglik or 0.0 for each in trials.values() if not each.family.has_zero_part)
+    best = fits[ranked[0]]
+    of_one_part = max(each.loglik or 0.0 for each in fits.values() if not each.family.has_zero_part)
     kept = set()
     families = set()
     for name in ranked:
-        trial = trials[name]
-        extra = max(trial.parameter_count - best.parameter_count, 1)
+        estimate = fits[name]
+        extra = max(estimate.parameter_count - best.parameter_count, 1)
         # Beyond chance, its gain will grow with the rows faster than BIC's penalty does.
-        is_gaining = 2 * ((trial.loglik or 0.0) - (best.loglik or 0.0)) > extra + 3 * np.sqrt(2 * extra)
+        is_gaining = 2 * ((estimate.loglik or 0.0) - (best.loglik or 0.0)) > extra + 3 * np.sqrt(2 * extra)
         # A zero part can nearly always cut off a few zeros exactly, which gains much and means nothing.
-        is_gaining &= not (trial.has_note("separation") and not trials[""].has_note("separation"))
-        is_reduced = trial.has_note("boundary")
-        is_typical = trial.family.name not in families and scores[name] < scores[""] and not is_reduced
+        is_gaining &= not (estimate.has_note("separation") and not fits[""].has_note("separation"))
+        is_reduced = estimate.has_note("boundary")
+        is_typical = estimate.family.name not in families and scores[name] < scores[""] and not is_reduced
         is_close = scores[name] <= scores[ranked[0]] + OUTCLASSED
-        if trial.design.smooths:
+        if estimate.design.smooths:
             # A part that isn't needed takes minutes to vanish beside a smooth, so only those that may win go on.
             is_typical = False
             is_close = scores[name] <= scores[ranked[0]] + TIED
-            if trial.family.has_zero_part and (trial.loglik or 0.0) < of_one_part + LEAST_ZERO_GAIN:
+            if estimate.family.has_zero_part and (estimate.loglik or 0.0) < of_one_part + LEAST_ZERO_GAIN:
                 continue
-            is_gaining &= not is_reduced and (trial.aic or 0.0) < (best.aic or 0.0) - OUTCLASSED
+            is_gaining &= not is_reduced and (estimate.aic or 0.0) < (best.aic or 0.0) - OUTCLASSED
         if is_gaining or is_typical or is_close:
             kept.add(name)
-        families.add(trial.family.name)
+        families.add(estimate.family.name)
     return kept
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from countfit.analysis.boundary_score import gains_nothing
 from countfit.analysis.candidates import Candidate, has_slow_fits
-from countfit.analysis.gain import gains_nothing
 from countfit.checking.completed import completed
 from countfit.checking.dispersion import for_likelihood
 from countfit.checking.terms import totals
@@ -24,7 +24,7 @@ FAR_OFF = 2.0
 
 
 @dataclass(frozen=True)
-class Trials:
+class CandidateFits:
     """What became of each candidate, by name: its fit, its error, or why it was skipped."""
 
     estimates: dict[str, FittedModel]
@@ -32,12 +32,12 @@ class Trials:
     skipped: dict[str, str]
 
 
-def tried(
-    candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options, is_pilot: bool = False
-) -> Trials:
+def fit_candidates(
+    candidates: Sequence[Candidate], baseline: FittedModel, data: Any, options: Options, is_sample: bool = False
+) -> CandidateFits:
     """The candidates fitted to the same data as `baseline`. The estimates come in the candidates' order.
 
-    Of a pilot's fits only the likelihoods are used.
+    Where the data are a sample, only the likelihoods are used.
     """
     estimates: dict[str, FittedModel] = {}
     failures = {}
@@ -50,7 +50,7 @@ def tried(
             skipped[candidate.name] = "no other zero part improves on the models without one"
             continue
         try:
-            own = for_likelihood(candidate.options(options)) if is_pilot else candidate.options(options)
+            own = for_likelihood(candidate.options(options)) if is_sample else candidate.options(options)
             simpler = {baseline.family.name: baseline} | estimates if candidate.is_screened else {}
             if equal := next((name for name in simpler if gains_nothing(candidate.formula, own, simpler[name])), None):
                 skipped[candidate.name] = f"a score test on all the rows shows no gain over {equal}"
@@ -58,7 +58,7 @@ def tried(
                 estimates[candidate.name] = fit_model(candidate.formula, data, own)
         except CountfitError as error:
             failures[candidate.name] = error
-    return Trials({c.name: estimates[c.name] for c in candidates if c.name in estimates}, failures, skipped)
+    return CandidateFits({c.name: estimates[c.name] for c in candidates if c.name in estimates}, failures, skipped)
 
 
 def _zero_part_helps(estimates: Iterable[FittedModel]) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from countfit.analysis.evidence import no_effects, span_phrase
+from countfit.analysis.family_effects import no_effects, span_phrase
 from countfit.checking.verdict import ALPHA, Check, label_phrase
 from countfit.effects.axes import RawVariable
 from countfit.effects.ratio import ratio

@@ -1,4 +1,4 @@
-"""The path of the fitted mean as one variable moves, averaged over rows that keep their other values."""
+"""The curve of the fitted mean as one variable moves, averaged over rows that keep their other values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ MOST_LEVELS = 100
 
 
 @dataclass(frozen=True)
-class Path:
+class FittedCurve:
     """The fitted values at the places `at` along an axis.
 
     `rate` is the pooled rate and `low` to `high` its interval, each (response levels, places). `eta` is the average
@@ -48,20 +48,22 @@ class Path:
     note: str = ""
 
     @classmethod
-    def joined(cls, paths: Sequence["Path"]) -> "Path":
-        """These paths over separate ranges as one, with a step between each two."""
-        paths = sorted(paths, key=lambda path: path.at.min(initial=np.inf))
-        columns = zip(*((path.at, path.rate, path.low, path.high, path.eta) for path in paths), strict=True)
+    def joined(cls, curves: Sequence["FittedCurve"]) -> "FittedCurve":
+        """These curves over separate ranges as one, with a step between each two."""
+        curves = sorted(curves, key=lambda fitted: fitted.at.min(initial=np.inf))
+        columns = zip(
+            *((fitted.at, fitted.rate, fitted.low, fitted.high, fitted.eta) for fitted in curves), strict=True
+        )
         at, rate, low, high, eta = (np.concatenate(each, axis=-1) for each in columns)
-        return cls(at, rate, low, high, eta, tuple(np.cumsum([len(path.at) for path in paths[:-1]]).tolist()))
+        return cls(at, rate, low, high, eta, tuple(np.cumsum([len(fitted.at) for fitted in curves[:-1]]).tolist()))
 
     def broken(self, values: Array) -> Array:
-        """These values along the path, with a NaN at each step, where a line through them then breaks."""
+        """These values along the curve, with a NaN at each step, where a line through them then breaks."""
         return np.insert(values.astype(float), list(self.steps), np.nan) if self.steps else values
 
 
 @dataclass(frozen=True)
-class Stretch:
+class CurveSegment:
     """Values of a column `at` which to predict, the `rows` to average over, and other columns to set in all of them."""
 
     at: Array
@@ -70,8 +72,8 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class PathAxis:
-    """The horizontal axis of a path: the predictor `column` that moves, and the variable `shown` for it.
+class CurveAxis:
+    """The horizontal axis of a curve: the predictor `column` that moves, and the variable `shown` for it.
 
     The two are the same, unless the axis is an `expression` of the column, such as log(x).
     """
@@ -81,7 +83,7 @@ class PathAxis:
     expression: Node | None = None
     points: int = GRID_POINTS
 
-    def resolving(self, variables: Variables, least: int = GRID_POINTS) -> "PathAxis":
+    def resolving(self, variables: Variables, least: int = GRID_POINTS) -> "CurveAxis":
         """The same axis, with enough points to follow every bend that this fit's curve can take."""
         raw = variables.all.get(self.column.name)
         turns = bends(variables, raw, raw.seen.high - raw.seen.low) if raw and raw.kind == "numbers" else 0
@@ -116,7 +118,7 @@ class PathAxis:
         return as_numbers(np.asarray(sample.reader.values(self.expression, table)))
 
 
-def path_axis(sample: Observations, x: str | None, by: str | None) -> PathAxis:
+def curve_axis(sample: Observations, x: str | None, by: str | None) -> CurveAxis:
     """The axis for `x`, which is a predictor of the model or an expression of one."""
     shown = sample.predictor(x, but=by)
     node = column_node(shown.name) if x is None else sample.reader.parsed(x)
@@ -133,13 +135,13 @@ def path_axis(sample: Observations, x: str | None, by: str | None) -> PathAxis:
         raise OptionError(f"{column.name!r} has more than {MOST_LEVELS} levels, too many to draw. Use forest().")
     # The fit is known only at a factor's levels, so those are the axis however the factor is written.
     if node.kind == "name" or column.levels is not None:
-        return PathAxis(column, column)
+        return CurveAxis(column, column)
     if shown.levels is not None or not _is_monotone(column.values, shown.values):
         raise OptionError(
             f"{shown.name} is no number that rises or falls steadily with {column.name!r}, so the fit has no single "
             f"curve along it. Plot against {column.name!r} itself."
         )
-    return PathAxis(column, shown, node)
+    return CurveAxis(column, shown, node)
 
 
 def _is_monotone(x: Array, y: Array) -> bool:
@@ -152,28 +154,30 @@ def _is_monotone(x: Array, y: Array) -> bool:
 
 
 @np.errstate(all="ignore")
-def fitted_path(sample: Observations, variables: Variables, axis: PathAxis, stretch: Stretch, level: float) -> Path:
-    """The path along a stretch of an axis. Its interval has this confidence level."""
+def fitted_curve(
+    sample: Observations, variables: Variables, axis: CurveAxis, segment: CurveSegment, level: float
+) -> FittedCurve:
+    """The curve along a segment of an axis. Its interval has this confidence level."""
     etas = []
 
     def band(fit: FittedModel) -> Array:
-        columns, eta = _along(sample, variables.under(fit), axis.column, stretch, level)
+        columns, eta = _along(sample, variables.under(fit), axis.column, segment, level)
         etas.append(eta)
         return columns
 
     rate, _, low, high = sample.unit * with_limit_intervals(sample.estimate, band)
-    return Path(axis.places(sample, stretch.at), rate, low, high, etas[0])
+    return FittedCurve(axis.places(sample, segment.at), rate, low, high, etas[0])
 
 
 def _along(
-    sample: Observations, variables: Variables, x: AxisVariable, stretch: Stretch, level: float
+    sample: Observations, variables: Variables, x: AxisVariable, segment: CurveSegment, level: float
 ) -> tuple[Array, Array]:
     """The pooled rate with its error and interval (4, response levels, places), and the average first predictor."""
     estimate = variables.estimate
-    # The data beside the path have their groups' effects in them, so it keeps those too.
+    # The data beside the fitted have their groups' effects in them, so it keeps those too.
     function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
-    columns = _columns(sample, variables, x, stretch.at)
-    rows, weights = _representative_rows(sample, stretch.rows)
+    columns = _columns(sample, variables, x, segment.at)
+    rows, weights = _representative_rows(sample, segment.rows)
     chosen = sample.rows.take(rows)
 
     def of_block(block: Block) -> tuple[Averages, Array]:
@@ -183,7 +187,7 @@ def _along(
         totals = []
         sums = []
         for column in columns:
-            changes = {name: repeated(value, len(block)) for name, value in {**stretch.setting, x.name: column}.items()}
+            changes = {name: repeated(value, len(block)) for name, value in {**segment.setting, x.name: column}.items()}
             means = changeable.means(changes)
             eta: Eta = function.likelihood.predictors(means.block, estimate.free)
             # An offset that is the exposure moves too, if it is made from x.
