@@ -174,7 +174,7 @@ def _along(
 ) -> tuple[Array, Array]:
     """The pooled rate with its error and interval (4, response levels, places), and the average first predictor."""
     estimate = variables.estimate
-    # The data beside the fitted have their groups' effects in them, so it keeps those too.
+    # The data beside the curve have their groups' effects in them, so it keeps those too.
     function = replace(MeanFunction.of(variables), likelihood=estimate.likelihood)
     columns = _columns(sample, variables, x, segment.at)
     rows, weights = _representative_rows(sample, segment.rows)
