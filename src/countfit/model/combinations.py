@@ -247,7 +247,7 @@ def _check_covariance(given: Mapping[str, Any], clusterings: int) -> None:
 
 
 def _check_correlation(given: Mapping[str, Any], clusterings: int) -> None:
-    from countfit.latent.gee.correlations import CORRELATIONS
+    from countfit.latent.gee.kinds import CORRELATIONS
 
     name = given["correlation"]
     if not clusterings:

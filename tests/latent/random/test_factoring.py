@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import countfit as cf
-from countfit.latent.random import factoring
+from countfit.latent.random import sparse
 from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.structure import Structure
 from tests.grouped import simulated
@@ -46,6 +46,6 @@ def test_nested_groupings_cause_no_fill():
 
 
 def test_too_many_crossed_effects_are_refused(monkeypatch):
-    monkeypatch.setattr(factoring, "MOST_DENSE", 100)
+    monkeypatch.setattr(sparse, "MOST_DENSE", 100)
     with pytest.raises(cf.DataError, match=r"too much memory: 'g' has 300 levels, 'h' has 200 levels"):
         cf.fit("y ~ (1 | g) + (1 | h)", simulated(groups=300, rows=6000, others=200))

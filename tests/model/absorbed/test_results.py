@@ -80,7 +80,7 @@ def test_the_bootstrap_keeps_levels_whole():
 
 def test_beyond_a_dense_inverse_variances_are_solved_for_or_refused(monkeypatch):
     expected = fits("poisson")[1].predict()
-    monkeypatch.setattr("countfit.latent.absorbed.fitted.DENSE_ON_REQUEST", 2)
+    monkeypatch.setattr("countfit.latent.absorbed.row_variance.DENSE_ON_REQUEST", 2)
     fit = cf.fit("y ~ x + w + f", DATA, "poisson", exposure="e", absorb=["g", "t"])
     np.testing.assert_allclose(fit.predict(DATA.head(6)), expected.head(6), 1e-5)
     with pytest.warns(cf.CountfitWarning, match="at most 100 rows"):

@@ -10,12 +10,9 @@ import pandas as pd
 
 from countfit.caching import known_or_computed
 from countfit.data.columns import is_nested
-from countfit.design.matrix import Matrix
 from countfit.design.rows import Block, MemoryRows, blas_held
-from countfit.errors import OptionError
 from countfit.families.residuals import flushed
 from countfit.families.totals import is_poisson
-from countfit.latent.absorbed import Codes
 from countfit.latent.absorbed.drawing import draw_given_totals, has_rough_effects
 from countfit.latent.absorbed.effects import AbsorbedEffects
 from countfit.latent.absorbed.levels import Factors, Levels, by_row
@@ -26,14 +23,15 @@ from countfit.latent.absorbed.problem import AbsorbedProblem
 from countfit.latent.absorbed.profile_likelihood import ProfileLikelihood
 from countfit.latent.absorbed.redundancy import Rank, random_shift, rank_of
 from countfit.latent.absorbed.reporting import by_factor, reported_effects
+from countfit.latent.absorbed.row_variance import AbsorbedLeverage, absorbed_row_variance
 from countfit.latent.absorbed.saving import FROM_ROWS, write_absorbed
 from countfit.latent.absorbed.solve import common_effect
-from countfit.latent.absorbed.system import DENSE_ON_REQUEST, CGTolerance, System
+from countfit.latent.absorbed.system import CGTolerance, System
 from countfit.latent.absorbed.tolerances import VARIANCE_ACCURACY
 from countfit.latent.base import IncidentalBias, Latent, RowVariance
 from countfit.latent.state import FitState
 from countfit.notes import Note
-from countfit.numerics.types import Array, PerRow
+from countfit.numerics.types import Array
 from countfit.solver import statistics
 from countfit.solver.accumulate import Sums
 from countfit.solver.constrained import score_terms
@@ -42,11 +40,7 @@ from countfit.solver.likelihood import Likelihood
 from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.recession import RecessionCone, moved_both_ways
 from countfit.solver.scores import RowScores, Scores
-from countfit.warning import warn
 
-# Beyond a dense inverse, the variance of each row's effects takes a solution of its own.
-MOST_SOLVED_ROWS = 100
-TOO_MANY_LEVELS = f"the absorbed factors have more than {DENSE_ON_REQUEST:,} levels besides those of the largest"
 # A variance is the squared norm that conjugate gradients converge in, so this is its relative error.
 FOR_VARIANCES = CGTolerance(1e-13, floor=1e-24)
 
@@ -266,18 +260,15 @@ class Absorbed(Latent):
         return slopes
 
     def leverage(self, fit: FitState) -> Leverage:
-        rows = fit.rows
-        if self.problem.every.remainder > DENSE_ON_REQUEST:
-            raise OptionError(
-                f'Leverage can\'t be computed, as {TOO_MANY_LEVELS}. Use plain residuals, and cov="HC1" or cluster=.'
-            )
-        system, slopes = self.optimum.projected(leverage_weights)
-        within = Leverage.at(rows, linearized_at(fit.likelihood, self.effects, fit.free, slopes), fit.free)
-        return _AbsorbedLeverage(within.likelihood, within.inverse, within.by_slot, system)
+        return AbsorbedLeverage.of(fit, self.optimum)
 
     def row_variance(self, fit: FitState) -> RowVariance:
         return partial(
-            _row_variance, super().row_variance(fit), self.effects.factors, self.system, self._effects_scale(fit)
+            absorbed_row_variance,
+            super().row_variance(fit),
+            self.effects.factors,
+            self.system,
+            self._effects_scale(fit),
         )
 
     def _effects_scale(self, fit: FitState) -> float:
@@ -342,40 +333,3 @@ class Absorbed(Latent):
         """The levels of the largest factor, as repeated rows would overfit them."""
         factors = self.effects.factors
         return {factors.keys[0]: factors.sizes[0]}
-
-
-@dataclass(frozen=True, eq=False)
-class _AbsorbedLeverage(Leverage):
-    system: System
-
-    def between(self, block: Block, matrices: Sequence[Matrix], k: int, j: int) -> Array:
-        within = super().between(block, matrices, k, j)
-        return within if k or j else within + self.system.variance(self.system.levels.factors.codes(block.groups))
-
-
-def _row_variance(
-    from_coefficients: RowVariance,
-    factors: Factors,
-    system: System | None,
-    scale: float,
-    block: Block,
-    slopes: Mapping[int, PerRow],
-    in_variance: Array | None,
-) -> Array:
-    variance = from_coefficients(block, slopes, in_variance)
-    if 0 not in slopes:
-        return variance
-    return variance + scale * slopes[0] ** 2 * _effects_variance(system, factors.codes(block.groups))
-
-
-def _effects_variance(system: System | None, codes: Codes) -> Array:
-    if system is None:
-        reason = "the fit was too large for its model file to hold them. Load it with its data"
-    elif system.levels.remainder <= DENSE_ON_REQUEST:
-        return system.variance(codes)
-    elif len(codes[0]) <= MOST_SOLVED_ROWS:
-        return system.variance_by_solving(codes)
-    else:
-        reason = f"{TOO_MANY_LEVELS}. Ask for at most {MOST_SOLVED_ROWS} rows at a time"
-    warn(f"Standard errors and intervals are NaN: {reason}.")
-    return np.full(len(codes[0]), np.nan)

@@ -177,10 +177,10 @@ def connect(left: Array, right: Array, size: int) -> Array:
 
 @kernel
 def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) -> tuple[Array, Array]:
-    """Take out the levels whose rows can all run to the same side, and those that this leaves so, in turn.
+    """Take out the levels whose rows all have a limit on the same side, and those that this leaves so, in turn.
 
-    `rows[starts[l]:starts[l + 1]]` are the rows of level l that can run, and `held` marks the levels with one
-    that can't. Returns the rows that stay, and for each level 0 or its side times a rank, the earliest highest.
+    `rows[starts[l]:starts[l + 1]]` are the rows of level l that have one, and `held` marks the levels with a row
+    that hasn't. Returns the rows that stay, and for each level 0 or its side times a rank, the earliest highest.
     """
     size = len(held)
     counts = np.zeros((size, 2), np.int64)

@@ -39,9 +39,10 @@ class AbsorbedNewtonRun:
         scaling_sample = (
             grouped if count <= SCALING_ROWS else grouped.take(np.arange(SCALING_ROWS) * count // SCALING_ROWS)
         )
-        self.scaling = scaling = replace(scales, scaling_sample=scaling_sample.blocks).scaling(likelihood)
+        scaling = replace(scales, scaling_sample=scaling_sample.blocks).scaling(likelihood)
         if not scaling.sensitivity.all() and scaling_sample is not grouped:
-            self.scaling = scaling = replace(scales, scaling_sample=grouped.blocks).scaling(likelihood)
+            scaling = replace(scales, scaling_sample=grouped.blocks).scaling(likelihood)
+        self.scaling = scaling
         has_units = likelihood.family.link.has_units
         ones = np.ones(grouped.levels.factors.size)
         sensitivity = ones * (RELATIVE_STRICTNESS / likelihood.unit if has_units else 1.0)

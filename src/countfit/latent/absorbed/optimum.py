@@ -25,9 +25,7 @@ Terms: TypeAlias = Callable[[Likelihood, Block, list[PerRow]], Jet]
 
 
 class Projection(NamedTuple):
-    """The effects' own equations, and their `slopes`: as the coefficients move, the best effects move by `-free @
-    slopes`.
-    """
+    """The effects' own equations. As the free coefficients move, the best effects move by `-free @ slopes`."""
 
     system: System
     slopes: Array

@@ -9,7 +9,7 @@ from countfit.families import Family
 from countfit.latent.absorbed.grouped_rows import GroupedRows
 from countfit.latent.absorbed.levels import Levels
 from countfit.latent.absorbed.redundancy import Rank, rank_of
-from countfit.latent.absorbed.separation import bridging_rows, peel, running_sides
+from countfit.latent.absorbed.separation import bridging_rows, limit_sides, peel
 from countfit.latent.absorbed.starts import sampled_rows
 from countfit.latent.absorbed.system import THREADED_ROWS
 from countfit.latent.absorbed.within import Identified, identify_within, is_well_conditioned_within
@@ -48,7 +48,7 @@ class AbsorbedProblem:
         """Find the separated levels, the columns that are aliased with the effects, and the typical sizes."""
         rows = whole.rows
         design = subspace.design
-        sides = rows.collect(lambda block: running_sides(family, block.outcome))
+        sides = rows.collect(lambda block: limit_sides(family, block.outcome))
         staying, separated = peel(whole.levels, sides)
         grouped = whole
         if staying is not None:

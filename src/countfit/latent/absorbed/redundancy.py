@@ -44,8 +44,8 @@ def rank_of(levels: Levels) -> Rank:
     redundant = 0
     while rest := [k for k in needed if k not in joined]:
         count, k = max((sets[j, k], k) for j in joined for k in rest)
-        joined = [*joined, k]
-        redundant = redundant + int(count)
+        joined.append(k)
+        redundant += int(count)
     return Rank(sum(counts[k] for k in needed) - redundant, len(needed) <= 2)
 
 

@@ -26,7 +26,7 @@ from countfit.solver.tolerances import FINGERPRINT_DIGITS
 RANDOM_SHIFTS = 6
 
 
-def running_sides(family: Family, obs: Outcome) -> Array:
+def limit_sides(family: Family, obs: Outcome) -> Array:
     """For each row, the side on which its likelihood rises to a finite limit, or 0."""
     sides = np.zeros(len(obs.y), dtype=np.int8)
     for side, far in zip((-1, 1), family.link.far, strict=True):
@@ -37,8 +37,9 @@ def running_sides(family: Family, obs: Outcome) -> Array:
 
 
 def peel(levels: Levels, sides: Array) -> tuple[Array | None, Array]:
-    """The rows outside the levels that counting shows to be separated (None for all), and
-    `AbsorbedEffects.separated`.
+    """The rows that stay (None for all) when levels that counting shows to be separated are taken out in turn.
+
+    The second result is `AbsorbedEffects.separated`.
     """
     size = levels.factors.size
     held, up, down = compiled().kinds_by_level(levels.codes, sides, size)
@@ -56,7 +57,7 @@ def bridging_rows(levels: Levels, sides: Array) -> Array:
     """The mask of the rows that the largest factor can separate together with one other.
 
     Raise one factor and lower the other by the same amounts. A row then ties the amounts of its two levels, or if
-    it can run, orders them; it is separated unless a cycle of such orders ties them too.
+    it has a limit, orders them; it is separated unless a cycle of such orders ties them too.
     """
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
@@ -165,21 +166,21 @@ def separate(
     sides: Array,
     known: Separation,
     suspects: Array,
-    headings: tuple[Array, Array],
+    directions: tuple[Array, Array],
 ) -> Separation | None:
     """The separation of the `known` rows and of some `suspects`; None if no suspect joins them.
 
-    `headings` has directions in which Newton's method is going: their coefficients (r, P) and effects (r, L).
+    `directions` has directions in which Newton's method is going: their coefficients (r, P) and effects (r, L).
     """
     rows = known.rows | suspects
     if known.cone is not None:
         earlier = known.cone.directions(with_rays=False)
-        headings = np.vstack([headings[0], earlier[0]]), np.vstack([headings[1], earlier[1]])
+        directions = np.vstack([directions[0], earlier[0]]), np.vstack([directions[1], earlier[1]])
     seed_count = RANDOM_SHIFTS if len(grouped.levels.codes) > 2 else 0
-    random = np.random.default_rng(0).standard_normal((seed_count, headings[1].shape[1]))
+    random = np.random.default_rng(0).standard_normal((seed_count, directions[1].shape[1]))
     while np.count_nonzero(rows) > np.count_nonzero(known.rows):
         rest = identify_within(grouped.take(np.flatnonzero(~rows)), subspace)
-        seeds = np.vstack([headings[1] + rest.grouped.shift(headings[0]), random])
+        seeds = np.vstack([directions[1] + rest.grouped.shift(directions[0]), random])
         cone = AbsorbedCone(rest, grouped.take(np.flatnonzero(rows)), sides[rows], seeds)
         if (moved := cone.strictly_moved()).all():
             return Separation(rows, rest, cone)

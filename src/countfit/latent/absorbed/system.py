@@ -38,11 +38,12 @@ CHEAP_WORK = 300_000
 PLAIN_TRIAL = 10
 MOST_STEPS = 5_000
 THREADED_ROWS = 50_000
+# Rows whose variances are solved for at a time. Each holds a few vectors of all the levels.
+SOLVED_TOGETHER = 4
 
 
 class CGTolerance(NamedTuple):
-    """The stopping rule of conjugate gradients: the error is `relative` times what is left of `total`, or below
-    `floor`.
+    """Conjugate gradients stop at an error of `relative` times what is left of `total`, or one below `floor`.
 
     All are weighted sums of squares over the rows.
     """
@@ -143,13 +144,12 @@ class System:
     def variance_by_solving(self, codes: Codes) -> Array:
         """The `variance` for a remainder of any size, at the cost of a solution for each row."""
         variances = np.empty(len(codes[0]))
-        for start in range(0, len(variances), 4):
-            places = np.array([factor[start : start + 4] for factor in codes]).T
+        for start in range(0, len(variances), SOLVED_TOGETHER):
+            places = np.array([factor[start : start + SOLVED_TOGETHER] for factor in codes]).T
             right = np.zeros((len(places), len(self._inverse)))
             np.put_along_axis(right, places.astype(np.intp), 1.0, axis=1)
-            variances[start : start + 4] = self.solve(right, [CGTolerance(VARIANCE_ACCURACY)] * len(right))[
-                1
-            ].diagonal()
+            explained = self.solve(right, [CGTolerance(VARIANCE_ACCURACY)] * len(right))[1]
+            variances[start : start + SOLVED_TOGETHER] = explained.diagonal()
         return variances
 
     def _conjugate_gradients(self, right: Array, tolerance: CGTolerance, solution: Array, residual: Array) -> bool:

@@ -1,4 +1,4 @@
-"""The rows of a GEE in the order of their clusters and times, so that each cluster is one stretch."""
+"""The rows of a GEE in the order of their clusters and times, so that each cluster's rows are consecutive."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from countfit.numerics.types import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Stretches:
+class Clusters:
     """G clusters of consecutive rows. Cluster g has the rows from `edges[g]` up to `edges[g + 1]`.
 
     `copies` is how often a resample holds each cluster. If the rows have times, `steps` are those in whole steps.
@@ -51,11 +51,11 @@ class Stretches:
         """The values of each row, times the copies of its cluster."""
         return values if self.row_copies is None else values * self.row_copies
 
-    def between(self, first: int, stop: int) -> "Stretches":
+    def between(self, first: int, stop: int) -> "Clusters":
         """The clusters from `first` up to `stop`, with their rows numbered from zero."""
         edges = self.edges[first : stop + 1]
         steps = None if self.steps is None else self.steps[edges[0] : edges[-1]]
-        return Stretches(edges - edges[0], self.copies[first:stop], steps)
+        return Clusters(edges - edges[0], self.copies[first:stop], steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class SortedRows:
 
     rows: MemoryRows
     positions: Array
-    stretches: Stretches
+    clusters: Clusters
     codes: Array
     grid: TimeSteps | None
 
@@ -94,7 +94,7 @@ class SortedRows:
             if (is_continued & (freq[1:] != freq[:-1])).any():
                 raise OptionError('A GEE can be resampled only by its own clusters. Use bootstrap(kind="cluster").')
             copies = freq[edges[:-1]]
-        found = cls(rows, positions, Stretches(edges, copies, steps), codes[edges[:-1]].astype(np.intp), grid)
+        found = cls(rows, positions, Clusters(edges, copies, steps), codes[edges[:-1]].astype(np.intp), grid)
         if steps is not None and (is_repeat := is_continued & (steps[1:] == steps[:-1])).any():
             raise found._repeated_time(np.flatnonzero(is_repeat))
         return found
@@ -105,7 +105,7 @@ class SortedRows:
 
     def describe(self, cluster: int) -> str:
         """A phrase such as "'id' 7 (rows 25, 26, 27)"."""
-        rows = np.arange(*self.stretches.edges[cluster : cluster + 2])
+        rows = np.arange(*self.clusters.edges[cluster : cluster + 2])
         return f"{self._name(cluster)} ({self.rows.describe(rows, len(rows))})"
 
     def _name(self, cluster: int) -> str:
@@ -116,12 +116,12 @@ class SortedRows:
 
     def _repeated_time(self, repeats: Array) -> DataError:
         """The error for the rows at `repeats`, each of which has the time of the next."""
-        steps = self.stretches.steps
+        steps = self.clusters.steps
         assert steps is not None
         assert self.grid is not None
         first = repeats[0]
-        cluster = int(np.searchsorted(self.stretches.edges, first, "right")) - 1
-        own = np.arange(*self.stretches.edges[cluster : cluster + 2])
+        cluster = int(np.searchsorted(self.clusters.edges, first, "right")) - 1
+        own = np.arange(*self.clusters.edges[cluster : cluster + 2])
         alike = own[steps[own] == steps[first]]
         others = len(repeats) - len(alike) + 1
         more = f" Another {others:,} of the rows repeat a time." if others else ""

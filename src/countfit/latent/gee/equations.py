@@ -14,7 +14,7 @@ from countfit.design.matrix import Matrix
 from countfit.design.rows import Block
 from countfit.design.totals import totals_by_group
 from countfit.errors import ConvergenceError
-from countfit.latent.gee.clusters import SortedRows, Stretches
+from countfit.latent.gee.clusters import Clusters, SortedRows
 from countfit.latent.gee.correlations import Independence, WorkingCorrelation
 from countfit.numerics import linear
 from countfit.numerics.threads import ordered_map
@@ -42,7 +42,7 @@ class WholeClusters(NamedTuple):
     """Some whole clusters: their rows' `span` among the sorted ones, and the columns of the mean."""
 
     span: slice
-    stretches: Stretches
+    clusters: Clusters
     block: Block
     matrices: list[Matrix]
 
@@ -82,15 +82,15 @@ class Equations:
     def of(cls, rows: SortedRows, likelihood: Likelihood) -> "Equations":
         subspace = likelihood.subspace
         axes = subspace.to_slots(np.eye(len(subspace)), from_origin=False)[0]
-        edges = rows.stretches.edges
+        edges = rows.clusters.edges
         size = max(PART_CELLS // max(axes.shape[1], 1), LEAST_PART_ROWS)
         cuts = np.unique(np.searchsorted(edges, [*range(0, edges[-1], size), edges[-1]])).tolist()
 
         def part(first: int) -> WholeClusters:
             span = slice(int(edges[cuts[first]]), int(edges[cuts[first + 1]]))
             block = rows.rows.block(span)
-            stretches = rows.stretches.between(cuts[first], cuts[first + 1])
-            return WholeClusters(span, stretches, block, list(subspace.extend(block)))
+            clusters = rows.clusters.between(cuts[first], cuts[first + 1])
+            return WholeClusters(span, clusters, block, list(subspace.extend(block)))
 
         return cls(rows, likelihood, list(ordered_map(part, range(len(cuts) - 1))), axes)
 
@@ -100,7 +100,7 @@ class Equations:
         among_moved = np.ix_(is_moved, is_moved)
         at = self.standardized(free)
         scale = self._scale(at)
-        if self.rows.stretches.sizes.max() == 1 or not scale > EXACT_FIT * self._response_scale():
+        if self.rows.clusters.sizes.max() == 1 or not scale > EXACT_FIT * self._response_scale():
             kind = Independence
         independent = self.information(Independence(), at) / scale
         correlation = None
@@ -154,14 +154,14 @@ class Equations:
         """The value of the equations."""
 
         def of_part(part: WholeClusters) -> Array:
-            weights = part.stretches.counted(self._row_scores(correlation, at, part))
+            weights = part.clusters.counted(self._row_scores(correlation, at, part))
             return part.matrices[0].transposed_times(weights)
 
         return np.asarray(self.axes @ sum(ordered_map(of_part, self.parts)))
 
     def information(self, correlation: WorkingCorrelation, at: StandardizedRows) -> Array:
         def of_part(part: WholeClusters) -> Array:
-            return correlation.product(part.stretches, part.matrices[0].all_columns() * at.slopes[part.span])
+            return correlation.product(part.clusters, part.matrices[0].all_columns() * at.slopes[part.span])
 
         return np.asarray(self.axes @ sum(ordered_map(of_part, self.parts)) @ self.axes.T)
 
@@ -172,9 +172,9 @@ class Equations:
             weights = self._row_scores(correlation, at, part)
             matrix = part.matrices[0]
             if matrix.coded is None:
-                return part.stretches.totals(matrix.dense * weights)
-            count = len(part.stretches)
-            return totals_by_group(matrix, weights, np.repeat(np.arange(count), part.stretches.sizes), count)
+                return part.clusters.totals(matrix.dense * weights)
+            count = len(part.clusters)
+            return totals_by_group(matrix, weights, np.repeat(np.arange(count), part.clusters.sizes), count)
 
         return np.asarray((self.axes @ np.hstack(self._each(of_part))).T)
 
@@ -184,7 +184,7 @@ class Equations:
 
         def of_part(part: WholeClusters) -> Array:
             columns = part.matrices[0].times(placed) * at.slopes[part.span]
-            return np.asarray(correlation.shares(part.stretches, columns) ** 2 @ part.stretches.copies)
+            return np.asarray(correlation.shares(part.clusters, columns) ** 2 @ part.clusters.copies)
 
         return np.asarray(sum(ordered_map(of_part, self.parts)))
 
@@ -194,11 +194,11 @@ class Equations:
 
     def _decorrelated(self, correlation: WorkingCorrelation, at: StandardizedRows, part: WholeClusters) -> Array:
         slopes = at.slopes[part.span]
-        solved = correlation.solve(part.stretches, part.matrices[0].times(self.axes) * slopes)
+        solved = correlation.solve(part.clusters, part.matrices[0].times(self.axes) * slopes)
         return np.where(slopes != 0, solved / slopes, 0.0)
 
     def _row_scores(self, correlation: WorkingCorrelation, at: StandardizedRows, part: WholeClusters) -> Array:
-        return np.asarray(correlation.solve(part.stretches, at.residuals[part.span]) * at.slopes[part.span])
+        return np.asarray(correlation.solve(part.clusters, at.residuals[part.span]) * at.slopes[part.span])
 
     def _moved(self, free: Array, step: Array) -> tuple[Array, StandardizedRows]:
         """The coefficients after as much of this step as leaves every mean valid, and the rows there."""
@@ -211,8 +211,8 @@ class Equations:
 
     def _scale(self, at: StandardizedRows) -> float:
         """The mean squared Pearson residual."""
-        stretches = self.rows.stretches
-        return float(stretches.counted(at.residuals) @ at.residuals / (stretches.copies @ stretches.sizes))
+        clusters = self.rows.clusters
+        return float(clusters.counted(at.residuals) @ at.residuals / (clusters.copies @ clusters.sizes))
 
     def _response_scale(self) -> float:
         """The mean square of the responses, where the residuals have their units."""

@@ -1,103 +1,27 @@
-"""A fitted GEE: its working correlation, and the bread and scores of its sandwich."""
+"""A fitted GEE: its working correlation, its notes and its QIC."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from countfit.design.design import Design
-from countfit.design.rows import Block, MemoryRows, Rows
-from countfit.entries import Entry
+from countfit.design.rows import Block, Rows
 from countfit.errors import counted
 from countfit.families.outcome import product
 from countfit.latent.base import Latent
-from countfit.latent.gee.correlations import CORRELATIONS, MOST_TIMES, Independence
-from countfit.latent.gee.equations import Equations, GeeRoot
+from countfit.latent.gee.correlations import Independence
+from countfit.latent.gee.saving import write_gee
+from countfit.latent.gee.scores import SolvedEquations
 from countfit.latent.state import FitState
 from countfit.latent.working_variance import WorkingVariance
 from countfit.notes import Note
-from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.constrained import freed
-from countfit.solver.leverage import Leverage
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.newton_run import Optimum
-from countfit.solver.scores import ClusterProducts, RowScores, Scores
+from countfit.solver.scores import Scores
 from countfit.solver.subspace import ProfiledColumns, Subspace
-
-
-@dataclass(frozen=True, eq=False)
-class SolvedEquations:
-    """The equations of these `rows` at their `root`, as `Scores`. `independent` is the fit that they started from.
-
-    A dispersion parameter is that fit's, so its information and scores are those of its profile likelihood there.
-    """
-
-    rows: MemoryRows
-    equations: Equations
-    root: GeeRoot
-    independent: Optimum | None
-
-    def along(self, likelihood: Likelihood) -> "SolvedEquations":
-        """The equations at the same means in this likelihood's directions, such as those that a hypothesis holds."""
-        if likelihood.subspace is self.equations.likelihood.subspace:
-            return self
-        equations = Equations.of(self.equations.rows, likelihood)
-        information = equations.information(self.root.correlation, self.root.rows)
-        return SolvedEquations(self.rows, equations, self.root._replace(information=information), None)
-
-    @cached_property
-    def information(self) -> Array:
-        information = self.root.information.copy()
-        if self.independent is not None and len(held := self._held):
-            information[np.ix_(held, held)] = linear.generalized_inverse(self._independent_bread[np.ix_(held, held)])
-        return information
-
-    @cached_property
-    def cluster_scores(self) -> Array:
-        """(G, F), for the clusters in their sorted order."""
-        scores = self.equations.cluster_scores(self.root.correlation, self.root.rows)
-        if self.independent is not None and len(held := self._held):
-            plain = RowScores(self.rows, self.independent.likelihood, self.independent.free)
-            totals = plain.cluster_products(self.rows.design.spec.clusters, self.equations.rows.codes).totals
-            totals = totals / self.equations.rows.stretches.copies[:, None]
-            scores[:, held] = totals @ self._independent_bread[:, held] @ self.information[np.ix_(held, held)]
-        return scores
-
-    @cached_property
-    def meat(self) -> Array:
-        return np.asarray((self.cluster_scores.T * self.equations.rows.stretches.copies) @ self.cluster_scores)
-
-    def row_products(self, leverage: Leverage | None = None, power: int = 0) -> Array:
-        raise NotImplementedError("Only whole clusters have scores in a GEE.")
-
-    def cluster_products(self, keys: Sequence[str], wanted: Array) -> ClusterProducts:
-        codes = self.equations.rows.codes
-        totals = np.zeros((len(wanted), len(self.meat)))
-        totals[np.isin(wanted, codes)] = self.cluster_scores[np.isin(codes, wanted)]
-        return ClusterProducts(self.meat.copy(), len(codes), totals)
-
-    @cached_property
-    def decorrelated(self) -> Array:
-        """(F, rows), in the fit's order: the columns whose weighted product with the design's is the information."""
-        columns = np.zeros((len(self.root.free), self.rows.count))
-        columns[:, self.equations.rows.positions] = self.equations.decorrelated_columns(
-            self.root.correlation, self.root.rows
-        )
-        return columns
-
-    @cached_property
-    def _held(self) -> Array:
-        return np.flatnonzero(~self.equations.axes.any(axis=1))
-
-    @cached_property
-    def _independent_bread(self) -> Array:
-        assert self.independent is not None
-        return linear.generalized_inverse(self.independent.information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +68,7 @@ class Gee(Latent):
         solved = self._solved
         notes = []
         if isinstance(solved.root.correlation, Independence) and self.working.name != Independence.name:
-            is_single = solved.equations.rows.stretches.sizes.max() == 1
+            is_single = solved.equations.rows.clusters.sizes.max() == 1
             cause = "Every cluster has one row" if is_single else "The fit is exact"
             notes.append(Note("no_correlation", f"{cause}, so there is no correlation to estimate, and none is used."))
         if (rejected := solved.root.correlation.rejected) is not None:
@@ -193,50 +117,13 @@ class Gee(Latent):
     def simulate(self, fit: FitState, rows: Rows, rng: np.random.Generator, n: int) -> Array:
         raise self.working.lacks("a simulation needs a distribution")
 
-    # The model file
-
     def write(self, fit: FitState) -> dict[str, Any]:
-        value = self.working.correlation
-        written: dict[str, Any] = {"correlation": value, "step": self.working.step, "qic": self.qic(fit)}
-        if isinstance(value, pd.DataFrame):
-            times = value.index
-            kind = "number" if times.dtype.kind in "if" else "date" if times.dtype.kind == "M" else "duration"
-            values = times.to_numpy() if kind == "number" else times.to_numpy().astype(np.int64)
-            written |= {"correlation": value.to_numpy(), "times": values, "time_kind": kind}
-        return written | {"scale": self.working.scale, "clusters": self.working.clusters}
-
-    @classmethod
-    def read(cls, entry: Entry, design: Design) -> tuple["Gee", dict[str, Any]]:
-        name = design.spec.correlation
-        assert name in CORRELATIONS
-        value: Any
-        if entry["times"]:
-            times = _read_times(entry, design)
-            value = pd.DataFrame(entry["correlation"].array(len(times), len(times), finite=False), times, times)
-        else:
-            value = entry["correlation"].number()
-        step = entry["step"].text() if entry["step"] else None
-        working = WorkingVariance(name, value, entry["scale"].number(), entry["clusters"].whole(), step)
-        return cls(working, None, entry["qic"].number() if entry["qic"] else None), {}
+        return write_gee(self.working, self.qic(fit))
 
     @property
     def _solved(self) -> SolvedEquations:
         assert self.solved is not None
         return self.solved
-
-
-def _read_times(entry: Entry, design: Design) -> pd.Index:
-    """The labels of an unstructured correlation. Dates and durations are saved in microseconds."""
-    values = entry["times"].array(None)
-    types = {"number": None, "date": "M8[us]", "duration": "m8[us]"}
-    if "time" not in design.spec.inputs or len(values) > MOST_TIMES or entry["time_kind"].text() not in types:
-        raise entry["times"].damaged("are not those of an unstructured correlation")
-    dtype = types[entry["time_kind"].text()]
-    if (values == np.rint(values)).all() and (np.abs(values) < 2.0**63).all():
-        values = values.astype(np.int64)
-    return pd.Index(
-        values if dtype is None else values.astype(np.int64).astype(dtype), name=design.spec.inputs["time"].label
-    )
 
 
 def _saturated(support: str, block: Block) -> float:

@@ -9,9 +9,12 @@ from countfit.entries import Entry
 from countfit.errors import DataError
 from countfit.latent.fitter import Fitter, Saved, Solution
 from countfit.latent.gee.clusters import SortedRows
-from countfit.latent.gee.correlations import CORRELATIONS, Exchangeable, ExchangeableOrZero
 from countfit.latent.gee.equations import Equations
-from countfit.latent.gee.fitted import Gee, SolvedEquations
+from countfit.latent.gee.exchangeable import Exchangeable, ExchangeableOrZero
+from countfit.latent.gee.fitted import Gee
+from countfit.latent.gee.kinds import CORRELATIONS
+from countfit.latent.gee.saving import read_gee
+from countfit.latent.gee.scores import SolvedEquations
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.recession import RecessionCone
@@ -47,7 +50,7 @@ class GeeFitter(Fitter):
         root = equations.solve(kind, independent.free)
         if self.settings.correct and root.correlation.noise > MOST_NOISE:
             raise DataError(
-                f"{len(equations.rows.stretches):,} clusters are too few for an unstructured correlation of so "
+                f"{len(equations.rows.clusters):,} clusters are too few for an unstructured correlation of so "
                 "many times: its noise would make the tests reject too often. "
                 'Use correlation="exchangeable" or "ar1"; correct=False gives the textbook\'s fit.'
             )
@@ -57,7 +60,8 @@ class GeeFitter(Fitter):
 
     @staticmethod
     def read(entry: Entry, likelihood: Likelihood, aliases: RecessionCone) -> Saved:
-        return Saved(likelihood, *Gee.read(entry, likelihood.subspace.design))
+        working, qic = read_gee(entry, likelihood.subspace.design)
+        return Saved(likelihood, Gee(working, saved_qic=qic), {})
 
 
 def _varying(rows: MemoryRows, likelihood: Likelihood) -> Array | None:

@@ -46,9 +46,9 @@ class CovarianceFactors:
         rotation, triangle = np.linalg.qr(along[:, None], mode="complete")
         covariance_factors.rotation[cluster, cluster] = rotation
         covariance_factors.held[cluster.start, cluster.start] = deviation / abs(triangle[0, 0])
-        covariance_factors.is_free[cluster.start : cluster.start + 1 if deviation else cluster.stop, cluster.start] = (
-            False
-        )
+        # An effect without variance has no covariances either.
+        stop = cluster.start + 1 if deviation else cluster.stop
+        covariance_factors.is_free[cluster.start : stop, cluster.start] = False
         return covariance_factors
 
     def __len__(self) -> int:

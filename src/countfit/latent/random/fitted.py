@@ -26,13 +26,14 @@ from countfit.latent.random.leverage import MixedLeverage
 from countfit.latent.random.newton_run import MixedOptimum
 from countfit.latent.random.notes import random_notes, switch_note
 from countfit.latent.random.problem import RESCUE_POINTS, MixedProblem
-from countfit.latent.random.refinement import finest, is_affordable
-from countfit.latent.random.reml import MixedLikelihood, variance_samples
+from countfit.latent.random.quadrature_rules import finest, is_affordable
+from countfit.latent.random.reml import MixedLikelihood
 from countfit.latent.random.row_variance import MixedRowVariance, unseen_variance
 from countfit.latent.random.saving import write_random
 from countfit.latent.random.scores import MarginalScores
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.vanishing_scale import least_log_scale, vanished_scale_notes
+from countfit.latent.random.variance_samples import variance_samples
 from countfit.latent.random.z_matrix import ZMatrix
 from countfit.latent.state import FitState
 from countfit.notes import Note
@@ -182,8 +183,7 @@ class Random(Latent):
         z_matrix = grouped.z_matrix
         root = self.effects.root
         structure = self.structure
-        curvature = self.effects.prior.added_to(z_matrix.sandwich(root.T, z_matrix.gram({(0, 0): weights})))
-        factor = grouped.pattern.factor(curvature)
+        factor = grouped.pattern.factor(grouped.curvature(z_matrix.gram({(0, 0): weights}), root, self.effects.prior))
         assert factor is not None
         others = dict.fromkeys(structure.predictors, np.zeros(len(weights)))
 

@@ -6,7 +6,7 @@ from typing import Self, cast
 
 from countfit.design.rows import MemoryRows, Rows
 from countfit.entries import Entry
-from countfit.errors import DataError, OptionError
+from countfit.errors import DataError
 from countfit.families import Family
 from countfit.families.scale_parameter import is_linear_normal
 from countfit.latent.base import PROPAGATION
@@ -14,15 +14,15 @@ from countfit.latent.fitter import Fitter, Refinement, Saved, Settings, Solution
 from countfit.latent.random.covariance_factors import CovarianceFactors
 from countfit.latent.random.effects import RandomEffects
 from countfit.latent.random.fitted import Random
+from countfit.latent.random.identifiability import check_identified
 from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.newton_run import MixedOptimum
 from countfit.latent.random.notes import doubt_note, refinement_note
 from countfit.latent.random.problem import MixedProblem
-from countfit.latent.random.quadrature import MOST_NODES
-from countfit.latent.random.refinement import is_affordable, refined
+from countfit.latent.random.quadrature_rules import points_for
+from countfit.latent.random.refinement import refined
 from countfit.latent.random.saving import read_random
 from countfit.latent.random.scores import clusters_of_levels
-from countfit.latent.random.screening import check_identified
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.units import predictor_unit
 from countfit.numerics.types import Array
@@ -33,7 +33,6 @@ from countfit.solver.problem import Problem
 from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
 
-DEFAULT_POINTS = 15
 # Of the one block that holds all the rows, and of the effects' derivatives.
 MOST_CELLS = 400_000_000
 
@@ -129,27 +128,6 @@ class RandomFitter(Fitter):
     def read(entry: Entry, likelihood: Likelihood, aliases: RecessionCone) -> Saved:
         likelihood, effects, points, covariance = read_random(entry, likelihood)
         return Saved(likelihood, Random(effects, points), {"joint_covariance": covariance})
-
-
-def points_for(grouped: GroupedBlock, quadrature: int | None) -> int:
-    """The number of points to start with, after refusing one that is too many."""
-    structure = grouped.structure
-    if quadrature is None:
-        return DEFAULT_POINTS if len(structure.names) == 1 and structure.takes_quadrature else 1
-    if quadrature > 1 and structure.series:
-        raise OptionError("The times of an ar1 term are correlated, so quadrature can't take them. Use quadrature=1.")
-    columns = grouped.integrated_columns
-    if int(quadrature) ** columns > MOST_NODES:
-        raise OptionError(
-            f"quadrature={quadrature} over {columns} random columns is {int(quadrature) ** columns:,} nodes; the "
-            f"limit is {MOST_NODES:,}. Use at most quadrature={int(MOST_NODES ** (1 / columns))}."
-        )
-    if quadrature > 1 and len(structure.groupings) > 1 and not is_affordable(grouped, int(quadrature)):
-        raise OptionError(
-            f"quadrature={quadrature} needs too much memory for so many rows or crossed levels. Use fewer points, or "
-            "quadrature=1."
-        )
-    return int(quadrature)
 
 
 def _in_unit(mixed: MixedProblem, unit: float) -> MixedProblem:

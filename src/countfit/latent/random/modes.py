@@ -31,6 +31,10 @@ from countfit.solver.subspace import linear_predictors
 
 MOST_STEPS = 200
 STEP_LIMIT = 3.0
+# At this first predictor, a mixture's rows are at their limit.
+INFINITE_PREDICTOR = 40.0
+# A log-density within this of the peak's still adds to an integral.
+NEARLY_AS_LIKELY = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,10 @@ class GroupedBlock:
     @property
     def structure(self) -> Structure:
         return self.z_matrix.structure
+
+    def curvature(self, gram: Cells, root: Array, prior: EffectsPrior) -> Cells:
+        """The conditional precision of the standardized effects less the identity, where the rows have this Z' W Z."""
+        return prior.added_to(self.z_matrix.sandwich(root.T, gram))
 
 
 @dataclass(eq=False)
@@ -110,7 +118,7 @@ class Integrand:
 
     def factor(self, gram: Cells) -> PrecisionFactor | None:
         """The factor of the effects' conditional precision, where the rows have this Z' W Z."""
-        return self.grouped.pattern.factor(self.prior.added_to(self.grouped.z_matrix.sandwich(self.root.T, gram)))
+        return self.grouped.pattern.factor(self.grouped.curvature(gram, self.root, self.prior))
 
     def adaptive_jet(self, eta: list[PerRow], order: int) -> Jet:
         """The `jet` of the rows that place the modes, and zero in the non-adaptive ones."""
@@ -184,14 +192,13 @@ class Mode:
     factor: PrecisionFactor
 
     def flat_rows(self) -> Array:
-        """The mask of the rows whose level is nearly as likely with an infinite effect as at the mode, for one
-        grouping.
-        """
+        """With one grouping, the rows whose level is nearly as likely with an infinite effect as at the mode."""
         integrand = self.integrand
         (codes,) = integrand.grouped.z_matrix.codes
         (u,) = integrand.grouped.structure.split(self.u)
-        rise = integrand.jet([np.full(len(codes), 40.0), *self.eta[1:]], 0)[()] - integrand.jet(self.eta, 0)[()]
-        return np.asarray(np.bincount(codes, rise, u.shape[1]) + (u * u).sum(axis=0) / 2 > -8)[codes]
+        far = [np.full(len(codes), INFINITE_PREDICTOR), *self.eta[1:]]
+        rise = integrand.jet(far, 0)[()] - integrand.jet(self.eta, 0)[()]
+        return np.asarray(np.bincount(codes, rise, u.shape[1]) + (u * u).sum(axis=0) / 2 > -NEARLY_AS_LIKELY)[codes]
 
     @cached_property
     def third(self) -> dict[int, Jet]:

@@ -155,9 +155,8 @@ class MixedNewtonRun:
         x = current.free + current.step
         count = len(marginal.likelihood.subspace)
         # Newton's method nears a zero of the root cubically, so what is left of one gains nothing.
-        x[count:][
-            (x[count:] ** 2 * joint.diagonal()[count:] < ZERO_FACTOR_GAIN) & (np.abs(x[count:]) < ZERO_FACTOR_SIZE)
-        ] = 0.0
+        gains_nothing = x[count:] ** 2 * joint.diagonal()[count:] < ZERO_FACTOR_GAIN
+        x[count:][gains_nothing & (np.abs(x[count:]) < ZERO_FACTOR_SIZE)] = 0.0
         end = _position(marginal, x)
         root = self.covariance_factors.at(end.coordinates)
         curvature = mode.factor.cells
@@ -257,9 +256,7 @@ class _MarginalPhase(Phase):
         return dense_limit_tolerance(current, self.scaling, False, ill_conditioned)
 
     def to_limit(self, current: Iterate, limit_tolerance: float) -> Self | None:
-        """The next phase, at the limit. A row that is there at the modes is there for any effects, so `take_limit`
-        applies.
-        """
+        """The next phase, at the limit. A row that is there at the modes is there for any effects."""
         run = self.run
         here = _position(self.marginal, current.free)
         limit = take_limit(

@@ -8,16 +8,17 @@ The nodes stand on the joint mode of all the effects. Arrays over them are (node
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
 
-from countfit.latent.random.factoring import BlockPattern
-from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions
+from countfit.latent.random.block_diagonal import BlockPattern
+from countfit.latent.random.differences import curvature_by_differences
+from countfit.latent.random.laplace import Adjoint, in_parameters
 from countfit.latent.random.modes import MOST_STEPS, STEP_LIMIT, Mode
 from countfit.latent.random.other_effects import OtherEffects
-from countfit.latent.random.quadrature import hessian_by_differences, in_curvature, normal_rule, spread_mismatch
+from countfit.latent.random.quadrature import in_curvature, normal_rule, spread_mismatch
 from countfit.latent.random.tolerances import LEAST_NODE_WEIGHT, LEAST_STEP_SHARE, STALLED_MODE_STEP
 from countfit.latent.random.z_matrix import ordered
 from countfit.numerics.jets import Jet
@@ -263,16 +264,8 @@ class PartialQuadrature:
 
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the joint mode."""
-
-        def gradient_at(mode: Mode) -> Array | None:
-            found = self.at(mode, self.directions, self.points, self.offset)
-            return None if found is None else found.gradient
-
-        motion = mode_motions(self.mode, self.directions)
-        hessian = hessian_by_differences(
-            self.mode, self.directions, self.gradient, gradient_at, motion, PEAK_DIFFERENCE
-        )
-        return -(hessian + hessian.T) / 2, motion
+        integral_at = partial(self.at, directions=self.directions, points=self.points, offset=self.offset)
+        return curvature_by_differences(self.mode, self.directions, self.gradient, integral_at, PEAK_DIFFERENCE)
 
 
 def _derivatives(peak: GivenOthers, inverse: Array) -> tuple[Array, list[Array], Array]:

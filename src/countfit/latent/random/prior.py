@@ -17,7 +17,7 @@ import numpy as np
 from countfit.latent.random.groupings import Neighbour, SeriesGrouping
 from countfit.latent.random.structure import Structure
 from countfit.latent.random.tolerances import BOUNDARY_ANGLE, GREATEST_CORRELATION, PRECISION_ROUNDING
-from countfit.latent.random.tridiagonal import recurrence
+from countfit.numerics.recurrence import recurrence
 from countfit.numerics.types import Array
 
 

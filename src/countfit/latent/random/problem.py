@@ -26,6 +26,10 @@ from countfit.solver.profile_bound import AboutMaximum, QuasiNewton
 from countfit.solver.subspace import Subspace
 
 FIRST_DEVIATION = 0.5
+# A start has no standardized effect beyond this, however far its variance was shrunk.
+LARGEST_MODE = 8.0
+# The modes behind a starting variance are found to this step in a predictor.
+ROUGH_MODE = 0.2
 # The arrays of more rows than this outgrow what the allocator keeps by itself.
 MANY_ROWS = 100_000
 # The points, by the number of random columns, for a fit that Laplace's approximation has failed.
@@ -148,7 +152,8 @@ class MixedProblem:
         """The start at these coefficients, with the variances and the effects of a nearby fit."""
         coordinates = self.covariance_factors.start(near.root, near.prior)
         inverse = np.linalg.pinv(self.covariance_factors.at(coordinates), NULL_FACTOR)
-        return Position(likelihood, free, coordinates, np.clip(near.structure.apply(inverse, near.values), -8, 8))
+        u = np.clip(near.structure.apply(inverse, near.values), -LARGEST_MODE, LARGEST_MODE)
+        return Position(likelihood, free, coordinates, u)
 
     def _cold(self, likelihood: Likelihood) -> Iterator[Position]:
         """Yield the start from the fit without random effects, and then that from constant predictors."""
@@ -169,7 +174,7 @@ class MixedProblem:
         matrices = likelihood.subspace.extend(self.grouped.block)
         integrand = Integrand(self.grouped, likelihood, matrices, free, np.diag(deviations), first_prior(structure))
         for attempt in range(2):
-            if (mode := integrand.mode(u, 0.2)) is None:
+            if (mode := integrand.mode(u, ROUGH_MODE)) is None:
                 break
             if structure.series and attempt:
                 integrand, u = with_likeliest_correlations(mode)

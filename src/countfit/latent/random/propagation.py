@@ -6,14 +6,15 @@ accurate where a level has a few binary rows (Hall et al. 2020). The gradient is
 sites.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from countfit.latent.random.laplace import Laplace, mode_motions
+from countfit.latent.random.differences import curvature_by_differences
+from countfit.latent.random.laplace import Laplace
 from countfit.latent.random.modes import Mode
-from countfit.latent.random.quadrature import hessian_by_differences, normal_rule
+from countfit.latent.random.quadrature import normal_rule
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
@@ -139,16 +140,8 @@ class Propagation:
 
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the mode."""
-
-        def gradient_at(mode: Mode) -> Array | None:
-            found = self.at(mode, self.directions, self, self.points)
-            return None if found is None else found.gradient
-
-        motion = mode_motions(self.mode, self.directions)
-        hessian = hessian_by_differences(
-            self.mode, self.directions, self.gradient, gradient_at, motion, SITE_DIFFERENCE
-        )
-        return -(hessian + hessian.T) / 2, motion
+        integral_at = partial(self.at, directions=self.directions, near=self, points=self.points)
+        return curvature_by_differences(self.mode, self.directions, self.gradient, integral_at, SITE_DIFFERENCE)
 
 
 def _tangent_site(mode: Mode, k: int) -> Site:

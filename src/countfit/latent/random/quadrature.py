@@ -3,17 +3,17 @@
 See Liu and Pierce (1994), and Pinheiro and Bates (1995).
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache, cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
 from itertools import product
 
 import numpy as np
 
 from countfit.design.sums import sum_jet
 from countfit.design.totals import totals_by_group
-from countfit.latent.random.factoring import BlockFactor
-from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions, unit_moves
+from countfit.latent.random.block_diagonal import BlockFactor
+from countfit.latent.random.differences import curvature_by_differences
+from countfit.latent.random.laplace import Adjoint, in_parameters, mode_motions
 from countfit.latent.random.modes import Mode
 from countfit.latent.random.tolerances import GRADIENT_DIFFERENCE, LARGE_COUNT, LEAST_NODE_WEIGHT, MODE_AT_REST, SETTLED
 from countfit.latent.random.z_matrix import ordered
@@ -81,11 +81,11 @@ class Quadrature:
     def curvature(self) -> tuple[Array, Array]:
         """The information, and the derivatives (F + V, Q) of the mode."""
         mode = self.mode
-        motion = mode_motions(self.mode, self.directions)
         sharpness = 1 + np.abs(mode.factor.cells[0].trace())
-        settled = np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED
-        hessian = self._at_fixed_nodes() if settled else self._by_differences(motion)
-        return -(hessian + hessian.T) / 2, motion
+        if not np.mean(np.abs(self.mismatch).max(axis=(0, 1)) * sharpness) < SETTLED:
+            return self._by_differences()
+        hessian = self._at_fixed_nodes()
+        return -(hessian + hessian.T) / 2, mode_motions(mode, self.directions)
 
     def _nodes(self, order: int) -> Iterator[tuple[Array, Array, Jet, Array, Array]]:
         """Each node, the effects and the rows' jet there, and by level its share of the integral and the scores."""
@@ -113,9 +113,7 @@ class Quadrature:
             yield node, u, jet, weight, z_matrix.transposed_times(jets.slopes(jet)).reshape(size, levels)
 
     def _at_fixed_nodes(self) -> Array:
-        """The Hessian by Louis's (1982) identity: its posterior mean given the effects, plus the variance of the
-        score.
-        """
+        """The Hessian by Louis's (1982) identity: its posterior mean, plus the posterior variance of the score."""
         integrand = self.mode.integrand
         z_matrix = integrand.grouped.z_matrix
         subspace = integrand.likelihood.subspace
@@ -153,17 +151,14 @@ class Quadrature:
             hessian[count + v, :count] += 2 * in_parameters(self.mode, self.directions, slopes, d_root)[:count]
         return hessian
 
-    def _by_differences(self, motion: Array) -> Array:
-        """The Hessian by differences of the gradient, with the mode carried along."""
+    def _by_differences(self) -> tuple[Array, Array]:
+        """The `curvature` where the nodes' moves matter."""
         mode = self.mode
-
-        def gradient_at(mode: Mode) -> Array:
-            return Quadrature(mode, self.directions, self.points).gradient
-
+        integral_at = partial(Quadrature, directions=self.directions, points=self.points)
         gradient = self.gradient
         if np.abs(mode.step).max() > MODE_AT_REST and (peak := mode.integrand.mode(mode.u + mode.step, np.inf)):
-            gradient = gradient_at(peak)
-        return hessian_by_differences(mode, self.directions, gradient, gradient_at, motion, GRADIENT_DIFFERENCE)
+            gradient = integral_at(peak).gradient
+        return curvature_by_differences(mode, self.directions, gradient, integral_at, GRADIENT_DIFFERENCE)
 
 
 def spread_mismatch(spread: Array, in_spread: Array) -> Array:
@@ -179,27 +174,3 @@ def spread_mismatch(spread: Array, in_spread: Array) -> Array:
 def in_curvature(spread: Array, mismatch: Array) -> Array:
     """Minus twice the derivative of a level's log-integral in the curvature that spreads its nodes."""
     return np.asarray(np.einsum("abg,bcg,dcg->adg", spread, mismatch, spread))
-
-
-def hessian_by_differences(
-    mode: Mode,
-    directions: Array,
-    gradient: Array,
-    gradient_at: Callable[[Mode], Array | None],
-    motion: Array,
-    difference: float,
-) -> Array:
-    """The Hessian by forward differences from this `gradient`, in steps of `difference` in a predictor."""
-    at = mode.integrand
-    hessian = np.empty((len(motion),) * 2)
-    centre = mode.u + mode.step
-    for a, (moves, d_root, turned) in enumerate(unit_moves(mode, directions)):
-        step = difference / max((np.abs(move).max() for move in moves.values()), default=1.0)
-        free = at.free + step * (np.arange(len(at.free)) == a)
-        angles = at.prior.angles + step * np.array([each is turned for each in at.prior.autoregressions])
-        root = at.root + step * (0 if d_root is None else d_root)
-        moved = replace(at, free=free, root=root, prior=replace(at.prior, angles=angles))
-        near = moved.mode(centre + step * motion[a], np.inf)
-        beyond = None if near is None else gradient_at(near)
-        hessian[a] = np.nan if beyond is None else (beyond - gradient) / step
-    return hessian

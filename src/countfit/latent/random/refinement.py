@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.errors import ConvergenceError
-from countfit.latent.base import PROPAGATION, Latent
-from countfit.latent.random.factoring import BlockPattern
-from countfit.latent.random.modes import GroupedBlock
+from countfit.latent.base import PROPAGATION
+from countfit.latent.random.laplace_error import conditional_spread, relative_biases, rough_errors
 from countfit.latent.random.newton_run import MixedOptimum
 from countfit.latent.random.problem import MixedProblem
-from countfit.latent.random.quadrature import MOST_NODES, MOST_POINTS
+from countfit.latent.random.quadrature import MOST_POINTS
+from countfit.latent.random.quadrature_rules import is_affordable, next_rule
 from countfit.numerics import linear
-from countfit.numerics.types import Array
 
 # A move of this many standard errors lowers the coverage of a 95% interval by less than one point.
 NOTICEABLE_MOVE = 0.25
@@ -34,17 +33,10 @@ CROSSING_ERROR = 0.5
 HARMLESS_VARIANCE = 0.04
 # A maximum that is this many errors from the next one is a worse start than the fit without random effects.
 DISTANT_MOVE = 4.0
-# The first rule after Laplace's, by the number of columns; with more it has three points.
-FIRST_POINTS = {1: 15, 2: 7, 3: 5}
-# Of rows times nodes. One grouping takes its nodes in turn, and several hold about twenty such arrays.
-MOST_TERMS = 100_000_000
-MOST_HELD_TERMS = 16_000_000
 # Of nodes times parameters, in a refit that nobody asked for. Its Hessian may take a gradient for each parameter.
 MOST_REFIT_NODES = 6_000
 # With fewer rows for each parameter, several variances tend to grow without bound from one rule to the next.
 LEAST_ROWS = 10
-# Of the pairs of other effects that meet in a level, and of the entries in their precision.
-MOST_PAIRS = 10_000_000
 
 
 class Refined(NamedTuple):
@@ -66,7 +58,7 @@ def refined(problem: MixedProblem, optimum: MixedOptimum) -> Refined:
     if errors.max() < HARMLESS_ERROR or optimum.points == PROPAGATION:
         return Refined(problem, optimum, [])
     own = int(errors.argmax())
-    if optimum.points == 1 and _relative_biases(optimum).max() < SLIGHT_BIAS:
+    if optimum.points == 1 and relative_biases(optimum).max() < SLIGHT_BIAS:
         problem = replace(problem, grouped=replace(problem.grouped, nearly_normal=True))
     is_beyond = _is_beyond_quadrature(problem, optimum, own)
     if is_beyond and (found := _by_propagation(problem, optimum)):
@@ -85,7 +77,7 @@ def _by_quadrature(problem: MixedProblem, optimum: MixedOptimum, own: int) -> Re
     first = optimum
     grouped = replace(problem.grouped, integrated=own)
     while not (is_settled := _is_trusted(optimum, own) or (grouped.nearly_normal and optimum is not first)):
-        points = FEW_POINTS if grouped.nearly_normal else _finer(optimum.points, grouped.integrated_columns)
+        points = FEW_POINTS if grouped.nearly_normal else next_rule(optimum.points, grouped.integrated_columns)
         if not is_affordable(grouped, points):
             is_settled = optimum is first and rough_errors(optimum)[own] < DOUBTFUL_ERROR
             break
@@ -130,7 +122,7 @@ def _is_beyond_quadrature(problem: MixedProblem, optimum: MixedOptimum, own: int
 def refuse_biased(optimum: MixedOptimum, remedy: str) -> None:
     """Raise if Laplace's approximation, which nothing could refine, is probably wrong by much."""
     groupings = optimum.effects.structure.groupings
-    for grouping, error, bias in zip(groupings, rough_errors(optimum), _relative_biases(optimum), strict=True):
+    for grouping, error, bias in zip(groupings, rough_errors(optimum), relative_biases(optimum), strict=True):
         if error > DOUBTFUL_ERROR and bias > GROSS_BIAS:
             raise ConvergenceError(
                 f"The rows say too little about each effect of {grouping.column_labels[0]!r}: Laplace's approximation "
@@ -138,74 +130,9 @@ def refuse_biased(optimum: MixedOptimum, remedy: str) -> None:
             )
 
 
-def rough_errors(optimum: MixedOptimum) -> Array:
-    """For each grouping, about how many standard errors Laplace's approximation could move the estimates.
-
-    The next term of Laplace's expansion for one level is near v r / 8, where v is its conditional variance on the
-    link scale and r the share of its prior variance that the rows remove. Its information in the variance is r^2.
-    """
-    errors = []
-    for f in range(len(optimum.effects.structure.groupings)):
-        variances, shares = _conditional_spread(optimum, f)
-        errors.append(variances @ shares / (8 * np.sqrt(1 + shares @ shares)))
-    return np.array(errors)
-
-
-def _relative_biases(optimum: MixedOptimum) -> Array:
-    """The `rough_errors` as shares of each variance, which don't grow with the number of levels."""
-    spreads = (_conditional_spread(optimum, f) for f in range(len(optimum.effects.structure.groupings)))
-    return np.array([variances @ shares / (8 * (1 + shares @ shares)) for variances, shares in spreads])
-
-
-def is_affordable(grouped: GroupedBlock, points: int) -> bool:
-    """Whether the `integrated` grouping can take this many points, within the limits of time and memory."""
-    structure = grouped.structure
-    nodes = points**grouped.integrated_columns
-    terms = nodes * grouped.z_matrix.rows
-    if structure.series or nodes > MOST_NODES:
-        return False
-    if len(structure.groupings) == 1:
-        return terms <= MOST_TERMS
-    if terms * len(structure.predictors) > MOST_HELD_TERMS:
-        return False
-    cells = grouped.others.cells_by_level
-    return max(int(cells @ cells), grouped.others.entries) <= MOST_PAIRS
-
-
-def finest(fit: Latent, fits: list[Latent]) -> int:
-    """The most quadrature points of the `fits` that integrate as many columns as this one, or `PROPAGATION`."""
-    if any(each.points == PROPAGATION for each in fits):
-        return PROPAGATION
-    columns = fit.integrated_columns
-    return max(_finer(1, columns), *(each.points for each in fits if each.integrated_columns == columns))
-
-
-def _finer(points: int, columns: int) -> int:
-    """The next rule, with about twice the points. That after the finest serves only to check it."""
-    if points == 1:
-        return FIRST_POINTS.get(columns, 3)
-    doubled = 2 * points + (1 if columns == 1 else -1)
-    return min(doubled, MOST_POINTS) if points < MOST_POINTS else doubled
-
-
-def _conditional_spread(optimum: MixedOptimum, f: int) -> tuple[Array, Array]:
-    """For each level of a grouping, given the other effects, the v and r of `rough_errors`."""
-    effects = optimum.effects
-    span = effects.structure.spans[f]
-    if f in effects.structure.series:
-        # Given its neighbours, a time's effect would seem far better known than the rows make it.
-        inverse = effects.factor.inverse[f]
-    else:
-        factor = BlockPattern().factor([effects.curvature[f]])
-        assert factor is not None
-        (inverse,) = factor.inverse
-    root = effects.root[span, span]
-    return np.einsum("ab,bcg,ac->g", root, inverse, root), np.abs(len(root) - inverse.trace())
-
-
 def _is_trusted(optimum: MixedOptimum, f: int) -> bool:
     """Whether the rule has so many points for the levels' spread that it needs no check."""
-    return optimum.points > 1 and _conditional_spread(optimum, f)[0].max() < HARMLESS_VARIANCE * optimum.points
+    return optimum.points > 1 and conditional_spread(optimum, f)[0].max() < HARMLESS_VARIANCE * optimum.points
 
 
 def _predicted_move(finer: MixedProblem, optimum: MixedOptimum) -> float:

@@ -1,4 +1,4 @@
-"""What REML needs of a mixed model: its likelihood, and the degrees of freedom that its groups give."""
+"""The likelihood of a mixed model as REML needs it, with Satterthwaite's degrees of freedom."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -6,14 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from countfit.errors import ConvergenceError
-from countfit.families.outcome import product
 from countfit.latent.base import PROPAGATION, VarianceSample
 from countfit.latent.random.marginal import MarginalLikelihood
-from countfit.latent.random.modes import GroupedBlock
 from countfit.latent.random.newton_run import MixedOptimum, joint_scaling
-from countfit.latent.random.prior import EffectsPrior
 from countfit.latent.random.problem import MixedProblem
-from countfit.latent.random.tolerances import DOMINANT_DEVIATION, LEAST_VARIANCE
+from countfit.latent.random.tolerances import LEAST_VARIANCE
+from countfit.latent.random.variance_samples import effect_ranks, variance_samples
 from countfit.latent.random.working_model import WorkingModel
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
@@ -21,7 +19,6 @@ from countfit.numerics.types import Array
 from countfit.solver.accumulate import Sums
 from countfit.solver.cox_reid import JointLikelihood
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.subspace import Subspace
 
 # The weight of log(1 - rho^2) in the adjusted likelihood. Maximum likelihood has a half, and REML none.
 RANDOM_WALK_PENALTY = 0.125
@@ -30,46 +27,6 @@ MOST_EVALUATIONS = 100
 FURTHEST_ZERO_MOVE = 2.0
 # The limit on the growth of a standard deviation, where the rows say little about each effect.
 FURTHEST_GROWTH = 1.5
-
-
-def variance_samples(grouped: GroupedBlock, subspace: Subspace) -> list[VarianceSample]:
-    """For each set of correlated random columns, its levels and how many coefficients are told only between those."""
-    structure = grouped.structure
-    samples = []
-    for grouping, span in zip(structure.groupings, structure.spans, strict=True):
-        units = f"times of {grouping.label}" if grouping.term.time else f"levels of {grouping.label!r}"
-        # Of a series, it matters only whether the coefficients leave any of it.
-        if grouping.term.time and grouping.count > len(subspace):
-            samples.append(VarianceSample(grouping.count, 0, units, is_serial=True))
-            continue
-        levels, between = _ranks(grouped, subspace, [span])
-        for cluster in structure.clusters:
-            if span.start <= cluster.start < span.stop:
-                worst = cluster.start + int(np.argmin((levels - between)[cluster]))
-                count = min(round(levels[worst]), grouping.count)
-                samples.append(VarianceSample(count, round(between[worst]), units, is_serial=bool(grouping.term.time)))
-    return samples
-
-
-def _ranks(grouped: GroupedBlock, subspace: Subspace, spans: list[slice]) -> tuple[Array, Array]:
-    """The rank of these random columns' effects, and how many coefficients lie in their span, split by column.
-
-    They are found as traces in a model with equal weights, in which the variances of these columns dominate.
-    """
-    structure = grouped.structure
-    # The effects may be in the response's unit, and the rows' weights in any.
-    unit = np.mean(grouped.z_matrix.dense**2) * np.mean(product(grouped.block.outcome.multiplier, 1.0))
-    equal_weights: Jet = {(k, k): -1.0 / unit for k in {0, *structure.predictors}}
-    deviations = np.zeros(len(structure.names))
-    for span in spans:
-        deviations[span] = DOMINANT_DEVIATION
-    model = WorkingModel(grouped, subspace, equal_weights, np.diag(deviations), EffectsPrior.independent(structure))
-    values, vectors = linear.scaled_spectrum(model.information, model.information.diagonal())
-    between = np.zeros(len(deviations))
-    for value, vector in zip(values, vectors, strict=True):
-        if value > linear.LEAST_EIGENVALUE:
-            between += deviations**2 * model.variance_gradient(vector).diagonal() / value
-    return deviations * model.precision_times_root.diagonal(), between
 
 
 class MixedLikelihood(JointLikelihood):
@@ -152,7 +109,7 @@ class MixedLikelihood(JointLikelihood):
         structure = self.grouped.structure
         subspace = self.likelihood.subspace
         spans = [span for f, span in enumerate(structure.spans) if f not in structure.series]
-        levels, between = _ranks(self.grouped, subspace, spans)
+        levels, between = effect_ranks(self.grouped, subspace, spans)
         coefficients = subspace.direction(np.eye(len(subspace)))[:, subspace.design.spans[0]].any(axis=1).sum()
         return max(float(self.grouped.block.outcome.copies.sum() - coefficients - round((levels - between).sum())), 1.0)
 

@@ -33,7 +33,7 @@ class WorkingModel:
     @cached_property
     def curvature(self) -> Cells:
         """The conditional precision of the standardized effects, less the identity."""
-        return self.prior.added_to(self.grouped.z_matrix.sandwich(self.root.T, self._gram))
+        return self.grouped.curvature(self._gram, self.root, self.prior)
 
     @cached_property
     def information(self) -> Array:

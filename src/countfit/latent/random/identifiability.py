@@ -1,4 +1,4 @@
-"""Checks that refuse a mixed model that can't be fitted, before the work starts."""
+"""Checks that refuse a mixed model whose variances the rows can't identify, before the work starts."""
 
 import numpy as np
 
