@@ -10,6 +10,7 @@ from countfit.inference.design_effect import Rescaling, deviation_rescaling, res
 from countfit.inference.hypothesis import picking
 from countfit.inference.statistics import scaled_drop
 from countfit.model.fitted import FittedModel
+from countfit.model.quick_bounds import coefficient_bound, deviation_bound
 from countfit.model.refits import continued, restricted, with_deviation
 from countfit.model.shortcuts import LikelihoodSurface
 from countfit.numerics.reference import critical_value
@@ -134,18 +135,21 @@ class Profile:
         """The bound on the ridge through a finite estimate; None if it isn't found, or a higher ridge passes it."""
         estimate = self.estimate
         drop = critical**2 * estimate.scale
-        if self.surface is None or not np.isfinite(self.centre):
-            return None
-        if (end := self.surface.bound(picking(estimate, [self.j])[0], side, drop)) is None:
+        if not np.isfinite(self.centre) or (end := self._bound_without_refits(side, drop)) is None:
             return None
         if estimate.is_interior:
             # A mixture may have a higher ridge, near another maximum or where this one bends.
             bends = abs(abs(end - self.centre) / (critical * self.error) - 1) > BENT
-            is_doubtful = estimate.family.multimodal and (bends or self.surface.drop_to_next_maximum < drop)
+            is_doubtful = estimate.family.multimodal and (
+                bends or self.surface is None or self.surface.drop_to_next_maximum < drop
+            )
         else:
             # Unless the likelihood is concave, the other estimates may leave their limit on the way to the bound.
             is_doubtful = not estimate.family.concave
         return end if not is_doubtful or self.root(end) > critical - CONFIRMED else None
+
+    def _bound_without_refits(self, side: int, drop: float) -> float | None:
+        return coefficient_bound(self.estimate, picking(self.estimate, [self.j])[0], side, drop)
 
     def _is_on_highest_ridge(self, end: float, critical: float) -> bool:
         """Whether a mixture's other starts lead to nothing higher at this bound. They may well end lower."""
@@ -299,6 +303,9 @@ class DeviationProfile(Profile):
     def _described(self) -> tuple[str, float, float]:
         value, error = with_model_errors(self.estimate).random_table(0.95).to_numpy()[self.column, :2]
         return f"sd({list(self.estimate.latent.deviations)[self.column]})", float(value), float(error)
+
+    def _bound_without_refits(self, side: int, drop: float) -> float | None:
+        return deviation_bound(self.estimate, self.column, side, drop)
 
     def _holding(self, value: float) -> FittedModel:
         return with_deviation(self._start(value), self.column, value)

@@ -1,4 +1,7 @@
-"""The ends of profile intervals, found from the maximum without a refit. They are None where that fails."""
+"""The ends of profile intervals, found from the maximum without a refit, and so at any limit that it has.
+
+They are None where that fails, and the caller then refits in full.
+"""
 
 from collections.abc import Callable
 

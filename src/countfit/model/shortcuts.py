@@ -1,7 +1,6 @@
-"""Quick routes to likelihood ratios, profile bounds and bootstrap refits, from a maximum.
+"""Quick routes to likelihood ratios and bootstrap refits, from a maximum.
 
-Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full. Only `bound` can
-start at a limit, which it then keeps.
+Each gives up, with None, at any sign of a limit or a boundary, and the caller then refits in full.
 """
 
 from contextlib import suppress
@@ -24,8 +23,6 @@ from countfit.solver.newton_run import Optimum
 from countfit.solver.problem import Problem
 from countfit.solver.stopping import AccurateRatio, OrdinaryMaximum, SmallStep
 
-# The search for a profile bound gives up after this many steps.
-MOST_STEPS = 12
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
 LARGEST_VALUE = 1e8
 # The error that is allowed in a chi-square statistic.
@@ -160,31 +157,3 @@ class LikelihoodSurface:
     def _condition(self) -> float:
         """The largest variance inflation factor, which estimates the condition number of the fit's information."""
         return float((self.inverse.diagonal() * self.optimum.information.diagonal()).max(initial=1.0))
-
-    @np.errstate(all="ignore")
-    def bound(self, contrast: Array, side: int, drop: float) -> float | None:
-        """The bound of a finite function of the coefficients, on this side, where the likelihood ratio reaches `drop`.
-
-        As in Venzon and Moolgavkar (1988), each step goes to that point of the local quadratic.
-        """
-        likelihood = self.estimate.likelihood
-        inner = self.estimate.design.from_user(contrast)
-        slopes = likelihood.subspace.to_free(inner)
-        target = self.optimum.value - drop / 2
-        along = self.inverse @ slopes
-        free = self.optimum.free + side * np.sqrt(drop / (slopes @ along)) * along
-        with blas_held(self.rows):
-            for _ in range(MOST_STEPS):
-                value, gradient, information = likelihood.evaluate(self.rows, free)
-                if (factor := linear.cholesky(information)) is None:
-                    return None
-                newton_step = linear.solve(factor, gradient)
-                along = linear.solve(factor, slopes)
-                remaining = 2 * (value - target) + gradient @ newton_step
-                if not 0 < remaining < np.inf:
-                    return None
-                step = newton_step + side * np.sqrt(remaining / (slopes @ along)) * along
-                free = free + step
-                if step @ information @ step < ACCURACY * drop:
-                    return float(inner @ likelihood.subspace.point(free))
-        return None

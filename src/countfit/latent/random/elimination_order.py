@@ -55,7 +55,9 @@ def _along_series(structure: Structure, pairs: list[Pair]) -> Array:
     return np.argsort(by_effect, kind="stable")
 
 
-def _elimination_times(structure: Structure, pairs: list[Pair], main: int, position: Array) -> tuple[list[Array], float]:
+def _elimination_times(
+    structure: Structure, pairs: list[Pair], main: int, position: Array
+) -> tuple[list[Array], float]:
     """When each level is eliminated, if those of grouping `main` are at these positions, and about what that costs."""
     series = structure.series[main]
     size = series.count
@@ -89,5 +91,3 @@ def _first_and_last(levels: Array, positions: Array, size: int, count: int | Non
 def _front_widths(first: Array, last: Array, size: int) -> Array:
     """At each position, how many levels have occurred and will occur again."""
     return np.cumsum(np.bincount(first, minlength=size) - np.bincount(last, minlength=size), dtype=float)
-
-

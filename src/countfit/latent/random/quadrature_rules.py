@@ -66,7 +66,3 @@ def next_rule(points: int, columns: int) -> int:
         return FIRST_POINTS.get(columns, 3)
     doubled = 2 * points + (1 if columns == 1 else -1)
     return min(doubled, MOST_POINTS) if points < MOST_POINTS else doubled
-
-
-
-
