@@ -96,3 +96,11 @@ def test_clusters_are_allowed_for_beside_absorbed_effects():
 def test_a_wrong_mean_is_found_beside_absorbed_effects():
     fit = cf.fit("y ~ x", correlated(0, 0.15), "poisson", cluster="g", absorb="g")
     assert fit.gof(by="x").loc["pearson", "p_value"] <= 0.01
+
+
+def test_a_refit_to_collapsed_rows_allows_for_the_clusters():
+    data = correlated(0).assign(b=lambda rows: rows["g"] % 6)
+    clustered = cf.fit("y ~ x", data, "poisson", cluster="g")
+    p_values = [clustered.gof(by="b", refit=refit).loc["pearson", "p_value"] for refit in (True, False)]
+    assert p_values[0] == p_values[1] > 0.05
+    assert clustered.update(cluster=None).gof(by="b", refit=True).loc["pearson", "p_value"] < 0.01

@@ -135,3 +135,25 @@ def test_an_infinite_x2_points_to_the_offset(family):
     for text in (" ".join(note.message for note in fit.notes), fit.overdispersion().verdict):
         assert "give it as exposure=" in text
         assert "inf " not in text
+
+
+def test_zeros_at_large_means_are_found_though_their_number_is_right():
+    rng = np.random.default_rng(0)
+    data = {"g": np.repeat(["low", "high"], 400), "y": np.append(rng.poisson(0.5, 400), rng.poisson(7, 400))}
+    data["y"][-9:] = 0
+    check = cf.fit("y ~ g", data, "poisson").zero_inflation()
+    assert check.loc["score", "p_value"] < 1e-6 < 0.05 < check.loc["simulated", "p_value"]
+    assert "but not where the means are large" in check.verdict
+
+
+def test_refits_by_laplace_give_the_reference_of_quadrature(monkeypatch):
+    rng = np.random.default_rng(0)
+    g = np.arange(1_200) // 4
+    data = {"g": g, "y": rng.poisson(np.exp(rng.normal(0, 0.6, 300)[g]))}
+
+    def p_value():
+        return cf.fit("y ~ 1 + (1 | g)", data, "poisson").gof(draws=19, method="moments").loc["pearson", "p_value"]
+
+    by_laplace = p_value()
+    monkeypatch.setattr("countfit.checking.simulation.LAPLACE_ROWS", np.inf)
+    assert 0 < abs(p_value() - by_laplace) < 0.02

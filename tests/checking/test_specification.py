@@ -57,3 +57,11 @@ def test_a_curve_too_slight_to_matter_passes():
     check = cf.fit("y ~ x", {"x": x, "y": rng.poisson(500 * np.exp(x + 0.02 * x * x))}).specification()
     assert check["p_value"].item() < 1e-6
     assert not check["failed"].item()
+
+
+def test_a_slight_curve_in_many_rows_is_called_significant_but_small():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    check = cf.fit("y ~ x", {"x": x, "y": rng.poisson(50 * np.exp(0.2 * x + 0.008 * x**2))}, "poisson").specification()
+    assert check.loc["curvature in x", "p_value"] < 1e-6
+    assert check.verdict == "Significant, but too small to matter: curvature in x."

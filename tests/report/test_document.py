@@ -88,6 +88,11 @@ def test_too_little_variance_shows_its_own_p_value(tmp_path):
     assert "Dispersion flagged Under-dispersed" in page
 
 
+def test_a_significant_test_that_does_no_harm_is_not_called_passed(tmp_path):
+    page = words(written(cf.fit("art ~ 1", cf.datasets.load("articles")), tmp_path / "out.html"))
+    assert "Dispersion allowed for Overdispersed" in page
+
+
 def test_streamed_rows_get_a_report(tmp_path, streaming):
     pattern = large.write(large.claims(), tmp_path)
     page = written(cf.fit("y ~ x", pattern, exposure="years"), tmp_path / "out.html")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from countfit.analysis.adequacy import LEVEL
 from countfit.analysis.repairs import Repair
 from countfit.checking import budget
-from countfit.checking.dependence import GROUPING, DependenceTest, Season, places_phrase
+from countfit.checking.autocorrelation import Season
+from countfit.checking.dependence import GROUPING, DependenceTest, places_phrase
 from countfit.checking.specification import MOST_NAMED, MeanTest, none_of, passed_phrases
 from countfit.checking.verdict import Check, label_phrase
 from countfit.errors import counted, joined

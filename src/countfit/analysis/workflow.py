@@ -17,7 +17,7 @@ from countfit.analysis.result import Analysis
 from countfit.analysis.shortlist import Shortlist
 from countfit.api.fit import Fit, fit
 from countfit.api.keywords import FamilyLike, FitOptions, with_options_of
-from countfit.checking.dependence import Season, season
+from countfit.checking.autocorrelation import Season, season
 from countfit.checking.unweighted import unweighted
 from countfit.choices import LinkName
 from countfit.data.inputs import as_table

@@ -69,7 +69,8 @@ class CheckingMethods(FitNumbers):
         "auto" takes chi-square for a Poisson or binomial whose counts are large enough for the number of rows.
         Otherwise it simulates 199 refits, for up to 300 rows, or 5,000 if the reference is very skewed. Beyond that,
         and for streamed rows, it uses the reference's mean, variance and skewness. With random or absorbed effects, or
-        under ten rows a parameter, those come from 9 to 39 refits, with Student's t.
+        under ten rows a parameter, those come from 9 to 39 refits, with Student's t. Beyond 1,000 rows, a mixed
+        model's refits use Laplace's approximation where that is close, and so does the statistic that they judge.
 
         There is no p-value if the scale is estimated, as it comes from these same statistics, or if every response is
         0, 1 or a category. A given `scale` or a fractional response leaves only chi-square, and only Pearson's test

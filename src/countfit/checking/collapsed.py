@@ -78,6 +78,11 @@ def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Ch
     return gof_check(statistics, shown_df, tails, collapsed_verdict(tails, table), table)
 
 
+def clustered_tails(estimate: FittedModel, bins: Bins, reference: Reference) -> dict[str, Tails]:
+    """The tail probabilities of the totals in these bins, for a fit that has `clusterings`."""
+    return _by_cluster(estimate, bins, _bin_totals(estimate, bins), reference)[0]
+
+
 def collapsed_verdict(tails: dict[str, Tails], table: pd.DataFrame) -> str:
     """The verdict on a table of totals in words, which names the worst bin if the test rejects."""
     p, words = least_p(tails)
@@ -150,7 +155,7 @@ def _calibrated(
     """
     has_distribution = not estimate.has_scale
     if clusterings(estimate) and not (estimate.family.categories or simulation.is_biased(estimate)):
-        return _by_cluster(estimate, bins, cells, statistics["pearson"], reference)
+        return _by_cluster(estimate, bins, cells, reference)
     if estimate.has_latent_effects:
         if not has_distribution:
             raise OptionError("Beside absorbed effects and a scale, the totals have no known reference.")
@@ -180,7 +185,7 @@ def _calibrated(
 
 
 def _by_cluster(
-    estimate: FittedModel, bins: Bins, cells: BinTotals, pearson: float, reference: Reference
+    estimate: FittedModel, bins: Bins, cells: BinTotals, reference: Reference
 ) -> tuple[dict[str, Tails], float]:
     """The tail probability of X2 among clusters, and the mean of its draws over the scale, which stands for the df."""
     slopes = _slopes_and_overlaps(estimate, bins)[0]
@@ -188,6 +193,7 @@ def _by_cluster(
     live = _can_vary(estimate.family, variances)
     drawn = flipped_gaps(estimate, bins, slopes, reference)[:, live] ** 2 @ (1 / variances[live])
     mean = float(drawn.mean() / estimate.scale)
+    pearson = float(_statistics(estimate.family, cells)[1])
     tails = simulation.by_rank(pearson, drawn) if mean >= LEAST_MEAN else NO_TEST
     return {"deviance": NO_TEST, "pearson": tails}, mean
 
@@ -265,6 +271,8 @@ def _simulated(
     def of_refit(refit: FittedModel) -> Array:
         return _statistics(estimate.family, _bin_totals(refit, replace(bins, rows=refit.rows)))
 
+    if (comparable := simulation.as_refitted(estimate)) is not estimate:
+        statistics = dict(zip(NAMES, _statistics(estimate.family, _bin_totals(comparable, bins)), strict=True))
     is_settled = partial(reference.is_settled, np.array([statistics[name] for name in NAMES]))
     if is_ranked:
         simulated = simulation.replicates(estimate, of_refit, reference.draws or DRAWS, reference.seed, is_settled)

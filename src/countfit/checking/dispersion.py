@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.checking.reference import Reference, require_variation
 from countfit.checking.terms import PEARSON, counts_of
-from countfit.checking.verdict import ALPHA, Check
+from countfit.checking.verdict import ALPHA, SECONDARY_ALPHA, Check
 from countfit.design.rows import Block
 from countfit.errors import ConvergenceError, DataError, OptionError
 from countfit.families import Eta, Family, negbin_form
@@ -251,7 +251,7 @@ def _verdict(estimate: FittedModel, ratio: float, tails: Tails, lr_p: float) -> 
         other = "genpoisson" if estimate.design.spec.random else "quasipoisson"
         remedy = f' Try family="compoisson" or "{other}".' if is_poisson(family) and not _clustering(estimate) else ""
         return f"{found}: the standard errors could be about {factor} times as large.{remedy}"
-    if lr_p <= ALPHA / 5:
+    if lr_p <= SECONDARY_ALPHA:
         return (
             f"X2 shows no overdispersion ({evidence}, {p_phrase(tails.upper)}), but {negbin_form(family)} fits "
             f"better ({p_phrase(lr_p)}): the larger counts vary too much."

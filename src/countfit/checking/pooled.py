@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.bins import Bins
-from countfit.checking.collapsed import collapsed_verdict
+from countfit.checking.clusters import clusterings
+from countfit.checking.collapsed import clustered_tails, collapsed_verdict
 from countfit.checking.gof import gof_check, gof_statistics, gof_tails
 from countfit.checking.pooling import Pooled
 from countfit.checking.reference import Reference
@@ -51,6 +52,9 @@ def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple
     if is_textbook:
         tails = gof_tails(refit, reference)
         verdict = collapsed_verdict(tails, table)
+    elif clusterings(estimate):
+        tails = clustered_tails(estimate, pooled.bins, reference)
+        verdict = collapsed_verdict(tails, _table(pooled, adjusted))
     else:
         tails = gof_tails(adjusted, reference, factor)
         if estimate.scale_is_estimated:

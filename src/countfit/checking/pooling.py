@@ -62,6 +62,12 @@ class Pooled:
             means[name] = from_numbers(numbers, column.dtype.kind)
         return cls(estimate, rows, cells, means, averaged)
 
+    @property
+    def bins(self) -> Bins:
+        """The cells, as bins of the fit's rows."""
+        first = self.rows.first
+        return Bins(self.means.index, lambda block, _: self.cells[block.start - first :][: len(block)], self.rows)
+
     def total(self, values: Array | None) -> Array:
         """The sum of these values in each cell, with frequencies. None counts the rows."""
         return np.bincount(self.cells, product(values, self.rows.outcome().copies))

@@ -172,4 +172,4 @@ def _with_replicates(estimate: FittedModel, draws: int, seed: int) -> Array:
     def summary(fit: FittedModel) -> Array:
         return np.concatenate([totals(fit).statistics, totals(fit).position])
 
-    return np.vstack([summary(estimate), simulation.replicates(estimate, summary, draws, seed)])
+    return np.vstack([summary(simulation.as_refitted(estimate)), simulation.replicates(estimate, summary, draws, seed)])

@@ -53,6 +53,11 @@ class ResidualSeries:
                 return cls(f"{along} within {name!r}", len(timed), timed[order], units=units[timed[order]])
         return cls(f"{along}, in the totals of each time", times, totals=np.where(ranks < 0, times, ranks))
 
+    @property
+    def has_times(self) -> bool:
+        """Whether the series runs along a time, and not merely down the rows."""
+        return self.order is not None or self.totals is not None
+
     def pairs(self, lag: int) -> int:
         """How many pairs are this far apart."""
         return max(self.length - lag, 0) if self.units is None else int(self._is_pair(lag).sum())

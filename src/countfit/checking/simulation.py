@@ -1,16 +1,17 @@
 """References by the parametric bootstrap: draw responses from the fit, refit, and take the statistic again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from countfit.arguments import generator
 from countfit.design.rows import MemoryRows
-from countfit.errors import OptionError
+from countfit.errors import ConvergenceError, OptionError
 from countfit.families.totals import as_totals
 from countfit.inference.calibration import MOST_REPEATED_ROWS, rank_p_value, refit_each, single_rows, with_response
 from countfit.model.fitted import FittedModel
-from countfit.model.refits import refitted
+from countfit.model.refits import refitted, with_points
 from countfit.model.remembered import remembered
 from countfit.numerics.reference import upper_tail
 from countfit.numerics.tails import Tails
@@ -18,6 +19,9 @@ from countfit.numerics.types import Array
 
 # Refits with latent effects are slow, so checks share them while they hold no more rows than this in all.
 KEPT_ROWS = 60_000
+# Beyond this many rows, refits use Laplace's approximation if that moves no random effect's sd by over this share.
+LAPLACE_ROWS = 1_000
+LAPLACE_ERROR = 0.1
 # This share of a statistic is added to its simulated spread, so that one which never varies has a t of zero.
 LEAST_SPREAD = 1e-7
 # Added to the range of a position, so that one which only rounding moves isn't scaled up to count.
@@ -33,6 +37,26 @@ def can_simulate(estimate: FittedModel) -> bool:
 def is_biased(estimate: FittedModel) -> bool:
     """Whether absorbed effects would shift a simulated reference."""
     return estimate.latent.biases_checks(estimate)
+
+
+def as_refitted(estimate: FittedModel) -> FittedModel:
+    """The fit to the data by the method of the `replicates`, so that its statistics can be compared with theirs.
+
+    Laplace's approximation is far quicker than quadrature, and its bias is the same in the data and in the draws.
+    """
+    return _by_laplace(estimate) or estimate
+
+
+@remembered
+def _by_laplace(estimate: FittedModel) -> FittedModel | None:
+    """The fit by Laplace's approximation, where that saves time and is close."""
+    if estimate.latent.points > 1 and estimate.nobs > LAPLACE_ROWS:
+        with suppress(ConvergenceError):
+            laplace = with_points(estimate, 1)
+            deviations = [list(fit.latent.deviations.values()) for fit in (laplace, estimate)]
+            if np.allclose(deviations[0], deviations[1], rtol=LAPLACE_ERROR):
+                return laplace
+    return None
 
 
 def replicates(
@@ -56,10 +80,11 @@ def replicates(
     rows = rows.with_outcome(as_totals(estimate.family, rows.outcome()))
     is_shared = estimate.has_latent_effects and seed is not None and rows.count * draws <= KEPT_ROWS
     kept = _kept_refits(estimate, seed)
+    start = as_refitted(estimate)
 
     def of_draw(numbered: tuple[int, Array]) -> Array | None:
         number, y = numbered
-        refit = kept.get(number) or refitted(estimate, with_response(rows, y), explore=False)
+        refit = kept.get(number) or refitted(start, with_response(rows, y), explore=False)
         if is_shared:
             kept[number] = refit
         values = statistics(refit)

@@ -30,7 +30,7 @@ MOST_NAMED = 4
 class MeanTest:
     """The test of one departure from the model's mean. The other fields are the columns of `specification`.
 
-    `slope` is the coefficient of a single column.
+    `slope` is the coefficient of a single column. One that `is_slight` is significant, but too small to matter.
     """
 
     kind: str
@@ -42,6 +42,7 @@ class MeanTest:
     misfit: float
     failed: bool
     slope: float
+    is_slight: bool = False
 
     @property
     def name(self) -> str:
@@ -115,9 +116,18 @@ def _without_directions(score: AddedColumns | None) -> AddedColumns | None:
 def _judged(departure: Departure, score: AddedColumns, level: float) -> MeanTest:
     kind = departure.kind
     matters = score.misfit >= budget.LEAST_MISFIT[kind] or score.explained >= budget.LEAST_EXPLAINED
-    failed = score.p_value <= level and matters
+    is_significant = score.p_value <= level
     return MeanTest(
-        kind, departure.label, score.statistic, score.df, score.p_value, "score", score.misfit, failed, score.slope
+        kind,
+        departure.label,
+        score.statistic,
+        score.df,
+        score.p_value,
+        "score",
+        score.misfit,
+        failed=is_significant and matters,
+        slope=score.slope,
+        is_slight=is_significant and not matters,
     )
 
 
@@ -142,7 +152,10 @@ def _verdict(tests: Sequence[MeanTest]) -> str:
     if len(failed) > MOST_NAMED:
         sentences.append(f"The table has {counted(len(failed) - MOST_NAMED, 'more fault')}.")
     sentences += dict.fromkeys(REMEDIES[test.kind] for test in failed)
-    if passed := passed_phrases([test for test in tests if test.kind not in {each.kind for each in failed}]):
+    if slight := [label_phrase(test.name) for test in tests if test.is_slight]:
+        sentences.append(f"Significant, but too small to matter: {listing(slight, MOST_NAMED)}.")
+    others = [test for test in tests if not test.is_slight and test.kind not in {each.kind for each in failed}]
+    if passed := passed_phrases(others):
         sentences.append(f"The mean shows no clear {none_of(passed)}.")
     return " ".join(sentences) or "The mean has no slope, exposure or pair of terms that could be tested."
 

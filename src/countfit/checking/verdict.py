@@ -14,6 +14,8 @@ from countfit.numerals import UpperBound, p_text
 
 # The level at which a verdict calls a test significant.
 ALPHA = 0.05
+# The stricter level for a second test of the same thing, where the first found nothing.
+SECONDARY_ALPHA = 0.01
 
 
 class _CopiedWhole:

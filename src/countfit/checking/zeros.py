@@ -23,6 +23,9 @@ LARGEST_LOG_ODDS = 300.0
 # The score test needs a variance above the first, of which more than the second share is left by the estimates.
 LEAST_VARIANCE = 1e-12
 LEAST_SHARE_LEFT = 1e-9
+# One zero at a large mean can make the score significant by chi-square. So it decides a verdict only from a statistic
+# of about 100, which has this p-value, and which by Chebyshev's inequality a true model reaches at most 1% of the time.
+SCORE_ALPHA = 1e-23
 
 
 def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
@@ -30,18 +33,20 @@ def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
     _require_meaning(estimate)
     found = totals(estimate)
     rows = {}
+    score_p = np.nan
     if estimate.family.has_zero_part:
         tails = NO_TEST
     else:
         if is_poisson(estimate.family) and not estimate.has_latent_effects:
             z = _score(estimate)
             effect = reference.design_effect(estimate, ZEROS).at(z)
-            rows["score"] = (z * z, chi_square(z * z / effect, 1).upper, np.nan, "chi2")
+            score_p = chi_square(z * z / effect, 1).upper
+            rows["score"] = (z * z, score_p, np.nan, "chi2")
         tails = reference.tails(estimate, ZEROS)
     rows["simulated"] = (zero_ratio(found), *tails)
     with_zeros = {name: (*row, found.zeros, found.expected_zeros) for name, row in rows.items()}
     columns = ["statistic", "p_value", "p_under", "method", "observed", "expected"]
-    return Check.of_tests(with_zeros, columns, _verdict(estimate, found, tails))
+    return Check.of_tests(with_zeros, columns, _verdict(estimate, found, tails, score_p))
 
 
 def zero_ratio(found: StatisticTotals) -> float:
@@ -92,7 +97,7 @@ def _require_meaning(estimate: FittedModel) -> None:
         )
 
 
-def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails) -> str:
+def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails, score_p: float) -> str:
     """The verdict on the zeros in words, with a remedy."""
     counts = zeros_phrase(found)
     if tails is NO_TEST:
@@ -112,6 +117,11 @@ def _verdict(estimate: FittedModel, found: StatisticTotals, tails: Tails) -> str
     if tails.lower <= ALPHA / 2:
         remedy = "a hurdle family" if found.zeros else "a truncated family, if a zero can't be recorded"
         return f"Fewer zeros than the model expects ({counts}; {p_phrase(tails.lower)}). Try {remedy}."
-    if np.isnan(tails.lower):
-        return f"No more zeros than the model expects ({counts}; {p_phrase(tails.upper)})."
-    return f"The model accounts for the zeros ({counts}; {p_phrase(tails.upper)})."
+    if score_p <= SCORE_ALPHA:
+        return (
+            f"The number of zeros is as expected ({counts}; {p_phrase(tails.upper)}), but not where the means are "
+            f"large (score {p_phrase(score_p)}). Look at those rows."
+        )
+    outcome = "No more zeros than the model expects" if np.isnan(tails.lower) else "The model accounts for the zeros"
+    caveat = " The score's small p can come from a zero or two at large means." if score_p <= ALPHA else ""
+    return f"{outcome} ({counts}; {p_phrase(tails.upper)}).{caveat}"

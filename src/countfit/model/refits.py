@@ -63,7 +63,11 @@ def with_deviation(estimate: FittedModel, column: int, value: float) -> FittedMo
 
 def comparable_with(estimate: FittedModel, others: Sequence[FittedModel]) -> FittedModel:
     """The fit under an approximation of the likelihood that all of these can share."""
-    points = estimate.latent.shared_points([other.latent for other in others])
+    return with_points(estimate, estimate.latent.shared_points([other.latent for other in others]))
+
+
+def with_points(estimate: FittedModel, points: int) -> FittedModel:
+    """The fit with this many quadrature points for any random effects. One is Laplace's approximation."""
     if points == estimate.latent.points:
         return estimate
     refit = _fitted_by(estimate.trained.fitter.with_points(points), estimate, explore=False)

@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from countfit.arguments import require_level
-from countfit.checking.dependence import searched_autocorrelations
-from countfit.checking.independence import Autocorrelations, autocorrelations
+from countfit.checking.autocorrelation import Autocorrelations, autocorrelations, searched_autocorrelations
 from countfit.checking.unweighted import unweighted
 from countfit.model.fitted import FittedModel
 from countfit.numerics.reference import critical_value

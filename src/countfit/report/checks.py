@@ -1,6 +1,7 @@
 """The chapter of a report on whether the model holds."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from countfit.checking.collinearity import INFLATED
 from countfit.checking.dependence import GROUPING, dependence_tests
 from countfit.checking.dispersion import allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
+from countfit.checking.specification import mean_tests
 from countfit.checking.unweighted import unweighted
-from countfit.checking.verdict import ALPHA, Check
+from countfit.checking.verdict import ALPHA, SECONDARY_ALPHA, Check
+from countfit.checking.zeros import SCORE_ALPHA
 from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import NOTICEABLE
-from countfit.numerals import SMALLEST_P, fixed, p_text
+from countfit.numerals import fixed, p_text
 from countfit.plots import autocorrelation, frequencies, linearity, residuals, variance
 from countfit.plots.observations import Observations
 from countfit.report.chapters import LEVEL, leading_predictors
@@ -24,6 +27,8 @@ from countfit.report.page import Chapter, Finding, PageTable, Text, tabulated
 from countfit.report.pictures import picture
 
 MOST_LINES = 2
+ALLOWED_FOR = "allowed for"
+SLIGHT = "too small to matter"
 TESTS = {
     "deviance": "Deviance",
     "pearson": "Pearson X2",
@@ -135,14 +140,16 @@ def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding
     found = []
     if (check := checks.get("specification")) is not None and len(check):
         reading = "Each F tests whether further terms would fit better, whatever the variance is."
-        found.append(_shared_finding("Form of the mean", check, reading))
+        slight = [test.name for test in mean_tests(unweighted(estimate)) if test.is_slight]
+        found.append(_shared_finding("Form of the mean", check, slight, reading))
     if (check := checks.get("independence")) is not None:
         reading = "The statistic is the first autocorrelation, near 0 if all is well, or a variance ratio, near 1."
         reading += (
             f" These tests and those of the mean share a {budget.TOTAL:.0%} chance of a false alarm, and flag only "
             "what is large enough to matter."
         )
-        found.append(_shared_finding("Independence", check, reading))
+        slight = [test.name for test in dependence_tests(unweighted(estimate)) if test.is_slight]
+        found.append(_shared_finding("Independence", check, slight, reading))
     if (check := checks.get("gof")) is not None:
         reading = "A small p says that the rows lie further from the fit than the model allows."
         found.append(_finding("Overall fit", check, check["p_value"].min(), reading))
@@ -150,15 +157,10 @@ def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding
         reading = "Rows are pooled by their fitted mean. A small p says that the totals stray from those fitted."
         found.append(_finding("Binned totals", check, check["p_value"].min(), reading))
     if (check := checks.get("overdispersion")) is not None:
-        reading = "X2/df should be near 1. A small p says that the response varies more than the family allows."
-        finding = _finding("Dispersion", check, _dispersion_p(estimate, check), reading, pearson="X2/df")
-        if estimate.design.spec.series_terms and not finding.passed and check["statistic"]["pearson"] < 1:
-            finding = Finding("Dispersion", SMOOTH_SERIES, None, finding.table)
-        found.append(finding)
+        found.append(_dispersion_finding(estimate, check))
     if (check := checks.get("zero_inflation")) is not None and check[["observed", "expected"]].max(axis=None) > 0.05:
-        over, under = check.loc["simulated", ["p_value", "p_under"]]
         reading = "A small p says that there are more zeros than expected."
-        found.append(_finding("Zeros", check, min(over, 2 * under), reading))
+        found.append(_finding("Zeros", check, _deciding_p(check, "simulated", "score", SCORE_ALPHA), reading))
     if (check := checks.get("influence")) is not None:
         largest = check["cooks_d"].max()
         is_blind = pd.isna(largest) or estimate.df_resid <= 0
@@ -171,8 +173,11 @@ def findings(estimate: FittedModel, checks: Mapping[str, Check]) -> list[Finding
     return found
 
 
-def _shared_finding(name: str, check: Check, reading: str) -> Finding:
-    """The verdict of tests that share a level. Of the interactions that pass, the table has only the strongest."""
+def _shared_finding(name: str, check: Check, slight: list[str], reading: str) -> Finding:
+    """The verdict of tests that share a level, of which the `slight` ones are significant but too small to matter.
+
+    Of the interactions that pass, the table has only the strongest.
+    """
     tests = check[check["p_value"].notna()]
     if not len(tests):
         return Finding(name, check.verdict, None)
@@ -181,23 +186,39 @@ def _shared_finding(name: str, check: Check, reading: str) -> Finding:
         tests = tests.drop(index=spare)
         reading += " Weaker interactions aren't listed." if len(spare) else ""
     outcomes = np.where(tests["failed"], "flagged", "passed").astype(object)
-    outcomes[(~tests["failed"] & (tests["p_value"] < SMALLEST_P)).to_numpy()] = "too small to matter"
+    outcomes[(~tests["failed"] & (tests["p_value"] <= ALPHA)).to_numpy()] = "could be chance"
+    outcomes[tests.index.isin(slight)] = SLIGHT
     if "allowed_for" in tests:
-        outcomes[tests["allowed_for"].to_numpy()] = "allowed for"
+        outcomes[tests["allowed_for"].to_numpy()] = ALLOWED_FOR
     columns = {key: COLUMNS[key] for key in ("statistic", "df", "p_value")} | {"outcome": ("outcome", str)}
     section = tabulated("", tests.assign(outcome=outcomes), columns, reading)
-    return Finding(name, check.verdict, not tests["failed"].any(), PageTable(section, worded=[len(section.header) - 1]))
+    table = PageTable(section, worded=[len(section.header) - 1])
+    significant = outcomes[(tests["p_value"] <= ALPHA).to_numpy()]
+    qualified = next((word for word in (ALLOWED_FOR, SLIGHT) if word in significant), "")
+    return Finding(name, check.verdict, not tests["failed"].any(), table, qualified)
 
 
-def _dispersion_p(estimate: FittedModel, check: Check) -> float:
-    """The p-value that decides the dispersion check, weighing its tests as the verdict does.
+def _dispersion_finding(estimate: FittedModel, check: Check) -> Finding:
+    """The finding on the dispersion. Any that leaves the standard errors right is no fault."""
+    reading = "X2/df should be near 1. A small p says that the response varies more than the family allows."
+    p = _deciding_p(check, "pearson", "lr", SECONDARY_ALPHA)
+    finding = _finding("Dispersion", check, p, reading, pearson="X2/df")
+    ratio, over = check.loc["pearson", ["statistic", "p_value"]]
+    if finding.passed is not False:
+        return finding
+    if allows_for_dispersion(estimate):
+        return replace(finding, passed=True, qualified=ALLOWED_FOR)
+    if over <= ALPHA and ratio < NOTICEABLE:
+        return replace(finding, passed=True, qualified=SLIGHT)
+    if estimate.design.spec.series_terms and ratio < 1:
+        return Finding("Dispersion", SMOOTH_SERIES, None, finding.table)
+    return finding
 
-    Dispersion that leaves the standard errors right is no fault.
-    """
-    ratio, over, under = check.loc["pearson", ["statistic", "p_value", "p_under"]]
-    if allows_for_dispersion(estimate) or (over <= ALPHA and ratio < NOTICEABLE):
-        return 1.0
-    return float(min(over, 2 * under, 5 * check["p_value"].get("lr", 1.0)))
+
+def _deciding_p(check: Check, main: str, secondary: str, secondary_level: float) -> float:
+    """The p-value that decides a check, weighing the two tails of one row and a second row as its verdict does."""
+    over, under = check.loc[main, ["p_value", "p_under"]]
+    return float(min(over, 2 * under, ALPHA / secondary_level * check["p_value"].get(secondary, 1.0)))
 
 
 def _finding(name: str, check: Check, p: float, reading: str, **renamed: str) -> Finding:

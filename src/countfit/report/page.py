@@ -50,12 +50,16 @@ class PageTable:
 
 @dataclass(frozen=True)
 class Finding:
-    """The outcome of a check. `passed` is None where it gives no test."""
+    """The outcome of a check. `passed` is None where it gives no test.
+
+    `qualified` replaces the word "passed" where a test is significant but harmless, as in "allowed for".
+    """
 
     name: str
     verdict: str
     passed: bool | None
     table: PageTable | None = None
+    qualified: str = ""
 
 
 @dataclass(frozen=True)
