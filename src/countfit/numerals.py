@@ -44,6 +44,11 @@ def fixed(value: float | None, decimals: int = 2) -> str:
     return f"{value:.{decimals}f}" if value is not None and abs(value) < LARGEST_FIXED else number(value)
 
 
+def df_text(df: float) -> str:
+    """Degrees of freedom, with a decimal if they aren't whole."""
+    return f"{df:,.1f}".removesuffix(".0")
+
+
 def p_text(value: float) -> str:
     """A p-value for a table: four decimals, or a bound such as "<0.0001"."""
     if math.isnan(value):

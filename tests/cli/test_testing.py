@@ -54,4 +54,5 @@ def test_check(run, fit):
     expected = [*fit.gof().p_value, *fit.overdispersion().p_value, *fit.zero_inflation().p_value]
     expected += [*fit.specification().p_value, *fit.independence().p_value]
     np.testing.assert_allclose(found.p_value, expected, rtol=1e-9)
+    assert "<=0.005  simulation" in run("check", "ships.csv", "incidents ~ 1").stdout
     assert "concerns counts" in run("check", "ships.csv", "service ~ year", "--family", "gaussian").stdout

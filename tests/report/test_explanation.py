@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import countfit as cf
+from countfit.report import document
+from countfit.report.page import Chapter
 
 ARTICLES = cf.datasets.load("articles").assign(any=lambda data: data.art > 0)
 
@@ -105,3 +107,13 @@ def test_a_column_of_ones_is_no_variable():
     first, *_ = cf.fit_arrays(np.column_stack([np.ones(915), ARTICLES.ment]), ARTICLES.art).explain()
     assert first.startswith("A rise of 1 in x1")
     assert "other terms" not in first
+
+
+def test_a_report_that_cuts_the_sentences_short_keeps_the_cautions(monkeypatch):
+    monkeypatch.setattr(document, "MOST_SENTENCES", 1)
+    fit = cf.fit("art ~ fem + mar + kid5 + ment", cf.datasets.load("articles"), "zip")
+    chapter = Chapter("")
+    document._explained(chapter, fit._estimate, [])
+    _, pointer, *cautions = chapter.blocks[-1].items
+    assert pointer == "explain() gives 3 more such sentences."
+    assert cautions[0].startswith("These figures are for the overall mean")

@@ -87,8 +87,9 @@ def test_the_plot_follows_every_cycle():
 
 def test_the_report_draws_each_smooth_and_names_its_basis(tmp_path):
     data = drawn(np.sin, 200).assign(h=np.resize(["p", "q", "r"], 200))
-    cf.fit("y ~ h + s(x, bs='cr', k=6)", data, correct=False).report(tmp_path / "report.html")
+    cf.fit("y ~ h + s(x, bs='cr', k=6)", data, scale="pearson", correct=False).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"from t on 19\d(\.\d)? degrees of freedom", page)
     for words in ("What s(x) adds", "a cubic regression spline of dimension 6", "Smooth terms", "Tests of whole terms"):
         assert words in page
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.checking.verdict import Check
-from countfit.numerals import fixed, number
+from countfit.numerals import df_text, fixed, number
 from countfit.report.text import table_lines, wrapped
 
 # The effects that are printed, and how many of them go side by side in a terminal.
@@ -77,7 +77,7 @@ def comparison_rows(table: pd.DataFrame) -> list[list[str]]:
     rows = [["", "params", *(headings[name] for name in shown)]]
     for name, row in table.iterrows():
         values = ["" if np.isnan(row[each]) else fixed(row[each], 2 if each == "dispersion" else 1) for each in shown]
-        rows.append([str(name), fixed(row["parameters"], 1).removesuffix(".0"), *values])
+        rows.append([str(name), df_text(row["parameters"]), *values])
     return rows
 
 

@@ -77,7 +77,7 @@ def robust_option(estimate: FittedModel) -> str:
 def _title(name: str, estimate: FittedModel) -> str:
     """A model's name in a sentence, such as "negative binomial regression"."""
     family = estimate.family
-    title = f"{family.label or family.name} regression"
+    title = f"{family.full_name} regression"
     variant = name.removeprefix(family.name).strip(" ()")
     return title + (" by GEE" if estimate.options.correlation else VARIANTS.get(variant, ""))
 

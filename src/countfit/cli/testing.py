@@ -121,8 +121,10 @@ def check(formula: str, **values: Any) -> None:
     notes = []
     for name in ("gof", "overdispersion", "zero_inflation", "specification", "independence"):
         try:
-            tables[name] = getattr(fit, name)()
-            notes.append(Note(name, tables[name].verdict))
+            found = getattr(fit, name)()
+            # As text, a simulated p-value that is only an upper bound is marked as one.
+            tables[name] = found.for_printing() if job.form == "text" else found
+            notes.append(Note(name, found.verdict))
         except OptionError as error:
             notes.append(Note("skipped", str(error)))
     if not tables:

@@ -208,10 +208,14 @@ class Family:
         return self.support in ("positive", "semicontinuous", "real")
 
     @property
+    def full_name(self) -> str:
+        """The family in a sentence: its `label`, or failing that its `name`."""
+        return self.label or self.name
+
+    @property
     def title(self) -> str:
         """The heading of a summary."""
-        label = self.label or self.name
-        return f"{label[:1].upper()}{label[1:]} regression"
+        return f"{self.full_name[:1].upper()}{self.full_name[1:]} regression"
 
     @property
     def has_zero_part(self) -> bool:
@@ -391,7 +395,7 @@ class Family:
         for case in self.special_cases():
             if case.at == {"dispersion": side * np.inf}:
                 limit = "infinite" if side > 0 else "0"
-                simpler = case.family.label or case.family.name
+                simpler = case.family.full_name
                 return f"{self.extra[0]} is {limit}, so this is the {simpler} form of the model."
         return None
 

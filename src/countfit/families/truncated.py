@@ -46,7 +46,7 @@ class Wrapper(CountFamily):
             raise OptionError(f"The {base.name} family already treats zeros apart. Give the family that it is made of.")
         self.name = name
         self.base = base
-        self.label = self.label.format(base.label or base.name)
+        self.label = self.label.format(base.full_name)
         self.link = base.link
         self.links = base.links
         self.mean_range = base.mean_range

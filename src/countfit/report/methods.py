@@ -14,6 +14,7 @@ from countfit.design.smooths.learning import smooth_settings
 from countfit.errors import joined, listing
 from countfit.families.scale_parameter import is_linear_normal
 from countfit.model.fitted import FittedModel
+from countfit.numerals import df_text
 from countfit.report.recommendation import Step
 from countfit.report.shrinkage import shrinkage_methods
 from countfit.version import __version__
@@ -61,7 +62,7 @@ def allowed_for(estimate: FittedModel) -> str:
 
 def model_name(estimate: FittedModel) -> str:
     """The model's name within a sentence, such as "Poisson regression with random effects"."""
-    return f"{estimate.family.label or estimate.family.name} regression {estimate.latent.qualifier}".rstrip()
+    return f"{estimate.family.full_name} regression {estimate.latent.qualifier}".rstrip()
 
 
 def methods(
@@ -167,7 +168,7 @@ def _smooths(estimate: FittedModel) -> str:
 def _choice(candidates: Sequence[FittedModel]) -> Iterator[str]:
     """The sentence on how the family was chosen, if there was a choice."""
     if len(candidates) > 1:
-        families = joined(list(dict.fromkeys(each.family.label or each.family.name for each in candidates)))
+        families = joined(list(dict.fromkeys(each.family.full_name for each in candidates)))
         yield (
             f"The family was chosen among {len(candidates)} models of the same rows ({families}), by BIC and by "
             "checks of their fit, with ties going to the simpler."
@@ -203,7 +204,7 @@ def _inference(estimate: FittedModel) -> Iterator[str]:
     if estimate.df.own is not None:
         reference = "t, on each coefficient's own degrees of freedom"
     elif estimate.df.usual is not None:
-        reference = f"t on {estimate.df.usual:,.10g} degrees of freedom"
+        reference = f"t on {df_text(estimate.df.usual)} degrees of freedom"
     yield f"Intervals are 95% Wald intervals, and tests of single coefficients are two-sided, from {reference}."
     if (limit := estimate.limit_correction) is not None and len(limit.positions):
         names = listing([estimate.names[j] for j in limit.positions])

@@ -56,5 +56,5 @@ class Recommendation:
 
 def model_text(estimate: FittedModel) -> str:
     """A fit's formula, family and any sandwich errors."""
-    text = f"{estimate.family.label or estimate.family.name} regression of {' '.join(estimate.formula.split())}"
+    text = f"{estimate.family.full_name} regression of {' '.join(estimate.formula.split())}"
     return f"{text}, with errors that are {estimate.estimator.in_words()}" if estimate.is_robust else text

@@ -124,7 +124,7 @@ def _coefficients(
 def _statistics(estimates: Sequence[FittedModel], digits: int) -> Iterator[Row]:
     """The rows below the coefficients. A row that no fit has a value for is left out."""
     words: dict[str, Callable[[FittedModel], str | None]] = {
-        "Family": lambda e: e.family.label or e.family.name,
+        "Family": lambda e: e.family.full_name,
         "Link": lambda e: e.family.link.name,
         "Exposure": _exposure,
         "GEE correlation": lambda e: working.in_words() if (working := e.latent.working_variance) else None,

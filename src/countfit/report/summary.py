@@ -15,7 +15,7 @@ from countfit.inference.labels import reference_levels
 from countfit.model.fitted import FittedModel
 from countfit.model.smooths.table import smooth_rows
 from countfit.notes import Note
-from countfit.numerals import digits_to_part, fixed, number, p_text
+from countfit.numerals import df_text, digits_to_part, fixed, number, p_text
 from countfit.report.shrinkage import shrinkage_lines
 
 # From here t is as good as z, and the degrees of freedom aren't worth their width.
@@ -177,7 +177,7 @@ def _random_section(estimate: FittedModel) -> Section:
 def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
     """The labelled lines below the tables: the variance, its parameters, and the measures of fit."""
     family = estimate.family
-    df = round(estimate.df_resid, 1)
+    df = estimate.df_resid
     if family.variance_formula:
         scaled = estimate.has_scale
         formula = (
@@ -192,7 +192,7 @@ def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
         yield name, number(value) + (f" (std. error {number(error)})" if isfinite(error) else held)
     if estimate.has_scale:
         # Rows that are fitted exactly leave the scale fewer degrees of freedom than the lines below show.
-        divisor = f"{estimate.df_scale:,.10g} df" if estimate.unused_df else "df"
+        divisor = f"{df_text(estimate.df_scale)} df" if estimate.unused_df else "df"
         source = {"pearson": f"Pearson X2 / {divisor}", "deviance": f"deviance / {divisor}"}.get(
             str(estimate.options.scale_rule(family)), "as given"
         )
@@ -205,10 +205,10 @@ def _statistics(estimate: FittedModel) -> Iterator[tuple[str, str]]:
     # At fitted random effects, these sums have no degrees of freedom to be read against.
     has_df = not estimate.design.spec.random
     if has_df and estimate.deviance is not None:
-        yield "Deviance", f"{_total(estimate.deviance)} on {df:,.15g} df"
+        yield "Deviance", f"{_total(estimate.deviance)} on {df_text(df)} df"
     if has_df and estimate.pearson_chi2 is not None and not family.categories:
-        per_df = f" ({number(estimate.pearson_chi2 / df, 3)} per df)" if df > 0 else ""
-        yield "Pearson X2", f"{_total(estimate.pearson_chi2)} on {df:,.15g} df{per_df}"
+        per_df = f" ({number(estimate.pearson_chi2 / df, 3)} per df)" if round(df, 1) > 0 else ""
+        yield "Pearson X2", f"{_total(estimate.pearson_chi2)} on {df_text(df)} df{per_df}"
     if estimate.loglik is not None:
         yield (
             "Log-likelihood",

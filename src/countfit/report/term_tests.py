@@ -9,7 +9,7 @@ from countfit.errors import CountfitError, listing
 from countfit.inference.terms import model_terms
 from countfit.inference.testing import anova
 from countfit.model.fitted import FittedModel
-from countfit.numerals import fixed, p_text
+from countfit.numerals import df_text, fixed, p_text
 from countfit.report.page import PageTable, tabulated
 from countfit.warning import collected_warnings
 
@@ -42,7 +42,7 @@ def term_tests(estimate: FittedModel) -> list[PageTable]:
     columns: dict[str, tuple[str, Callable[..., str]]] = {
         "statistic": ("F" if "df_resid" in table else "chi-square", fixed),
         "df": ("df", lambda df: f"{df:,.2f}".removesuffix(".00")),
-        "df_resid": ("denominator df", lambda df: f"{df:,.1f}".removesuffix(".0")),
+        "df_resid": ("denominator df", df_text),
         "p": ("p", str),
     }
     reading = (
