@@ -104,3 +104,11 @@ def test_a_refit_to_collapsed_rows_allows_for_the_clusters():
     p_values = [clustered.gof(by="b", refit=refit).loc["pearson", "p_value"] for refit in (True, False)]
     assert p_values[0] == p_values[1] > 0.05
     assert clustered.update(cluster=None).gof(by="b", refit=True).loc["pearson", "p_value"] < 0.01
+
+
+def test_a_multinomials_rows_repeated_in_their_cluster_count_once():
+    rng = np.random.default_rng(0)
+    once = pd.DataFrame({"g": range(400), "x": rng.normal(size=400), "y": rng.choice(list("abc"), 400)})
+    single = cf.fit("y ~ x", once, "multinomial").gof(by="x", bins=5)
+    repeated = cf.fit("y ~ x", pd.concat([once] * 5), "multinomial", cluster="g").gof(by="x", bins=5, draws=999)
+    assert repeated.loc["pearson", "p_value"] == pytest.approx(single.loc["pearson", "p_value"], abs=0.06)

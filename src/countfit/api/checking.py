@@ -21,7 +21,7 @@ class CheckingMethods(FitNumbers):
     @property
     def notes(self) -> list[Note]:
         """The notes on what you must know about this fit. Each has a `code` and a `message`."""
-        from countfit.checking.dispersion import overdispersion_notes
+        from countfit.checking.dispersion_advice import overdispersion_notes
 
         return [
             *self._estimate.notes,
@@ -105,7 +105,7 @@ class CheckingMethods(FitNumbers):
         """
         from countfit.checking.bins import bins_of
         from countfit.checking.collapsed import collapsed_fit
-        from countfit.checking.pooled import pooled_fit
+        from countfit.checking.collapsed_refit import refitted_gof
         from countfit.checking.reference import Reference
 
         reference = Reference(method, draws, seed)
@@ -115,7 +115,7 @@ class CheckingMethods(FitNumbers):
             estimate = estimate.reading([str(by)])
             if not refit:
                 return collapsed_fit(estimate, bins_of(estimate, by, bins), reference)
-            check, collapsed = pooled_fit(estimate, bins_of(estimate, by, bins), reference)
+            check, collapsed = refitted_gof(estimate, bins_of(estimate, by, bins), reference)
             check.fit = type(self)(collapsed)
             return check
 

@@ -150,10 +150,10 @@ class InferenceMethods(FitNumbers):
         >>> fit.anova()["statistic"].round(2).to_dict()
         {'type': 25.33, 'year': 22.88}
         """
-        from countfit.inference import testing
+        from countfit.inference import anova
 
         self._estimate.require_errors("A test of terms")
-        return testing.anova(self._estimate, type, method)
+        return anova.anova(self._estimate, type, method)
 
     def confint(
         self, names: str | Sequence[str] | None = None, level: float = 0.95, method: IntervalMethod | None = None

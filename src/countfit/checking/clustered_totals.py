@@ -36,7 +36,7 @@ def flipped_gaps(estimate: FittedModel, bins: Bins, slopes: Array, reference: Re
 def _parts(estimate: FittedModel, bins: Bins, slopes: Array, clustering: Clustering) -> Array:
     """(clusters, bins): a cluster's own gaps, less what its score moves the fitted totals."""
     count = len(bins.labels)
-    if clustering.size * count > MOST_CELLS:
+    if clustering.size * len(slopes) > MOST_CELLS:
         raise OptionError(f"{count:,} bins are too many to test among {clustering.size:,} clusters. Use fewer bins.")
     if estimate.design.spec.absorbed:
         parts = _beside_effects(estimate, bins, clustering)
@@ -47,18 +47,19 @@ def _parts(estimate: FittedModel, bins: Bins, slopes: Array, clustering: Cluster
 
 
 def _own_gaps(estimate: FittedModel, bins: Bins, clustering: Clustering) -> Array:
-    """(clusters, bins): the observed totals less the fitted."""
+    """(clusters, bins): the observed totals less the fitted. A multinomial has the bins of each level in turn."""
     family = estimate.family
     bin_codes = bins.codes
     count = len(bins.labels)
 
     def of_block(block: Block, eta: Eta) -> Array:
         obs = as_totals(family, block.outcome)
-        gaps = product(obs.y - family.mean(obs, eta)[()], obs.multiplier)
-        return np.array([clustering.codes(block) * count + bin_codes(block, eta), gaps])
+        gaps = product(family.observed(obs) - family.mean(obs, eta)[()], obs.multiplier)
+        return np.vstack([clustering.codes(block) * count + bin_codes(block, eta), gaps])
 
-    cells, gaps = estimate.collect(of_block, bins.rows)
-    return np.bincount(cells.astype(np.intp), gaps, clustering.size * count).reshape(clustering.size, count)
+    cells, *by_level = estimate.collect(of_block, bins.rows)
+    totals = (np.bincount(cells.astype(np.intp), gaps, clustering.size * count) for gaps in by_level)
+    return np.hstack([each.reshape(clustering.size, count) for each in totals])
 
 
 def _beside_effects(estimate: FittedModel, bins: Bins, clustering: Clustering) -> Array:

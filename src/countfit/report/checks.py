@@ -11,7 +11,7 @@ from countfit.checking import budget
 from countfit.checking.battery import INFLUENCE_ROWS, has_influence
 from countfit.checking.collinearity import INFLATED
 from countfit.checking.dependence import GROUPING, dependence_tests
-from countfit.checking.dispersion import allows_for_dispersion
+from countfit.checking.dispersion_advice import allows_for_dispersion
 from countfit.checking.influence import INFLUENTIAL
 from countfit.checking.specification import mean_tests
 from countfit.checking.unweighted import unweighted

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pandas as pd
 
 from countfit.errors import CountfitError, listing
+from countfit.inference.anova import anova
 from countfit.inference.terms import model_terms
-from countfit.inference.testing import anova
 from countfit.model.fitted import FittedModel
 from countfit.numerals import df_text, fixed, p_text
 from countfit.report.page import PageTable, tabulated

@@ -23,7 +23,7 @@ from countfit.numerics.types import Array
 
 
 @dataclass(frozen=True)
-class Pooled:
+class CollapsedData:
     """The rows of `estimate` in cells: its bins, divided by the model's factors, which have no mean.
 
     `cells` gives each row's cell. By cell, `means` has the columns that the predictors are made from, of which
@@ -38,7 +38,7 @@ class Pooled:
 
     @classmethod
     def of(cls, estimate: FittedModel, bins: Bins) -> Self:
-        """The fit's rows, pooled in these bins."""
+        """The fit's rows, collapsed in these bins."""
         design = estimate.design
         spec = estimate.design.spec
         rows = estimate.rows.in_memory("refit=True")

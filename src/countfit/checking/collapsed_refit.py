@@ -13,8 +13,8 @@ import pandas as pd
 from countfit.checking.bins import Bins
 from countfit.checking.clusters import clusterings
 from countfit.checking.collapsed import clustered_tails, collapsed_verdict
+from countfit.checking.collapsed_data import CollapsedData
 from countfit.checking.gof import gof_check, gof_statistics, gof_tails
-from countfit.checking.pooling import Pooled
 from countfit.checking.reference import Reference
 from countfit.checking.tolerances import AT_LIMIT
 from countfit.checking.verdict import Check
@@ -35,32 +35,32 @@ from countfit.numerics.types import Array
 NOTICEABLE_SHIFT = 0.5
 
 
-def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple[Check, FittedModel]:
+def refitted_gof(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple[Check, FittedModel]:
     """The goodness-of-fit test on the collapsed data, and the model fitted to them."""
     if not estimate.family.is_mean_only or estimate.has_latent_effects:
         raise OptionError(
             "refit=True needs totals that stay in the family: a Poisson or binomial fit without random "
             "or absorbed effects or correlation=. Leave it out, to sum the fit's own values."
         )
-    pooled = Pooled.of(estimate, bins)
-    refit = pooled.fit()
-    adjusted, factor = _without_collapsing_error(pooled)
+    collapsed = CollapsedData.of(estimate, bins)
+    refit = collapsed.fit()
+    adjusted, factor = _without_collapsing_error(collapsed)
     statistics = gof_statistics(refit)
     adjusted_statistics = {name: factor * (value or 0.0) for name, value in gof_statistics(adjusted).items()}
-    table = _table(pooled, refit)
+    table = _table(collapsed, refit)
     is_textbook = reference.method == "chi2"
     if is_textbook:
         tails = gof_tails(refit, reference)
         verdict = collapsed_verdict(tails, table)
     elif clusterings(estimate):
-        tails = clustered_tails(estimate, pooled.bins, reference)
-        verdict = collapsed_verdict(tails, _table(pooled, adjusted))
+        tails = clustered_tails(estimate, collapsed.bins, reference)
+        verdict = collapsed_verdict(tails, _table(collapsed, adjusted))
     else:
         tails = gof_tails(adjusted, reference, factor)
         if estimate.scale_is_estimated:
             by_f = _lack_of_fit_f(estimate, adjusted_statistics, adjusted.df_resid)
             tails = {name: by_f[name] if each.method == "chi2" else each for name, each in tails.items()}
-        verdict = collapsed_verdict(tails, _table(pooled, adjusted))
+        verdict = collapsed_verdict(tails, _table(collapsed, adjusted))
     shift = ((refit.pearson_chi2 or 0.0) - adjusted_statistics["pearson"]) / refit.scale
     if not np.isnan(tails["pearson"].upper) and abs(shift) > NOTICEABLE_SHIFT * np.sqrt(2 * refit.df_resid):
         cause = (
@@ -78,24 +78,24 @@ def pooled_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> tuple
 
 
 @np.errstate(all="ignore")
-def _without_collapsing_error(pooled: Pooled) -> tuple[FittedModel, float]:
+def _without_collapsing_error(collapsed: CollapsedData) -> tuple[FittedModel, float]:
     """The collapsed fit with the rows' own fitted totals as its offset, and the factor that its statistics need.
 
     Trials whose probabilities differ vary less than binomial ones, which the factor makes up for.
     """
-    estimate = pooled.estimate
-    family = pooled.estimate.family
+    estimate = collapsed.estimate
+    family = collapsed.estimate.family
 
     def mean_and_variance(block: Block, eta: Eta) -> Array:
         obs = as_totals(family, block.outcome)
         size = product(np.ones(len(block)), obs.trials)
         return np.array([size * family.mean(obs, eta)[()], size * family.variance(obs, eta)])
 
-    fitted, variance = map(pooled.total, estimate.collect(mean_and_variance, pooled.rows))
-    rates = fitted / pooled.sizes
+    fitted, variance = map(collapsed.total, estimate.collect(mean_and_variance, collapsed.rows))
+    rates = fitted / collapsed.sizes
     # A cell whose rows are all at a limit gets the link's stand-in for infinity.
     lowest, highest = family.link.far
-    adjusted = pooled.fit_with_offset(np.nan_to_num(family.link(rates), neginf=lowest, posinf=highest))
+    adjusted = collapsed.fit_with_offset(np.nan_to_num(family.link(rates), neginf=lowest, posinf=highest))
     varies = variance > AT_LIMIT
     if family.support != "trials" or not varies.any():
         return adjusted, 1.0
@@ -111,11 +111,11 @@ def _lack_of_fit_f(estimate: FittedModel, statistics: dict[str, float], df: floa
     return {name: chi_square(value * within_df / within, df, within_df) for name, value in statistics.items()}
 
 
-def _table(pooled: Pooled, refit: FittedModel) -> pd.DataFrame:
+def _table(collapsed: CollapsedData, refit: FittedModel) -> pd.DataFrame:
     """The table of the cells, with their means, their observed and fitted totals, and Pearson residuals."""
     fitted = refit.collect(lambda block, eta: product(mean_of(refit, block.outcome, eta), block.outcome.trials))
     residuals = refit.collect(lambda block, eta: pearson_residuals(refit.family, block.outcome, eta))
-    table = pd.DataFrame({"rows": pooled.total(None).astype(np.int64)}, pooled.means.index)
-    for name in pooled.averaged:
-        table[f"mean {name}"] = pooled.means[name].to_numpy()
-    return table.assign(observed=pooled.events, fitted=fitted, residual=residuals / np.sqrt(refit.scale))
+    table = pd.DataFrame({"rows": collapsed.total(None).astype(np.int64)}, collapsed.means.index)
+    for name in collapsed.averaged:
+        table[f"mean {name}"] = collapsed.means[name].to_numpy()
+    return table.assign(observed=collapsed.events, fitted=fitted, residual=residuals / np.sqrt(refit.scale))
