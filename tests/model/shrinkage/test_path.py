@@ -110,3 +110,15 @@ def test_a_strength_of_zero_reports_separation_as_a_plain_fit_does():
     assert fit.coef["g[b]"] == -np.inf
     assert fit.fitted.to_numpy() == pytest.approx(plain.fitted.to_numpy())
     assert "infinite" in str(fit)
+
+
+def test_a_dense_ridge_has_the_path_of_exact_steps(monkeypatch):
+    monkeypatch.setattr("countfit.solver.penalties.elastic_net.information.FEW_COEFFICIENTS", 0)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 70))
+    y = rng.negative_binomial(3, 3 / (3 + np.exp(1 + 0.5 * x[:, 0])))
+    data = pd.DataFrame(x * np.geomspace(1e-15, 1e15, 70)).add_prefix("x").assign(y=y, constant=2.0)
+    exact = cf.fit("y ~ .", data, "negbin", penalty="ridge")
+    monkeypatch.setattr("countfit.solver.penalties.elastic_net.dense_ridge.FEWEST_ROWS", 0)
+    rough = cf.fit("y ~ .", data, "negbin", penalty="ridge")
+    assert rough.path().score[:50].to_numpy() == pytest.approx(exact.path().score[:50].to_numpy(), rel=5e-3)

@@ -18,6 +18,7 @@ from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.penalties.elastic_net import kernels, tolerances
+from countfit.solver.penalties.elastic_net.dense_ridge import DenseRidge
 from countfit.solver.penalties.elastic_net.dual import DualRidge
 from countfit.solver.penalties.elastic_net.information import Information, InformationForm
 from countfit.solver.penalties.elastic_net.passes import Evaluation, FoldedRows
@@ -46,7 +47,7 @@ def likelihood_of(folded: FoldedRows, problem: Problem) -> Likelihood:
 class Descent:
     """One fit on its way to the optimum for a strength, from that for the last one.
 
-    It leaves out the rows of `fold`. `anchor` is as in `tolerances.FOLD_ANCHOR`.
+    It leaves out the rows of `fold`. `anchor` is as in `tolerances.FOLD_ANCHOR`. A `dense_ridge` solves its steps.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Descent:
         columns: Standardization,
         l1_ratio: float,
         anchor: float,
+        dense_ridge: DenseRidge | None = None,
     ) -> None:
         self.form = form
         self.likelihood = likelihood
@@ -71,6 +73,7 @@ class Descent:
         # Whether the last call of `converge` gave up.
         self.has_failed = False
         self._dual = None if l1_ratio else DualRidge.of(form, columns.factors**2, self.can_move)
+        self._dense_ridge = dense_ridge
         self._anchor = anchor
         self._information: Information | None = None
         self._extra_steps = 0
@@ -188,6 +191,9 @@ class Descent:
     def _proposal(self, slope: Array, tolerance: float, guess: Array | None) -> Array:
         """The optimum of the local quadratic, over the coefficients that aren't zero or are about to leave it."""
         point = self.point
+        if self._dense_ridge is not None and self.total:
+            sizes = np.where(self._is_open, self.sizes, np.inf)
+            return point + self._dense_ridge.solved(self.information().weights, self.l2, slope, sizes, guess, tolerance)
         if self.dual is not None:
             return point + self.dual.solved(self.information().weights, self.total, self.l2, slope)
         is_active = self._is_open & ((point != 0) | (self.l1 == 0))
@@ -202,9 +208,9 @@ class Descent:
             # Along a path, each move is much like the last.
             moved += guess[working]
             moved[moved * origin <= 0] = 0.0
-        matrix = self.information()[:5]
+        matrix = self.information().matrix
         terms = self.l1[working], self.l2[working], self.sizes[working]
-        kernels.descend(*matrix, working, slope[working], origin, moved, *terms, tolerance)
+        kernels.descend(matrix, working, slope[working], origin, moved, *terms, tolerance)
         proposal = point.copy()
         proposal[working] = moved
         return proposal

@@ -47,8 +47,10 @@ class DualRidge:
         free = self._free
         roots = np.sqrt(weights)
         of_free = self._products[1] * roots[:, None]
-        pull = roots * (columns @ (self._inverse * slope)) / total
-        solved = linalg.cho_solve(self._factor(roots, total), np.column_stack([of_free, pull]), check_finite=False)
+        right_side = roots * (columns @ (self._inverse * slope)) / total
+        solved = linalg.cho_solve(
+            self._factor(roots, total), np.column_stack([of_free, right_side]), check_finite=False
+        )
         schur = of_free.T @ solved[:, :-1] + np.diag(l2[free])
         in_free = np.linalg.solve(schur, slope[free] - of_free.T @ solved[:, -1])
         image = solved[:, :-1] @ in_free + solved[:, -1]

@@ -47,6 +47,6 @@ def _estimated_trace(descent: Descent, active: Array, ridge: Array) -> float:
         probe = np.sqrt(ridge) * rng.choice([-1.0, 1.0], len(active))
         solved = zeros.copy()
         tolerance = PROBE_VIOLATION * float(probe @ (probe / sizes))
-        kernels.descend(*descent.information()[:5], active, probe, zeros, solved, zeros, ridge, sizes, tolerance)
+        kernels.descend(descent.information().matrix, active, probe, zeros, solved, zeros, ridge, sizes, tolerance)
         total += float(probe @ solved)
     return total / PROBES

@@ -21,6 +21,7 @@ from countfit.design.sums import sum_jet
 from countfit.numerics import linear
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array
+from countfit.solver.penalties.elastic_net.kernels import CompressedColumns
 from countfit.solver.penalties.elastic_net.passes import FoldedRows
 from countfit.solver.penalties.elastic_net.tolerances import SEMIDEFINITE
 from countfit.solver.subspace import Subspace
@@ -38,25 +39,29 @@ DENSE_SHARE = 0.1
 
 
 class Information(NamedTuple):
-    """A positive semidefinite matrix (P, P), as `kernels.descend` takes it. `totals` (K,) sum the weights."""
+    """A positive semidefinite `matrix` (P, P). `totals` (K,) sum the rows' weights."""
 
-    values: Array
-    indices: Array
-    starts: Array
-    weights: Array
-    is_gram: bool
+    matrix: CompressedColumns
     totals: Array
+
+    @property
+    def weights(self) -> Array:
+        """The rows' weights, which only `WeightedColumns` keeps."""
+        assert self.matrix.weights is not None
+        return self.matrix.weights
 
     def among(self, positions: Array) -> Array:
         """The dense matrix of these coefficients."""
-        shape = (len(self.weights), len(self.starts) - 1)
-        columns = sparse.csc_array((self.values, self.indices, self.starts), shape)[:, positions]
-        if self.is_gram:
+        values, indices, starts, weights = self.matrix
+        size = len(starts) - 1
+        shape = (size if weights is None else len(weights), size)
+        columns = sparse.csc_array((values, indices, starts), shape)[:, positions]
+        if weights is None:
             return np.asarray(columns[positions].toarray())
         if 2 * columns.nnz < columns.shape[0] * columns.shape[1]:
-            return np.asarray((columns.T @ columns.multiply(self.weights[:, None])).toarray())
+            return np.asarray((columns.T @ columns.multiply(weights[:, None])).toarray())
         dense = columns.toarray()
-        return np.asarray((dense.T * self.weights) @ dense)
+        return np.asarray((dense.T * weights) @ dense)
 
 
 class InformationForm(ABC):
@@ -94,7 +99,7 @@ class DenseGram(InformationForm):
         matrix = self._whole.gather(by_slot)
         matrix = _semidefinite(matrix) if is_doubtful else matrix
         size = len(matrix)
-        return Information(matrix.ravel(), self._indices, size * np.arange(size + 1), np.ones(size), True, totals)
+        return Information(CompressedColumns(matrix.ravel(), self._indices, size * np.arange(size + 1), None), totals)
 
 
 class SparseGram(InformationForm):
@@ -110,7 +115,7 @@ class SparseGram(InformationForm):
         totals, *parts = self.folded.fold(of_block)
         chosen = [part[layout.slots][:, layout.slots] for part, layout in zip(parts, layouts, strict=True)]
         matrix = sparse.block_diag(chosen, "csc")
-        return Information(*_compressed(matrix), np.ones(matrix.shape[0]), True, totals)
+        return Information(CompressedColumns(*_for_kernels(matrix), None), totals)
 
 
 class WeightedColumns(InformationForm):
@@ -123,22 +128,22 @@ class WeightedColumns(InformationForm):
         by_block = folded.fold(lambda block: [block.matrices], iadd)
         layouts = folded.design.layouts
         parts = [_columns([each[k] for each in by_block], layout) for k, layout in enumerate(layouts)]
-        self._columns = _compressed(parts[0] if len(parts) == 1 else sparse.block_diag(parts, "csc"))
-        # Folds take thousands of steps, whose time goes in reading the columns.
-        values = self._columns[0] if folded.labels is None else _in_single_precision(self._columns[0])
-        self._for_steps = values, *self._columns[1:]
+        # X, with a row for each row and part.
+        self.compressed = parts[0] if len(parts) == 1 else sparse.block_diag(parts, "csc")
+        values, indices, starts = _for_kernels(self.compressed)
+        self.is_dense = len(values) > DENSE_SHARE * folded.rows.count * folded.design.size
+        # A step's time goes in reading the columns, and its exact gradient makes up for their rounding.
+        self._for_steps = _in_single_precision(values), indices, starts
 
     @cached_property
     def columns(self) -> Any:
-        """X, with a row for each row and part; dense if that makes products with it quicker."""
-        shape = (self.folded.rows.count * len(self.folded.design.layouts), self.folded.design.size)
-        matrix = sparse.csc_array(self._columns, shape)
-        return matrix.toarray() if matrix.nnz > DENSE_SHARE * shape[0] * shape[1] else matrix
+        """`compressed`, or the same as an array if that makes products with it quicker."""
+        return self.compressed.toarray() if self.is_dense else self.compressed
 
     def at(self, curvatures: Curvatures) -> Information:
         # One thread is quicker, as little is done with each row.
         weights = np.hstack(self.folded.fold(lambda block: [_diagonal(curvatures(block), block)], iadd))
-        return Information(*self._for_steps, weights.ravel(), False, weights.sum(axis=1))
+        return Information(CompressedColumns(*self._for_steps, weights.ravel()), weights.sum(axis=1))
 
 
 def form_for(rows: Rows) -> type[InformationForm]:
@@ -226,7 +231,7 @@ def _columns(matrices: list[Matrix], layout: Layout) -> Any:
     return sparse.hstack([columns, coded], "csc")[:, layout.slots]
 
 
-def _compressed(matrix: Any) -> tuple[Array, Array, Array]:
+def _for_kernels(matrix: Any) -> tuple[Array, Array, Array]:
     """A sparse matrix's values, indices in order, and starts, in the types that the kernels are compiled for."""
     matrix.sum_duplicates()
     return matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.intp)

@@ -1,9 +1,11 @@
 """Compiled loops: the minimum of a quadratic with an L1 penalty, and the product with sparse coefficients.
 
-The quadratic's matrix comes as compressed columns (`values`, `indices`, `starts`) with `weights`. If `is_gram`, they
-are the matrix itself, and the weights are ones. Otherwise they are X, and the matrix is X' W X. Either way, `image`
-is W times those columns times the step.
+The quadratic's matrix comes as compressed columns (`values`, `indices`, `starts`). With `weights` they are X, and the
+matrix is X' W X. Where `weights` is None they are the matrix itself, and Numba leaves out the loops for X. Either way,
+`image` is W times those columns times the step.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +13,25 @@ from countfit.numerics.compiling import compiler
 from countfit.numerics.types import Array
 from countfit.numerics.vectors import plus_times
 
-kernel = compiler(fastmath={"contract", "reassoc"}, error_model="numpy")
-# A function that only kernels call compiles sooner without its entry from Python. These make no arrays, and
-# counting the references to those that they are given would take as long as a short column does.
-inner = compiler(fastmath={"contract", "reassoc"}, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+# These loops make no arrays. Counting the references to those that they are given would slow them, and their compiling.
+kernel = compiler(fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False)
+# A function that only kernels call compiles sooner without its entry from Python.
+inner = compiler(
+    fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False, no_cpython_wrapper=True, forceinline=True
+)
 # Sweeps find which coefficients are zero, and conjugate gradients then move the others faster.
 SWEEPS_IN_TURN = 3
 GRADIENT_STEPS_IN_TURN = 200
 MOST_TURNS = 50
+
+
+class CompressedColumns(NamedTuple):
+    """The matrix of a quadratic."""
+
+    values: Array
+    indices: Array
+    starts: Array
+    weights: Array | None
 
 
 @kernel
@@ -66,13 +79,8 @@ def few_products(dense: Array, vectors: Array, out: Array) -> None:
                 out[b + 3, a + c] = s3[c]
 
 
-@kernel
 def descend(
-    values: Array,
-    indices: Array,
-    starts: Array,
-    weights: Array,
-    is_gram: bool,
+    matrix: CompressedColumns,
     working: Array,
     slope: Array,
     origin: Array,
@@ -87,23 +95,42 @@ def descend(
     The vectors have an entry for each of the `working` columns. It stops where the squared slopes, each over its entry
     of `sizes`, sum to `tolerance`.
     """
+    images = np.zeros((2, len(matrix.starts) - 1 if matrix.weights is None else len(matrix.weights)))
+    vectors = np.empty((4, len(working)))
+    positions = np.empty((2, len(working)), np.intp)
+    _descend(*matrix, working, slope, origin, point, l1, l2, sizes, tolerance, *images, *vectors, *positions)
+
+
+@kernel
+def _descend(
+    values: Array,
+    indices: Array,
+    starts: Array,
+    weights: Array | None,
+    working: Array,
+    slope: Array,
+    origin: Array,
+    point: Array,
+    l1: Array,
+    l2: Array,
+    sizes: Array,
+    tolerance: float,
+    image: Array,
+    moved: Array,
+    curvature: Array,
+    residual: Array,
+    direction: Array,
+    product: Array,
+    moving: Array,
+    columns: Array,
+) -> None:
     count = len(working)
-    # `zeros` would be one more function to compile.
-    image = np.empty(len(weights))
-    image[:] = 0.0
-    moved = np.empty(len(weights))
-    curvature = np.empty(count)
-    residual = np.empty(count)
-    direction = np.empty(count)
-    bent = np.empty(count)
-    moving = np.empty(count, np.intp)
-    columns = np.empty(count, np.intp)
     # Without an L1 part there are no zeros to find, and sweeps would only stop too soon where columns outnumber rows.
     sweeps = 0
     for a in range(count):
         if l1[a] > 0.0:
             sweeps = SWEEPS_IN_TURN
-        curvature[a] = _diagonal(values, indices, starts, weights, is_gram, working[a]) + l2[a]
+        curvature[a] = _diagonal(values, indices, starts, weights, working[a]) + l2[a]
         if point[a] != origin[a]:
             _add(values, indices, starts, weights, working[a], point[a] - origin[a], image)
     for _ in range(MOST_TURNS):
@@ -112,9 +139,9 @@ def descend(
             for a in range(count):
                 if curvature[a] <= 0.0:
                     continue
-                pull = slope[a] - l2[a] * (point[a] - origin[a]) + curvature[a] * point[a]
-                pull -= _dot(values, indices, starts, is_gram, working[a], image)
-                new = np.sign(pull) * max(abs(pull) - l1[a], 0.0) / curvature[a]
+                target = slope[a] - l2[a] * (point[a] - origin[a]) + curvature[a] * point[a]
+                target -= _dot(values, indices, starts, weights, working[a], image)
+                new = np.sign(target) * max(abs(target) - l1[a], 0.0) / curvature[a]
                 change = new - point[a]
                 if change != 0.0:
                     _add(values, indices, starts, weights, working[a], change, image)
@@ -130,10 +157,10 @@ def descend(
                 moving[size] = a
                 columns[size] = working[a]
                 size += 1
-        _dots(values, indices, starts, is_gram, columns[:size], image, bent)
+        _dots(values, indices, starts, weights, columns[:size], image, product)
         for c in range(size):
             a = moving[c]
-            residual[c] = slope[a] - l2[a] * (point[a] - origin[a]) - l1[a] * np.sign(point[a]) - bent[c]
+            residual[c] = slope[a] - l2[a] * (point[a] - origin[a]) - l1[a] * np.sign(point[a]) - product[c]
             direction[c] = 0.0
         previous = np.inf
         for _ in range(GRADIENT_STEPS_IN_TURN):
@@ -148,14 +175,14 @@ def descend(
             for c in range(size):
                 direction[c] = residual[c] / curvature[moving[c]] + norm / previous * direction[c]
             _image(values, indices, starts, weights, columns[:size], direction, moved)
-            _dots(values, indices, starts, is_gram, columns[:size], moved, bent)
+            _dots(values, indices, starts, weights, columns[:size], moved, product)
             total = 0.0
             room = np.inf
             blocking = -1
             for c in range(size):
                 a = moving[c]
-                bent[c] += l2[a] * direction[c]
-                total += bent[c] * direction[c]
+                product[c] += l2[a] * direction[c]
+                total += product[c] * direction[c]
                 if l1[a] > 0.0 and point[a] * direction[c] < 0.0 and abs(point[a]) < room * abs(direction[c]):
                     room = -point[a] / direction[c]
                     blocking = c
@@ -166,7 +193,7 @@ def descend(
                 break
             for c in range(size):
                 point[moving[c]] += length * direction[c]
-                residual[c] -= length * bent[c]
+                residual[c] -= length * product[c]
             for i in range(len(image)):
                 image[i] += length * moved[i]
             previous = norm
@@ -185,21 +212,20 @@ def _are_four_full(starts: Array, columns: Array, c: int, rows: int) -> bool:
     if c + 4 > len(columns):
         return False
     entries = 0
-    for j in columns[c : c + 4]:
-        entries += starts[j + 1] - starts[j]
+    for a in range(c, c + 4):
+        entries += starts[columns[a] + 1] - starts[columns[a]]
     return entries == 4 * rows
 
 
 @inner
 def _image(
-    values: Array, indices: Array, starts: Array, weights: Array, columns: Array, step: Array, out: Array
+    values: Array, indices: Array, starts: Array, weights: Array | None, columns: Array, step: Array, out: Array
 ) -> None:
     """Write the image of a step in these columns to `out`."""
     for i in range(len(out)):
         out[i] = 0.0
-    c = 0
-    while c < len(columns):
-        if _are_four_full(starts, columns, c, len(out)):
+    for c in range(0, len(columns), 4):
+        if weights is not None and _are_four_full(starts, columns, c, len(out)):
             x0 = values[starts[columns[c]] :]
             x1 = values[starts[columns[c + 1]] :]
             x2 = values[starts[columns[c + 2]] :]
@@ -210,20 +236,18 @@ def _image(
             d3 = step[c + 3]
             for i in range(len(out)):
                 out[i] += weights[i] * (d0 * x0[i] + d1 * x1[i] + d2 * x2[i] + d3 * x3[i])
-            c += 4
         else:
-            _add(values, indices, starts, weights, columns[c], step[c], out)
-            c += 1
+            for a in range(c, min(c + 4, len(columns))):
+                _add(values, indices, starts, weights, columns[a], step[a], out)
 
 
 @inner
 def _dots(
-    values: Array, indices: Array, starts: Array, is_gram: bool, columns: Array, image: Array, out: Array
+    values: Array, indices: Array, starts: Array, weights: Array | None, columns: Array, image: Array, out: Array
 ) -> None:
     """Write `_dot` of each of these columns to `out`."""
-    c = 0
-    while c < len(columns):
-        if not is_gram and _are_four_full(starts, columns, c, len(image)):
+    for c in range(0, len(columns), 4):
+        if weights is not None and _are_four_full(starts, columns, c, len(image)):
             x0 = values[starts[columns[c]] :]
             x1 = values[starts[columns[c + 1]] :]
             x2 = values[starts[columns[c + 2]] :]
@@ -232,10 +256,9 @@ def _dots(
             for i in range(len(image)):
                 sums = plus_times(sums, image[i], (x0[i], x1[i], x2[i], x3[i]))
             out[c], out[c + 1], out[c + 2], out[c + 3] = sums
-            c += 4
         else:
-            out[c] = _dot(values, indices, starts, is_gram, columns[c], image)
-            c += 1
+            for a in range(c, min(c + 4, len(columns))):
+                out[a] = _dot(values, indices, starts, weights, columns[a], image)
 
 
 @inner
@@ -243,16 +266,16 @@ def _first_of_run(places: Array, rows: int) -> int:
     """The first row of a column without gaps, which needs no indices and so is quicker; -1 for any other."""
     if len(places) == rows:
         return 0
-    return int(np.intp(places[0])) if len(places) and places[-1] - places[0] == len(places) - 1 else -1
+    return places[0] if len(places) and places[-1] - places[0] == len(places) - 1 else -1
 
 
 @inner
-def _diagonal(values: Array, indices: Array, starts: Array, weights: Array, is_gram: bool, j: int) -> float:
+def _diagonal(values: Array, indices: Array, starts: Array, weights: Array | None, j: int) -> float:
     """The matrix's entry (j, j)."""
     column = values[starts[j] : starts[j + 1]]
     places = indices[starts[j] : starts[j + 1]]
     total = 0.0
-    if is_gram:
+    if weights is None:
         # By bisection, since `searchsorted` is slow to compile.
         low = 0
         high = len(places)
@@ -275,9 +298,9 @@ def _diagonal(values: Array, indices: Array, starts: Array, weights: Array, is_g
 
 
 @inner
-def _dot(values: Array, indices: Array, starts: Array, is_gram: bool, j: int, image: Array) -> float:
+def _dot(values: Array, indices: Array, starts: Array, weights: Array | None, j: int, image: Array) -> float:
     """Entry j of the matrix times the step that has this image."""
-    if is_gram:
+    if weights is None:
         return float(image[j])
     column = values[starts[j] : starts[j + 1]]
     places = indices[starts[j] : starts[j + 1]]
@@ -294,16 +317,17 @@ def _dot(values: Array, indices: Array, starts: Array, is_gram: bool, j: int, im
 
 
 @inner
-def _add(values: Array, indices: Array, starts: Array, weights: Array, j: int, factor: float, image: Array) -> None:
+def _add(
+    values: Array, indices: Array, starts: Array, weights: Array | None, j: int, factor: float, image: Array
+) -> None:
     """Add to `image` that of a step of `factor` in coefficient j."""
     column = values[starts[j] : starts[j + 1]]
     places = indices[starts[j] : starts[j + 1]]
     first = _first_of_run(places, len(image))
     if first >= 0:
         own = image[first:]
-        own_weights = weights[first:]
         for i in range(len(column)):
-            own[i] += factor * own_weights[i] * column[i]
+            own[i] += factor * column[i] * (1.0 if weights is None else weights[np.uint64(first + i)])
     else:
         for i in range(len(column)):
-            image[places[i]] += factor * weights[places[i]] * column[i]
+            image[places[i]] += factor * column[i] * (1.0 if weights is None else weights[places[i]])

@@ -25,7 +25,7 @@ NO_FOLD = -1
 KEPT_PATH_CELLS = 100_000_000
 # Below this share of coefficients that aren't zero, a loop that skips the others is quicker than BLAS.
 SPARSE_SHARE = 0.25
-# From this many columns, a compiled loop gives the folds' gradients sooner than BLAS.
+# From this many columns, compiled loops give the folds' predictors and gradients sooner than BLAS.
 WIDE = 200
 # Starting values come from a sample of this many rows.
 STARTING_ROWS = 20_000
@@ -144,8 +144,8 @@ def _times(matrix: Matrix, coefficients: Array) -> Array:
     """The predictors (F, m) for coefficients (F, width); (F,) if they are the same in every row."""
     if matrix.constant:
         return np.asarray(coefficients @ matrix.dense[:, 0])
-    dense_part = coefficients[:, : len(matrix.dense)]
-    if matrix.coded is not None or np.count_nonzero(dense_part) >= SPARSE_SHARE * dense_part.size:
+    is_wide = matrix.coded is None and matrix.width >= WIDE
+    if not is_wide or np.count_nonzero(coefficients) >= SPARSE_SHARE * coefficients.size:
         return np.asarray(matrix.times(coefficients))
     result = np.zeros((len(coefficients), matrix.dense.shape[1]))
     kernels.add_sparse_times(matrix.dense, coefficients, result)

@@ -11,6 +11,7 @@ from countfit.errors import CountfitError, DataError
 from countfit.families.outcome import product
 from countfit.numerics.types import Array
 from countfit.solver.penalties.elastic_net import tolerances
+from countfit.solver.penalties.elastic_net.dense_ridge import DenseRidge
 from countfit.solver.penalties.elastic_net.descent import Descent, Steps, likelihood_of, run_together
 from countfit.solver.penalties.elastic_net.information import form_for
 from countfit.solver.penalties.elastic_net.passes import NO_FOLD, FoldedRows
@@ -87,8 +88,9 @@ def _null_fits(folded: FoldedRows, folds: list[int], problem: Problem, l1_ratio:
     """These folds' fits, with their free coefficients at the maximum and the others at zero."""
     form = form_for(folded.rows)(folded)
     likelihood = likelihood_of(folded, problem)
+    dense_ridge = None if l1_ratio else DenseRidge.of(form)
     descents = [
-        Descent(form, likelihood, fold, columns, l1_ratio, tolerances.FOLD_ANCHOR)
+        Descent(form, likelihood, fold, columns, l1_ratio, tolerances.FOLD_ANCHOR, dense_ridge)
         for fold, columns in zip(folds, standardizations(folded, folds), strict=True)
     ]
 
