@@ -96,7 +96,9 @@ class Fits:
         terms = np.array([name for result in self._results for name in result.names], dtype=object)
         columns = table_columns(self._fitted, level, alternative, method)
         owner = columns.owner
-        for model in np.unique(owner[columns.unfinished | columns.untested]):
+        if len(refitted := np.unique(owner[columns.unfinished | columns.untested])):
+            self._models.verify()
+        for model in refitted:
             self._finish(columns, model, level, alternative)
         values = columns.values
         if exp:
@@ -216,7 +218,6 @@ class Fits:
 
     def _finish(self, columns: TableColumns, model: int, level: float, alternative: Alternative) -> None:
         """Fill in those of a model's rows that need its whole fit."""
-        self._models.table.verify()
         whole = Fit(self._fitted.fit(model))
         rows = np.arange(*np.searchsorted(columns.owner, [model, model + 1]))
         names = np.array(self._results[model].names, dtype=object)
@@ -268,7 +269,7 @@ class Fits:
         models = self._models
         if key not in self:
             raise OptionError(f"There is no model {key!r}. Choose from: {listing(map(repr, models.keys), 8)}.")
-        models.table.verify()
+        models.verify()
         model = self._numbers[key]
         estimate = self._fitted.fit(model)
         if isinstance(models, SavedModels):

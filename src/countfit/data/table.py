@@ -1,7 +1,7 @@
 """Named columns of equal length, converted on first use and guarded against later edits."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -123,6 +123,17 @@ class Table:
         """A table of these rows."""
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         return self._derived(self.names, length, lambda name: self[name][rows], lambda: self.index[rows])
+
+    def copy_of_rows(self, rows: Array) -> "Table":
+        """A table of these rows, whose columns are copies once they are read, and so need no checksums."""
+        table = self.take(rows)
+        table._guarded = []
+        return table
+
+    def without(self, hidden: Container[str]) -> "Table":
+        """A table of all but these columns."""
+        names = [name for name in self.names if name not in hidden]
+        return self._derived(names, self.length, self.__getitem__, self._index)
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
         """A table with these columns added or replaced."""

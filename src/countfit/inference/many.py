@@ -54,11 +54,13 @@ def hypothesis_table(fitted: FittedModels, text: str | Sequence[str], method: st
     for model, result in enumerate(results):
         if result.covariance is not None and method != "score":
             alike[tuple(result.names)].append(model)
+    fitted.verify_for(models[0] for models in alike.values())
     for models in alike.values():
         # Each model that can't take the hypothesis reports that for itself.
         with suppress(CountfitError):
             _test_together(fitted, np.array(models), text, method, alternative, tests)
     rest = [model for model in fitted.succeeded if np.isnan(tests.numbers[3, model])]
+    fitted.verify_for(rest)
     mistakes = []
     for model in tracked(rest, len(rest), "Testing one by one"):
         try:
@@ -116,7 +118,7 @@ def _test_together(
     if method == "wald":
         by_ratio &= is_limit & np.array([_has_limit(result) for result in results])
     if by_ratio.any():
-        fitted.models.table.verify()
+        fitted.models.verify()
         tested = np.isin(np.arange(len(fitted.results)), models[by_ratio])
         ratios = hypothesis_ratios(fitted.batches(), tested, contrasts, null.targets)[models]
         chi2[by_ratio] = (ratios / np.array([result.numbers["scale"] for result in results]))[by_ratio]

@@ -228,14 +228,14 @@ def for_each_row(
         return rows.tabulate(lambda part: function(PredictionData(estimate, part, is_new=False)))
     if not is_dask_frame(data):
         return function(prediction_data(estimate, data, given, **needs))
-    large, given = _with_given(as_data(data), given)
+    large, given = with_given(as_data(data), given)
     return large.mapped(
         new_columns(estimate, given), lambda table: function(prediction_data(estimate, table, given, **needs))
     )
 
 
-def _with_given(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
-    """Large data with the inputs that were given as values among their columns, and every input by name."""
+def with_given(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """The data with the inputs that were given as values among their columns, and every input by name."""
     values = {name: value for name, value in given.items() if value is not None and not isinstance(value, str)}
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     return with_inputs(data, values)[0], named | {name: argument_column(name) for name in values}

@@ -131,3 +131,49 @@ def test_groups_of_several_columns_with_dates(rows, tmp_path):
     fits.save(tmp_path / "days.json")
     found = cf.load(tmp_path / "days.json").predict(data.dropna())
     pd.testing.assert_frame_equal(found, fits.predict(), rtol=1e-5)
+
+
+@pytest.fixture
+def arrays(monkeypatch):
+    """Columns that count as large, and so are checksummed and not copied."""
+    monkeypatch.setattr("countfit.data.table.COPIED_BYTES", 0)
+    rng = np.random.default_rng(1)
+    return {"site": np.arange(120) % 6, "x": rng.normal(size=120), "y": rng.poisson(3, 120)}
+
+
+@pytest.mark.parametrize("by_group", [True, False])
+def test_refits_refuse_edited_data(arrays, by_group, tmp_path):
+    counts = np.random.default_rng(2).poisson(3.0, (120, 4)).astype(float)
+    if by_group:
+        fits = cf.fit_many("y ~ x", arrays, by="site", cluster=np.arange(120) // 12)
+    else:
+        fits = cf.fit_many("~ x", arrays, responses=counts, cluster="site")
+    table = fits.table()
+    (arrays["x"] if by_group else counts[:, 0])[0] += 1
+    pd.testing.assert_frame_equal(fits.table(), table)
+    for call in (
+        lambda: fits[0],
+        lambda: fits.table(method="lr"),
+        lambda: fits.test("x"),
+        lambda: fits.predict({"site": [0], "x": [0.0]}),
+        lambda: fits.save(tmp_path / "fits.json"),
+    ):
+        with pytest.raises(cf.DataError, match="has been edited"):
+            call()
+
+
+def test_saving_checks_the_responses_once(arrays, tmp_path, monkeypatch):
+    counts = np.random.default_rng(2).poisson(3.0, (120, 8))
+    fits = cf.fit_many("~ x", arrays, "poisson", responses=counts)
+    shapes = []
+    checksum = cf.data.table._checksum
+    monkeypatch.setattr(cf.data.table, "_checksum", lambda array: shapes.append(array.shape) or checksum(array))
+    fits.save(tmp_path / "fits.json")
+    assert shapes.count(counts.shape) == 1
+
+
+def test_a_series_stays_with_rows_that_have_no_index(arrays):
+    exposure = pd.Series(np.linspace(1, 3, 120), np.arange(120)[::-1])
+    fits = cf.fit_many("y ~ x", arrays, by="site", exposure=exposure)
+    wanted = cf.fit("y ~ x", arrays, exposure=exposure, subset="site == 0")
+    np.testing.assert_allclose(fits.table().estimate[0], wanted.coef)

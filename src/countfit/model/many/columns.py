@@ -59,7 +59,7 @@ def table_columns(fitted: FittedModels, level: float, alternative: str, method: 
 
 def _profiles(fitted: FittedModels, owner: Array, tested: Array, signs: Array, targets: Array) -> tuple[Array, Array]:
     """The scaled likelihood ratios of the `tested` rows, and for those with `signs`, where that reaches `targets`."""
-    fitted.models.table.verify()
+    fitted.models.verify()
     results = fitted.results
     column = np.arange(len(owner)) - np.searchsorted(owner, owner)
     scale = np.array([result.numbers.get("scale") for result in results], dtype=float)[owner]

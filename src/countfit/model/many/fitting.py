@@ -42,10 +42,13 @@ class FittedModels:
 
     def without_rows(self, model: int) -> FittedModel:
         """A fit of one model that serves for predictions and Wald tests. It is the whole fit if no other does."""
-        if (kept := self.results[model].without_rows) is not None:
-            return kept()
-        self.models.table.verify()
-        return self.fit(model)
+        kept = self.results[model].without_rows
+        return self.fit(model) if kept is None else kept()
+
+    def verify_for(self, models: Iterable[int]) -> None:
+        """Raise if the data have been edited, and `without_rows` would fit one of these models to them."""
+        if any(self.results[model].without_rows is None for model in models):
+            self.models.verify()
 
     @cached_property
     def succeeded(self) -> list[int]:

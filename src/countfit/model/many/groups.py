@@ -67,7 +67,7 @@ class Groups(Models):
         return self.order[self.bounds[model] : self.bounds[model + 1]]
 
     def alone(self, model: int) -> tuple[str, Table]:
-        return self.formula, self.table.take(self.rows_of(model))
+        return self.formula, self.table.copy_of_rows(self.rows_of(model))
 
     def pooled(self) -> tuple[str, Table, Options]:
         return self.formula, self.table.take(self.order), self.options

@@ -1,6 +1,6 @@
 """The models of a `fit_many`: each alone, for the ordinary solver, and in stacks that share a design."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -73,6 +73,10 @@ class Models:
             raise DataError(
                 f"{what} needs the rows of the fits, which a model file doesn't hold. Fit them again with cf.fit_many."
             )
+        self.verify()
+
+    def verify(self) -> None:
+        """Raise if the data have been edited. It reads them all, so it is called before a series of refits."""
         self.table.verify()
 
     def rows_of(self, model: int) -> Array:
@@ -121,14 +125,9 @@ class Models:
         raise NotImplementedError
 
 
-def as_columns(formula: str, table: Table, options: Options, hidden: Iterable[str]) -> tuple[Table, Options]:
+def as_columns(formula: str, table: Table, options: Options, hidden: set[str]) -> tuple[Table, Options]:
     """The table without its `hidden` columns, and with the options' values as columns, so that they follow the rows."""
-    hidden = set(hidden)
-    shown = Table(
-        [name for name in table.names if name not in hidden], table.length, table.__getitem__, lambda: table.index
-    )
-    shown.details = table.details
-    shown = with_inputs(shown, options.by_row)[0]
+    shown = with_inputs(table.without(hidden), options.by_row)[0]
     options = by_column(options)
     spec = _spec(formula, shown, options)
     table.details.check_codes(spec.levelled)

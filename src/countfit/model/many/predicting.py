@@ -15,8 +15,7 @@ from countfit.model.fitted import FittedModel
 from countfit.model.groups import predictions
 from countfit.model.many.fitting import FittedModels
 from countfit.model.many.responses import input_matrix
-from countfit.model.prediction_data import UNSEEN_RULES, WEIGHTS, new_columns
-from countfit.model.specify import argument_column, with_inputs
+from countfit.model.prediction_data import UNSEEN_RULES, WEIGHTS, new_columns, refuse_without_data, with_given
 from countfit.numerics.types import Array
 from countfit.progress import tracked
 from countfit.warning import collected_warnings, warn
@@ -51,13 +50,16 @@ def predict_all(
     if not fitted.succeeded:
         raise DataError(f"Every model failed, so none can predict. The first error is: {fitted.results[0].error}")
 
+    if unseen == "average":
+        models.verify()
+    fitted.verify_for(fitted.succeeded)
+
     def predict(estimate: FittedModel, rows: Table | None, inputs: Mapping[str, Any]) -> pd.DataFrame:
         return predictions(estimate, rows, kind, level, inputs, per, group, unseen)
 
     with collected_warnings() as messages:
         if data is None:
-            if given:
-                raise OptionError(f"{next(iter(given))}= applies to new data; pass the data as well.")
+            refuse_without_data(given)
             result = _of_own_rows(fitted, predict)
         else:
             wanted = [*new_columns(fitted.without_rows(fitted.succeeded[0]), given), *models.by]
@@ -112,9 +114,7 @@ def _by_group(
     fitted: FittedModels, table: Table, given: Mapping[str, Any], predict: Predictor, kind: str, unseen: str
 ) -> pd.DataFrame:
     """Each row's prediction by the model of its group. A row without a group has NaN."""
-    values = {name: value for name, value in given.items() if not isinstance(value, str)}
-    table = with_inputs(table, values)[0]
-    given = {**given, **{name: argument_column(name) for name in values}}
+    table, given = with_given(table, given)
     owners, has_group = _owners(fitted, table)
     is_unseen = has_group & ~np.isin(owners, fitted.succeeded)
     if is_unseen.any() and unseen == "error":

@@ -32,12 +32,14 @@ class Responses(Models):
     """The models of the columns of `matrix` (rows, responses), which may be sparse.
 
     It is infinite in the place of `others`, which aren't plain numbers. `inputs` has the offsets or exposures that
-    differ by response, in the same shape; the table has a neutral column in their place.
+    differ by response, in the same shape; the table has a neutral column in their place. `checksums` has those of
+    these matrices. In `table`, every model's fit would check them all.
     """
 
     matrix: Any
     others: dict[int, Column]
     inputs: dict[str, Array]
+    checksums: Table
 
     @classmethod
     def of(cls, formula: str, data: Any, options: Options, responses: Any) -> "Responses":
@@ -58,15 +60,20 @@ class Responses(Models):
         if not keys.is_unique:
             raise DataError(f"Several responses are named {keys[keys.duplicated()][0]!r}. Give each its own name.")
         hidden = {*names, *map(str, keys if isinstance(responses, pd.DataFrame) else ())} - set(wanted)
+        checksums = Table([], table.length, table.__getitem__)
         inputs = {
-            name: cast(Array, table.guard(name, input_matrix(name, given, table, keys)))
+            name: cast(Array, checksums.guard(name, input_matrix(name, given, table, keys)))
             for name in NEUTRAL
             if np.ndim(given := getattr(options, name)) == 2
         }
         options = options.changed({name: NEUTRAL[name] for name in inputs})
         table, options = models.as_columns(formula, table, options, hidden)
-        matrix = table.guard("responses", matrix) if isinstance(matrix, np.ndarray) else matrix
-        return cls(formula, table, options, keys.rename("response"), matrix, others, inputs)
+        matrix = checksums.guard("responses", matrix) if isinstance(matrix, np.ndarray) else matrix
+        return cls(formula, table, options, keys.rename("response"), matrix, others, inputs, checksums)
+
+    def verify(self) -> None:
+        super().verify()
+        self.checksums.verify()
 
     def alone(self, model: int) -> tuple[str, Table]:
         name = self.keys[model]

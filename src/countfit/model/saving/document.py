@@ -25,6 +25,8 @@ MOST_CONTAINERS = 1_000_000
 
 def plain(value: Any) -> Any:
     """The value as strict JSON can hold it. Non-finite numbers are the strings "inf", "-inf" and "nan"."""
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         finite = value.dtype.kind in "iub" or (value.dtype.kind == "f" and np.isfinite(value).all())
         return value.tolist() if finite else plain(value.tolist())
@@ -34,7 +36,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    return value if value is None or isinstance(value, str | int) else str(value)
+    return value if isinstance(value, str | int) else str(value)
 
 
 def write_document(path: str | os.PathLike[str], sections: Mapping[str, Any]) -> None:

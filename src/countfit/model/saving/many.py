@@ -59,7 +59,7 @@ def write_many(fitted: FittedModels, sections_of: Callable[[int, FittedModel], M
     models = fitted.models
     if isinstance(models, SavedModels):
         return dict(models.root.value)
-    models.table.verify()
+    models.verify()
     alike: dict[tuple[Any, ...], dict[int, Any]] = defaultdict(dict)
     for model, result in enumerate(tracked(fitted.results, len(fitted.results), "Saving")):
         own: dict[str, Any] = {"result": _write_result(result)}
