@@ -36,6 +36,53 @@ def test_expected_frequencies_of_successes():
     np.testing.assert_allclose(found, stats.binom.pmf(COUNTS, trials, special.expit(logits)) @ WEIGHTS, 1e-6, 1e-9)
 
 
+@pytest.mark.parametrize("phi", [0.3, 8.0, 700.0, 1e6])
+def test_the_betabinomial_against_sums_over_every_count(phi):
+    family = make_family("betabinomial")
+    trials = np.rint(np.geomspace(1, 2399, 25))
+    logits = np.tile([-6.0, -1, 2, 4, 9], 5)
+    a, b = phi * special.expit([logits, -logits])
+    chances = stats.betabinom.pmf(COUNTS, trials, a, b)
+    successes = np.floor(trials * np.linspace(0.9, 0.1, 25))
+    rows = (Outcome(successes / trials, trials=trials), [logits, np.log(phi)])
+    np.testing.assert_allclose(expected_frequencies(family, *rows, WEIGHTS, 2400), chances @ WEIGHTS, 1e-6, 1e-8)
+    np.testing.assert_allclose(family.tail(*rows), (chances * (successes >= COUNTS)).sum(axis=0), 1e-7, 1e-250)
+    np.testing.assert_allclose(family.tail(*rows, True), (chances * (successes < COUNTS)).sum(axis=0), 1e-7, 1e-250)
+    of_a = special.digamma(a + COUNTS) - special.digamma(a)
+    of_b = special.digamma(b + np.maximum(trials - COUNTS, 0)) - special.digamma(b)
+    of_phi = a * of_a + b * of_b - phi * (special.digamma(phi + trials) - special.digamma(phi))
+    scores = [a * b / phi * (of_a - of_b), of_phi]
+    for (j, k), found in family.expected(*rows).items():
+        np.testing.assert_allclose(-found * trials, (chances * scores[j] * scores[k]).sum(axis=0), 1e-6, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "mu", "dispersion"),
+    [
+        *[("compoisson", mu, nu) for mu in (0.05, 1.0, 6.5, 300.0) for nu in (1e-9, 0.1, 3.0, 2000.0)],
+        *[("genpoisson", mu, phi) for mu in (4.0, 8.2, 33.0, 900.0) for phi in (0.6, 1.0, 2.0, 10.0)],
+    ],
+)
+def test_draws_follow_the_distribution_function(name, mu, dispersion):
+    family = make_family(name)
+    eta = [np.log(mu), np.log(dispersion)]
+    draws = family.sample(Outcome(np.zeros(20_000)), eta, np.random.default_rng(1))
+    values = np.unique(np.quantile(draws, np.linspace(0.001, 0.999, 30), method="lower"))
+    below = family.tail(Outcome(values), eta)
+    gaps = (draws[:, None] <= values).mean(axis=0) - below
+    assert np.all(np.abs(gaps) <= 4 * np.sqrt(below * (1 - below) / len(draws)) + 1e-4)
+
+
+@pytest.mark.parametrize("power", [1.05, 1.5, 1.9])
+def test_many_tweedie_tails_are_those_of_a_few(power):
+    family = make_family("tweedie", power=power)
+    eta = np.linspace(0, 3, 4000)
+    y = family.sample(Outcome(eta), [eta], np.random.default_rng(1))
+    for upper in (False, True):
+        few = family.tail(Outcome(y[::20]), [eta[::20]], upper)
+        np.testing.assert_allclose(family.tail(Outcome(y), [eta], upper)[::20], few, 1e-10)
+
+
 @pytest.mark.parametrize("phi", [0.55, 0.8, 1.0, 1.3, 6.0])
 def test_the_generalized_poisson_information_is_the_variance_of_its_score(phi):
     family = make_family("genpoisson")

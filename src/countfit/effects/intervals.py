@@ -32,6 +32,8 @@ LARGEST_COUNT = 2.0**52
 DOMAIN_MARGIN = 1e-50
 # A continuous quantile is found to this share of the distribution's standard deviation.
 QUANTILE_TOLERANCE = 1e-10
+# Adding so many probabilities costs less than a tail that is summed.
+NEAR_COUNTS = 32
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,30 @@ class Mixture:
 
     def below(self, rows: Array, values: Array) -> Array:
         """P(Y <= value) in these rows. A binomial's values are successes."""
-        each = np.tile(rows, len(self.nodes))
-        obs = self.obs.take(each)
-        first, *others = (value[each] for value in self.eta)
-        first = first + np.repeat(self.nodes, len(rows)) * self.error[each]
-        low, high = self.family.parts[0].domain
-        first = np.clip(first, low + DOMAIN_MARGIN, np.nextafter(high, -np.inf))
+        obs, eta = self._at_nodes(rows)
         y = np.tile(values, len(self.nodes))
         obs = obs.with_y(y if obs.trials is None else y / obs.trials)
         # SciPy's upper tail of the negative binomial is many times quicker than its lower one.
-        above = self.family.tail(obs, [first, *others], upper=True, scale=self.scale)
+        above = self.family.tail(obs, eta, upper=True, scale=self.scale)
         return 1 - self.weights @ above.reshape(-1, len(rows))
+
+    def change(self, rows: Array, start: Array, end: Array) -> Array:
+        """P(Y <= end) - P(Y <= start) in these rows, from the probability of each count between them."""
+        log_probability = self.family.log_probability(*self._at_nodes(rows))
+        low, gap = np.tile([np.minimum(start, end), np.abs(end - start)], len(self.nodes))
+        total = np.zeros(len(gap))
+        for step in range(1, int(gap.max()) + 1):
+            own = np.flatnonzero(gap >= step)
+            total[own] += np.exp(log_probability(own, low[own] + step))
+        return np.sign(end - start) * (self.weights @ total.reshape(-1, len(rows)))
+
+    def _at_nodes(self, rows: Array) -> tuple[Outcome, Eta]:
+        """These rows and their predictors, at each node in turn."""
+        each = np.tile(rows, len(self.nodes))
+        first, *others = (value[each] for value in self.eta)
+        first = first + np.repeat(self.nodes, len(rows)) * self.error[each]
+        low, high = self.family.parts[0].domain
+        return self.obs.take(each), [np.clip(first, low + DOMAIN_MARGIN, np.nextafter(high, -np.inf)), *others]
 
 
 def predict_interval(estimate: FittedModel, data: Any, level: float, given: Mapping[str, Any]) -> pd.DataFrame:
@@ -124,8 +139,8 @@ def _of_block(estimate: FittedModel, extra: ExtraSpread | None, block: Block, et
     spread = np.hypot(noise, mean_error)
 
     def guess(side: float, rows: Array) -> Array:
-        """A first value for the search. For counts it is a gamma quantile by Wilson and Hilferty's cube."""
-        if family.support != "counts":
+        """A first value for the search. Above zero it is a gamma quantile by Wilson and Hilferty's cube."""
+        if family.support in ("real", "trials"):
             return mean[rows] + side * spread[rows]
         third = spread[rows] / mean[rows] / 3
         return np.nan_to_num(mean[rows] * (1 - third * third + side * third) ** 3)
@@ -156,14 +171,33 @@ def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread:
     family = mixture.family
     is_whole = not family.is_continuous
     floor = family.smallest_count if is_whole else family.mean_range[0]
+    last_values, last_below = np.full((2, len(rows)), np.nan)
+
+    def distribution(among: Array, values: Array) -> Array:
+        """P(Y <= value). Where a tail is a long sum, it goes on from the row's last value if that is near."""
+        is_near = (np.abs(values - last_values[among]) <= NEAR_COUNTS) & family.has_summed_tail
+        if len(near := among[is_near]):
+            last_below[near] += mixture.change(rows[near], last_values[near], values[is_near])
+        if len(far := among[~is_near]):
+            last_below[far] = mixture.below(rows[far], values[~is_near])
+        last_values[among] = values
+        return np.asarray(last_below[among])
 
     def excess(among: Array, values: Array) -> Array:
         """How far each value lies past the quantile, as it would in a normal distribution."""
-        below = np.where(values < floor, 0.0, mixture.below(rows[among], np.maximum(values, floor)))
+        below = np.where(values < floor, 0.0, distribution(among, np.maximum(values, floor)))
         distance = np.abs(special.ndtri(np.clip(below, 0.0, 1.0)) - special.ndtri(share)) * spread[among]
         return np.copysign(distance, np.where(below < share, -1.0, 1.0))
 
     if not is_whole:
-        return least_root(excess, np.maximum(guess, floor), spread, QUANTILE_TOLERANCE * spread, np.inf)
+        # A search would only creep up to a mass at zero.
+        has_zeros = family.support == "semicontinuous"
+        is_zero = mixture.below(rows, np.zeros(len(rows))) >= share if has_zeros else np.zeros(len(rows), dtype=bool)
+        limits = np.zeros(len(rows))
+        if len(rest := np.flatnonzero(~is_zero)):
+            start = np.maximum(guess[rest], floor)
+            tolerance = QUANTILE_TOLERANCE * spread[rest]
+            limits[rest] = least_root(lambda among, y: excess(rest[among], y), start, spread[rest], tolerance, np.inf)
+        return limits
     start = np.rint(np.clip(guess, floor, LARGEST_COUNT))
     return least_root(excess, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)

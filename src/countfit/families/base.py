@@ -11,6 +11,7 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import trial_sums
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import Outcome, product
+from countfit.families.summation import LogProbability
 from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -162,6 +163,9 @@ class Family:
     needs_trials = False
     # Whether it takes counts that are known only to lie in a range.
     has_ranges = False
+    # Whether the probabilities of the positive counts are known to follow a smooth curve, without heaps. Such a
+    # family must give its `variance` in closed form.
+    is_smooth = False
     has_caveats = False
     # Whether a formula without `|` repeats the count terms in the zero part.
     repeats_terms = False
@@ -274,7 +278,8 @@ class Family:
         def squared_scores(at: Outcome) -> Jet:
             return jets.outer(jets.slopes(self.derivatives(at, eta, 1)), -obs.size)
 
-        return trial_sums.expectations(self._summand(eta, "the expected information"), obs, squared_scores)
+        chances = self._chances_of_successes(obs, eta, "the expected information")
+        return trial_sums.expectations(chances, obs, squared_scores)
 
     def fisher(self, obs: Outcome, eta: Eta) -> Jet:
         """Return `expected`, even in the entries where that follows a convention and keeps an observed value."""
@@ -329,21 +334,39 @@ class Family:
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         """Return the variance of `y` at a scale of one, before its prior weight and its trials divide it."""
-        loglik = self._summand(eta, "a variance")
+        chances = self._chances_of_successes(obs, eta, "a variance")
         mean = self.mean(obs, eta)[()]
-        return trial_sums.expectations(loglik, obs, lambda at: {(): (at.y - mean) ** 2})[()] * obs.size
+        return trial_sums.expectations(chances, obs, lambda at: {(): (at.y - mean) ** 2})[()] * obs.size
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         """Yield the probability of 0, 1, 2 and so on in every row: counts, successes or levels."""
-        return trial_sums.probabilities(self._summand(eta, "probabilities of single values"), obs)
+        self._require_trials("probabilities of single values")
+        return trial_sums.probabilities(partial(self._loglik_of_trials, eta=eta), obs)
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        """Return `loglik` as a function of some of these rows, and of their counts or numbers of successes."""
+
+        def of_counts(rows: Array, counts: Array) -> Array:
+            some, own = at_rows(obs, eta, np.broadcast_to(rows, counts.shape).ravel())
+            if self.support != "trials":
+                return np.reshape(self.loglik(some.with_y(counts.ravel()), own), counts.shape)
+            logs = self._loglik_of_trials(some.with_y(np.minimum(counts.ravel() / some.size, 1.0)), own)
+            return np.where(trial_sums.is_possible(counts.ravel(), some), logs, -np.inf).reshape(counts.shape)
+
+        return of_counts
+
+    @property
+    def has_summed_tail(self) -> bool:
+        """Whether `tail` is a sum of probabilities, so that it is quicker to go on from one that is known."""
+        return self.support == "trials" and not self.defines("tail")
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         """Return P(Y <= y), or P(Y > y) if `upper`."""
-        return trial_sums.tail(self._summand(eta, "a distribution function"), obs, upper)
+        return trial_sums.tail(self._chances_of_successes(obs, eta, "a distribution function"), obs, upper)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         """Return a random `y` for each row."""
-        return trial_sums.sample(self._summand(eta, "a way to simulate"), obs, rng)
+        return trial_sums.sample(self._chances_of_successes(obs, eta, "a way to simulate"), obs, rng)
 
     def parameters(self, constants: Sequence[float]) -> dict[str, tuple[float, float]]:
         """Return each further parameter as users know it, with its derivative in the predictor that it comes from.
@@ -447,11 +470,15 @@ class Family:
         """Return the error for a result that needs a method which the family doesn't define."""
         return OptionError(f"The {self.name} family doesn't define {what}.")
 
-    def _summand(self, eta: Eta, wanted: str) -> trial_sums.Loglik:
-        """Return the log-likelihood from which `wanted` is summed, which can be done only over trials."""
+    def _require_trials(self, wanted: str) -> None:
+        """Refuse to sum `wanted` from the log-likelihood, unless the sum is over trials."""
         if self.support != "trials" or not self._reads_trials:
             raise self.lacks(wanted)
-        return partial(self._loglik_of_trials, eta=eta)
+
+    def _chances_of_successes(self, obs: Outcome, eta: Eta, wanted: str) -> Iterator[Array]:
+        """Return the `probabilities` from which `wanted` is summed."""
+        self._require_trials(wanted)
+        return self.probabilities(obs, eta)
 
     def _loglik_of_trials(self, obs: Outcome, eta: Eta) -> Array:
         """Return `loglik`, which is always shown its trials. One that never reads them is that of a single trial."""

@@ -31,6 +31,7 @@ class Binomial(Family):
     analytic_order = 3
     variance_formula = "mu (1 - mu) / trials"
     is_mean_only = True
+    is_smooth = True
     takes_fractions = True
 
     def __init__(self, link: str | None = None) -> None:
@@ -68,11 +69,10 @@ class Binomial(Family):
         return trial_sums.probabilities(partial(self.loglik, eta=eta), obs)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
-        trials = 1.0 if obs.trials is None else obs.trials
-        successes = np.floor(obs.y * trials + trial_sums.SUCCESS_ROUNDING)
+        successes = trial_sums.whole_successes(obs)
         p, q = self._chances(eta)
         above = successes + 1
-        below = trials - successes
+        below = obs.size - successes
         inside = special.betainc(above, below, p) if upper else special.betainc(below, above, q)
         return np.where(successes < 0, upper, np.where(below <= 0, not upper, inside))
 

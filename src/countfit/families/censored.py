@@ -99,6 +99,10 @@ class Censored(CountFamily):
     def mean_is_linked(self) -> bool:
         return self.base.mean_is_linked
 
+    @property
+    def has_summed_tail(self) -> bool:
+        return self.base.has_summed_tail
+
     def mean(self, obs: Outcome, eta: Eta) -> Jet:
         return self.base.mean(obs, eta)
 

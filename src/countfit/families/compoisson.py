@@ -15,6 +15,7 @@ from countfit.families.base import Eta, Refusal, SpecialCase
 from countfit.families.counts import LogMeanFamily
 from countfit.families.outcome import Outcome
 from countfit.families.poisson import Poisson
+from countfit.families.rejection import rejection_draws
 from countfit.families.summation import LogProbability
 from countfit.numerics import jets
 from countfit.numerics.interpolation import FEW_POINTS, Interpolant
@@ -72,7 +73,12 @@ class ConwayMaxwellPoisson(LogMeanFamily):
 
     def log_mean_jet(self, obs: Outcome, mu: PerRow, log_rate: PerRow, eta: Eta, order: int) -> Jet:
         nu, m = self._moments(obs, mu, eta)
-        value, c = _log_probability(obs, mu, nu, m)
+        centre = _centre(mu)
+        gap = obs.y - centre
+        c = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1) - gap * np.log1p(centre)
+        value = m.tilt * gap - nu * c - m.log_norm
+        if not order:
+            return {(): value}
         d = obs.y - mu
         standard = d / m.variance
         residual = c - m.mean_c - m.slope * d
@@ -88,21 +94,16 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         return jets.up_to(jet, order)
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
-        mu = np.maximum(self.mu(obs, eta), LEAST_MEAN)
-        nu, m = self._moments(obs, mu, eta)
-        return (np.exp(_log_probability(obs.with_y(y), mu, nu, m)[0]) for y in count())
+        constants = self._constants(obs, eta)
+        return (np.exp(_log_probability(y, *constants)) for y in count())
 
     def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
         """Return `loglik` as a function of rows and counts, with each row's series summed only once."""
-        mu = np.broadcast_to(np.maximum(self.mu(obs, eta), LEAST_MEAN), obs.y.shape)
-        nu, moments = self._moments(obs, mu, eta)
-        nu = np.broadcast_to(nu, obs.y.shape)
+        constants = self._constants(obs, eta)
+        return lambda rows, counts: _log_probability(counts, *constants.take(rows, axis=1))
 
-        def of_counts(rows: Array, counts: Array) -> Array:
-            own = Moments(*(values[rows] for values in moments))
-            return _log_probability(Outcome(counts), mu[rows], nu[rows], own)[0]
-
-        return of_counts
+    def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
+        return rejection_draws(self, obs, eta, rng)
 
     def special_cases(self) -> list[SpecialCase]:
         return [SpecialCase(Poisson(), {"dispersion": 0.0})]
@@ -122,6 +123,14 @@ class ConwayMaxwellPoisson(LogMeanFamily):
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         return self._moments(obs, self.mu(obs, eta), eta)[1].variance
+
+    def _constants(self, obs: Outcome, eta: Eta) -> Array:
+        """Return the arguments of `_log_probability` that are free of the count, as (arguments, rows)."""
+        mu = np.maximum(self.mu(obs, eta), LEAST_MEAN)
+        nu, m = self._moments(obs, mu, eta)
+        centre = _centre(mu)
+        log_lambda = m.tilt + nu * np.log1p(centre)
+        return np.array(np.broadcast_arrays(centre, gammaln(centre + 1), log_lambda, nu, m.log_norm))
 
     def _moments(self, obs: Outcome, mu: PerRow, eta: Eta) -> tuple[PerRow, Moments]:
         """Return nu, and the moments of each row's distribution."""
@@ -175,9 +184,6 @@ def _centre(mu: PerRow) -> PerRow:
     return np.where(mu < 1, 0.0, mu)
 
 
-def _log_probability(obs: Outcome, mu: PerRow, nu: PerRow, m: Moments) -> tuple[Array, Array]:
-    """Return log P(y), and c(y)."""
-    centre = _centre(mu)
-    gap = obs.y - centre
-    c = obs.tabulate(lambda y: [gammaln(y + 1)])[0] - gammaln(centre + 1) - gap * np.log1p(centre)
-    return m.tilt * gap - nu * c - m.log_norm, c
+def _log_probability(y: PerRow, centre: Array, at_centre: Array, log_lambda: Array, nu: Array, norm: Array) -> Array:
+    """Return log(lambda^y / y!^nu) less `norm`, the logarithm of the sum. Both are relative to the centre's term."""
+    return np.asarray(log_lambda * (y - centre) - nu * (gammaln(y + 1) - at_centre) - norm)

@@ -11,7 +11,7 @@ from countfit.errors import OptionError
 from countfit.families.base import Eta, Family, Part, Refusal, at_rows
 from countfit.families.links import FAR, LINKS
 from countfit.families.outcome import Outcome, fractional, product
-from countfit.families.summation import LARGEST_POWER, LogProbability, Summation
+from countfit.families.summation import LARGEST_POWER, Summation
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
@@ -63,9 +63,6 @@ class CountFamily(Family):
     least_log_mean = -FAR / 2
     # Whether, given a positive count, the mean and the second parameter can vanish together: the logarithmic series.
     has_log_series_limit = False
-    # Whether the probabilities of the positive counts are known to follow a smooth curve with one peak. Such a
-    # family must give its `variance` in closed form.
-    is_smooth = False
 
     def refusals(self, y: Array) -> Iterator[Refusal]:
         """Yield the negative responses and the fractional ones."""
@@ -97,14 +94,10 @@ class CountFamily(Family):
             value[rows] = np.where(terms[-1] <= NEGLIGIBLE_TERM * positive, np.log1p(-positive), value[rows])
         return jet | {(): value}
 
-    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
-        """Return `loglik` as a function of some of these rows, and of a count for each."""
-
-        def of_counts(rows: Array, counts: Array) -> Array:
-            some, own = at_rows(obs, eta, rows)
-            return self.loglik(some.with_y(counts), own)
-
-        return of_counts
+    @property
+    def has_summed_tail(self) -> bool:
+        """Whether `tail` is the sum that this class gives."""
+        return type(self).tail is CountFamily.tail
 
     @np.errstate(all="ignore")
     def _summation(self, obs: Outcome, eta: Eta) -> Summation | None:

@@ -10,11 +10,9 @@ from itertools import islice
 
 import numpy as np
 
-from countfit.families.base import Eta, Family, at_rows
-from countfit.families.counts import CountFamily
+from countfit.families.base import Eta, Family
 from countfit.families.outcome import Outcome
 from countfit.families.summation import LEAST_POWER, NEGLIGIBLE, NODES, Summation, interval_rules, power_within
-from countfit.families.trial_sums import SUCCESS_ROUNDING
 from countfit.numerics.types import Array
 
 # Up to so many counts, it is quicker to take each in turn.
@@ -38,17 +36,11 @@ def expected_frequencies(family: Family, obs: Outcome, eta: Eta, weights: Array,
 
 def _smooth_counts(family: Family, obs: Outcome, eta: Eta) -> Summation | None:
     """Return where each row's positive counts lie; None unless their probabilities are known to be smooth."""
-
-    def of_successes(rows: Array, successes: Array) -> Array:
-        some, own = at_rows(obs, eta, rows)
-        logs = family.loglik(some.with_y(np.minimum(successes / some.size, 1.0)), own)
-        return np.where(successes <= some.size + SUCCESS_ROUNDING, logs, -np.inf)
-
-    # A binomial that reaches its number of trials is so narrow that each of its counts is a node.
-    if family.support == "trials" and family.is_mean_only:
-        return Summation(of_successes, family.mu(obs, eta) * obs.size, np.sqrt(family.variance(obs, eta) * obs.size))
-    if not (isinstance(family, CountFamily) and family.is_smooth):
+    if not family.is_smooth:
         return None
+    if family.support == "trials":
+        deviation = np.sqrt(family.variance(obs, eta) * obs.size)
+        return Summation(family.log_probability(obs, eta), family.mu(obs, eta) * obs.size, deviation, high=obs.size)
     # Extra zeros widen a distribution, but not its positive counts.
     last = family.parts[-1]
     counts = [*eta[:-1], last.link.far[0]] if last.role == "zero" else eta
@@ -63,12 +55,16 @@ def _totals_at_nodes(counts: Summation, weights: Array, size: int) -> dict[tuple
     longest = power_within(np.fmin(WIDEST * counts.deviation, size))
     length = 2 ** np.minimum(longest, power_within(centre))
     middle = centre.astype(np.int64) // length * length
+    high = np.broadcast_to(counts.high, middle.shape)
     for is_up in (True, False):
         rows = np.flatnonzero(is_up | (middle > 0))
         edge = middle[rows]
         while len(rows):
-            # A distribution may bend sharply near zero, so no interval is longer than its distance from there.
-            power = np.minimum(longest[rows], power_within(edge if is_up else edge / 2))
+            # A distribution may bend sharply at an end, so no interval is longer than its distance from there.
+            above = high[rows] - edge
+            room = np.minimum(edge, above / 2) if is_up else np.minimum(edge / 2, above)
+            # The largest power of two that divides the edge keeps the interval one of the shared ones.
+            power = np.minimum(longest[rows], power_within(np.minimum(room, edge & -edge)))
             first = edge if is_up else edge - 2**power
             probabilities = np.exp(counts.log_probabilities(rows, first + interval_rules()[0][:, power]))
             keys, where = np.unique(first * 64 + power, return_inverse=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from countfit.numerics.types import Array, PerRow
 
-# From some rows, which may repeat, and a count for each, to the logarithm of that count's probability.
+# From m rows, which may repeat, and their counts, of shape (m,) or (nodes, m), to the counts' log-probabilities.
 LogProbability: TypeAlias = Callable[[Array, Array], Array]
 
 # An interval has 2 ** power counts. The shortest has a node at each, and past the longest, floats skip whole numbers.
@@ -26,7 +26,7 @@ LARGEST_CHANGE = 8.0
 NEGLIGIBLE = 1e-14
 # The longest smooth tail takes under a hundred. A jagged one never lets them grow, and is given up.
 MOST_INTERVALS = 500
-# Probabilities are computed this many at a time, as a user's family may need much memory for each.
+# Probabilities are computed this many at a time, which stay in the cache. A user's family may need much memory.
 BATCH = 40_000
 
 
@@ -181,13 +181,16 @@ class Summation:
 
     def log_probabilities(self, rows: Array, counts: Array) -> Array:
         """Return the log-probabilities of counts (nodes, rows), computed in batches."""
-        each_row = np.tile(rows, len(counts))
-        flat = counts.ravel()
-        logs = np.empty(len(flat))
-        for start in range(0, len(flat), BATCH):
-            batch = slice(start, start + BATCH)
-            logs[batch] = self.log_probability(each_row[batch], flat[batch])
-        return logs.reshape(counts.shape)
+        logs = np.empty(counts.shape)
+        for batch in batches(counts):
+            logs[:, batch] = self.log_probability(rows[batch], counts[:, batch])
+        return logs
+
+
+def batches(counts: Array) -> list[slice]:
+    """Return the rows of counts (nodes, rows) in slices that hold about `BATCH` counts."""
+    step = BATCH // len(counts)
+    return [slice(start, start + step) for start in range(0, counts.shape[1], step)]
 
 
 def power_within(length: Array) -> Array:

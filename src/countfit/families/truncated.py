@@ -13,6 +13,7 @@ from countfit.families.base import Eta, Family, Margin, Part, Refusal, SpecialCa
 from countfit.families.counts import CountFamily
 from countfit.families.links import FAR
 from countfit.families.outcome import Outcome
+from countfit.families.summation import LogProbability
 from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -20,9 +21,10 @@ from countfit.numerics.types import Array, PerRow
 
 # Below this log(theta), the mean and theta act only through their ratio: the logarithmic series.
 LOG_SERIES = -8.0
-# The closed forms of the expected information cancel where a log dispersion is beyond this, or a positive count rarer.
-ORDINARY_LOG_DISPERSION = 5.0
-ORDINARY_POSITIVE = 1e-3
+# The closed forms of the expected information cancel where a positive count is rare. They also do above this log
+# dispersion, unless a zero is so rare that the base family's information is nearly the whole.
+LARGE_LOG_DISPERSION = 5.0
+RARE = 1e-3
 # Two predictors diverge together if their rates differ by less than this share.
 EQUAL_RATES = 1e-6
 # A slope that is carried a long way keeps only the decimals that are clear of rounding.
@@ -72,6 +74,10 @@ class Wrapper(CountFamily):
     def signature(self) -> tuple[object, ...]:
         return type(self), self.base.signature
 
+    @property
+    def has_summed_tail(self) -> bool:
+        return self.base.has_summed_tail
+
     def refusals(self, y: Array) -> Iterator[Refusal]:
         yield from super().refusals(y)
         if type(self.base).refusals is not CountFamily.refusals:
@@ -98,10 +104,10 @@ class Wrapper(CountFamily):
         own = eta[: len(self.base.parts)]
         log_zero = self.base.zero_jet(obs, own, 1)
         jet = self.expected_from(obs, eta, of_base(obs, own), log_zero)
-        ordinary = (log_zero[()] < -ORDINARY_POSITIVE) & np.isfinite(sum(jet.values()))
+        is_exact = (log_zero[()] < -RARE) & np.isfinite(sum(jet.values()))
         for log_dispersion in own[1:]:
-            ordinary = ordinary & (np.abs(log_dispersion) < ORDINARY_LOG_DISPERSION)
-        if len(rows := np.flatnonzero(~np.broadcast_to(ordinary, obs.y.shape))):
+            is_exact = is_exact & ((log_dispersion < LARGE_LOG_DISPERSION) | (log_zero[()] < np.log(RARE)))
+        if len(rows := np.flatnonzero(~np.broadcast_to(is_exact, obs.y.shape))):
             summed = super().expected(*at_rows(obs, eta, rows))
             jet = {key: np.full(obs.y.shape, value) for key, value in jet.items()}
             for key, value in jet.items():
@@ -162,6 +168,13 @@ class Truncated(Wrapper):
         positive = self._positive(obs, eta)
         yield np.zeros(obs.y.shape)
         yield from (probability / positive for probability in islice(self.base.probabilities(obs, eta), 1, None))
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        if self._floored(eta) is not eta:
+            return super().log_probability(obs, eta)
+        of_base = self.base.log_probability(obs, eta)
+        log_positive = np.broadcast_to(np.log(self._positive(obs, eta)), obs.y.shape)
+        return lambda rows, counts: np.where(counts > 0, of_base(rows, counts) - log_positive[rows], -np.inf)
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         eta = self._floored(eta)

@@ -14,6 +14,7 @@ from countfit.families.binomial import bernoulli_series
 from countfit.families.counts import CountFamily
 from countfit.families.links import FAR, LINKS, Series
 from countfit.families.outcome import Outcome
+from countfit.families.summation import LogProbability
 from countfit.families.truncated import Truncated, Wrapper
 from countfit.notes import Note
 from countfit.numerics import jets
@@ -68,6 +69,12 @@ class TwoPart(Wrapper):
         counts = self.counts.probabilities(obs, eta[:-1])
         yield pi + rest * next(counts)
         yield from (rest * probability for probability in counts)
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        of_counts = self.counts.log_probability(obs, eta[:-1])
+        log_rest = np.broadcast_to(self._log_chances(eta, 0)[1][0], obs.y.shape)
+        log_zero = self.loglik(obs.with_y(0.0), eta)
+        return lambda rows, counts: np.where(counts > 0, of_counts(rows, counts) + log_rest[rows], log_zero[rows])
 
     def variance(self, obs: Outcome, eta: Eta) -> PerRow:
         pi, rest = self._chances(eta)

@@ -1,5 +1,7 @@
 """Pieces of log-likelihoods, in forms that keep their digits for huge counts and near limits."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
@@ -11,11 +13,14 @@ LARGE_SHAPE = 300.0
 # Below this, log1p(x) - x cancels, and five terms of its series are exact.
 SMALL_CHANGE = 1e-3
 
+# From counts, shapes and an order to a function's value and derivatives.
+Formula = Callable[[PerRow, PerRow, int], list[PerRow]]
+
 
 @np.errstate(all="ignore")
 def log1pmx(change: PerRow, ratio: PerRow) -> PerRow:
     """Return log(1 + change) - change, where `ratio` is 1 + change computed without cancellation."""
-    series = change * change * (-1 / 2 + change * (1 / 3 + change * (-1 / 4 + change * (1 / 5 - change / 6))))
+    series = _log1pmx_series(change)
     size = np.abs(change)
     return np.where(size < SMALL_CHANGE, series, np.where(size < 0.5, np.log1p(change), np.log(ratio)) - change)
 
@@ -63,16 +68,7 @@ def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
     This is what remains of the negative binomial's gamma functions once their large terms are taken out.
     """
-    if isinstance(shape, float) or not np.ndim(shape):
-        return (_rising_series if shape > LARGE_SHAPE else _rising_direct)(count, shape, order)
-    large = shape > LARGE_SHAPE
-    direct = _rising_direct(count, shape, order)
-    if not large.any():
-        return direct
-    count, shape, large = np.broadcast_arrays(count, shape, large)
-    for values, series in zip(direct, _rising_series(count[large], shape[large], order), strict=True):
-        values[large] = series
-    return direct
+    return _by_size_of_shape(_rising_direct, _rising_series, count, shape, order)
 
 
 def log_rising(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
@@ -80,17 +76,7 @@ def log_rising(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
 
     It is the logarithm of the rising factorial over shape^count, and keeps its digits as the shape grows.
     """
-    excess = rising_excess(count, shape, order)
-    total = count + shape
-    terms = [excess[0] + half_deviance(total, shape, count)]
-    if order >= 1:
-        terms.append(shape * (excess[1] + log1pmx(count / shape, total / shape)))
-    if order >= 2:
-        bend = shape * shape * excess[2] + count * count / total
-        terms.append(terms[1] + bend)
-    if order >= 3:
-        terms.append(terms[1] + 3 * bend + shape**3 * excess[3] - (count / total) ** 2 * (2 * total + shape))
-    return terms
+    return _by_size_of_shape(_log_rising_direct, _log_rising_series, count, shape, order)
 
 
 def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
@@ -112,6 +98,56 @@ def rising_excess_table(counts: Array, shape: float, order: int) -> list[Array]:
     return [table[n] for n in range(order + 1)]
 
 
+def _by_size_of_shape(direct: Formula, series: Formula, count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    """Return the terms of `series` in the rows with a large shape, and of `direct` in the others."""
+    if isinstance(shape, float) or not np.ndim(shape):
+        return (series if shape > LARGE_SHAPE else direct)(count, shape, order)
+    is_large = shape > LARGE_SHAPE
+    if not is_large.any():
+        return direct(count, shape, order)
+    if is_large.all():
+        return series(count, shape, order)
+    count = np.broadcast_to(count, np.broadcast_shapes(np.shape(count), shape.shape))
+    terms = np.empty((order + 1, *count.shape))
+    for formula, rows in ((direct, ~is_large), (series, is_large)):
+        terms[..., rows] = formula(count[..., rows], shape[rows], order)
+    return list(terms)
+
+
+def _log_rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    total = count + shape
+    terms = [gammaln(total) - gammaln(shape) - count * np.log(shape)]
+    if order >= 1:
+        terms.append(shape * (digamma(total) - digamma(shape)) - count)
+    if order >= 2:
+        bend = shape * shape * (trigamma(total) - trigamma(shape)) + count
+        terms.append(terms[1] + bend)
+    if order >= 3:
+        terms.append(terms[1] + 3 * bend + 2 * shape**3 * (zeta(3, shape) - zeta(3, total)) - 2 * count)
+    return terms
+
+
+def _log_rising_series(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
+    excess = _rising_series(count, shape, order)
+    total = count + shape
+    ratio = count / shape
+    logarithm = np.log1p(ratio)
+    shortfall = np.where(np.abs(ratio) < SMALL_CHANGE, _log1pmx_series(ratio), logarithm - ratio)
+    terms = [excess[0] + shape * shortfall + count * logarithm]
+    if order >= 1:
+        terms.append(shape * (excess[1] + shortfall))
+    if order >= 2:
+        bend = shape * shape * excess[2] + count * count / total
+        terms.append(terms[1] + bend)
+    if order >= 3:
+        terms.append(terms[1] + 3 * bend + shape**3 * excess[3] - (count / total) ** 2 * (2 * total + shape))
+    return terms
+
+
+def _log1pmx_series(change: PerRow) -> PerRow:
+    return change * change * (-1 / 2 + change * (1 / 3 + change * (-1 / 4 + change * (1 / 5 - change / 6))))
+
+
 def _rising_direct(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
     """Return `rising_excess` from the gamma functions themselves."""
     total = count + shape
@@ -131,10 +167,13 @@ def _rising_series(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:
     a = 1 / shape
     b = 1 / (count + shape)
     gap = count * a * b  # a - b, without the cancellation
-    terms = [
-        -0.5 * np.log1p(count * a) - gap / 12 + (a**3 - b**3) / 360,
-        gap * (1 / 2 + (a + b) / 12) - (a**4 - b**4) / 120,
-        -gap * ((a + b) / 2 + (a * a + a * b + b * b) / 6) + (a**5 - b**5) / 30,
-        gap * (a * a + a * b + b * b) + (a**4 - b**4) / 2 - (a**6 - b**6) / 6,
-    ]
-    return terms[: order + 1]
+    terms = [-0.5 * np.log1p(count * a) - gap / 12 + (a * a * a - b * b * b) / 360]
+    if order >= 1:
+        fourth = np.square(a * a) - np.square(b * b)
+        terms.append(gap * (1 / 2 + (a + b) / 12) - fourth / 120)
+    if order >= 2:
+        squares = a * a + a * b + b * b
+        terms.append(-gap * ((a + b) / 2 + squares / 6) + (a**5 - b**5) / 30)
+    if order >= 3:
+        terms.append(gap * squares + fourth / 2 - (a**6 - b**6) / 6)
+    return terms
