@@ -100,3 +100,12 @@ def test_an_infinite_mean_refuses_draws_with_the_reason(family):
     fit = cf.fit("y ~ x | 1", {"y": [1, 1, 1, 1, 3, 0, 0, 0], "x": np.arange(8.0)}, family)
     with pytest.raises(cf.OptionError, match="mean that is infinite"):
         fit.simulate(20)
+
+
+@pytest.mark.parametrize("name", ["genpoisson", "compoisson"])
+def test_tails_of_tiny_and_huge_means_together(name):
+    # Both families are the Poisson here. A prediction interval with a large error mixes such means.
+    log_means = np.array([-40.0, 0, 4, 25, 40])
+    for y in (0, 1, 60):
+        found = make_family(name).tail(Outcome(np.full(5, float(y))), [log_means, 0.0], upper=True)
+        np.testing.assert_allclose(found, stats.poisson.sf(y, np.exp(log_means)), 1e-9)

@@ -22,8 +22,9 @@ from countfit.numerics.interpolation import FEW_POINTS, Interpolant
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-# The series grows with the mean, and is too slow beyond this.
+# Beyond this count, the differences of log-factorials lose too many digits. A mean may go further.
 LARGEST_COUNT = 1e7
+LARGEST_MEAN = 100 * LARGEST_COUNT
 # Beyond this nu, the distribution sits on the two counts next to its mean.
 LARGEST_NU = 1e4
 # The series needs a positive mean, which a row without exposure lacks.
@@ -130,7 +131,9 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         nu, m = self._moments(obs, mu, eta)
         centre = _centre(mu)
         log_lambda = m.tilt + nu * np.log1p(centre)
-        return np.array(np.broadcast_arrays(centre, gammaln(centre + 1), log_lambda, nu, m.log_norm))
+        constants = np.array(np.broadcast_arrays(centre, gammaln(centre + 1), log_lambda, nu, m.log_norm))
+        # Past the series' limit no count has any probability, so a tail steps from 0 to 1 at the mean.
+        return np.where(mu >= LARGEST_MEAN, np.array([[0.0], [0.0], [0.0], [0.0], [np.inf]]), constants)
 
     def _moments(self, obs: Outcome, mu: PerRow, eta: Eta) -> tuple[PerRow, Moments]:
         """Return nu, and the moments of each row's distribution."""
@@ -138,7 +141,7 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         mu = np.full(obs.y.shape, mu, dtype=float)
         each_nu = np.full(obs.y.shape, nu, dtype=float)
         # A wild trial step must fail quickly, and not sum an endless series.
-        mu[~(mu < 100 * LARGEST_COUNT)] = np.nan
+        mu[~(mu < LARGEST_MEAN)] = np.nan
         return nu, Moments(*_cached_moments(mu.tobytes(), each_nu.tobytes()).copy())
 
 

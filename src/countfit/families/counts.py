@@ -106,7 +106,7 @@ class CountFamily(Family):
         # A user's family may get its variance from this very sum, which needs only a guess at it.
         variance = np.broadcast_to(self.variance(obs, eta), obs.y.shape) if self.is_smooth else mean
         # Weighted by the count, a mean is large also where a long tail follows mostly zeros.
-        if not np.any(mean + variance / mean > SMALL_MEAN):
+        if not np.any(mean + np.nan_to_num(variance / mean) > SMALL_MEAN):
             return None
         centre = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
         summation = Summation(self.log_probability(obs, eta), centre, np.sqrt(variance))

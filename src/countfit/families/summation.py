@@ -65,7 +65,7 @@ class Summation:
     def tail(self, y: Array, upper: bool) -> Array:
         """Return P(Y <= y), or P(Y > y). The tail away from the centre is summed, so that it keeps its digits."""
         y = np.floor(y)
-        is_above = y >= self._middle
+        is_above = y >= np.floor(self.centre)
         outer = self._sum(np.where(is_above, y + 1, y), np.where(is_above, 1, -1))
         outer = np.minimum(outer + np.where(is_above | (y < 0), 0.0, self._zero()), 1.0)
         return np.where(is_above == upper, outer, 1 - outer)
