@@ -109,3 +109,10 @@ def test_tails_of_tiny_and_huge_means_together(name):
     for y in (0, 1, 60):
         found = make_family(name).tail(Outcome(np.full(5, float(y))), [log_means, 0.0], upper=True)
         np.testing.assert_allclose(found, stats.poisson.sf(y, np.exp(log_means)), 1e-9)
+
+
+def test_a_truncated_generalized_poisson_whose_mean_vanishes_has_borels_tail():
+    k = np.arange(1.0, 6)
+    borel = np.exp(-k / 2) * (k / 2) ** (k - 1) / special.factorial(k)
+    found = make_family("truncated_genpoisson").tail(Outcome(k), [-100.0, np.log(2)])
+    np.testing.assert_allclose(found, borel.cumsum(), 1e-10)

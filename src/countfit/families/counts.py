@@ -118,11 +118,14 @@ class CountFamily(Family):
         """Yield each possible count in turn with its probability, until no row has any left."""
         total = np.zeros(obs.y.shape)
         previous = total
+        positive = total
         most = 0 if np.any(self.mean(obs, eta)[()] > MOST_TERMS) else MOST_TERMS
         for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, most):
             yield obs.with_y(y), probability
             total = total + probability
-            spent = (probability <= NEGLIGIBLE_TERM * total) & (probability <= previous) & (total > 0.5)
+            # However rare the positive counts are, they need their digits, since a truncated family divides by them.
+            positive = positive + probability if y else positive
+            spent = (probability <= NEGLIGIBLE_TERM * positive) & (probability <= previous) & (total > 0.5)
             if np.all(spent | np.isnan(total)):
                 return
             previous = probability
