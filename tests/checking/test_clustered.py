@@ -7,6 +7,7 @@ from scipy import signal, stats
 
 import countfit as cf
 from countfit.checking.clustered_terms import design_effects
+from countfit.checking.frequencies import frequency_test
 
 
 def correlated(seed, curve=0.0):
@@ -65,6 +66,14 @@ def test_few_clusters_that_chance_made_alike_show_no_lack_of_zeros():
     assert sum(check.loc["simulated", "p_under"] <= 0.05 for check in checks) <= 2
 
 
+def test_the_frequencies_of_clustered_counts_hold_their_level_and_show_a_heap():
+    def p_value(data):
+        return frequency_test(cf.fit("y ~ x", data, "poisson", cluster="g")._estimate).p_value
+
+    assert min(p_value(in_twelve_clusters(seed)) for seed in range(20)) > 0.01
+    assert p_value(in_twelve_clusters(0).replace({"y": {3: 2}})) < 0.01
+
+
 def test_a_few_large_clusters_show_no_under_dispersion():
     g = np.repeat(np.arange(12), [10] * 9 + [130] * 3)
     rng = np.random.default_rng(0)
@@ -112,3 +121,8 @@ def test_a_multinomials_rows_repeated_in_their_cluster_count_once():
     single = cf.fit("y ~ x", once, "multinomial").gof(by="x", bins=5)
     repeated = cf.fit("y ~ x", pd.concat([once] * 5), "multinomial", cluster="g").gof(by="x", bins=5, draws=999)
     assert repeated.loc["pearson", "p_value"] == pytest.approx(single.loc["pearson", "p_value"], abs=0.06)
+
+
+def test_totals_among_very_few_clusters_say_that_they_show_nothing():
+    fit = cf.fit("y ~ x", in_twelve_clusters(0), "poisson", cluster="b")
+    assert "so few clusters" in fit.gof(by="x").verdict

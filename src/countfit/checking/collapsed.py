@@ -38,6 +38,8 @@ LEAST_MEAN = 1e-6
 MOST_RANKED_ROWS = 1_000
 # Without latent effects, sparse totals are simulated up to this many rows.
 MOST_SIMULATED_ROWS = 100_000
+# Fewer clusters have too few patterns of signs for a p-value below 5%.
+LEAST_CLUSTERS = 6
 
 
 def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Check:
@@ -62,7 +64,10 @@ def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Ch
     else:
         tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
     table = totals_table(estimate, bins.labels, cells)
-    return gof_check(statistics, shown_df, tails, collapsed_verdict(tails, table), table)
+    verdict = collapsed_verdict(tails, table)
+    if reference.method != "chi2" and 0 < sum(each.size for each in clusterings(estimate)) < LEAST_CLUSTERS:
+        verdict += " Among so few clusters it can't show a fault, so look at the table."
+    return gof_check(statistics, shown_df, tails, verdict, table)
 
 
 def clustered_tails(estimate: FittedModel, bins: Bins, reference: Reference) -> dict[str, Tails]:

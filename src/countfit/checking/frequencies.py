@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from countfit.checking.clustered_terms import design_effects
 from countfit.design.rows import Block
 from countfit.families import Eta
 from countfit.families.totals import total
@@ -17,6 +18,8 @@ MOST_CELLS = 30
 LEAST_EXPECTED = 5.0
 # Up to this count, adding the probabilities is quicker than a distribution function at each cut.
 MOST_SUMMED = 500
+# Few clusters may show too little of their correlation. The design effect allows for a shortfall of this z.
+SHORTFALL = -2.0
 
 
 class Frequencies(NamedTuple):
@@ -67,7 +70,9 @@ def frequency_test(estimate: FittedModel) -> Frequencies:
     )
     # In a sample, a row with a frequency is still only one draw.
     worth = 1.0 if sample.count == estimate.rows.count else sample.count / rows
-    p = chi_square(float(terms.sum()) * worth, len(cuts)).upper
+    # With clusters, the largest design effect of the other checks stands for that of the cells (Rao and Scott 1981).
+    design_effect = max(each.at(SHORTFALL) for each in design_effects(estimate, 0))
+    p = chi_square(float(terms.sum()) * worth / design_effect, len(cuts)).upper
     return Frequencies(p, float(np.abs(observed - expected).sum() / (2 * rows)), worst)
 
 
