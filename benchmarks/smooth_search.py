@@ -32,9 +32,37 @@ FAMILIES = {
     "gamma": "Gamma('log')",
     "gaussian": "gaussian()",
 }
+# mgcv clamps the means, which spoils its criterion where a predictor is past 30. So where the scale is known, the
+# criterion is worked out from mgcv's basis and penalties without that.
 # The two programs scale their penalties differently. A curve's roughness under each gives the ratio.
 R_SCRIPT = """
 suppressMessages(library(mgcv))
+criterion <- function(fit) {
+    name <- fit$family$family
+    if (!name %in% c("poisson", "binomial")) return(fit$gcv.ubre)
+    X <- model.matrix(fit); y <- fit$y; S <- diag(0, ncol(X)); log_det <- 0
+    sp <- if (is.null(fit$full.sp)) fit$sp else fit$full.sp
+    for (s in fit$smooth) {
+        own <- s$first.para:s$last.para; strengths <- sp[s$first.sp:s$last.sp]
+        S[own, own] <- Reduce(`+`, Map(`*`, strengths, s$S))
+        rank <- length(own) - s$null.space.dim
+        log_det <- log_det + if (length(s$S) == 1) rank * log(strengths) else sum(log(svd(S[own, own])$d[1:rank]))
+    }
+    mean_of <- if (name == "poisson") exp else plogis
+    loss <- function(b) {
+        eta <- drop(X %*% b)
+        sum((if (name == "poisson") exp(eta) else -plogis(-eta, log.p = TRUE)) - y * eta) + sum(b * (S %*% b)) / 2
+    }
+    b <- coef(fit)
+    for (i in 1:100) {
+        eta <- drop(X %*% b)
+        root <- chol(crossprod(X * sqrt(if (name == "poisson") exp(eta) else dlogis(eta))) + S)
+        step <- drop(chol2inv(root) %*% (crossprod(X, y - mean_of(eta)) - S %*% b))
+        for (j in 1:30) if (!isTRUE(loss(b + step) <= loss(b))) step <- step / 2
+        b <- b + step
+    }
+    loss(b) + sum(log(diag(root))) - log_det / 2
+}
 for (rows in split(data, data$seed)) try(silent = TRUE, suppressWarnings({
     own <- rows[!is.na(rows$y), ]; grid <- rows[is.na(rows$y), ]
     model <- as.formula(as.character(rows$formula[1])); family <- eval(parse(text = as.character(rows$family[1])))
@@ -45,8 +73,9 @@ for (rows in split(data, data$seed)) try(silent = TRUE, suppressWarnings({
     }))
     if (!is.na(rows$theta[1])) family <- nb(theta = min(rows$theta[1], 1e7))
     held <- gam(model, family, own, method = "REML", sp = grid$roughness[seq_along(theirs)] / theirs)
+    has_converged <- free$outer.info$conv == "full convergence"
     gap <- max(abs(fitted(free) - own$fitted)) / sd(own$y)
-    cat("\\nscored", rows$seed[1], held$gcv.ubre - free$gcv.ubre, gap, free$outer.info$conv == "full convergence")
+    cat("\\nscored", rows$seed[1], criterion(held) - criterion(free), gap, has_converged)
 }))
 """
 
