@@ -12,7 +12,7 @@ from countfit.numerics.compiling import compiler
 from countfit.numerics.types import Array
 from countfit.numerics.vectors import add_four, plus_times
 
-kernel = compiler(fastmath={"contract", "reassoc"}, _nrt=False)
+kernel = compiler(fastmath={"contract", "reassoc"})
 TILE = 512
 
 
