@@ -35,7 +35,13 @@ MOST_COEFFICIENTS = 5_000
 MOST_PENALIZED = 50_000
 MOST_RANDOM_COLUMNS = 30
 # An allowance for a row's response, weights, offsets and working values.
-_CELLS_BESIDE_COLUMNS = 8
+CELLS_BESIDE_COLUMNS = 8
+# The kernels pay from this many cells of indicators, which count double at the second number of columns.
+CODED_CELLS = 1_500_000
+MANY_INDICATORS = 60
+# Without those they pay from this many rows times squared columns; in a process's first such fit, from the second.
+COMPILED_PRODUCTS = 10**8
+FIRST_COMPILED_PRODUCTS = 3 * 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +173,7 @@ class Design:
     @cached_property
     def cells_per_row(self) -> int:
         """About how many numbers a block holds for each row."""
-        cells = _CELLS_BESIDE_COLUMNS + sum(layout.dense_size + layout.entries for layout in set(self.layouts))
+        cells = CELLS_BESIDE_COLUMNS + sum(layout.dense_size + layout.entries for layout in set(self.layouts))
         if self.spec.absorbed:
             # Beside absorbed effects, factors too become dense columns.
             cells += sum(layout.coded_size for layout in self.layouts)
@@ -263,12 +269,12 @@ def _codes_pay(pieces: list[Piece], rows: int) -> bool:
     """Whether to use the compiled kernels. Below these sizes, dense columns and BLAS spare loading them."""
     indicators = sum(piece.size for piece in pieces if piece.has_factor)
     size = sum(piece.size for piece in pieces)
-    if rows * indicators * (1 + indicators / 60) > 1_500_000:
+    if rows * indicators * (1 + indicators / MANY_INDICATORS) > CODED_CELLS:
         return True
-    if size > NARROW or rows * size**2 <= 10**8:
+    if size > NARROW or rows * size**2 <= COMPILED_PRODUCTS:
         return False
     # Most programs fit once, and the compiled product wins back its loading only in several such fits, or a huge one.
-    return next(_narrow_designs) > 0 or rows * size**2 > 3 * 10**9
+    return next(_narrow_designs) > 0 or rows * size**2 > FIRST_COMPILED_PRODUCTS
 
 
 def _check_random_size(pieces: list[Piece]) -> None:

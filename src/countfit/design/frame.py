@@ -23,7 +23,9 @@ from countfit.numerics.types import Array, PerRow
 
 # Transformed columns are kept up to this size; further ones are computed again for each block.
 KEPT_BYTES = 64_000_000
+# From this many rows, columns are checked in several threads; from the second, by `einsum`.
 THREADED_ROWS = 300_000
+LONG_COLUMN = 1_000
 
 
 @dataclass
@@ -194,7 +196,7 @@ def surely_finite(value: Value | SparseColumns) -> bool:
         return True
     # One quick pass: the sum is finite only if every term is. On a long column, `einsum` keeps pace with the memory.
     return math.isfinite(
-        np.einsum("i->", value) if value.ndim == 1 and len(value) > 1_000 else np.add.reduce(value, None)
+        np.einsum("i->", value) if value.ndim == 1 and len(value) > LONG_COLUMN else np.add.reduce(value, None)
     )
 
 

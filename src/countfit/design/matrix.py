@@ -9,6 +9,8 @@ from countfit.numerics.types import Array, PerRow
 
 # Up to this many dense columns, the compiled cross-product is quicker than BLAS.
 NARROW = 40
+# From this many cells, a product with its own transpose saves more than taking the weights' roots costs.
+SYMMETRIC_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Matrix:
 def _weighted_product(left: Array, right: Array, weights: Array) -> Array:
     """The product left W right' of dense columns, by BLAS."""
     # dot, since matmul keeps the interpreter lock when its result is small.
-    if left is right and left.size > 20_000:
+    if left is right and left.size > SYMMETRIC_CELLS:
         # A product with its own transpose takes half the work.
         for sign in (-1.0, 1.0):
             if (signed := sign * weights).min() >= 0:

@@ -15,6 +15,7 @@ from countfit.formula.evaluate import MATCHING
 from countfit.formula.smooths import smooth_label
 from countfit.formula.syntax import Node
 from countfit.formula.values import numbers
+from countfit.numerics.types import Array
 from countfit.warning import warn
 
 # A share of a spline's range. It exceeds float32's rounding, in case the same values come back in another precision.
@@ -69,8 +70,7 @@ def _warn_beyond_splines(frame: Frame) -> None:
         state = frame.states[node.key]
         x = numbers(frame.as_read(node.arguments[0]))
         low, high = state["boundary"]
-        slack = _BOUNDARY_TOLERANCE * (high - low)
-        if (beyond := frame.among_used((x < low - slack) | (x > high + slack))).any():
+        if (beyond := _beyond(frame, x, low, high)).any():
             way = "a straight line" if state["linear_tails"] else "its last polynomial"
             first, last = _as_texts(frame, node.arguments[0], low, high)
             warn(
@@ -80,7 +80,7 @@ def _warn_beyond_splines(frame: Frame) -> None:
 
 
 def _warn_beyond_smooths(design: Design, frame: Frame) -> None:
-    """Warn of values beyond those that a smooth was fitted to. A cycle has no beyond."""
+    """Warn of values beyond those that a smooth was fitted to. A cyclic smooth covers all values."""
     warned = set()
     for key, basis in design.smooths.items():
         smooth = design.spec.smooths[key]
@@ -89,16 +89,21 @@ def _warn_beyond_smooths(design: Design, frame: Frame) -> None:
         for node, x, (low, high), is_cyclic in zip(
             smooth.arguments, covariates.values, basis.limits, basis.cycles, strict=True
         ):
-            slack = _BOUNDARY_TOLERANCE * (high - low)
             if is_cyclic or node.key in warned:
                 continue
-            if (beyond := frame.among_used((x < low - slack) | (x > high + slack))).any():
+            if (beyond := _beyond(frame, x, low, high)).any():
                 warned.add(node.key)
                 first, last = _as_texts(frame, node, low, high)
                 warn(
                     f"{node.label!r} is beyond the range of the fit ({first} to {last}) in "
                     f"{frame.table.where(beyond)}. {smooth_label(smooth)} is extrapolated there, as a straight line."
                 )
+
+
+def _beyond(frame: Frame, x: Array, low: float, high: float) -> Array:
+    """The mask of the used rows whose value is outside this range by more than rounding."""
+    slack = _BOUNDARY_TOLERANCE * (high - low)
+    return frame.among_used((x < low - slack) | (x > high + slack))
 
 
 def _as_texts(frame: Frame, node: Node, *limits: float) -> list[str]:

@@ -14,7 +14,7 @@ import pandas as pd
 from countfit.data.columns import Column, Factor, as_factor, as_numbers
 from countfit.data.table import Table
 from countfit.design.coding import Variable
-from countfit.design.design import Design
+from countfit.design.design import CELLS_BESIDE_COLUMNS, Design
 from countfit.design.frame import Frame
 from countfit.design.matrix import Matrix
 from countfit.errors import DataError, listing
@@ -27,8 +27,9 @@ from countfit.numerics.types import Array
 
 Result = TypeVar("Result")
 
-# A design with no more cells than this is too small for BLAS to start threads.
+# A design with no more cells and coefficients than these is too small for BLAS to start threads.
 UNHELD_CELLS = 10_000
+UNHELD_COEFFICIENTS = 30
 # From this many coefficients, factoring the information gains more from BLAS's threads than their spinning costs.
 THREADED_FACTORING = 1_500
 # The solver starts on subsamples, each this many times as large as the one before.
@@ -135,7 +136,8 @@ def blas_held(rows: Rows) -> AbstractContextManager[None]:
     NumPy and SciPy each bring a BLAS whose idle threads spin, and so stall the other's, and our own.
     """
     size = rows.design.size
-    large = rows.count * (size + 8) > UNHELD_CELLS or size > 30 or bool(rows.design.groups)
+    cells = rows.count * (size + CELLS_BESIDE_COLUMNS)
+    large = cells > UNHELD_CELLS or size > UNHELD_COEFFICIENTS or bool(rows.design.groups)
     return single_threaded_blas() if large and size < THREADED_FACTORING else nullcontext()
 
 

@@ -23,6 +23,8 @@ from countfit.formula.syntax import Node
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
+# The levels in use are first looked for in about this many rows for each.
+SAMPLED_PER_LEVEL = 200
 REASONS = {
     "missing": "a missing value",
     "zero_weight": "a weight, a frequency or a number of trials of zero",
@@ -248,7 +250,7 @@ def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) ->
     """The levels of a factor that occur in the used rows. Text that is probably no factor is refused."""
     size = len(factor.levels)
     # A sample of the rows usually finds every level, and spares counting them all.
-    step = max(1, len(factor) // (200 * size + 1)) | 1
+    step = max(1, len(factor) // (SAMPLED_PER_LEVEL * size + 1)) | 1
     tries = [slice(None)] if step == 1 else [slice(None, None, step), slice(None)]
     for rows in tries:
         counts = np.bincount(factor.codes[rows if used is None else used[rows]], minlength=size)

@@ -70,6 +70,7 @@ class SingleRow:
         exposure = self._spec.inputs.get("exposure")
         if exposure is not None and not frame.numbers(exposure)[0] > 0:
             return None
+        # Without a spline or another learned transform, the only state is the columns' types.
         if len(design.states) > 1:
             warn_beyond_knots(design, frame)
         return MemoryRows(design, frame, None)

@@ -15,12 +15,13 @@ from countfit.errors import ConvergenceError
 from countfit.model.fitted import FittedModel
 from countfit.numerics import linear
 from countfit.numerics.types import Array
-from countfit.solver import newton, starts
+from countfit.solver import newton
 from countfit.solver.constrained import start_under
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.maximize import run_until
 from countfit.solver.newton_run import Optimum
 from countfit.solver.problem import Problem
+from countfit.solver.rough_maxima import candidates
 from countfit.solver.stopping import AccurateRatio, OrdinaryMaximum, SmallStep
 
 # Beyond this many times the scale, the solver's values have lost the digits that a difference needs.
@@ -142,9 +143,7 @@ class LikelihoodSurface:
         gaps = [np.inf]
         likelihood = problem.likelihood_on(problem.subspace)
         with blas_held(self.rows):
-            for start in starts.candidates(
-                problem.subsamples, likelihood, problem.constant_start(likelihood), problem.scales
-            ):
+            for start in candidates(problem.subsamples, likelihood, problem.constant_start(likelihood), problem.scales):
                 with suppress(ConvergenceError):
                     gaps.append(2 * (self.optimum.value - problem.solve(start=start, explore=False).value))
         return min(gap for gap in gaps if abs(gap) > SAME_MAXIMUM)

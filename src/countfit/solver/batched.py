@@ -21,6 +21,8 @@ MOST_PASSES_TO_LIMIT = 100
 LEAST_GAIN = 1e-10
 # An eigenvalue of the scaled information is known only to about this.
 CURVATURE_ROUNDING = 1e-15
+# Down the tail of an exponential, every Newton step is within this of one.
+TAIL_STEP_GAP = 0.3
 
 
 @dataclass(frozen=True)
@@ -161,8 +163,7 @@ def maximize_all(
         points.free[moved[converged]] += newton[converged]
         step[moved] = _capped(newton, scaling)
         if watched is not None:
-            # Down the tail of an exponential, every Newton step is near one.
-            rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < 0.3))
+            rises[moved] = (rises[moved] + 1) * (concave & (np.abs(newton[:, watched] - 1) < TAIL_STEP_GAP))
             points.rising[moved] = rises[moved] >= 2
         continuing[gained] = well_conditioned & ~converged & ~points.rising[moved]
         if not continuing.any():

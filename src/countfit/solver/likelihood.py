@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol, final
 
 import numpy as np
 
+from countfit.caching import cached_property
 from countfit.design.rows import Block, Rows
 from countfit.families import Family, Outcome
 from countfit.families.base import Eta
@@ -17,6 +18,9 @@ from countfit.solver.accumulate import Sums, accumulate
 from countfit.solver.recession import RecessionCone, divergence_rates
 from countfit.solver.subspace import Subspace, linear_predictors
 from countfit.solver.tolerances import LARGEST_DERIVATIVE, POLE, ZERO_BOUND_GAP
+
+# Beyond this slack, in typical predictors, a barrier is nothing, and its exponential could overflow.
+BARRIER_RANGE = 100.0
 
 
 class RowEffects(Protocol):
@@ -52,7 +56,7 @@ class Likelihood:
 
     @property
     def without_effects(self) -> "Likelihood":
-        return replace(self, effects=None)
+        return self if self.effects is None else replace(self, effects=None)
 
     def predictors(self, block: Block, free: Array) -> list[PerRow]:
         """The linear predictors at `free`, with any limit taken. They are NaN outside the link's domain."""
@@ -115,7 +119,7 @@ class Likelihood:
         on_edge = np.full(len(obs.y), _just_inside(side, bound))
         return _is_pole(self.family.derivatives(obs, [on_edge, *eta[1:]], 1)[(0,)], side, bound)
 
-    @property
+    @cached_property
     def bounds(self) -> list[tuple[int, float]]:
         """The finite ends of the first predictor's domain, each as its side (-1 or 1) and its value."""
         return self.family.parts[0].edges
@@ -144,8 +148,8 @@ class Likelihood:
             jet[()] = value
         if self.barrier:
             # log(slack) near the bound, but levelling off fast, so that it doesn't reward divergence.
-            push = 1 / (self.unit * np.expm1(np.minimum(slack / self.unit, 100.0)))
-            barrier_terms = [-np.log1p(self.unit * push), -side * push, -push * (push + 1 / self.unit)][: order + 1]
+            slope = 1 / (self.unit * np.expm1(np.minimum(slack / self.unit, BARRIER_RANGE)))
+            barrier_terms = [-np.log1p(self.unit * slope), -side * slope, -slope * (slope + 1 / self.unit)][: order + 1]
             jet = jets.added(jet, jets.of_one([np.where(on_edge, 0.0, self.barrier * term) for term in barrier_terms]))
         return jet
 

@@ -28,6 +28,24 @@ Objective: TypeAlias = Callable[[Array], Sums]
 MOST_ITERATIONS = 300
 # The first cap on a step's change in a predictor. It grows while capped steps succeed.
 FIRST_STEP_LIMIT = 8.0
+LIMIT_GROWTH = 4.0
+# A step this many times the cap is shortened by a ridge, and not by scaling; the ridge brings it below the second.
+ENORMOUS_STEP = 1_000.0
+RIDGED_STEP = 10.0
+# A step is shrinking if it is at most this share of the last.
+SHRINKING = 0.5
+# Down an exponential's tail a coordinate repeats its last step, within this share, and its step is then multiplied.
+REPEATED = 0.1
+EXTRAPOLATION = 3.0
+# That is tried if such a coordinate moves a predictor by over the first, and no other by over the second.
+TAIL_STEP = 0.5
+SETTLED_STEP = 0.3
+# The line search halves the step at first, and then cuts it faster.
+MOST_TRIALS = 60
+HALVINGS = 4
+FAST_CUT = 0.2
+# A step has overshot if the slope at its end is reversed, and more than this share of that at its start.
+OVERSHOOT = 0.9
 
 
 @dataclass(frozen=True)
@@ -95,12 +113,13 @@ def iterates(
         current = (stepper or newton_step)(free, sums, scaling)
         current.steps_leaving_domain = steps_leaving_domain
         if previous is not None:
-            current.steps_not_shrinking = previous.steps_not_shrinking + 1 if current.size > 0.5 * previous.size else 0
+            is_long = current.size > SHRINKING * previous.size
+            current.steps_not_shrinking = previous.steps_not_shrinking + 1 if is_long else 0
         current.converged = _has_converged(current, previous, scaling)
         yield current
         step = _extrapolated(current, previous, scaling)
-        length = (np.abs(step) * scaling.cap_units).max(initial=0.0) if current.size * 3 > cap else 0.0
-        if length > 1000 * cap and stepper is None:
+        length = (np.abs(step) * scaling.cap_units).max(initial=0.0) if current.size * EXTRAPOLATION > cap else 0.0
+        if length > ENORMOUS_STEP * cap and stepper is None:
             step = _ridged_step(sums, scaling, cap)
             length = max((np.abs(step) * scaling.cap_units).max(), cap * 1.001)
         shrink = cap / length if length > cap else 1.0
@@ -112,7 +131,7 @@ def iterates(
         free, sums, share, left_domain = found
         steps_leaving_domain = steps_leaving_domain + 1 if left_domain else 0
         if shrink < 1 and share == 1:
-            cap *= 4
+            cap *= LIMIT_GROWTH
         elif share < 1:
             cap = max(FIRST_STEP_LIMIT, cap * share)
         previous = current
@@ -141,7 +160,7 @@ def _ridged_step(sums: Sums, scaling: StepScaling, cap: float) -> Array:
     """
     for ridge in 10.0 ** np.arange(-16, 17, 2) * scaling.loglik_scale:
         step = linear.ridge_solve(sums.information + np.diag(ridge * scaling.cap_units**2), sums.gradient)
-        if (np.abs(step) * scaling.cap_units).max() < 10 * cap:
+        if (np.abs(step) * scaling.cap_units).max() < RIDGED_STEP * cap:
             break
     return step
 
@@ -163,14 +182,14 @@ def _has_converged(current: Iterate, previous: Iterate | None, scaling: StepScal
 
 
 def _extrapolated(current: Iterate, previous: Iterate | None, scaling: StepScaling) -> Array:
-    """The step, tripled in the coordinates that repeat their last one, as they do down an exponential's tail."""
+    """The step, lengthened in the coordinates that repeat their last one, as they do down an exponential's tail."""
     if previous is None or not current.steps_not_shrinking:
         return current.step
-    repeated = np.abs(current.step - previous.step) < 0.1 * np.abs(current.step)
+    repeated = np.abs(current.step - previous.step) < REPEATED * np.abs(current.step)
     moving = np.abs(current.step) * scaling.cap_units
-    if not (repeated & (moving > 0.5)).any() or (~repeated & (moving > 0.3)).any():
+    if not (repeated & (moving > TAIL_STEP)).any() or (~repeated & (moving > SETTLED_STEP)).any():
         return current.step
-    extrapolated = np.where(repeated, 3 * current.step, current.step)
+    extrapolated = np.where(repeated, EXTRAPOLATION * current.step, current.step)
     return extrapolated if np.dot(current.sums.gradient, extrapolated) > 0 else current.step
 
 
@@ -186,7 +205,7 @@ def _line_search(
     noise = rounding(value, scaling.loglik_scale)
     share = 1.0
     left_domain = False
-    for attempt in range(60):
+    for attempt in range(MOST_TRIALS):
         free = current.free + share * step
         sums = objective(free)
         gain = sums.value - value
@@ -194,13 +213,17 @@ def _line_search(
             if gain >= SUFFICIENT_GAIN * share * slope:
                 return free, sums, share, left_domain
             # Where the gain is lost in the value's rounding, the slope still shows an overshoot.
-            if gain >= -noise and np.dot(sums.gradient, step) >= -0.9 * slope:
+            if gain >= -noise and np.dot(sums.gradient, step) >= -OVERSHOOT * slope:
                 return free, sums, share, left_domain
         else:
             left_domain = True
-        share *= 0.5 if attempt < 4 else 0.2
+        share *= 0.5 if attempt < HALVINGS else FAST_CUT
     return None
 
 
 def _is_finite(sums: Sums) -> bool:
-    return math.isfinite(sums.value + np.add.reduce(sums.information, axis=None) + np.add.reduce(sums.gradient))
+    value, gradient, information = sums
+    # Sums of squares are quicker than sums, but can overflow.
+    return math.isfinite(value + np.vdot(gradient, gradient) + np.vdot(information, information)) or math.isfinite(
+        value + np.sum(gradient) + np.sum(information)
+    )

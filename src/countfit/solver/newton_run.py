@@ -32,6 +32,8 @@ from countfit.solver.tolerances import (
 
 # Where eta has units, steps are judged relative to its typical size, and more strictly.
 RELATIVE_STRICTNESS = 1e4
+# A restart from a saddle moves a predictor by this much.
+OFF_SADDLE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +207,7 @@ def _leave_stationary_point(
     if not len(values) or values[0] > NULL_EIGENVALUE:
         return None
     if values[0] < -SADDLE_EIGENVALUE:
-        return likelihood, current.free + scaling.stretched(vectors[0], 0.1)
+        return likelihood, current.free + scaling.stretched(vectors[0], OFF_SADDLE)
     null_directions = vectors[values <= NULL_EIGENVALUE]
     kept = np.ones(len(subspace), dtype=bool)
     kept[linear.pivot_columns(null_directions * scaling.sensitivity)] = False

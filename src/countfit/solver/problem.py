@@ -1,13 +1,14 @@
 """The problem of fitting a family to some rows: its aliased columns, its starts, and the highest maximum."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar, final
 
 import numpy as np
 
-from countfit.design.design import Design
+from countfit.caching import cached_property
 from countfit.design.rows import Block, MemoryRows, Rows
 from countfit.errors import ConvergenceError
 from countfit.families import Family
@@ -16,26 +17,19 @@ from countfit.numerics.types import Array, PerRow
 from countfit.solver import accumulate, newton, starts
 from countfit.solver.aliasing import identify, is_well_conditioned
 from countfit.solver.boundary import supremum_from
+from countfit.solver.extra_starts import ExtraStarts
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.maximize import Visit, run_until
 from countfit.solver.newton_run import Optimum, Scales
 from countfit.solver.objective import PenaltyTerms, objective_of
 from countfit.solver.recession import RecessionCone
+from countfit.solver.rough_maxima import candidates
 from countfit.solver.separation import column_sizes
 from countfit.solver.stopping import ScoringDone
 from countfit.solver.subspace import Subspace
-from countfit.solver.tolerances import SAME_MAXIMUM, SAMPLED_TOLERANCE, VAGUE_DISPERSION
+from countfit.solver.tolerances import SAME_MAXIMUM, SAMPLED_TOLERANCE
 
 Found = TypeVar("Found", bound=Optimum)
-
-# A log(theta) at which the overdispersion is too small to matter.
-NEARLY_POISSON = 25.0
-# An extra start multiplies a mixture's zero part by this.
-SHARPENING = 3.0
-# A zero part is steep if its slopes move its predictor by this much, which makes some row all but certain.
-STEEP_ZERO_PART = 10.0
-# A start near a step is followed only if its log-likelihood is within this of the maximum's.
-STEP_SHORTFALL = 10.0
 
 
 @final
@@ -135,18 +129,17 @@ class Problem:
             if found and not (explore and self.family.multimodal):
                 return found[0]
         constant = self.constant_start(likelihood)
-        points = starts.candidates(self.subsamples, likelihood, constant, self.scales)
-        for free in points if points[-1] is constant else [*points, constant]:
-            if free is constant and free is not points[-1] and found:
-                break
+        points = candidates(self.subsamples, likelihood, constant, self.scales)
+        for free in points:
             try:
                 found.append(self._supremum_from(likelihood, free, scoring))
             except ConvergenceError:
                 if free is constant and not found:
                     raise
-        # An ordinary maximum is known to hide others of these kinds.
-        for extra_start in (self._sharper_zero_part, self._step_in_zero_part, self._no_overdispersion):
-            if (start := extra_start(subspace, self.highest(found))) is not None:
+        if not found:
+            found.append(self._supremum_from(likelihood, constant, scoring))
+        for extra_start in self._extra_starts(likelihood):
+            if (start := extra_start(self.highest(found))) is not None:
                 with suppress(ConvergenceError):
                     found.append(self._supremum_from(likelihood, start, scoring))
         return self.highest(found)
@@ -172,51 +165,14 @@ class Problem:
         top = max(optimum.value for optimum in found)
         return next(optimum for optimum in found if optimum.value >= top - SAME_MAXIMUM * self.scales.loglik_scale)
 
-    def _sharper_zero_part(self, subspace: Subspace, best: Optimum) -> Array | None:
-        """A start for a mixture of few rows, which often has another maximum where its zero part rises more sharply."""
-        design = subspace.design
-        if not self._models_inflation or best.likelihood.has_limit:
-            return None
-        if subspace is not self.subspace or len(self.subsamples) > 1:
-            return None
-        point = best.point.copy()
-        point[design.spans[-1]] *= SHARPENING
-        return subspace.coordinates(point)
-
-    def _step_in_zero_part(self, subspace: Subspace, best: Optimum) -> Array | None:
-        """A start for a mixture whose zero part is steep already, since a step can lie beyond a valley from there."""
-        span = subspace.design.spans[-1]
-        if not (self._models_inflation and subspace.design.layouts[-1].has_intercept):
-            return None
-        extent = np.abs(best.point * self.subspace.direction(self.sensitivity))[span][1:].sum()
-        if extent < STEEP_ZERO_PART or (point := starts.near_step(self.rows, best.point)) is None:
-            return None
-        free = subspace.coordinates(point)
-        # A hypothesis on the zero part rules the step out.
-        if not np.allclose(subspace.point(free), point):
-            return None
-        value = objective_of(self.rows, self.likelihood_on(subspace), self.penalty)(free).value
-        return free if value > best.value - STEP_SHORTFALL * self.scales.weight else None
-
-    def _no_overdispersion(self, subspace: Subspace, best: Optimum) -> Array | None:
-        """A start at no overdispersion, where a few huge counts can hold up a peak beyond a valley from a vague one."""
-        design = subspace.design
-        k = vanishing_dispersion(design, self.family)
-        if k is None or best.likelihood.has_limit or best.likelihood.subspace is not subspace:
-            return None
-        axis = subspace.columns == design.spans[k].start
-        if best.information.diagonal()[axis].min(initial=np.inf) < VAGUE_DISPERSION * self.scales.weight:
-            held = subspace.select(~axis).moved_to(subspace.point(np.where(axis, NEARLY_POISSON, 0.0)))
-            with suppress(ConvergenceError):
-                rival = self._supremum_from(replace(best.likelihood, subspace=held), best.free[~axis], False)
-                if rival.value > best.value:
-                    return subspace.coordinates(rival.point)
-        return None
-
-    @property
-    def _models_inflation(self) -> bool:
-        """Whether the family is a mixture with structural zeros, whose chance differs among the rows."""
-        return self.family.has_zero_part and self.family.multimodal and not self.subspace.design.layouts[-1].constant
+    def _extra_starts(self, likelihood: Likelihood) -> list[Callable[[Optimum], Array | None]]:
+        """The ways from a maximum to a start for a higher one. They concern a zero part or a dispersion."""
+        if len(self.levels) == 1:
+            return []
+        extra = ExtraStarts(self.rows, likelihood, self.scales, self.penalty)
+        is_small_and_whole = len(self.subsamples) == 1 and likelihood.subspace is self.subspace
+        first = [extra.sharper_zero_part] if is_small_and_whole else []
+        return [*first, extra.step_in_zero_part, extra.no_overdispersion]
 
     def _supremum_from(self, likelihood: Likelihood, start: Array, scoring: bool) -> Optimum:
         """The supremum that is reached from one start, by way of Fisher scoring if `scoring` is on."""
@@ -230,12 +186,6 @@ class Problem:
         optimum = supremum_from(self.rows, likelihood, free, self.scales, self.penalty)
         # Newton's method starts at the last of Fisher's points.
         return replace(optimum, visits=(*visits[:-1], *optimum.visits))
-
-
-def vanishing_dispersion(design: Design, family: Family) -> int | None:
-    """The constant predictor, if there is one, whose upper limit is a simpler family."""
-    is_candidate = design.size > 1 and len(family.extra) == 1
-    return next((k for k in design.constant_dispersions if is_candidate and family.boundary(k, 1)), None)
 
 
 def _informative_rows(family: Family, block: Block, eta: list[PerRow]) -> Jet:

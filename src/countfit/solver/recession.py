@@ -11,6 +11,9 @@ from countfit.design.rows import Block
 from countfit.numerics.types import Array, PerRow
 from countfit.solver.tolerances import NEGLIGIBLE_RATE, NEGLIGIBLE_RAY_RATE
 
+# Directions are tried on a block so many at a time, which bounds the memory.
+DIRECTIONS_AT_ONCE = 32
+
 
 @dataclass(frozen=True, eq=False)
 class RecessionCone:
@@ -105,8 +108,8 @@ def moved_both_ways(
     """
     up = np.zeros((len(block.matrices), len(block)), dtype=bool)
     down = np.zeros_like(up)
-    for start in range(0, len(directions), 32):
-        some = slice(start, start + 32)
+    for start in range(0, len(directions), DIRECTIONS_AT_ONCE):
+        some = slice(start, start + DIRECTIONS_AT_ONCE)
         for k, placed in enumerate(design.to_slots(directions[some])):
             rates = block.matrices[k].times(placed) if placed.any() else np.zeros((1, 1))
             rates = rates if k or further is None else rates + further(some)

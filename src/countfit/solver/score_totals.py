@@ -6,13 +6,11 @@ from functools import partial
 import numpy as np
 
 from countfit.design.rows import Block
-from countfit.design.sums import sum_jet
 from countfit.design.totals import KeyedTotals, totals_by_group
 from countfit.families.outcome import product
-from countfit.numerics import jets
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.scores import RowScores, Scores, block_scores
+from countfit.solver.scores import RowScores, Scores, block_scores, outer_products
 
 # A value for each row of a block.
 OfRows = Callable[[Block], Array]
@@ -49,7 +47,4 @@ def _totals(likelihood: Likelihood, free: Array, added: Array | None, codes_of: 
 
 def _products(likelihood: Likelihood, free: Array, added: Array | None, factors_of: OfRows, block: Block) -> Array:
     matrices, slopes, _ = block_scores(likelihood, free, block, added)
-    weights = factors_of(block) * block.outcome.copies**2
-    products = sum_jet(jets.outer(slopes, 1.0), matrices, likelihood.subspace.slot_spans, weights, 2)[2]
-    assert products is not None
-    return products
+    return outer_products(likelihood, matrices, slopes, factors_of(block) * block.outcome.copies**2)

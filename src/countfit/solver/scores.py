@@ -24,6 +24,8 @@ from countfit.solver.subspace import linear_predictors
 MOST_TOTALS = 20_000_000
 # A leverage within this of one is one but for rounding: a coefficient fits that row exactly.
 EXACT_FIT = 1e-9
+# Knuth's multiplicative hash, which spreads any pattern of clusters over the passes.
+HASH_MULTIPLIER = 2654435761
 
 # A block's matrices, its slopes by predictor, and its rows' clusters.
 _BlockScores: TypeAlias = tuple[Sequence[Matrix], list[Array], Array]
@@ -128,7 +130,14 @@ def _row_products(
         rest = 1 - leverage(block, likelihood.settle(block, eta))
         # A row that a coefficient fits exactly has a residual of 0 / 0, and adds nothing, as under HC0.
         weights = np.where(rest > EXACT_FIT, rest**-power, 0.0)
-    products = sum_jet(jets.outer(slopes, weights), matrices, likelihood.subspace.slot_spans, block.outcome.freq, 2)[2]
+    return outer_products(likelihood, matrices, slopes, product(weights, block.outcome.freq))
+
+
+def outer_products(
+    likelihood: Likelihood, matrices: Sequence[Matrix], slopes: dict[int, PerRow], weights: PerRow
+) -> Array:
+    """The weighted sum, by slot, of the outer products of a block's scores."""
+    products = sum_jet(jets.outer(slopes, weights), matrices, likelihood.subspace.slot_spans, None, 2)[2]
     assert products is not None
     return products
 
@@ -145,8 +154,7 @@ def _cluster_totals(
 ) -> KeyedTotals:
     """The scores' totals, by slot, in those clusters of a block that belong to this `share` of the passes."""
     cells = np.ravel_multi_index([block.groups[key] for key in keys], sizes)
-    # A large odd multiplier spreads any pattern of cells over the passes.
-    chosen = np.flatnonzero((cells * 2654435761 >> 16) % passes == share) if passes > 1 else slice(None)
+    chosen = np.flatnonzero((cells * HASH_MULTIPLIER >> 16) % passes == share) if passes > 1 else slice(None)
     codes, found = pd.factorize(cells[chosen])
     matrices, slopes, _ = block_scores(likelihood, free, block, added)
     totals = []

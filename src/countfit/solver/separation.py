@@ -26,6 +26,9 @@ from countfit.solver.recession import RecessionCone, normalized
 from countfit.solver.subspace import Subspace
 from countfit.solver.tolerances import LEVEL_SLOPE, NEGLIGIBLE_RATE
 
+# A margin beyond this, on the scale of its link, is far out.
+FAR_OUT = 2.0
+
 
 @dataclass(frozen=True)
 class _LimitTest:
@@ -49,7 +52,8 @@ class _LimitTest:
         stranded = ~np.any(sides, axis=0)
         for j, ((down, up), margin) in enumerate(zip(allowed, margins, strict=True)):
             position = sum(weight * eta[k] for k, weight in margin.contrast.items())
-            sides[j] = sides[j] + (stranded & down & up & margin.matters & (np.abs(position) > 2)) * np.sign(position)
+            stays_out = stranded & down & up & margin.matters & (np.abs(position) > FAR_OUT)
+            sides[j] = sides[j] + stays_out * np.sign(position)
         held = [~down & ~up & margin.matters for (down, up), margin in zip(allowed, margins, strict=True)]
         return margins, sides, held
 

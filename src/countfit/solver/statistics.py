@@ -20,6 +20,8 @@ from countfit.solver.tolerances import CONSTANT_COLUMN
 # The search for a scale ends after so many steps in its logarithm, or at one so small that its square is nothing.
 SCALE_STEPS = 50
 LAST_SCALE_STEP = 1e-5
+# A dispersion at its limit is held where its predictor is this large, which is as good as infinite.
+AT_LIMIT = 60.0
 
 
 def pearson_chi2(rows: Rows, likelihood: Likelihood, free: Array) -> float | None:
@@ -66,10 +68,10 @@ def _best_scale(rows: Rows, family: Family, total_deviance: float, scale: float)
         return np.array([product(each, obs.freq).sum() for each in family.perfect_fit(obs, log_scale, 2)[1:]])
 
     for _ in range(SCALE_STEPS):
-        misfit = total_deviance / (2 * scale)
+        half_deviance = total_deviance / (2 * scale)
         slope, curvature = rows.fold(partial(of_block, np.log(scale)))
         # Near a power of one the likelihood isn't concave throughout.
-        step = np.clip((misfit + slope) / max(misfit - curvature, misfit / 2), -1.0, 1.0)
+        step = np.clip((half_deviance + slope) / max(half_deviance - curvature, half_deviance / 2), -1.0, 1.0)
         scale *= float(np.exp(step))
         if not abs(step) > LAST_SCALE_STEP:
             break
@@ -115,7 +117,7 @@ def null_subspace(likelihood: Likelihood, free: Array) -> Subspace:
     held = design.coefficient_roles == "dispersion"
     origin = likelihood.subspace.point(free) * held
     if len(likelihood.limit.directions) and (rates := likelihood.limit.directions[0] * held).any():
-        origin += rates * (60 / np.abs(rates * likelihood.limit.sizes).max())
+        origin += rates * (AT_LIMIT / np.abs(rates * likelihood.limit.sizes).max())
     intercepts = [j for j in design.intercepts if j is not None and not held[j]]
     return Subspace(design, origin, np.array(intercepts, dtype=np.intp), np.zeros((0, design.size)))
 

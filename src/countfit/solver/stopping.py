@@ -83,6 +83,8 @@ class OnePassLeft(StoppingRule):
     """
 
     SLOWEST_RATE: ClassVar[float] = 0.3
+    # The share of the tolerance that is aimed at, as the rate is only an estimate.
+    MARGIN: ClassVar[float] = 0.6
 
     tolerance: float
     rate: float = 0.0
@@ -96,7 +98,7 @@ class OnePassLeft(StoppingRule):
 
     def is_near(self, expected_step: float) -> bool:
         """Whether a step that is expected to have this size is likely to meet the tolerance."""
-        return expected_step < 0.6 * self.tolerance
+        return expected_step < self.MARGIN * self.tolerance
 
 
 class OrdinaryMaximum(StoppingRule):
@@ -127,6 +129,9 @@ class AccurateRatio(StoppingRule):
     estimates converge.
     """
 
+    # Over a longer step, the quadratic is no guide.
+    LONGEST_STEP: ClassVar[float] = 0.1
+
     unrestricted: float
     absolute: float
     relative: float
@@ -141,6 +146,6 @@ class AccurateRatio(StoppingRule):
         # The quadratic's forecast of the gain is off by about the step's size in eta.
         error = current.decrement * current.size
         allowed = max(self.absolute, self.relative * self.statistic(current))
-        if current.factor is not None and current.size < 0.1 and error < allowed:
+        if current.factor is not None and current.size < self.LONGEST_STEP and error < allowed:
             return Decision.ACCEPT
         return Decision.CONTINUE

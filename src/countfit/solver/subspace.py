@@ -6,10 +6,10 @@ free coefficients, `free`, and the P coefficients are `origin + direction(free)`
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from countfit.caching import cached_property
 from countfit.design.design import Design
 from countfit.design.matrix import Matrix
 from countfit.design.rows import Block

@@ -24,6 +24,8 @@ from countfit.numerics.types import Array
 
 # No model has room for a predictor with more.
 MOST_LEVELS = 2 * MOST_COEFFICIENTS
+# So few examples aren't worth thinning.
+UNTHINNED_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class LevelExamples:
         both = replace(self, excerpts=self.excerpts + other.excerpts)
         sizes = [len(piece) for piece, _ in both.excerpts]
         # Thinning only when the rows have doubled keeps the work linear, however many levels there are.
-        if sum(sizes) < 2 * sizes[0] + 5_000:
+        if sum(sizes) < 2 * sizes[0] + UNTHINNED_ROWS:
             return both
         table, factor, used = both.pooled()
         return self.of(table.piece, factor, used)

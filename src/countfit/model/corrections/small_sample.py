@@ -23,8 +23,8 @@ from countfit.notes import Note
 from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.cox_reid import cox_reid_estimate
+from countfit.solver.extra_starts import vanishing_dispersion
 from countfit.solver.likelihood import Likelihood
-from countfit.solver.problem import vanishing_dispersion
 from countfit.solver.subspace import Subspace
 
 # Degrees of freedom within this of each other are one number in the note.

@@ -18,11 +18,12 @@ from countfit.notes import Note
 from countfit.numerics.types import Array
 from countfit.solver import starts
 from countfit.solver.batched import FinalPoints, Stack, StepScalings, maximize_all
+from countfit.solver.extra_starts import vanishing_dispersion
 from countfit.solver.likelihood import Likelihood
 from countfit.solver.newton_run import RELATIVE_STRICTNESS, Optimum
-from countfit.solver.problem import VAGUE_DISPERSION, vanishing_dispersion
 from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
+from countfit.solver.tolerances import VAGUE_DISPERSION
 
 BATCHED_OPTIONS = (
     "family",

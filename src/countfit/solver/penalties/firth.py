@@ -20,11 +20,14 @@ from countfit.solver.maximize import FiniteMaximum, maximize
 from countfit.solver.newton_run import Optimum
 from countfit.solver.penalties.base import Penalty
 from countfit.solver.problem import Problem
+from countfit.solver.rough_maxima import candidates
 from countfit.solver.subspace import Subspace
 from countfit.solver.tolerances import DIFFERENCE_STEP
 
 # The penalty's curvature is only learned along the way, so the last step is less exact than Newton's.
 STRICTNESS = 100.0
+# BFGS ignores a step along which the curvature was below this share of what it predicted.
+LEAST_CURVATURE_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ class Firth(Penalty):
         # The penalty isn't concave, so that a small sample can have several maxima in any family.
         if not found or explore:
             constant = starts.constant_start(problem.scales.scaling_sample, likelihood, problem.levels)
-            points = starts.candidates(problem.subsamples, likelihood, constant, problem.scales)
+            points = candidates(problem.subsamples, likelihood, constant, problem.scales)
             found += self._maxima(problem, likelihood, points)
         if not found:
             raise ConvergenceError(
@@ -117,7 +120,7 @@ class _Penalized:
         if linear.cholesky(curvature) is None:
             curvature = information
         if self.last is not None:
-            updated = linear.bfgs_update(curvature, free - self.last[0], self.last[1] - gradient, 0.05)
+            updated = linear.bfgs_update(curvature, free - self.last[0], self.last[1] - gradient, LEAST_CURVATURE_SHARE)
             curvature = curvature if updated is None else updated
         self.last = (free, gradient)
         self.correction = curvature - information

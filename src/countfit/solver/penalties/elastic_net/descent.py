@@ -24,7 +24,6 @@ from countfit.solver.penalties.elastic_net.information import Information, Infor
 from countfit.solver.penalties.elastic_net.passes import Evaluation, FoldedRows
 from countfit.solver.penalties.elastic_net.standardization import Standardization
 from countfit.solver.problem import Problem
-from countfit.solver.recession import RecessionCone
 from countfit.solver.subspace import Subspace
 
 Result = TypeVar("Result")
@@ -38,8 +37,7 @@ NEAR_THRESHOLD = 0.9
 
 def likelihood_of(folded: FoldedRows, problem: Problem) -> Likelihood:
     """The likelihood in all the coefficients, with the first barrier if the link is bounded."""
-    design = folded.design
-    likelihood = Likelihood(problem.family, Subspace.whole(design), RecessionCone.none(design.size), problem.unit)
+    likelihood = problem.likelihood_on(Subspace.whole(folded.design))
     barrier = tolerances.BARRIERS[0] * problem.scales.row_loglik_scale
     return replace(likelihood, barrier=barrier) if likelihood.bounds else likelihood
 
@@ -163,7 +161,7 @@ class Descent:
             before = violation
             slope, violation = self._conditions()
             has_gained = self.here.value - self.penalty(self.point) > objective + self._rounding
-            stalled = 0 if has_gained or violation < 0.9 * least else stalled + was_fresh
+            stalled = 0 if has_gained or violation < tolerances.PROGRESS * least else stalled + was_fresh
             least = min(least, violation)
             self._extra_steps += violation > max(target, enough) or not self.form.is_costly
             is_slow = violation > max(target, enough, tolerances.SLOW_CONTRACTION * before)

@@ -10,6 +10,8 @@ FINAL_VIOLATION = 1e-20
 # Where rounding keeps it from that, this will do, after so many steps that have brought no progress.
 ACCEPTABLE_VIOLATION = 1e-6
 STALLED_STEPS = 4
+# A violation below this share of the least so far is progress.
+PROGRESS = 0.9
 # A fold's fit has only to be scored. It may be off by a twentieth of one coefficient's standard error...
 FOLD_VIOLATION = 2e-3
 # ...or by a twentieth of the way to the next strength's fit, which is this share of the violation that it starts with.
