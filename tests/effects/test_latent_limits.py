@@ -67,3 +67,15 @@ def test_pseudo_events_leave_finite_coefficients_and_the_dispersion_alone():
     highs = fit.predict({"g": [empty, empty], "x": [-1.0, 1.0]})["conf_high"]
     # The two rows' errors are nearly all that of the level, so their bounds differ by the fit's own rate ratio.
     assert np.log(highs[1] / highs[0]) / 2 == pytest.approx(fit.coef["x"], abs=0.02)
+
+
+def test_a_negbin_without_overdispersion_bounds_an_empty_level_as_the_poisson_does(tmp_path):
+    x = np.tile([-1.0, 0.0, 1.0], 40)
+    g = np.repeat(np.arange(40), 3)
+    data = pd.DataFrame({"g": g, "x": x, "y": (2 + x) * (g > 9)})
+    fit = cf.fit("y ~ x", data, "negbin", absorb="g")
+    assert fit.theta == np.inf
+    expected = cf.fit("y ~ x", data, "poisson", absorb="g").predict().head(3)
+    np.testing.assert_allclose(fit.predict().head(3), expected, rtol=1e-6)
+    fit.save(tmp_path / "model.json")
+    np.testing.assert_allclose(cf.load(tmp_path / "model.json").predict(data.head(3)), expected, rtol=1e-6)

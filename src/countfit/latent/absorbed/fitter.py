@@ -72,11 +72,11 @@ class AbsorbedFitter(Fitter):
     def kept_finite(self, optimum: Optimum, prior: Callable[[], PenaltyTerms], scale: float) -> Solution:
         """The effects can take no `prior`, so pseudo-events keep them finite, and the coefficients too.
 
-        Coefficients that are all finite stay as they are: evenly spread events would shrink them, and the dispersion.
+        If the mean's coefficients are finite, all stay as they are, since evenly spread events would shrink them.
         """
         optimum = cast(AbsorbedOptimum, optimum)
         fitter = replace(self.on(with_pseudo_events(self.absorbed, optimum, scale), self.problem.family), near=None)
-        if optimum.likelihood.limit.directions.any():
+        if optimum.likelihood.limit.directions[:, self.problem.rows.design.spans[0]].any():
             return fitter.solve()
         return fitter._solution(with_coefficients_of(optimum, fitter.absorbed), None)
 

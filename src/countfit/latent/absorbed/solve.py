@@ -38,25 +38,16 @@ def solve_absorbed(
 
     With a `modification`, it is that of the modified profile likelihood.
     """
-    whole = absorbed.coefficients.subspace
-    subspace = whole if subspace is None else subspace
-    rest = absorbed.kept
-    if subspace is not whole:
-        rest = identify_within(rest.grouped, subspace) if len(rest.null) else Identified.whole(rest.grouped, subspace)
-    separation = Separation(np.zeros(len(absorbed.sides), dtype=bool), rest)
-    if absorbed.bridging.any():
-        nowhere = np.zeros((0, subspace.design.size)), np.zeros((0, len(absorbed.separated)))
-        found = separate(rest.grouped, subspace, absorbed.sides, separation, absorbed.bridging, nowhere)
-        separation = found or separation
-    point, effects = _start(absorbed, separation.rest.grouped, subspace, start, near)
-    return _supremum_from(AbsorbedPhase.on(absorbed, subspace, separation, point, effects), modification)
+    return _supremum_from(_first_phase(absorbed, subspace, start, near), modification)
 
 
+@np.errstate(all="ignore")
 def with_coefficients_of(optimum: AbsorbedOptimum, absorbed: AbsorbedProblem) -> AbsorbedOptimum:
-    """The maximum over the effects alone, with the finite coefficients of another maximum and their information."""
+    """The maximum over the effects alone, with another maximum's coefficients, information and dispersion."""
     subspace = optimum.ordinary.subspace
     held = subspace.moved_to(optimum.point).select(np.zeros(len(subspace), dtype=bool))
-    found = solve_absorbed(absorbed, held, np.zeros(0))
+    phase = _first_phase(absorbed, held, np.zeros(0), None)
+    found = _supremum_from(replace(phase, likelihood=replace(phase.likelihood, limit=optimum.ordinary.limit)), None)
     found = replace(
         found,
         likelihood=replace(found.likelihood, subspace=subspace),
@@ -76,6 +67,24 @@ def common_effect(problem: Problem, subspace: Subspace) -> float:
     if effects.any_separated:
         return float(problem.family.link.far[int(effects.separated[0] > 0)] or 0.0)
     return float(effects.values[0])
+
+
+def _first_phase(
+    absorbed: AbsorbedProblem, subspace: Subspace | None, start: Array | None, near: AbsorbedOptimum | None
+) -> AbsorbedPhase:
+    """The phase at the start, without the rows that are known to be separated."""
+    whole = absorbed.coefficients.subspace
+    subspace = whole if subspace is None else subspace
+    rest = absorbed.kept
+    if subspace is not whole:
+        rest = identify_within(rest.grouped, subspace) if len(rest.null) else Identified.whole(rest.grouped, subspace)
+    separation = Separation(np.zeros(len(absorbed.sides), dtype=bool), rest)
+    if absorbed.bridging.any():
+        nowhere = np.zeros((0, subspace.design.size)), np.zeros((0, len(absorbed.separated)))
+        found = separate(rest.grouped, subspace, absorbed.sides, separation, absorbed.bridging, nowhere)
+        separation = found or separation
+    point, effects = _start(absorbed, separation.rest.grouped, subspace, start, near)
+    return AbsorbedPhase.on(absorbed, subspace, separation, point, effects)
 
 
 def _start(
