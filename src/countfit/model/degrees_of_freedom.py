@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from countfit.caching import cached_property
 from countfit.design.design import Design
 from countfit.design.rows import Block
 from countfit.numerics.reference import Df
@@ -68,8 +69,7 @@ class DegreesOfFreedom:
             return self.usual
         design = self.design
         least = np.full(len(block), np.inf)
-        # Row j is the move of the solver's coefficients that changes only the user's coefficient j.
-        moves = np.linalg.inv(design.to_user(np.eye(design.size), rescale=False))
+        moves = self._moves
         for k in predictors:
             positions = np.arange(design.size)[design.spans[k]]
             for start in range(0, len(positions), COEFFICIENTS_AT_ONCE):
@@ -78,3 +78,8 @@ class DegreesOfFreedom:
                 is_used = np.abs(columns) > CENTRING_ERROR * np.abs(moves[some]).sum(axis=1, keepdims=True)
                 least = np.minimum(least, np.where(is_used, self.own[some, None], np.inf).min(axis=0))
         return least
+
+    @cached_property
+    def _moves(self) -> Array:
+        """Row j is the move of the solver's coefficients that changes only the user's coefficient j."""
+        return np.linalg.inv(self.design.to_user(np.eye(self.design.size), rescale=False))

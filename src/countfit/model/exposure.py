@@ -2,32 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
 from countfit.data.columns import as_numbers
 from countfit.data.table import Table
 from countfit.design.design import Design
-from countfit.design.rows import Block, Rows
-from countfit.design.spec import Spec, is_logarithm
-from countfit.errors import OptionError
+from countfit.design.rows import Block
+from countfit.design.spec import Spec
 from countfit.families import Family, Outcome
-from countfit.families.outcome import product
 from countfit.formula.evaluate import Evaluator
 from countfit.formula.syntax import Node
 from countfit.model.specify import argument_column
-from countfit.notes import Note
-from countfit.numerics.special import half_deviance
 from countfit.numerics.types import Array
-from countfit.solver.newton_run import Optimum
 
-# Enough rows to recognise a mistake in an offset.
+# Enough rows to recognise an exposure under another name.
 SAMPLED_ROWS = 2_000
 # A logarithm that was computed elsewhere is often rounded to three or four decimals.
 SAME_LOGARITHM = 1e-3
-# The drop in the scaled deviance, of a chi-square's size, beyond which an offset is taken to lack its logarithm.
-CLEARLY_BETTER = 15.0
 # Twice the exposure gives twice the mean if it does so to this relative error, which is rounding.
 PROPORTIONAL = 1e-9
 
@@ -47,7 +39,7 @@ class Exposure:
     def of(cls, design: Design, family: Family, from_offsets: bool = True) -> "Exposure":
         """The exposure of a design. Offsets count as one only `from_offsets`."""
         amount = design.spec.inputs.get("exposure")
-        if amount is not None or not from_offsets or not _has_rates(family):
+        if amount is not None or not from_offsets or not has_rates(family):
             return cls(design, amount)
         return cls(design, offsets=design.spec.exposure_offsets)
 
@@ -82,8 +74,8 @@ class Exposure:
     def in_table(self, table: Table) -> Array:
         """The exposure in each row of a table; one where the model has none."""
         if self.amount is not None:
-            return _evaluated(self.amount, table, self.design)
-        return np.exp(sum((_evaluated(node, table, self.design) for node in self.offsets), np.zeros(table.length)))
+            return evaluated(self.amount, table, self.design)
+        return np.exp(sum((evaluated(node, table, self.design) for node in self.offsets), np.zeros(table.length)))
 
     def as_term(self) -> Node:
         """The exposure's logarithm, as a term of a zero part."""
@@ -146,66 +138,11 @@ def mean_is_proportional(family: Family) -> bool:
     return bool(np.isclose(double, 2 * single, rtol=PROPORTIONAL))
 
 
-@np.errstate(all="ignore")
-def refuse_repeated_exposure(rows: Rows, family: Family) -> None:
-    """Refuse an exposure that is also an offset, which would make the mean proportional to its square."""
-    design = rows.design
-    amount = design.spec.inputs.get("exposure")
-    offsets = design.spec.offsets["mean"]
-    if len(offsets) + (amount is not None) < 2 or not _has_rates(family):
-        return
-    table = rows.sample(SAMPLED_ROWS).used_table()
-    logarithms = [(f"the offset {node.label.removesuffix('=')}", _evaluated(node, table, design)) for node in offsets]
-    if amount is not None:
-        label = amount.label.removesuffix("=")
-        logarithms.append((f"the exposure {label}", np.log(_evaluated(amount, table, design))))
-    for (first, a), (second, b) in combinations(logarithms, 2):
-        if differ_by_a_constant(a, b):
-            raise OptionError(
-                f"This counts one exposure twice, as {first} and as {second}. Give it once; for a product of two "
-                'amounts, write exposure="a * b".'
-            )
-
-
-@np.errstate(all="ignore")
-def offset_notes(rows: Rows, optimum: Optimum) -> list[Note]:
-    """A note on each offset that the counts follow better as an exposure, and so seems to lack its logarithm."""
-    design = rows.design
-    likelihood = optimum.likelihood
-    doubtful = [node for node in design.spec.offsets["mean"] if not is_logarithm(node)]
-    if not doubtful or not _has_rates(likelihood.family):
-        return []
-    block = rows.sample(SAMPLED_ROWS).whole_block()
-    assert block.source is not None
-    table, positions = block.source
-    y = block.outcome.y
-    fitted = likelihood.family.mean(block.outcome, likelihood.predictors(block, optimum.free))[()]
-    notes = []
-    for node in doubtful:
-        offset = _evaluated(node, table.take(positions), design)
-        if not offset.min() > 0:
-            continue
-        with_terms = _poisson_deviance(y, fitted * offset * np.exp(offset.min() - offset))
-        # A large offset ruins the coefficients and takes fitted means to zero, so the amount is also tried alone.
-        as_exposure = np.fmin(with_terms, _poisson_deviance(y, product(offset, block.outcome.exposure)))
-        if _poisson_deviance(y, fitted) - as_exposure > CLEARLY_BETTER * max(as_exposure / len(y), 1.0):
-            message = (
-                f"The offset {node.label.removesuffix('=')!r} is added to the log of the mean, but the counts follow "
-                "it as an amount, such as a time or a population. If it is one, give it as exposure=."
-            )
-            notes.append(Note("offset", message))
-    return notes
-
-
-def _poisson_deviance(y: Array, shape: Array) -> float:
-    """The Poisson deviance of means that are proportional to `shape`, and have the counts' total."""
-    mu = shape * (y.sum() / np.sum(shape))
-    return 2 * float(half_deviance(y, mu, y - mu).sum())
-
-
-def _has_rates(family: Family) -> bool:
+def has_rates(family: Family) -> bool:
+    """Whether an offset multiplies the mean, as an exposure does."""
     return family.link.multiplies and family.support not in ("trials", "nominal")
 
 
-def _evaluated(node: Node, table: Table, design: Design) -> Array:
+def evaluated(node: Node, table: Table, design: Design) -> Array:
+    """The values of a numeric expression in a table."""
     return as_numbers(np.asarray(Evaluator(table, design.states).column(node)))

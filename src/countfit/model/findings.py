@@ -9,7 +9,7 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import counted, listing
 from countfit.latent.fitter import Solution
-from countfit.model.exposure import offset_notes
+from countfit.model.offset_mistakes import offset_notes
 from countfit.notes import Note
 from countfit.numerics.types import Array
 from countfit.solver.likelihood import Likelihood

@@ -17,6 +17,7 @@ from countfit.families import Eta, Family
 from countfit.latent.base import NO_LATENT, Latent, RowVariance
 from countfit.latent.fitter import Fitter, Solution
 from countfit.model.covariance import Covariance
+from countfit.model.covariance.base import Computed
 from countfit.model.covariance.withheld import needs_no_shrinkage
 from countfit.model.degrees_of_freedom import DegreesOfFreedom
 from countfit.model.limits import LimitCorrection
@@ -167,6 +168,11 @@ class FittedModel:
         known["limit_correction"] = self.limit_correction
         return replace(self, known=known, **changes)
 
+    def moved_to(self, solution: Solution, notes: tuple[Note, ...] = ()) -> "FittedModel":
+        """The same model of the same data at another solution, without corrections."""
+        assert self.training is not None
+        return self.at(solution, self.formula, self.options, self.requested, self.training.data, self.nobs, notes)
+
     def has_note(self, code: str) -> bool:
         return any(note.code == code for note in self.notes)
 
@@ -244,7 +250,7 @@ class FittedModel:
 
     @cached_property
     def coefficients(self) -> Array:
-        """(P,), in the user's units: infinite where they diverge, and NaN where the data leave them open."""
+        """(P,), in the user's units: infinite where they diverge, and NaN where the data don't determine them."""
         values = self.design.to_user(self.likelihood.subspace.point(self.free))
         if self.likelihood.active_tolerance:
             values[np.abs(values) < self.negligible] = 0.0
@@ -490,7 +496,7 @@ class FittedModel:
     def combination(self, contrast_matrix: Array) -> tuple[Array, Array]:
         """The estimates and covariance of linear functions (q, P) of the user's coefficients.
 
-        A function that diverges is infinite, and one that the data leave open is NaN; neither has a variance.
+        A function that diverges is infinite, and one that the data don't determine is NaN; neither has a variance.
         """
         subspace = self.likelihood.subspace
         inner = self.design.from_user(contrast_matrix)
@@ -585,6 +591,11 @@ class FittedModel:
         self.rows.verify()
         likelihood = self.latent.with_drawn_effects(self, rng)
         return self if likelihood is self.likelihood else self.viewed(likelihood=likelihood)
+
+
+def known_errors(errors: Computed, scale: float) -> dict[str, Any]:
+    """The `known` results of a fit whose covariance and scale are at hand."""
+    return {"uncertainty": Uncertainty(errors), "joint_covariance": errors.values, "scale": scale}
 
 
 def blanked(matrix: Array, undefined: Array) -> Array:

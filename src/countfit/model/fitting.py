@@ -26,13 +26,13 @@ from countfit.model.corrections.zero_part import (
     term_is_estimable,
 )
 from countfit.model.covariance import covariance_for
-from countfit.model.exposure import refuse_repeated_exposure
 from countfit.model.family_form import family_for
 from countfit.model.findings import FINDINGS, examine
 from countfit.model.fitted import FittedModel
-from countfit.model.iterations import start_at, start_given
+from countfit.model.offset_mistakes import refuse_repeated_exposure
 from countfit.model.options import Options
 from countfit.model.specify import specify, wanted_names, with_inputs
+from countfit.model.starting_values import start_at, start_given
 from countfit.notes import Note
 
 

@@ -24,6 +24,14 @@ from countfit.numerics.types import Array, PerRow
 GROUPS = ("known", "new", "either", "average")
 # Of rows times counts times nodes, for a table of probabilities.
 MOST_TERMS = 3_000_000_000
+# A rule has about this many nodes for each unit of a deviation.
+NODES_PER_UNIT = 30
+# A rule reaches this many standard deviations either way, in steps of at most the second.
+RULE_REACH = 7.5
+LONGEST_STEP = 0.6
+# A wider deviation gets no finer rule, and a predictor is held below the second so that its exponential is finite.
+WIDEST_DEVIATION = 30.0
+LARGEST_PREDICTOR = 600.0
 
 
 def for_group(estimate: FittedModel, group: str) -> FittedModel:
@@ -45,6 +53,7 @@ def predictions(
     group: str,
     unseen: str = "error",
 ) -> pd.DataFrame:
+    """The table of `Fit.predict`."""
     view = for_group(estimate, group)
     if kind == "terms" and per is None:
         return term_values(view, data, dict(given))
@@ -62,7 +71,7 @@ def predictions(
         total: Jet = {}
         deviation = np.sqrt(fit.latent.unseen_variance(block))
         in_deviation = np.zeros_like(deviation)
-        for node, weight, moved in _spread(fit, block, eta, deviation, 1.0):
+        for node, weight, moved in _normal_nodes(fit, block, eta, deviation, 1.0):
             jet = jets.scaled(mean(obs, moved), weight)
             total = jets.added(total, jet)
             for k, slope in jets.slopes(jet).items():
@@ -84,6 +93,7 @@ def predictions(
 def probabilities(
     estimate: FittedModel, data: Any, up_to: int | None, given: Mapping[str, Any], group: str
 ) -> pd.DataFrame:
+    """The table of `Fit.probabilities`."""
     view = for_group(estimate, group)
     if (spread := extra_spread(estimate, "probabilities()")) is not None:
         return distribution.probabilities(view, data, up_to, given, partial(spread.probabilities, view.family))
@@ -95,12 +105,14 @@ def probabilities(
         deviation = np.sqrt(view.latent.unseen_variance(block))
         total = np.zeros((size, len(block)))
         sharpness = np.sqrt(max(size, np.max(product(block.outcome.trials, 1.0), initial=1.0)))
-        nodes = 30 * sharpness * deviation[0].max(initial=0.0) * (30 if deviation[1:].any() else 1)
+        nodes = NODES_PER_UNIT * sharpness * deviation[0].max(initial=0.0)
+        if deviation[1:].any():
+            nodes *= NODES_PER_UNIT
         if total.size * nodes > MOST_TERMS:
             raise OptionError(
                 f"Averaging {size:,} probabilities a row over new groups is too much. Give a smaller up_to."
             )
-        for _, weight, moved in _spread(view, block, eta, deviation, sharpness):
+        for _, weight, moved in _normal_nodes(view, block, eta, deviation, sharpness):
             for row, each in zip(
                 total, itertools.islice(view.family.probabilities(block.outcome, moved), size), strict=True
             ):
@@ -115,11 +127,12 @@ def over_new_groups(estimate: FittedModel, block: Block, eta: Eta, sharpness: fl
     if not estimate.design.spec.random:
         yield 1.0, eta
         return
-    for _, weight, moved in _spread(estimate, block, eta, np.sqrt(estimate.latent.unseen_variance(block)), sharpness):
+    deviation = np.sqrt(estimate.latent.unseen_variance(block))
+    for _, weight, moved in _normal_nodes(estimate, block, eta, deviation, sharpness):
         yield weight, moved
 
 
-def _spread(
+def _normal_nodes(
     estimate: FittedModel, block: Block, eta: Eta, deviation: Array, sharpness: float
 ) -> Iterator[tuple[tuple[float, ...], float, Eta]]:
     """Nodes and weights of independent standard normals, one for each predictor, with the predictors there.
@@ -132,7 +145,7 @@ def _spread(
     for combination in itertools.product(*rules):
         nodes, weights = zip(*combination, strict=True)
         moved = [
-            np.minimum(value + node * own, 600.0) if len(rule) > 1 else value
+            np.minimum(value + node * own, LARGEST_PREDICTOR) if len(rule) > 1 else value
             for value, node, own, rule in zip(eta, nodes, deviations, rules, strict=True)
         ]
         yield nodes, math.prod(weights), moved
@@ -140,10 +153,10 @@ def _spread(
 
 def _even_rule(deviation: Array, sharpness: float) -> list[tuple[float, float]]:
     """Nodes and weights of the standard normal. Even steps, unlike Gauss's, can follow a sharp function."""
-    widest = min(float(deviation.max(initial=0.0)), 30.0)
+    widest = min(float(deviation.max(initial=0.0)), WIDEST_DEVIATION)
     if not widest:
         return [(0.0, 1.0)]
     # exp(eta) has its mass that many deviations up.
-    nodes = np.arange(-7.5, 7.5 + widest, 0.6 / max(widest * sharpness, 1.0))
+    nodes = np.arange(-RULE_REACH, RULE_REACH + widest, LONGEST_STEP / max(widest * sharpness, 1.0))
     weights = np.exp(-nodes * nodes / 2)
     return list(zip(nodes, weights / weights.sum(), strict=True))

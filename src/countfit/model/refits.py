@@ -7,7 +7,7 @@ import numpy as np
 
 from countfit.design.rows import Rows, blas_held
 from countfit.families import Family
-from countfit.latent.fitter import Fitter, Solution
+from countfit.latent.fitter import Fitter
 from countfit.model.fitted import FittedModel
 from countfit.numerics.types import Array
 from countfit.solver.constrained import start_under
@@ -28,7 +28,7 @@ def restricted(
         subspace = problem.subspace.restricted(inner, targets, problem.sensitivity)
         start = start_under(optimum, inner, targets)
         solution = fitter.solve(subspace, None if start is None else subspace.coordinates(start), explore=explore)
-    return _model_at(solution, estimate)
+    return estimate.moved_to(solution)
 
 
 def continued(
@@ -46,7 +46,7 @@ def continued(
     with np.errstate(all="ignore"), blas_held(problem.rows):
         subspace = problem.subspace.restricted(inner, np.array([target]), problem.sensitivity)
         start = point + along * (target - inner @ point) / (inner @ along)
-        return _model_at(fitter.solve(subspace, subspace.coordinates(start), explore=False), estimate)
+        return estimate.moved_to(fitter.solve(subspace, subspace.coordinates(start), explore=False))
 
 
 def refitted(estimate: FittedModel, rows: Rows, family: Family | None = None, explore: bool = True) -> FittedModel:
@@ -81,10 +81,4 @@ def _fitted_by(fitter: Fitter, estimate: FittedModel, explore: bool) -> FittedMo
         start = None
         if estimate.is_interior and np.array_equal(problem.aliased, estimate.aliased):
             start = problem.subspace.coordinates(estimate.likelihood.subspace.point(estimate.free))
-        return _model_at(fitter.solve(start=start, explore=explore), estimate)
-
-
-def _model_at(solution: Solution, original: FittedModel) -> FittedModel:
-    assert original.training is not None
-    data = original.training.data
-    return FittedModel.at(solution, original.formula, original.options, original.requested, data, original.nobs)
+        return estimate.moved_to(fitter.solve(start=start, explore=explore))

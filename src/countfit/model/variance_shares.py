@@ -7,10 +7,10 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.families import Eta, Outcome
 from countfit.families.outcome import product
+from countfit.model.column_moments import column_moments
 from countfit.model.fitted import FittedModel
 from countfit.model.refits import restricted
 from countfit.model.scale_parameter import scale_parameter
-from countfit.model.weak_prior import column_moments
 from countfit.numerics.linear import row_and_null_space
 from countfit.numerics.types import Array
 

@@ -2,26 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from countfit.design.rows import Block, blas_held
 from countfit.errors import ConvergenceError
+from countfit.model.column_moments import ROUNDING, column_centres, column_moments
 from countfit.model.covariance.base import Computed
-from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel, Uncertainty
+from countfit.model.fitted import ESTIMATE_COLUMNS, FittedModel, known_errors
 from countfit.model.limits import PenalizedSolution
 from countfit.numerics import linear
-from countfit.numerics.jets import Jet
-from countfit.numerics.types import Array, PerRow
-from countfit.solver.accumulate import accumulate
+from countfit.numerics.types import Array
 from countfit.solver.penalties.normal import NormalPrior
-from countfit.solver.subspace import Subspace
 
 # The prior's standard deviation, for the change in a predictor over one typical step of a column.
 PRIOR_SD = 2.5
-# Means of columns that differ by less than this share are equal, but for rounding.
-ROUNDING = 1e-10
 
 
 def with_limit_intervals(estimate: FittedModel, compute: Callable[[FittedModel], Array]) -> Array:
@@ -66,13 +61,12 @@ def weakly_penalized(estimate: FittedModel) -> FittedModel | None:
     # The scale stands in for any sandwich, which gives absorbed effects no errors.
     errors = Computed(solution.covariance, "penalized", estimate.df.usual, False, estimate.df.own)
     scale = solution.scale if solution.latent else estimate.scale
-    known = {"uncertainty": Uncertainty(errors), "joint_covariance": solution.covariance, "scale": scale}
     fit = replace(
         estimate,
         likelihood=solution.likelihood,
         free=solution.free,
         latent=solution.latent,
-        known=known,
+        known=known_errors(errors, scale),
         find_limit=None,
     )
     if estimate.latent.group == "known":
@@ -91,40 +85,6 @@ def penalized_solution(estimate: FittedModel) -> PenalizedSolution | None:
     return limit.penalized
 
 
-class ColumnMoments(NamedTuple):
-    """The means (P,) of the solver's columns, the means (P, P) of their products, and which are of zeros and ones."""
-
-    means: Array
-    products: Array
-    is_indicator: Array
-
-    @property
-    def steps(self) -> Array:
-        """Each column's typical step: one for an indicator, and otherwise its standard deviation."""
-        return np.where(self.is_indicator, 1.0, np.sqrt(np.maximum(self.products.diagonal() - self.means**2, 0.0)))
-
-
-def column_moments(estimate: FittedModel) -> ColumnMoments:
-    """The moments of the columns within each part of the model, over the rows."""
-    design = estimate.design
-
-    def ones(block: Block, eta: list[PerRow]) -> Jet:
-        jet: Jet = {(): np.ones(len(block))}
-        for k in range(len(eta)):
-            jet |= {(k,): np.ones(len(block)), (k, k): -1.0}
-        return jet
-
-    weight, sums, products = accumulate(estimate.rows, Subspace.whole(design), np.zeros(design.size), ones)
-    means = sums / weight
-    uncentred = means + _centres(estimate)
-    squares = products.diagonal() / weight - means**2 + uncentred**2
-    return ColumnMoments(means, products / weight, np.abs(squares - uncentred) <= ROUNDING * uncentred)
-
-
-def _centres(estimate: FittedModel) -> Array:
-    return np.zeros(estimate.design.size) if estimate.design.centres is None else estimate.design.centres
-
-
 def _shares_off_limit(estimate: FittedModel) -> Array:
     """(P,): the sum of each of the user's columns over the rows whose predictor is finite, per row of the data."""
     likelihood = estimate.likelihood
@@ -140,7 +100,7 @@ def _shares_off_limit(estimate: FittedModel) -> Array:
             )
         return sums
 
-    centres = _centres(estimate)
+    centres = column_centres(estimate)
     return np.asarray(estimate.rows.fold(of_block) / estimate.rows.count)
 
 
@@ -187,7 +147,7 @@ def _prior(estimate: FittedModel, positions: Array, scale: float) -> NormalPrior
     problem = estimate.problem
     moments = column_moments(estimate)
     means = moments.means
-    centres = _centres(estimate)
+    centres = column_centres(estimate)
     is_whole_level = moments.is_indicator & (_shares_off_limit(estimate) < ROUNDING)
     centre = problem.subspace.point(problem.constant_start(problem.likelihood_on(problem.subspace)))
     functions = np.diag(moments.steps)

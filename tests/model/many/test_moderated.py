@@ -7,8 +7,8 @@ from scipy import stats
 
 import countfit as cf
 from countfit.model.many import models
-from countfit.model.many.deviances import chi_square_equivalents
-from countfit.model.many.shrinkage import shrink
+from countfit.model.many.moderated.deviances import chi_square_equivalents
+from countfit.model.many.moderated.empirical_bayes import shrink
 
 SAMPLES = pd.DataFrame({"x": np.arange(8) % 2, "z": [3.0, 5, 4, 9, 7, 6, 8, 4], "t": np.geomspace(0.4, 3, 8)})
 

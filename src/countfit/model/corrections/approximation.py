@@ -19,8 +19,6 @@ def approximation(estimate: FittedModel) -> FittedModel:
         solution, findings = examine(better)
     # A variance or a dispersion may have been on a boundary that it is now off, or the reverse.
     kept = [note for note in estimate.notes if note.code not in ("boundary", "approximation") and note not in findings]
-    refit = FittedModel.at(
-        solution, estimate.formula, estimate.options, estimate.requested, estimate.trained.data, estimate.nobs
-    )
+    refit = estimate.moved_to(solution)
     notes = (*kept, *findings, *refit.latent.notes(refit), *cautions)
     return replace(refit, notes=notes, adjustments=(*estimate.adjustments, *adjustments))

@@ -44,9 +44,7 @@ def incidental(estimate: FittedModel) -> FittedModel:
             return replace(estimate, notes=(*estimate.notes, bias_note(estimate.family, bias.observations_per_level)))
     # Maximum likelihood may have put theta on a boundary that the corrected one is off.
     notes = tuple(note for note in estimate.notes if note.code != "boundary" or note in findings)
-    corrected = FittedModel.at(
-        solution, estimate.formula, estimate.options, estimate.requested, estimate.trained.data, estimate.nobs, notes
-    )
+    corrected = estimate.moved_to(solution, notes)
     if estimate.family.extra and _is_poisson(estimate) and _is_poisson(corrected):
         return estimate  # Poisson estimates have no such bias.
     if _needs_t(corrected):

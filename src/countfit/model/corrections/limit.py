@@ -7,9 +7,10 @@ import numpy as np
 from countfit.design.rows import Block
 from countfit.errors import listing
 from countfit.families.outcome import product
+from countfit.model.column_moments import column_moments
 from countfit.model.fitted import FittedModel
 from countfit.model.limits import LimitCorrection
-from countfit.model.weak_prior import PRIOR_SD, column_moments
+from countfit.model.weak_prior import PRIOR_SD
 from countfit.notes import Note
 from countfit.numerics.types import Array
 

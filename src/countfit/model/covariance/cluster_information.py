@@ -101,7 +101,7 @@ class ClusterInformation:
         least = 0.0 if of_all or rows.count * size <= SMALL_DESIGN else NEGLIGIBLE_LEVERAGE
         if self.key is None:
             return self._of_rows(rows, root, coroot, least)
-        traces, sizes = rows.fold(partial(self._traces_by_cluster, self._spread(root), count))
+        traces, sizes = rows.fold(partial(self._traces_by_cluster, self._inverse_by_slot(root), count))
         chosen = np.flatnonzero(traces > least)
         # A cluster with few rows is cheaper to factor from those than from its matrix.
         is_small = (sizes[chosen] <= size) & (self.profiled is self.likelihood.subspace)
@@ -116,7 +116,7 @@ class ClusterInformation:
         return _in_order(found, _equal_shares(rest.sum(), rest @ rest), root, coroot)
 
     def _of_rows(self, rows: Rows, root: Array, coroot: Array, least: float) -> Leverages:
-        by_slot = self._spread(root)
+        by_slot = self._inverse_by_slot(root)
 
         def of_block(block: Block) -> list[tuple[Array, ...]]:
             copies = self._copies(block)
@@ -244,7 +244,7 @@ class ClusterInformation:
         identity = np.eye(len(self.free))
         return [np.hstack(each.to_slots(identity, False)) for each in (self.likelihood.subspace, self.profiled)]
 
-    def _spread(self, root: Array) -> dict[tuple[int, int], Array]:
+    def _inverse_by_slot(self, root: Array) -> dict[tuple[int, int], Array]:
         """The inverse of A, between the slots of each pair of predictors."""
         left = self.likelihood.subspace.to_slots(root.T, from_origin=False)
         right = self.profiled.to_slots(root.T, from_origin=False)

@@ -113,12 +113,12 @@ def starting_points(design: Design, family: Family, stack: Stack) -> tuple[Array
     for level, intercept in zip(levels.T, design.intercepts, strict=True):
         if intercept is not None:
             free[:, intercept] = level
-    reach = np.hstack([np.broadcast_to(np.abs(m).max(axis=2), (count, m.shape[1])) for m in stack.matrices])
-    limited = reach.copy()
+    sensitivity = np.hstack([np.broadcast_to(np.abs(m).max(axis=2), (count, m.shape[1])) for m in stack.matrices])
+    cap_units = sensitivity.copy()
     if family.link.has_units:
-        reach[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
-        limited[:, design.spans[0]] = 0.0
-    return free, StepScalings(reach, limited, loglik_scales)
+        sensitivity[:, design.spans[0]] *= RELATIVE_STRICTNESS / units[:, None]
+        cap_units[:, design.spans[0]] = 0.0
+    return free, StepScalings(sensitivity, cap_units, loglik_scales)
 
 
 def _estimates(

@@ -37,8 +37,8 @@ class Profiles:
     @classmethod
     def of(cls, design: Design, family: Family, stack: Stack) -> "Profiles":
         start, scalings = starting_points(design, family, stack)
-        top = supremum(family, stack, start, scalings)
-        return cls(design, family, stack, start, scalings, np.where(top.settled, top.value, np.nan))
+        maxima = supremum(family, stack, start, scalings)
+        return cls(design, family, stack, start, scalings, np.where(maxima.settled, maxima.value, np.nan))
 
     def take(self, models: Array) -> "Profiles":
         """The profiles of the `models` at these increasing positions."""
@@ -58,7 +58,7 @@ class Profiles:
         count = len(signs)
         found = np.full(count, np.nan)
         values = np.zeros(count)
-        reach = FIRST_BOUND_STEP / (self.scalings.sensitivity[:, j] * self.design.scales[j])
+        longest = FIRST_BOUND_STEP / (self.scalings.sensitivity[:, j] * self.design.scales[j])
         free = self.start.copy()
         active = np.arange(count)
         for _ in range(MOST_BOUND_STEPS):
@@ -67,8 +67,8 @@ class Profiles:
             gaps = np.log(targets[active] / ratios)
             slopes = -2 * points.gradient[:, j] * self.design.scales[j] / ratios
             steps = np.where(ratios < FAINT_RATIO, -signs[active] * np.inf, gaps / slopes)
-            values[active] += np.clip(steps, -reach[active], reach[active])
-            reach *= 2
+            values[active] += np.clip(steps, -longest[active], longest[active])
+            longest *= 2
             is_found = np.abs(gaps) < BOUND_TOLERANCE
             found[active[is_found]] = values[active[is_found]]
             active = active[~is_found & ~np.isnan(steps)]

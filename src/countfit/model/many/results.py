@@ -11,7 +11,7 @@ from countfit.design.design import Design
 from countfit.design.screening import REASONS
 from countfit.families import Family
 from countfit.model.covariance.base import Computed
-from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.fitted import FittedModel, known_errors
 from countfit.model.many.references import against
 from countfit.notes import Note
 from countfit.numerics.types import Array
@@ -108,8 +108,7 @@ def _without_rows(estimate: FittedModel) -> FittedModel:
     errors = Computed(
         estimate.joint_covariance, "as in the whole fit", estimate.df.usual, estimate.is_robust, estimate.df.own
     )
-    known = {"uncertainty": Uncertainty(errors), "joint_covariance": errors.values, "scale": estimate.scale}
-    return replace(estimate, training=None, known=known, find_limit=None)
+    return replace(estimate, training=None, known=known_errors(errors, estimate.scale), find_limit=None)
 
 
 def listed_codes(notes: Sequence[Note]) -> str:

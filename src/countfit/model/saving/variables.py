@@ -1,6 +1,5 @@
 """What the design learned from the rows, in a model file: levels, knots and centres."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +9,11 @@ from countfit.data.table import Table
 from countfit.design.design import MOST_PENALIZED, SMOOTH_BASES, Design, lay_out
 from countfit.design.prepare import for_response
 from countfit.design.screening import DataSummary
-from countfit.design.spec import Spec
 from countfit.entries import Entry
 from countfit.families import Family
-from countfit.formula.bases import LEARNED, MOST_COLUMNS, Columns, State
+from countfit.formula.bases import LEARNED, Columns
 from countfit.formula.evaluate import COLUMN_TYPES
-from countfit.formula.levels import learns
-from countfit.formula.syntax import Node, parse
+from countfit.formula.syntax import parse
 from countfit.model.exposure import with_own_exposure_term
 from countfit.model.family_form import family_for
 from countfit.model.fitted import FittedModel
@@ -24,6 +21,7 @@ from countfit.model.options import Options
 from countfit.model.saving.column_types import read_types, write_types
 from countfit.model.saving.settings import Unsaved
 from countfit.model.saving.smooths import read_bases
+from countfit.model.saving.transforms import read_transforms, write_transforms
 from countfit.model.specify import specify, with_inputs
 
 
@@ -51,7 +49,7 @@ def write_variables(estimate: FittedModel) -> dict[str, Any]:
         "response_levels": design.response_levels,
         "variables": variables,
         "groups": {group.label: group.level_count for group in design.groups.values()},
-        "transforms": {node.spelling: design.states[node.key] for node in _transforms(spec)},
+        "transforms": write_transforms(design),
         "centres": design.centres,
     }
 
@@ -69,12 +67,7 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     if root["random_effects"] and (repeated := root["random_effects"]["repeated_in_zero_part"]):
         spec = spec.with_repeated_random(repeated.positions(len(spec.sides["mean"].random)).tolist())
     assert spec.response is not None
-    states = {
-        parse(spelling).key: _state(parse(spelling).function, entry)
-        for spelling, entry in root["transforms"].fields().items()
-    }
-    if any(node.key not in states for node in _transforms(spec)):
-        raise root["transforms"].damaged("lack one that the formula has")
+    states = read_transforms(root["transforms"], spec)
     states[COLUMN_TYPES] = read_types(root)
     if bases := read_bases(root["smooths"], spec):
         states[SMOOTH_BASES] = bases
@@ -108,43 +101,3 @@ def read_design(root: Entry, options: Options, family: Family) -> tuple[Design, 
     design = lay_out(spec, family, summary, states)
     centres = root["centres"].array(design.size) if root["centres"] else None
     return replace(design, units=units, centres=centres), family
-
-
-def _transforms(spec: Spec) -> Iterator[Node]:
-    """The calls in the model that learn from the rows, such as `poly(x, 2)`."""
-    return (node for whole in spec.nodes for node in whole.walk() if learns(node))
-
-
-def _state(function: str, entry: Entry) -> State:
-    """What one such call had learned, read from its entry and checked."""
-
-    def few(name: str, length: int | None = None) -> list[float]:
-        if len(values := entry[name].array(length)) > MOST_COLUMNS + 1:
-            raise entry[name].damaged("are too many")
-        return list(values.tolist())
-
-    if function in ("bs", "ns"):
-        low, high = few("boundary", 2)
-        knots = few("knots")
-        if not low < high or [low, *knots, high] != sorted([low, *knots, high]):
-            raise entry.damaged("has its knots out of order")
-        flags = {name: entry[name].flag() for name in ("intercept", "natural")}
-        # Format 1 continues a B-spline as its last polynomial.
-        flags["linear_tails"] = entry["linear_tails"].flag() if entry["linear_tails"] else flags["natural"]
-        return {"boundary": [low, high], "knots": knots, "degree": entry["degree"].whole(1, MOST_COLUMNS), **flags}
-    if function == "quantile":
-        shares = few("probs")
-        return {"probs": shares, "values": few("values", len(shares))}
-    if function == "cut":
-        return {"breaks": few("breaks")}
-    if function == "lump":
-        return {"kept": entry["kept"].texts(), "has_other": entry["has_other"].flag()}
-    if function not in LEARNED:
-        return {"reference": entry["reference"].text()}
-    if function == "poly" and entry["degree"]:
-        return {"degree": entry["degree"].whole(1, MOST_COLUMNS)}
-    if function == "poly":
-        centers = few("centers")
-        return {"centers": centers, "norms": few("norms", len(centers) + 1)}
-    names = ("center", "scale") if function in ("scale", "center") else ("value",)
-    return {name: float(entry[name].array()) for name in names}

@@ -19,9 +19,9 @@ from countfit.families.residuals import pearson_residuals
 from countfit.families.truncated import Truncated, Wrapper
 from countfit.model.fitted import FittedModel
 from countfit.model.many.moderated.dispersions import AT_LIMIT, FEWEST_RESPONSES, moderated_note, with_moderated_df
+from countfit.model.many.moderated.empirical_bayes import shrink
 from countfit.model.many.responses import Responses
 from countfit.model.many.results import Result
-from countfit.model.many.shrinkage import shrink
 from countfit.model.options import Options
 from countfit.notes import Note
 from countfit.numerics.types import Array
@@ -40,7 +40,7 @@ VARIANCE_TOLERANCE = 1e-4
 MOST_STEPS = 12
 
 
-class Scatter(NamedTuple):
+class PearsonScales(NamedTuple):
     """Each response's Pearson `scale` on `df`, with the log of its mean count and the quantiles of its `log_means`."""
 
     scale: Array
@@ -94,14 +94,14 @@ def moderate_alone(models: Responses) -> HeldDispersions | None:
         return None
     counts = family.base if isinstance(family, Wrapper) else family
     start = np.full(count, typical)
-    scatter = _scatter(models, counts, start)
-    if np.count_nonzero(scatter.df > 0) < FEWEST_RESPONSES:
+    raw = _pearson_scales(models, counts, start)
+    if np.count_nonzero(raw.df > 0) < FEWEST_RESPONSES:
         return None
-    trend = _log_dispersions(counts, scatter, start, shrink(*scatter[:3]).trend)
-    scatter = _scatter(models, counts, trend)
-    scale, _, prior_df = shrink(*scatter[:3])
-    note = moderated_note("dispersion", prior_df[scatter.df > 0])
-    return HeldDispersions(models, _log_dispersions(counts, scatter, trend, scale), scatter.df + prior_df, note)
+    trend = _log_dispersions(counts, raw, start, shrink(*raw[:3]).trend)
+    raw = _pearson_scales(models, counts, trend)
+    scale, _, prior_df = shrink(*raw[:3])
+    note = moderated_note("dispersion", prior_df[raw.df > 0])
+    return HeldDispersions(models, _log_dispersions(counts, raw, trend, scale), raw.df + prior_df, note)
 
 
 def _held(options: Options, log_dispersion: float) -> Options:
@@ -120,10 +120,12 @@ def _typical_log_dispersion(models: Responses) -> float | None:
     return float(np.median(found)) if found else 0.0
 
 
-def _scatter(models: Responses, counts: Family, log_dispersions: Array) -> Scatter:
-    """The scatter of all the responses at these dispersions. One that can't be fitted has NaN, on no df."""
+def _pearson_scales(models: Responses, counts: Family, log_dispersions: Array) -> PearsonScales:
+    """The scales of all the responses at these dispersions. One that can't be fitted has NaN, on no df."""
     count = len(log_dispersions)
-    found = Scatter(np.full(count, np.nan), np.zeros(count), np.full(count, np.nan), np.zeros((count, len(QUANTILES))))
+    found = PearsonScales(
+        np.full(count, np.nan), np.zeros(count), np.full(count, np.nan), np.zeros((count, len(QUANTILES)))
+    )
     for model in tracked(np.flatnonzero(~np.isnan(log_dispersions)).tolist(), count, "Estimating dispersions"):
         with suppress(CountfitError):
             estimate = models.fit(model, replace(_held(models.options, log_dispersions[model]), correct=False))
@@ -135,7 +137,7 @@ def _scatter(models: Responses, counts: Family, log_dispersions: Array) -> Scatt
             found.covariate[model] = np.log(y @ copies / copies.sum())
             found.log_means[model] = np.quantile(log_means[used], QUANTILES)
             if df > 0 and np.isfinite(total := squares[used] @ copies[used]):
-                # A large count raises its own fitted variance, as in `Spread.alpha_at`.
+                # A large count raises its own fitted variance, as in `RawScales.alpha_at`.
                 alpha = _quadratic_share(counts, found.covariate[model], log_dispersions[model])
                 found.scale[model] = total / df * (1 + alpha * (1 - df / copies.sum()))
                 found.df[model] = df
@@ -169,14 +171,14 @@ def _gram(family: Family, block: Block, eta: Eta) -> Array:
     return block.matrices[0].cross(block.matrices[0], _by_row(family, block, eta)[-1])
 
 
-def _log_dispersions(counts: Family, scatter: Scatter, start: Array, scale: Array) -> Array:
+def _log_dispersions(counts: Family, raw: PearsonScales, start: Array, scale: Array) -> Array:
     """The log dispersions at which each response's variance is `scale` times what it is at `start`.
 
     A variance that the family can't reach, such as one below the Poisson's, leaves the parameter far towards that end.
     """
 
     def log_variance(models: Array, log_dispersions: Array) -> Array:
-        log_means = scatter.log_means[models].ravel()
+        log_means = raw.log_means[models].ravel()
         eta = [log_means, np.repeat(log_dispersions, len(QUANTILES))]
         variances = counts.variance(Outcome(np.zeros(len(log_means))), eta)
         return np.log(variances).reshape(len(models), -1).mean(axis=1)

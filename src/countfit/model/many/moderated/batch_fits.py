@@ -11,10 +11,10 @@ from countfit.families import Eta, Family
 from countfit.families.outcome import product
 from countfit.model.covariance import covariance_for
 from countfit.model.covariance.base import Computed
-from countfit.model.fitted import FittedModel, Uncertainty
+from countfit.model.fitted import FittedModel, known_errors
 from countfit.model.many.batch import fit_statistics, has_fractions, pearson_chi2, starting_points
-from countfit.model.many.deviances import chi_square_equivalents
 from countfit.model.many.models import Batch
+from countfit.model.many.moderated.deviances import chi_square_equivalents
 from countfit.model.many.moderated.dispersions import AT_LIMIT, Moderation
 from countfit.model.many.moderated.given_shapes import at_alpha
 from countfit.model.many.responses import Responses
@@ -35,7 +35,7 @@ LIMIT = Note(
 )
 
 
-class Spread(NamedTuple):
+class RawScales(NamedTuple):
     """What the fit of each response says about its dispersion.
 
     `sensitivity` is the rise in the expected `scale` for a unit rise in alpha, `covariate` is what the trend is in, and
@@ -59,7 +59,7 @@ class Spread(NamedTuple):
         return (scale * (1 + rough * self.leverage) - 1) / self.sensitivity
 
 
-class Limits:
+class InfiniteEstimates:
     """The infinite and undetermined estimates of the responses that have rows at a limit.
 
     They depend only on which rows those are, so one ordinary fit serves every response with the same rows.
@@ -80,15 +80,15 @@ class Limits:
         return self._found[key]
 
 
-class Fitted(NamedTuple):
-    """A batch at its maxima. `ends` (B, n) is -1 or 1 in the rows whose predictor runs off to that side."""
+class BatchMaxima(NamedTuple):
+    """A batch at its maxima. `limit_signs` (B, n) is -1 or 1 in the rows whose predictor is infinite on that side."""
 
     numbers: Array
     family: Family
     stack: Stack
     points: FinalPoints
     eta: Eta
-    ends: Array
+    limit_signs: Array
 
 
 class SuccessiveFits:
@@ -99,15 +99,15 @@ class SuccessiveFits:
         self._start: tuple[Array, StepScalings] | None = None
 
     @np.errstate(all="ignore")
-    def spread(self, alpha: Array | None, rule: str) -> tuple[Array, Spread]:
-        """The numbers of the responses, and their spread: at these alphas, or by the `rule` for a scale."""
-        numbers, family, stack, points, eta, ends = self._fit(alpha)
+    def raw_scales(self, alpha: Array | None, rule: str) -> tuple[Array, RawScales]:
+        """The numbers of the responses, and their unshrunk scales: at these alphas, or else by the `rule`."""
+        numbers, family, stack, points, eta, limit_signs = self._fit(alpha)
         obs = stack.outcome
         copies = product(1.0, obs.freq)
         nobs = stack.totals(copies)
         # Rows at a limit are fitted exactly, and say nothing of the dispersion.
-        varying = stack.totals(copies * (ends == 0).ravel())
-        df = varying - self._whitening.shape[1] + self._undetermined(stack.used & (ends == 0))[0]
+        varying = stack.totals(copies * (limit_signs == 0).ravel())
+        df = varying - self._whitening.shape[1] + self._undetermined(stack.used & (limit_signs == 0))[0]
         total = pearson_chi2(family, stack, eta) if rule == "pearson" else fit_statistics(family, stack, eta)[rule]
         scale = np.where(points.settled & (df > 0), total / df, np.nan)
         covariate = stack.totals(copies * obs.y) / nobs
@@ -126,16 +126,16 @@ class SuccessiveFits:
             # Each estimate hides some large dispersions: Pearson's has a bound that few rows set low, and the
             # deviance of small counts hardly grows with alpha. So the larger is taken.
             factors, units = chi_square_equivalents(np.asarray(mu), np.repeat(alpha[numbers], stack.used.shape[1]))
-            df = stack.totals(copies * units * (ends == 0).ravel()) * (1 - leverage)
+            df = stack.totals(copies * units * (limit_signs == 0).ravel()) * (1 - leverage)
             total = stack.totals(copies * factors * family.deviance(obs, eta))
             scale = np.maximum(scale * (1 + alpha[numbers] * leverage), total / df)
-        return numbers, Spread(scale, df, covariate, sensitivity, leverage, has_fractions(family, stack))
+        return numbers, RawScales(scale, df, covariate, sensitivity, leverage, has_fractions(family, stack))
 
     @np.errstate(all="ignore")
-    def results(self, moderation: Moderation, limits: Limits) -> dict[int, Result]:
+    def results(self, moderation: Moderation, limits: InfiniteEstimates) -> dict[int, Result]:
         """The results by model, but for those with aliased coefficients or without a maximum."""
         fitted = self._fit(moderation.alpha)
-        numbers, family, stack, points, _, ends = fitted
+        numbers, family, stack, points, _, limit_signs = fitted
         design = self._batch.rows.design
         names = design.names(family)
         shown = moderation.shown
@@ -151,7 +151,7 @@ class SuccessiveFits:
         statistics = self._statistics(fitted, moderation)
         rows = np.array(list(statistics.values())).T.tolist()
         is_fractional = has_fractions(family, stack).tolist()
-        has_limit = np.count_nonzero(ends, axis=1).tolist()
+        has_limit = np.count_nonzero(limit_signs, axis=1).tolist()
         usable = points.settled & np.isfinite(errors).all(axis=1)
         usable &= self._whitening.shape[1] - self._undetermined(stack.used)[0] == design.size
         results = {}
@@ -159,7 +159,7 @@ class SuccessiveFits:
             notes = ["noninteger"] if is_fractional[j] else []
             corrections: tuple[Note, ...] = (moderation.note,)
             if has_limit[j]:
-                like = limits.of(numbers[j], np.where(stack.used[j], ends[j], 2))
+                like = limits.of(numbers[j], np.where(stack.used[j], limit_signs[j], 2))
                 if like is None or like.names != names:
                     continue
                 is_not_finite = ~np.isfinite(like.coefficients)
@@ -187,28 +187,25 @@ class SuccessiveFits:
 
     def _common_fit(self, moderation: Moderation) -> FittedModel:
         """What the batch's fits have in common. A dispersion has no part in their predicted means."""
-        design = self._batch.rows.design
+        rows = self._batch.rows
         options = moderation.working.options
-        none = RecessionCone.none(design.size)
-        likelihood = Likelihood(self._batch.family, Subspace.whole(design), none)
-        requested = covariance_for(options, design.spec)
-        free = np.zeros(design.size)
-        rows = self._batch.rows.count
+        size = rows.design.size
+        none = RecessionCone.none(size)
         return FittedModel(
-            moderation.working.formula,
-            options,
-            requested,
-            likelihood,
-            free,
-            np.zeros(0, np.intp),
-            none,
-            rows,
-            0,
-            (),
-            None,
+            formula=moderation.working.formula,
+            options=options,
+            requested=covariance_for(options, rows.design.spec),
+            likelihood=Likelihood(self._batch.family, Subspace.whole(rows.design), none),
+            free=np.zeros(size),
+            aliased=np.zeros(0, np.intp),
+            aliases=none,
+            nobs=rows.count,
+            iterations=0,
+            notes=(),
+            training=None,
         )
 
-    def _fit(self, alpha: Array | None) -> Fitted:
+    def _fit(self, alpha: Array | None) -> BatchMaxima:
         """The batch at its maxima under these alphas."""
         batch = at_alpha(self._batch, alpha)
         family = batch.family
@@ -218,33 +215,33 @@ class SuccessiveFits:
         self._start = (np.where(points.settled[:, None], points.free, start), scalings)
         eta = stack.predictors(points.free)
         obs = stack.outcome
-        ends = np.zeros(len(obs.y), dtype=np.int8)
+        limit_signs = np.zeros(len(obs.y), dtype=np.int8)
         if not family.is_continuous:
             mu = family.mu(obs, eta)
             # The solver's tolerance is relative to the size of a row's log-likelihood.
             near = np.repeat(AT_LIMIT * scalings.loglik_scale, stack.used.shape[1]) / product(1.0, obs.multiplier)
-            ends[(obs.y == 0) & (mu < near)] = -1
+            limit_signs[(obs.y == 0) & (mu < near)] = -1
             if family.support == "trials":
-                ends[(obs.y == 1) & (1 - mu < near)] = 1
-        return Fitted(numbers, family, stack, points, eta, ends.reshape(stack.used.shape) * stack.used)
+                limit_signs[(obs.y == 1) & (1 - mu < near)] = 1
+        return BatchMaxima(numbers, family, stack, points, eta, limit_signs.reshape(stack.used.shape) * stack.used)
 
-    def _covariance_roots(self, fitted: Fitted, moderation: Moderation) -> Array:
+    def _covariance_roots(self, fitted: BatchMaxima, moderation: Moderation) -> Array:
         """Square roots (B, P, rank) of the covariances of the solver's coefficients.
 
         They mean nothing for coefficients that the rows off a limit don't determine.
         """
-        numbers, family, stack, points, eta, ends = fitted
+        numbers, family, stack, points, eta, limit_signs = fitted
         information = points.information
         if moderation.working.options.information == "expected":
             information = stack.sums(family.expected(stack.outcome, eta))[2]
         information = self._whitening.T @ information @ self._whitening
         # Filling the undetermined directions makes the matrix invertible, and changes no other variance.
         size = np.maximum(information.trace(axis1=1, axis2=2), 1.0)[:, None, None]
-        information = information + size * self._undetermined(stack.used & (ends == 0))[1]
+        information = information + size * self._undetermined(stack.used & (limit_signs == 0))[1]
         values, vectors = np.linalg.eigh(np.where(points.settled[:, None, None], information, 0.0))
         return np.asarray(self._whitening @ vectors * np.sqrt(moderation.scale[numbers, None] / values)[:, None, :])
 
-    def _statistics(self, fitted: Fitted, moderation: Moderation) -> dict[str, Array]:
+    def _statistics(self, fitted: BatchMaxima, moderation: Moderation) -> dict[str, Array]:
         """The columns of `Fits.statistics`."""
         numbers, family, stack, _, eta, _ = fitted
         size = self._batch.rows.design.size
@@ -279,7 +276,7 @@ class SuccessiveFits:
         return vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
 
     def _undetermined(self, rows: Array) -> tuple[Array, Array]:
-        """How many whitened directions each response's `rows` (B, n) leave open, and the projections on them."""
+        """How many whitened directions each response's `rows` (B, n) don't determine, and the projections on them."""
         rank = self._whitening.shape[1]
         counts = np.zeros(len(rows))
         projections = np.zeros((len(rows), rank, rank))
@@ -294,6 +291,4 @@ class SuccessiveFits:
 
 def _at_estimates(common: FittedModel, free: Array, root: Array, df: float, scale: float) -> FittedModel:
     """One response's fit without its rows, from its estimates and a square root of their covariance."""
-    errors = Computed(root @ root.T, "moderated", df)
-    known = {"uncertainty": Uncertainty(errors), "joint_covariance": errors.values, "scale": scale}
-    return replace(common, free=free, known=known)
+    return replace(common, free=free, known=known_errors(Computed(root @ root.T, "moderated", df), scale))

@@ -6,13 +6,13 @@ import numpy as np
 
 from countfit.families import Family
 from countfit.families.negbin import NegativeBinomial
-from countfit.model.many.absorbed import unabsorbed
 from countfit.model.many.batch import can_batch
-from countfit.model.many.moderated.batch_fits import Limits, Spread, SuccessiveFits
+from countfit.model.many.moderated.absorbed import unabsorbed
+from countfit.model.many.moderated.batch_fits import InfiniteEstimates, RawScales, SuccessiveFits
 from countfit.model.many.moderated.dispersions import FEWEST_RESPONSES, Moderation, moderated_note
+from countfit.model.many.moderated.empirical_bayes import shrink
 from countfit.model.many.responses import Responses
 from countfit.model.many.results import Result
-from countfit.model.many.shrinkage import shrink
 from countfit.model.options import Options
 from countfit.numerics.threads import ordered_map
 from countfit.numerics.types import Array
@@ -40,23 +40,23 @@ def moderate(models: Responses) -> tuple[Moderation, dict[int, Result]] | None:
     stacked, shown = plain
     runs = [SuccessiveFits(batch) for batch in stacked.batches(working.options.checked_family(), any_size=True)]
     rule = "deviance" if options.scale == "deviance" else "pearson"
-    spread = _spread(runs, count, None, rule)
-    if np.count_nonzero(spread.df > 0) < FEWEST_RESPONSES:
+    raw = _raw_scales(runs, count, None, rule)
+    if np.count_nonzero(raw.df > 0) < FEWEST_RESPONSES:
         return None
-    scale, trend, prior_df = shrink(spread.scale, spread.df, spread.covariate)
+    scale, trend, prior_df = shrink(raw.scale, raw.df, raw.covariate)
     alpha = None
     # Amounts and weighted rows have no unit in which a Poisson's variance is the least, so they keep a scale.
-    of_counts = of_counts and options.weights is None and not (spread.is_fractional > 0).any()
+    of_counts = of_counts and options.weights is None and not (raw.is_fractional > 0).any()
     if of_counts:
-        trend_alpha = np.maximum(spread.alpha_at(trend), 0.0)
-        spread = _spread(runs, count, trend_alpha, rule)
-        scale, _, prior_df = shrink(spread.scale, spread.df, spread.covariate)
-        alpha = np.maximum(trend_alpha + (scale - 1) / spread.sensitivity, 0.0)
+        trend_alpha = np.maximum(raw.alpha_at(trend), 0.0)
+        raw = _raw_scales(runs, count, trend_alpha, rule)
+        scale, _, prior_df = shrink(raw.scale, raw.df, raw.covariate)
+        alpha = np.maximum(trend_alpha + (scale - 1) / raw.sensitivity, 0.0)
         scale = np.where(np.isnan(alpha), np.nan, 1.0)
-    note = moderated_note("negative binomial dispersion" if of_counts else "scale", prior_df[spread.df > 0])
-    moderation = Moderation(working, stacked, shown, alpha, scale, spread.df + prior_df, note)
+    note = moderated_note("negative binomial dispersion" if of_counts else "scale", prior_df[raw.df > 0])
+    moderation = Moderation(working, stacked, shown, alpha, scale, raw.df + prior_df, note)
     results: dict[int, Result] = {}
-    limits = Limits(stacked)
+    limits = InfiniteEstimates(stacked)
     for found in tracked(ordered_map(lambda run: run.results(moderation, limits), runs), len(runs), "Fitting together"):
         results |= found
     return moderation, results
@@ -71,11 +71,11 @@ def _estimates_alpha(options: Options, family: Family) -> bool:
     return options.family is None or is_negbin
 
 
-def _spread(runs: list[SuccessiveFits], count: int, alpha: Array | None, rule: str) -> Spread:
-    """The spread of all `count` responses, fitted at these alphas. One that can't be fitted has NaN, on no df."""
-    columns = np.full((len(Spread._fields), count), np.nan)
-    measured = ordered_map(lambda run: run.spread(alpha, rule), runs)
-    for numbers, spread in tracked(measured, len(runs), "Estimating dispersions"):
-        columns[:, numbers] = spread
-    whole = Spread(*columns)
+def _raw_scales(runs: list[SuccessiveFits], count: int, alpha: Array | None, rule: str) -> RawScales:
+    """The raw scales of all `count` responses, fitted at these alphas. One that can't be fitted has NaN, on no df."""
+    columns = np.full((len(RawScales._fields), count), np.nan)
+    measured = ordered_map(lambda run: run.raw_scales(alpha, rule), runs)
+    for numbers, raw in tracked(measured, len(runs), "Estimating dispersions"):
+        columns[:, numbers] = raw
+    whole = RawScales(*columns)
     return whole._replace(df=np.where(np.isfinite(whole.scale), whole.df, 0.0))
