@@ -14,7 +14,7 @@ from countfit.families import Family, make_family, takes_power, takes_theta
 from countfit.latent.fitter import Settings
 from countfit.latent.kinds import kind_of
 from countfit.model import combinations
-from countfit.model.shrinkage_options import L1_RATIOS, check_shrinkage, elastic_net, shrinks, unused_by
+from countfit.model.shrinkage_options import L1_RATIOS, check_shrinkage, check_strength, elastic_net, shrinks, unused_by
 from countfit.solver.penalties import NO_PENALTY, PENALTIES, Penalty
 
 INPUTS = ("exposure", "offset", "weights", "freq")
@@ -83,6 +83,8 @@ class Options:
             require_choice("correlation", self.correlation, get_args(CorrelationName))
         if self.penalty is not None and not isinstance(self.penalty, Penalty):
             require_choice("penalty", self.penalty, [*PENALTIES, *L1_RATIOS])
+        if self.strength is not None:
+            check_strength(self.strength)
         if shrinks(self.penalty):
             check_shrinkage(self.given)
         if self.quadrature is not None:

@@ -22,12 +22,16 @@ def shrinks(penalty: Any) -> bool:
     return isinstance(penalty, str) and penalty in L1_RATIOS
 
 
-def check_shrinkage(given: Mapping[str, Any]) -> None:
-    """Refuse a wrong value among the `given` options of a ridge, lasso or elastic net."""
-    if isinstance(strength := given.get("strength", "cv"), str):
+def check_strength(strength: Any) -> None:
+    """Refuse a `strength` that is neither a rule nor a number from zero."""
+    if isinstance(strength, str):
         require_choice("strength", strength, get_args(StrengthRule))
     elif not _is_within(strength, float("inf")):
         raise OptionError(f'strength must be "cv", "cv1se" or a number from 0, not {strength!r}.')
+
+
+def check_shrinkage(given: Mapping[str, Any]) -> None:
+    """Refuse a wrong `l1_ratio` or `penalize` among the `given` options of a ridge, lasso or elastic net."""
     if "l1_ratio" in given and not _is_within(given["l1_ratio"], 1):
         raise OptionError(f"l1_ratio must be a number from 0 (ridge) to 1 (lasso), not {given['l1_ratio']!r}.")
     penalty = given["penalty"]
