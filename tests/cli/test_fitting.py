@@ -73,6 +73,14 @@ def test_where_leaves_out_rows_that_it_cannot_judge(run):
     assert "missing in 1 row" in result.stderr
 
 
+@pytest.mark.parametrize("freq", ["n", "2 * n"])
+def test_a_summary_in_where_counts_frequencies(run, freq):
+    # The median of the rows is 3, and that of the observations is 1.
+    table = "y,x,n\n1,1,9\n2,2,1\n3,3,1\n5,4,1\n6,5,1\n"
+    arguments = ("--link", "identity", "--freq", freq, "--where", "x > median(x)", "--json")
+    assert estimates(run("fit", "-", "y ~ 1", *arguments, stdin=table)) == pytest.approx({"Intercept": 4})
+
+
 def test_sheet(run, ships):
     with pd.ExcelWriter("book.xlsx") as book:
         ships[:20].to_excel(book, sheet_name="2023", index=False)

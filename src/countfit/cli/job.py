@@ -78,7 +78,7 @@ class Job:
             raise OptionError("DATA is -, but nothing is piped in. Pipe a file in, or give its name.")
         else:
             table = file_table(sys.stdin.buffer if self.data == "-" else self.data, wanted, self.sheet, self.encoding)
-        return table if self.where is None else filtered(table, self.where)
+        return table if self.where is None else filtered(table, self.where, self.options.get("freq"))
 
     def rows_for(self, *formulas: str, columns: Sequence[str] = ()) -> Any:
         """The data, with the columns that these formulas and the options use, and any further `columns`."""
