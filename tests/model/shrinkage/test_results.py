@@ -137,3 +137,12 @@ def test_the_command_line(fit, tmp_path):
     assert [row["score"] for row in found["path"]] == pytest.approx(fit.path()["score"].tolist())
     found = json.loads(CliRunner().invoke(main, [*words, "--strength", "100", "--penalize", "g"]).stdout)
     assert found["coefficients"]["g[a]"]["estimate"] == 0 < found["coefficients"]["width"]["estimate"]
+
+
+def test_a_model_with_more_penalized_terms_than_rows_loads(tmp_path):
+    rng = np.random.default_rng(0)
+    data = {f"v{j}": rng.normal(size=10) for j in range(12)}
+    terms = list(data)[1:]
+    fit = cf.fit("y ~ .", data | {"y": rng.poisson(3, 10)}, "poisson", penalty="ridge", strength=0.1, penalize=terms)
+    fit.save(tmp_path / "wide.json")
+    np.testing.assert_allclose(cf.load(tmp_path / "wide.json").coef, fit.coef)

@@ -9,7 +9,7 @@ from countfit.entries import Entry
 from countfit.errors import DataError, OptionError
 from countfit.families import Family, Outcome, make_family
 from countfit.model.fitted import FittedModel
-from countfit.model.options import NAMES, Options
+from countfit.model.options import MOST_LISTED_COLUMNS, NAMES, Options
 
 GIVEN_AS_VALUES = {"given_as": "values"}
 # A family of the user's is the saved one if its log-likelihoods agree to this relative error, on any machine.
@@ -36,7 +36,7 @@ def write_settings(estimate: FittedModel) -> dict[str, Any]:
     elif not isinstance(options.family, str):
         described["own"] = {"parameters": family.extra, "probe": _probe(family)}
     given = {name: value for name in NAMES if name != "family" and (value := getattr(options, name)) is not None}
-    return {"family": described, "options": {name: _kept(value, estimate.rows.count) for name, value in given.items()}}
+    return {"family": described, "options": {name: _kept(name, value) for name, value in given.items()}}
 
 
 def read_settings(root: Entry, own: Family | type[Family] | None) -> tuple[Options, Family]:
@@ -77,13 +77,11 @@ def check_own_family(root: Entry, family: Family) -> None:
         )
 
 
-def _kept(value: Any, rows: int) -> Any:
-    """An option's value as a file holds it, which is only a marker for values by row.
-
-    A list that is shorter than the rows is one of columns, such as two clusterings.
-    """
-    if isinstance(value, list | tuple) and len(value) < rows:
-        return [_kept(item, 0) for item in value]
+def _kept(name: str, value: Any) -> Any:
+    """An option's value as a file holds it, which is only a marker for values by row."""
+    is_list = isinstance(value, list | tuple)
+    if is_list and (name in ("absorb", "penalize") or (name == "cluster" and len(value) <= MOST_LISTED_COLUMNS)):
+        return [item if isinstance(item, str) else GIVEN_AS_VALUES for item in value]
     return value if isinstance(value, str | Real | np.bool_) else GIVEN_AS_VALUES
 
 
