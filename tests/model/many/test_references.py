@@ -54,3 +54,18 @@ def test_a_reference_without_any_events_is_replaced_in_all_the_models():
     by_response = cf.fit_many("~ dose", data, responses=np.outer(data.y, np.arange(50) + 1)).table()["estimate"]
     for estimates in (by_site[1], by_site[2], by_response[0], by_response[49]):
         assert np.isfinite(estimates[["Intercept", "dose[T.top]"]]).all()
+
+
+def test_a_binary_reference_with_successes_and_failures_stays():
+    # Every row of level a is a success in some response.
+    responses = np.array([[1, 0], [0, 1], [1, 1], [1, 0]] + [[0, 0], [1, 1], [0, 1], [1, 0]] * 2)
+    fits = cf.fit_many("~ g", {"g": np.repeat(list("abc"), 4)}, "binomial", responses=responses)
+    expected = {"Intercept": np.log(3), "g[T.b]": -np.log(3), "g[T.c]": -np.log(3)}
+    assert fits[0].coef.to_dict() == pytest.approx(expected)
+    assert fits.table()["estimate"][0].to_dict() == pytest.approx(expected)
+
+
+def test_a_binary_reference_without_failures_in_any_response_is_replaced():
+    responses = np.array([[1, 1]] * 4 + [[0, 0], [1, 1], [0, 1], [1, 0]] * 2)
+    fits = cf.fit_many("~ g", {"g": np.repeat(list("abc"), 4)}, "binomial", responses=responses)
+    assert fits.table()["estimate"][0].to_dict() == pytest.approx({"Intercept": 0, "g[T.a]": np.inf, "g[T.c]": 0})

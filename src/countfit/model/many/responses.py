@@ -25,6 +25,7 @@ from countfit.solver.batched import Stack
 
 # The options that may differ by response, each with the value at which it has no effect.
 NEUTRAL = {"exposure": 1.0, "offset": 0.0}
+FAILURES = argument_column("failures")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,19 @@ class Responses(Models):
         return np.arange(self.table.length)
 
     def pooled(self) -> tuple[str, Table, Options]:
-        has_event = np.zeros(self.table.length, dtype=bool)
+        has_event, has_failure = np.zeros((2, self.table.length), dtype=bool)
         step = models.stack_size(self.table.length, 1)
         for start in range(0, len(self.keys), step):
             values = self._values(slice(start, start + step))
             has_event |= ((values > 0) & np.isfinite(values)).any(axis=0)
-        table = self.table.with_columns({STAND_IN: has_event.astype(float)})
-        return f"{quoted(STAND_IN)} {self.formula}", table, self.options
+            has_failure |= (values < 1).any(axis=0)
+        columns = {STAND_IN: 1.0 * has_event}
+        response = quoted(STAND_IN)
+        if self.options.checked_family().support == "trials":
+            # A row may be a success in one response and a failure in another.
+            columns[FAILURES] = 1.0 * has_failure
+            response = f"cbind({response}, {quoted(FAILURES)})"
+        return f"{response} {self.formula}", self.table.with_columns(columns), self.options
 
     def batches(self, family: Family, any_size: bool = False) -> Iterator[Batch]:
         """The batches of these models. With `any_size`, also where a model is too large to gain from a batch."""
