@@ -82,3 +82,42 @@ def test_an_exposure_is_not_counted_twice(formula, options):
         cf.fit(formula, table, **options)
     product = cf.fit("y ~ offset(log(effort))", table, exposure="t")
     assert product.coef.iloc[0] == pytest.approx(np.log(17 / 29))
+
+
+@pytest.mark.parametrize("offset", ["log(t)", np.log(DATA.t[:4])])
+@pytest.mark.parametrize("family", ["poisson", "zip", "hurdle_poisson"])
+def test_a_rate_is_per_unit_of_an_offset_that_is_given_for_new_data(offset, family):
+    fit = cf.fit("y ~ x", DATA, family, offset="log(t)")
+    rates = fit.predict(DATA[:4], kind="rate", offset=offset)["estimate"]
+    np.testing.assert_allclose(rates, (fit.fitted / DATA.t)[:4])
+
+
+@pytest.mark.parametrize(
+    ("name", "term", "text", "values"),
+    [("exposure", "log(`exposure=`)", "t", DATA.t), ("offset", "`offset=`", "log(t)", DATA.log_t)],
+)
+def test_a_term_of_an_input_that_was_given_as_values_follows_it_to_new_data(name, term, text, values):
+    fit = cf.fit(f"y ~ x + {term}", DATA, "poisson", **{name: values})
+    right = cf.fit("y ~ x + log(t)", DATA, "poisson", **{name: text})
+    new = DATA[:4]
+    for given in (text, values[:4]):
+        for kind in ("mean", "rate", "link"):
+            pd.testing.assert_frame_equal(fit.predict(new, kind, **{name: given}), right.predict(new, kind))
+        pd.testing.assert_series_equal(fit.score(new, **{name: given}), right.score(new))
+    with pytest.raises(cf.DataError, match=f"is in a term, so new data need {name}="):
+        fit.predict(new, "rate")
+
+
+@pytest.mark.parametrize(("formula", "family"), [("I(y > 1) ~ x", "binomial"), ("g ~ x", "multinomial")])
+def test_new_data_have_no_exposure_where_the_mean_is_a_probability(formula, family):
+    fit = cf.fit(formula, DATA, family)
+    for call in (fit.predict, fit.probabilities):
+        with pytest.raises(cf.OptionError, match="would multiply"):
+            call(DATA, exposure=5)
+
+
+def test_a_summary_in_the_exposure_of_new_data_is_that_of_the_fit():
+    fit = cf.fit("y ~ x", DATA, "poisson", exposure="t / mean(t)")
+    np.testing.assert_allclose(fit.predict(DATA[:4], exposure="2 * t / mean(t)")["estimate"], 2 * fit.fitted[:4])
+    with pytest.raises(cf.OptionError, match=r"can't compute median\(t\) on new data"):
+        fit.predict(DATA[:4], exposure="t / median(t)")

@@ -265,13 +265,19 @@ def check_with_family(given: Mapping[str, Any], family: Family) -> None:
         held = [f"{name} is fixed" for name in ("theta", "power") if name in given]
         reason = held[0] if held else f"the {family.name} family has no dispersion parameter"
         raise OptionError(f"dispersion= can't be used, as {reason}. Use it with negbin, for example.")
-    if "exposure" in given and family.support in ("trials", "nominal"):
+    if "exposure" in given:
+        require_exposure_applies(family)
+    if isinstance(scale, str) and family.support == "nominal":
+        raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
+
+
+def require_exposure_applies(family: Family) -> None:
+    """Refuse an exposure, in a fit or for new data, if the family's mean is a probability."""
+    if family.support in ("trials", "nominal"):
         raise OptionError(
             f"An exposure would multiply the {family.name} family's probabilities. For the chance of any event "
             'in a time t, use family="binomial", link="cloglog" and offset(log(t)).'
         )
-    if isinstance(scale, str) and family.support == "nominal":
-        raise OptionError("A multinomial's scale can't be estimated from single responses. Give a number.")
 
 
 def idle_time_notes(given: Mapping[str, Any]) -> list[Note]:

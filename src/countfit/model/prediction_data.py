@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
 
 from countfit.choices import UnseenRule
+from countfit.data.columns import Column
 from countfit.data.inputs import as_data, as_table, is_dask_frame
+from countfit.data.table import Table
 from countfit.design.design import Design
 from countfit.design.rows import Block, MemoryRows
 from countfit.design.screening import screen_rows
@@ -18,8 +20,11 @@ from countfit.design.spec import Spec
 from countfit.design.streamed.rows import StreamedRows
 from countfit.errors import DataError, OptionError, require_choice, suggestion
 from countfit.families import Eta
+from countfit.formula.evaluate import Evaluator
 from countfit.formula.functions import CONSTANTS
+from countfit.formula.levels import learns
 from countfit.formula.syntax import Node, parse
+from countfit.model.combinations import require_exposure_applies
 from countfit.model.estimability import non_estimable_rows
 from countfit.model.exposure import Exposure, exposure_term, mean_is_proportional
 from countfit.model.fitted import FittedModel
@@ -137,10 +142,13 @@ def prediction_data(
     is_plain = type(data) is dict and not (given or response or observed or per_unit)
     if is_plain and (row := _single_row_reader(estimate.design, exposure).read(data)) is not None:
         return PredictionData(estimate, row, is_new=True)
+    if "exposure" in given:
+        require_exposure_applies(estimate.family)
     if per_unit or ("exposure" in given and "offset" not in given):
         trained = Exposure.of(estimate.design, estimate.family).removed_from(trained)
     has_term = trained.exposure_term is not None
-    needed = ["offset"]
+    # An offset that stood for the exposure is gone from a rate, and so is one that is given in its place.
+    needed = ["offset"] if "offset" in trained.inputs else []
     if exposure or (has_term and "exposure" in given):
         needed.append("exposure")
     if response or observed:
@@ -157,9 +165,10 @@ def prediction_data(
     weights = {name: trained.inputs[name] for name in WEIGHTS if observed and name in trained.inputs}
     optional = [name for node in weights.values() for name in node.names]
     table = as_table(data, lambda: [*spec.columns, *optional, *_named(given)], "A result for every row")
+    table = _with_inputs_of_terms(estimate.design, table, given)
     for name, node in [*inputs.items(), *(("offset", node) for node in trained.sides["mean"].offsets)]:
         _require_input(name, node, table.names, estimate)
-    table, replaced = with_inputs(table, {name: value for name, value in given.items() if name in needed})
+    table, replaced = _read_given(estimate.design, table, {name: given[name] for name in given if name in needed})
     present = {name: node for name, node in weights.items() if all(map(table.__contains__, node.names))}
     spec = replace(spec, inputs=present | inputs | replaced)
     lacks_exposure = False
@@ -194,6 +203,35 @@ def _single_row_reader(design: Design, with_exposure: bool) -> SingleRow:
     return SingleRow(
         design, trained.for_prediction({name: trained.inputs[name] for name in names if name in trained.inputs})
     )
+
+
+def _read_given(design: Design, table: Table, given: dict[str, Any]) -> tuple[Table, dict[str, Node]]:
+    """`with_inputs` for new data, from which nothing is learned: `mean(t)` has a value only if the fit found one."""
+    table, nodes = with_inputs(table, given)
+    for name, whole in nodes.items():
+        for node in whole.walk():
+            if learns(node) and node.key not in design.states:
+                raise OptionError(f"{name}= can't compute {node.label} on new data. Write its value instead.")
+    return table, nodes
+
+
+def _with_inputs_of_terms(design: Design, table: Table, given: Mapping[str, Any]) -> Table:
+    """The table with the column of each input that the fit was given as values, and has in a term of its formula.
+
+    `cf.analyze` writes such a term for a mean that isn't proportional to the exposure.
+    """
+    spec = design.spec
+    in_terms = {name for node in spec.variables.values() if node is not spec.exposure_term for name in node.names}
+    for name in ("exposure", "offset"):
+        if (column := argument_column(name)) not in in_terms:
+            continue
+        if name in given:
+            table, nodes = _read_given(design, table, {name: given[name]})
+            values = Evaluator(table, design.states).column(nodes[name])
+            table = table.with_columns({column: cast(Column, values)})
+        elif column not in table:
+            raise DataError(f"The fit's {name} was given as values and is in a term, so new data need {name}= too.")
+    return table
 
 
 def _new_exposure_term(estimate: FittedModel, spec: Spec, columns: Sequence[str]) -> Node | None:
