@@ -22,9 +22,8 @@ from countfit.choices import (
     StrengthRule,
     ZeroLinkName,
 )
-from countfit.errors import OptionError, suggestion
 from countfit.families import Family
-from countfit.model.options import NAMES
+from countfit.model.options import unknown_option
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -88,7 +87,7 @@ def suggesting_options(function: Callable[Arguments, Returned]) -> Callable[Argu
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
         for name in keywords:
             if name not in known:
-                raise OptionError(f"A fit has no option {name!r}. {suggestion(name, NAMES)}")
+                raise unknown_option(name)
         return function(*arguments, **keywords)
 
     return checked

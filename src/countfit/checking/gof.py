@@ -10,7 +10,6 @@ from countfit.checking.terms import DEVIANCE, PEARSON, counts_of
 from countfit.checking.verdict import ALPHA, Check
 from countfit.errors import OptionError
 from countfit.model.fitted import FittedModel
-from countfit.model.scale_parameter import has_scale_parameter
 from countfit.numerals import p_phrase, size_phrase
 from countfit.numerics.tails import NO_TEST, Tails, chi_square
 
@@ -76,7 +75,7 @@ def _obstacle(estimate: FittedModel) -> str:
     """Why the rows' own statistics can't test this model, if they can't."""
     if estimate.df_resid <= 0:
         return "No test: the model has as many coefficients as rows, and fits them exactly."
-    if estimate.scale_is_estimated or has_scale_parameter(estimate):
+    if estimate.scale_is_estimated or estimate.family.has_scale_parameter:
         return f"No test: the scale is estimated from these same statistics, so they always agree with it. {COLLAPSE}"
     if estimate.family.is_continuous:
         is_free = estimate.family.support == "semicontinuous" and estimate.family.extra

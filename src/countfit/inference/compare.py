@@ -21,7 +21,7 @@ from countfit.model.fitted import FittedModel
 from countfit.model.fitting import fit_model
 from countfit.model.refits import comparable_with
 from countfit.model.sandwich_score import sandwich_of
-from countfit.model.scale_parameter import has_scale_parameter, scale_parameter
+from countfit.model.scale_parameter import scale_parameter
 from countfit.model.smooths.freedom import given_smoothness
 from countfit.numerals import UpperBound, p_phrase, size_phrase
 
@@ -56,7 +56,7 @@ def compare(
     labels = row_labels(estimates, names)
     if bootstrap is not None and bootstrap != 0:
         require_refits(bootstrap)
-    if any(map(has_scale_parameter, estimates)):
+    if any(estimate.family.has_scale_parameter for estimate in estimates):
         estimates = [_with_scale_parameter(estimate) for estimate in estimates]
     estimates = [given_smoothness(estimate) for estimate in estimates]
     given = estimates

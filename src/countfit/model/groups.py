@@ -4,11 +4,12 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from countfit.choices import GroupKind
 from countfit.design.rows import Block
 from countfit.errors import OptionError, require_choice
 from countfit.families import Eta, Outcome
@@ -21,7 +22,6 @@ from countfit.numerics import jets
 from countfit.numerics.jets import Jet
 from countfit.numerics.types import Array, PerRow
 
-GROUPS = ("known", "new", "either", "average")
 # Of rows times counts times nodes, for a table of probabilities.
 MOST_TERMS = 3_000_000_000
 # A rule has about this many nodes for each unit of a deviation.
@@ -36,7 +36,7 @@ LARGEST_PREDICTOR = 600.0
 
 def for_group(estimate: FittedModel, group: str) -> FittedModel:
     """The fit as it sees such rows. A row's distribution is the same for "new" and "average"."""
-    require_choice("group", group, GROUPS)
+    require_choice("group", group, get_args(GroupKind))
     if group == "known":
         return estimate
     latent, likelihood = estimate.latent.for_group(estimate, group, estimate.estimator.new_group_root)

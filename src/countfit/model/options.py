@@ -100,7 +100,7 @@ class Options:
     @classmethod
     def of(cls, **given: Any) -> "Options":
         for name in given.keys() - NAMES:
-            raise OptionError(f"A fit has no option {name!r}. {suggestion(name, NAMES)}")
+            raise unknown_option(name)
         return cls(**given)
 
     def changed(self, changes: dict[str, Any]) -> "Options":
@@ -218,3 +218,8 @@ class Options:
 
 DEFAULTS = {field.name: field.default for field in fields(Options)}
 NAMES = tuple(DEFAULTS)
+
+
+def unknown_option(name: str) -> OptionError:
+    """The error for a keyword that is no option of a fit."""
+    return OptionError(f"A fit has no option {name!r}. {suggestion(name, NAMES)}")

@@ -5,10 +5,6 @@ import numpy as np
 from countfit.model.fitted import FittedModel
 
 
-def has_scale_parameter(estimate: FittedModel) -> bool:
-    return estimate.family.has_scale_parameter
-
-
 def scale_parameter(estimate: FittedModel) -> float:
     """The scale that the fit's variances, deviances and residuals already include: one, unless it is a parameter."""
-    return float(np.exp(estimate.coefficients[-1])) if has_scale_parameter(estimate) else 1.0
+    return float(np.exp(estimate.coefficients[-1])) if estimate.family.has_scale_parameter else 1.0
