@@ -68,6 +68,30 @@ def test_tests_of_a_smooth_are_not_corrected():
     assert cf.compare(line, fit)["p_value"].iloc[1] == pytest.approx(cf.compare(line, plain)["p_value"].iloc[1])
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "seed"),
+    [
+        ("y ~ x", {"family": "negbin", "dispersion": "~ s(w)"}, 6),
+        ("y ~ x | s(w)", {"family": "zip"}, 3),
+        ("y ~ x + s(w)", {"family": "gaussian", "link": "log"}, 11),
+        ("I(y > 1) ~ x + s(w)", {"family": "binomial", "link": "cauchit"}, 10),
+    ],
+)
+def test_a_smooth_of_an_unrelated_variable_barely_widens_the_error_of_a_slope(formula, options, seed):
+    # In these samples the observed information is about zero along a bend.
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(size=60), "w": rng.random(60)})
+    table["y"] = rng.poisson(np.exp(0.3 * table["x"]) * rng.gamma(5, 0.2, 60))
+    fit = cf.fit(formula, table, **options)
+    averaged, given = (each.table().loc["x", "std_error"] for each in (fit, fit.update(correct=False)))
+    assert given <= averaged < 1.5 * given
+
+
+def test_a_smooth_at_its_limit_gets_no_note():
+    table = hump(80).assign(y=lambda rows: rows["y"] + 1)
+    assert "smoothness" not in codes(cf.fit("y ~ 1 | s(x)", table, "hurdle_poisson"))
+
+
 def test_many_events_keep_mgcvs_errors():
     assert not codes(cf.fit("y ~ s(x)", hump(3000, height=0), "poisson"))
 

@@ -17,18 +17,22 @@ from countfit.solver.penalties.smooth.averaging import added_covariance
 # With the information of this many Poisson events, a curve that is still flattened is too weak for that to change a
 # ratio by more than about 10%. A link with units has no such scale, and there this many observations are enough.
 ENOUGH_INFORMATION = 2_000
+# With less than this, the smooth's predictor is at a limit, such as an infinite theta, where no bend changes the fit.
+LEAST_INFORMATION = 0.1
 
 
 @np.errstate(all="ignore")
 def with_uncertain_smoothness(estimate: FittedModel) -> FittedModel:
     """The fit, in which the errors of each smooth that rests on few events are averaged over its smoothness."""
-    selection = smoothing_of(estimate).selection
+    # A zero-inflated fit has only the observed information, whose curvature is no guide to a rougher curve.
+    if estimate.family.has_zero_part and estimate.family.multimodal:
+        return estimate
     terms = smooth_terms(estimate.design, estimate.family)
     ends = np.cumsum([len(term.basis.penalties) for term in terms])
     added = {}
     for term, end, adequacy in zip(terms, ends, known_adequacies(estimate), strict=True):
-        if _information(estimate, term, adequacy) < ENOUGH_INFORMATION:
-            own = added_covariance(selection, np.arange(end - len(term.basis.penalties), end))
+        if LEAST_INFORMATION < _information(estimate, term, adequacy) < ENOUGH_INFORMATION:
+            own = added_covariance(smoothing_of(estimate), np.arange(end - len(term.basis.penalties), end))
             if _widens(estimate, term, own):
                 added[term.label] = own
     if not added:

@@ -8,8 +8,8 @@ import numpy as np
 
 from countfit.numerics import linear
 from countfit.numerics.types import Array
+from countfit.solver.penalties.smooth.freedom import Smoothing
 from countfit.solver.penalties.smooth.scan import StrengthScan
-from countfit.solver.penalties.smooth.search import Selection
 
 # The posterior of a log strength is summed at this spacing.
 GRID_STEP = 0.25
@@ -18,16 +18,18 @@ GRID_STEP = 0.25
 ROUGHEST = 4.0
 
 
-def added_covariance(selection: Selection, penalties: Array) -> Array:
+def added_covariance(smoothing: Smoothing, penalties: Array) -> Array:
     """What the doubt about the strengths of these `penalties` adds to the covariance of all the coordinates.
 
     The prior is uniform in the size of the bends, strength^(-1/2). One that is uniform in the log strength would put
     all of the posterior on a straight line.
     """
-    criterion, best, *_ = selection
-    middle = criterion.setup.middle(criterion.sums.information.diagonal())
+    criterion, best, *_ = smoothing.selection
+    # The criterion's own information is the observed one. That may be zero or negative along a bend.
+    middle = criterion.setup.middle(smoothing.information.diagonal())
     own = criterion.setup.coefficients
-    inverse = linear.inverse(best.factor)
+    factor = linear.cholesky(smoothing.penalized_information[own[:, None], own])
+    inverse = linear.inverse(best.factor if factor is None else factor)
     added = np.zeros((len(best.x), len(best.x)))
     for j in penalties.tolist():
         chosen = best.parameters[j]
