@@ -201,6 +201,18 @@ def test_a_family_with_corrected_errors_is_still_compared():
     assert [note.code for note in corrected.best.corrections][:1] == ["robust"]
 
 
+@pytest.mark.parametrize(
+    ("theta", "unit", "family"), [(None, 0.2, "poisson"), (None, 1, "poisson"), (1, 0.2, "negbin")]
+)
+def test_the_size_of_the_weights_of_whole_counts_fails_no_family(theta, unit, family):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=400)
+    y = rng.poisson(np.exp(0.3 + 0.3 * x) * (rng.gamma(theta, 1 / theta, 400) if theta else 1))
+    data = {"y": y, "x": x, "w": unit * rng.integers(1, 4, 400)}
+    analysis = cf.analyze("y ~ x", data, ["poisson", "negbin", "zip"], weights="w", repair=False)
+    assert (analysis.recommended, analysis.adequate) == (family, True)
+
+
 def test_a_family_on_its_boundary_shares_the_fate_of_the_simpler_one():
     # Half of the zeros are missing. A zero-inflated fit is then the Poisson one, but has no check of its zeros.
     y = np.random.default_rng(0).poisson(3.2, 6_000)

@@ -9,6 +9,7 @@ from countfit.checking.reference import Reference
 from countfit.checking.simulation import is_biased
 from countfit.checking.terms import PEARSON, ZEROS, counts_of, totals
 from countfit.checking.unweighted import unweighted
+from countfit.checking.weighted_counts import as_weighted_counts, dispersion_per_weight
 from countfit.checking.zeros import zero_ratio, zeros_phrase
 from countfit.model.fitted import FittedModel
 from countfit.model.overdispersion import dispersion_ratio
@@ -35,7 +36,7 @@ def faults(estimate: FittedModel, is_outclassed: bool = False) -> dict[str, str]
         references = [Reference("moments"), *([] if is_outclassed else references)]
     found = {}
     for name in applicable(estimate):
-        plain = unweighted(estimate)
+        plain = as_weighted_counts(unweighted(estimate))
         if name in ("dispersion", "zeros"):
             for reference in references:
                 if not (fault := (_dispersion if name == "dispersion" else _zeros)(reference, plain)):
@@ -54,7 +55,7 @@ def applicable(estimate: FittedModel) -> list[str]:
         return ["shape"]
     if family.support not in ("counts", "trials") or estimate.scale_is_estimated or estimate.df_resid <= 0:
         return []
-    counts = counts_of(estimate)
+    counts = counts_of(as_weighted_counts(estimate))
     # Neither all zeros nor single trials have a variance to check.
     if is_biased(estimate) or counts.largest <= (1 if family.support == "trials" else 0):
         return []
@@ -69,6 +70,13 @@ def applicable(estimate: FittedModel) -> list[str]:
     return checks
 
 
+def dispersion_phrase(estimate: FittedModel) -> str:
+    """The X2/df that the check of dispersion judges, in words."""
+    ratio = dispersion_per_weight(as_weighted_counts(estimate))
+    unit = "" if np.isclose(ratio, dispersion_ratio(estimate)) else " for each unit of weight"
+    return f"X2/df is {size_phrase(ratio)}{unit}"
+
+
 def _rejects(p: float, level: float) -> bool:
     """Whether a p-value rejects the model. A simulated one that is only an upper bound always does.
 
@@ -79,16 +87,17 @@ def _rejects(p: float, level: float) -> bool:
 
 def _dispersion(reference: Reference, estimate: FittedModel) -> str:
     """What is wrong with the variance, or "" if nothing is."""
-    if abs((ratio := dispersion_ratio(estimate)) - 1) <= DISPERSION:
+    if abs((ratio := dispersion_per_weight(estimate)) - 1) <= DISPERSION:
         return ""
     # An `ar1` follows single rows, and leaves them small residuals where the series is smoother than it expects.
     if ratio < 1 and estimate.design.spec.series_terms:
         return ""
     tails = reference.tails(estimate, PEARSON)
+    evidence = dispersion_phrase(estimate)
     if _rejects(tails.upper, LEVEL) and ratio > 1:
-        return f"leaves the response overdispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.upper)})"
+        return f"leaves the response overdispersed ({evidence}, {p_phrase(tails.upper)})"
     if _rejects(tails.lower, LEVEL / 2) and ratio < 1:
-        return f"leaves the response under-dispersed (X2/df is {size_phrase(ratio)}, {p_phrase(tails.lower)})"
+        return f"leaves the response under-dispersed ({evidence}, {p_phrase(tails.lower)})"
     return ""
 
 

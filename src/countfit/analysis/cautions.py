@@ -47,6 +47,6 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
         yield "Only the standard errors allow for time. The comparison of the families and their checks don't."
     if options.weights is not None and best._estimate.family.support == "counts":
         yield (
-            "The comparison and the checks take the weights as precisions, so their size matters. "
+            "The comparison and a Poisson's own errors take the weights as precisions, so their size matters. "
             "Give a survey's weights as sampling_weights=."
         )

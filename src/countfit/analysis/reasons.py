@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from countfit.analysis.adequacy import LEVEL, applicable
+from countfit.analysis.adequacy import LEVEL, applicable, dispersion_phrase
 from countfit.analysis.choice import TIED, Choice
 from countfit.checking.completed import completed
 from countfit.errors import joined
 from countfit.model.fitted import FittedModel
-from countfit.model.overdispersion import dispersion_ratio
 from countfit.numerals import size_phrase
 
 CHECKED = {
@@ -109,9 +108,8 @@ def _passed(name: str, best: FittedModel) -> str:
     if not (checks := applicable(best)):
         return "This response leaves no variance or distribution to check, so judge the fit by its mean and residuals."
     subjects = joined([CHECKED[check] for check in checks], last_comma=True)
-    ratio = size_phrase(dispersion_ratio(completed(best)))
     noun = "checks" if len(checks) > 1 else "check"
-    return f"{name} passes the {noun} of {subjects}, at the {LEVEL:.0%} level (X2/df is {ratio})."
+    return f"{name} passes the {noun} of {subjects}, at the {LEVEL:.0%} level ({dispersion_phrase(completed(best))})."
 
 
 def _advice(choice: Choice, best: FittedModel, passes_other_checks: bool) -> Iterator[str]:

@@ -14,6 +14,7 @@ from countfit.checking.reference import Reference
 from countfit.checking.specification import specification
 from countfit.checking.unweighted import check_unweighted
 from countfit.checking.verdict import Check
+from countfit.checking.weighted_counts import as_weighted_counts
 from countfit.checking.zeros import zero_inflation
 from countfit.design.rows import MemoryRows
 from countfit.errors import CountfitError
@@ -70,4 +71,5 @@ def has_influence(estimate: FittedModel) -> bool:
 
 
 def _by_fitted_mean(estimate: FittedModel, reference: Reference) -> Check:
+    estimate = as_weighted_counts(estimate)
     return collapsed_fit(estimate, bins_of(estimate, "fitted", None), reference)
