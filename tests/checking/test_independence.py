@@ -30,6 +30,23 @@ def test_the_autocorrelations_are_those_of_r():
     assert_allclose(fit.plot.acf(lags=3).axes[0].lines[-1].get_ydata(), from_r("gee")["acf"])
 
 
+@pytest.mark.parametrize("time", ["t", "moment", None])
+def test_autocorrelations_by_a_grouping_pair_only_its_own_rows(time):
+    # The patients' rows are interleaved, and every moment is different. The fit's clusters could be units too.
+    rows = counts(shared=0.4).sort_values(["t", "patient"]).assign(moment=np.arange(120))
+    rows["ward"] = (rows["moment"] + rows["moment"] // 20) % 20
+    fit = cf.fit("y ~ x", rows, "poisson", cluster="ward")
+    residuals = pd.Series(fit.residuals("pearson"))
+    earlier = residuals.groupby(rows["patient"]).shift
+    expected = [(residuals * earlier(lag)).mean() / (residuals**2).mean() for lag in (1, 2)]
+    assert_allclose(fit.plot.acf(time, "patient", lags=2).axes[0].lines[-1].get_ydata(), expected)
+
+
+def test_autocorrelations_are_refused_by_a_grouping_that_repeats_a_time():
+    with pytest.raises(cf.OptionError, match="two rows at one value of 't'"):
+        cf.fit("y ~ x", counts().assign(arm=np.arange(120) // 60)).plot.acf("t", "arm")
+
+
 def test_true_models_get_uniform_p_values():
     # One group has half the rows, and the counts are overdispersed.
     rng = np.random.default_rng(0)

@@ -41,9 +41,20 @@ class Season(NamedTuple):
 def autocorrelations(
     estimate: FittedModel, time: str | None, by: str | None, lags: int | None, seed: int | None
 ) -> Autocorrelations:
-    """The autocorrelations along the series that `independence` tests. `by` names the units of a panel."""
+    """The autocorrelations within the units that `by` names, or else along the series that `independence` tests."""
     tests = ResidualTests.of(estimate, "plot.acf()", seed)
-    return _along(tests, ResidualSeries.of(tests.labels, *tests.time_and_groupings(time, by)), lags)
+    time, ranks, groupings = tests.time_and_groupings(time, by)
+    if by is None:
+        return _along(tests, ResidualSeries.of(tests.labels, time, ranks, groupings), lags)
+    if len(groupings) != 1:
+        raise OptionError('by takes the one column that has the units of a panel, or a combination such as "a:b".')
+    ((name, units),) = groupings.items()
+    if (series := ResidualSeries.within(name, units, time, ranks)) is None:
+        raise OptionError(
+            f"Some level of {name!r} has two rows at one value of {time!r}, so its rows form no series. Name finer "
+            'units, as in by="a:b", or leave out by=.'
+        )
+    return _along(tests, series, lags)
 
 
 @np.errstate(all="ignore")

@@ -23,6 +23,8 @@ class ResidualSeries:
     order: Array | None = None
     totals: Array | None = None
     units: Array | None = None
+    # Whether the series runs along a time, and not merely down the rows.
+    has_times: bool = False
 
     @classmethod
     def of(
@@ -43,20 +45,27 @@ class ResidualSeries:
         if times == len(timed):
             order = np.empty(times, np.intp)
             order[ranks[timed]] = timed
-            return cls(along, times, order)
+            return cls(along, times, order, has_times=True)
         for name, units in ({groups[key].label: codes for key, codes in labels.own.items()} | dict(others)).items():
-            if not len(timed) / times <= int(units.max()) + 1 < len(timed):
-                continue
-            places = units[timed] * np.int64(times) + ranks[timed]
-            order = np.argsort(places, kind="stable")
-            if np.diff(places[order]).all():
-                return cls(f"{along} within {name!r}", len(timed), timed[order], units=units[timed[order]])
-        return cls(f"{along}, in the totals of each time", times, totals=np.where(ranks < 0, times, ranks))
+            may_be_units = len(timed) / times <= int(units.max()) + 1 < len(timed)
+            if may_be_units and (panel := cls.within(name, units, time, ranks)):
+                return panel
+        totals = np.where(ranks < 0, times, ranks)
+        return cls(f"{along}, in the totals of each time", times, totals=totals, has_times=True)
 
-    @property
-    def has_times(self) -> bool:
-        """Whether the series runs along a time, and not merely down the rows."""
-        return self.order is not None or self.totals is not None
+    @classmethod
+    def within(cls, name: str, units: Array, time: str | None, ranks: Array | None) -> "ResidualSeries | None":
+        """The series of each unit, along the time or else down the rows; None if a unit has two rows at one time."""
+        if ranks is None:
+            order = np.argsort(units, kind="stable")
+            return cls(f"in the order of the rows within {name!r}", len(order), order, units=units[order])
+        timed = np.flatnonzero(ranks >= 0)
+        places = units[timed] * np.int64(ranks.max() + 1) + ranks[timed]
+        by_place = np.argsort(places, kind="stable")
+        if not np.diff(places[by_place]).all():
+            return None
+        order = timed[by_place]
+        return cls(f"along {time!r} within {name!r}", len(order), order, units=units[order], has_times=True)
 
     def pairs(self, lag: int) -> int:
         """How many pairs are this far apart."""

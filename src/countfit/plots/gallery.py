@@ -613,7 +613,8 @@ class Plots:
         time : str, optional
             As in `Fit.independence`.
         by : str, optional
-            The column that has the units of a panel. By default the fit's own grouping, or an unused column of labels.
+            The column that has the units of a panel, within which the rows are paired. By default, where rows share a
+            time, it is the fit's own grouping or an unused column of labels.
         lags : int, optional
             The greatest lag, counted in rows of the series. By default up to 30.
         level : float, default 0.95
