@@ -67,6 +67,13 @@ class Mixture:
             total[own] += np.exp(log_probability(own, low[own] + step))
         return np.sign(end - start) * (self.weights @ total.reshape(-1, len(rows)))
 
+    def mass_at_zero(self, rows: Array) -> Array:
+        """P(Y = 0) in these rows, for a family that sets zeros apart from its other values; otherwise 0."""
+        zeros = np.zeros(len(rows))
+        if self.family.has_zero_part:
+            return self.change(rows, zeros - 1, zeros)
+        return self.below(rows, zeros) if self.family.support == "semicontinuous" else zeros
+
     def _at_nodes(self, rows: Array) -> tuple[Outcome, Eta]:
         """These rows and their predictors, at each node in turn."""
         each = np.tile(rows, len(self.nodes))
@@ -150,8 +157,12 @@ def _of_block(estimate: FittedModel, extra: ExtraSpread | None, block: Block, et
         mixture = Mixture(family, obs, eta, error, scale, *_rule(number))
         chosen = np.flatnonzero(usable & (rule == number))
         for rows in np.array_split(chosen, -(-len(chosen) * len(mixture.nodes) // CELLS)):
+            at_zero = mixture.mass_at_zero(rows)
             for limit, side in zip(limits, (-deviate, deviate), strict=True):
-                limit[rows] = _quantile(mixture, rows, special.ndtr(side), guess(side, rows), spread[rows])
+                # A search would only creep up to a mass at zero.
+                limit[rows] = 0.0
+                if len(rest := rows[~(at_zero >= special.ndtr(side))]):
+                    limit[rest] = _quantile(mixture, rest, special.ndtr(side), guess(side, rest), spread[rest])
     return limits if obs.trials is None or estimate.design.spec.is_paired else limits / obs.trials
 
 
@@ -190,14 +201,6 @@ def _quantile(mixture: Mixture, rows: Array, share: float, guess: Array, spread:
         return np.copysign(distance, np.where(below < share, -1.0, 1.0))
 
     if not is_whole:
-        # A search would only creep up to a mass at zero.
-        has_zeros = family.support == "semicontinuous"
-        is_zero = mixture.below(rows, np.zeros(len(rows))) >= share if has_zeros else np.zeros(len(rows), dtype=bool)
-        limits = np.zeros(len(rows))
-        if len(rest := np.flatnonzero(~is_zero)):
-            start = np.maximum(guess[rest], floor)
-            tolerance = QUANTILE_TOLERANCE * spread[rest]
-            limits[rest] = least_root(lambda among, y: excess(rest[among], y), start, spread[rest], tolerance, np.inf)
-        return limits
+        return least_root(excess, np.maximum(guess, floor), spread, QUANTILE_TOLERANCE * spread, np.inf)
     start = np.rint(np.clip(guess, floor, LARGEST_COUNT))
     return least_root(excess, start, np.ceil(np.clip(np.nan_to_num(spread) / 8, 1, start + 1)), None, LARGEST_COUNT)

@@ -94,6 +94,9 @@ class ConwayMaxwellPoisson(LogMeanFamily):
         }
         return jets.up_to(jet, order)
 
+    def zero_jet(self, obs: Outcome, eta: Eta, order: int) -> Jet:
+        return self.derivatives(obs.with_y(0.0), eta, order)
+
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         constants = self._constants(obs, eta)
         return (np.exp(_log_probability(y, *constants)) for y in count())
@@ -170,9 +173,11 @@ def _moments_by_log_mean(nu: float) -> Interpolant:
 
 
 def _sizes(moments: Array) -> Array:
-    """Return what each moment's error is measured against. At a large mean, `dee` is far smaller than its terms."""
+    """Return what each moment's error is measured against. At a large mean, three are far smaller than their terms."""
     m = Moments(*np.abs(moments))
-    return np.array(m._replace(dee=m.dee + m.ee * np.sqrt(m.variance)))
+    deviation = np.sqrt(m.variance)
+    slope = m.slope + np.sqrt(m.ee) / deviation
+    return np.array(m._replace(slope=slope, ddd=m.ddd + deviation**3, dee=m.dee + m.ee * deviation))
 
 
 def _summed_moments(mu: Array, nu: Array) -> Array:

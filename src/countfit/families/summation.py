@@ -138,26 +138,27 @@ class Summation:
             room = np.minimum(below, np.where(direction[rows] > 0, above / 2, above))
             power[rows] = np.minimum(power[rows], power_within(room))
             terms, logs = self._interval(rows, first[rows], direction[rows], power[rows])
+            largest = logs.max(axis=0)
             with np.errstate(invalid="ignore"):
-                change = np.ptp(logs, axis=0)
+                change = largest - logs.min(axis=0)
                 # An interval far below the highest probability needs fewer digits.
-                allowed = LARGEST_CHANGE + np.fmax(highest[rows] - logs.max(axis=0), 0.0)
+                allowed = LARGEST_CHANGE + np.fmax(highest[rows] - largest, 0.0)
             is_too_long = (change > allowed) & (power[rows] > LEAST_POWER)
             kept = ~is_too_long
             again = rows[is_too_long]
             power[again] -= 1
             rows = rows[kept]
-            logs = logs[:, kept]
-            terms = Terms(rows, terms.counts[:, kept], terms.probabilities[:, kept])
+            if len(again):
+                terms = Terms(rows, terms.counts.compress(kept, axis=1), terms.probabilities.compress(kept, axis=1))
             if len(rows):
                 yield terms, first[rows], power[rows]
             length = 2.0 ** power[rows]
             total[rows] += terms.probabilities.sum(axis=0)
-            highest[rows] = np.maximum(highest[rows], logs.max(axis=0))
+            highest[rows] = np.maximum(highest[rows], largest[kept])
             first[rows] += direction[rows] * length
             # The next interval starts lower by about this change, which adds as much to what it is allowed.
             power[rows] += 2 * change[kept] < allowed[kept]
-            has_more = np.exp(logs[-1]) * length > NEGLIGIBLE * total[rows]
+            has_more = np.exp(logs[-1, kept]) * length > NEGLIGIBLE * total[rows]
             has_more &= (first[rows] >= low[rows]) & (first[rows] <= high[rows])
             has_more &= (first[rows] < 2.0**LARGEST_POWER) & (total[rows] < enough[rows])
             rows = np.concatenate([again, rows[has_more]])
@@ -174,10 +175,17 @@ class Summation:
     def _interval(self, rows: Array, first: Array, direction: Array, power: Array) -> tuple[Terms, Array]:
         """Return an interval's terms, and the log-probabilities at its nodes. Counts past an end are left out."""
         offsets, weights = interval_rules()
-        counts = first + direction * offsets[:, power]
-        positive = np.clip(counts, *(end[rows] for end in self._ends))
-        logs = np.where((counts < positive) | (counts > positive), -np.inf, self.log_probabilities(rows, positive))
-        return Terms(rows, positive, weights[:, power] * np.exp(logs)), logs
+        counts = offsets.take(power, axis=1)
+        counts *= direction
+        counts += first
+        low, high = (end[rows] for end in self._ends)
+        if np.any((counts[[0, -1]] < low) | (counts[[0, -1]] > high)):
+            is_outside = (counts < low) | (counts > high)
+            counts = np.clip(counts, low, high)
+            logs = np.where(is_outside, -np.inf, self.log_probabilities(rows, counts))
+        else:
+            logs = self.log_probabilities(rows, counts)
+        return Terms(rows, counts, weights.take(power, axis=1) * np.exp(logs)), logs
 
     def log_probabilities(self, rows: Array, counts: Array) -> Array:
         """Return the log-probabilities of counts (nodes, rows), computed in batches."""

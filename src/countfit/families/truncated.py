@@ -194,7 +194,10 @@ class Truncated(Wrapper):
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         y = self.base.sample(obs, eta, rng)
         zeros = np.flatnonzero(y == 0)
-        y[zeros] = self.quantile(*at_rows(obs, eta, zeros), rng.random(len(zeros)), upper=True)
+        if self.has_summed_tail:
+            y[zeros] = super().sample(*at_rows(obs, eta, zeros), rng)
+        else:
+            y[zeros] = self.quantile(*at_rows(obs, eta, zeros), rng.random(len(zeros)), upper=True)
         return y
 
     def caveats(self, obs: Outcome, eta: Eta) -> list[Note]:

@@ -54,12 +54,12 @@ def moments(mu: Array, nu: Array, centre: Array) -> Array:
     """Return the fields of `compoisson.Moments` as rows."""
     result = np.full((9, len(mu)), np.nan)
     log_factorials = np.array([math.lgamma(k + 1.0) for k in range(TABLED_FACTORIALS)])
-    sums = np.empty(9)
+    sums = np.empty(10)
     for i in range(len(mu)):
         if mu[i] > 0 and nu[i] >= 0:
             tilt = _solve(mu[i], nu[i], centre[i], log_factorials, sums)
             if not math.isnan(tilt):
-                _finish(tilt, sums, result[:, i])
+                _finish(tilt, centre[i], sums, result[:, i])
     return result
 
 
@@ -112,7 +112,7 @@ def _solve(mu: float, nu: float, centre: float, log_factorials: Array, sums: Arr
 
 @compiler(error_model="numpy")
 def _sum(mu: float, nu: float, centre: float, tilt: float, log_factorials: Array, sums: Array) -> int:
-    """Sum the terms times 1, d, dd, c, dc, cc, ddd, ddc and dcc, for d = k - mu."""
+    """Sum the terms times 1, d, dd, c, dc, cc, ddd, ddc and dcc, for d = k - mu; and last, those but zero's."""
     is_large = centre >= LEAST_STIRLING
     at_centre = _stirling_error(centre + 1) if is_large else math.lgamma(centre + 1)
     log_slope = math.log1p(centre)
@@ -122,7 +122,7 @@ def _sum(mu: float, nu: float, centre: float, tilt: float, log_factorials: Array
     has_long_tail = stride == 1 and mu > LONG_TAIL_MEAN and nu < LONG_TAIL_NU
     easing = 4 + 1.5 * math.sqrt(mu * nu)
     # Scalars stay in the processor's registers, as the entries of an array don't.
-    s = sd = sdd = sc = sdc = scc = sddd = sddc = sdcc = 0.0
+    s = sd = sdd = sc = sdc = scc = sddd = sddc = sdcc = positive = 0.0
     for direction in (stride, -stride):
         node = 0.0 if has_long_tail else math.floor(mu) + min(direction, 0.0)
         for count in range(MOST_TERMS + 1):
@@ -146,6 +146,7 @@ def _sum(mu: float, nu: float, centre: float, tilt: float, log_factorials: Array
             td = term * d
             tc = term * c
             s += term
+            positive += term if k > 0 else 0.0
             sd += td
             sdd += td * d
             sc += tc
@@ -159,7 +160,7 @@ def _sum(mu: float, nu: float, centre: float, tilt: float, log_factorials: Array
             node += direction
         if has_long_tail:
             break
-    sums[:] = (s, sd, sdd, sc, sdc, scc, sddd, sddc, sdcc)
+    sums[:] = (s, sd, sdd, sc, sdc, scc, sddd, sddc, sdcc, positive)
     return SUMMED
 
 
@@ -186,13 +187,14 @@ def _stirling_error(x: float) -> float:
 
 
 @compiler(error_model="numpy")
-def _finish(tilt: float, sums: Array, out: Array) -> None:
+def _finish(tilt: float, centre: float, sums: Array, out: Array) -> None:
     """Write the fields of `compoisson.Moments` to `out`, from the raw sums."""
-    _, _, dd, c, dc, cc, ddd, ddc, dcc = sums / sums[0]
+    _, _, dd, c, dc, cc, ddd, ddc, dcc, _ = sums / sums[0]
     slope = dc / dd
     centred_ddc = ddc - c * dd
     out[0] = tilt
-    out[1] = math.log(sums[0])
+    # About a centre of zero the first term is one, and the others may be far smaller.
+    out[1] = math.log(sums[0]) if centre else math.log1p(sums[9])
     out[2] = dd
     out[3] = c
     out[4] = slope

@@ -106,9 +106,11 @@ def _log_odds_above(size: Array, rate: Array, shape: Array) -> Array:
         count = first[rows]
         while len(rows):
             log_chance = saturated_poisson(count) - half_deviance(count, rate[rows], count - rate[rows])
-            outer[rows] += stride[rows] * np.exp(log_chance) * function(count * shape[rows], size[rows])
+            term = stride[rows] * np.exp(log_chance) * function(count * shape[rows], size[rows])
+            outer[rows] += term
+            is_spent = (count > centre[rows]) & (term < np.exp(-NEGLIGIBLE_LOG) * outer[rows])
             count = count + stride[rows]
-            has_more = count <= last[rows]
+            has_more = (count <= last[rows]) & ~is_spent
             rows = rows[has_more]
             count = count[has_more]
     log_odds = special.logit(np.where(np.isnan(centre), np.nan, np.minimum(outer, 1.0)))
