@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 import countfit as cf
 from countfit.families import Outcome, make_family
@@ -62,7 +62,25 @@ def test_a_family_that_isnt_smooth_is_summed_count_by_count():
 def test_compoisson_at_nu_of_one_has_the_poissons_tails_at_a_mean_of_a_million():
     counts = Outcome(1e6 + 1e3 * np.array([-7.0, -1, 0, 2, 9]))
     found = make_family("compoisson").tail(counts, [np.log(1e6), np.float64(0)], upper=True)
-    np.testing.assert_allclose(found, special.gammainc(counts.y + 1, 1e6), rtol=1e-5)
+    np.testing.assert_allclose(found, make_family("poisson").tail(counts, [np.log(1e6)], upper=True), rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", [make_family("compoisson"), make_family("genpoisson"), OwnNegbin()])
+def test_the_far_tail_of_a_small_mean_keeps_its_digits(family):
+    y = np.array([-1.0, 2, 20, 25, 40, 150, 1e9])
+    exact = stats.nbinom(1, 0.25) if isinstance(family, OwnNegbin) else stats.poisson(3)
+    np.testing.assert_allclose(family.tail(Outcome(y), [np.log(3), np.float64(0)], upper=True), exact.sf(y), 1e-9)
+
+
+@pytest.mark.parametrize("mean", [3e5, 1e7, 1e9])
+def test_the_poissons_upper_tail_at_a_huge_mean(mean):
+    family = make_family("poisson")
+    deviation = np.sqrt(mean)
+    for y in np.rint(mean + deviation * np.array([3.9, 4.1, 5, 9])):
+        exact = np.exp(family.loglik(Outcome(np.arange(y + 1, y + 6 * deviation)), [np.log(mean)])).sum()
+        row = (Outcome(np.array([y])), [np.log(mean)])
+        np.testing.assert_allclose(family.tail(*row, upper=True), exact, 1e-9)
+        np.testing.assert_allclose(family.tail(*row), 1 - exact, 1e-12)
 
 
 @pytest.mark.parametrize(("mean", "phi"), [(30.0, 6.0), (1e4, 0.5), (1e6, 5.0)])

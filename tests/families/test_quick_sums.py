@@ -83,6 +83,18 @@ def test_many_tweedie_tails_are_those_of_a_few(power):
         np.testing.assert_allclose(family.tail(Outcome(y), [eta], upper)[::20], few, 1e-10)
 
 
+@pytest.mark.parametrize("rate", [1e-8, 1.0, 1e4])
+def test_interpolated_tweedie_tails_are_the_sum_over_the_number_of_amounts(rate):
+    # At a power of 1.5 and a phi of 1, the amounts are exponential, with half the root of the mean as their mean.
+    rates = rate * np.linspace(1, 1.2, 4000)
+    mean = rates * rates / 4
+    sizes = (1 + rates) * np.exp(np.tile([-3.0, -1, 0.5, 2], 1000) / np.sqrt(1 + rate))
+    numbers = np.arange(1, 14_000)[:, None]
+    exact = stats.poisson.pmf(numbers, rates[::333]) * special.gammaincc(numbers, sizes[::333])
+    found = make_family("tweedie", power=1.5).tail(Outcome(sizes * mean / rates), [np.log(mean)], upper=True)
+    np.testing.assert_allclose(found[::333], exact.sum(axis=0), 1e-9)
+
+
 @pytest.mark.parametrize("phi", [0.55, 0.8, 1.0, 1.3, 6.0])
 def test_the_generalized_poisson_information_is_the_variance_of_its_score(phi):
     family = make_family("genpoisson")

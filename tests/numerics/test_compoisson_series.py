@@ -22,3 +22,12 @@ def test_many_rows_have_the_derivatives_of_a_few(nu):
     many = family.jet(Outcome(y), [log_mu, np.log(nu)], 2)
     for key, summed in family.jet(Outcome(y[::19]), [log_mu[::19], np.log(nu)], 2).items():
         np.testing.assert_allclose(many[key][::19], summed, 1e-10, 1e-11)
+
+
+@pytest.mark.parametrize("mean", [1e-12, 1e-4, 0.9, 10.0, 1e4])
+def test_interpolated_moments_at_nu_of_one_are_the_poissons(mean):
+    mu = mean * np.linspace(1, 1.05, 400)
+    rows = (Outcome(np.zeros(400)), [np.log(mu), 0.0])
+    family = make_family("compoisson")
+    np.testing.assert_allclose(family.zero_jet(*rows, 0)[()], -mu, 1e-11)
+    np.testing.assert_allclose(family.variance(*rows), mu, 1e-11)

@@ -68,11 +68,12 @@ class Mixture:
         return np.sign(end - start) * (self.weights @ total.reshape(-1, len(rows)))
 
     def mass_at_zero(self, rows: Array) -> Array:
-        """P(Y = 0) in these rows, for a family that sets zeros apart from its other values; otherwise 0."""
+        """P(Y = 0) in these rows, where the family sets zeros apart or its tail is costly; otherwise 0."""
+        family = self.family
         zeros = np.zeros(len(rows))
-        if self.family.has_zero_part:
-            return self.change(rows, zeros - 1, zeros)
-        return self.below(rows, zeros) if self.family.support == "semicontinuous" else zeros
+        if family.support == "semicontinuous":
+            return self.below(rows, zeros)
+        return self.change(rows, zeros - 1, zeros) if family.has_zero_part or family.has_summed_tail else zeros
 
     def _at_nodes(self, rows: Array) -> tuple[Outcome, Eta]:
         """These rows and their predictors, at each node in turn."""
@@ -136,9 +137,8 @@ def _of_block(estimate: FittedModel, extra: ExtraSpread | None, block: Block, et
     mean_error = np.abs(product(jet[(0,)], obs.trials)) * error
     noise = product(np.sqrt(scale * family.variance(obs, eta) / product(obs.precision, 1.0)), obs.trials)
     narrowest = noise
-    if (last := family.parts[-1]).role == "zero":
-        # Extra zeros widen the distribution, but leave its counts as narrow as before.
-        counts = [*eta[:-1], np.full(size, last.link.far[0])]
+    if family.has_zero_part:
+        counts = [np.broadcast_to(value, size) for value in family.without_extra_zeros(eta)]
         narrowest = np.sqrt(family.variance(obs, counts)) * mean / family.mean(obs, counts)[()]
     error_ratio = np.maximum(np.nan_to_num(mean_error / narrowest), 0.0 if family.link.has_units else error)
     rule = np.searchsorted([*HERMITE_NODES, *EVEN_NODES], error_ratio)
@@ -159,7 +159,7 @@ def _of_block(estimate: FittedModel, extra: ExtraSpread | None, block: Block, et
         for rows in np.array_split(chosen, -(-len(chosen) * len(mixture.nodes) // CELLS)):
             at_zero = mixture.mass_at_zero(rows)
             for limit, side in zip(limits, (-deviate, deviate), strict=True):
-                # A search would only creep up to a mass at zero.
+                # A limit within the mass at zero needs no search, which would only creep up to it.
                 limit[rows] = 0.0
                 if len(rest := rows[~(at_zero >= special.ndtr(side))]):
                     limit[rest] = _quantile(mixture, rest, special.ndtr(side), guess(side, rest), spread[rest])

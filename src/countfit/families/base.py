@@ -11,7 +11,7 @@ from countfit.errors import OptionError, require_choice
 from countfit.families import trial_sums
 from countfit.families.links import LINKS, Link
 from countfit.families.outcome import Outcome, product
-from countfit.families.summation import LogProbability
+from countfit.families.summation import LogProbability, Summation
 from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -354,6 +354,18 @@ class Family:
             return np.where(trial_sums.is_possible(counts.ravel(), some), logs, -np.inf).reshape(counts.shape)
 
         return of_counts
+
+    def summation(self, obs: Outcome, eta: Eta) -> Summation:
+        """Return the way to sum over each row's counts or successes, at a cost that doesn't grow with their size."""
+        mu = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
+        # A user's family may get its variance from this very sum, which needs only a guess at it.
+        variance = self.variance(obs, self.without_extra_zeros(eta)) if self.is_smooth else mu
+        high = np.rint(obs.size) if self.support == "trials" else np.inf
+        return Summation(self.log_probability(obs, eta), mu * obs.size, np.sqrt(variance * obs.size), high=high)
+
+    def without_extra_zeros(self, eta: Eta) -> Eta:
+        """Return the predictors with any zero part turned off. Its zeros widen a distribution, but not the rest."""
+        return [part.link.far[0] if part.role == "zero" else value for part, value in zip(self.parts, eta, strict=True)]
 
     @property
     def has_summed_tail(self) -> bool:

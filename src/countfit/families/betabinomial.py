@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from countfit.families.base import Eta, Family, Part, SpecialCase, at_rows
 from countfit.families.binomial import Binomial, bernoulli_series
 from countfit.families.outcome import Outcome
-from countfit.families.summation import LogProbability, Summation, batches
+from countfit.families.summation import LogProbability, batches
 from countfit.families.trial_sums import possible_successes, whole_successes
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -98,13 +98,20 @@ class BetaBinomial(Family):
         return of_successes
 
     def expected(self, obs: Outcome, eta: Eta) -> Jet:
-        """Return the expectation of the second derivatives, as minus that of the squared scores."""
-        totals: Jet = {key: np.zeros(len(obs.y)) for key in ((0, 0), (0, 1), (1, 1))}
-        for rows, are_few in _by_trials(obs):
-            information = self._information_by_ratios if are_few else self._information_by_intervals
-            for key, value in information(*at_rows(obs, eta, rows)).items():
-                totals[key][rows] = -value / obs.size[rows]
-        return totals
+        """Return the expectation of the second derivatives, as minus that of the squared scores.
+
+        The last is kept with the rows, as leverage and influence ask for it several times at the estimates.
+        """
+        at = (self.link.name, *(np.asarray(value).tobytes() for value in eta))
+        kept_at, totals = obs.kept.get(BetaBinomial, (None, {}))
+        if kept_at != at:
+            totals = {key: np.zeros(len(obs.y)) for key in ((0, 0), (0, 1), (1, 1))}
+            for rows, are_few in _by_trials(obs):
+                information = self._information_by_ratios if are_few else self._information_by_intervals
+                for key, value in information(*at_rows(obs, eta, rows)).items():
+                    totals[key][rows] = -value / obs.size[rows]
+            obs.kept[BetaBinomial] = (at, totals)
+        return dict(totals)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         total = np.empty(len(obs.y))
@@ -114,7 +121,7 @@ class BetaBinomial(Family):
                 total[rows] = super().tail(some, own, upper)
                 continue
             successes = whole_successes(some)
-            whole = self._summation(some, own)
+            whole = self.summation(some, own)
             # The side away from the mean is the shorter sum, and the one that may be tiny.
             is_above = successes >= np.floor(whole.centre)
             low = np.where(is_above, successes + 1, 0.0)
@@ -165,7 +172,7 @@ class BetaBinomial(Family):
     def _information_by_intervals(self, obs: Outcome, eta: Eta) -> Jet:
         """Return the mean squared scores of whole rows, at a cost that doesn't grow with the trials."""
         totals: Jet = {key: np.zeros(len(obs.y)) for key in ((0, 0), (0, 1), (1, 1))}
-        for terms in self._summation(obs, eta).terms():
+        for terms in self.summation(obs, eta).terms():
             for batch in batches(terms.counts):
                 rows = terms.rows[batch]
                 some, own = at_rows(obs, eta, rows)
@@ -173,11 +180,6 @@ class BetaBinomial(Family):
                 for key, value in jets.outer(scores, terms.probabilities[:, batch]).items():
                     totals[key][rows] += value.sum(axis=0)
         return jets.scaled(totals, obs.size**2)
-
-    def _summation(self, obs: Outcome, eta: Eta) -> Summation:
-        deviation = np.sqrt(self.variance(obs, eta) * obs.size)
-        centre = self.mu(obs, eta) * obs.size
-        return Summation(self.log_probability(obs, eta), centre, deviation, high=np.rint(obs.size))
 
 
 def _by_trials(obs: Outcome) -> Iterator[tuple[Array, bool]]:

@@ -10,6 +10,7 @@ from countfit.families.base import Eta, Family, Margin, Part, Refusal, SpecialCa
 from countfit.families.counts import CountFamily
 from countfit.families.outcome import Outcome
 from countfit.families.range_sums import RangeTerms, range_terms
+from countfit.families.summation import LogProbability
 from countfit.notes import Note
 from countfit.numerics import jets
 from countfit.numerics.jets import Jet
@@ -111,6 +112,9 @@ class Censored(CountFamily):
 
     def probabilities(self, obs: Outcome, eta: Eta) -> Iterator[Array]:
         return self.base.probabilities(obs, eta)
+
+    def log_probability(self, obs: Outcome, eta: Eta) -> LogProbability:
+        return self.base.log_probability(obs, eta)
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         return self.base.tail(obs, eta, upper)

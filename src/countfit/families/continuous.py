@@ -6,7 +6,7 @@ from scipy import special
 from countfit.families.base import Eta, Family
 from countfit.families.outcome import Outcome, product
 from countfit.numerics.jets import Jet, of_one, substituted
-from countfit.numerics.special import LOG_ROOT_TWO_PI, log1pmx, stirling_error
+from countfit.numerics.special import LOG_ROOT_TWO_PI, gamma_tail, log1pmx, stirling_error
 from countfit.numerics.types import Array, PerRow
 
 
@@ -107,7 +107,7 @@ class Gamma(Continuous):
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         shape = 1 / self._spread(obs, scale)
-        return (special.gammaincc if upper else special.gammainc)(shape, shape * obs.y / self.mu(obs, eta))
+        return gamma_tail(shape, shape * obs.y / self.mu(obs, eta), upper)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         spread = self._spread(obs, scale)

@@ -20,6 +20,9 @@ from countfit.numerics.types import Array, PerRow
 MOST_TERMS = 200_000
 # It ends at a term that is this share of the total, and so changes no digit of it.
 NEGLIGIBLE_TERM = 1e-15
+# An upper tail, however small, goes on to a term that is this share of it, or to this count.
+NEGLIGIBLE_IN_TAIL = 1e-10
+LONGEST_TAIL = 5_000
 # Up to about this mean, it is quicker to add the counts' probabilities one by one than by a `Summation`.
 SMALL_MEAN = 20.0
 # How nearly a `Summation` of a user's family must come to one. Log-probabilities of huge counts have no more digits.
@@ -100,25 +103,27 @@ class CountFamily(Family):
         return type(self).tail is CountFamily.tail
 
     @np.errstate(all="ignore")
-    def _summation(self, obs: Outcome, eta: Eta) -> Summation | None:
-        """Return the way to sum over large counts; None if all are small, or their probabilities aren't smooth."""
-        mean = np.broadcast_to(self.mean(obs, eta)[()], obs.y.shape)
-        # A user's family may get its variance from this very sum, which needs only a guess at it.
-        variance = np.broadcast_to(self.variance(obs, eta), obs.y.shape) if self.is_smooth else mean
+    def _of_large_counts(self, obs: Outcome, eta: Eta) -> Summation | None:
+        """Return the `summation`; None if all the counts are small, or their probabilities aren't smooth."""
+        mean = self.mean(obs, eta)[()]
+        variance = self.variance(obs, eta) if self.is_smooth else mean
         # Weighted by the count, a mean is large also where a long tail follows mostly zeros.
         if not np.any(mean + np.nan_to_num(variance / mean) > SMALL_MEAN):
             return None
-        centre = np.broadcast_to(self.mu(obs, eta), obs.y.shape)
-        summation = Summation(self.log_probability(obs, eta), centre, np.sqrt(variance))
+        summation = self.summation(obs, eta)
         # A heap or a second peak would be missed between the nodes, and so show in the total.
         is_right = self.is_smooth or not np.any(np.abs(summation.total() - 1) > TOTAL_TOLERANCE)
         return summation if is_right else None
 
-    def _each_count(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Outcome, Array]]:
-        """Yield each possible count in turn with its probability, until no row has any left."""
+    def _each_count(self, obs: Outcome, eta: Eta, upper: bool = False) -> Iterator[tuple[Outcome, Array]]:
+        """Yield each possible count in turn with its probability, until no row has any left.
+
+        If `upper`, what is left is also negligible beside the counts above `y`.
+        """
         total = np.zeros(obs.y.shape)
         previous = total
         positive = total
+        above = total
         most = 0 if np.any(self.mean(obs, eta)[()] > MOST_TERMS) else MOST_TERMS
         for y, probability in islice(enumerate(self.probabilities(obs, eta)), self.smallest_count, most):
             yield obs.with_y(y), probability
@@ -126,6 +131,9 @@ class CountFamily(Family):
             # However rare the positive counts are, they need their digits, since a truncated family divides by them.
             positive = positive + probability if y else positive
             spent = (probability <= NEGLIGIBLE_TERM * positive) & (probability <= previous) & (total > 0.5)
+            if upper and y < LONGEST_TAIL:
+                above = above + probability * (y > obs.y)
+                spent &= probability <= NEGLIGIBLE_IN_TAIL * above
             if np.all(spent | np.isnan(total)):
                 return
             previous = probability
@@ -160,7 +168,7 @@ class CountFamily(Family):
 
     def _weighted_counts(self, obs: Outcome, eta: Eta) -> Iterator[tuple[Array | slice, Outcome, Eta, Array]]:
         """Yield the terms of a sum: some rows, their outcomes at one count each, their predictors, and weights."""
-        summation = self._summation(obs, eta)
+        summation = self._of_large_counts(obs, eta)
         if summation is None:
             yield from ((slice(None), at, eta, probability) for at, probability in self._each_count(obs, eta))
             return
@@ -171,11 +179,11 @@ class CountFamily(Family):
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
         """Return P(Y <= y), or P(Y > y) if `upper`, by a sum over the counts."""
-        if summation := self._summation(obs, eta):
+        if summation := self._of_large_counts(obs, eta):
             return summation.tail(obs.y, upper)
         total = np.zeros(obs.y.shape)
         last = obs.y.max(initial=0)
-        for at, probability in self._each_count(obs, eta):
+        for at, probability in self._each_count(obs, eta, upper):
             if not upper and at.y[:1] > last:
                 break
             total += probability * ((at.y > obs.y) == upper)
@@ -184,7 +192,7 @@ class CountFamily(Family):
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         """Return a random count for each row, by inverting the distribution function."""
         left = rng.random(obs.y.shape)
-        if summation := self._summation(obs, eta):
+        if summation := self._of_large_counts(obs, eta):
             return summation.quantile(left)
         y = np.full(obs.y.shape, float(self.smallest_count))
         for at, probability in self._each_count(obs, eta):

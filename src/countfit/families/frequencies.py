@@ -23,29 +23,15 @@ WIDEST = 3.0
 
 def expected_frequencies(family: Family, obs: Outcome, eta: Eta, weights: Array, size: int) -> Array:
     """Return the weighted sum of the rows' probabilities, for each of the first `size` counts or levels."""
-    if size <= MOST_LISTED or (counts := _smooth_counts(family, obs, eta)) is None:
+    if size <= MOST_LISTED or not family.is_smooth:
         return np.array([np.dot(p, weights) for p in islice(family.probabilities(obs, eta), size)])
     totals = np.zeros(size)
-    at_nodes = _totals_at_nodes(counts, weights, size)
+    at_nodes = _totals_at_nodes(family.summation(obs, eta), weights, size)
     matrices = {power: _interpolation(power) for power in {power for _, power in at_nodes}}
     for (first, power), values in at_nodes.items():
         totals[first : first + 2**power] += matrices[power][: size - first] @ values
     totals[0] = np.dot(next(family.probabilities(obs, eta)), weights)
     return np.maximum(totals, 0.0)
-
-
-def _smooth_counts(family: Family, obs: Outcome, eta: Eta) -> Summation | None:
-    """Return where each row's positive counts lie; None unless their probabilities are known to be smooth."""
-    if not family.is_smooth:
-        return None
-    if family.support == "trials":
-        deviation = np.sqrt(family.variance(obs, eta) * obs.size)
-        return Summation(family.log_probability(obs, eta), family.mu(obs, eta) * obs.size, deviation, high=obs.size)
-    # Extra zeros widen a distribution, but not its positive counts.
-    last = family.parts[-1]
-    counts = [*eta[:-1], last.link.far[0]] if last.role == "zero" else eta
-    centre, variance, _ = np.broadcast_arrays(family.mu(obs, eta), family.variance(obs, counts), obs.y)
-    return Summation(family.log_probability(obs, eta), centre, np.sqrt(variance))
 
 
 def _totals_at_nodes(counts: Summation, weights: Array, size: int) -> dict[tuple[int, int], Array]:

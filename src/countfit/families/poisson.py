@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
-from scipy import special
 
 from countfit.errors import OptionError
 from countfit.families.base import Eta
 from countfit.families.counts import LEAST_LOG_MEAN, LogMeanFamily
 from countfit.families.outcome import Outcome
 from countfit.numerics.jets import Jet, of_one
-from countfit.numerics.special import half_deviance, saturated_poisson
+from countfit.numerics.special import gamma_tail, half_deviance, saturated_poisson
 from countfit.numerics.types import Array, PerRow
 
 # NumPy draws from no larger mean.
@@ -76,7 +75,7 @@ class Poisson(LogMeanFamily):
             yield np.exp(y * log_mu - mu - math.lgamma(y + 1))
 
     def tail(self, obs: Outcome, eta: Eta, upper: bool = False, scale: float = 1.0) -> Array:
-        return (special.gammainc if upper else special.gammaincc)(np.floor(obs.y) + 1, self.mu(obs, eta))
+        return gamma_tail(np.floor(obs.y) + 1, self.mu(obs, eta), not upper)
 
     def sample(self, obs: Outcome, eta: Eta, rng: np.random.Generator, scale: float = 1.0) -> Array:
         return poisson_draws(np.broadcast_to(self.mu(obs, eta), obs.y.shape), rng)

@@ -113,17 +113,16 @@ def _by_intervals(family: CountFamily, obs: Outcome, eta: Eta, low: Array, high:
 
 def _summation(family: CountFamily, obs: Outcome, eta: Eta, low: Array, high: Array) -> tuple[Summation, Array]:
     """Return the sum of probabilities over a reference, and its logarithm. So a range far in a tail can't underflow."""
-    of_counts = family.log_probability(obs, eta)
-    centre = np.broadcast_to(family.mu(obs, eta), low.shape)
-    variance = np.broadcast_to(family.variance(obs, eta), low.shape) if family.is_smooth else centre
+    whole = family.summation(obs, eta)
+    of_counts = whole.log_probability
     every = np.arange(len(low))
-    nearest = np.clip(np.floor(centre), np.maximum(low, 1.0), high)
+    nearest = np.clip(np.floor(whole.centre), np.maximum(low, 1.0), high)
     reference = _finite(np.maximum(of_counts(every, nearest), of_counts(every, low)))
 
     def relative(rows: Array, counts: Array) -> Array:
         return np.asarray(of_counts(rows, counts) - reference[rows])
 
-    return Summation(relative, centre, np.sqrt(variance), low, high), reference
+    return Summation(relative, whole.centre, whole.deviation, low, high), reference
 
 
 def _as_shares(reference: Array, rows: Array, counts: Array, relative: Array) -> RangeTerms:

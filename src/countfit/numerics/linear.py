@@ -43,9 +43,8 @@ def generalized_inverse(matrix: Array) -> Array:
     """Return the inverse of a semi-definite matrix within the directions that have any curvature."""
     if (factor := cholesky(matrix)) is not None and condition_estimate(factor, matrix.diagonal()) < LARGEST_CONDITION:
         return inverse(factor)
-    values, vectors = scaled_spectrum(matrix, matrix.diagonal())
-    kept = values > LEAST_EIGENVALUE
-    return (vectors[kept].T / values[kept]) @ vectors[kept]
+    root = generalized_inverse_root(matrix)
+    return root @ root.T
 
 
 def condition_estimate(factor: Array, diagonal: Array) -> float:

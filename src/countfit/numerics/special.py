@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import digamma, gammainc, gammaincc, gammaln, ndtr, zeta
 
 from countfit.numerics.types import Array, PerRow
 
@@ -12,6 +12,9 @@ LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 LARGE_SHAPE = 300.0
 # Below this, log1p(x) - x cancels, and five terms of its series are exact.
 SMALL_CHANGE = 1e-3
+# Above this shape, SciPy cuts the incomplete gamma function's series short from 4.5 standard deviations below the mean.
+HUGE_GAMMA_SHAPE = 2e5
+FAR_BELOW = 4.0
 
 # From counts, shapes and an order to a function's value and derivatives.
 Formula = Callable[[PerRow, PerRow, int], list[PerRow]]
@@ -61,6 +64,22 @@ def trigamma(x: PerRow) -> PerRow:
 def saturated_poisson(count: PerRow) -> PerRow:
     """Return log P(Y = count) for a Poisson variable whose mean is that count."""
     return np.where(count > 0, -0.5 * np.log(count) - LOG_ROOT_TWO_PI - stirling_error(count), 0.0)
+
+
+@np.errstate(all="ignore")
+def gamma_tail(shape: PerRow, x: PerRow, upper: bool) -> Array:
+    """Return P(X <= x), or P(X > x), for a gamma variable of scale one.
+
+    Far below the mean of a huge shape it is the first terms of Temme's uniform expansion (DLMF 8.12).
+    """
+    tail: Array = (gammaincc if upper else gammainc)(shape, x)
+    if not np.any(shape > HUGE_GAMMA_SHAPE):
+        return tail
+    z = (x - shape) / np.sqrt(shape)
+    deviance = half_deviance(shape, x, shape - x)
+    root = -np.sqrt(2 * deviance)
+    below = ndtr(root) - np.exp(-deviance - LOG_ROOT_TWO_PI) * (1 / z - 1 / root - shape**-1.5 / 540)
+    return np.where((shape > HUGE_GAMMA_SHAPE) & (z < -FAR_BELOW), 1 - below if upper else below, tail)
 
 
 def rising_excess(count: PerRow, shape: PerRow, order: int) -> list[PerRow]:

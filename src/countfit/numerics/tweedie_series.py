@@ -13,7 +13,14 @@ from scipy import special
 from countfit.numerics import jets
 from countfit.numerics.interpolation import Interpolant
 from countfit.numerics.jets import Jet
-from countfit.numerics.special import LOG_ROOT_TWO_PI, half_deviance, saturated_poisson, stirling_error, trigamma
+from countfit.numerics.special import (
+    LOG_ROOT_TWO_PI,
+    gamma_tail,
+    half_deviance,
+    saturated_poisson,
+    stirling_error,
+    trigamma,
+)
 from countfit.numerics.types import Array, PerRow
 
 # Terms whose logarithm is this far below the largest change no digit of a sum.
@@ -101,12 +108,12 @@ def _log_odds_above(size: Array, rate: Array, shape: Array) -> Array:
     first, last = _window(centre, centre, NEGLIGIBLE_LOG)
     stride = _stride(first, shape)
     outer = np.where(is_above, 0.0, np.exp(-rate))
-    for side, function in ((is_above, special.gammaincc), (~is_above, special.gammainc)):
-        rows = np.flatnonzero(side & (first <= last))
+    for upper in (True, False):
+        rows = np.flatnonzero((is_above == upper) & (first <= last))
         count = first[rows]
         while len(rows):
             log_chance = saturated_poisson(count) - half_deviance(count, rate[rows], count - rate[rows])
-            term = stride[rows] * np.exp(log_chance) * function(count * shape[rows], size[rows])
+            term = stride[rows] * np.exp(log_chance) * gamma_tail(count * shape[rows], size[rows], upper)
             outer[rows] += term
             is_spent = (count > centre[rows]) & (term < np.exp(-NEGLIGIBLE_LOG) * outer[rows])
             count = count + stride[rows]
