@@ -74,3 +74,12 @@ def test_the_curve_is_the_likelihood_of_held_fits(quine):
     assert spread.statistic.idxmin() == fit.coef["Eth[T.N]"]
     with pytest.raises(cf.FormulaError, match="Did you mean 'alpha'"):
         fit.profile("alhpa")
+
+
+def test_a_level_without_events_leaves_the_other_bounds_of_a_negbin_alone():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90), "g": list("abc") * 30})
+    data["y"] = rng.negative_binomial(2, 0.4, 90) * (data["g"] != "c")
+    whole, rest = (cf.fit("y ~ x + g", each, "negbin", correct=False) for each in (data, data[data["g"] != "c"]))
+    names = ["x", "g[T.b]", "theta"]
+    np.testing.assert_allclose(whole.confint(names), rest.confint(names), rtol=1e-4)

@@ -145,7 +145,7 @@ class Profile:
             )
         else:
             # Unless the likelihood is concave, the other estimates may leave their limit on the way to the bound.
-            is_doubtful = not estimate.family.concave
+            is_doubtful = not (estimate.family.concave or _is_only_separated(estimate))
         return end if not is_doubtful or self.root(end) > critical - CONFIRMED else None
 
     def _bound_without_refits(self, side: int, drop: float) -> float | None:
@@ -315,6 +315,13 @@ class DeviationProfile(Profile):
         if side > 0:
             return super()._searched(side, critical)
         return 0.0 if self.root(0.0) < critical else self._between(self.centre, 0.0, critical, self.centre)
+
+
+def _is_only_separated(estimate: FittedModel) -> bool:
+    """Whether only the mean is at a limit. The separated rows have a probability of one, which no fit can better."""
+    if estimate.has_latent_effects or estimate.family.multimodal:
+        return False
+    return bool(np.isfinite(estimate.coefficients[estimate.design.spans[0].stop :]).all())
 
 
 def profile_of(estimate: FittedModel, j: int, surface: LikelihoodSurface | None) -> Profile:
