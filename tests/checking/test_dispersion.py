@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import countfit as cf
@@ -157,3 +158,16 @@ def test_refits_by_laplace_give_the_reference_of_quadrature(monkeypatch):
     by_laplace = p_value()
     monkeypatch.setattr("countfit.checking.simulation.LAPLACE_ROWS", np.inf)
     assert 0 < abs(p_value() - by_laplace) < 0.02
+
+
+def test_the_zeros_of_weighted_counts_and_of_whole_rates_are_as_expected():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"y": rng.poisson(1.0, 400), "w": rng.choice([1, 2, 4], 400)})
+    weights = data["w"]
+    counts = cf.fit("y ~ 1", data, "poisson", weights="w").zero_inflation().loc["simulated"]
+    assert counts["observed"] == weights[data["y"] == 0].sum()
+    assert counts["expected"] == pytest.approx(weights.sum() * np.exp(-np.average(data["y"], weights=weights)))
+    assert counts["p_value"] > 0.05
+    rates = cf.fit("I(y * w) ~ 1", data, "poisson", weights=1 / weights)
+    totals = cf.fit("y ~ 1", data, "poisson", exposure=1 / weights)
+    np.testing.assert_allclose(rates.zero_inflation()["expected"], totals.zero_inflation()["expected"])

@@ -6,6 +6,7 @@ from countfit.checking.reference import Reference, require_variation
 from countfit.checking.terms import ZEROS, StatisticTotals, counts_of, totals
 from countfit.checking.tolerances import TINY
 from countfit.checking.verdict import ALPHA, Check
+from countfit.checking.weighted_counts import as_weighted_counts
 from countfit.design.rows import Block
 from countfit.design.sums import sum_jet
 from countfit.errors import OptionError
@@ -28,8 +29,9 @@ LEAST_SHARE_LEFT = 1e-9
 SCORE_ALPHA = 1e-23
 
 
-def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
+def zero_inflation(given: FittedModel, reference: Reference) -> Check:
     """The tests of the number of zeros that apply to this fit, with a verdict."""
+    estimate = as_weighted_counts(given)
     _require_meaning(estimate)
     found = totals(estimate)
     rows = {}
@@ -46,7 +48,7 @@ def zero_inflation(estimate: FittedModel, reference: Reference) -> Check:
     rows["simulated"] = (zero_ratio(found), *tails)
     with_zeros = {name: (*row, found.zeros, found.expected_zeros) for name, row in rows.items()}
     columns = ["statistic", "p_value", "p_under", "method", "observed", "expected"]
-    return Check.of_tests(with_zeros, columns, _verdict(estimate, found, tails, score_p))
+    return Check.of_tests(with_zeros, columns, _verdict(given, found, tails, score_p))
 
 
 def zero_ratio(found: StatisticTotals) -> float:
