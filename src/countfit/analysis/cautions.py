@@ -38,13 +38,13 @@ def cautions(best: Fit, checks: Mapping[str, Check]) -> Iterator[str]:
     yield from (checks[name].verdict for name, test in CAUTION_RULES.items() if name in checks and test(checks[name]))
     options = best._estimate.options
     if options.is_survey:
-        yield "The comparison and the checks take the rows as independent; only the standard errors follow the design."
+        yield "The standard errors follow the design, but the comparison of the families takes the rows as independent."
         if options.sampling_weights is not None:
             yield "The summary and the table use the sampling weights. The checks judge the rows without them."
     elif options.clusters:
-        yield "Only the standard errors allow for the clusters. The comparison of the families and their checks don't."
+        yield "The standard errors allow for the clusters, but the comparison of the families doesn't."
     elif best._estimate.requested.is_along_time:
-        yield "Only the standard errors allow for time. The comparison of the families and their checks don't."
+        yield "The standard errors allow for time, but the comparison of the families doesn't."
     if options.weights is not None and best._estimate.family.support == "counts":
         yield (
             "The comparison and a Poisson's own errors take the weights as precisions, so their size matters. "
