@@ -11,7 +11,7 @@ from countfit.checking.residual_tests import Correlation, ResidualTests, correla
 from countfit.checking.row_labels import LEAST_LEVELS, RowLabels
 from countfit.checking.serial import ResidualSeries
 from countfit.checking.time_columns import TimeColumn, time_column
-from countfit.checking.verdict import Check, label_phrase
+from countfit.checking.verdict import MOST_NAMED, Check, label_phrase
 from countfit.data.columns import is_nested
 from countfit.errors import joined, listing
 from countfit.model.fitted import FittedModel
@@ -22,7 +22,6 @@ COLUMNS = ["statistic", "p_value", "method", "allowed_for", "failed"]
 TIME = "time"
 ORDER = "order"
 GROUPING = "grouping"
-MOST_NAMED = 4
 # Groups are stretches of time if they average so many times, in fewer than so many runs.
 LEAST_STRETCH = 5
 MOST_RUNS = 1.5
@@ -79,7 +78,7 @@ def dependence_tests(estimate: FittedModel) -> tuple[DependenceTest, ...]:
         others = {name: codes for name, codes in groupings.items() if name != time.name}
         series = ResidualSeries.of(labels, time.name, ranks, others)
         statistics[TIME] = tests.serial(series)
-        subjects[TIME] = (TIME, time.name, _units_of(labels, series, others))
+        subjects[TIME] = (TIME, time.name, series.grouping)
     # Where rows share a time, their order may still be a finer one.
     if series is None or series.totals is not None:
         statistics[ORDER] = tests.serial(ResidualSeries.of(labels, None, None, {}))
@@ -157,15 +156,6 @@ def _is_made_from_response(labels: RowLabels, codes: Array) -> bool:
         if 2 * (values.max() + 1) <= len(values) and is_nested(values, codes):
             return True
     return False
-
-
-def _units_of(labels: RowLabels, series: ResidualSeries, others: dict[str, Array]) -> str | None:
-    """The name of the grouping within which a panel's series run."""
-    if series.units is None:
-        return None
-    groups = labels.estimate.design.groups
-    named = {groups[key].label: codes for key, codes in labels.own.items()} | others
-    return next(name for name, codes in named.items() if np.array_equal(codes[series.order], series.units))
 
 
 def places_phrase(tests: Iterable[DependenceTest]) -> str:

@@ -15,7 +15,8 @@ class ResidualSeries:
     """Residuals in sequence, as `words` says.
 
     They are the rows in `order`, where None is as they come; or, with `totals`, the sums of the rows with each of
-    those codes. A panel has the `units` of the rows in that order, and no pair of rows spans two.
+    those codes. A panel has the `units` of the rows in that order, which are the levels of its `grouping`, and no
+    pair of rows spans two.
     """
 
     words: str
@@ -23,6 +24,7 @@ class ResidualSeries:
     order: Array | None = None
     totals: Array | None = None
     units: Array | None = None
+    grouping: str | None = None
     # Whether the series runs along a time, and not merely down the rows.
     has_times: bool = False
 
@@ -37,7 +39,8 @@ class ResidualSeries:
                 units = labels.own[key]
                 # Rows that come cluster by cluster are a panel.
                 if 2 * np.count_nonzero(np.diff(units)) <= len(units):
-                    return cls(f"in the order of the rows within {groups[key].label!r}", len(units), units=units)
+                    name = groups[key].label
+                    return cls(f"in the order of the rows within {name!r}", len(units), units=units, grouping=name)
             return cls("in the order of the rows", labels.count)
         timed = np.flatnonzero(ranks >= 0)
         times = int(ranks.max()) + 1
@@ -58,14 +61,18 @@ class ResidualSeries:
         """The series of each unit, along the time or else down the rows; None if a unit has two rows at one time."""
         if ranks is None:
             order = np.argsort(units, kind="stable")
-            return cls(f"in the order of the rows within {name!r}", len(order), order, units=units[order])
+            return cls(
+                f"in the order of the rows within {name!r}", len(order), order, units=units[order], grouping=name
+            )
         timed = np.flatnonzero(ranks >= 0)
         places = units[timed] * np.int64(ranks.max() + 1) + ranks[timed]
         by_place = np.argsort(places, kind="stable")
         if not np.diff(places[by_place]).all():
             return None
         order = timed[by_place]
-        return cls(f"along {time!r} within {name!r}", len(order), order, units=units[order], has_times=True)
+        return cls(
+            f"along {time!r} within {name!r}", len(order), order, units=units[order], grouping=name, has_times=True
+        )
 
     def pairs(self, lag: int) -> int:
         """How many pairs are this far apart."""

@@ -11,7 +11,7 @@ from countfit.checking import budget
 from countfit.checking.added_columns import AddedColumns, WorkingRegression, wald_test
 from countfit.checking.departures import Departure, departures
 from countfit.checking.reference import require_variation
-from countfit.checking.verdict import Check, label_phrase
+from countfit.checking.verdict import MOST_NAMED, Check, label_phrase
 from countfit.design.rows import MemoryRows
 from countfit.errors import OptionError, counted, joined, listing
 from countfit.model.fitted import FittedModel
@@ -21,9 +21,8 @@ from countfit.numerals import p_phrase
 COLUMNS = ["kind", "statistic", "df", "p_value", "method", "misfit", "failed"]
 # Of more rows, a sample of this many shows any departure that is large enough to matter.
 MOST_ROWS = 200_000
-# So many failed tests, at most, are confirmed by a refit each, and so many are named in the verdict.
+# So many failed tests, at most, are confirmed by a refit each.
 MOST_REFITS = 12
-MOST_NAMED = 4
 
 
 @dataclass(frozen=True)

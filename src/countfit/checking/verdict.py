@@ -16,6 +16,8 @@ from countfit.numerals import UpperBound, p_text
 ALPHA = 0.05
 # The stricter level for a second test of the same thing, where the first found nothing.
 SECONDARY_ALPHA = 0.01
+# A verdict names so many findings or columns, at most.
+MOST_NAMED = 4
 
 
 class _CopiedWhole:
