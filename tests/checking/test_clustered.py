@@ -126,3 +126,11 @@ def test_a_multinomials_rows_repeated_in_their_cluster_count_once():
 def test_totals_among_very_few_clusters_say_that_they_show_nothing():
     fit = cf.fit("y ~ x", in_twelve_clusters(0), "poisson", cluster="b")
     assert "so few clusters" in fit.gof(by="x").verdict
+
+
+@pytest.mark.parametrize(("sizes", "is_weak"), [([20] * 12, False), ([100, 100] + [4] * 10, True)])
+def test_totals_that_agree_among_few_large_clusters_are_qualified(sizes, is_weak):
+    rng = np.random.default_rng(0)
+    rows = {"x": rng.normal(size=240), "y": rng.poisson(2.0, 240), "g": np.repeat(np.arange(12), sizes)}
+    verdict = cf.fit("y ~ x", rows, "poisson", cluster="g").gof(by="x").verdict
+    assert ("can't show a fault" in verdict) == is_weak

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.checking.clusters import Clustering, clusterings
+from countfit.checking.clusters import Clustering, clusterings, effective_number
 from countfit.checking.moments import score_regression
 from countfit.checking.terms import row_terms
 from countfit.checking.tolerances import TINY
@@ -59,8 +59,7 @@ def design_effects(estimate: FittedModel, seed: int | None) -> list[DesignEffect
         among_rows = np.maximum(np.einsum("sa,ab,sb->s", left, of_rows, left), TINY)
         among_clusters = ((left @ totals) ** 2).sum(axis=1) * clustering.size / max(clustering.size - 1, 1)
         excesses += np.maximum(np.nan_to_num(among_clusters / among_rows) - 1, 0.0)
-        sizes = totals[-1]
-        fewest = min(fewest, float(sizes.sum() ** 2 / (sizes @ sizes)))
+        fewest = min(fewest, effective_number(totals[-1]))
     return [DesignEffect(float(excess), fewest) for excess in excesses]
 
 

@@ -36,6 +36,11 @@ def clusterings(estimate: FittedModel) -> list[Clustering]:
     return [_of_grouping(key, design.groups[key].level_count) for key in design.spec.clusters]
 
 
+def effective_number(sizes: Array) -> float:
+    """The number of equal clusters that clusters of these sizes are worth (Kish)."""
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
 def _of_grouping(key: str, size: int) -> Clustering:
     def codes(block: Block) -> Array:
         return block.groups[key].astype(np.intp)

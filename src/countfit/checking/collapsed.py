@@ -19,7 +19,7 @@ from countfit.checking.bin_totals import (
 )
 from countfit.checking.bins import Bins
 from countfit.checking.clustered_totals import flipped_gaps
-from countfit.checking.clusters import clusterings
+from countfit.checking.clusters import Clustering, clusterings, effective_number
 from countfit.checking.gof import gof_check, least_p
 from countfit.checking.reference import DRAWS, MODEST, Reference, few_draws, is_centred
 from countfit.checking.tolerances import AT_LIMIT
@@ -65,8 +65,8 @@ def collapsed_fit(estimate: FittedModel, bins: Bins, reference: Reference) -> Ch
         tails, shown_df = _calibrated(estimate, bins, cells, statistics, df, reference)
     table = totals_table(estimate, bins.labels, cells)
     verdict = collapsed_verdict(tails, table)
-    if reference.method != "chi2" and 0 < sum(each.size for each in clusterings(estimate)) < LEAST_CLUSTERS:
-        verdict += " Among so few clusters it can't show a fault, so look at the table."
+    if reference.method != "chi2" and least_p(tails)[0] > ALPHA and _has_few_clusters(estimate):
+        verdict += " Among so few clusters, or so few large ones, it can't show a fault, so look at the table."
     return gof_check(statistics, shown_df, tails, verdict, table)
 
 
@@ -140,6 +140,17 @@ def _by_cluster(
     pearson = float(deviance_and_pearson(estimate.family, cells)[1])
     tails = simulation.by_rank(pearson, drawn) if mean >= LEAST_MEAN else NO_TEST
     return {"deviance": NO_TEST, "pearson": tails}, mean
+
+
+def _has_few_clusters(estimate: FittedModel) -> bool:
+    """Whether the clusters are worth too few to give the test any power. The largest ones decide the signs' sum."""
+
+    def sizes(clustering: Clustering) -> Array:
+        return estimate.rows.fold(
+            lambda block: np.bincount(clustering.codes(block), block.outcome.copies, clustering.size)
+        )
+
+    return 0 < round(sum(effective_number(sizes(each)) for each in clusterings(estimate))) < LEAST_CLUSTERS
 
 
 def _is_sparse(family: Family, cells: BinTotals) -> bool:
