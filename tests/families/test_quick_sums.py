@@ -128,3 +128,11 @@ def test_a_truncated_generalized_poisson_whose_mean_vanishes_has_borels_tail():
     borel = np.exp(-k / 2) * (k / 2) ** (k - 1) / special.factorial(k)
     found = make_family("truncated_genpoisson").tail(Outcome(k), [-100.0, np.log(2)])
     np.testing.assert_allclose(found, borel.cumsum(), 1e-10)
+
+
+def test_the_betabinomials_information_follows_its_predictors_and_link_on_the_same_rows():
+    trials = np.array([5.0, 900.0])
+    same = Outcome(np.zeros(2), trials=trials)
+    for link, eta in (("logit", [0.3, 1.0]), ("logit", [0.3, 2.0]), ("probit", [0.3, 2.0])):
+        family = make_family("betabinomial", link)
+        np.testing.assert_equal(family.expected(same, eta), family.expected(Outcome(np.zeros(2), trials=trials), eta))

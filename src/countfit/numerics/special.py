@@ -10,6 +10,8 @@ from countfit.numerics.types import Array, PerRow
 LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 # Beyond this, differences of log-gamma functions cancel, and three terms of Stirling's series are exact.
 LARGE_SHAPE = 300.0
+# Beyond this, those three terms are more exact than lgamma(x) less its approximation.
+STIRLING_SERIES = 50.0
 # Below this, log1p(x) - x cancels, and five terms of its series are exact.
 SMALL_CHANGE = 1e-3
 # Above this shape, SciPy cuts the incomplete gamma function's series short from 4.5 standard deviations below the mean.
@@ -41,7 +43,10 @@ def stirling_error(x: PerRow) -> PerRow:
     """Return lgamma(x) less Stirling's approximation to it."""
     inverse = 1 / x
     series = inverse * (1 / 12 - inverse * inverse * (1 / 360 - inverse * inverse / 1260))
-    return np.where(x > 50, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
+    is_large = np.greater(x, STIRLING_SERIES)
+    if is_large.all():
+        return series
+    return np.where(is_large, series, gammaln(x) - (x - 0.5) * np.log(x) + x - LOG_ROOT_TWO_PI)
 
 
 def trigamma(x: PerRow) -> PerRow:
