@@ -17,9 +17,10 @@ from countfit.formula.levels import learns
 from countfit.numerics.types import Array
 
 FOLDS = 10
+SEED = 0
 
 
-def seeded_folds(count: int, folds: int = FOLDS, seed: Any = 0) -> Array:
+def seeded_folds(count: int, folds: int, seed: Any) -> Array:
     """The fold, from 0, of each of `count` rows or groups. The sizes of the folds differ by at most one."""
     return np.random.default_rng(seed).permutation(count) % folds
 
@@ -30,17 +31,19 @@ def folds_of_groups(groups: Array, folds: int, seed: Any) -> Array:
     return np.asarray(seeded_folds(len(used), folds, seed)[codes])
 
 
-def rows_in_folds(rows: MemoryRows, folds: int = FOLDS, seed: Any = 0) -> tuple[MemoryRows, Array]:
-    """The rows, and the fold of each.
+def rows_in_folds(
+    rows: MemoryRows,
+) -> tuple[MemoryRows, Array]:
+    """The rows, and the fold of each in the choice of a penalty's strength. The folds are the same each time.
 
     Clusters stay whole. Otherwise a row with a frequency is shared out among the folds, as its copies would be.
     """
     if clusters := rows.design.spec.clusters:
-        return rows, folds_of_groups(rows.group_codes()[clusters[0]], folds, seed)
+        return rows, folds_of_groups(rows.group_codes()[clusters[0]], FOLDS, SEED)
     outcome = rows.outcome()
     if outcome.freq is None:
-        return rows, seeded_folds(rows.count, folds, seed)
-    positions, labels, copies = shared_among_folds(outcome.freq, folds, seed)
+        return rows, seeded_folds(rows.count, FOLDS, SEED)
+    positions, labels, copies = shared_among_folds(outcome.freq, FOLDS, SEED)
     return rows.take(positions).with_outcome(replace(outcome.take(positions), freq=copies)), labels
 
 

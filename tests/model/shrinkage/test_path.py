@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import countfit as cf
-from countfit.design.folds import seeded_folds
+from countfit.design.folds import FOLDS, SEED, seeded_folds
 from tests.reference import from_r, public_data
 
 RNG = np.random.default_rng(0)
@@ -34,7 +34,7 @@ def test_each_fold_is_the_fit_to_its_own_rows(formula):
     """Held-out rows would move the knots and the standardization. One level is in a single fold."""
     data = DATA.assign(g=DATA["g"].where(DATA.index != 3, "rare"))
     point = cf.fit(formula, data, "poisson", penalty="elastic_net").path().iloc[30]
-    folds = seeded_folds(len(data))
+    folds = seeded_folds(len(data), FOLDS, SEED)
     deviance = 0
     for fold in range(10):
         fit = cf.fit(formula, data[folds != fold], "poisson", penalty="elastic_net", strength=point["strength"])
