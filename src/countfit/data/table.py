@@ -3,12 +3,12 @@
 import zlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from countfit.caching import cached_property
 from countfit.data.columns import Column, Factor
 from countfit.data.conversion import as_column
 from countfit.data.details import NO_DETAILS

@@ -96,7 +96,7 @@ class Frame:
 
     def refuse(self, mask: PerRow, node: Node, problem: str, remedy: str) -> None:
         """Raise if `mask` has a used row, with a message that names the expression, the rows and the remedy."""
-        if (bad := self.among_used(mask)).any():
+        if np.count_nonzero(bad := self.among_used(mask)):
             value = self.values.get(node.key)
             example = f" ({value[bad.argmax()]:.15g})" if isinstance(value, np.ndarray) else ""
             raise DataError(f"{node.label!r} {problem} in {self.table.where(bad)}{example}. {remedy}")
@@ -189,15 +189,15 @@ def surely_finite(value: Value | SparseColumns) -> bool:
     if isinstance(value, SparseColumns):
         return True
     if isinstance(value, Factor):
-        return bool(value.codes.min(initial=0) >= 0)
+        return not np.count_nonzero(value.codes < 0)
     if isinstance(value, Columns):
         value = value.values
     if value.dtype.kind != "f":
         return True
     # One quick pass: the sum is finite only if every term is. On a long column, `einsum` keeps pace with the memory.
-    return math.isfinite(
-        np.einsum("i->", value) if value.ndim == 1 and len(value) > LONG_COLUMN else np.add.reduce(value, None)
-    )
+    if value.ndim == 1:
+        return math.isfinite(np.einsum("i->", value) if len(value) > LONG_COLUMN else value.dot(value))
+    return math.isfinite(np.add.reduce(value, None))
 
 
 def _exclude_missing(frame: Frame, nodes: list[Node]) -> None:

@@ -88,7 +88,7 @@ def centred(rows: Rows) -> Design:
     chosen = [k for k, layout in enumerate(design.layouts) if len(layout.centrable_slots)]
 
     def moments(block: Block) -> tuple[tuple[Array, Array], ...]:
-        columns = [block.matrices[k].dense[design.layouts[k].centrable_slots] for k in chosen]
+        columns = [block.matrices[k].dense.take(design.layouts[k].centrable_slots, 0) for k in chosen]
         return tuple([(np.add.reduce(each, axis=1), np.vecdot(each, each)) for each in columns])
 
     centres = None

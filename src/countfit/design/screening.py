@@ -254,7 +254,7 @@ def levels_used(table: Table, node: Node, factor: Factor, used: Array | None) ->
     tries = [slice(None)] if step == 1 else [slice(None, None, step), slice(None)]
     for rows in tries:
         counts = np.bincount(factor.codes[rows if used is None else used[rows]], minlength=size)
-        if everything := counts.all():
+        if everything := np.count_nonzero(counts) == size:
             break
     if factor.chosen_reference and not counts[0] and counts.any() and not table.is_part:
         raise DataError(

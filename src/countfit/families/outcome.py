@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from countfit.caching import cached_property
 from countfit.numerics.types import Array, PerRow
 
 OfCounts = Callable[[Array], list[Array]]

@@ -1,12 +1,12 @@
 """The arguments of a fit, checked before any data are read."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 
 from countfit.arguments import is_between, require_whole
+from countfit.caching import cached_property
 from countfit.choices import CorrelationName, CovarianceName, FittingMethod, InformationKind, ScaleRule
 from countfit.design.spec import Spec
 from countfit.errors import OptionError, require_choice, suggestion

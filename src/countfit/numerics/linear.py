@@ -18,20 +18,22 @@ RANK_TOLERANCE = 1e-10
 LEAST_NORM = 1e-300
 # `sweep` takes this many columns at a time, so that most of its work is in matrix products.
 PANEL = 128
+# LAPACK's `lower`. As a keyword, it would take a quarter of the time of a small factorization.
+LOWER = True
 
 
 def cholesky(matrix: Array) -> Array | None:
     """Return the lower Cholesky factor; None unless the matrix is positive definite."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
+    factor, failed = lapack.dpotrf(matrix, LOWER)
     return None if failed else factor
 
 
 def solve(factor: Array, right: Array) -> Array:
-    return lapack.dpotrs(factor, right, lower=True)[0] if len(right) else right
+    return lapack.dpotrs(factor, right, LOWER)[0] if len(right) else right
 
 
 def inverse_factor(factor: Array) -> Array:
-    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+    return lapack.dtrtri(factor, LOWER)[0] if len(factor) else factor
 
 
 def inverse(factor: Array) -> Array:

@@ -111,6 +111,8 @@ def largest_column_values(rows: Rows, subspace: Subspace) -> Array:
         return np.concatenate([matrix.largest_values() for matrix in subspace.extend(block)])
 
     by_slot = rows.fold(of_block, lambda a, b: np.maximum(a, b))
+    if subspace.plain and len(subspace.slot_spans) == 1:
+        return by_slot[None]
     apart = np.zeros((len(subspace.slot_spans), len(by_slot)))
     for row, span in zip(apart, subspace.slot_spans, strict=True):
         row[span] = by_slot[span]

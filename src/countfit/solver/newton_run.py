@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -84,7 +84,7 @@ class Scales:
         """The step scaling for this likelihood's free coefficients."""
         extent = largest_column_values(self.scaling_sample, likelihood.subspace)
         if not likelihood.family.link.has_units:
-            total = np.maximum.reduce(extent)
+            total = reduce(np.maximum, extent)
             return StepScaling(total, total, self.loglik_scale, self.tolerance)
         relative = extent[0] / likelihood.unit
         others = extent[1:].max(axis=0, initial=0.0)

@@ -56,7 +56,7 @@ class PoissonObjective:
 
 def _pearson(block: Block, jet: Jet) -> float:
     """A block's X2. Under a canonical link, a squared slope over the curvature is the squared Pearson residual."""
-    return -float(np.dot(product(jet[(0,)] / jet[0, 0], block.outcome.multiplier), jet[(0,)]))
+    return -float(jet[(0,)].dot(product(jet[(0,)] / jet[0, 0], block.outcome.multiplier)))
 
 
 def objective_of(rows: Rows, likelihood: Likelihood, penalty: PenaltyTerms | None, expected: bool = False) -> Objective:
