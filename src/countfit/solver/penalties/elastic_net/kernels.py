@@ -16,9 +16,7 @@ from countfit.numerics.vectors import plus_times
 # These loops make no arrays. Counting the references to those that they are given would slow them, and their compiling.
 kernel = compiler(fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False)
 # A function that only kernels call compiles sooner without its entry from Python.
-inner = compiler(
-    fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False, no_cpython_wrapper=True, forceinline=True
-)
+inner = compiler(fastmath={"contract", "reassoc"}, error_model="numpy", _nrt=False, no_cpython_wrapper=True)
 # Sweeps find which coefficients are zero, and conjugate gradients then move the others faster.
 SWEEPS_IN_TURN = 3
 GRADIENT_STEPS_IN_TURN = 200
