@@ -186,7 +186,7 @@ def fit(
     >>> fit.coef.round(3).to_dict()
     {'Intercept': -11.768, 'year': 0.061, 'period': 0.024}
     """
-    options = {name: value for name, value in locals().items() if name in DEFAULTS}
+    options = {name: value for name, value in locals().items() if value is not DEFAULTS.get(name, value)}
     return Fit(fit_model(formula, data, Options(**options)))
 
 

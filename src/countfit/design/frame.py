@@ -194,7 +194,7 @@ def surely_finite(value: Value | SparseColumns) -> bool:
         value = value.values
     if value.dtype.kind != "f":
         return True
-    # One quick pass: the sum is finite only if every term is. On a long column, `einsum` keeps pace with the memory.
+    # One quick pass: a sum is finite only if every term is. On a long column, `einsum` keeps pace with the memory.
     if value.ndim == 1:
         return math.isfinite(np.einsum("i->", value) if len(value) > LONG_COLUMN else value.dot(value))
     return math.isfinite(np.add.reduce(value, None))

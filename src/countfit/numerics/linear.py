@@ -52,7 +52,12 @@ def generalized_inverse(matrix: Array) -> Array:
 def condition_estimate(factor: Array, diagonal: Array) -> float:
     """Return roughly the condition number of the factored matrix, once it is scaled to this diagonal."""
     root = inverse_factor(factor)
-    return float(np.maximum.reduce((root * root).dot(diagonal), initial=1.0))
+    return largest((root * root).dot(diagonal), 1.0)
+
+
+def largest(vector: Array, least: float) -> float:
+    """Return `vector.max(initial=least)`, in a fraction of the time that a reduction takes to start."""
+    return max(float(vector[vector.argmax()]), least) if len(vector) else least
 
 
 def scaled_spectrum(matrix: Array, diagonal: Array) -> tuple[Array, Array]:

@@ -144,7 +144,7 @@ def newton_step(free: Array, sums: Sums, scaling: StepScaling) -> Iterate:
         step = linear.ridge_solve(sums.information, sums.gradient)
     else:
         step = linear.solve(factor, sums.gradient)
-    size = float(np.maximum.reduce(np.abs(step) * scaling.sensitivity, initial=0.0))
+    size = linear.largest(np.abs(step) * scaling.sensitivity, 0.0)
     return Iterate(free, sums, step, float(sums.gradient.dot(step)), size, factor)
 
 

@@ -77,7 +77,7 @@ def row_sample(estimate: FittedModel, rows: Rows) -> VarianceSample:
     parameters = max([1, *of_dispersions])
     if estimate.family.has_zero_part:
         return VarianceSample(rows.fold(_positive_count), sizes[0], "positive counts", parameters)
-    if likelihood.limit.directions[:, design.spans[0]].any():
+    if np.count_nonzero(likelihood.limit.directions[:, design.spans[0]]):
         return VarianceSample(rows.fold(partial(_informative_count, likelihood)), sizes[0], "rows", parameters)
     return VarianceSample(estimate.nobs, sizes[0], "rows", parameters)
 
