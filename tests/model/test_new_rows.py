@@ -87,6 +87,13 @@ def test_a_single_row_of_a_mixed_model_gets_what_a_table_of_it_gets(group):
     assert fit.predict(row, group=group).to_numpy() == pytest.approx(fit.predict([row], group=group).to_numpy())
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_single_row_may_have_a_value_whose_square_overflows():
+    fit = cf.fit("y ~ exp(x)", DATA, "poisson")
+    expected = fit.coef["Intercept"] + fit.coef["exp(x)"] * np.exp(400)
+    assert fit.predict({"x": 400.0}, "link", level=None)["estimate"].item() == pytest.approx(expected)
+
+
 def test_draws_for_new_rows_have_the_predicted_mean_and_spread():
     fit = cf.fit("y ~ x + g", DATA, exposure="t")
     new = NEW.head(3).assign(x=[0.5, np.nan, -1.0]).set_axis([7, 7, 3])

@@ -196,7 +196,7 @@ def surely_finite(value: Value | SparseColumns) -> bool:
         return True
     # One quick pass: a sum is finite only if every term is. On a long column, `einsum` keeps pace with the memory.
     if value.ndim == 1:
-        return math.isfinite(np.einsum("i->", value) if len(value) > LONG_COLUMN else value.dot(value))
+        return math.isfinite(np.einsum("i->", value) if len(value) > LONG_COLUMN else np.vdot(value, value))
     return math.isfinite(np.add.reduce(value, None))
 
 
