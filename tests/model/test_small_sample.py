@@ -241,3 +241,15 @@ def test_a_new_group_has_the_reml_variance(tmp_path):
     plain = fit.update(correct=False)
     error = plain.predict(new, kind="link", group="new")["std_error"].item()
     assert error == pytest.approx(np.hypot(plain.se["Intercept"], plain.random_sd.item()))
+
+
+def test_two_events_do_not_take_the_reml_variance_to_infinity():
+    data = pd.DataFrame({"g": np.repeat(np.arange(6), 5), "y": np.isin(np.arange(30), [11, 27]).astype(int)})
+    data["x"] = np.random.default_rng(202).normal(size=30).round(1)
+    data["t"] = data.g % 2
+    error = cf.fit("y ~ x + t + (1 | g)", data, "binomial").table().std_error["t"]
+    plain = cf.fit("y ~ x + t", data, "binomial").table().std_error["t"]
+    # Two means of three groups each, at a standard deviation of 10 at most, and the error from their rows.
+    assert plain < error < np.hypot(10 * np.sqrt(2 / 3), plain)
+    reversed_rows = cf.fit("y ~ x + t + (1 | g)", data[::-1], "binomial")
+    assert reversed_rows.table().std_error["t"] == pytest.approx(error, rel=1e-3)

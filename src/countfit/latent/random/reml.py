@@ -27,6 +27,11 @@ MOST_EVALUATIONS = 100
 FURTHEST_ZERO_MOVE = 2.0
 # The limit on the growth of a standard deviation, where the rows say little about each effect.
 FURTHEST_GROWTH = 1.5
+# On the scale of a log or a logit, a standard deviation is penalized beyond this, or this multiple of the fitted one.
+LARGEST_DEVIATION = 10.0
+LARGEST_MULTIPLE = 3.0
+# The weight of the squared logarithm of its excess.
+EXCESS_PENALTY = 5.0
 
 
 class MixedLikelihood(JointLikelihood):
@@ -67,11 +72,19 @@ class MixedLikelihood(JointLikelihood):
         return self._working_model(x).information
 
     def boundary_penalty(self, x: Array) -> float:
-        """A weak penalty on a rho near 1 or -1. An intercept takes up a series' level, so REML can't tell a random
-        walk from a long memory, and would often give that an infinite variance.
+        """A weak penalty on a rho near 1 or -1, and a strong one on an enormous standard deviation.
+
+        An intercept takes up a series' level, so REML can't tell a random walk from a long memory, and would often
+        give that an infinite variance. So it would where few groups have rows of more than one kind.
         """
-        usual = (each.usual_correlation for each in self._latest.integrand(x).prior.autoregressions)
-        return -RANDOM_WALK_PENALTY * sum(float(np.log1p(-correlation * correlation)) for correlation in usual)
+        integrand = self._latest.integrand(x)
+        usual = (each.usual_correlation for each in integrand.prior.autoregressions)
+        of_rhos = -RANDOM_WALK_PENALTY * sum(float(np.log1p(-correlation * correlation)) for correlation in usual)
+        if self.likelihood.family.link.has_units:
+            return of_rhos
+        largest = np.maximum(LARGEST_DEVIATION, LARGEST_MULTIPLE * np.linalg.norm(self._fitted_root, axis=1))
+        excess = np.log(np.maximum(np.linalg.norm(integrand.root, axis=1) / largest, 1.0))
+        return of_rhos + EXCESS_PENALTY * float(excess @ excess)
 
     def coefficient_df(self, x: Array, contrasts: Array) -> Array:
         """Satterthwaite's degrees of freedom, with each estimated covariance taken as a Wishart matrix.
