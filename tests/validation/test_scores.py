@@ -172,3 +172,14 @@ def test_refusals_name_remedies_that_work():
         cf.fit("y ~ cut(x, quantile(x, c(0, 0.5, 1)))", DATA, "poisson")
     with pytest.raises(cf.DataError, match="over= lacks 't'"):
         FIT.means("g", over=NEW.drop(columns="t"))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_infinite_predictions_fill_the_last_bins():
+    # The positive counts rise without end in x, and the last four rows lie beyond them.
+    rows = pd.DataFrame({"x": [0, 0, 0, 0, 1, 1, 2, 2, 2, 2], "y": [1, 1, 1, 0, 2, 3, 0, 0, 0, 0]})
+    fit = cf.fit("y ~ x | 1", rows, "hurdle_poisson")
+    lift = fit.lift(bins=5)
+    assert lift["predicted"].to_numpy() == pytest.approx([0.5, 0.5, 1.25, np.inf, np.inf])
+    assert lift["observed"].to_numpy() == pytest.approx([0.75, 0.75, 2.5, 0, 0])
+    assert fit.plot.residuals().axes

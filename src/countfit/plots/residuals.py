@@ -199,7 +199,7 @@ def _fitted(sample: Observations) -> AxisVariable:
 
 def _spans_decades(means: Array) -> bool:
     """Whether the means are so skewed to the right that a log scale spreads them more evenly."""
-    positive = means[means > 0]
+    positive = means[(means > 0) & np.isfinite(means)]
     if not len(positive):
         return False
     low, middle, high = np.quantile(positive, [0.0, 0.5, 1.0])

@@ -58,9 +58,10 @@ def lift(estimate: FittedModel, data: Any, bins: int, given: Mapping[str, Any], 
     exposure, *events = _cumulative(outcomes)
     width = exposure[-1] / bins
     edges = np.linspace(0.0, exposure[-1], bins + 1)
-    observed, predicted = (np.diff(np.interp(edges, exposure, each)) / width for each in events)
-    # Bins within one tie differ by rounding, which shouldn't show as a fall.
-    columns = {"exposure": width, "observed": observed, "predicted": np.maximum.accumulate(predicted)}
+    with np.errstate(invalid="ignore"):
+        observed, predicted = (np.diff(np.interp(edges, exposure, each)) / width for each in events)
+    # Bins within one tie differ by rounding, which shouldn't show as a fall. Those after an infinite one are infinite.
+    columns = {"exposure": width, "observed": observed, "predicted": np.fmax.accumulate(predicted)}
     return pd.DataFrame(columns, pd.RangeIndex(1, bins + 1, name="bin"))
 
 
@@ -88,7 +89,7 @@ def _cumulative(outcomes: ScoredRows) -> Array:
     rates = outcomes.predicted / outcomes.exposure
     order = np.argsort(rates)
     rates = rates[order]
-    ends = np.append(np.flatnonzero(np.diff(rates) > TIED_RATES * np.abs(rates[1:])), len(rates) - 1)
+    ends = np.append(np.flatnonzero(~np.isclose(rates[:-1], rates[1:], TIED_RATES, 0.0)), len(rates) - 1)
     totals = np.zeros((3, len(ends) + 1))
     for total, values in zip(totals, (outcomes.exposure, outcomes.events, outcomes.predicted), strict=True):
         total[1:] = np.cumsum((values * outcomes.copies)[order])[ends]
