@@ -87,6 +87,15 @@ def test_the_search_finds_mgcvs_minimum_where_there_are_several(seed, edf):
     assert cf.fit(formula, table, family, correct=False).smooths()["edf"].item() == pytest.approx(edf, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_level_with_two_values_of_x_gets_the_line_through_them_in_any_order_of_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.random(60), "g": ["b"] * 2 + ["a"] * 58, "y": 1 + rng.poisson(1, 60)})
+    fit, backwards = (cf.fit("y ~ g + s(x, by=g)", rows, "poisson") for rows in (table, table[::-1]))
+    assert fit.smooths().loc["s(x):gb", "edf"] == pytest.approx(1, abs=1e-6)
+    assert fit.table()["std_error"].tolist() == pytest.approx(backwards.table()["std_error"].tolist(), rel=1e-3)
+
+
 def test_a_curve_that_could_separate_the_responses_is_held_with_a_note():
     x = np.linspace(-1, 1, 40)
     fit = cf.fit("y ~ s(x)", {"x": x, "y": (np.abs(x) < 0.4) * 1}, "binomial")
