@@ -16,7 +16,7 @@ from countfit.model.smooths.significance import boundary_test, wood_test
 from countfit.notes import Note
 from countfit.numerics.types import Array
 
-# The names under which a fit's `known` may hold the rows of the table, and the verdicts on the bases.
+# The name under which a fit's `known` may hold the rows of the table.
 KNOWN_ROWS = "smooth_rows"
 
 

@@ -67,7 +67,6 @@ class Descent:
         self.can_move = ~columns.is_idle & (columns.squares > 0)
         self.start, self.unit, self._value_size = _start(form.folded, likelihood.family, fold, columns)
         self.point = self.start
-        self.steps = 0
         # Whether the last call of `converge` gave up.
         self.has_failed = False
         self._dual = None if l1_ratio else DualRidge.of(form, columns.factors**2, self.can_move)
@@ -221,7 +220,6 @@ class Descent:
             if is_no_worse and np.isfinite(there.gradient.sum()):
                 self.point = proposal
                 self.here = there
-                self.steps += 1
                 return halvings
             # A step of absurd length, as from an information of nearly zero, is cut faster.
             proposal = self.point + (proposal - self.point) * (0.5 if halvings < 4 else 0.1)

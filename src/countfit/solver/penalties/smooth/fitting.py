@@ -151,8 +151,7 @@ class SmoothProblem:
 
     @property
     def _dispersions(self) -> list[int]:
-        design = self.problem.subspace.design
-        return design.constant_positions
+        return self.problem.subspace.design.constant_positions
 
     def _scale(self, passes: Passes, free: Array) -> KnownScale:
         """The scale in the criterion. A family with a dispersion of its own has no use for an estimated one."""

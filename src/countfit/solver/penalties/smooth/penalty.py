@@ -100,8 +100,6 @@ class SmoothPenalty(Penalty):
     def held(self, subspace: Subspace, start: Array | None) -> tuple[Subspace, Array | None]:
         """The subspace and the start without the dispersions, which are held at their estimates if those are finite."""
         assert self.optimum is not None
-        design = subspace.design
-        held = design.constant_positions
-        held = [j for j in held if j in self.optimum.likelihood.subspace.columns]
+        held = [j for j in subspace.design.constant_positions if j in self.optimum.likelihood.subspace.columns]
         smaller = without_columns(subspace, held, self.optimum.point)
         return smaller, None if start is None else start[~np.isin(subspace.columns, held)]
