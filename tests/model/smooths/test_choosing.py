@@ -96,6 +96,14 @@ def test_a_level_with_two_values_of_x_gets_the_line_through_them_in_any_order_of
     assert fit.table()["std_error"].tolist() == pytest.approx(backwards.table()["std_error"].tolist(), rel=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_in_many_rows_does_not_roughen_the_curve_of_a_level_with_two_values_of_x(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.random(30_000), "g": ["b"] * 20_000 + ["a"] * 10_000, "y": rng.poisson(2, 30_000)})
+    table.loc[:19_999, "x"] = np.tile([0.3, 0.8], 10_000)
+    assert cf.fit("y ~ g + s(x, by=g)", table, "poisson").table().loc["g[T.b]", "std_error"] < 1
+
+
 def test_a_curve_that_could_separate_the_responses_is_held_with_a_note():
     x = np.linspace(-1, 1, 40)
     fit = cf.fit("y ~ s(x)", {"x": x, "y": (np.abs(x) < 0.4) * 1}, "binomial")

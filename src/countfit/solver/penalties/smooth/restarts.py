@@ -7,9 +7,6 @@ vanishes. The true criterion doesn't, so a search that goes that way is given up
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
-from countfit.numerics import linear
 from countfit.numerics.types import Array
 from countfit.solver.penalties.smooth.passes import Passes
 from countfit.solver.penalties.smooth.search import SearchStart, Selection
@@ -46,15 +43,4 @@ def lowest_minimum(
 def _is_lower(selection: Selection, other: Selection) -> bool:
     """Whether this is the lower minimum. Criteria that integrate over different coefficients can't be compared."""
     is_alike = len(selection.best.factor) == len(other.best.factor)
-    gain = other.best.value - selection.best.value
-    return is_alike and gain > LOWER and gain > _log_det_rounding(selection.best.factor)
-
-
-def _log_det_rounding(factor: Array) -> float:
-    """About the largest rounding error in the log-determinant of a matrix with this Cholesky factor.
-
-    Where no row bears on a smooth's bends, as in a level with two values of x, the criterion is flat in its strength.
-    A search can then drift to a strength so small that rounding makes a minimum.
-    """
-    inflations = np.sum(factor * factor, axis=1) * linear.inverse(factor).diagonal()
-    return float(len(factor) * np.finfo(float).eps * inflations.sum())
+    return is_alike and selection.best.value < other.best.value - LOWER

@@ -26,6 +26,8 @@ TAIL_STEP = 0.8
 # The criterion is flat to rounding where its slope or its curvature is below these.
 FLAT_SLOPE = 1e-10
 LEAST_CURVATURE = 1e-9
+# The rounding error of a strength's slope is below this share of its coefficients' summed variance inflations.
+SLOPE_ROUNDING = 1e-10
 # A scan of one strength over its whole range has this many points, and is followed if it gains this much.
 SCAN_POINTS = 48
 SCAN_GAIN = 1e-5
@@ -137,7 +139,8 @@ class WorkingCriterion:
         is_scanned = False
         for _ in range(MOST_STEPS):
             derivatives = self.derivatives(point)
-            step = _bounded_step(derivatives, point.parameters, low, high)
+            lowest = np.where(self._is_slope_rounding(derivatives), point.parameters, low)
+            step = _bounded_step(derivatives, point.parameters, lowest, high)
             length = np.abs(step).max()
             found = None
             if not is_scanned and (length < SHORTEST_STEP or length > TAIL_STEP):
@@ -149,6 +152,17 @@ class WorkingCriterion:
                 break
             point = found
         return point
+
+    def _is_slope_rounding(self, derivatives: Derivatives) -> Array:
+        """The mask of the parameters that are strengths with a slope within its rounding error.
+
+        Where no row bears on a smooth's bends, as in a level with two values of x, the criterion is flat. The error
+        grows as the strength falls, so a search that followed it down would end at a minimum made by rounding.
+        """
+        inflations = np.abs(self.information.diagonal()) * derivatives.inverse.diagonal()
+        errors = np.zeros(len(derivatives.gradient))
+        errors[: len(self.setup.penalties)] = SLOPE_ROUNDING * ((self.setup.penalties > 0) @ inflations)
+        return np.asarray(np.abs(derivatives.gradient) < errors)
 
     def _along(self, point: WorkingPoint, step: Array, low: Array, high: Array) -> WorkingPoint | None:
         """The first point that gains, as the step is halved."""
