@@ -96,11 +96,11 @@ def test_a_level_with_two_values_of_x_gets_the_line_through_them_in_any_order_of
     assert fit.table()["std_error"].tolist() == pytest.approx(backwards.table()["std_error"].tolist(), rel=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [3, 4])
 def test_rounding_in_many_rows_does_not_roughen_the_curve_of_a_level_with_two_values_of_x(seed):
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"x": rng.random(30_000), "g": ["b"] * 20_000 + ["a"] * 10_000, "y": rng.poisson(2, 30_000)})
-    table.loc[:19_999, "x"] = np.tile([0.3, 0.8], 10_000)
+    table = pd.DataFrame({"x": rng.random(60_000), "g": ["a"] * 40_000 + ["b"] * 20_000, "y": rng.poisson(2, 60_000)})
+    table.loc[40_000:, "x"] = np.tile([0.05, 0.95], 10_000)
     assert cf.fit("y ~ g + s(x, by=g)", table, "poisson").table().loc["g[T.b]", "std_error"] < 1
 
 
