@@ -85,6 +85,20 @@ def test_comparisons_and_saved_models_keep_the_finer_approximation(nested, tmp_p
     assert loaded.random_sd.tolist() == pytest.approx(nested.random_sd.tolist())
 
 
+def test_rows_that_are_added_up_are_refined_as_the_rows_themselves():
+    rng = np.random.default_rng(4)
+    rows = pd.DataFrame({"g": np.repeat(np.arange(14), 12), "x": np.tile([0, 1], 84)})
+    intercepts, slopes = rng.normal(0, 2, (2, 14))
+    rows["y"] = 1 * (rng.random(168) < special.expit(-1.5 + intercepts[rows.g] + slopes[rows.g] * rows.x))
+    whole = cf.fit("y ~ x + (x | g)", rows, "binomial")
+    counted = cf.fit("y ~ x + (x | g)", rows.value_counts().reset_index(), "binomial", freq="count")
+    totals = rows.groupby(["g", "x"]).y.sum().reset_index()
+    as_trials = cf.fit("cbind(y, 6 - y) ~ x + (x | g)", totals, "binomial")
+    for fit in (counted, as_trials):
+        assert fit.coef.tolist() == pytest.approx(whole.coef.tolist(), rel=1e-4)
+        assert fit.random_sd.tolist() == pytest.approx(whole.random_sd.tolist(), rel=1e-4)
+
+
 def test_common_counts_keep_laplace():
     fit = cf.fit("y ~ x + (1 | g) + (1 | h)", simulated())
     assert "approximation" not in codes(fit)

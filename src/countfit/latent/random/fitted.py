@@ -175,7 +175,8 @@ class Random(Latent):
         return self.problem.about(self.optimum) if self.is_interior(fit) else None
 
     def leverage(self, fit: FitState) -> Leverage:
-        return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects)
+        precisions = self.penalty_precisions(fit)
+        return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects, precisions)
 
     def effects_fitted_to(self, weights: Array) -> Callable[[Array], Array]:
         """The fit is shrunk by the effects' distribution, and is that of the first predictor's effects."""

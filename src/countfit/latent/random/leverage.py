@@ -34,7 +34,7 @@ class MixedLeverage(Leverage):
         likelihood: Likelihood,
         free: Array,
         effects: RandomEffects,
-        precisions: Array | float = 0.0,
+        precisions: Array | float,
     ) -> "MixedLeverage":
         """The leverage at these estimates, along columns in which the modes follow the coefficients."""
         block = grouped.block

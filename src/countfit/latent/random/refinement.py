@@ -154,7 +154,9 @@ def _is_worth_refitting(finer: MixedProblem, coarse: MixedOptimum) -> bool:
 
 
 def _is_sparse(finer: MixedProblem, coarse: MixedOptimum) -> bool:
-    return bool(finer.grouped.z_matrix.rows < LEAST_ROWS * len(coarse.joint))
+    """Whether the rows are too few to refit. Each trial counts as one, so that adding rows up changes nothing."""
+    obs = finer.grouped.block.outcome
+    return bool(obs.copies @ obs.size < LEAST_ROWS * len(coarse.joint))
 
 
 def _maximum(finer: MixedProblem, coarse: MixedOptimum, move: float) -> MixedOptimum | None:

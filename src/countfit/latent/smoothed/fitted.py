@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from countfit.latent.random.fitted import Random
-from countfit.latent.random.leverage import MixedLeverage
 from countfit.latent.state import FitState
 from countfit.numerics.types import Array
-from countfit.solver.leverage import Leverage
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,7 +37,3 @@ class SmoothedRandom(Random):
 
     def write(self, fit: FitState) -> dict[str, Any]:
         return super().write(fit) | {"edf": self.edf}
-
-    def leverage(self, fit: FitState) -> Leverage:
-        precisions = fit.penalty.precisions(fit.likelihood.subspace)
-        return MixedLeverage.of(self.problem.grouped, fit.likelihood, fit.free, self.effects, precisions)

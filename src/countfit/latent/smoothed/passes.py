@@ -50,7 +50,7 @@ class MixedPasses(Passes):
         information = np.eye(len(x))
         if (mode := self.mode(x)) is None:
             return Sums(-np.inf, gradient, information)
-        gradient[:count] = self._gradient(mode)[:count]
+        gradient[:count] = self._gradient(mode)
         information[:count, :count] = self._model(x).information
         return Sums(mode.value + float(mode.slope @ mode.step) / 2, gradient, information)
 
@@ -101,7 +101,7 @@ class MixedPasses(Passes):
         log_det_slopes = in_parameters(
             mode, self.factors.directions, list(slopes.values()), in_root, in_angles.tolist()
         )
-        of_effects = 2 * (self._gradient(mode) - Laplace(mode, self.factors.directions).gradient)[:count]
+        of_effects = 2 * (self._gradient(mode) - Laplace(mode, self.factors.directions).gradient[:count])
         of_effects[self.dispersions] = 0.0
         log_det_slopes[:count] += of_effects
         return log_det_slopes
@@ -155,10 +155,10 @@ class MixedPasses(Passes):
         return self.latest.model
 
     def _gradient(self, mode: Mode) -> Array:
-        """The gradient of the joint log-density, after the last step to the mode."""
+        """The gradient of the joint log-density in the coefficients, after the last step to the mode."""
         rest = self.grouped.z_matrix.times(self.grouped.structure.apply(mode.integrand.root, mode.step))
         slopes = [mode.jet[(k,)] + along(mode.jet, k, rest) for k in range(len(self._matrices))]
-        return np.append(self._in_coefficients(mode, slopes), np.zeros(len(self.factors)))
+        return self._in_coefficients(mode, slopes)
 
     def _in_coefficients(self, mode: Mode, slopes: list[Array]) -> Array:
         gradient = in_parameters(mode, self.factors.directions, slopes, np.zeros_like(mode.integrand.root))
