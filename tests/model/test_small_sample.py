@@ -253,3 +253,22 @@ def test_two_events_do_not_take_the_reml_variance_to_infinity():
     assert plain < error < np.hypot(10 * np.sqrt(2 / 3), plain)
     reversed_rows = cf.fit("y ~ x + t + (1 | g)", data[::-1], "binomial")
     assert reversed_rows.table().std_error["t"] == pytest.approx(error, rel=1e-3)
+
+
+def test_an_adjustment_that_rises_with_the_deviation_gives_the_same_errors_with_freq():
+    data = pd.DataFrame(
+        {
+            "y": [0, 0, 0, 0, 1, 0, 5, 2, 0, 0, 0, 0],
+            "f": list("cabbcbabbbaa"),
+            "g": [5, 0, 3, 2, 4, 3, 4, 2, 2, 1, 5, 1],
+            "k": [2, 3, 1, 3, 2, 3, 3, 2, 3, 3, 1, 1],
+            "x": [-0.7, -0.76, -0.32, 0.38, 0.27, -0.05, 0.25, -0.25, -1.83, -1.39, 0.83, 0.98],
+            "z": [-0.22, 0.22, -0.99, -1.56, -1.63, 0.02, 0.94, 0.41, -0.21, 0.71, 0.46, 0.37],
+            "e": [1.22, 0.66, 1.95, 1.69, 1.09, 0.67, 1.61, 1.56, 1.6, 1.54, 1.34, 1.26],
+        }
+    )
+    formula = "y ~ x + z + f + (1 | g)"
+    counted = cf.fit(formula, data, "negbin", exposure="e", freq="k")
+    repeated = cf.fit(formula, data.loc[data.index.repeat(data.k)], "negbin", exposure="e")
+    assert counted.se.tolist() == pytest.approx(repeated.se.tolist(), rel=1e-4)
+    assert (counted.se > counted.update(correct=False).se).all()

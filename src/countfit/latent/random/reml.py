@@ -30,7 +30,7 @@ FURTHEST_GROWTH = 1.5
 # On the scale of a log or a logit, a standard deviation is penalized beyond this, or this multiple of the fitted one.
 LARGEST_DEVIATION = 10.0
 LARGEST_MULTIPLE = 3.0
-# The weight of the squared logarithm of its excess.
+# The weight of its squared relative excess. A square is needed, as the adjustment can grow linearly.
 EXCESS_PENALTY = 5.0
 
 
@@ -83,7 +83,7 @@ class MixedLikelihood(JointLikelihood):
         if self.likelihood.family.link.has_units:
             return of_rhos
         largest = np.maximum(LARGEST_DEVIATION, LARGEST_MULTIPLE * np.linalg.norm(self._fitted_root, axis=1))
-        excess = np.log(np.maximum(np.linalg.norm(integrand.root, axis=1) / largest, 1.0))
+        excess = np.maximum(np.linalg.norm(integrand.root, axis=1) / largest - 1, 0.0)
         return of_rhos + EXCESS_PENALTY * float(excess @ excess)
 
     def coefficient_df(self, x: Array, contrasts: Array) -> Array:
