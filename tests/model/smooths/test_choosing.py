@@ -182,3 +182,11 @@ def test_a_rate_weighted_by_its_exposure_is_smoothed_as_its_count_is():
     rates = cf.fit("rate ~ s(x)", rows.assign(rate=rows["y"] / rows["t"]), weights="t")
     assert not rates.corrections
     assert rates.smooths()["edf"].item() == pytest.approx(counts.smooths()["edf"].item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [739, 1853])
+def test_one_event_is_refused_where_reml_would_take_theta_to_zero(seed):
+    problem = drawn(seed)
+    assert (problem.family, problem.data["y"].sum()) == ("negbin", 1)
+    with pytest.raises(cf.ConvergenceError, match="too little to choose the smoothness"):
+        cf.fit(problem.formula, problem.data, "negbin")

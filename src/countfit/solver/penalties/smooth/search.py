@@ -58,6 +58,9 @@ BLOCKED_RADIUS = 0.05
 BLOCKED_SLOPE = 0.5
 # A dispersion isn't followed beyond this logarithm, where it is as good as at its limit.
 FARTHEST_DISPERSION = 25.0
+# Past the first logarithm, a dispersion that is nearing a true limit costs less log-likelihood a unit than the second.
+RUNAWAY_DISPERSION = 20.0
+RUNAWAY_SLOPE = 0.5
 
 
 class SearchStart(NamedTuple):
@@ -115,7 +118,7 @@ class Search:
         radius = self.start.radius
         path = []
         for count in range(1, MOST_ROUNDS + 1):
-            if self._has_collapsed(here):
+            if self._has_collapsed(here) or self._has_run_away(criterion, here):
                 return None
             is_stale = not is_guess and (
                 slopes_taken_at is None or not self._is_near(here, slopes_taken_at, SMALL_PREDICTOR_MOVE)
@@ -186,6 +189,15 @@ class Search:
         if self.passes.likelihood.family.is_continuous or fall.max() < COLLAPSED_FALL:
             return False
         return self._size(point.x, 0 * point.x, self.setup.coefficients[self.setup.is_penalized]) > COLLAPSED_SIZE
+
+    def _has_run_away(self, criterion: WorkingCriterion, point: WorkingPoint) -> bool:
+        """Whether a dispersion is far out where the likelihood still falls, as with fewer events than coefficients.
+
+        The information vanishes there, so Laplace's approximation has no minimum.
+        """
+        is_far = np.abs(point.parameters[self.setup.of_dispersions]) > RUNAWAY_DISPERSION
+        outward = criterion.sums.gradient[self.setup.dispersions] * np.sign(point.parameters[self.setup.of_dispersions])
+        return bool((is_far & (outward < -RUNAWAY_SLOPE)).any())
 
     def _around(
         self, point: WorkingPoint, log_det_slopes: Array, enough: float
