@@ -160,7 +160,9 @@ def _sum(mu: float, nu: float, centre: float, tilt: float, log_factorials: Array
             node += direction
         if has_long_tail:
             break
-    sums[:] = (s, sd, sdd, sc, sdc, scc, sddd, sddc, sdcc, positive)
+    # An assignment to a slice would take seconds to compile.
+    for place, total in enumerate((s, sd, sdd, sc, sdc, scc, sddd, sddc, sdcc, positive)):
+        sums[place] = total
     return SUMMED
 
 

@@ -53,7 +53,7 @@ def _factorize(
         degree = _merged(head[node], following, high, weights, seen, edges)
         own = edges[:degree]
         if degree > 2:
-            own[:] = own[np.argsort(weights[own])]
+            own = own[np.argsort(weights[own])]
         tails[degree] = 0.0
         for a in range(degree - 1, -1, -1):
             tails[a] = tails[a + 1] + weights[own[a]]
