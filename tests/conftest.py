@@ -22,3 +22,16 @@ def streaming(monkeypatch):
     monkeypatch.setattr("countfit.data.large.spool.UNWRITTEN_BYTES", 10_000)
     monkeypatch.setattr("countfit.data.large.parquet.PIECE_ROWS", 700)
     monkeypatch.setattr("countfit.data.large.text.BLOCK_CHARACTERS", 4_000)
+
+
+@pytest.fixture
+def few_draws(monkeypatch):
+    """A simulated check refits the model 39 times, which is the least that can reach 5% on two sides."""
+    for module in ("reference", "collapsed"):
+        monkeypatch.setattr(f"countfit.checking.{module}.DRAWS", 39)
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Plots are built but not rendered, which halves the time of a test that reads only a report's text."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

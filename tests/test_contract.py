@@ -137,6 +137,7 @@ def refusals(results):
     return {name for name, result in results.items() if isinstance(result, Exception)}
 
 
+@pytest.mark.usefixtures("few_draws", "unrendered")
 def test_members(model, fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = {name: outcome(fit, name, arguments, fit) for name, arguments in MEMBERS.items()}
@@ -147,6 +148,7 @@ def test_members(model, fit, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(cf.load("model.json").predict(NEW), results["predict"])
 
 
+@pytest.mark.usefixtures("few_draws")
 def test_plots(model, fit):
     assert set(PLOTS) == {name for name in dir(fit.plot) if name[0] != "_" and f"plot.{name}" not in TESTED_APART}
     results = {f"plot.{name}": outcome(fit.plot, name, arguments, fit) for name, arguments in PLOTS.items()}

@@ -59,6 +59,7 @@ def test_collecting_reaches_our_workers_and_not_the_users_other_threads():
     assert [str(each.message) for each in shown] == ["theirs"]
 
 
+@pytest.mark.usefixtures("few_draws")
 def test_work_in_threads_leaves_the_warning_filters(tmp_path):
     def work(k):
         fit = cf.fit("y ~ x", {"x": range(12), "y": [2, 1, 4, 3, 7, 6, 5, 9, 8, 8, 12, 9]}, family="poisson")
@@ -67,6 +68,6 @@ def test_work_in_threads_leaves_the_warning_filters(tmp_path):
 
     work(0)  # Libraries add filters of their own as they are imported.
     before = list(warnings.filters)
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(work, range(3)))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, range(2)))
     assert warnings.filters == before

@@ -51,6 +51,7 @@ def test_a_check_beyond_every_draw_prints_a_bound(fit, name):
     assert "&lt;=0.025" in check._repr_html_()
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_report_and_a_bootstrap_print_bounds(fit, tmp_path):
     fit.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")

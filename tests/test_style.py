@@ -16,11 +16,7 @@ ROOT = Path(countfit.__file__).parent
 
 @cache
 def nodes():
-    return [
-        (path.relative_to(ROOT), node)
-        for path in ROOT.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-    ]
+    return [(path, node) for path in ROOT.rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
 
 
 @cache

@@ -192,6 +192,7 @@ def test_a_saved_gee_is_the_same(epil, fit, kind, tmp_path):
     assert_allclose(loaded.predict(epil), fit.predict(epil))
 
 
+@pytest.mark.usefixtures("few_draws", "unrendered")
 def test_the_report_and_the_command_line_name_the_correlation(epil, fit, tmp_path):
     fit.report(tmp_path / "gee.html")
     assert "generalized estimating equations, with an ar1 working" in (tmp_path / "gee.html").read_text("utf-8")

@@ -47,6 +47,7 @@ def test_explain_agrees_with_the_table_on_an_infinite_estimate(rows, formula, fa
     assert f"90% CI ends at {100 * (1 - bound):.1f}% fewer" in fit.explain(level=0.9)[1]
 
 
+@pytest.mark.usefixtures("few_draws", "unrendered")
 def test_the_report_has_the_tests_of_anova_and_names_the_profile(rows, tmp_path):
     fit = cf.fit("y ~ x + g", without_events(rows, "c"))
     assert fit.corrections[0].code == "robust"

@@ -10,11 +10,7 @@ import countfit as cf
 from countfit.report.term_tests import term_tests
 from tests import large
 
-
-@pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    for module in ("reference", "collapsed"):
-        monkeypatch.setattr(f"countfit.checking.{module}.DRAWS", 39)
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 
 def written(result, path, **options):
@@ -47,6 +43,7 @@ def test_an_analysis_concludes_first_and_its_code_makes_the_same_file(tmp_path, 
         assert dict(matplotlib.rcParams) == before
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_code_names_the_file_and_every_option(tmp_path, monkeypatch):
     cf.datasets.load("ships").to_csv(tmp_path / "it's.csv", index=False)
     fit = cf.fit("incidents ~ 1", tmp_path / "it's.csv", "quasipoisson", "sqrt", exposure="service", cov="HC1")
@@ -56,6 +53,7 @@ def test_the_code_names_the_file_and_every_option(tmp_path, monkeypatch):
     assert "Standard errors are robust (HC1)." in words(page)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_edited_data_are_not_passed_off_as_the_bundled_ones(tmp_path, monkeypatch):
     data, exposure = cf.datasets.load("aids"), np.arange(1.0, 15)
     data.loc[3, "deaths"] = 30
@@ -82,17 +80,20 @@ def test_awkward_fits_get_a_report(tmp_path, formula, family, said):
     assert said in words(written(cf.fit(formula, data, family=family), tmp_path / "out.html"))
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_too_little_variance_shows_its_own_p_value(tmp_path):
     page = words(written(cf.fit("y ~ 1", {"y": [4, 5, 6] * 200}), tmp_path / "out.html"))
     assert "X2/df 0.13 1.0000 <0.0001" in page
     assert "Dispersion flagged Under-dispersed" in page
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_significant_test_that_does_no_harm_is_not_called_passed(tmp_path):
     page = words(written(cf.fit("art ~ 1", cf.datasets.load("articles")), tmp_path / "out.html"))
     assert "Dispersion allowed for Overdispersed" in page
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_streamed_rows_get_a_report(tmp_path, streaming):
     pattern = large.write(large.claims(), tmp_path)
     page = written(cf.fit("y ~ x", pattern, exposure="years"), tmp_path / "out.html")
@@ -111,6 +112,7 @@ def test_a_failure_keeps_the_old_report(tmp_path, monkeypatch):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_repair_has_its_evidence_and_its_place_in_the_methods(tmp_path):
     page = written(cf.analyze("art ~ ment", cf.datasets.load("articles"), "negbin"), tmp_path / "out.html")
     assert 'alt="Plot: the curvature in ment"' in page

@@ -85,6 +85,7 @@ def test_the_plot_follows_every_cycle():
     assert np.count_nonzero(np.diff(np.sign(np.diff(means))) < 0) == 40
 
 
+@pytest.mark.usefixtures("few_draws")
 def test_the_report_draws_each_smooth_and_names_its_basis(tmp_path):
     data = drawn(np.sin, 200).assign(h=np.resize(["p", "q", "r"], 200))
     cf.fit("y ~ h + s(x, bs='cr', k=6)", data, scale="pearson", correct=False).report(tmp_path / "report.html")

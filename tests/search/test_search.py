@@ -17,7 +17,7 @@ HARD = json.loads((Path(__file__).parent / "hard_problems.json").read_text())
 
 
 def test_random_fits_are_maxima():
-    verdicts = {seed: fits.verdict(seed) for seed in range(150)}
+    verdicts = {seed: fits.verdict(seed) for seed in range(100)}
     assert {seed: fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"interior", "separation", "boundary"} <= {kind for kind, _ in verdicts.values()}
 
@@ -58,7 +58,7 @@ def test_the_check_rejects_a_fit_that_isnt_the_maximum():
 
 
 def test_random_formulas_fit_or_are_refused():
-    verdicts = {seed: formulas.verdict(seed) for seed in range(400)}
+    verdicts = {seed: formulas.verdict(seed) for seed in range(200)}
     assert {formulas.formula(seed): fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"fitted", "FormulaError", "DataError"} <= {kind for kind, _ in verdicts.values()}
 

@@ -120,6 +120,7 @@ def test_other_families_are_checked_only_where_levels_have_many_events():
         cf.fit("y ~ 1", few, "negbin", absorb="g").gof()
 
 
+@pytest.mark.usefixtures("few_draws", "unrendered")
 def test_reports(tmp_path):
     fits("negbin")[0].report(tmp_path / "fit.html")
     assert "g (24 levels)" in (tmp_path / "fit.html").read_text("utf-8")

@@ -182,6 +182,7 @@ def test_scikit_learn_predicts_for_groups_that_a_fold_lacks():
     assert model.predict(data) == pytest.approx(model.fit_.predict(data, group="either")["estimate"].to_numpy())
 
 
+@pytest.mark.usefixtures("few_draws", "unrendered")
 def test_analyze_and_its_report(tmp_path):
     analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=400), ["poisson", "negbin"], quadrature=1)
     assert analysis.best.family == "negbin"
