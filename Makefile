@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MARKS := not slow
 
 # The tests start many interpreters, and each would otherwise compile every module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest test-lowest lint bench docs
+.PHONY: demo test test-all pytest test-lowest lint bench docs
 
 demo: .venv/installed
 	$(BIN)/countfit demo
@@ -12,8 +13,11 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory -j 2 lint pytest
 
+test-all: .venv/installed-dev
+	$(MAKE) --no-print-directory test MARKS=
+
 pytest: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m "$(MARKS)"
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 test-lowest: .venv/installed-dev

@@ -309,6 +309,7 @@ def test_a_saved_fit_says_how_to_get_its_rows_back(tmp_path):
 
 
 @pytest.mark.parametrize(("groups", "option"), [("", {"cov": "HC3"}), (" + (1 | h)", {"cluster": "h"})])
+@pytest.mark.slow
 def test_an_analysis_suggests_the_robust_errors_that_its_model_takes(groups, option):
     analysis = cf.analyze(f"spread ~ x{groups}", DATA, ["poisson"])
     ((name, value),) = option.items()

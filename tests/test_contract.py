@@ -149,6 +149,7 @@ def test_members(model, fit, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("few_draws")
+@pytest.mark.slow
 def test_plots(model, fit):
     assert set(PLOTS) == {name for name in dir(fit.plot) if name[0] != "_" and f"plot.{name}" not in TESTED_APART}
     results = {f"plot.{name}": outcome(fit.plot, name, arguments, fit) for name, arguments in PLOTS.items()}

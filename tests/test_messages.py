@@ -60,6 +60,7 @@ def test_collecting_reaches_our_workers_and_not_the_users_other_threads():
 
 
 @pytest.mark.usefixtures("few_draws")
+@pytest.mark.slow
 def test_work_in_threads_leaves_the_warning_filters(tmp_path):
     def work(k):
         fit = cf.fit("y ~ x", {"x": range(12), "y": [2, 1, 4, 3, 7, 6, 5, 9, 8, 8, 12, 9]}, family="poisson")

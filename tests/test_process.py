@@ -74,6 +74,7 @@ def test_a_plain_fit_imports_only_what_it_needs():
     assert {*others, *(f"countfit.{name}" for name in ours)} & {*imported} - {*unavoidable} == set()
 
 
+@pytest.mark.slow
 def test_a_long_narrow_fit_loads_numba_only_when_it_is_repeated():
     script = (
         "import sys, numpy as np, countfit as cf\n"

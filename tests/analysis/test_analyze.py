@@ -60,6 +60,7 @@ def test_all_models_share_the_rows_that_the_zero_part_can_use():
     assert "zero:z" in analysis.fits["zip (modelled zeros)"].coef
 
 
+@pytest.mark.slow
 def test_truncation_and_under_dispersion_are_recognized():
     assert cf.analyze("y ~ x", counts(700, 1.5).query("y > 0")).best.family == "truncated_poisson"
     even = counts().assign(y=np.random.default_rng(0).binomial(40, 0.6, 400))
@@ -99,6 +100,7 @@ def test_options_go_to_the_families_that_can_use_them():
     pd.testing.assert_series_equal(fits["poisson"].se, cf.fit("y ~ x", counts(theta=2), cov="HC0").se)
 
 
+@pytest.mark.slow
 def test_an_absorbed_negbin_with_few_rows_per_level_is_never_recommended():
     data = counts(400, 6, 2, spread=0.5)
     analysis = cf.analyze("y ~ x", data, absorb="g")
@@ -108,6 +110,7 @@ def test_an_absorbed_negbin_with_few_rows_per_level_is_never_recommended():
     assert cf.analyze("I(y > 5) ~ x", data, absorb="g").best.corrections[0].code == "incidental"
 
 
+@pytest.mark.slow
 def test_random_effects_stay_in_every_candidate():
     analysis = cf.analyze("y ~ x + (1 | g)", counts(320, 6, 2, spread=0.6), family=["poisson", "negbin"])
     assert analysis.best.family == "negbin"
@@ -144,6 +147,7 @@ def test_a_response_of_zeros_gets_no_recommendation():
         cf.analyze("y ~ x", {"y": [0] * 30, "x": range(30)})
 
 
+@pytest.mark.slow
 def test_effects_without_errors_are_not_called_significant():
     data = {"y": [0, 0, 0, 0, 9, 1, 4, 0, 2, 14], "arm": list("aaaabbbbbb")}
     analysis = cf.analyze("y ~ arm", data, ["poisson", "negbin"], correct=False)
@@ -153,6 +157,7 @@ def test_effects_without_errors_are_not_called_significant():
 
 
 @pytest.mark.parametrize(("curvature", "is_wrong"), [(0.0, False), (0.5, True)])
+@pytest.mark.slow
 def test_a_simulated_caution_stops_once_it_is_ruled_out(monkeypatch, curvature, is_wrong):
     rng, refits = np.random.default_rng(2), []
     g, x = np.arange(120) % 6, rng.uniform(-2, 2, 120)

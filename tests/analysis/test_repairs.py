@@ -27,6 +27,7 @@ def by_week(data, rng):
     return lfilter([1], [1, -0.7], rng.normal(0, 0.25, ROWS))[data["week"]]
 
 
+@pytest.mark.slow
 def test_poisson_counts_with_a_missing_square_stay_poisson():
     data = rows_with(lambda d, _: -0.3 * d["x"] ** 2)
     analysis = cf.analyze("y ~ x", data)

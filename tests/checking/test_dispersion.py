@@ -131,6 +131,7 @@ def test_checks_are_the_same_with_corrected_errors(absorb):
 
 
 @pytest.mark.parametrize("family", [None, "poisson"])
+@pytest.mark.slow
 def test_an_infinite_x2_points_to_the_offset(family):
     fit = cf.fit("incidents ~ type", cf.datasets.load("ships").query("service > 0"), family, offset="service")
     for text in (" ".join(note.message for note in fit.notes), fit.overdispersion().verdict):

@@ -122,6 +122,7 @@ def test_unusable_tables(table, mentions):
         cf.fit("y ~ x", table)
 
 
+@pytest.mark.slow
 def test_no_matrix_of_all_rows_is_built():
     rng = np.random.default_rng(0)
     rows = 400_000

@@ -186,6 +186,7 @@ def test_periods_are_dates_that_keep_their_names():
         fit.predict({"month": [pd.Period("2021Q1")]})
 
 
+@pytest.mark.slow
 def test_a_new_process_reads_periods_from_parquet(tmp_path):
     MONTHS.to_parquet(tmp_path / "months.parquet")
     program = "import sys, countfit; print(countfit.read(sys.argv[1]).month[1])"

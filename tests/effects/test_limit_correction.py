@@ -79,6 +79,7 @@ def test_a_zero_part_that_is_nearly_a_step():
 
 
 @pytest.mark.parametrize("family", ["poisson", "quasipoisson", "negbin", "zip"])
+@pytest.mark.slow
 def test_saved_and_pickled_fits_keep_the_correction(family, tmp_path):
     fit = cf.fit("y ~ x", EMPTY, family)
     fit.save(tmp_path / "model.json")
@@ -100,6 +101,7 @@ def test_many_infinite_coefficients_share_one_penalized_fit():
 
 
 @pytest.mark.parametrize("source", ["files", "dask"])
+@pytest.mark.slow
 def test_large_data_give_the_same_correction(source, streaming, tmp_path):
     data = claims(1_500).dropna()
     data.loc[data["region"] == "west", "y"] = 0

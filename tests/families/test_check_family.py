@@ -43,6 +43,7 @@ def test_own_families_pass(family):
 
 @pytest.mark.parametrize("wrap", [cf.zero_inflated, cf.hurdle, cf.truncated])
 @pytest.mark.parametrize("family", [Geometric, PowerNegbin])
+@pytest.mark.slow
 def test_wrapped_own_families_pass(wrap, family):
     assert cf.check_family(wrap(family)) is None
 

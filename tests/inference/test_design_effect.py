@@ -149,6 +149,7 @@ def clustered(clusters, slopes, seed):
     return pd.DataFrame(x).add_prefix("x").assign(g=g, y=y)
 
 
+@pytest.mark.slow
 def test_a_joint_test_under_few_clusters_holds_its_level():
     fits = [cf.fit("y ~ x0 + x1 + x2 + x3 + x4", clustered(12, 5, seed), cluster="g") for seed in range(150)]
     for method in ("wald", "lr"):

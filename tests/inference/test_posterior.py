@@ -71,6 +71,7 @@ def test_diagnostics_of_an_autoregression():
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.slow
 def test_arviz_gets_the_chains_and_agrees_on_their_diagnostics(quine):
     arviz = pytest.importorskip("arviz")
     found = cf.fit("Days ~ Eth + I(row / 2)", quine).posterior(2000)

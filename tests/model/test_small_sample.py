@@ -255,6 +255,7 @@ def test_two_events_do_not_take_the_reml_variance_to_infinity():
     assert reversed_rows.table().std_error["t"] == pytest.approx(error, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_an_adjustment_that_rises_with_the_deviation_gives_the_same_errors_with_freq():
     data = pd.DataFrame(
         {

@@ -72,6 +72,7 @@ def test_panels_go_on_the_users_axes_and_leave_the_settings_alone(rows):
     assert dict(matplotlib.rcParams) == before
 
 
+@pytest.mark.slow
 def test_a_notebook_gets_a_picture_without_pyplot():
     script = """
 import sys, countfit as cf

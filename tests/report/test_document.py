@@ -75,6 +75,7 @@ def test_edited_data_are_not_passed_off_as_the_bundled_ones(tmp_path, monkeypatc
         ("y ~ 1 + (1 | g)", "poisson", "Normal random effects (g:Intercept)"),
     ],
 )
+@pytest.mark.slow
 def test_awkward_fits_get_a_report(tmp_path, formula, family, said):
     data = {"y": [3, 5, 4, 0, 0, 0], "g": list("aaabbb"), "day": pd.date_range("2020", periods=6, freq="100D")}
     assert said in words(written(cf.fit(formula, data, family=family), tmp_path / "out.html"))

@@ -53,6 +53,7 @@ def test_the_figures_are_those_of_predictions():
         assert abs(100 * (after / before - 1)) == pytest.approx(float(size), abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_flat_truth_seldom_gets_a_shape():
     """Judged pair by pair, many of these would."""
     fits = (cf.fit("y ~ ns(x, 6)", drawn(lambda x: 0 * x, 100, seed), correct=False) for seed in range(40))

@@ -16,13 +16,15 @@ from tests.search.problems import Problem, problem
 HARD = json.loads((Path(__file__).parent / "hard_problems.json").read_text())
 
 
+@pytest.mark.slow
 def test_random_fits_are_maxima():
-    verdicts = {seed: fits.verdict(seed) for seed in range(100)}
+    verdicts = {seed: fits.verdict(seed) for seed in range(150)}
     assert {seed: fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"interior", "separation", "boundary"} <= {kind for kind, _ in verdicts.values()}
 
 
 @pytest.mark.filterwarnings("ignore::countfit.CountfitWarning")
+@pytest.mark.slow
 def test_corrections_keep_the_likelihood_and_give_intervals_that_hold_the_estimate():
     corrected = set()
     for case in map(problem, range(20, 56)):
@@ -57,8 +59,9 @@ def test_the_check_rejects_a_fit_that_isnt_the_maximum():
         check(case, cf.fit(case.formula, slightly_off, **case.options))
 
 
+@pytest.mark.slow
 def test_random_formulas_fit_or_are_refused():
-    verdicts = {seed: formulas.verdict(seed) for seed in range(200)}
+    verdicts = {seed: formulas.verdict(seed) for seed in range(400)}
     assert {formulas.formula(seed): fault for seed, (_, fault) in verdicts.items() if fault} == {}
     assert {"fitted", "FormulaError", "DataError"} <= {kind for kind, _ in verdicts.values()}
 

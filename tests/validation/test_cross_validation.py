@@ -107,6 +107,7 @@ def test_fits_are_named_by_the_penalties_in_which_they_differ():
     assert table.index.tolist() == ["poisson: y ~ x", "poisson, ridge, strength 0.1: y ~ x"]
 
 
+@pytest.mark.slow
 def test_a_fold_without_a_maximum_is_left_out_for_all_the_fits():
     """Without the first fold, the counts are too nearly constant for the generalized Poisson."""
     data = pd.DataFrame({"y": [0, 9, 1, 7, 0, 3] + [4, 4, 4, 4, 4, 4] * 2, "fold": np.repeat([1, 2, 3], 6)})

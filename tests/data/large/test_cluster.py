@@ -70,12 +70,14 @@ def test_the_jackknife_on_the_workers_equals_that_in_memory(frame):
     ],
     ids=["HAC", "survey"],
 )
+@pytest.mark.slow
 def test_errors_for_dependent_rows_on_the_workers_equal_those_in_memory(frame, options):
     found, expected = (cf.fit("y ~ age", data, **options) for data in (frame, DATA))
     assert_same_fit(found, expected)
     pd.testing.assert_series_equal(found.df_test, expected.df_test)
 
 
+@pytest.mark.slow
 def test_results_by_row_are_dask_collections(frame):
     found, expected = (cf.fit(FORMULA, data, "negbin", exposure=data["share"] * 2) for data in (frame, DATA))
     assert isinstance(found.fitted, dd.Series)
@@ -100,6 +102,7 @@ def test_errors_count_the_rows_of_all_partitions(frame):
 
 @pytest.mark.usefixtures("streaming")
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.slow
 def test_the_command_line_fits_files_on_the_workers(client, tmp_path, suffix):
     command = ["fit", write(DATA, tmp_path, suffix), FORMULA, "--json", "--scheduler", client.scheduler.address]
     before = client.cluster.scheduler.n_tasks
@@ -119,6 +122,7 @@ def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, monkeypatch):
     assert f"No Dask scheduler answers at {address!r}" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path, monkeypatch):
     monkeypatch.setattr("countfit.data.large.cluster.REPEATED_BYTES", 0)
     here, marker = os.getpid(), tmp_path / "died"
@@ -139,6 +143,7 @@ def test_a_worker_that_dies_during_the_fit_changes_nothing(frame, tmp_path, monk
 
 
 @pytest.mark.usefixtures("no_client")
+@pytest.mark.slow
 def test_without_a_client_dasks_own_scheduler_runs_many_uneven_partitions():
     data = DATA.assign(y=DATA["y"] * (DATA["region"] != "east"), row=DATA.index)
     frame = dd.from_pandas(data, npartitions=20)

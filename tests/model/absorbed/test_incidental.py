@@ -196,6 +196,7 @@ def test_likelihoods_that_dont_compare_arent_tested():
     assert np.isnan(fit.update(family="poisson").overdispersion().p_value.get("lr", np.nan))
 
 
+@pytest.mark.slow
 def test_without_a_modified_maximum_the_fit_keeps_maximum_likelihood_and_says_so():
     rng = np.random.default_rng(15)
     x = rng.normal(size=120)

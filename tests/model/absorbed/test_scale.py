@@ -10,6 +10,7 @@ EMPTY = panel().assign(y=lambda d: d.y * (d.g < 14))
 
 
 @pytest.mark.parametrize("options", [{}, {"freq": "n"}, {"scale": "deviance"}])
+@pytest.mark.slow
 def test_empty_levels_leave_the_scale_of_the_other_rows(options, tmp_path):
     rest = cf.fit("y ~ w", EMPTY[EMPTY.g < 14], "quasipoisson", absorb=["g", "t"], **options)
     for fit in both("y ~ w", EMPTY, "quasipoisson", correct=True, **options):

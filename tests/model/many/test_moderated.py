@@ -188,6 +188,7 @@ def test_absorbed_pairs_hold_the_level_of_the_tests():
 
 
 @pytest.mark.parametrize(("family", "absorb"), [(None, "pair"), ("negbin", "half:side"), ("quasipoisson", ["pair"])])
+@pytest.mark.slow
 def test_absorbed_effects_are_moderated_as_a_factor_is(family, absorb):
     pair = np.arange(8) // 2
     data = SAMPLES.assign(pair=pair, half=pair // 2, side=pair % 2)

@@ -33,6 +33,7 @@ def test_a_common_dispersion_is_recovered_and_the_effects_are_found(counts):
     assert alone.table().p_value["x"] == pytest.approx(slopes.p_value[20])
 
 
+@pytest.mark.slow
 def test_structural_zeros_are_not_taken_for_dispersion(counts):
     with_zeros = counts[:, :52].copy()
     with_zeros[:2] = 0

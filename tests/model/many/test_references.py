@@ -48,6 +48,7 @@ def test_a_reference_without_events_in_one_group_stays():
     assert estimates[1].to_dict() == {"Intercept": -np.inf, "dose[T.mid]": np.inf, "dose[T.top]": np.inf}
 
 
+@pytest.mark.slow
 def test_a_reference_without_any_events_is_replaced_in_all_the_models():
     data = DATA.assign(y=DATA.y.mask(DATA.dose == "low", 0))
     by_site = cf.fit_many("y ~ dose", data, by="site").table()["estimate"]

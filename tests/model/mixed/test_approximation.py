@@ -56,6 +56,7 @@ def test_fifteen_points_are_refined_where_the_variance_is_large():
     assert moves(fit, exact).max() < 0.25 < moves(fit.update(quadrature=15), exact).max()
 
 
+@pytest.mark.slow
 def test_nested_groups_take_quadrature_for_the_finer_one(nested):
     data = rare(400, -4, 2, 1)
 
@@ -85,6 +86,7 @@ def test_comparisons_and_saved_models_keep_the_finer_approximation(nested, tmp_p
     assert loaded.random_sd.tolist() == pytest.approx(nested.random_sd.tolist())
 
 
+@pytest.mark.slow
 def test_rows_that_are_added_up_are_refined_as_the_rows_themselves():
     rng = np.random.default_rng(4)
     rows = pd.DataFrame({"g": np.repeat(np.arange(14), 12), "x": np.tile([0, 1], 84)})

@@ -104,6 +104,7 @@ def test_zero_inflated_groups_with_two_modes():
         cf.fit("y ~ x + (1 | g)", data, "zip", quadrature=1)
 
 
+@pytest.mark.slow
 def test_quadrature_takes_over_where_laplace_has_no_maximum():
     data = two_modes(0)
     slopes = cf.fit("y ~ x + (1 + x | g)", data, "zip")
@@ -161,6 +162,7 @@ def test_perfect_correlation():
 
 @pytest.mark.parametrize("family", ["poisson", "negbin", "zip"])
 @pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)"])
+@pytest.mark.slow
 def test_separation_leaves_the_fit_of_the_other_rows(family, terms):
     data = simulated().assign(y=lambda d: d.zeros * (d.f != "c"))
     fit, rest = (cf.fit(f"y ~ x + f + {terms}", each, family) for each in (data, data[data.f != "c"]))

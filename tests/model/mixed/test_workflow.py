@@ -183,6 +183,7 @@ def test_scikit_learn_predicts_for_groups_that_a_fold_lacks():
 
 
 @pytest.mark.usefixtures("few_draws", "unrendered")
+@pytest.mark.slow
 def test_analyze_and_its_report(tmp_path):
     analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=400), ["poisson", "negbin"], quadrature=1)
     assert analysis.best.family == "negbin"

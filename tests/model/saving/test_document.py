@@ -84,6 +84,7 @@ def places(value, above=()):
         yield from places(child, (*above, key))
 
 
+@pytest.mark.slow
 def test_no_forged_field_gives_anything_but_a_result_or_a_message(path):
     cf.fit("gone ~ ns(x, 2) + poly(u, 2) + g + twin + x", TABLE, exposure="t").save(path)
     original, refused, tried = json.loads(path.read_text()), 0, 0

@@ -112,6 +112,7 @@ def test_a_strength_of_zero_reports_separation_as_a_plain_fit_does():
     assert "infinite" in str(fit)
 
 
+@pytest.mark.slow
 def test_a_dense_ridge_has_the_path_of_exact_steps(monkeypatch):
     monkeypatch.setattr("countfit.solver.penalties.elastic_net.information.FEW_COEFFICIENTS", 0)
     rng = np.random.default_rng(0)
