@@ -1,4 +1,7 @@
-"""Compiled loops over rows by their levels. `codes` has one array for each factor."""
+"""Compiled loops over rows by their levels. `codes` has one array for each factor.
+
+A kernel's arrays are made outside it, since making them takes longer to compile than the loops do.
+"""
 
 import numpy as np
 
@@ -43,10 +46,13 @@ def reorder(values: Array, order: Array, out: Array) -> None:
         out[i] = values[order[i]]
 
 
-@kernel
 def match_totals(codes: Array, totals: Array, means: Array, effects: Array) -> None:
     """Scale the means to one factor's totals, and add the logarithms of the ratios to its effects."""
-    ratios = np.zeros(len(totals))
+    _match_totals(codes, totals, means, effects, np.zeros(len(totals)))
+
+
+@kernel
+def _match_totals(codes: Array, totals: Array, means: Array, effects: Array, ratios: Array) -> None:
     for i in range(len(means)):
         ratios[codes[i]] += means[i]
     for level in range(len(totals)):
@@ -59,23 +65,26 @@ def match_totals(codes: Array, totals: Array, means: Array, effects: Array) -> N
         means[i] *= ratios[codes[i]]
 
 
-@kernel
 def sort_rows(codes: Array, size: int) -> tuple[Array, Array]:
     """The rows in the order of their levels, and where each level's start."""
-    starts = np.zeros(size + 1, np.uint32)
-    for code in codes:
-        starts[code + 1] += 1
-    for level in range(size):
-        starts[level + 1] += starts[level]
     order = np.empty(len(codes), np.uint32)
-    filled = starts.copy()
-    for i, code in enumerate(codes):
-        order[filled[code]] = i
-        filled[code] += 1
+    starts = np.zeros(size + 1, np.uint32)
+    _sort_rows(codes, order, starts, np.empty(size, np.uint32))
     return order, starts
 
 
 @kernel
+def _sort_rows(codes: Array, order: Array, starts: Array, filled: Array) -> None:
+    for code in codes:
+        starts[code + 1] += 1
+    for level in range(len(filled)):
+        filled[level] = starts[level]
+        starts[level + 1] += starts[level]
+    for i, code in enumerate(codes):
+        order[filled[code]] = i
+        filled[code] += 1
+
+
 def eliminate(
     starts: Array, others: Codes, weights: Array, inverse: Array, right: Array, effects: Array
 ) -> tuple[Array, Array]:
@@ -85,6 +94,14 @@ def eliminate(
     """
     first = np.empty(len(inverse))
     out = np.zeros(len(effects))
+    _eliminate(starts, others, weights, inverse, right, effects, first, out)
+    return first, out
+
+
+@kernel
+def _eliminate(
+    starts: Array, others: Codes, weights: Array, inverse: Array, right: Array, effects: Array, first: Array, out: Array
+) -> None:
     for level in range(len(inverse)):
         total = 0.0
         for i in range(starts[level], starts[level + 1]):
@@ -98,16 +115,21 @@ def eliminate(
                 value += effects[factor[row]]
             for factor in others:
                 out[factor[row]] += weights[row] * value
-    return first, out
 
 
-@kernel
 def merge_cells(starts: Array, others: Codes, weights: Array, size: int) -> tuple[Array, Array, Array]:
     """The weight that each level of the largest factor shares with each other level, as the arrays of a CSR matrix."""
     ends = np.zeros(len(starts), np.uint32)
     levels = np.empty(len(weights) * len(others), np.uint32)
     shared = np.empty(len(weights) * len(others))
-    place = np.full(size, -1)
+    _merge_cells(starts, others, weights, ends, levels, shared, np.full(size, -1))
+    return ends, levels[: ends[-1]].copy(), shared[: ends[-1]].copy()
+
+
+@kernel
+def _merge_cells(
+    starts: Array, others: Codes, weights: Array, ends: Array, levels: Array, shared: Array, place: Array
+) -> None:
     count = 0
     for level in range(len(starts) - 1):
         for i in range(starts[level], starts[level + 1]):
@@ -119,15 +141,21 @@ def merge_cells(starts: Array, others: Codes, weights: Array, size: int) -> tupl
                     count += 1
                 shared[place[factor[i]]] += weights[i]
         ends[level + 1] = count
-    return ends, levels[:count].copy(), shared[:count].copy()
 
 
-@kernel
 def schur_complement(
     others: Codes, weights: Array, ends: Array, levels: Array, shared: Array, inverse: Array, size: int
 ) -> Array:
     """The dense Schur complement of D'WD, once the largest factor is eliminated."""
     out = np.zeros((size, size))
+    _add_schur_complement(others, weights, ends, levels, shared, inverse, out)
+    return out
+
+
+@kernel
+def _add_schur_complement(
+    others: Codes, weights: Array, ends: Array, levels: Array, shared: Array, inverse: Array, out: Array
+) -> None:
     for i in range(len(weights)):
         for left in others:
             for right in others:
@@ -140,26 +168,36 @@ def schur_complement(
             share = weight[a] * inverse[level]
             for b in range(len(near)):
                 target[near[b]] -= share * weight[b]
+
+
+def cell_products(ends: Array, levels: Array, shared: Array, matrix: Array, first: Array, other: Array) -> Array:
+    """The products of a largest factor's level's cells with a row of `matrix`, for each pair in `first` and `other`."""
+    out = np.empty(len(first))
+    _cell_products(ends, levels, shared, matrix, first, other, out)
     return out
 
 
 @kernel
-def cell_products(ends: Array, levels: Array, shared: Array, matrix: Array, first: Array, other: Array) -> Array:
-    """The products of a largest factor's level's cells with a row of `matrix`, for each pair in `first` and `other`."""
-    out = np.empty(len(first))
+def _cell_products(
+    ends: Array, levels: Array, shared: Array, matrix: Array, first: Array, other: Array, out: Array
+) -> None:
     for i in range(len(first)):
         row = matrix[other[i]]
         total = 0.0
         for a in range(ends[first[i]], ends[first[i] + 1]):
             total += shared[np.uint64(a)] * row[levels[np.uint64(a)]]
         out[i] = total
-    return out
 
 
-@kernel
 def connect(left: Array, right: Array, size: int) -> Array:
     """For each of `size` levels, the lowest one that a chain of rows links it to."""
     root = np.arange(size)
+    _connect(left, right, root)
+    return root
+
+
+@kernel
+def _connect(left: Array, right: Array, root: Array) -> None:
     for i in range(len(left)):
         a = np.int64(left[i])
         b = np.int64(right[i])
@@ -170,26 +208,38 @@ def connect(left: Array, right: Array, size: int) -> Array:
             root[b] = root[root[b]]
             b = root[b]
         root[max(a, b)] = min(a, b)
-    for level in range(size):
+    for level in range(len(root)):
         root[level] = root[root[level]]
-    return root
 
 
-@kernel
 def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) -> tuple[Array, Array]:
     """Take out the levels whose rows all have a limit on the same side, and those that this leaves so, in turn.
 
     `rows[starts[l]:starts[l + 1]]` are the rows of level l that have one, and `held` marks the levels with a row
     that hasn't. Returns the rows that stay, and for each level 0 or its side times a rank, the earliest highest.
     """
+    kept = np.ones(len(sides), np.bool_)
+    separated = np.zeros(len(held), np.int64)
+    _peel(codes, sides, held, rows, starts, kept, separated, np.zeros((len(held), 2), np.int64), separated.copy())
+    return kept, separated
+
+
+@kernel
+def _peel(
+    codes: Codes,
+    sides: Array,
+    held: Array,
+    rows: Array,
+    starts: Array,
+    kept: Array,
+    separated: Array,
+    counts: Array,
+    queue: Array,
+) -> None:
     size = len(held)
-    counts = np.zeros((size, 2), np.int64)
     for level in range(size):
         for i in rows[starts[level] : starts[level + 1]]:
             counts[level, (sides[i] + 1) // 2] += 1
-    kept = np.ones(len(sides), np.bool_)
-    separated = np.zeros(size, np.int64)
-    queue = np.empty(size, np.int64)
     count = 0
     for level in range(size):
         if not held[level] and (counts[level, 0] == 0) != (counts[level, 1] == 0):
@@ -212,14 +262,17 @@ def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) ->
                         separated[near] = -sides[i] * rank
                         queue[count] = near
                         count += 1
-    return kept, separated
 
 
-@kernel
 def kinds_by_level(codes: Codes, sides: Array, size: int) -> Array:
     """The mask (3, L) of whether each level has a row whose side is 0, 1 and -1."""
     found = np.zeros((3, size), np.bool_)
+    _mark_kinds(codes, sides, found)
+    return found
+
+
+@kernel
+def _mark_kinds(codes: Codes, sides: Array, found: Array) -> None:
     for i in range(len(sides)):
         for factor in codes:
             found[sides[i], factor[i]] = True
-    return found
