@@ -337,3 +337,16 @@ def test_robust_errors_are_not_offered_for_a_fault_that_they_leave():
 def test_the_formula_suggested_for_a_function_equals_it(function, equal):
     term = re.search(r"Write (.*\))", remarks(partial(fit, f"y ~ {function}(x)")))[1]
     np.testing.assert_allclose(fit(f"y ~ {term}").coef, fit(data=DATA.assign(x=equal(DATA.x))).coef)
+
+
+def test_a_term_in_an_exposure_that_was_given_as_values_says_how_to_change_the_exposure():
+    data = DATA.assign(t=np.linspace(1, 3, len(DATA)))
+    fit = cf.fit("y ~ x + log(`exposure=`)", data, exposure=data.t.to_numpy())
+    with pytest.raises(cf.OptionError, match="write a column's name in that term"):
+        fit.update(exposure="t")
+    np.testing.assert_allclose(fit.update("y ~ x + log(t)", exposure="t").coef, fit.coef)
+
+
+def test_a_list_of_keys_gets_the_keys_to_choose_from():
+    with pytest.raises(cf.OptionError, match="Choose from: 'a', 'b'"):
+        cf.fit_many("y ~ 1", {"y": [1, 2, 3, 5], "g": list("aabb")}, by="g")[["a"]]

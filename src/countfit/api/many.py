@@ -1,7 +1,7 @@
 """`cf.fit_many`, and the `Fits` that it returns."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, Unpack, get_args
 
@@ -277,7 +277,7 @@ class Fits:
         return Fit(estimate)
 
     def __contains__(self, key: Any) -> bool:
-        return key in self._numbers
+        return isinstance(key, Hashable) and key in self._numbers
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._numbers)

@@ -31,7 +31,7 @@ from countfit.model.findings import FINDINGS, examine
 from countfit.model.fitted import FittedModel
 from countfit.model.offset_mistakes import refuse_repeated_exposure
 from countfit.model.options import Options
-from countfit.model.specify import specify, wanted_names, with_inputs
+from countfit.model.specify import require_argument_columns, specify, wanted_names, with_inputs
 from countfit.model.starting_values import start_at, start_given
 from countfit.notes import Note
 
@@ -71,6 +71,7 @@ def fit_model(
     source = as_data(data, lambda: wanted_names(formula, options), options.encoding)
     with_values, inputs = with_inputs(source, options.by_row)
     spec = specify(formula, options, family, source.names, inputs)
+    require_argument_columns(spec, with_values)
     table = with_values.needing(spec.columns)
     source = table if with_values is source else source.needing(spec.columns)
     options.check_model(spec, family)

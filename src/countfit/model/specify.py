@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from countfit.data.large.source import LargeData
 from countfit.data.table import Table
 from countfit.design.spec import Spec, intersection
-from countfit.errors import FormulaError
+from countfit.errors import FormulaError, OptionError
 from countfit.families import Family
 from countfit.formula.conditions import parse_condition
 from countfit.formula.functions import has_ranges
@@ -57,6 +57,16 @@ def with_inputs(table: Data, given: dict[str, Any]) -> tuple[Data, dict[str, Nod
 def argument_column(name: str) -> str:
     """The name of the column that holds an argument which was given as values."""
     return f"{name}="
+
+
+def require_argument_columns(spec: Spec, table: Data) -> None:
+    """Refuse a term in an argument that is no longer given as values, as after `cf.analyze` has repaired one."""
+    for name in ("exposure", "offset"):
+        if (column := argument_column(name)) in spec.columns and column not in table:
+            raise OptionError(
+                f"The formula has a term in `{column}`, which stands for values given as {name}=. "
+                "Give such values again, or write a column's name in that term."
+            )
 
 
 def by_column(options: Options) -> Options:

@@ -137,6 +137,16 @@ def test_very_large_counts():
     assert [*large.se, *large.random_sd, large.theta] == pytest.approx([*small.se, *small.random_sd, small.theta], 1e-4)
 
 
+def test_crossed_counts_in_the_millions_fit_as_negbin_and_name_the_cause_as_poisson():
+    rng = np.random.default_rng(0)
+    g, h = np.divmod(np.arange(200), 10)
+    mean = 1e8 * np.exp(rng.normal(0, 0.4, 20)[g] + rng.normal(0, 0.3, 10)[h])
+    data = {"g": g, "h": h, "y": rng.poisson(mean * rng.gamma(50, 1 / 50, 200))}
+    with pytest.raises(cf.ConvergenceError, match=r"counts in the millions.*negbin"):
+        cf.fit("y ~ (1 | g) + (1 | h)", data, "poisson")
+    assert cf.fit("y ~ (1 | g) + (1 | h)", data, "negbin").theta == pytest.approx(50, rel=0.3)
+
+
 def test_a_dot_leaves_out_the_grouping():
     assert cf.fit("y ~ . + (1 | g)", simulated()[["y", "x", "g"]]).coef.index.tolist() == ["Intercept", "x"]
 

@@ -42,6 +42,9 @@ FACTOR_SENSITIVITY = 4.0
 TOO_FLAT_FOR_NODES = 2.0
 TOO_FLAT_FOR_LAPLACE = 50.0
 MOST_ITERATIONS = 150
+# Only the prior tells a rise in one grouping from the same rise in another. Where a level's rows carry this many
+# times the prior's information, rounding can swamp that.
+OVERWHELMING_INFORMATION = 1e7
 
 
 class FlatPeak(ConvergenceError):
@@ -297,6 +300,11 @@ class _MarginalPhase(Phase):
             return peak
         if last is None:
             return not_finite(family, "mixed ")
+        if self._overwhelms_prior():
+            return ConvergenceError(
+                f"The mixed {family.name} fit didn't converge: the rows fix the effects too precisely to tell the "
+                'groupings apart, as counts in the millions do. Use absorb= with cluster=, or for counts "negbin".'
+            )
         if (worst := self.scaling.furthest(last.step)) < count:
             return still_moving(family, coordinate_name(likelihood, worst), "mixed ")
         if (angle := worst - count - self.run.covariance_factors.entries) >= 0:
@@ -304,6 +312,10 @@ class _MarginalPhase(Phase):
             return still_moving(family, f"the correlation of {series.column_labels[0]!r}", "mixed ")
         column = np.abs(self.run.covariance_factors.directions[worst - count]).sum(axis=1).argmax()
         return still_moving(family, f"the variance of {self.run.grouped.structure.names[column]!r}", "mixed ")
+
+    def _overwhelms_prior(self) -> bool:
+        count = len(self.run.grouped.structure.groupings)
+        return count > 1 and any(cells.max() > OVERWHELMING_INFORMATION for cells in self._mode.factor.cells[:count])
 
     def _flat_peak(self, limit: float) -> FlatPeak | None:
         """The error to raise if a conditional variance is over `limit` times the prior's; otherwise None."""
