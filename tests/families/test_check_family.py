@@ -15,6 +15,7 @@ from tests.families.own import BetaBinomial, Exponential, Geometric, PowerNegbin
 
 
 @pytest.mark.parametrize("name", ALL_FAMILIES)
+@pytest.mark.slow
 def test_built_in_families_pass_under_every_link(name):
     for link in ALL_FAMILIES[name][0].links:
         assert cf.check_family(name, link=link) is None

@@ -17,6 +17,7 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.slow
 def test_rows_in_pieces_give_the_same_result(quine, name):
     data, result = quine.assign(row=quine.row % 29), RESULTS[name]
     with dask.config.set(scheduler="synchronous"):

@@ -9,7 +9,7 @@ import pytest
 import countfit as cf
 from tests.report.browser import CHROMIUM, browser
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH")]
 
 COLUMN = "<script>document.title='ran'</script> $x$"
 LEVELS = {0: "東京 <b>&amp;", 1: "a" * 150 + '"><img src=x>'}

@@ -55,6 +55,7 @@ def test_a_fit_on_the_workers_equals_the_fit_in_memory(frame, formula, family):
     assert found._estimate.notes == expected._estimate.notes
 
 
+@pytest.mark.slow
 def test_the_jackknife_on_the_workers_equals_that_in_memory(frame):
     found, expected = (cf.fit("y ~ x", data, cluster="region") for data in (frame, DATA))
     assert [note.code for note in found.corrections] == ["jackknife"]

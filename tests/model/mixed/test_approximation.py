@@ -77,6 +77,7 @@ def test_an_explicit_quadrature_is_obeyed(nested):
     assert "adaptive quadrature, 5 points" in str(nested.update(quadrature=5))
 
 
+@pytest.mark.slow
 def test_comparisons_and_saved_models_keep_the_finer_approximation(nested, tmp_path):
     smaller = nested.update(". ~ 1 + (1 | g)")
     assert cf.compare(smaller, nested)["loglik"].tolist() == pytest.approx([smaller.loglik, nested.loglik], abs=0.1)

@@ -169,6 +169,7 @@ def test_the_command_line(single, tmp_path, monkeypatch):
     assert pd.read_csv(io.StringIO(printed))["estimate"].tolist() == pytest.approx(want)
 
 
+@pytest.mark.slow
 def test_analyze_keeps_the_random_terms():
     analysis = cf.analyze("over ~ x + (1 | g)", simulated(rows=400).query("over > 0"), quadrature=1)
     assert analysis.best.family == "truncated_negbin"
