@@ -31,9 +31,7 @@ def folds_of_groups(groups: Array, folds: int, seed: Any) -> Array:
     return np.asarray(seeded_folds(len(used), folds, seed)[codes])
 
 
-def rows_in_folds(
-    rows: MemoryRows,
-) -> tuple[MemoryRows, Array]:
+def rows_in_folds(rows: MemoryRows) -> tuple[MemoryRows, Array]:
     """The rows, and the fold of each in the choice of a penalty's strength. The folds are the same each time.
 
     Clusters stay whole. Otherwise a row with a frequency is shared out among the folds, as its copies would be.

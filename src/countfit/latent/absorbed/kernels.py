@@ -220,7 +220,9 @@ def peel(codes: Codes, sides: Array, held: Array, rows: Array, starts: Array) ->
     """
     kept = np.ones(len(sides), np.bool_)
     separated = np.zeros(len(held), np.int64)
-    _peel(codes, sides, held, rows, starts, kept, separated, np.zeros((len(held), 2), np.int64), separated.copy())
+    counts = np.zeros((len(held), 2), np.int64)
+    queue = np.empty(len(held), np.int64)
+    _peel(codes, sides, held, rows, starts, kept, separated, counts, queue)
     return kept, separated
 
 
